@@ -1,0 +1,20 @@
+//! Allgather.
+
+pub(super) mod bruck;
+pub(super) mod ring;
+pub(super) mod tree;
+
+use super::schedule::Algorithm;
+use super::shape::Shape;
+
+const SHORT: usize = 256 << 10;
+
+pub(super) fn choose(shape: &Shape<'_>) -> Algorithm {
+    if shape.few_peers {
+        tree::plan
+    } else if shape.is_short(shape.output.len, SHORT) {
+        bruck::plan
+    } else {
+        ring::plan
+    }
+}

@@ -1,0 +1,17 @@
+//! Allgather for few peers: a binomial gather up the job's tree, and a broadcast down it.
+//!
+//! 2⌈log₂ p⌉ rounds, of up to pn bytes. It works in the output, and needs no scratch.
+
+use crate::collective::broadcast;
+use crate::collective::schedule::Plan;
+use crate::collective::shape::Shape;
+use crate::collective::tree::edges;
+
+pub(crate) fn plan(plan: &mut Plan<'_>, shape: &Shape<'_>) {
+    plan.copy(shape.input, shape.output_block(shape.me));
+    for edge in edges(shape, 0) {
+        let blocks = shape.output.part(shape.output_blocks.of_all(edge.below));
+        if edge.to_parent { plan.send(edge.peer, blocks) } else { plan.receive(edge.peer, blocks) }
+    }
+    broadcast::tree::plan(plan, shape);
+}

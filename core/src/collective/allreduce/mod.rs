@@ -1,0 +1,20 @@
+//! Allreduce.
+
+pub(super) mod doubling;
+pub(super) mod rabenseifner;
+pub(super) mod tree;
+
+use super::schedule::Algorithm;
+use super::shape::Shape;
+
+const SHORT: usize = 64 << 10;
+
+pub(super) fn choose(shape: &Shape<'_>) -> Algorithm {
+    if shape.few_peers {
+        tree::plan
+    } else if shape.is_short(shape.input.len, SHORT) {
+        doubling::plan
+    } else {
+        rabenseifner::plan
+    }
+}

@@ -1,0 +1,12 @@
+//! Allreduce for few peers: a binomial reduce up the job's tree, and a broadcast down it.
+//!
+//! 2⌈log₂ p⌉ rounds of n bytes.
+
+use crate::collective::schedule::Plan;
+use crate::collective::shape::Shape;
+use crate::collective::{broadcast, reduce};
+
+pub(crate) fn plan(plan: &mut Plan<'_>, shape: &Shape<'_>) {
+    reduce::binomial::plan(plan, shape);
+    broadcast::tree::plan(plan, shape);
+}

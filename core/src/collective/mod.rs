@@ -1,0 +1,35 @@
+//! Collectives: a folder for each, with the choice among its algorithms and a file for each one.
+//!
+//! In the costs that head those files, p is the number of ranks, n the bytes of one rank's block,
+//! and s the bytes of the scratch. A *round* is a message that must arrive before the next can go.
+//!
+//! Every schedule is free of deadlock without any buffering, and sends its messages even if they
+//! are empty, so that ranks that disagree on a count find out.
+
+mod allgather;
+mod allreduce;
+mod alltoall;
+mod barrier;
+mod binary_blocks;
+mod broadcast;
+mod call;
+mod executor;
+mod gather;
+mod moving;
+mod reduce;
+mod reduce_scatter;
+mod reducing;
+mod request;
+mod scan;
+mod scatter;
+mod schedule;
+mod shape;
+#[cfg(test)]
+mod tests;
+mod tree;
+
+pub use call::Call;
+#[cfg(test)]
+pub(crate) use call::Kind;
+pub use executor::{Collective, Reduction};
+pub(crate) use shape::Profile;

@@ -1,0 +1,189 @@
+//! The methods of [`Comm`] that start a collective which only moves data.
+
+use super::call::Kind;
+use super::request::Request;
+use super::request::Side::{Input, Output};
+use super::{Collective, allgather, alltoall, barrier, broadcast, gather, scatter};
+use crate::{Comm, Element, Rank};
+
+/// # Collectives
+///
+/// Every rank must start the same collectives in the same order. Ranks that disagree on a
+/// collective's kind, root, count, element type or built-in operator get
+/// [`Error::Mismatch`](crate::Error::Mismatch), at the latest when the job ends.
+///
+/// A buffer with a block for each rank holds them in rank order, with no gaps. In the forms that
+/// end in `v`, `counts` gives each block's length.
+impl Comm<'_> {
+    /// Completes when every rank has started it.
+    pub fn barrier(&self) -> Collective<'_, 'static> {
+        Request::new::<u8>(self, Kind::Barrier, &[], &mut []).run(barrier::choose)
+    }
+
+    /// Copies the root's `data` to every other rank's.
+    pub fn broadcast<'b, T: Element>(&self, root: Rank, data: &'b mut [T]) -> Collective<'_, 'b> {
+        let count = data.len();
+        Request::in_place(self, Kind::Broadcast, data)
+            .root(root)
+            .count(count)
+            .run(broadcast::choose)
+    }
+
+    /// Gives each rank its block of the root's `input`. Other ranks' `input` is ignored.
+    pub fn scatter<'b, T: Element>(
+        &self,
+        root: Rank,
+        input: &'b [T],
+        output: &'b mut [T],
+    ) -> Collective<'_, 'b> {
+        let count = output.len();
+        let request = Request::new(self, Kind::Scatter, input, output).root(root).count(count);
+        request.at_root(|request| request.equal_blocks(Input)).run(scatter::choose)
+    }
+
+    /// A [`scatter`](Self::scatter) in which the root's `data` holds every block and stays as it
+    /// is. Every other rank's `data` is for its own block.
+    pub fn scatter_in_place<'b, T: Element>(
+        &self,
+        root: Rank,
+        data: &'b mut [T],
+    ) -> Collective<'_, 'b> {
+        let count = self.block_count_at(root, data.len());
+        let request = Request::in_place(self, Kind::Scatter, data).root(root).count(count);
+        request.at_root(|request| request.equal_blocks(Input).own_block(Input)).run(scatter::choose)
+    }
+
+    /// A [`scatter`](Self::scatter) with a count for each rank. Only the root's `input` and
+    /// `counts` are used; each rank's `output` has exactly its own count.
+    pub fn scatterv<'b, T: Element>(
+        &self,
+        root: Rank,
+        input: &'b [T],
+        counts: &'b [usize],
+        output: &'b mut [T],
+    ) -> Collective<'_, 'b> {
+        let request = Request::new(self, Kind::Scatterv, input, output).root(root);
+        request
+            .at_root(|request| request.counted_blocks(Input, counts).own_block(Input))
+            .run(scatter::choose_uneven)
+    }
+
+    /// Collects every rank's `input` in the root's `output`. Other ranks' `output` is ignored.
+    pub fn gather<'b, T: Element>(
+        &self,
+        root: Rank,
+        input: &'b [T],
+        output: &'b mut [T],
+    ) -> Collective<'_, 'b> {
+        let request = Request::new(self, Kind::Gather, input, output).root(root).count(input.len());
+        request.at_root(|request| request.equal_blocks(Output)).run(gather::choose)
+    }
+
+    /// A [`gather`](Self::gather) in which the root's `data` is for every block, and holds its
+    /// own already. Every other rank's `data` is its own block.
+    pub fn gather_in_place<'b, T: Element>(
+        &self,
+        root: Rank,
+        data: &'b mut [T],
+    ) -> Collective<'_, 'b> {
+        let count = self.block_count_at(root, data.len());
+        let request = Request::in_place(self, Kind::Gather, data).root(root).count(count);
+        request
+            .at_root(|request| request.equal_blocks(Output).own_block(Output))
+            .run(gather::choose)
+    }
+
+    /// A [`gather`](Self::gather) with a count for each rank. Only the root's `output` and
+    /// `counts` are used.
+    pub fn gatherv<'b, T: Element>(
+        &self,
+        root: Rank,
+        input: &'b [T],
+        output: &'b mut [T],
+        counts: &'b [usize],
+    ) -> Collective<'_, 'b> {
+        let request = Request::new(self, Kind::Gatherv, input, output).root(root);
+        request
+            .at_root(|request| request.counted_blocks(Output, counts).own_block(Output))
+            .run(gather::choose_uneven)
+    }
+
+    /// Collects every rank's `input` in every rank's `output`.
+    pub fn allgather<'b, T: Element>(
+        &self,
+        input: &'b [T],
+        output: &'b mut [T],
+    ) -> Collective<'_, 'b> {
+        Request::new(self, Kind::Allgather, input, output)
+            .count(input.len())
+            .equal_blocks(Output)
+            .run(allgather::choose)
+    }
+
+    /// An [`allgather`](Self::allgather) in which `data` holds this rank's block in its place.
+    pub fn allgather_in_place<'b, T: Element>(&self, data: &'b mut [T]) -> Collective<'_, 'b> {
+        let count = data.len().div_ceil(self.size());
+        let request = Request::in_place(self, Kind::Allgather, data).count(count);
+        request.equal_blocks(Output).own_block(Output).run(allgather::choose)
+    }
+
+    /// An [`allgather`](Self::allgather) with a count for each rank, which all ranks give.
+    pub fn allgatherv<'b, T: Element>(
+        &self,
+        input: &'b [T],
+        output: &'b mut [T],
+        counts: &'b [usize],
+    ) -> Collective<'_, 'b> {
+        let request = Request::new(self, Kind::Allgatherv, input, output);
+        request.shared_counts(Output, counts).own_block(Output).run(allgather::choose)
+    }
+
+    /// An [`allgatherv`](Self::allgatherv) in which `data` holds this rank's block in its place.
+    pub fn allgatherv_in_place<'b, T: Element>(
+        &self,
+        data: &'b mut [T],
+        counts: &'b [usize],
+    ) -> Collective<'_, 'b> {
+        let request = Request::in_place(self, Kind::Allgatherv, data);
+        request.shared_counts(Output, counts).own_block(Output).run(allgather::choose)
+    }
+
+    /// Sends block j of rank i's `input` to block i of rank j's `output`.
+    pub fn alltoall<'b, T: Element>(
+        &self,
+        input: &'b [T],
+        output: &'b mut [T],
+    ) -> Collective<'_, 'b> {
+        let request = Request::new(self, Kind::Alltoall, input, output)
+            .count(input.len().div_ceil(self.size()));
+        request.equal_blocks(Input).equal_blocks(Output).run(alltoall::choose)
+    }
+
+    /// An [`alltoall`](Self::alltoall) within one buffer. All ranks must use this form.
+    pub fn alltoall_in_place<'b, T: Element>(&self, data: &'b mut [T]) -> Collective<'_, 'b> {
+        let count = data.len().div_ceil(self.size());
+        let request = Request::in_place(self, Kind::AlltoallInPlace, data).count(count);
+        request.equal_blocks(Output).run(alltoall::choose_in_place)
+    }
+
+    /// An [`alltoall`](Self::alltoall) with a count for each block that this rank sends, and for
+    /// each that it receives.
+    pub fn alltoallv<'b, T: Element>(
+        &self,
+        input: &'b [T],
+        input_counts: &'b [usize],
+        output: &'b mut [T],
+        output_counts: &'b [usize],
+    ) -> Collective<'_, 'b> {
+        Request::new(self, Kind::Alltoallv, input, output)
+            .counted_blocks(Input, input_counts)
+            .counted_blocks(Output, output_counts)
+            .own_blocks_agree()
+            .run(alltoall::choose_uneven)
+    }
+
+    /// The length of a block, from a buffer that holds all blocks at `root` and one elsewhere.
+    fn block_count_at(&self, root: Rank, len: usize) -> usize {
+        if self.rank == root { len.div_ceil(self.size()) } else { len }
+    }
+}

@@ -1,0 +1,25 @@
+//! Reduce-scatter.
+
+pub(super) mod block_by_block;
+pub(super) mod doubling;
+pub(super) mod pairwise;
+
+use super::schedule::Algorithm;
+use super::shape::Shape;
+
+const SHORT: usize = 4 << 10;
+/// The pairwise exchange cuts the scratch in p; pieces shorter than this are not worth sending.
+const LEAST_PIECE: usize = 4 << 10;
+
+pub(super) fn choose(shape: &Shape<'_>) -> Algorithm {
+    let worthwhile = shape.input_blocks.longest().min(LEAST_PIECE / shape.width).max(1);
+    if shape.few_peers {
+        block_by_block::plan
+    } else if shape.is_short(shape.input.len, SHORT) {
+        doubling::plan
+    } else if shape.scratch / shape.size >= worthwhile {
+        pairwise::plan
+    } else {
+        block_by_block::plan
+    }
+}

@@ -1,0 +1,130 @@
+//! The methods of [`Comm`] that start a reduction.
+
+use super::call::Kind;
+use super::request::Request;
+use super::request::Side::{Input, Output};
+use super::{Reduction, allreduce, reduce, reduce_scatter, scan};
+use crate::{Comm, Element, Min, Operator, Rank};
+
+/// # Reductions
+///
+/// These collectives combine the ranks' slices element by element. They work in place, and the
+/// forms that end in `_into` leave their input alone; ranks may mix the two.
+///
+/// The order is pinned: adjacent pairs combine level by level, the lower rank on the left, and an
+/// odd one is carried up. Five ranks give `((a ⊕ b) ⊕ (c ⊕ d)) ⊕ e`. So for a given number of
+/// ranks and input, the result has the same bits on every rank, run and transport.
+impl Comm<'_> {
+    /// Combines every rank's `data` in the root's. Other ranks' stays as it is.
+    pub fn reduce<'b, T: Element, O: Operator<T>>(
+        &self,
+        root: Rank,
+        data: &'b mut [T],
+        operator: O,
+    ) -> Reduction<'_, 'b, T, O> {
+        let count = data.len();
+        let request = Request::in_place(self, Kind::Reduce, data).root(root).count(count);
+        Reduction::new(request.run(reduce::choose), operator)
+    }
+
+    /// Combines every rank's `input` in the root's `output`. Other ranks' `output` is ignored.
+    pub fn reduce_into<'b, T: Element, O: Operator<T>>(
+        &self,
+        root: Rank,
+        input: &'b [T],
+        output: &'b mut [T],
+        operator: O,
+    ) -> Reduction<'_, 'b, T, O> {
+        let request = Request::new(self, Kind::Reduce, input, output).root(root).count(input.len());
+        Reduction::new(
+            request.at_root(|request| request.len(Output, input.len())).run(reduce::choose),
+            operator,
+        )
+    }
+
+    /// Combines every rank's `data` in every rank's.
+    pub fn allreduce<'b, T: Element, O: Operator<T>>(
+        &self,
+        data: &'b mut [T],
+        operator: O,
+    ) -> Reduction<'_, 'b, T, O> {
+        let count = data.len();
+        Reduction::new(
+            Request::in_place(self, Kind::Allreduce, data).count(count).run(allreduce::choose),
+            operator,
+        )
+    }
+
+    /// Combines every rank's `input` in every rank's `output`.
+    pub fn allreduce_into<'b, T: Element, O: Operator<T>>(
+        &self,
+        input: &'b [T],
+        output: &'b mut [T],
+        operator: O,
+    ) -> Reduction<'_, 'b, T, O> {
+        let request = Request::new(self, Kind::Allreduce, input, output).count(input.len());
+        Reduction::new(request.len(Output, input.len()).run(allreduce::choose), operator)
+    }
+
+    /// Combines every rank's `input`, which has a block for each rank, and gives each rank its
+    /// block of the result.
+    pub fn reduce_scatter<'b, T: Element, O: Operator<T>>(
+        &self,
+        input: &'b [T],
+        output: &'b mut [T],
+        operator: O,
+    ) -> Reduction<'_, 'b, T, O> {
+        let count = output.len();
+        let request = Request::new(self, Kind::ReduceScatter, input, output).count(count);
+        Reduction::new(request.equal_blocks(Input).run(reduce_scatter::choose), operator)
+    }
+
+    /// A [`reduce_scatter`](Self::reduce_scatter) with a count for each rank, which all ranks give.
+    pub fn reduce_scatterv<'b, T: Element, O: Operator<T>>(
+        &self,
+        input: &'b [T],
+        counts: &'b [usize],
+        output: &'b mut [T],
+        operator: O,
+    ) -> Reduction<'_, 'b, T, O> {
+        let request =
+            Request::new(self, Kind::ReduceScatterv, input, output).shared_counts(Input, counts);
+        Reduction::new(request.own_block(Input).run(reduce_scatter::choose), operator)
+    }
+
+    /// Combines in each rank's `data` that of all ranks up to and including it. Rank r gets the
+    /// bits that a job of r + 1 ranks would get from [`allreduce`](Self::allreduce).
+    pub fn scan<'b, T: Element, O: Operator<T>>(
+        &self,
+        data: &'b mut [T],
+        operator: O,
+    ) -> Reduction<'_, 'b, T, O> {
+        let count = data.len();
+        Reduction::new(
+            Request::in_place(self, Kind::Scan, data).count(count).run(scan::choose),
+            operator,
+        )
+    }
+
+    /// A [`scan`](Self::scan) from `input` to `output`.
+    pub fn scan_into<'b, T: Element, O: Operator<T>>(
+        &self,
+        input: &'b [T],
+        output: &'b mut [T],
+        operator: O,
+    ) -> Reduction<'_, 'b, T, O> {
+        let request = Request::new(self, Kind::Scan, input, output).count(input.len());
+        Reduction::new(request.len(Output, input.len()).run(scan::choose), operator)
+    }
+
+    /// The least of every rank's `limits`, over the job's tree.
+    pub(crate) fn agree<'b>(&self, limits: &'b mut [u32]) -> Reduction<'_, 'b, u32, Min> {
+        let count = limits.len();
+        Reduction::new(
+            Request::in_place(self, Kind::Allreduce, limits)
+                .count(count)
+                .run(|_| allreduce::tree::plan),
+            Min,
+        )
+    }
+}

@@ -1,0 +1,125 @@
+//! What an algorithm is told: who takes part, and where the data lies. Lengths count elements.
+
+use core::ops::Range;
+
+/// The smallest limits among the ranks, from which all choose the same algorithm.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Profile {
+    /// The bytes of a scratch block.
+    pub(crate) scratch: u32,
+    pub(crate) connections: u32,
+}
+
+impl Profile {
+    /// What every rank can do, before they have agreed.
+    pub(crate) const LEAST: Self = Self { scratch: 16, connections: 0 };
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Place {
+    /// The caller's buffer that is only read.
+    Input,
+    /// The caller's buffer that is written.
+    Output,
+    Scratch,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Span {
+    pub(crate) place: Place,
+    pub(crate) start: usize,
+    pub(crate) len: usize,
+}
+
+impl Span {
+    pub(crate) const EMPTY: Self = Self::whole(Place::Output, 0);
+
+    pub(crate) const fn whole(place: Place, len: usize) -> Self {
+        Self { place, start: 0, len }
+    }
+
+    pub(crate) fn scratch(start: usize, len: usize) -> Self {
+        Self { place: Place::Scratch, start, len }
+    }
+
+    /// As much of `range` as lies within the span.
+    pub(crate) fn part(self, range: Range<usize>) -> Self {
+        let (start, end) = (range.start.min(self.len), range.end.min(self.len));
+        Self { place: self.place, start: self.start + start, len: end - start }
+    }
+}
+
+/// How a buffer is divided among the ranks. Blocks lie in rank order, with no gaps.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Blocks<'a> {
+    Equal(usize),
+    Counted(&'a [usize]),
+}
+
+impl Blocks<'_> {
+    pub(crate) fn of_all(self, ranks: Range<usize>) -> Range<usize> {
+        match self {
+            Self::Equal(count) => ranks.start * count..ranks.end * count,
+            Self::Counted(counts) => {
+                let start: usize = counts[..ranks.start].iter().sum();
+                start..start + counts[ranks].iter().sum::<usize>()
+            }
+        }
+    }
+
+    pub(crate) fn of(self, rank: usize) -> Range<usize> {
+        self.of_all(rank..rank + 1)
+    }
+
+    pub(crate) fn longest(self) -> usize {
+        match self {
+            Self::Equal(count) => count,
+            Self::Counted(counts) => counts.iter().copied().max().unwrap_or(0),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Shape<'a> {
+    pub(crate) me: usize,
+    pub(crate) size: usize,
+    pub(crate) root: usize,
+    /// What this rank contributes. In place, it lies in the output buffer.
+    pub(crate) input: Span,
+    /// Where this rank's result goes.
+    pub(crate) output: Span,
+    /// For a buffer with a block for each rank; with uneven counts, only where it is used.
+    pub(crate) input_blocks: Blocks<'a>,
+    pub(crate) output_blocks: Blocks<'a>,
+    /// The bytes of an element.
+    pub(crate) width: usize,
+    /// The elements that fit in the scratch block.
+    pub(crate) scratch: usize,
+    /// Some rank cannot connect to all others, so only the edges of the job's tree may be used.
+    pub(crate) few_peers: bool,
+}
+
+impl Shape<'_> {
+    /// The rank `steps` further round the ring; `steps` is at most the size.
+    pub(crate) fn after(&self, steps: usize) -> usize {
+        (self.me + steps) % self.size
+    }
+
+    pub(crate) fn before(&self, steps: usize) -> usize {
+        self.after(self.size - steps)
+    }
+
+    pub(crate) fn input_block(&self, rank: usize) -> Span {
+        self.input.part(self.input_blocks.of(rank))
+    }
+
+    pub(crate) fn output_block(&self, rank: usize) -> Span {
+        self.output.part(self.output_blocks.of(rank))
+    }
+
+    /// Whether latency matters more than bandwidth for `len` elements: they take at most
+    /// `bytes`, and fit in half the scratch.
+    pub(crate) fn is_short(&self, len: usize, bytes: usize) -> bool {
+        len <= bytes / self.width && len <= self.scratch / 2
+    }
+}

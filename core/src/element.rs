@@ -1,0 +1,155 @@
+//! The types that slices can be made of.
+
+use core::fmt;
+
+use bytemuck::{Pod, Zeroable};
+
+/// A type whose slices travel as they lie in memory.
+///
+/// The fixed-width integers and floats, arrays of them and [`Located`] values are elements.
+/// `usize` is not, because its width differs between a PC and a board. For a struct of your
+/// own, derive [`bytemuck::Pod`] and give it a number:
+///
+/// ```
+/// use convoke_core::{Element, ElementType};
+///
+/// #[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
+/// #[repr(C)]
+/// struct Particle { position: [f32; 3], mass: f32 }
+///
+/// impl Element for Particle {
+///     const TYPE: ElementType = ElementType::custom::<Self>(0);
+/// }
+/// ```
+pub trait Element: Pod {
+    /// What messages say about this type, so that a receiver can refuse another.
+    const TYPE: ElementType;
+}
+
+/// The name and size of an [`Element`], as they travel with a message.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct ElementType(pub(crate) u32);
+
+const LOCATED: u8 = 0x40;
+const CUSTOM: u8 = 0x80;
+
+impl ElementType {
+    /// The bytes of a serde value.
+    pub(crate) const VALUE: Self = Self::new::<u8>(0x3f);
+
+    /// The type of your own struct `T`, told from your others by a `number` below 128.
+    pub const fn custom<T: Pod>(number: u8) -> Self {
+        assert!(number < CUSTOM, "a custom element's number must be below 128");
+        Self::new::<T>(CUSTOM | number)
+    }
+
+    const fn new<T>(code: u8) -> Self {
+        let size = size_of::<T>();
+        assert!(size > 0 && size < 1 << 24, "an element must take from 1 byte to 16 MiB");
+        assert!(align_of::<T>() <= align_of::<u128>(), "an element is aligned like u128 at most");
+        Self((size as u32) << 8 | code as u32)
+    }
+
+    const fn code(self) -> u8 {
+        self.0 as u8
+    }
+
+    /// The bytes that one element takes.
+    pub const fn size(self) -> usize {
+        (self.0 >> 8) as usize
+    }
+}
+
+macro_rules! numbers {
+    ($($code:literal $number:ident)*) => {
+        $(
+            impl Element for $number {
+                const TYPE: ElementType = ElementType::new::<Self>($code);
+            }
+
+            impl Element for Located<$number> {
+                const TYPE: ElementType = ElementType::new::<Self>(LOCATED | $code);
+            }
+        )*
+
+        /// The name and size of the number with this code.
+        fn number(code: u8) -> Option<(&'static str, usize)> {
+            match code {
+                $($code => Some((stringify!($number), size_of::<$number>())),)*
+                _ => None,
+            }
+        }
+    };
+}
+
+numbers!(1 u8 2 u16 3 u32 4 u64 5 u128 6 i8 7 i16 8 i32 9 i64 10 i128 11 f32 12 f64);
+
+impl<T: Element, const N: usize> Element for [T; N] {
+    const TYPE: ElementType = ElementType::new::<Self>(T::TYPE.code());
+}
+
+impl fmt::Display for ElementType {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (code, size) = (self.code(), self.size());
+        if *self == Self::VALUE {
+            return f.write_str("a serde value");
+        }
+        let Some((name, width)) = number(code & !LOCATED) else {
+            return write!(f, "custom type {} ({size} bytes)", code & !CUSTOM);
+        };
+        let (open, close, width) = match code & LOCATED {
+            0 => ("", "", width),
+            _ => ("Located<", ">", width + size_of::<u32>()),
+        };
+        match size / width {
+            1 => write!(f, "{open}{name}{close}"),
+            len => write!(f, "[{open}{name}{close}; {len}]"),
+        }
+    }
+}
+
+impl fmt::Debug for ElementType {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+/// A number with an index that says where it came from, for [`MinLoc`](crate::MinLoc) and
+/// [`MaxLoc`](crate::MaxLoc).
+#[derive(Clone, Copy, Debug, Default, PartialEq, Pod, Zeroable)]
+#[repr(C, packed)]
+pub struct Located<T: Copy> {
+    value: T,
+    index: u32,
+}
+
+impl<T: Copy> Located<T> {
+    /// `value`, found at `index`: a rank, or a position in your data.
+    pub const fn new(value: T, index: u32) -> Self {
+        Self { value, index }
+    }
+
+    /// The number.
+    pub const fn value(self) -> T {
+        self.value
+    }
+
+    /// Where it came from.
+    pub const fn index(self) -> u32 {
+        self.index
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn types_are_named_as_in_rust() {
+        assert_eq!(f64::TYPE.to_string(), "f64");
+        assert_eq!(<[i16; 3]>::TYPE.to_string(), "[i16; 3]");
+        assert_eq!(Located::<f32>::TYPE.to_string(), "Located<f32>");
+        assert_eq!(<[Located<u8>; 2]>::TYPE.to_string(), "[Located<u8>; 2]");
+        assert_eq!(ElementType::custom::<[u8; 6]>(65).to_string(), "custom type 65 (6 bytes)");
+    }
+}

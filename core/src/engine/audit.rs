@@ -1,0 +1,301 @@
+//! Finding ranks that disagree on a collective, and ending collectives that cannot complete.
+//!
+//! Collectives are numbered in each communicator, and every message of one carries its number and
+//! its sender's [`Call`]. Ranks that disagree are found in one of three ways:
+//!
+//! - a message meets a different call of the same number, present or remembered;
+//! - no message flows, and a rank that has waited a while sends its peer a `Check`;
+//! - a message is left over when the job ends.
+//!
+//! The communicator is then *spoiled* from that number on, and every peer is told why.
+
+use super::Machine;
+use super::channel::{Standing, Step};
+use super::slot::Fault;
+use crate::wire::frame::{Context, Envelope, Frame, Spoilage};
+use crate::{Call, Cause, ElementType, Error, Limit, Rank, Result};
+
+/// The number of the barrier that ends a job. The first is the agreement that starts it.
+const LAST_BARRIER: u32 = 2;
+
+/// Room for one collective that is in progress, or remembered.
+#[derive(Clone, Copy, Debug)]
+pub struct CallEntry {
+    context: Context,
+    running: bool,
+    number: u32,
+    call: Call,
+}
+
+impl CallEntry {
+    /// An entry that is not in use.
+    pub const EMPTY: Self = Self {
+        context: Context::JOB,
+        running: false,
+        number: 0,
+        call: Call::point_to_point(ElementType::VALUE),
+    };
+}
+
+#[derive(Clone, Copy)]
+struct Sequence {
+    /// The number of the latest collective to have begun.
+    latest: u32,
+    spoiled: Option<(u32, Spoilage)>,
+    /// The program has been given the reason.
+    reported: bool,
+}
+
+pub(super) struct Audit {
+    sequences: [Sequence; Context::COMMUNICATORS],
+    /// The entry of the latest collective.
+    newest: u32,
+    /// A message may have come for a collective that had not begun.
+    early_mail: bool,
+}
+
+impl Audit {
+    pub(super) const NEW: Self = Self {
+        sequences: [Sequence { latest: 0, spoiled: None, reported: false }; Context::COMMUNICATORS],
+        newest: 0,
+        early_mail: false,
+    };
+
+    pub(super) fn knows_of_a_loss(&self) -> bool {
+        self.sequences.iter().any(|s| matches!(s.spoiled, Some((_, Spoilage::Lost { .. }))))
+    }
+}
+
+/// Numbers wrap round.
+fn is_at_or_after(number: u32, other: u32) -> bool {
+    number.wrapping_sub(other) as i32 >= 0
+}
+
+impl Machine<'_> {
+    fn sequence(&mut self, context: Context) -> &mut Sequence {
+        &mut self.state.audit.sequences[context.communicator()]
+    }
+
+    /// Why the communicator can run no more collectives, if that is so.
+    pub(super) fn spoilage(&self, context: Context) -> Option<Error> {
+        let (number, why) = self.state.audit.sequences[context.communicator()].spoiled?;
+        Some(match why {
+            Spoilage::Lost { rank, cause } => Error::Lost { rank, cause },
+            Spoilage::Finished { rank } => Error::Finished { rank },
+            Spoilage::Abandoned { rank } => Error::Abandoned { rank, number },
+            Spoilage::Mismatch { rank, call, other, other_call } => {
+                Error::Mismatch { number, rank, call, other, other_call }
+            }
+        })
+    }
+
+    /// Fails if collective `number` cannot complete.
+    pub(crate) fn check_collective(&mut self, context: Context, number: u32) -> Result<()> {
+        match self.sequence(context).spoiled {
+            Some((from, _)) if is_at_or_after(number, from) => {
+                self.sequence(context).reported = true;
+                self.spoilage(context).map_or(Ok(()), Err)
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Gives a collective its number.
+    pub(crate) fn begin_collective(&mut self, context: Context, call: Call) -> Result<u32> {
+        let number = self.sequence(context).latest.wrapping_add(1);
+        self.check_collective(context, number)?;
+        let (newest, len) = (self.state.audit.newest as usize, self.calls.len());
+        let entry = (newest + 1..len).chain(0..len).find(|&entry| !self.calls[entry].running);
+        let entry = entry.ok_or(Error::Exhausted(Limit::Collectives))?;
+        self.calls[entry] = CallEntry { context, running: true, number, call };
+        (self.state.audit.newest, self.sequence(context).latest) = (entry as u32, number);
+        if core::mem::take(&mut self.state.audit.early_mail) {
+            self.inspect_mail(context);
+        }
+        Ok(number)
+    }
+
+    /// Ends a collective. If it failed, returns the error to report: the first cause, if the
+    /// failure is only a consequence.
+    pub(crate) fn end_collective(
+        &mut self,
+        context: Context,
+        number: u32,
+        failure: Option<Error>,
+    ) -> Result<()> {
+        if let Some(entry) = self.recall(context, number) {
+            entry.running = false;
+        }
+        let Some(error) = failure else { return Ok(()) };
+        self.check_collective(context, number)?;
+        let (why, error) = match error {
+            Error::Lost { rank, cause } => (Spoilage::Lost { rank, cause }, error),
+            Error::Finished { rank } => (Spoilage::Finished { rank }, error),
+            Error::Cancelled { rank } => {
+                (Spoilage::Abandoned { rank }, Error::Abandoned { rank, number })
+            }
+            Error::Mismatch { rank, call, other, other_call, .. } => {
+                (Spoilage::Mismatch { rank, call, other, other_call }, error)
+            }
+            _ => (Spoilage::Abandoned { rank: self.rank() }, error),
+        };
+        self.spoil(context, number, why);
+        self.sequence(context).reported = true;
+        Err(error)
+    }
+
+    fn recall(&mut self, context: Context, number: u32) -> Option<&mut CallEntry> {
+        let split = (self.state.audit.newest as usize + 1).min(self.calls.len());
+        let (recent, old) = self.calls.split_at_mut(split);
+        let mut newest_first = recent.iter_mut().rev().chain(old.iter_mut().rev());
+        newest_first.find(|entry| (entry.context, entry.number) == (context, number))
+    }
+
+    /// Looks at a message as it arrives.
+    #[inline]
+    pub(super) fn inspect(&mut self, source: u32, envelope: &Envelope) -> Result<(), Cause> {
+        if !envelope.len.is_multiple_of(envelope.call.element.size() as u64) {
+            return Err(Cause::Garbled);
+        }
+        if envelope.context.is_collective() {
+            self.compare_message(source, envelope);
+        }
+        Ok(())
+    }
+
+    fn compare_message(&mut self, source: u32, &Envelope { context, tag, call, .. }: &Envelope) {
+        if !is_at_or_after(self.sequence(context).latest, tag) {
+            self.state.audit.early_mail = true;
+        } else if !self.compare(context, tag, source, call) {
+            self.disagree(context, tag, source, call, None);
+        }
+    }
+
+    /// Compares the oldest message of a collective in each inbox.
+    fn inspect_mail(&mut self, context: Context) {
+        for id in self.channel_ids() {
+            if self.channel(id).inbox.is_empty() {
+                continue;
+            }
+            // Others may be behind the one that is compared.
+            self.state.audit.early_mail = true;
+            let found = self.inbox(id).find(|r| r.is_unclaimed() && r.envelope.context == context);
+            if let Some((_, record)) = found {
+                let source = self.channel(id).peer;
+                self.compare_message(source, &record.envelope);
+            }
+        }
+    }
+
+    /// Compares a peer's call with ours. Returns whether we still know ours.
+    fn compare(&mut self, context: Context, number: u32, peer: u32, theirs: Call) -> bool {
+        let mine = self.recall(context, number).map(|entry| entry.call);
+        if mine.is_some_and(|mine| mine != theirs) {
+            self.disagree(context, number, peer, theirs, mine);
+        }
+        mine.is_some()
+    }
+
+    fn disagree(
+        &mut self,
+        context: Context,
+        number: u32,
+        peer: u32,
+        call: Call,
+        mine: Option<Call>,
+    ) {
+        let why =
+            Spoilage::Mismatch { rank: Rank(peer), call, other: self.rank(), other_call: mine };
+        self.spoil(context, number, why);
+    }
+
+    /// These frames are dropped when there is no room, since the peer goes on checking.
+    pub(super) fn on_check(&mut self, channel: u32, context: Context, number: u32, call: Call) {
+        let (peer, sequence) = (self.channel(channel).peer, *self.sequence(context));
+        let reply = match sequence.spoiled {
+            Some((from, why)) if is_at_or_after(number, from) => {
+                Frame::Spoiled { context, number: from, why }
+            }
+            _ if !is_at_or_after(sequence.latest, number) => return,
+            _ if self.compare(context, number, peer, call) => return,
+            // It must not overtake the frame that ends the peer's wait.
+            _ if self.channel(channel).outbox.first().is_some() => return,
+            _ => Frame::Forgotten { context, number },
+        };
+        self.pipe(channel).put(reply);
+        self.mark_dirty(channel);
+    }
+
+    pub(super) fn on_forgotten(&mut self, channel: u32, context: Context, number: u32) {
+        let peer = self.channel(channel).peer;
+        let stuck = self.slots[..self.state.unused as usize].iter().find(|slot| {
+            slot.is_unmatched()
+                && slot.peer == peer
+                && slot.envelope.is_selected_by(context, Some(number))
+        });
+        if let Some(call) = stuck.map(|slot| slot.envelope.call) {
+            let why =
+                Spoilage::Mismatch { rank: self.rank(), call, other: Rank(peer), other_call: None };
+            self.spoil(context, number, why);
+        }
+    }
+
+    pub(super) fn on_spoiled(&mut self, context: Context, number: u32, why: Spoilage) {
+        self.spoil(context.collective(), number, why);
+        // A rank that cannot dial every peer has no other way to learn of their loss.
+        if let Spoilage::Lost { rank, cause } = why
+            && self.connection_limit() < self.state.size - 1
+            && self.peers.get(rank.index()).is_some_and(|peer| peer.standing == Standing::Idle)
+        {
+            self.lose(rank.0, cause);
+        }
+    }
+
+    /// The job cannot end well without `rank`.
+    pub(super) fn doom_job(&mut self, rank: Rank, cause: Cause) {
+        self.spoil(Context::JOB.collective(), LAST_BARRIER, Spoilage::Lost { rank, cause });
+    }
+
+    fn spoil(&mut self, context: Context, number: u32, why: Spoilage) {
+        let sequence = self.sequence(context);
+        if sequence.spoiled.is_some_and(|(from, _)| is_at_or_after(number, from)) {
+            return;
+        }
+        sequence.spoiled = Some((number, why));
+        for id in self.channel_ids().skip(1) {
+            if self.channel(id).step == Step::Open {
+                self.pipe(id).put(Frame::Spoiled { context, number, why });
+                self.mark_dirty(id);
+            }
+        }
+        self.fail_all(Fault::Spoiled, &|slot| {
+            slot.envelope.context == context && is_at_or_after(slot.envelope.tag, number)
+        });
+    }
+
+    /// A disagreement that the program has not been told of. Only now has every message arrived.
+    pub(super) fn final_audit(&mut self, context: Context) -> Result<()> {
+        for id in self.channel_ids() {
+            if let Some((_, record)) = self.inbox(id).find(|r| r.envelope.context == context) {
+                let (source, Envelope { tag, call, .. }) = (self.channel(id).peer, record.envelope);
+                if !is_at_or_after(self.sequence(context).latest, tag) {
+                    self.spoil(
+                        context,
+                        tag,
+                        Spoilage::Mismatch {
+                            rank: Rank(source),
+                            call,
+                            other: self.rank(),
+                            other_call: Some(Call::NONE),
+                        },
+                    );
+                }
+                self.compare_message(source, &record.envelope);
+            }
+        }
+        match (self.sequence(context).reported, self.spoilage(context)) {
+            (false, Some(error @ Error::Mismatch { .. })) => Err(error),
+            _ => Ok(()),
+        }
+    }
+}

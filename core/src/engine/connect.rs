@@ -1,0 +1,367 @@
+//! Opening connections, and losing peers.
+//!
+//! A peer is dialled when an operation first needs it. Both may dial at once, so the lower rank
+//! chooses: it sends `Start` on the first connection that passes the handshake.
+
+use super::channel::{Body, LOOPBACK, Standing, Step};
+use super::input::Flow;
+use super::list::NIL;
+use super::slot::{Fault, Phase};
+use super::{Machine, Stage, tick};
+use crate::transport::{ChannelId, Incoming, LinkError};
+use crate::wire::frame::Frame;
+use crate::wire::handshake::{ANYONE, GREETING_LEN, Greeting, Identity, PROOF_LEN};
+use crate::{Cause, Error, Instant, Limit, Rank, Result};
+
+/// With this many strangers in their handshake, the oldest makes way at once for a new one.
+const CROWD: usize = 8;
+/// The least wait before dialling again, in milliseconds.
+const REDIAL: u32 = 10;
+
+impl Machine<'_> {
+    /// How many peers can be connected at once.
+    pub(crate) fn connection_limit(&self) -> u32 {
+        self.channels.len() as u32 - 2
+    }
+
+    pub(super) fn open_loopback(&mut self) {
+        let (me, window) = (self.state.rank, self.layout.credit as u32);
+        let channel = self.channel(LOOPBACK);
+        (channel.step, channel.peer, channel.window, channel.credit) =
+            (Step::Open, me, window, window);
+        (self.peer(me).standing, self.peer(me).channel) = (Standing::Open, LOOPBACK);
+    }
+
+    /// An operation needs `peer`.
+    #[inline]
+    pub(super) fn want(&mut self, peer: u32) -> Result<()> {
+        if self.peer(peer).standing == Standing::Idle {
+            if !self.reserve_connection(peer) {
+                return Err(Error::Exhausted(Limit::Connections));
+            }
+            self.dial(peer);
+        }
+        Ok(())
+    }
+
+    fn reserve_connection(&mut self, peer: u32) -> bool {
+        if self.peer(peer).standing == Standing::Idle
+            && self.state.connections < self.connection_limit()
+        {
+            self.state.connections += 1;
+            self.peer(peer).standing = Standing::Wanted;
+        }
+        self.peer(peer).standing == Standing::Wanted
+    }
+
+    fn dial(&mut self, peer: u32) {
+        let Some(id) = self.vacancy() else { return self.dial_later(peer) };
+        match self.link.dial(ChannelId(id), Rank(peer)) {
+            Ok(()) => self.greet(id, peer),
+            Err(LinkError::Closed) => self.dial_later(peer),
+            Err(LinkError::Unreachable) => self.lose(peer, Cause::Unreachable),
+            Err(LinkError::NoSocket) => self.lose(peer, Cause::NoSocket),
+        }
+    }
+
+    fn dial_later(&mut self, peer: u32) {
+        let pause = (REDIAL + self.peer(peer).waited / 4).min(self.state.tick_period);
+        self.state.redial_at = self.state.redial_at.min(self.link.now().plus_millis(pause));
+    }
+
+    pub(super) fn redial(&mut self) {
+        self.state.redial_at = Instant::NEVER;
+        for peer in 0..self.state.size {
+            if self.peer(peer).standing == Standing::Wanted && self.peer(peer).channel == NIL {
+                self.dial(peer);
+            }
+        }
+    }
+
+    pub(super) fn accept_incoming(&mut self) {
+        for _ in 0..CROWD {
+            let Some(incoming) = self.link.incoming() else { return };
+            let Some(id) = self.vacancy() else { return };
+            self.link.accept(ChannelId(id));
+            match incoming {
+                _ if self.state.stage == Stage::Closing => self.link.close(ChannelId(id)),
+                Incoming::Stranger => self.greet(id, NIL),
+                Incoming::Wired(peer) if peer.0 < self.state.size => self.greet(id, peer.0),
+                Incoming::Wired(_) => self.link.close(ChannelId(id)),
+            }
+        }
+    }
+
+    /// A free channel, if need be at the cost of a stranger who has not proved itself.
+    fn vacancy(&mut self) -> Option<u32> {
+        if let Some(id) = self.channels.iter().position(|channel| channel.step == Step::Free) {
+            self.state.unused_channel = self.state.unused_channel.max(id as u32 + 1);
+            return Some(id as u32);
+        }
+        let strangers = || {
+            let channels = self.channels.iter().zip(0..);
+            channels.filter(|(c, _)| c.peer == NIL && c.step != Step::Dead)
+        };
+        let age = |serial: u32| self.state.handshakes.wrapping_sub(serial);
+        let (oldest, id) = strangers().max_by_key(|(channel, _)| age(channel.serial))?;
+        if oldest.silent <= self.state.tick_period && strangers().count() < CROWD {
+            return None;
+        }
+        self.close(id);
+        Some(id)
+    }
+
+    fn greet(&mut self, id: u32, peer: u32) {
+        self.state.handshakes = self.state.handshakes.wrapping_add(1);
+        let serial = self.state.handshakes;
+        let channel = self.channel(id);
+        (channel.step, channel.serial) = (Step::Greeting, serial);
+        (channel.peer, channel.dialled) = (peer, peer != NIL);
+        if peer != NIL && self.peer(peer).standing == Standing::Wanted {
+            self.peer(peer).channel = id;
+        }
+        let greeting = self.greeting(id);
+        self.pipe(id).put_bytes(&greeting.0, &[]);
+        self.mark_dirty(id);
+        self.take_news(id);
+    }
+
+    fn greeting(&self, id: u32) -> Greeting {
+        Greeting::new(&self.state.key, self.state.incarnation, self.channels[id as usize].serial)
+    }
+
+    /// The write buffer has room for the greeting, the proof and a short frame together.
+    fn prove(&mut self, id: u32, mine: &Greeting, theirs: &Greeting) {
+        let (state, channel) = (&self.state, &self.channels[id as usize]);
+        let identity = Identity {
+            job: state.job,
+            incarnation: state.incarnation,
+            rank: state.rank,
+            size: state.size,
+            target: if channel.dialled { channel.peer } else { ANYONE },
+            credit: self.layout.credit as u32,
+            liveness: state.liveness,
+        };
+        let proof = identity.prove(&state.key, mine, theirs);
+        self.pipe(id).put_bytes(&proof, &[]);
+        self.mark_dirty(id);
+    }
+
+    /// The greeting stays in the read buffer, since the proof covers it.
+    pub(super) fn read_greeting(&mut self, id: u32) -> Result<Flow, Cause> {
+        let Some(&theirs) = self.pipe(id).buffered().first_chunk() else { return Ok(Flow::Hungry) };
+        let (mine, theirs) = (self.greeting(id), Greeting(theirs));
+        mine.agree(&theirs)?;
+        if self.channel(id).dialled {
+            self.prove(id, &mine, &theirs);
+        }
+        self.channel(id).step = Step::Proving;
+        Ok(Flow::Again)
+    }
+
+    pub(super) fn read_proof(&mut self, id: u32) -> Result<Flow, Cause> {
+        let mut pipe = self.pipe(id);
+        let both = pipe.buffered().split_first_chunk::<GREETING_LEN>();
+        let Some((&theirs, Some(&proof))) = both.map(|(first, rest)| (first, rest.first_chunk()))
+        else {
+            return Ok(Flow::Hungry);
+        };
+        pipe.consume(GREETING_LEN + PROOF_LEN);
+        let (mine, theirs) = (self.greeting(id), Greeting(theirs));
+        let other = Identity::verify(&proof, &self.state.key, &mine, &theirs);
+        if !self.channel(id).dialled {
+            match other {
+                Ok(_) => self.prove(id, &mine, &theirs),
+                Err(_) => _ = self.pipe(id).put_bytes(&[0; PROOF_LEN], &[]),
+            }
+        }
+        self.admit(id, other?)?;
+        Ok(Flow::Again)
+    }
+
+    fn admit(&mut self, id: u32, other: Identity) -> Result<(), Cause> {
+        let (state, channel) = (&self.state, &mut self.channels[id as usize]);
+        let addressed = match channel.dialled {
+            true => other.rank == channel.peer && [state.rank, ANYONE].contains(&other.target),
+            false => other.target == state.rank,
+        };
+        let same_job = (other.job, other.size) == (state.job, state.size);
+        if !(addressed && same_job && other.rank < state.size && other.rank != state.rank) {
+            return Err(Cause::WrongJob);
+        }
+        (channel.step, channel.peer, channel.incarnation) =
+            (Step::Proven, other.rank, other.incarnation);
+        (channel.window, channel.credit, channel.liveness) =
+            (other.credit, other.credit, other.liveness);
+
+        if let Some(open) = self.peer(other.rank).open_channel()
+            && self.channel(open).incarnation != other.incarnation
+        {
+            self.lose(other.rank, Cause::Restarted);
+        }
+        if matches!(self.peer(other.rank).standing, Standing::Lost(_)) {
+            self.refuse(id, Cause::Dismissed);
+        } else if self.state.rank < other.rank {
+            self.open(id);
+        }
+        Ok(())
+    }
+
+    pub(super) fn await_start(&mut self, id: u32, frame: Frame) -> Result<(), Cause> {
+        match frame {
+            Frame::Start => self.open(id),
+            Frame::Refuse { cause } => return Err(cause),
+            _ => return Err(Cause::Garbled),
+        }
+        Ok(())
+    }
+
+    fn open(&mut self, id: u32) {
+        let peer = self.channel(id).peer;
+        match self.peers[peer as usize].standing {
+            Standing::Open => return self.part(id),
+            Standing::Lost(_) => return self.refuse(id, Cause::Dismissed),
+            Standing::Idle | Standing::Wanted => {}
+        }
+        if !self.reserve_connection(peer) {
+            return self.refuse(id, Cause::Full);
+        }
+        match self.peer(peer).channel {
+            dial if dial != id && dial != NIL => self.close(dial),
+            _ => {}
+        }
+        if self.state.rank < peer {
+            self.pipe(id).put(Frame::Start);
+        }
+        (self.peer(peer).standing, self.peer(peer).channel) = (Standing::Open, id);
+        (self.channel(id).step, self.channel(id).silent) = (Step::Open, 0);
+        let period = tick::period_for(self.channel(id).liveness);
+        self.state.tick_period = self.state.tick_period.min(period);
+        self.mark_dirty(id);
+    }
+
+    fn refuse(&mut self, id: u32, cause: Cause) {
+        self.pipe(id).put(Frame::Refuse { cause });
+        self.part(id);
+    }
+
+    /// Closes a channel that never opened, once the other end has been told why.
+    fn part(&mut self, id: u32) {
+        self.disown(id);
+        self.channel(id).step = Step::Parting;
+        self.mark_dirty(id);
+    }
+
+    pub(super) fn write_handshake(&mut self, id: u32) {
+        self.pipe(id).flush();
+        let channel = self.channel(id);
+        if channel.step == Step::Parting
+            && (channel.pipe.is_flushed() || channel.pipe.ended.is_some())
+        {
+            self.close(id);
+        }
+    }
+
+    /// Closes a channel that never opened.
+    pub(super) fn close(&mut self, id: u32) {
+        self.disown(id);
+        self.link.close(ChannelId(id));
+        self.channel(id).reset();
+    }
+
+    /// If the channel was a dial in flight, the peer is dialled again.
+    fn disown(&mut self, id: u32) {
+        let peer = core::mem::replace(&mut self.channel(id).peer, NIL);
+        if peer != NIL && self.peer(peer).channel == id {
+            self.peer(peer).channel = NIL;
+            self.dial_later(peer);
+        }
+    }
+
+    /// The channel has ended or misbehaved.
+    pub(super) fn drop_channel(&mut self, id: u32, cause: Cause) {
+        let channel = *self.channel(id);
+        if channel.step == Step::Open {
+            return self.lose(channel.peer, cause);
+        }
+        self.part(id);
+        // What a stranger says or does has no bearing on any peer. A connection that was merely
+        // closed may have lost to another, or have made way.
+        if channel.peer != NIL
+            && cause != Cause::Closed
+            && self.peer(channel.peer).standing != Standing::Open
+        {
+            self.lose(channel.peer, cause);
+        }
+    }
+
+    /// Fails all that waits for `peer`. The whole messages that it sent can still be received.
+    pub(super) fn lose(&mut self, peer: u32, cause: Cause) {
+        let before = *self.peer(peer);
+        if matches!(before.standing, Standing::Lost(_)) {
+            return;
+        }
+        self.peer(peer).standing = Standing::Lost(cause);
+        self.fail_all(Fault::Lost(cause), &|slot| slot.peer == peer);
+        match before.standing {
+            Standing::Open => self.shut(before.channel, cause),
+            Standing::Wanted => {
+                self.state.connections -= 1;
+                if before.channel != NIL {
+                    self.close(before.channel);
+                }
+            }
+            _ => {}
+        }
+        // A finished peer that says goodbye has passed the job's last barrier, or has told us why not.
+        if self.state.stage == Stage::Closing || before.finished && cause == Cause::Failed {
+            return;
+        }
+        self.state.lost_a_peer = true;
+        self.doom_job(Rank(peer), cause);
+        if before.finished {
+            return;
+        }
+        match self.state.posted.find(self.slots, |slot| slot.peer == NIL) {
+            Some(wildcard) => {
+                self.slot(wildcard).peer = peer;
+                self.fail(wildcard, Fault::Lost(cause));
+            }
+            None => {
+                self.peer(peer).unreported = true;
+                self.state.unreported_losses += 1;
+            }
+        }
+    }
+
+    fn shut(&mut self, id: u32, cause: Cause) {
+        if id != LOOPBACK {
+            self.link.close(ChannelId(id));
+        }
+        self.channel(id).step = Step::Dead;
+        while let Some(debtor) = self.channel(id).outbox.first() {
+            self.discharge(id, debtor);
+        }
+        if let Body::Eager { record, .. } =
+            core::mem::replace(&mut self.channel(id).body, Body::None)
+        {
+            match self.inbox(id).get(record).owner {
+                NIL => {}
+                owner => self.conclude(owner, Phase::Failed(Fault::Lost(cause))),
+            }
+            self.inbox(id).remove(record);
+        }
+        self.forget_held(id);
+        self.bury_if_empty(id);
+    }
+
+    pub(super) fn bury_if_empty(&mut self, id: u32) {
+        let channel = self.channel(id);
+        if channel.step == Step::Dead && channel.inbox.is_empty() && id != LOOPBACK {
+            let peer = channel.peer;
+            channel.reset();
+            self.peer(peer).channel = NIL;
+            self.state.connections -= 1;
+        }
+    }
+}

@@ -1,0 +1,142 @@
+//! Messages from one peer that have arrived and not yet been received, in the order sent.
+//!
+//! A record is a header of [`ENVELOPE_COST`] bytes and then the payload, which is exactly the
+//! credit that its sender paid. So after closing the gaps there is always room for what an honest
+//! peer sends, in whatever order the older messages are taken.
+
+use super::OperationEntry;
+use super::list::NIL;
+use super::slot::Phase;
+use crate::Cause;
+use crate::wire::codec::{Wire, fields};
+use crate::wire::frame::{ENVELOPE_COST, Envelope, Handle};
+
+/// In place of an owner: the record is a gap.
+const TAKEN: u32 = NIL - 1;
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Record {
+    /// The receive that has matched it, or `NIL`.
+    pub(super) owner: u32,
+    pub(super) envelope: Envelope,
+    /// For an offer, the send that has the payload.
+    pub(super) offer: Option<Handle>,
+}
+
+fields!(Record: owner, envelope, offer);
+
+impl Record {
+    /// The credit that it takes.
+    pub(super) fn cost(&self) -> u64 {
+        let payload = if self.offer.is_some() { 0 } else { self.envelope.len };
+        payload.saturating_add(ENVELOPE_COST as u64)
+    }
+
+    pub(super) fn is_unclaimed(&self) -> bool {
+        self.owner == NIL
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct InboxState {
+    start: u32,
+    end: u32,
+    /// Credit that records take.
+    live: u32,
+    /// Credit that is free again, and has not been returned.
+    pub(super) owed: u32,
+}
+
+impl InboxState {
+    pub(super) const EMPTY: Self = Self { start: 0, end: 0, live: 0, owed: 0 };
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.live == 0
+    }
+}
+
+pub(super) struct Inbox<'a> {
+    pub(super) state: &'a mut InboxState,
+    pub(super) bytes: &'a mut [u8],
+    pub(super) slots: &'a mut [OperationEntry],
+}
+
+impl Inbox<'_> {
+    /// Fails if the peer has not the credit for `record`.
+    pub(super) fn admit(&self, record: &Record) -> Result<(), Cause> {
+        let credit = self.bytes.len() as u64 - u64::from(self.state.live + self.state.owed);
+        if record.cost() <= credit { Ok(()) } else { Err(Cause::Garbled) }
+    }
+
+    /// Appends an admitted record, and returns its place.
+    pub(super) fn push(&mut self, record: &Record) -> u32 {
+        let cost = record.cost() as u32;
+        if (self.state.end + cost) as usize > self.bytes.len() {
+            self.close_gaps();
+        }
+        let at = self.state.end;
+        record.encode(&mut self.bytes[at as usize..][..ENVELOPE_COST]);
+        self.state.end += cost;
+        self.state.live += cost;
+        at
+    }
+
+    #[inline]
+    pub(super) fn get(&self, at: u32) -> Record {
+        match Record::get(&mut &self.bytes[at as usize..]) {
+            Ok(record) => record,
+            Err(_) => unreachable!("only `push` writes records"),
+        }
+    }
+
+    pub(super) fn payload(&mut self, at: u32, len: usize) -> &mut [u8] {
+        &mut self.bytes[at as usize + ENVELOPE_COST..][..len]
+    }
+
+    pub(super) fn set_owner(&mut self, at: u32, owner: u32) {
+        owner.encode(&mut self.bytes[at as usize..]);
+    }
+
+    /// The oldest record that satisfies `test`, and its place.
+    #[inline]
+    pub(super) fn find(&self, mut test: impl FnMut(&Record) -> bool) -> Option<(u32, Record)> {
+        let mut at = self.state.start;
+        while at < self.state.end {
+            let record = self.get(at);
+            if record.owner != TAKEN && test(&record) {
+                return Some((at, record));
+            }
+            at += record.cost() as u32;
+        }
+        None
+    }
+
+    pub(super) fn remove(&mut self, at: u32) {
+        let cost = self.get(at).cost() as u32;
+        self.set_owner(at, TAKEN);
+        self.state.live -= cost;
+        self.state.owed += cost;
+        if self.state.live == 0 {
+            (self.state.start, self.state.end) = (0, 0);
+        } else if at == self.state.start {
+            self.state.start = self.find(|_| true).map_or(at, |(first, _)| first);
+        }
+    }
+
+    fn close_gaps(&mut self) {
+        let (mut from, mut to) = (self.state.start, 0);
+        while from < self.state.end {
+            let record = self.get(from);
+            let cost = record.cost() as u32;
+            if record.owner != TAKEN {
+                self.bytes.copy_within(from as usize..(from + cost) as usize, to as usize);
+                if record.owner != NIL {
+                    self.slots[record.owner as usize].phase = Phase::Stored { record: to };
+                }
+                to += cost;
+            }
+            from += cost;
+        }
+        (self.state.start, self.state.end) = (0, to);
+    }
+}

@@ -1,0 +1,342 @@
+//! One rank's side of the protocol.
+//!
+//! [`Engine`] owns the link and the storage. For each call it lends them to a [`Machine`], which
+//! is not generic and holds all the logic, a file for each of its jobs:
+//!
+//! | file | job |
+//! |---|---|
+//! | `connect` | dialling, the handshake, losing a peer |
+//! | `input`, `output` | frames from and to a channel |
+//! | `send`, `receive` | the two sides of a message, and matching |
+//! | `held` | matching a message for which the sender has no credit |
+//! | `audit` | ranks that disagree on a collective |
+//! | `lifecycle` | an operation's entry: starting, waking, failing, cancelling |
+//! | `watch` | deadlines, and the end of the job |
+//! | `tick` | heartbeats, and whatever would otherwise be a silent hang |
+
+mod audit;
+mod channel;
+mod connect;
+mod held;
+mod inbox;
+mod input;
+mod lifecycle;
+mod list;
+mod output;
+mod pipe;
+mod receive;
+mod send;
+mod slot;
+mod tick;
+mod watch;
+
+use core::time::Duration;
+
+pub use audit::CallEntry;
+pub use channel::{ChannelEntry, PeerEntry};
+pub(crate) use lifecycle::Wakers;
+pub(crate) use lifecycle::{Caller, Group, Ticket};
+pub(crate) use receive::{Arrival, Intent, Wanted};
+pub(crate) use send::{Outgoing, Part};
+pub use slot::OperationEntry;
+pub(crate) use watch::Condition;
+
+use self::audit::Audit;
+use self::channel::{LOOPBACK, Queue, READABLE, WRITABLE};
+use self::list::{ATTENTION, List, NIL, QUEUE};
+use crate::time::millis;
+use crate::transport::{Layout, Link, Storage, Tables};
+use crate::{Error, Instant, Key, Limit, Rank, Result};
+
+/// Who a rank is, and how patient.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Config {
+    /// This rank.
+    pub rank: Rank,
+    /// How many ranks the job has.
+    pub size: u32,
+    /// The job's secret.
+    pub key: Key,
+    /// Random, and different each time this rank starts. It keeps old handshakes from being
+    /// replayed, and tells a restarted rank from its former self.
+    pub seed: u64,
+    /// Tells apart jobs that share a key. The same at every rank; 0 unless set.
+    pub job: u64,
+    /// How long a peer may be silent before it counts as lost. `None` suits a debugger.
+    pub liveness: Option<Duration>,
+    /// How long to wait for a peer at the start of the job.
+    pub join_timeout: Duration,
+}
+
+impl Config {
+    /// The liveness time unless another is set.
+    pub const LIVENESS: Duration = Duration::from_secs(10);
+    /// The join timeout unless another is set.
+    pub const JOIN_TIMEOUT: Duration = Duration::from_secs(60);
+
+    /// `rank` of `size`, with the usual patience.
+    pub const fn new(rank: Rank, size: u32, key: Key, seed: u64) -> Self {
+        let (liveness, join_timeout) = (Some(Self::LIVENESS), Self::JOIN_TIMEOUT);
+        Self { rank, size, key, seed, job: 0, liveness, join_timeout }
+    }
+}
+
+/// One rank's side of the protocol: connections, matching, flow control and liveness.
+///
+/// It never blocks, and keeps no reference to a program's buffers. A
+/// [`Driver`](crate::transport::Driver) guards it and waits on its behalf.
+pub struct Engine<L, S> {
+    link: L,
+    storage: S,
+    state: State,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Stage {
+    /// Peers may not have started yet.
+    Joining,
+    Running,
+    /// The program has returned, and peers are being told.
+    Finished,
+    /// Connections are being closed.
+    Closing,
+}
+
+struct State {
+    rank: u32,
+    size: u32,
+    key: Key,
+    job: u64,
+    incarnation: u64,
+    /// In milliseconds, as are all the engine's spans of time; 0 for no limit.
+    liveness: u32,
+    join_timeout: u32,
+    stage: Stage,
+
+    /// Counts operations, and so gives the order in which they started.
+    serial: u64,
+    /// Entries from here on have never been used.
+    unused: u32,
+    free: u32,
+    /// Receives and probes without a match, oldest first.
+    posted: List<QUEUE>,
+    watchers: List<QUEUE>,
+    /// Operations that can go on, whose wakers have not been called yet.
+    woken: List<ATTENTION>,
+    /// Operations that can go on, and have been told so.
+    told: List<ATTENTION>,
+    /// An operation has been woken since the last `pump`.
+    stirred: bool,
+    /// Wakers have been called since the driver last asked.
+    roused: bool,
+
+    readable: Queue<READABLE>,
+    dirty: Queue<WRITABLE>,
+    /// Peers, other than this rank, that have a channel or are being dialled.
+    connections: u32,
+    /// Channels from here on have never been used.
+    unused_channel: u32,
+    handshakes: u32,
+    /// Where a wildcard looks first, so that no sender starves.
+    next_inbox: u32,
+    unreported_losses: u32,
+    lost_a_peer: bool,
+    audit: Audit,
+
+    last_tick: Instant,
+    tick_period: u32,
+    redial_at: Instant,
+    deadline: Instant,
+    /// Whether a watcher waits for something other than time.
+    watching_channels: bool,
+    settles: u8,
+}
+
+/// An engine's parts, borrowed for one call.
+pub struct Machine<'a> {
+    link: &'a mut dyn Link,
+    state: &'a mut State,
+    slots: &'a mut [OperationEntry],
+    peers: &'a mut [PeerEntry],
+    channels: &'a mut [ChannelEntry],
+    calls: &'a mut [CallEntry],
+    bytes: &'a mut [u8],
+    layout: Layout,
+}
+
+impl<L: Link, S: Storage> Engine<L, S> {
+    /// An engine that has no connections yet. Whatever `storage` held is forgotten.
+    pub fn new(config: Config, mut link: L, mut storage: S) -> Result<Self> {
+        check(&config, &storage.tables())?;
+        let liveness = config.liveness.map_or(0, millis);
+        let state = State {
+            rank: config.rank.0,
+            size: config.size,
+            key: config.key,
+            job: config.job,
+            incarnation: config.seed,
+            liveness,
+            join_timeout: millis(config.join_timeout),
+            stage: Stage::Joining,
+            serial: 0,
+            unused: 0,
+            free: NIL,
+            posted: List::EMPTY,
+            watchers: List::EMPTY,
+            woken: List::EMPTY,
+            told: List::EMPTY,
+            stirred: false,
+            roused: false,
+            readable: Queue::EMPTY,
+            dirty: Queue::EMPTY,
+            connections: 0,
+            unused_channel: LOOPBACK + 1,
+            handshakes: 0,
+            next_inbox: 0,
+            unreported_losses: 0,
+            lost_a_peer: false,
+            audit: Audit::NEW,
+            last_tick: link.now(),
+            tick_period: tick::period_for(liveness),
+            redial_at: Instant::NEVER,
+            deadline: Instant::NEVER,
+            watching_channels: false,
+            settles: 0,
+        };
+        let mut engine = Self { link, storage, state };
+        let mut machine = engine.machine();
+        machine.peers.fill(PeerEntry::EMPTY);
+        machine.channels.fill(ChannelEntry::EMPTY);
+        machine.calls.fill(CallEntry::EMPTY);
+        machine.open_loopback();
+        Ok(engine)
+    }
+
+    /// The link.
+    pub fn link(&mut self) -> &mut L {
+        &mut self.link
+    }
+
+    /// When the engine next needs [service](crate::transport::Guard::service), if the link has
+    /// no news before then.
+    pub fn poll_at(&self) -> Instant {
+        let state = &self.state;
+        if !state.readable.is_empty() {
+            return Instant::ZERO;
+        }
+        self.link.poll_at().min(state.next_tick()).min(state.redial_at).min(state.deadline)
+    }
+
+    /// Whether a peer has been lost before it finished. If this rank then fails, that is the
+    /// likely cause.
+    pub fn has_lost_a_peer(&self) -> bool {
+        self.state.lost_a_peer || self.state.audit.knows_of_a_loss()
+    }
+
+    pub(crate) fn service(&mut self) -> Wakers {
+        let mut machine = self.machine();
+        machine.pump();
+        machine.take_wakers()
+    }
+
+    pub(crate) fn take_wakers(&mut self) -> Wakers {
+        self.machine().take_wakers()
+    }
+
+    pub(crate) fn take_roused(&mut self) -> bool {
+        core::mem::take(&mut self.state.roused)
+    }
+
+    #[inline]
+    pub(crate) fn machine(&mut self) -> Machine<'_> {
+        let unused = self.state.unused as usize;
+        if self.state.free == NIL && unused == self.storage.tables().operations.len() {
+            self.storage.grow();
+        }
+        let Tables { operations, peers, channels, calls, bytes, layout } = self.storage.tables();
+        Machine {
+            link: &mut self.link,
+            slots: operations,
+            peers: &mut peers[..self.state.size as usize],
+            state: &mut self.state,
+            channels,
+            calls,
+            bytes,
+            layout,
+        }
+    }
+}
+
+fn check(config: &Config, tables: &Tables<'_>) -> Result<()> {
+    let layout = tables.layout;
+    let exhausted = if config.rank.0 >= config.size {
+        return Err(Error::Usage("a rank must be below the job's size"));
+    } else if tables.peers.len() < config.size as usize {
+        Limit::Ranks
+    } else if tables.channels.len() < 2 {
+        Limit::Connections
+    } else if layout.read.min(layout.write) < Layout::MIN_BUFFER {
+        Limit::Buffer
+    } else if layout.total() > i32::MAX as usize {
+        return Err(Error::Usage("a channel's buffers and credit must stay below 2 GiB"));
+    } else if tables.bytes.len() / layout.total() < tables.channels.len() {
+        return Err(Error::Usage("the storage has too few bytes for its channels"));
+    } else {
+        return Ok(());
+    };
+    Err(Error::Exhausted(exhausted))
+}
+
+impl Machine<'_> {
+    pub(crate) fn rank(&self) -> Rank {
+        Rank(self.state.rank)
+    }
+
+    pub(crate) fn size(&self) -> u32 {
+        self.state.size
+    }
+
+    pub(crate) fn now(&mut self) -> Instant {
+        self.link.now()
+    }
+
+    /// Does a bounded round of everything that needs no lent buffer. Returns whether an operation
+    /// has been woken since the last round.
+    pub(crate) fn pump(&mut self) -> bool {
+        self.flush();
+        self.link.refresh();
+        while let Some(channel) = self.link.ready() {
+            self.take_news(channel.0);
+        }
+        for _ in 0..self.state.readable.len() {
+            if let Some(channel) = self.state.readable.pop(self.channels) {
+                self.read_frames(channel);
+            }
+        }
+        self.accept_incoming();
+        let now = self.link.now();
+        if now >= self.state.redial_at {
+            self.redial();
+        }
+        if now >= self.state.next_tick() {
+            self.tick(now);
+        }
+        self.flush();
+        if now >= self.state.deadline || self.state.watching_channels {
+            self.review_watchers(now);
+        }
+        core::mem::take(&mut self.state.stirred)
+    }
+
+    /// Ends a turn of the program's: writes what has gathered, and returns whom to wake.
+    pub(crate) fn settle(&mut self) -> Wakers {
+        // A rank whose operations all complete at once must still listen now and then.
+        self.state.settles = self.state.settles.wrapping_add(1);
+        if self.state.settles == 0 {
+            self.pump();
+        }
+        self.flush();
+        self.take_wakers()
+    }
+}

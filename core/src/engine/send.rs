@@ -1,0 +1,277 @@
+//! The sender's side of a message.
+//!
+//! Sends to one peer are announced in the order started. A short one goes whole, if there is
+//! credit, and is then complete. Any other is offered, streamed in chunks once a receive has
+//! accepted it, and complete when the receiver says that it has it all.
+
+use core::task::Poll;
+
+use super::channel::Standing;
+use super::slot::{Fault, Phase};
+use super::{Caller, Machine, OperationEntry, Ticket};
+use crate::wire::frame::{Context, ENVELOPE_COST, Envelope, Frame, Handle};
+use crate::{Cause, Rank, Result};
+
+/// The longest `Message` frame, and the length of a `Data` frame.
+const MESSAGE_HEADER: usize = 33;
+const DATA_HEADER: usize = 13;
+
+/// One poll writes chunks up to about this much, so that joined operations take turns.
+const BYTES_PER_POLL: usize = 64 << 10;
+
+/// A message to send, without its payload.
+#[derive(Clone, Copy, Debug)]
+pub struct Outgoing {
+    pub(crate) to: Rank,
+    pub(crate) envelope: Envelope,
+    /// It completes only once a receive has taken it.
+    pub(crate) synchronous: bool,
+}
+
+/// The piece of a payload that is lent for this poll: all of it, unless the send is synchronous.
+#[derive(Clone, Copy, Debug)]
+pub struct Part<'a> {
+    pub(crate) offset: u64,
+    pub(crate) bytes: &'a [u8],
+}
+
+impl<'a> Part<'a> {
+    pub(crate) fn whole(bytes: &'a [u8]) -> Self {
+        Self { offset: 0, bytes }
+    }
+}
+
+impl Machine<'_> {
+    #[inline]
+    pub(crate) fn send(
+        &mut self,
+        ticket: &mut Ticket,
+        outgoing: &Outgoing,
+        part: Part<'_>,
+        caller: Caller<'_>,
+    ) -> Poll<Result<()>> {
+        if *ticket == Ticket::Unstarted && self.send_at_once(outgoing, part.bytes) {
+            *ticket = Ticket::Finished;
+            return Poll::Ready(Ok(()));
+        }
+        let start = |machine: &mut Self| machine.start_send(outgoing);
+        self.poll_slot(ticket, caller, start, |machine, id| machine.advance_send(id, part), |_| ())
+    }
+
+    /// How much of a started send's payload has left the caller's buffer.
+    pub(crate) fn sent(&self, id: u32) -> u64 {
+        self.slots[id as usize].done
+    }
+
+    /// The usual way of a short message, which never takes an entry.
+    fn send_at_once(&mut self, outgoing: &Outgoing, payload: &[u8]) -> bool {
+        let is_clear = |machine: &mut Self| {
+            let peer = machine.peer(outgoing.to.0);
+            peer.open_channel().filter(|_| !peer.finished && peer.oldest_held().is_none())
+        };
+        let len = outgoing.envelope.len;
+        match is_clear(self) {
+            Some(channel) if !outgoing.synchronous && self.is_short(channel, len) => {
+                if !self.has_credit(channel, len) {
+                    // A rank that only sends does not read, so credit may be waiting.
+                    self.state.stirred |= self.pump();
+                }
+                is_clear(self).is_some()
+                    && self.has_credit(channel, len)
+                    && self.put_message(channel, outgoing.envelope, payload)
+            }
+            _ => false,
+        }
+    }
+
+    fn is_short(&self, channel: u32, len: u64) -> bool {
+        let window = self.channels[channel as usize].window as usize;
+        len <= (window / 4).min(self.layout.write - MESSAGE_HEADER) as u64
+    }
+
+    fn has_credit(&self, channel: u32, len: u64) -> bool {
+        len + ENVELOPE_COST as u64 <= self.channels[channel as usize].credit.into()
+    }
+
+    fn goes_whole(&self, channel: u32, slot: &OperationEntry) -> bool {
+        let len = slot.envelope.len;
+        !slot.synchronous && self.is_short(channel, len) && self.has_credit(channel, len)
+    }
+
+    fn put_message(&mut self, channel: u32, envelope: Envelope, payload: &[u8]) -> bool {
+        self.return_credit_with_a_write(channel);
+        let put = self.pipe(channel).put_with(Frame::Message { envelope }, payload);
+        if put {
+            self.channel(channel).credit -= (payload.len() + ENVELOPE_COST) as u32;
+        }
+        self.mark_dirty(channel);
+        put
+    }
+
+    fn start_send(&mut self, outgoing: &Outgoing) -> Result<u32> {
+        let to = outgoing.to.0;
+        self.want(to)?;
+        let id = self.occupy()?;
+        let slot = self.slot(id);
+        (slot.peer, slot.envelope, slot.synchronous) =
+            (to, outgoing.envelope, outgoing.synchronous);
+        if let Some(fault) = self.obstacle(to, outgoing.envelope.context) {
+            self.slot(id).phase = Phase::Failed(fault);
+            return Ok(id);
+        }
+        self.slot(id).phase = Phase::Fresh;
+        self.peers[to as usize].fresh.push(self.slots, id);
+        if let Some(channel) = self.peer(to).open_channel() {
+            self.mark_dirty(channel);
+        }
+        Ok(id)
+    }
+
+    fn advance_send(&mut self, id: u32, part: Part<'_>) {
+        let slot = &self.slots[id as usize];
+        let peer = self.peers[slot.peer as usize];
+        let Some(channel) = peer.open_channel() else { return };
+        match slot.phase {
+            Phase::Fresh | Phase::Declined => {
+                let envelope = slot.envelope;
+                if peer.oldest_held() == Some(id)
+                    && self.channels[channel as usize].as_sender.is_free()
+                    && self.goes_whole(channel, slot)
+                    && self.put_message(channel, envelope, part.bytes)
+                {
+                    self.detach_send(id);
+                    self.slot(id).phase = Phase::Complete;
+                    self.announce(channel);
+                }
+            }
+            Phase::Streaming { queued } => {
+                if queued {
+                    self.detach_send(id);
+                }
+                self.stream(channel, id, part);
+            }
+            _ => {}
+        }
+    }
+
+    fn stream(&mut self, channel: u32, id: u32, part: Part<'_>) {
+        let OperationEntry { remote, granted, mut done, .. } = *self.slot(id);
+        let end = granted.min(part.offset + part.bytes.len() as u64);
+        let (chunk, stop) = (self.layout.write - DATA_HEADER, done + BYTES_PER_POLL as u64);
+        let mut queued = false;
+        while done < end.min(stop) && !queued {
+            let bytes = &part.bytes[(done - part.offset) as usize..(end - part.offset) as usize];
+            let bytes = &bytes[..bytes.len().min(chunk)];
+            let frame = Frame::Data { receive: remote, len: bytes.len() as u32 };
+            queued = !self.pipe(channel).put_with(frame, bytes);
+            done += if queued { 0 } else { bytes.len() as u64 };
+        }
+        self.mark_dirty(channel);
+        let slot = self.slot(id);
+        (slot.done, slot.phase) = (done, Phase::Streaming { queued });
+        if queued {
+            self.channels[channel as usize].writers.push(self.slots, id);
+        } else if done < end {
+            self.wake(id);
+        }
+    }
+
+    /// Tells the peer of the oldest sends that it has no record of, as far as credit goes.
+    pub(super) fn announce(&mut self, channel: u32) {
+        let peer = self.channel(channel).peer;
+        while let Some(id) = self.peer(peer).oldest_held()
+            && self.channel(channel).as_sender.is_free()
+        {
+            let slot = &self.slots[id as usize];
+            let offer = Frame::Offer { envelope: slot.envelope, send: slot.handle(id) };
+            if self.goes_whole(channel, slot) {
+                // Only the operation has the payload.
+                let pipe = self.channel(channel).pipe;
+                if !pipe.stalled && !pipe.sealed {
+                    self.wake(id);
+                }
+                return;
+            } else if !self.has_credit(channel, 0) {
+                return self.propose_fresh(channel);
+            } else if !self.pipe(channel).put(offer) {
+                return;
+            }
+            self.channel(channel).credit -= ENVELOPE_COST as u32;
+            self.detach_send(id);
+            self.slot(id).phase = Phase::Offered;
+        }
+    }
+
+    /// Takes a send out of the list that it is in. Returns whether its peer knows of it.
+    pub(super) fn detach_send(&mut self, id: u32) -> bool {
+        let OperationEntry { phase, peer, .. } = *self.slot(id);
+        let peer = &mut self.peers[peer as usize];
+        match phase {
+            Phase::Fresh => peer.fresh.remove(self.slots, id),
+            Phase::Declined => peer.declined.remove(self.slots, id),
+            Phase::Streaming { queued: true } => {
+                self.channels[peer.channel as usize].writers.remove(self.slots, id);
+            }
+            _ => {}
+        }
+        let Some(channel) = peer.open_channel() else { return false };
+        self.mark_dirty(channel);
+        let proposed = self.channel(channel).as_sender.settle(id);
+        proposed || !matches!(phase, Phase::Fresh | Phase::Declined)
+    }
+
+    /// The send that a frame of the peer's is about, unless it has been cancelled.
+    pub(super) fn announced_send(&self, channel: u32, send: Handle) -> Option<u32> {
+        let channel = &self.channels[channel as usize];
+        self.resolve(send, channel.peer).filter(|&id| {
+            let phase = self.slots[id as usize].phase;
+            matches!(phase, Phase::Offered | Phase::Streaming { .. })
+                || channel.as_sender.proposed(id)
+        })
+    }
+
+    pub(super) fn on_accept(&mut self, channel: u32, send: Handle, receive: Handle, upto: u64) {
+        if let Some(id) = self.announced_send(channel, send) {
+            self.detach_send(id);
+            let slot = self.slot(id);
+            (slot.remote, slot.granted) = (receive, upto.min(slot.envelope.len));
+            self.conclude(id, Phase::Streaming { queued: false });
+        }
+    }
+
+    pub(super) fn on_done(&mut self, channel: u32, send: Handle) -> Result<(), Cause> {
+        if let Some(id) = self.announced_send(channel, send) {
+            if self.slot(id).done != self.slot(id).envelope.len {
+                return Err(Cause::Garbled);
+            }
+            self.detach_send(id);
+            self.conclude(id, Phase::Complete);
+        }
+        Ok(())
+    }
+
+    pub(super) fn on_stop(&mut self, channel: u32, send: Handle) {
+        if let Some(id) = self.announced_send(channel, send) {
+            self.detach_send(id);
+            self.conclude(id, Phase::Failed(Fault::Cancelled));
+        }
+    }
+
+    pub(super) fn on_credit(&mut self, id: u32, bytes: u32) -> Result<(), Cause> {
+        let channel = self.channel(id);
+        let credit = channel.credit.checked_add(bytes).filter(|&credit| credit <= channel.window);
+        channel.credit = credit.ok_or(Cause::Garbled)?;
+        self.mark_dirty(id);
+        Ok(())
+    }
+
+    /// Why nothing more can pass between this rank and `peer` in `context`, if that is so.
+    pub(super) fn obstacle(&self, peer: u32, context: Context) -> Option<Fault> {
+        let peer = &self.peers[peer as usize];
+        match peer.standing {
+            _ if peer.finished && !context.is_the_jobs() => Some(Fault::Finished),
+            Standing::Lost(cause) => Some(Fault::Lost(cause)),
+            _ => None,
+        }
+    }
+}

@@ -1,0 +1,166 @@
+//! The slow clock: heartbeats, and everything that would otherwise be a silent hang.
+//!
+//! None of this costs a message anything. The hot path sets flags, which are read a few times a
+//! second.
+
+use super::channel::{Body, LOOPBACK, Standing, Step};
+use super::list::NIL;
+use super::slot::{Attention, Fault, Phase};
+use super::{Intent, Machine, OperationEntry, Stage, State};
+use crate::time::millis;
+use crate::wire::frame::Frame;
+use crate::{Cause, Instant};
+
+const LONGEST_PERIOD: u32 = 250;
+/// An operation that has waited this many ticks looks into why, and again after as many more.
+const SUSPICION: u8 = 2;
+/// The ticks for which a wait bears with an operation that nobody polls.
+const NEGLECT: u8 = 8;
+
+/// The period of the ticks, for a liveness time of ours or a peer's.
+pub(super) fn period_for(liveness: u32) -> u32 {
+    if liveness == 0 { LONGEST_PERIOD } else { (liveness / 8).clamp(1, LONGEST_PERIOD) }
+}
+
+impl State {
+    pub(super) fn next_tick(&self) -> Instant {
+        self.last_tick.plus_millis(self.tick_period)
+    }
+}
+
+/// Adds `elapsed` to `waited`, and returns whether `patience` has run out. One tick counts for a
+/// third of it at most: if this rank was itself stopped, its peers may have been too.
+fn runs_out(waited: &mut u32, elapsed: u32, patience: u32) -> bool {
+    *waited =
+        waited.saturating_add(if patience == 0 { elapsed } else { elapsed.min(patience / 3 + 1) });
+    patience != 0 && *waited > patience
+}
+
+impl Machine<'_> {
+    pub(super) fn tick(&mut self, now: Instant) {
+        let elapsed = millis(now - self.state.last_tick);
+        self.state.last_tick = now;
+        let (patience, cause) = match self.state.stage {
+            Stage::Joining => (self.state.join_timeout, Cause::Absent),
+            _ => (self.state.liveness, Cause::Silent),
+        };
+        for id in self.channel_ids().skip(1) {
+            let channel = self.channel(id);
+            if channel.step == Step::Open {
+                self.tend(id, elapsed);
+            } else if channel.is_connected() && runs_out(&mut channel.silent, elapsed, patience) {
+                self.close(id);
+            }
+        }
+        for rank in 0..self.state.size {
+            let peer = self.peer(rank);
+            if peer.standing == Standing::Wanted && runs_out(&mut peer.waited, elapsed, patience) {
+                self.lose(rank, cause);
+            }
+        }
+        self.look_into_long_waits();
+        self.look_for_neglect();
+    }
+
+    fn tend(&mut self, id: u32, elapsed: u32) {
+        let liveness = self.state.liveness;
+        let channel = self.channel(id);
+        let spoke = core::mem::take(&mut channel.pipe.spoke);
+        channel.quiet = if spoke { 0 } else { channel.quiet }.saturating_add(elapsed);
+        let beat_is_due = channel.liveness != 0 && channel.quiet >= channel.liveness / 4;
+        if beat_is_due {
+            channel.beat.get_or_insert(0);
+        }
+
+        // While the next bytes are an operation's to read, it is we who are not listening.
+        let deaf = matches!(channel.body, Body::Data { .. }) && channel.pipe.has_input();
+        let heard = core::mem::take(&mut channel.pipe.heard);
+        if heard || deaf || channel.excused > 0 {
+            channel.silent = 0;
+            // If we are late, the announcement may be much younger than our last tick.
+            let spent = if heard { elapsed.min(LONGEST_PERIOD) } else { elapsed };
+            channel.excused = channel.excused.saturating_sub(spent);
+        } else if runs_out(&mut channel.silent, elapsed, liveness) {
+            let peer = channel.peer;
+            return self.lose(peer, Cause::Silent);
+        }
+        if beat_is_due {
+            self.mark_dirty(id);
+        }
+    }
+
+    fn look_into_long_waits(&mut self) {
+        let mut senders_left = None;
+        for id in self.slot_ids() {
+            let slot = self.slot(id);
+            if !slot.is_unmatched() {
+                continue;
+            }
+            slot.waited = (slot.waited + 1) % SUSPICION;
+            let OperationEntry { peer, envelope, waited: 0, phase, .. } = *slot else { continue };
+            if peer == NIL {
+                let left = *senders_left.get_or_insert_with(|| self.watch_every_peer());
+                // Dialling may have failed this very operation.
+                if !left && self.slot(id).phase == phase && phase != Phase::Posted(Intent::Peek) {
+                    self.fail(id, Fault::NoSender);
+                }
+            } else if let Some(channel) = self.peer(peer).open_channel()
+                && envelope.context.is_collective()
+            {
+                let check = Frame::Check {
+                    context: envelope.context,
+                    number: envelope.tag,
+                    call: envelope.call,
+                };
+                self.pipe(channel).put(check);
+                self.mark_dirty(channel);
+            }
+        }
+    }
+
+    /// Dials every peer, so that a wildcard learns of its end. Returns whether any may yet send.
+    fn watch_every_peer(&mut self) -> bool {
+        let (me, has_room) = (self.state.rank, self.connection_limit() >= self.state.size - 1);
+        let mut left =
+            self.peer(me).oldest_held().is_some() || !self.channel(LOOPBACK).pipe.is_flushed();
+        for rank in (0..self.state.size).filter(|&rank| rank != me) {
+            if has_room {
+                // There is room for every peer, so this cannot fail.
+                let _ = self.want(rank);
+            }
+            let peer = self.peer(rank);
+            left |= !peer.finished && !matches!(peer.standing, Standing::Lost(_));
+        }
+        left
+    }
+
+    /// An operation is neglected if it holds up a transfer, has been woken, and is not polled.
+    /// That alone is no fault, since the program may be computing. So the others are woken too,
+    /// and one that is polled in vain again and again, while the first still is not, fails.
+    fn look_for_neglect(&mut self) {
+        let (mut longest, mut rank) = (0, NIL);
+        for slot in &mut self.slots[..self.state.unused as usize] {
+            let holds_up = slot.is_waiting() && !matches!(slot.phase, Phase::Posted(_))
+                || slot.envelope.context.is_collective();
+            if holds_up && slot.attention != Attention::None && !slot.nudged {
+                slot.unpolled = slot.unpolled.saturating_add(1);
+                if slot.unpolled > longest {
+                    (longest, rank) = (slot.unpolled, slot.peer);
+                }
+            }
+        }
+        for id in self.slot_ids() {
+            let slot = self.slot(id);
+            if !slot.is_waiting() || slot.attention != Attention::None {
+                continue;
+            }
+            slot.strikes = (slot.strikes + 1).min(longest);
+            if slot.strikes >= NEGLECT {
+                self.fail(id, Fault::Neglected { rank });
+            } else if longest > 0 {
+                self.wake(id);
+                self.slot(id).nudged = true;
+            }
+        }
+    }
+}

@@ -1,0 +1,128 @@
+//! Waiting for something other than a message: a deadline, or a step in the end of the job.
+//!
+//! A job ends in three steps. Each rank says `Finished` on every connection and hears `Drained`,
+//! so all that it sent has arrived. A barrier then shows that this holds for everyone. Last, each
+//! says `Close` and reads on until the peer closes, so no socket is closed with bytes unread.
+
+use core::task::Poll;
+
+use super::channel::{LOOPBACK, Standing, Step};
+use super::list::{List, QUEUE};
+use super::slot::{Fault, Phase};
+use super::{Caller, Machine, Stage, Ticket};
+use crate::wire::frame::Context;
+use crate::{Error, Instant, Rank, Result, Tag};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Condition {
+    Time(Instant),
+    /// Peers are told of an absence of this many milliseconds, and that has been written.
+    Announced(u32),
+    /// Peers are told that the program has returned, and have all that it sent.
+    Drained,
+    /// Peers are told goodbye, and every connection is closed.
+    Closed,
+}
+
+impl Machine<'_> {
+    pub(crate) fn watch(
+        &mut self,
+        ticket: &mut Ticket,
+        condition: Condition,
+        caller: Caller<'_>,
+    ) -> Poll<Result<()>> {
+        let start = |machine: &mut Self| {
+            let id = machine.occupy()?;
+            machine.slot(id).phase = Phase::Watching(condition);
+            machine.state.watchers.push(machine.slots, id);
+            machine.bring_about(condition);
+            Ok(id)
+        };
+        self.poll_slot(ticket, caller, start, |_, _| (), |_| ())
+    }
+
+    fn bring_about(&mut self, condition: Condition) {
+        match condition {
+            Condition::Time(at) => return self.state.deadline = self.state.deadline.min(at),
+            Condition::Announced(_) => {}
+            Condition::Drained => self.state.stage = Stage::Finished,
+            Condition::Closed => self.state.stage = Stage::Closing,
+        }
+        self.state.watching_channels = true;
+        if self.state.stage >= Stage::Finished {
+            // Only an operation that was leaked can still be here.
+            self.fail_all(Fault::Cancelled, &|_| true);
+        }
+        for id in self.channel_ids() {
+            match (self.channel(id).step, condition) {
+                (Step::Open, Condition::Announced(absence)) => {
+                    self.channel(id).beat = Some(absence)
+                }
+                (Step::Greeting | Step::Proving | Step::Proven, Condition::Closed) => {
+                    self.close(id)
+                }
+                _ => {}
+            }
+            self.mark_dirty(id);
+        }
+    }
+
+    fn holds(&self, condition: Condition, now: Instant) -> bool {
+        let mut open = self.channels.iter().filter(|channel| channel.step == Step::Open);
+        match condition {
+            Condition::Time(at) => now >= at,
+            Condition::Announced(_) => open.all(|c| c.beat.is_none() && c.pipe.is_flushed()),
+            Condition::Drained => {
+                open.all(|channel| channel.ending.heard_drained)
+                    && self.peers.iter().all(|peer| peer.standing != Standing::Wanted)
+            }
+            Condition::Closed => open.next().is_none(),
+        }
+    }
+
+    pub(super) fn review_watchers(&mut self, now: Instant) {
+        (self.state.deadline, self.state.watching_channels) = (Instant::NEVER, false);
+        let mut next = self.state.watchers.first();
+        while let Some(id) = next {
+            next = List::<QUEUE>::after(self.slots, id);
+            match self.slots[id as usize].phase {
+                Phase::Watching(condition) if self.holds(condition, now) => {
+                    self.state.watchers.remove(self.slots, id);
+                    self.conclude(id, Phase::Complete);
+                }
+                Phase::Watching(Condition::Time(at)) => {
+                    self.state.deadline = self.state.deadline.min(at)
+                }
+                _ => self.state.watching_channels = true,
+            }
+        }
+    }
+
+    /// Every rank has joined, so from now on a slow peer is held to the liveness time.
+    pub(crate) fn all_joined(&mut self) {
+        self.state.stage = Stage::Running;
+    }
+
+    pub(super) fn on_finished(&mut self, channel: u32) {
+        let peer = self.channel(channel).peer;
+        self.peer(peer).finished = true;
+        self.fail_all(Fault::Finished, &|slot| {
+            slot.peer == peer && !slot.envelope.context.is_the_jobs()
+        });
+        self.channel(channel).ending.owes_drained = true;
+        self.mark_dirty(channel);
+    }
+
+    /// Fails if any message was left over, once all have arrived.
+    pub(crate) fn check_leftovers(&mut self) -> Result<()> {
+        self.final_audit(Context::WORLD.collective())?;
+        for id in LOOPBACK..self.state.unused_channel {
+            if let Some((_, record)) = self.inbox(id).find(|r| !r.envelope.context.is_collective())
+            {
+                let (from, tag) = (Rank(self.channel(id).peer), Tag(record.envelope.tag));
+                return Err(Error::Unreceived { from, to: self.rank(), tag });
+            }
+        }
+        Ok(())
+    }
+}

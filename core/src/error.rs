@@ -1,0 +1,212 @@
+//! What can go wrong, to which rank, and what to do about it.
+
+use core::fmt;
+
+use crate::{Call, ElementType, Rank, Tag};
+
+/// The result of an operation.
+pub type Result<T, E = Error> = core::result::Result<T, E>;
+
+/// Why an operation or a job failed.
+///
+/// `Debug` prints the same sentence as `Display`, since that is what `main` and `unwrap` show.
+#[derive(Clone, Copy, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each variant's message shows what its fields are")]
+pub enum Error {
+    /// A peer is gone or cannot be reached. The other peers are not affected.
+    #[error("rank {rank} {cause}")]
+    Lost { rank: Rank, cause: Cause },
+    /// A peer's program has returned, so it will neither send nor receive.
+    #[error("rank {rank} has finished its program, and will not send or receive any more")]
+    Finished { rank: Rank },
+    /// A wildcard receive has nobody left to wait for.
+    #[error("a receive from any source cannot complete: every other rank has finished or is lost")]
+    NoSender,
+    /// The peer dropped its side of a transfer that had been matched.
+    #[error("rank {rank} cancelled its side of the transfer")]
+    Cancelled { rank: Rank },
+    /// The deadline passed.
+    #[error("the operation did not complete by its deadline")]
+    Timeout,
+    /// This wait may be stuck behind another operation, which was started and then left alone.
+    #[error(
+        "an operation with rank {rank} was started and is no longer polled, while this one waits: \
+         join them, with join, wait_all or wait_any"
+    )]
+    Neglected { rank: Rank },
+    /// The message has another element type than the receive. It stays there to be received.
+    #[error("rank {from} sent {sent} with tag {tag}, but rank {to} is receiving {expected}")]
+    WrongType { from: Rank, to: Rank, tag: Tag, sent: ElementType, expected: ElementType },
+    /// The message is longer than the buffer. It stays there to be received.
+    #[error("rank {from} sent {sent} elements with tag {tag}, but rank {to} has room for {room}")]
+    TooLong { from: Rank, to: Rank, tag: Tag, sent: u64, room: u64 },
+    /// Two ranks made different calls as a communicator's `number`th collective, counting from 1.
+    #[error(
+        "ranks disagree on collective number {number}: rank {rank} called {call}, \
+         but rank {other} called {}",
+        Remembered(other_call)
+    )]
+    Mismatch { number: u32, rank: Rank, call: Call, other: Rank, other_call: Option<Call> },
+    /// A rank left a collective half done, which spoils the communicator's later ones.
+    #[error(
+        "rank {rank} abandoned collective number {number}, \
+         so this communicator can run no more collectives"
+    )]
+    Abandoned { rank: Rank, number: u32 },
+    /// The job ended with a message that nobody received.
+    #[error("rank {to} finished without receiving a message from rank {from} with tag {tag}")]
+    Unreceived { from: Rank, to: Rank, tag: Tag },
+    /// This rank's storage is too small for what the program does.
+    #[error("{0}")]
+    Exhausted(Limit),
+    /// The communicator has no such rank.
+    #[error("there is no rank {rank}: the ranks are 0 to {}", size - 1)]
+    NoSuchRank { rank: Rank, size: u32 },
+    /// An argument's length does not fit the others. The operation has not started.
+    #[error("{argument} has {found} elements, but this call needs {expected}")]
+    Length { argument: &'static str, found: usize, expected: usize },
+    /// A value could not be serialised.
+    #[error("postcard cannot encode this value: maps and sequences must know their length")]
+    Encode,
+    /// A message is not an encoding of the type that was asked for.
+    #[error("rank {from} sent a value with tag {tag} that rank {to} cannot read as {expected}")]
+    Decode { from: Rank, to: Rank, tag: Tag, expected: &'static str },
+    /// The library was used in a way that cannot work.
+    #[error("{0}")]
+    Usage(&'static str),
+    /// An environment variable is missing or malformed.
+    #[error("{name} must be {expected}")]
+    Setting { name: &'static str, expected: &'static str },
+    /// The coordinator did not introduce this rank to the others.
+    #[error("the coordinator {0}")]
+    Coordinator(Cause),
+    /// The operating system refused.
+    #[error("cannot {action}: {error}")]
+    System { action: &'static str, error: OsError },
+}
+
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+struct Remembered<'a>(&'a Option<Call>);
+
+impl fmt::Display for Remembered<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.0 {
+            Some(call) => call.fmt(f),
+            None => f.write_str("something else, too long ago to say what"),
+        }
+    }
+}
+
+/// How a peer was lost.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Cause {
+    /// Its connection ended without a goodbye.
+    #[error("closed its connection: it has probably crashed or been killed")]
+    Closed,
+    /// Its program returned an error.
+    #[error("left the job with an error")]
+    Failed,
+    /// Nothing came from it for the liveness time.
+    #[error("has been silent for longer than the liveness time: it is stopped or cut off")]
+    Silent,
+    /// Nobody listens at its address.
+    #[error("does not accept connections: it has ended, or its address is wrong")]
+    Unreachable,
+    /// It did not turn up within the join timeout.
+    #[error("did not join the job within the join timeout")]
+    Absent,
+    /// It ended before it had joined.
+    #[error("ended without joining the job")]
+    Quit,
+    /// It came back as a new process, or after a reset.
+    #[error("has restarted, and lost its part in the job")]
+    Restarted,
+    /// It does not hold the same key.
+    #[error("holds another key: give every rank the same one")]
+    WrongKey,
+    /// It speaks no version of the wire protocol that this rank does.
+    #[error("has no wire version in common with this rank: upgrade the older one")]
+    WrongVersion,
+    /// It has another idea of the job's identity, size or ranks.
+    #[error("belongs to another job, or disagrees on the job's size or on who is which rank")]
+    WrongJob,
+    /// It sent bytes that break the protocol.
+    #[error("sent bytes that are not Convoke's protocol")]
+    Garbled,
+    /// It has no room for another connection.
+    #[error("has no room for another connection: raise its limit `connections`")]
+    Full,
+    /// It takes this rank for lost, or for present already.
+    #[error("refuses this rank, whose place it counts as lost or taken")]
+    Dismissed,
+    /// This rank could not open a socket.
+    #[error("cannot be dialled: this rank is out of sockets or file descriptors")]
+    NoSocket,
+}
+
+/// A part of a rank's storage that has run out.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Limit {
+    /// The ranks that the storage has room for.
+    #[error("the job has more ranks than the storage holds: raise the limit `ranks`")]
+    Ranks,
+    /// Peers connected at once.
+    #[error("this rank talks to too many peers: raise the limit `connections`")]
+    Connections,
+    /// Sends, receives and timers started at once.
+    #[error("too many operations are in progress: raise the limit `operations`")]
+    Operations,
+    /// Collectives started at once.
+    #[error("too many collectives are in progress: raise the limit `collectives`")]
+    Collectives,
+    /// The bytes of one scratch block.
+    #[error("a value or element does not fit in a scratch block: raise the limit `scratch`")]
+    Scratch,
+    /// Scratch blocks lent at once.
+    #[error("every scratch block is in use: raise the limit `scratch_blocks`")]
+    ScratchBlocks,
+    /// The bytes of a connection's buffers.
+    #[error("a connection's buffers cannot hold a handshake: raise the limit `buffer`")]
+    Buffer,
+}
+
+/// An error number of the operating system, with the means to print it.
+#[derive(Clone, Copy, Debug)]
+pub struct OsError {
+    code: i32,
+    describe: fn(i32, &mut fmt::Formatter<'_>) -> fmt::Result,
+}
+
+impl OsError {
+    /// The error `code`, which `describe` puts into words.
+    pub fn new(code: i32, describe: fn(i32, &mut fmt::Formatter<'_>) -> fmt::Result) -> Self {
+        Self { code, describe }
+    }
+
+    /// The system's number for the error.
+    pub fn code(self) -> i32 {
+        self.code
+    }
+}
+
+impl PartialEq for OsError {
+    fn eq(&self, other: &Self) -> bool {
+        self.code == other.code
+    }
+}
+
+impl Eq for OsError {}
+
+impl fmt::Display for OsError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        (self.describe)(self.code, f)
+    }
+}

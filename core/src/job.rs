@@ -1,0 +1,93 @@
+//! Starting and ending a rank's part in a job, on any [`Driver`].
+
+use core::future::poll_fn;
+use core::pin::pin;
+use core::time::Duration;
+
+use crate::collective::Profile;
+use crate::endpoint::Endpoint;
+use crate::engine::Condition;
+use crate::operation::Waiting;
+use crate::transport::Driver;
+use crate::wire::frame::Context;
+use crate::{Comm, Error, Operation, Result};
+
+/// How long a rank that has failed waits for its peers to read its last messages.
+const FAREWELL: Duration = Duration::from_millis(200);
+
+/// [`start`]s the job, runs `program`, and then [`finish`]es the job, or [`abandon`]s it if the
+/// program has failed. The driver is kept served while the program waits for anything.
+pub async fn run<T, E: From<Error>>(
+    driver: &impl Driver,
+    program: impl AsyncFnOnce(&Comm<'_>) -> Result<T, E>,
+) -> Result<T, E> {
+    let world = start(driver).await?;
+    match attend(driver, program(&world)).await {
+        Ok(value) => Ok(finish(driver).await.map(|()| value)?),
+        Err(error) => {
+            abandon(driver).await;
+            Err(error)
+        }
+    }
+}
+
+/// Waits for every rank, agrees with them on the limits that collectives keep to, and returns the
+/// communicator of all. Call it once for a driver.
+pub async fn start(driver: &impl Driver) -> Result<Comm<'_>> {
+    let job = control(driver);
+    let endpoint = job.endpoint;
+    let scratch = endpoint.blocks().block_size().try_into().unwrap_or(u32::MAX);
+    let mut limits = [scratch, endpoint.engine(|machine| machine.connection_limit())];
+    if let Err(error) = attend(driver, job.agree(&mut limits)).await {
+        abandon(driver).await;
+        return Err(error);
+    }
+    endpoint.engine(|machine| machine.all_joined());
+    let profile = Profile { scratch: limits[0], connections: limits[1] };
+    Ok(Comm { context: Context::WORLD, profile, ..job })
+}
+
+/// Waits until every rank has finished and every message has arrived, and closes the connections.
+///
+/// It fails if a rank was lost, if a message to this rank was never received, or if ranks
+/// disagreed on a collective and the program has not been told.
+pub async fn finish(driver: &impl Driver) -> Result<()> {
+    let job = control(driver);
+    let endpoint = job.endpoint;
+    let ending = async {
+        let drained = Waiting::until(endpoint, Condition::Drained).await;
+        let agreed = drained.and(job.agree(&mut []).await);
+        let leftovers = endpoint.engine(|machine| machine.check_leftovers());
+        let closed = Waiting::until(endpoint, Condition::Closed).await;
+        // A disagreement explains a peer's failure, and a peer's failure a message left over.
+        match leftovers {
+            Err(Error::Mismatch { .. }) => leftovers,
+            _ => agreed.and(leftovers).and(closed),
+        }
+    };
+    attend(driver, ending).await
+}
+
+/// Leaves the job without waiting for the others to finish. They see this rank as failed.
+pub async fn abandon(driver: &impl Driver) {
+    // The rank has an error to report already, and a peer that does not answer adds nothing.
+    let _ = attend(driver, Waiting::until(driver, Condition::Closed).timeout(FAREWELL)).await;
+}
+
+/// The communicator on which the job starts and ends.
+fn control(endpoint: &dyn Endpoint) -> Comm<'_> {
+    let (rank, size) = endpoint.engine(|machine| (machine.rank(), machine.size()));
+    Comm { endpoint, context: Context::JOB, rank, size, profile: Profile::LEAST }
+}
+
+async fn attend<F: Future>(driver: &impl Driver, future: F) -> F::Output {
+    let mut future = pin!(future);
+    poll_fn(|cx| {
+        let outcome = future.as_mut().poll(cx);
+        if outcome.is_pending() {
+            driver.watch(cx.waker());
+        }
+        outcome
+    })
+    .await
+}

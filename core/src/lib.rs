@@ -1,0 +1,59 @@
+//! Message passing and MPI-style collectives, with no `std`, no allocator, no I/O and no clock.
+//!
+//! A program is an async function of a [`Comm`], and runs unchanged on any transport:
+//!
+//! ```
+//! use convoke_core::{Comm, Result, Sum};
+//!
+//! async fn mean(world: &Comm<'_>, reading: f64) -> Result<f64> {
+//!     let mut total = [reading];
+//!     world.allreduce(&mut total, Sum).await?;
+//!     Ok(total[0] / world.size() as f64)
+//! }
+//! ```
+//!
+//! **Building an operation starts nothing.** It starts at its first poll and moves only while
+//! it is polled. MPI's "post a receive, send, wait" is a [`join`] here.
+//!
+//! The folders are layers, from the top:
+//!
+//! - `collective`: each algorithm as a schedule of rounds, and the one executor that runs them.
+//! - [`operation`]: the state machines that [`Comm`] builds, and the ways to combine them.
+//! - `endpoint`: the send/receive/probe trait, which is all that the layers above see.
+//! - `engine`: connections, matching, flow control and liveness for one rank.
+//! - `wire`: the bytes of the handshake and of every frame.
+//! - [`transport`]: what a transport implements, and ready-made parts for firmware.
+
+#![cfg_attr(not(test), no_std)]
+#![forbid(unsafe_code)]
+
+#[cfg(target_endian = "big")]
+compile_error!("numeric slices travel as they lie in memory, so the target must be little-endian");
+
+mod address;
+mod collective;
+mod comm;
+mod element;
+mod endpoint;
+mod engine;
+mod error;
+pub mod job;
+mod key;
+pub mod operation;
+mod operator;
+mod time;
+pub mod transport;
+mod wire;
+
+pub use address::{Any, Rank, Source, Status, Tag, TagFilter};
+pub use collective::Call;
+pub use comm::Comm;
+pub use element::{Element, ElementType, Located};
+pub use error::{Cause, Error, Limit, OsError, Result};
+pub use key::Key;
+pub use operation::{Operation, join, wait_all, wait_any};
+pub use operator::{
+    BitAnd, BitOr, BitXor, LogicalAnd, LogicalOr, LogicalXor, Max, MaxLoc, Min, MinLoc, Operator,
+    Product, Sum,
+};
+pub use time::Instant;

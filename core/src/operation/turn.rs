@@ -1,0 +1,142 @@
+//! The one loop that drives every operation, however it is waited for.
+
+use core::task::{Poll, Waker};
+
+use super::Operation;
+use crate::endpoint::Endpoint;
+use crate::engine::{Caller, Group, Ticket};
+use crate::{Error, Result};
+
+pub(crate) const FINISHED: Error = Error::Usage("this operation has already given its result");
+
+/// How often one poll goes back and forth between an operation and the link.
+const ROUNDS: usize = 16;
+
+/// Leads to an operation's endpoint without borrowing the operation.
+pub trait Port: Copy + Unpin {
+    /// There is none if the operation is made of no others, like a `wait_all` of nothing.
+    fn endpoint(&self) -> Option<&dyn Endpoint>;
+}
+
+impl Port for &dyn Endpoint {
+    fn endpoint(&self) -> Option<&dyn Endpoint> {
+        Some(*self)
+    }
+}
+
+impl<P: Port> Port for Option<P> {
+    fn endpoint(&self) -> Option<&dyn Endpoint> {
+        self.as_ref()?.endpoint()
+    }
+}
+
+impl<A: Port, B: Port> Port for (A, B) {
+    fn endpoint(&self) -> Option<&dyn Endpoint> {
+        self.0.endpoint().or(self.1.endpoint())
+    }
+}
+
+/// One poll, as it is handed down through joined operations. Nothing is written to the link
+/// until it ends, so short messages of the same turn share a system call.
+#[derive(Clone, Copy)]
+pub struct Turn<'a> {
+    pub(crate) caller: Caller<'a>,
+    pub(crate) endpoint: Option<&'a dyn Endpoint>,
+}
+
+impl<'a> Turn<'a> {
+    /// Fails if `endpoint` is not the one that this turn serves.
+    pub(crate) fn caller_at(&self, endpoint: &dyn Endpoint) -> Result<Caller<'a>> {
+        match self.endpoint {
+            Some(served) if core::ptr::addr_eq(served, endpoint) => Ok(self.caller),
+            _ => Err(Error::Usage("operations of different jobs are joined as futures, not here")),
+        }
+    }
+}
+
+pub(crate) fn drive<O: Operation>(operation: &mut O, waker: &Waker) -> Poll<Result<O::Value>> {
+    let port = operation.port();
+    let turn = Turn { caller: Caller { waker, group: Group::NONE }, endpoint: port.endpoint() };
+    let mut rounds = 0;
+    let outcome = loop {
+        let outcome = operation.advance(&turn);
+        rounds += 1;
+        if outcome.is_ready() || rounds == ROUNDS || !turn.endpoint.is_some_and(Endpoint::pump) {
+            break outcome;
+        }
+    };
+    if let Some(endpoint) = turn.endpoint {
+        endpoint.settle();
+    }
+    outcome
+}
+
+/// Makes an operation a future: `future!([generic parameters] Type)`.
+macro_rules! future {
+    ([$($generics:tt)*] $type:ty) => {
+        impl<$($generics)*> Unpin for $type {}
+
+        impl<$($generics)*> Future for $type {
+            type Output = $crate::Result<<Self as $crate::Operation>::Value>;
+
+            fn poll(
+                self: core::pin::Pin<&mut Self>,
+                cx: &mut core::task::Context<'_>,
+            ) -> core::task::Poll<Self::Output> {
+                $crate::operation::drive(self.get_mut(), cx.waker())
+            }
+        }
+    };
+}
+
+pub(crate) use future;
+
+/// A ticket that is cancelled when dropped. It alone has a destructor, and borrows no buffer.
+pub(crate) struct Claim<P: Port> {
+    pub(crate) port: P,
+    pub(crate) ticket: Ticket,
+}
+
+impl<P: Port> Claim<P> {
+    pub(crate) fn new(port: P) -> Self {
+        Self { port, ticket: Ticket::Unstarted }
+    }
+
+    pub(crate) fn is_finished(&self) -> bool {
+        self.ticket == Ticket::Finished
+    }
+
+    pub(crate) fn cancel(&mut self) {
+        if let Some(endpoint) = self.port.endpoint() {
+            endpoint.cancel(&mut self.ticket);
+        }
+    }
+
+    /// Runs one poll. An error ends the operation, wherever it arose.
+    #[inline]
+    pub(crate) fn poll<T>(
+        &mut self,
+        turn: &Turn<'_>,
+        step: impl FnOnce(&mut Ticket, Caller<'_>) -> Poll<Result<T>>,
+    ) -> Poll<Result<T>> {
+        let caller = self.port.endpoint().map_or(Ok(turn.caller), |own| turn.caller_at(own));
+        let outcome = match caller {
+            _ if self.is_finished() => Poll::Ready(Err(FINISHED)),
+            Ok(caller) => step(&mut self.ticket, caller),
+            Err(error) => Poll::Ready(Err(error)),
+        };
+        if matches!(outcome, Poll::Ready(Err(_))) {
+            self.cancel();
+        }
+        outcome
+    }
+}
+
+impl<P: Port> Drop for Claim<P> {
+    #[inline]
+    fn drop(&mut self) {
+        if matches!(self.ticket, Ticket::Started(_)) {
+            self.cancel();
+        }
+    }
+}

@@ -1,0 +1,75 @@
+//! The bottom of the stack: byte streams to peers.
+
+use crate::{Instant, Rank};
+
+/// The engine's number for a connection, below the length of [`Tables::channels`](super::Tables).
+/// A number is used again once it has been closed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ChannelId(pub(crate) u32);
+
+impl ChannelId {
+    /// The number, as an index into the link's own table.
+    pub const fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+/// Why a connection is of no further use.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum LinkError {
+    /// It has ended. If that was before the handshake, the peer is dialled again.
+    Closed,
+    /// The peer is not there, and dialling again will not help.
+    Unreachable,
+    /// This side cannot open another connection.
+    NoSocket,
+}
+
+/// A connection that the other side has opened.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Incoming {
+    /// From whoever found the listener.
+    Stranger,
+    /// On a stream that leads to this rank alone, and that both ends may open at once.
+    Wired(Rank),
+}
+
+/// Reliable, ordered byte streams to the other ranks. No method may block.
+///
+/// A read or write that moves fewer bytes than it was offered tells the engine to leave that
+/// direction alone until [`ready`](Self::ready) names the channel.
+pub trait Link {
+    /// The time, on a clock that never goes back.
+    fn now(&mut self) -> Instant;
+
+    /// Looks for news, to be handed over by [`ready`](Self::ready) and
+    /// [`incoming`](Self::incoming).
+    fn refresh(&mut self);
+
+    /// Takes the next channel that may have become readable or writable, or has ended.
+    fn ready(&mut self) -> Option<ChannelId>;
+
+    /// When the link needs refreshing even if nothing arrives: now, while it has news.
+    fn poll_at(&self) -> Instant;
+
+    /// Starts to connect `channel` to `peer`. A later failure shows in [`read`](Self::read).
+    fn dial(&mut self, channel: ChannelId, peer: Rank) -> Result<(), LinkError>;
+
+    /// The connection that is waiting to be accepted, if any.
+    fn incoming(&mut self) -> Option<Incoming>;
+
+    /// Makes the waiting connection `channel`.
+    fn accept(&mut self, channel: ChannelId);
+
+    /// Reads what has arrived into the buffers, in order, and returns how many bytes that was.
+    /// An error comes only after every byte that arrived has been read.
+    fn read(&mut self, channel: ChannelId, buffers: [&mut [u8]; 2]) -> Result<usize, LinkError>;
+
+    /// Writes what fits from the buffers, in order, and returns how many bytes that was.
+    fn write(&mut self, channel: ChannelId, buffers: [&[u8]; 2]) -> Result<usize, LinkError>;
+
+    /// Closes the connection. What has been written should still arrive.
+    fn close(&mut self, channel: ChannelId);
+}

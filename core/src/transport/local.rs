@@ -1,0 +1,69 @@
+//! A driver for one thread or core.
+
+use core::cell::RefCell;
+use core::task::{Context, Poll, Waker};
+
+use super::{Driver, Engine, Guard, Link, Scratch, Storage};
+use crate::{Instant, Result};
+
+/// How a [`Link`] waits, under a [`Local`] driver. Either method may end the wait early.
+pub trait Idle {
+    /// Sleeps until the link has news, or at most until `until`. A link that cannot block
+    /// returns an error.
+    fn sleep(&mut self, until: Instant) -> Result<()>;
+
+    /// Arranges for `waker` to be woken when the link has news, or at the latest at `until`.
+    fn wake_at(&mut self, until: Instant, waker: &Waker);
+}
+
+/// A [`Driver`] with no threads: the engine lies in a `RefCell`.
+///
+/// Nothing answers peers while the program computes, so it must poll an operation or call
+/// [`Guard::service`] within the liveness time, or
+/// [announce an absence](crate::Comm::announce_absence).
+pub struct Local<L, S, B> {
+    engine: RefCell<Engine<L, S>>,
+    scratch: B,
+}
+
+impl<L, S, B> Local<L, S, B> {
+    /// A driver for `engine`.
+    pub const fn new(engine: Engine<L, S>, scratch: B) -> Self {
+        Self { engine: RefCell::new(engine), scratch }
+    }
+}
+
+impl<L: Link, S: Storage, B> Guard for Local<L, S, B> {
+    type Link = L;
+    type Storage = S;
+
+    fn with_engine<R>(&self, action: impl FnOnce(&mut Engine<L, S>) -> R) -> R {
+        action(&mut self.engine.borrow_mut())
+    }
+}
+
+impl<L: Link + Idle, S: Storage, B: Scratch> Driver for Local<L, S, B> {
+    fn scratch(&self) -> &dyn Scratch {
+        &self.scratch
+    }
+
+    fn block(&self, poll: &mut dyn FnMut(&mut Context<'_>) -> Poll<()>) -> Result<()> {
+        // A waker that does something needs `unsafe` or a heap, so the engine is asked instead.
+        while poll(&mut Context::from_waker(Waker::noop())).is_pending() {
+            self.service();
+            let mut engine = self.engine.borrow_mut();
+            if !engine.take_roused() {
+                let until = engine.poll_at();
+                engine.link().sleep(until)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn watch(&self, waker: &Waker) {
+        self.service();
+        let mut engine = self.engine.borrow_mut();
+        let until = engine.poll_at();
+        engine.link().wake_at(until, waker);
+    }
+}

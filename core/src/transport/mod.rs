@@ -1,0 +1,28 @@
+//! What a transport implements, and ready-made parts for firmware.
+//!
+//! A transport moves bytes and waits; the [`Engine`] does the rest. It has three parts:
+//!
+//! | part | job | ready-made |
+//! |---|---|---|
+//! | [`Link`] | opens, reads and writes connections, and tells the time | [`Streams`] |
+//! | [`Storage`] and [`Scratch`] | the memory | [`FixedStorage`], [`FixedScratch`] |
+//! | [`Driver`] | guards the engine, and waits | [`Local`] |
+//!
+//! [`job::run`](crate::job::run) runs a program on any driver.
+
+mod bridge;
+mod driver;
+mod link;
+mod local;
+mod storage;
+mod streams;
+
+pub use bridge::Bridge;
+pub use driver::{Driver, Guard};
+pub use link::{ChannelId, Incoming, Link, LinkError};
+pub use local::{Idle, Local};
+pub use storage::{FixedScratch, FixedStorage, Layout, Scratch, Storage, Tables};
+pub use streams::{Clock, Polled, Stream, Streams};
+
+pub use crate::engine::{CallEntry, ChannelEntry, Config, Engine, OperationEntry, PeerEntry};
+pub use crate::wire::introduction::{Introduction, Learnt, Notice};

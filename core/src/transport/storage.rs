@@ -1,0 +1,161 @@
+//! The memory of a rank. All of it is the caller's.
+
+use core::cell::{RefCell, RefMut};
+
+use super::{CallEntry, ChannelEntry, OperationEntry, PeerEntry};
+use crate::Limit;
+
+/// The sizes of one channel's three buffers, in bytes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Layout {
+    /// Holds frames that have been read. Long payloads bypass it.
+    pub read: usize,
+    /// Holds frames that wait to be written. Also the longest chunk of a payload, and so the
+    /// longest message that can be sent before its receive has started.
+    pub write: usize,
+    /// Holds messages that wait for their receive, at 48 bytes each and their payload. May be 0.
+    pub credit: usize,
+}
+
+impl Layout {
+    /// The least that `read` and `write` may be.
+    pub const MIN_BUFFER: usize = 80;
+
+    /// The bytes that a channel takes.
+    pub const fn total(self) -> usize {
+        self.read + self.write + self.credit
+    }
+}
+
+/// An engine's memory, lent for one call.
+pub struct Tables<'a> {
+    /// One for each send, receive, probe and timer in progress.
+    pub operations: &'a mut [OperationEntry],
+    /// One for each rank of the job.
+    pub peers: &'a mut [PeerEntry],
+    /// One for each connection, one for messages to oneself, and at least one for handshakes.
+    pub channels: &'a mut [ChannelEntry],
+    /// One for each collective in progress. The rest remember past calls, to report a mismatch.
+    pub calls: &'a mut [CallEntry],
+    /// `layout.total()` bytes for each channel.
+    pub bytes: &'a mut [u8],
+    /// How each channel's bytes are divided.
+    pub layout: Layout,
+}
+
+/// Owns an engine's memory.
+pub trait Storage {
+    /// Lends the tables: the same ones each time, with what the engine left in them.
+    fn tables(&mut self) -> Tables<'_>;
+
+    /// Every operation entry is in use: append more, if possible.
+    fn grow(&mut self) {}
+}
+
+/// [`Storage`] whose sizes are fixed when the program is compiled.
+///
+/// `RANKS` is the largest job, and `OPERATIONS` the most that are in progress at once (a
+/// collective takes up to 8). `CHANNELS` is 2 more than the limit `connections`. Each channel has
+/// two buffers of `BUFFER` bytes, and `CREDIT` bytes for waiting messages; see [`Layout`].
+pub struct FixedStorage<
+    const RANKS: usize,
+    const CHANNELS: usize,
+    const OPERATIONS: usize = 8,
+    const BUFFER: usize = { Layout::MIN_BUFFER },
+    const CREDIT: usize = 0,
+    const COLLECTIVES: usize = 2,
+> {
+    operations: [OperationEntry; OPERATIONS],
+    peers: [PeerEntry; RANKS],
+    channels: [ChannelEntry; CHANNELS],
+    calls: [CallEntry; COLLECTIVES],
+    bytes: [Buffers<BUFFER, CREDIT>; CHANNELS],
+}
+
+#[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(C, packed)]
+struct Buffers<const BUFFER: usize, const CREDIT: usize>([[u8; BUFFER]; 2], [u8; CREDIT]);
+
+impl<const R: usize, const N: usize, const O: usize, const B: usize, const C: usize, const K: usize>
+    FixedStorage<R, N, O, B, C, K>
+{
+    /// Empty storage.
+    #[allow(clippy::new_without_default, reason = "it is large, and meant for a static")]
+    pub const fn new() -> Self {
+        Self {
+            operations: [const { OperationEntry::EMPTY }; O],
+            peers: [PeerEntry::EMPTY; R],
+            channels: [ChannelEntry::EMPTY; N],
+            calls: [CallEntry::EMPTY; K],
+            bytes: [Buffers([[0; B]; 2], [0; C]); N],
+        }
+    }
+}
+
+impl<const R: usize, const N: usize, const O: usize, const B: usize, const C: usize, const K: usize>
+    Storage for FixedStorage<R, N, O, B, C, K>
+{
+    fn tables(&mut self) -> Tables<'_> {
+        Tables {
+            operations: &mut self.operations,
+            peers: &mut self.peers,
+            channels: &mut self.channels,
+            calls: &mut self.calls,
+            bytes: bytemuck::cast_slice_mut(&mut self.bytes),
+            layout: Layout { read: B, write: B, credit: C },
+        }
+    }
+}
+
+impl<S: Storage> Storage for &mut S {
+    fn tables(&mut self) -> Tables<'_> {
+        (**self).tables()
+    }
+
+    fn grow(&mut self) {
+        (**self).grow();
+    }
+}
+
+/// Blocks of working memory, each lent to one operation: a collective that combines or relays,
+/// a serde value, or a `sendrecv_replace`.
+pub trait Scratch {
+    /// The size of block that this rank can always lend. Collectives stream through the
+    /// smallest such size in the job.
+    fn block_size(&self) -> usize;
+
+    /// The largest block that it may be able to lend, and so the largest serde value.
+    fn max_block_size(&self) -> usize {
+        self.block_size()
+    }
+
+    /// Lends exactly `len` bytes, aligned like a `u128`.
+    fn lend(&self, len: usize) -> Result<RefMut<'_, [u8]>, Limit>;
+}
+
+/// `BLOCKS` blocks of [`Scratch`], of `SIZE` bytes each.
+pub struct FixedScratch<const SIZE: usize, const BLOCKS: usize = 1>([RefCell<Block<SIZE>>; BLOCKS]);
+
+#[repr(C)]
+struct Block<const SIZE: usize> {
+    alignment: [u128; 0],
+    bytes: [u8; SIZE],
+}
+
+impl<const SIZE: usize, const BLOCKS: usize> Default for FixedScratch<SIZE, BLOCKS> {
+    fn default() -> Self {
+        Self([const { RefCell::new(Block { alignment: [], bytes: [0; SIZE] }) }; BLOCKS])
+    }
+}
+
+impl<const SIZE: usize, const BLOCKS: usize> Scratch for FixedScratch<SIZE, BLOCKS> {
+    fn block_size(&self) -> usize {
+        SIZE
+    }
+
+    fn lend(&self, len: usize) -> Result<RefMut<'_, [u8]>, Limit> {
+        let block = self.0.iter().find_map(|block| block.try_borrow_mut().ok());
+        RefMut::filter_map(block.ok_or(Limit::ScratchBlocks)?, |block| block.bytes.get_mut(..len))
+            .map_err(|_| Limit::Scratch)
+    }
+}

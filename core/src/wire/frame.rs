@@ -1,0 +1,181 @@
+//! What two ranks say to each other once both have proved that they hold the key.
+
+use super::codec::{Unreadable, Wire, converted, fields, variants};
+use crate::{Call, Cause, Rank};
+
+/// No frame is longer, without the payload that follows a `Message` or `Data`.
+pub(crate) const MAX_FRAME: usize = 56;
+
+/// The credit that a `Message` or an `Offer` costs, beside its payload.
+pub(crate) const ENVELOPE_COST: usize = 48;
+
+/// Keeps apart the messages of different communicators, and each one's collectives from its
+/// point-to-point messages: twice the communicator's number, plus 1 for a collective.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Context(pub(crate) u16);
+
+impl Context {
+    /// The communicator on which the job itself starts and ends.
+    pub(crate) const JOB: Self = Self(0);
+    pub(crate) const WORLD: Self = Self(2);
+    pub(crate) const COMMUNICATORS: usize = 2;
+
+    pub(crate) fn collective(self) -> Self {
+        Self(self.0 | 1)
+    }
+
+    pub(crate) fn is_collective(self) -> bool {
+        self.0 & 1 == 1
+    }
+
+    pub(crate) fn communicator(self) -> usize {
+        usize::from(self.0 >> 1)
+    }
+
+    pub(crate) fn is_the_jobs(self) -> bool {
+        self.communicator() == Self::JOB.communicator()
+    }
+}
+
+converted!(Context as u16: |context| context.0, |number| {
+    Some(Context(number)).filter(|context| context.communicator() < Context::COMMUNICATORS)
+});
+
+/// Everything about a message but its payload and its sender.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Envelope {
+    pub(crate) context: Context,
+    /// In a collective, the collective's number.
+    pub(crate) tag: u32,
+    /// The payload's bytes.
+    pub(crate) len: u64,
+    /// What sender and receiver must agree on. Point to point, only its element type travels.
+    pub(crate) call: Call,
+}
+
+impl Envelope {
+    pub(crate) fn count(&self) -> u64 {
+        self.len / self.call.element.size() as u64
+    }
+}
+
+impl Wire for Envelope {
+    #[inline]
+    fn put(&self, out: &mut &mut [u8]) {
+        self.context.put(out);
+        self.tag.put(out);
+        self.len.put(out);
+        if self.context.is_collective() { self.call.put(out) } else { self.call.element.put(out) }
+    }
+
+    #[inline]
+    fn get(input: &mut &[u8]) -> Result<Self, Unreadable> {
+        let (context, tag, len) = (Context::get(input)?, Wire::get(input)?, Wire::get(input)?);
+        let call = match context.is_collective() {
+            true => Wire::get(input)?,
+            false => Call::point_to_point(Wire::get(input)?),
+        };
+        Ok(Self { context, tag, len, call })
+    }
+}
+
+/// Names a send or a receive to its peer, who only hands it back.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Handle {
+    pub(crate) slot: u32,
+    /// Tells the operation from later ones in the same slot.
+    pub(crate) serial: u32,
+}
+
+fields!(Handle: slot, serial);
+
+/// Why a communicator can run no more collectives.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Spoilage {
+    Lost { rank: Rank, cause: Cause },
+    Finished { rank: Rank },
+    Abandoned { rank: Rank },
+    Mismatch { rank: Rank, call: Call, other: Rank, other_call: Option<Call> },
+}
+
+variants! { Spoilage:
+    1 Lost { rank, cause },
+    2 Finished { rank },
+    3 Abandoned { rank },
+    4 Mismatch { rank, call, other, other_call },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Frame {
+    /// From the lower rank: of the connections between us, this is the one that we use.
+    Start,
+    /// I will not use this connection, or any other with you.
+    Refuse { cause: Cause },
+
+    /// A whole message, paid for with credit. Its payload follows.
+    Message { envelope: Envelope },
+    /// A message whose payload stays with me until you accept. Costs credit for the envelope.
+    Offer { envelope: Envelope, send: Handle },
+    /// You have this much more credit.
+    Credit { bytes: u32 },
+
+    /// An offer without credit: accept or decline it now. `asked` if it answers your `Ask`.
+    Propose { envelope: Envelope, send: Handle, asked: bool },
+    /// No receive takes your proposal. Keep it; I will ask.
+    Decline { send: Handle },
+    /// Propose the oldest declined message that fits. No tag means any.
+    Ask { context: Context, tag: Option<u32> },
+    /// None fits. `holding` if I have other declined messages.
+    Nothing { holding: bool },
+
+    /// A receive has matched: send the payload, as far as byte `upto`. Repeated to raise that.
+    Accept { send: Handle, receive: Handle, upto: u64 },
+    /// The next `len` bytes of an accepted payload follow.
+    Data { receive: Handle, len: u32 },
+    /// The whole payload is in the receiver's buffer.
+    Done { send: Handle },
+    /// The receive that matched your send is cancelled.
+    Stop { send: Handle },
+    /// My send is cancelled.
+    Abort { send: Handle },
+
+    /// I have long been waiting for you in this collective. Did you make the same call?
+    Check { context: Context, number: u32, call: Call },
+    /// I ended that collective, too long ago to compare.
+    Forgotten { context: Context, number: u32 },
+    /// This collective and all after it cannot complete.
+    Spoiled { context: Context, number: u32, why: Spoilage },
+
+    /// I am alive, and may be silent for `absence` milliseconds beyond the liveness time.
+    Beat { absence: u32 },
+    /// My program has returned, and all its messages are ahead of this frame.
+    Finished,
+    /// I have read your `Finished`.
+    Drained,
+    /// My last bytes. Close the connection.
+    Close,
+}
+
+variants! { Frame:
+    1 Start,
+    2 Refuse { cause },
+    3 Message { envelope },
+    4 Offer { envelope, send },
+    5 Credit { bytes },
+    6 Propose { envelope, send, asked },
+    7 Decline { send },
+    8 Ask { context, tag },
+    9 Nothing { holding },
+    10 Accept { send, receive, upto },
+    11 Data { receive, len },
+    12 Done { send },
+    13 Stop { send },
+    14 Abort { send },
+    15 Check { context, number, call },
+    16 Forgotten { context, number },
+    17 Spoiled { context, number, why },
+    18 Beat { absence },
+    19 Finished,
+    20 Drained,
+    21 Close,
+}

@@ -1,0 +1,132 @@
+//! How two ends agree on a version and prove that they hold the key.
+//!
+//! Both send a [`Greeting`] at once. Whoever dialled then sends a proof: its [`Identity`] and a
+//! MAC of that and both greetings. The other end answers with its own proof only if that one
+//! holds, and otherwise with zeros, so a stranger learns nothing but that its key is wrong.
+
+use hmac::Mac;
+
+use super::codec::{Wire, fields};
+use crate::{Cause, Key};
+
+pub(crate) const GREETING_LEN: usize = 22;
+const IDENTITY_LEN: usize = 36;
+const MAC_LEN: usize = 16;
+pub(crate) const PROOF_LEN: usize = IDENTITY_LEN + MAC_LEN;
+
+const MAGIC: [u8; 4] = *b"CNVK";
+const OLDEST_VERSION: u8 = 1;
+const NEWEST_VERSION: u8 = 1;
+
+/// In place of a rank: whoever dialled.
+pub(crate) const ANYONE: u32 = u32::MAX;
+/// In place of a rank: the coordinator.
+pub(crate) const COORDINATOR: u32 = u32::MAX - 1;
+
+/// The first bytes each way. Their layout is the same in every version.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Greeting(pub(crate) [u8; GREETING_LEN]);
+
+impl Greeting {
+    /// The greeting for the `serial`th connection of the life that `incarnation` names.
+    pub(crate) fn new(key: &Key, incarnation: u64, serial: u32) -> Self {
+        let nonce = key.mac(&[b"nonce", &incarnation.to_le_bytes(), &serial.to_le_bytes()]);
+        let mut bytes = [0; GREETING_LEN];
+        bytes[..4].copy_from_slice(&MAGIC);
+        bytes[4..6].copy_from_slice(&[OLDEST_VERSION, NEWEST_VERSION]);
+        bytes[6..].copy_from_slice(&nonce.finalize().into_bytes()[..GREETING_LEN - 6]);
+        Self(bytes)
+    }
+
+    /// The highest version that both ends know.
+    pub(crate) fn agree(&self, theirs: &Self) -> Result<u8, Cause> {
+        if theirs.0[..4] != MAGIC || theirs == self {
+            return Err(Cause::Garbled);
+        }
+        let version = self.0[5].min(theirs.0[5]);
+        if version < self.0[4].max(theirs.0[4]) { Err(Cause::WrongVersion) } else { Ok(version) }
+    }
+}
+
+/// What an end says about itself, under the MAC.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Identity {
+    /// Tells jobs apart that share a key.
+    pub(crate) job: u64,
+    /// Tells a restarted rank from its former self.
+    pub(crate) incarnation: u64,
+    pub(crate) rank: u32,
+    pub(crate) size: u32,
+    /// Whom it dialled, so that a proof cannot be carried to someone else.
+    pub(crate) target: u32,
+    /// The credit that it grants, in bytes.
+    pub(crate) credit: u32,
+    /// The silence that it bears, in milliseconds; 0 for any.
+    pub(crate) liveness: u32,
+}
+
+fields!(Identity: job, incarnation, rank, size, target, credit, liveness);
+
+impl Identity {
+    pub(crate) fn prove(&self, key: &Key, mine: &Greeting, theirs: &Greeting) -> [u8; PROOF_LEN] {
+        let mut proof = [0; PROOF_LEN];
+        let (identity, tag) = proof.split_at_mut(IDENTITY_LEN);
+        self.encode(identity);
+        let mac = key.mac(&[b"proof", &mine.0, &theirs.0, identity]);
+        tag.copy_from_slice(&mac.finalize().into_bytes()[..MAC_LEN]);
+        proof
+    }
+
+    pub(crate) fn verify(
+        proof: &[u8; PROOF_LEN],
+        key: &Key,
+        mine: &Greeting,
+        theirs: &Greeting,
+    ) -> Result<Self, Cause> {
+        let (mut identity, tag) = proof.split_at(IDENTITY_LEN);
+        let mac = key.mac(&[b"proof", &theirs.0, &mine.0, identity]);
+        mac.verify_truncated_left(tag).map_err(|_| Cause::WrongKey)?;
+        Self::get(&mut identity).map_err(|_| Cause::Garbled)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const KEY: Key = Key::new([7; 32]);
+
+    fn speaking(oldest: u8, newest: u8, serial: u32) -> Greeting {
+        let mut greeting = Greeting::new(&KEY, 1, serial);
+        greeting.0[4..6].copy_from_slice(&[oldest, newest]);
+        greeting
+    }
+
+    #[test]
+    fn the_highest_common_version_wins() {
+        assert_eq!(speaking(1, 3, 0).agree(&speaking(2, 5, 1)), Ok(3));
+        assert_eq!(speaking(2, 5, 0).agree(&speaking(1, 3, 1)), Ok(3));
+        assert_eq!(speaking(1, 1, 0).agree(&speaking(2, 5, 1)), Err(Cause::WrongVersion));
+    }
+
+    #[test]
+    fn an_echo_is_no_greeting() {
+        assert_eq!(speaking(1, 1, 0).agree(&speaking(1, 1, 0)), Err(Cause::Garbled));
+    }
+
+    #[test]
+    fn a_proof_holds_only_with_its_key_direction_and_greetings() {
+        let [a, b, c] = [0, 1, 2].map(|serial| Greeting::new(&KEY, 1, serial));
+        let identity = Identity { rank: 3, ..Identity::default() };
+        let proof = identity.prove(&KEY, &a, &b);
+        assert_eq!(Identity::verify(&proof, &KEY, &b, &a), Ok(identity));
+        assert_eq!(Identity::verify(&proof, &Key::new([8; 32]), &b, &a), Err(Cause::WrongKey));
+        assert_eq!(Identity::verify(&proof, &KEY, &a, &b), Err(Cause::WrongKey));
+        assert_eq!(Identity::verify(&proof, &KEY, &c, &a), Err(Cause::WrongKey));
+        for byte in 0..PROOF_LEN {
+            let mut changed = proof;
+            changed[byte] ^= 1;
+            assert_eq!(Identity::verify(&changed, &KEY, &b, &a), Err(Cause::WrongKey));
+        }
+    }
+}

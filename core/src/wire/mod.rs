@@ -1,0 +1,11 @@
+//! The bytes that travel. Everything is little-endian and of fixed width.
+//!
+//! A connection opens with a [`handshake`]. Between ranks, [`frame`]s follow; between a rank and
+//! the coordinator, the [`introduction`].
+
+pub(crate) mod codec;
+pub(crate) mod frame;
+#[cfg(test)]
+mod golden;
+pub(crate) mod handshake;
+pub(crate) mod introduction;
