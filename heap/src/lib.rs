@@ -1,0 +1,156 @@
+//! A rank's memory on a heap, sized at run time, for the transports that have one.
+//!
+//! Buffers are reserved at the start and left untouched until used, so the system commits only
+//! the pages that a program needs. Nothing is allocated for a message.
+
+use std::cell::{RefCell, RefMut};
+
+use convoke_core::Limit;
+use convoke_core::transport::{
+    CallEntry, ChannelEntry, Layout, OperationEntry, PeerEntry, Scratch, Storage, Tables,
+};
+
+/// How much memory a rank may use. Running out is an error that names one of these fields.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Limits {
+    /// Sends, receives, probes and deadlines in progress at once, at about 140 bytes each.
+    pub operations: usize,
+    /// Collectives in progress at once. As many past ones are remembered, to explain a mismatch.
+    pub collectives: usize,
+    /// Peers connected at once. If any rank cannot connect to all others, collectives keep to a
+    /// tree, in which a rank has at most log₂ of the job's size as neighbours.
+    pub connections: usize,
+    /// The bytes of each connection's write buffer, and so the longest chunk of a payload.
+    pub buffer: usize,
+    /// The bytes that each peer may send ahead of their receives, counting 48 for each message.
+    /// A message of more than a quarter of this, or than `buffer`, waits for its receive.
+    pub credit: usize,
+    /// The credit of all peers together. In a large job, each gets its share of this.
+    pub total_credit: usize,
+    /// The bytes of the scratch block through which collectives stream.
+    pub segment: usize,
+    /// The bytes to which a scratch block may grow, and so the longest serde value.
+    pub scratch: usize,
+    /// Scratch blocks lent at once: one to each reduction, serde value and `sendrecv_replace`.
+    pub scratch_blocks: usize,
+}
+
+impl Limits {
+    /// What a PC gets unless it asks for something else.
+    pub const HOST: Self = Self {
+        operations: 1 << 20,
+        collectives: 256,
+        connections: usize::MAX,
+        buffer: (256 << 10) + 64,
+        credit: 1 << 20,
+        total_credit: 64 << 20,
+        segment: 512 << 10,
+        scratch: 1 << 30,
+        scratch_blocks: 4096,
+    };
+
+    /// The smallest buffers that work, and no credit at all. A program that runs with these relies
+    /// on no buffering.
+    pub const SMALLEST: Self =
+        Self { buffer: Layout::MIN_BUFFER, credit: 0, segment: 64, ..Self::HOST };
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self::HOST
+    }
+}
+
+/// Enough for many short messages in one read, and little to copy ahead of a long one.
+const READ_BUFFER: usize = 16 << 10;
+/// Channels for strangers in their handshake.
+const SPARE_CHANNELS: usize = 16;
+
+/// An engine's [`Storage`] on the heap.
+pub struct HeapStorage {
+    operations: Vec<OperationEntry>,
+    max_operations: usize,
+    peers: Vec<PeerEntry>,
+    channels: Vec<ChannelEntry>,
+    calls: Vec<CallEntry>,
+    bytes: Vec<u8>,
+    layout: Layout,
+}
+
+impl HeapStorage {
+    /// Storage for one rank of a job of `size`.
+    pub fn new(limits: &Limits, size: usize) -> Self {
+        // Two ranks that dial each other at once have two connections for a moment.
+        let channels = limits.connections.min(2 * size + SPARE_CHANNELS) + 2;
+        let credit = limits.credit.min(limits.total_credit / size.max(1));
+        let layout = Layout { read: limits.buffer.min(READ_BUFFER), write: limits.buffer, credit };
+        Self {
+            operations: Vec::new(),
+            max_operations: limits.operations.min(i32::MAX as usize),
+            peers: vec![PeerEntry::EMPTY; size],
+            channels: vec![ChannelEntry::EMPTY; channels],
+            calls: vec![CallEntry::EMPTY; limits.collectives],
+            bytes: vec![0; channels * layout.total()],
+            layout,
+        }
+    }
+}
+
+impl Storage for HeapStorage {
+    #[inline]
+    fn tables(&mut self) -> Tables<'_> {
+        Tables {
+            operations: &mut self.operations,
+            peers: &mut self.peers,
+            channels: &mut self.channels,
+            calls: &mut self.calls,
+            bytes: &mut self.bytes,
+            layout: self.layout,
+        }
+    }
+
+    fn grow(&mut self) {
+        let len = (2 * self.operations.len()).max(128).min(self.max_operations);
+        self.operations.resize(len, OperationEntry::EMPTY);
+    }
+}
+
+/// [`Scratch`] on the heap. A block grows to the longest use that it has had, and stays so.
+pub struct HeapScratch {
+    blocks: Vec<RefCell<Vec<u128>>>,
+    segment: usize,
+    max_len: usize,
+}
+
+impl HeapScratch {
+    /// Scratch for one rank.
+    pub fn new(limits: &Limits) -> Self {
+        let blocks = vec![RefCell::default(); limits.scratch_blocks];
+        Self { blocks, segment: limits.segment.min(limits.scratch), max_len: limits.scratch }
+    }
+}
+
+impl Scratch for HeapScratch {
+    fn block_size(&self) -> usize {
+        self.segment
+    }
+
+    fn max_block_size(&self) -> usize {
+        self.max_len
+    }
+
+    fn lend(&self, len: usize) -> Result<RefMut<'_, [u8]>, Limit> {
+        if len > self.max_len {
+            return Err(Limit::Scratch);
+        }
+        let free = self.blocks.iter().find_map(|block| block.try_borrow_mut().ok());
+        let mut block = free.ok_or(Limit::ScratchBlocks)?;
+        let words = len.div_ceil(size_of::<u128>());
+        if block.len() < words {
+            *block =
+                vec![0; words.next_power_of_two().min(self.max_len.div_ceil(size_of::<u128>()))];
+        }
+        Ok(RefMut::map(block, |block| &mut bytemuck::cast_slice_mut(block)[..len]))
+    }
+}

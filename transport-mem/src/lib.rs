@@ -1,0 +1,30 @@
+//! Convoke in memory: every rank of a job in one thread, on a virtual clock.
+//!
+//! A [`Simulation`] runs the same engine as any other transport. A seed decides which rank runs
+//! next, when bytes arrive, and how short each read and write falls, so a failure can be repeated.
+//!
+//! ```
+//! use convoke_core::{Comm, Result, Sum};
+//! use convoke_mem::{Limits, Simulation};
+//!
+//! async fn count(world: &Comm<'_>) -> Result<u32> {
+//!     let mut members = [1];
+//!     world.allreduce(&mut members, Sum).await?;
+//!     Ok(members[0])
+//! }
+//!
+//! for seed in 0..20 {
+//!     let results = Simulation::new(5).seed(seed).limits(Limits::SMALLEST).run(count);
+//!     assert_eq!(results, [Ok(5); 5]);
+//! }
+//! ```
+
+#![forbid(unsafe_code)]
+
+mod link;
+mod network;
+mod simulation;
+
+pub use convoke_heap::Limits;
+pub use link::MemoryLink;
+pub use simulation::{Node, Simulation};

@@ -1,0 +1,26 @@
+//! Convoke over TCP sockets.
+//!
+//! Programs for PCs use the `convoke` crate, which sets this one up from the environment.
+//!
+//! - A [`Node`] is one rank: its engine, its sockets, and a thread that answers peers while the
+//!   program computes.
+//! - A [`Roster`] tells a node where its peers listen. Within one process,
+//!   [`Roster::on_loopback`] makes one for each rank. Between processes, each rank gets its own
+//!   from [`Roster::from_coordinator`], and somebody runs a [`Coordinator`].
+
+#![forbid(unsafe_code)]
+
+mod coordinator;
+mod link;
+mod node;
+mod poller;
+mod roster;
+mod socket;
+mod spin;
+mod system;
+
+pub use coordinator::Coordinator;
+pub use link::TcpLink;
+pub use node::Node;
+pub use roster::Roster;
+pub use system::{fresh_key, fresh_seed, system_error};

@@ -1,0 +1,185 @@
+//! A rank's sockets, as the engine sees them.
+
+use std::io::{self, ErrorKind};
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use convoke_core::transport::{ChannelId, Incoming, Link, LinkError};
+use convoke_core::{Instant, Rank};
+use mio::net::{TcpListener, TcpStream};
+use mio::{Events, Interest, Token};
+
+use crate::Roster;
+use crate::poller::{LISTENER, Poller};
+use crate::socket::{Socket, dial_error};
+use crate::spin::{Advice, Spin};
+
+/// The [`Link`] of a [`Node`](crate::Node).
+pub struct TcpLink {
+    poller: Arc<Poller>,
+    addresses: Arc<[SocketAddr]>,
+    listener: TcpListener,
+    listener_is_ready: bool,
+    accepted: Option<TcpStream>,
+    sockets: Vec<Option<Socket>>,
+    open: usize,
+    news: Vec<ChannelId>,
+    /// The news is fresh from a sleep, so the next refresh need not ask again.
+    refreshed: bool,
+    /// The channel that last carried bytes. While spinning, it is tried without asking.
+    hot: Option<ChannelId>,
+    tries: u32,
+    pub(crate) spin: Spin,
+    epoch: std::time::Instant,
+}
+
+impl TcpLink {
+    pub(crate) fn new(roster: Roster, poller: Arc<Poller>, may_spin: bool) -> io::Result<Self> {
+        roster.listener.set_nonblocking(true)?;
+        let mut listener = TcpListener::from_std(roster.listener);
+        poller.registry.register(&mut listener, LISTENER, Interest::READABLE)?;
+        Ok(Self {
+            poller,
+            addresses: roster.addresses,
+            listener,
+            listener_is_ready: true,
+            accepted: None,
+            sockets: Vec::new(),
+            open: 0,
+            news: Vec::new(),
+            refreshed: false,
+            hot: None,
+            tries: 0,
+            spin: Spin::new(may_spin),
+            epoch: std::time::Instant::now(),
+        })
+    }
+
+    pub(crate) fn absorb(&mut self, events: &Events) {
+        self.refreshed = true;
+        for event in events {
+            self.listener_is_ready |= event.token() == LISTENER;
+            if let Some(Some(socket)) = self.sockets.get_mut(event.token().0) {
+                socket.closing |= event.is_read_closed() || event.is_error();
+                self.news.push(socket.channel);
+            }
+        }
+    }
+
+    fn attach(&mut self, channel: ChannelId, mut stream: TcpStream) -> io::Result<()> {
+        let index = channel.index();
+        self.poller.registry.register(
+            &mut stream,
+            Token(index),
+            Interest::READABLE | Interest::WRITABLE,
+        )?;
+        if self.sockets.len() <= index {
+            self.sockets.resize_with(index + 1, || None);
+        }
+        self.sockets[index] = Some(Socket::new(stream, channel));
+        self.open += 1;
+        Ok(())
+    }
+
+    fn socket(&mut self, channel: ChannelId) -> Result<&mut Socket, LinkError> {
+        self.sockets.get_mut(channel.index()).and_then(Option::as_mut).ok_or(LinkError::Closed)
+    }
+
+    fn note_transfer(&mut self, channel: ChannelId, len: usize, try_again: bool) -> usize {
+        if len > 0 {
+            self.hot = Some(channel);
+            self.spin.note_activity();
+            // On Unix a short transfer is as good as `WouldBlock`, which saves a system call.
+            if try_again || !cfg!(unix) {
+                self.news.push(channel);
+            }
+        }
+        len
+    }
+}
+
+impl Link for TcpLink {
+    fn now(&mut self) -> Instant {
+        let now = Instant::ZERO + self.epoch.elapsed();
+        self.spin.note_time(now);
+        now
+    }
+
+    fn refresh(&mut self) {
+        self.poller.count_refresh();
+        if std::mem::take(&mut self.refreshed) {
+            return;
+        }
+        if let Some(hot) = self.hot.filter(|_| self.spin.advice() != Advice::Sleep) {
+            self.news.push(hot);
+            self.tries = self.tries.wrapping_add(1);
+            if !self.tries.is_multiple_of(if self.open == 1 { 64 } else { 2 }) {
+                return;
+            }
+        }
+        // If another thread is asleep in the queue, it will pass the events on.
+        if let Ok(mut queue) = self.poller.clone().queue.try_lock() {
+            self.absorb(queue.wait(Duration::ZERO));
+            self.refreshed = false;
+        }
+    }
+
+    fn ready(&mut self) -> Option<ChannelId> {
+        self.news.pop()
+    }
+
+    fn poll_at(&self) -> Instant {
+        if self.news.is_empty() { Instant::NEVER } else { Instant::ZERO }
+    }
+
+    fn dial(&mut self, channel: ChannelId, peer: Rank) -> Result<(), LinkError> {
+        let address = self.addresses[peer.index()];
+        let stream = crate::roster::stream_socket(address).map_err(|_| LinkError::NoSocket)?;
+        stream.set_nonblocking(true).map_err(|_| LinkError::NoSocket)?;
+        if let Err(error) = stream.connect(&address.into())
+            && dial_error(&error) == LinkError::Unreachable
+        {
+            return Err(LinkError::Unreachable);
+        }
+        self.attach(channel, TcpStream::from_std(stream.into())).map_err(|_| LinkError::NoSocket)
+    }
+
+    fn incoming(&mut self) -> Option<Incoming> {
+        if self.listener_is_ready && self.accepted.is_none() {
+            match self.listener.accept() {
+                Ok((stream, _)) => self.accepted = Some(stream),
+                // After any other error there may be more, so the next round tries again.
+                Err(error) => self.listener_is_ready = error.kind() != ErrorKind::WouldBlock,
+            }
+        }
+        self.accepted.as_ref().map(|_| Incoming::Stranger)
+    }
+
+    fn accept(&mut self, channel: ChannelId) {
+        if let Some(stream) = self.accepted.take() {
+            // The engine finds the channel closed, and the peer dials again.
+            let _ = self.attach(channel, stream);
+        }
+    }
+
+    fn read(&mut self, channel: ChannelId, buffers: [&mut [u8]; 2]) -> Result<usize, LinkError> {
+        let socket = self.socket(channel)?;
+        let (len, closing) = (socket.read(buffers)?, socket.closing);
+        Ok(self.note_transfer(channel, len, closing))
+    }
+
+    fn write(&mut self, channel: ChannelId, buffers: [&[u8]; 2]) -> Result<usize, LinkError> {
+        let len = self.socket(channel)?.write(buffers)?;
+        Ok(self.note_transfer(channel, len, false))
+    }
+
+    fn close(&mut self, channel: ChannelId) {
+        if let Some(mut socket) = self.sockets.get_mut(channel.index()).and_then(Option::take) {
+            // Closing it takes it out of the queue anyway.
+            let _ = self.poller.registry.deregister(&mut socket.stream);
+            self.open -= 1;
+            self.hot = self.hot.filter(|&hot| hot != channel);
+        }
+    }
+}

@@ -1,0 +1,254 @@
+//! One rank on a host: the program's thread, and a helper that stands in for it.
+//!
+//! While the program waits, its own thread spins on the sockets and then sleeps in the poller, so
+//! a message passes through no other thread. The helper only looks in every few milliseconds. If
+//! nobody has served the engine since, it takes over the poller until somebody does. Under a
+//! foreign executor it has the poller all the time, and wakes the program's task.
+
+use std::cell::Cell;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::{Arc, Mutex};
+use std::task::{Context, Poll, Wake, Waker};
+use std::thread::{self, JoinHandle};
+use std::time::Duration;
+
+use convoke_core::transport::{Config, Driver, Engine, Guard, Link, Scratch};
+use convoke_core::{Instant, Result};
+use convoke_heap::{HeapScratch, HeapStorage, Limits};
+
+use crate::poller::Poller;
+use crate::spin::Advice;
+use crate::system::lock;
+use crate::{Roster, TcpLink, system_error};
+
+/// How often the helper looks in; and how often when ranks have no core to spare for that.
+const NAP: Duration = Duration::from_millis(5);
+const CROWDED_NAP: Duration = Duration::from_millis(25);
+
+/// One rank of a job over TCP: the [`Driver`] that [`convoke_core::job::run`] takes.
+///
+/// Dropping it closes its connections, which peers take for a crash unless the job has finished.
+pub struct Node {
+    shared: Arc<Shared>,
+    scratch: HeapScratch,
+    signal: Arc<Signal>,
+    waker: Waker,
+    blocking: Cell<bool>,
+    helper: Option<JoinHandle<()>>,
+}
+
+struct Guarded {
+    engine: Engine<TcpLink, HeapStorage>,
+    /// When the thread that is asleep in the poller will wake by itself.
+    alarm: Option<Instant>,
+}
+
+struct Shared {
+    guarded: Mutex<Guarded>,
+    poller: Arc<Poller>,
+    /// The program waits in an executor that knows nothing of our sockets.
+    delegated: AtomicBool,
+    /// The helper is parked until the program's thread wakes.
+    dormant: AtomicBool,
+    stopping: AtomicBool,
+}
+
+/// The waker of the program's thread.
+struct Signal {
+    woken: AtomicBool,
+    asleep: AtomicBool,
+    poller: Arc<Poller>,
+}
+
+impl Wake for Signal {
+    fn wake(self: Arc<Self>) {
+        self.woken.store(true, SeqCst);
+        if self.asleep.load(SeqCst) {
+            self.poller.kick();
+        }
+    }
+}
+
+impl Node {
+    /// A rank with the memory in `limits`, whose peers listen where `roster` says.
+    pub fn new(mut config: Config, roster: Roster, limits: &Limits) -> Result<Self> {
+        let cores = thread::available_parallelism().map_or(1, usize::from);
+        let crowded = roster.ranks_on_host_of(config.rank) > cores;
+        config.job = roster.job;
+        let poller = Arc::new(Poller::new().map_err(system_error("create a poller"))?);
+        let link = TcpLink::new(roster, poller.clone(), !crowded)
+            .map_err(system_error("listen for peers"))?;
+        let storage = HeapStorage::new(limits, config.size as usize);
+        let name = format!("convoke-{}", config.rank);
+        let shared = Arc::new(Shared {
+            guarded: Mutex::new(Guarded {
+                engine: Engine::new(config, link, storage)?,
+                alarm: None,
+            }),
+            poller: poller.clone(),
+            delegated: false.into(),
+            dormant: false.into(),
+            stopping: false.into(),
+        });
+        let signal = Arc::new(Signal { woken: false.into(), asleep: false.into(), poller });
+        let helper = thread::Builder::new().name(name).spawn({
+            let (shared, signal) = (shared.clone(), signal.clone());
+            move || shared.help(&signal, if crowded { CROWDED_NAP } else { NAP })
+        });
+        Ok(Self {
+            shared,
+            scratch: HeapScratch::new(limits),
+            waker: signal.clone().into(),
+            signal,
+            blocking: Cell::new(false),
+            helper: Some(helper.map_err(system_error("start a thread"))?),
+        })
+    }
+
+    fn rouse_helper(&self) {
+        if let Some(helper) = &self.helper {
+            helper.thread().unpark();
+        }
+    }
+
+    /// Serves the engine until the program is woken. It was last polled from `polled` on; returns
+    /// the same for the next poll.
+    fn idle(&self, polled: Instant) -> Instant {
+        let (mut advice, mut now) = self.with_engine(|engine| {
+            let spin = &mut engine.link().spin;
+            spin.note_wait(polled);
+            (spin.advice(), spin.now())
+        });
+        while !(self.signal.woken.load(Relaxed) && self.signal.woken.swap(false, SeqCst)) {
+            match advice {
+                Advice::Spin => {}
+                Advice::Yield => thread::yield_now(),
+                Advice::Sleep => {
+                    self.signal.asleep.store(true, SeqCst);
+                    self.shared.sleep(&self.signal.woken);
+                    self.signal.asleep.store(false, SeqCst);
+                }
+            }
+            self.service();
+            self.with_engine(|engine| {
+                let spin = &engine.link().spin;
+                now = spin.now();
+                // A heartbeat is no reason to spin again.
+                if advice != Advice::Sleep {
+                    advice = spin.advice();
+                }
+            });
+        }
+        if self.shared.dormant.load(SeqCst) {
+            self.rouse_helper();
+        }
+        now
+    }
+}
+
+impl Shared {
+    /// Sleeps until the link has news, the engine a timer, or somebody kicks; unless `cancelled`.
+    fn sleep(&self, cancelled: &AtomicBool) {
+        let mut queue = self.poller.queue.try_lock().unwrap_or_else(|_| {
+            self.poller.kick();
+            lock(&self.poller.queue)
+        });
+        let timeout = {
+            let Guarded { engine, alarm } = &mut *lock(&self.guarded);
+            *alarm.insert(engine.poll_at()) - engine.link().now()
+        };
+        let events = queue.wait(if cancelled.load(SeqCst) { Duration::ZERO } else { timeout });
+        let Guarded { engine, alarm } = &mut *lock(&self.guarded);
+        *alarm = None;
+        engine.link().absorb(events);
+    }
+
+    fn help(&self, program: &Signal, nap: Duration) {
+        let mut refreshes = self.poller.refreshes.load(Relaxed);
+        thread::park_timeout(nap);
+        while !self.stopping.load(SeqCst) {
+            let unserved = refreshes == self.poller.refreshes.load(Relaxed);
+            let takes_over =
+                !program.asleep.load(SeqCst) && (unserved || self.delegated.load(SeqCst));
+            if takes_over {
+                self.sleep(&self.stopping);
+                // Our own refresh will count as one.
+                self.service();
+                refreshes = refreshes.wrapping_add(1);
+                continue;
+            }
+            self.dormant.store(true, SeqCst);
+            if program.asleep.load(SeqCst) && !self.stopping.load(SeqCst) {
+                thread::park();
+            }
+            self.dormant.store(false, SeqCst);
+            refreshes = self.poller.refreshes.load(Relaxed);
+            if !self.stopping.load(SeqCst) && !self.delegated.load(SeqCst) {
+                thread::park_timeout(nap);
+            }
+        }
+    }
+}
+
+impl Guard for Shared {
+    type Link = TcpLink;
+    type Storage = HeapStorage;
+
+    #[inline]
+    fn with_engine<R>(&self, action: impl FnOnce(&mut Engine<TcpLink, HeapStorage>) -> R) -> R {
+        let Guarded { engine, alarm } = &mut *lock(&self.guarded);
+        let result = action(engine);
+        if alarm.take_if(|alarm| engine.poll_at() < *alarm).is_some() {
+            self.poller.kick();
+        }
+        result
+    }
+}
+
+impl Guard for Node {
+    type Link = TcpLink;
+    type Storage = HeapStorage;
+
+    #[inline]
+    fn with_engine<R>(&self, action: impl FnOnce(&mut Engine<TcpLink, HeapStorage>) -> R) -> R {
+        self.shared.with_engine(action)
+    }
+}
+
+impl Driver for Node {
+    fn scratch(&self) -> &dyn Scratch {
+        &self.scratch
+    }
+
+    fn block(&self, poll: &mut dyn FnMut(&mut Context<'_>) -> Poll<()>) -> Result<()> {
+        let nested = self.blocking.replace(true);
+        self.shared.delegated.store(false, Relaxed);
+        let mut polled = Instant::ZERO;
+        while poll(&mut Context::from_waker(&self.waker)).is_pending() {
+            polled = self.idle(polled);
+        }
+        self.blocking.set(nested);
+        // A wake-up that was meant for the enclosing future may have been taken here.
+        self.signal.woken.store(nested, Relaxed);
+        Ok(())
+    }
+
+    fn watch(&self, _: &Waker) {
+        if !self.blocking.get() && !self.shared.delegated.swap(true, SeqCst) {
+            self.rouse_helper();
+        }
+    }
+}
+
+impl Drop for Node {
+    fn drop(&mut self) {
+        self.shared.stopping.store(true, SeqCst);
+        self.shared.poller.kick();
+        self.rouse_helper();
+        if let Some(helper) = self.helper.take() {
+            // If it panicked, that has been printed, and a destructor can do no more.
+            let _ = helper.join();
+        }
+    }
+}

@@ -1,0 +1,84 @@
+//! One non-blocking connection to a peer.
+
+use std::io::{self, ErrorKind, IoSlice, IoSliceMut, Read, Write};
+
+use convoke_core::transport::{ChannelId, LinkError};
+use mio::net::TcpStream;
+
+#[derive(Clone, Copy, PartialEq)]
+enum State {
+    Connecting,
+    Connected,
+    Failed(LinkError),
+}
+
+pub(crate) struct Socket {
+    pub(crate) stream: TcpStream,
+    pub(crate) channel: ChannelId,
+    state: State,
+    /// The end of the stream may lie behind the bytes that are waiting.
+    pub(crate) closing: bool,
+}
+
+/// A refusal is final: a rank's address is given out only once it listens.
+pub(crate) fn dial_error(error: &io::Error) -> LinkError {
+    match error.kind() {
+        ErrorKind::ConnectionRefused => LinkError::Unreachable,
+        _ => LinkError::Closed,
+    }
+}
+
+fn moved(outcome: io::Result<usize>) -> Result<usize, LinkError> {
+    match outcome {
+        Ok(0) => Err(LinkError::Closed),
+        Ok(len) => Ok(len),
+        Err(error) if error.kind() == ErrorKind::WouldBlock => Ok(0),
+        Err(_) => Err(LinkError::Closed),
+    }
+}
+
+impl Socket {
+    pub(crate) fn new(stream: TcpStream, channel: ChannelId) -> Self {
+        Self { stream, channel, state: State::Connecting, closing: false }
+    }
+
+    fn is_connected(&mut self) -> Result<bool, LinkError> {
+        if self.state == State::Connecting {
+            self.state = match self.stream.take_error() {
+                Ok(Some(error)) | Err(error) => State::Failed(dial_error(&error)),
+                Ok(None) if self.stream.peer_addr().is_err() => State::Connecting,
+                Ok(None) => {
+                    self.tune().map_or(State::Failed(LinkError::Closed), |()| State::Connected)
+                }
+            };
+        }
+        match self.state {
+            State::Failed(error) => Err(error),
+            state => Ok(state == State::Connected),
+        }
+    }
+
+    fn tune(&self) -> io::Result<()> {
+        self.stream.set_nodelay(true)
+    }
+
+    pub(crate) fn read(&mut self, buffers: [&mut [u8]; 2]) -> Result<usize, LinkError> {
+        if !self.is_connected()? {
+            return Ok(0);
+        }
+        moved(match buffers {
+            [[], only] => self.stream.read(only),
+            both => self.stream.read_vectored(&mut both.map(IoSliceMut::new)),
+        })
+    }
+
+    pub(crate) fn write(&mut self, buffers: [&[u8]; 2]) -> Result<usize, LinkError> {
+        if !self.is_connected()? {
+            return Ok(0);
+        }
+        moved(match buffers {
+            [only, []] => self.stream.write(only),
+            both => self.stream.write_vectored(&both.map(IoSlice::new)),
+        })
+    }
+}

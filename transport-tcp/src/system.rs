@@ -1,0 +1,40 @@
+//! Randomness and errors from the operating system.
+
+use std::io;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use convoke_core::{Error, Key, OsError, Result};
+
+/// Turns an I/O error into one that says what was being done: "cannot `action`".
+pub fn system_error(action: &'static str) -> impl Fn(io::Error) -> Error {
+    move |error| {
+        let code = error.raw_os_error().unwrap_or(0);
+        let error = OsError::new(code, |code, f| match code {
+            0 => f.write_str("the system gave no reason"),
+            _ => write!(f, "{}", io::Error::from_raw_os_error(code)),
+        });
+        Error::System { action, error }
+    }
+}
+
+fn random<const N: usize>() -> Result<[u8; N]> {
+    let mut bytes = [0; N];
+    getrandom::fill(&mut bytes)
+        .map_err(|error| system_error("get random numbers")(error.into()))?;
+    Ok(bytes)
+}
+
+/// A new random key.
+pub fn fresh_key() -> Result<Key> {
+    random().map(Key::new)
+}
+
+/// A new random [`Config::seed`](convoke_core::transport::Config::seed).
+pub fn fresh_seed() -> Result<u64> {
+    random().map(u64::from_le_bytes)
+}
+
+/// A program's panic cannot leave the engine half changed, since none of its code runs under a lock.
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
