@@ -1,0 +1,72 @@
+//! `convoke bench`: the cases and the method of `bench/mpi_bench.c`, through the public API.
+
+mod cases;
+mod method;
+mod report;
+
+use std::ffi::OsString;
+
+use anyhow::{Result, ensure};
+use clap::{Args, ValueEnum};
+
+use self::cases::{Buffers, Case};
+use self::report::{Format, Report, Row};
+use crate::run::{self, Placement};
+
+#[derive(Args)]
+pub(crate) struct Arguments {
+    #[command(flatten)]
+    placement: Placement,
+    #[command(flatten)]
+    selection: Selection,
+}
+
+#[derive(Args)]
+pub(crate) struct Selection {
+    /// Print `case,ranks,bytes,microseconds` lines
+    #[arg(long, conflicts_with = "json")]
+    csv: bool,
+    /// Print a JSON array
+    #[arg(long)]
+    json: bool,
+    /// What to measure [default: everything]
+    #[arg(value_enum, value_name = "CASE", ignore_case = true)]
+    cases: Vec<Case>,
+}
+
+/// Starts this very program as each rank.
+pub(crate) fn launch(Arguments { placement, selection }: Arguments) -> Result<u8> {
+    ensure!(placement.ranks >= 2, "the benchmark needs at least 2 ranks");
+    let mut command = vec![std::env::current_exe()?.into(), OsString::from("bench-rank")];
+    command.extend(selection.csv.then(|| "--csv".into()));
+    command.extend(selection.json.then(|| "--json".into()));
+    command.extend(selection.cases.iter().map(|case| crate::word(case).into()));
+    run::launch(&run::Arguments::plain(placement, command))
+}
+
+pub(crate) fn rank(selection: &Selection) -> Result<()> {
+    let format = match (selection.csv, selection.json) {
+        (true, _) => Format::Csv,
+        (_, true) => Format::Json,
+        _ => Format::Table,
+    };
+    let is_wanted = |case: &&Case| selection.cases.is_empty() || selection.cases.contains(case);
+    convoke::run(async |world| {
+        let mut buffers = Buffers::new(world);
+        let mut report = (world.rank().0 == 0).then(|| Report::begin(format));
+        for &case in Case::value_variants().iter().filter(is_wanted) {
+            for &bytes in case.sizes() {
+                let microseconds = method::measure(world, case, bytes, &mut buffers).await?;
+                if let Some(report) = &mut report {
+                    report.add(Row {
+                        case: crate::word(&case),
+                        ranks: world.size(),
+                        bytes,
+                        microseconds,
+                    });
+                }
+            }
+        }
+        report.map_or(Ok(()), Report::end)
+    })
+}

@@ -1,0 +1,155 @@
+//! Forwarding the ranks' output in whole lines.
+//!
+//! A task for each pipe gathers lines, and one thread writes them all. So lines never mix, even
+//! when both streams lead to one file, and a slow reader holds up the ranks but not the supervisor.
+
+use std::io::{self, Write};
+use std::os::fd::OwnedFd;
+use std::time::Duration;
+
+use convoke::Rank;
+use tokio::io::AsyncReadExt;
+use tokio::net::unix::pipe;
+use tokio::sync::{mpsc, oneshot, watch};
+use tokio::task::JoinSet;
+use tokio::time::sleep;
+
+/// A longer line is passed on in pieces, between which other ranks' lines may come.
+const LONGEST_LINE: usize = 16 << 20;
+/// How long a pipe must be quiet before its unfinished line counts as a prompt, or as its last.
+const QUIET: Duration = Duration::from_millis(100);
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Stream {
+    Out,
+    Error,
+}
+
+struct Piece {
+    /// None for the supervisor's own words.
+    rank: Option<Rank>,
+    stream: Stream,
+    bytes: Vec<u8>,
+}
+
+pub(super) struct Output {
+    pieces: mpsc::Sender<Piece>,
+    readers: JoinSet<()>,
+    ending: watch::Sender<bool>,
+    written: oneshot::Receiver<io::Result<()>>,
+}
+
+impl Output {
+    pub(super) fn start(tagged: bool) -> io::Result<Self> {
+        let ((pieces, mut queue), (done, written)) = (mpsc::channel(16), oneshot::channel());
+        let mut writer = Writer { tagged, shared: streams_are_one()?, unfinished: [None; 2] };
+        std::thread::Builder::new().spawn(move || {
+            let outcome = std::iter::from_fn(|| queue.blocking_recv())
+                .try_for_each(|piece| writer.write(&piece));
+            done.send(outcome)
+        })?;
+        Ok(Self { pieces, readers: JoinSet::new(), ending: watch::Sender::new(false), written })
+    }
+
+    /// With `prompts`, an unfinished line is shown once the rank has gone quiet.
+    pub(super) fn forward(
+        &mut self,
+        rank: Rank,
+        stream: Stream,
+        pipe: OwnedFd,
+        prompts: bool,
+    ) -> io::Result<()> {
+        let (mut pipe, pieces, mut ending) =
+            (pipe::Receiver::from_owned_fd(pipe)?, self.pieces.clone(), self.ending.subscribe());
+        let pass_on = async move |bytes: Vec<u8>| {
+            bytes.is_empty() || pieces.send(Piece { rank: Some(rank), stream, bytes }).await.is_ok()
+        };
+        self.readers.spawn(async move {
+            let mut line = Vec::new();
+            loop {
+                let old = line.len();
+                line.reserve(16 << 10);
+                let whole = tokio::select! {
+                    biased;
+                    read = pipe.read_buf(&mut line) => match read {
+                        Ok(0) | Err(_) => break,
+                        Ok(_) if line.len() > LONGEST_LINE => line.len(),
+                        Ok(_) => line[old..].iter().rposition(|&byte| byte == b'\n').map_or(0, |end| old + end + 1),
+                    },
+                    () = sleep(QUIET), if prompts && old > 0 => old,
+                    // A process outside the job may have been handed the pipe.
+                    () = async { drop(ending.wait_for(|&ending| ending).await); sleep(QUIET).await } => break,
+                };
+                if whole > 0 {
+                    let rest = line.split_off(whole);
+                    if !pass_on(std::mem::replace(&mut line, rest)).await {
+                        return;
+                    }
+                }
+            }
+            pass_on(line).await;
+        });
+        Ok(())
+    }
+
+    /// Completes if output can no longer be written.
+    pub(super) async fn broken(&self) {
+        self.pieces.closed().await;
+    }
+
+    /// Completes when every pipe has been closed.
+    pub(super) async fn closed(&mut self) {
+        while self.readers.join_next().await.is_some() {}
+    }
+
+    /// Writes all that the ranks have left, and then `last_words`.
+    pub(super) async fn finish(mut self, last_words: Option<String>) -> io::Result<()> {
+        self.ending.send_replace(true);
+        self.closed().await;
+        if let Some(words) = last_words {
+            let bytes = format!("convoke: {words}\n").into_bytes();
+            // If the writer has stopped, its own error follows.
+            let _ = self.pieces.send(Piece { rank: None, stream: Stream::Error, bytes }).await;
+        }
+        drop(self.pieces);
+        self.written.await.map_err(io::Error::other)?
+    }
+}
+
+fn streams_are_one() -> io::Result<bool> {
+    let (out, error) = (rustix::fs::fstat(io::stdout())?, rustix::fs::fstat(io::stderr())?);
+    Ok((out.st_dev, out.st_ino) == (error.st_dev, error.st_ino))
+}
+
+struct Writer {
+    tagged: bool,
+    /// Both streams lead to the same file or terminal.
+    shared: bool,
+    /// For each destination, whose line it ends in the middle of.
+    unfinished: [Option<(Option<Rank>, Stream)>; 2],
+}
+
+impl Writer {
+    /// Nothing is added to the bytes of one rank, but a newline before another's follow.
+    fn write(&mut self, &Piece { rank, stream, ref bytes }: &Piece) -> io::Result<()> {
+        let unfinished = &mut self.unfinished[usize::from(stream == Stream::Error && !self.shared)];
+        let mut continues = *unfinished == Some((rank, stream));
+        let mut text = if unfinished.is_some() && !continues { vec![b'\n'] } else { Vec::new() };
+        *unfinished = (!bytes.ends_with(b"\n")).then_some((rank, stream));
+        match rank.filter(|_| self.tagged) {
+            None => text.extend_from_slice(bytes),
+            Some(rank) => {
+                for line in bytes.split_inclusive(|&byte| byte == b'\n') {
+                    if !std::mem::take(&mut continues) {
+                        write!(text, "[{rank}] ")?;
+                    }
+                    text.extend_from_slice(line);
+                }
+            }
+        }
+        match stream {
+            Stream::Out => io::stdout().write_all(&text).and_then(|()| io::stdout().flush()),
+            Stream::Error => io::stderr().write_all(&text),
+        }
+    }
+}

@@ -1,0 +1,117 @@
+//! What the environment says about this process's place in a job.
+
+use std::net::{SocketAddr, ToSocketAddrs};
+use std::time::Duration;
+use std::{env, thread};
+
+use convoke_core::{Error, Key, Rank, Result};
+
+use self::variables::*;
+
+/// What the launcher and the library must agree on.
+#[allow(missing_docs, reason = "the manual describes the variables")]
+pub mod variables {
+    use std::time::Duration;
+
+    pub const RANK: &str = "CONVOKE_RANK";
+    pub const SIZE: &str = "CONVOKE_SIZE";
+    pub const KEY: &str = "CONVOKE_KEY";
+    pub const LAUNCHER: &str = "CONVOKE_LAUNCHER";
+    pub const COORDINATOR: &str = "CONVOKE_COORDINATOR";
+    pub const RANKS: &str = "CONVOKE_RANKS";
+    pub const LIVENESS: &str = "CONVOKE_LIVENESS";
+    pub const JOIN_TIMEOUT: &str = "CONVOKE_JOIN_TIMEOUT";
+
+    pub const MAX_RANKS: u32 = 65_536;
+
+    /// A positive number of seconds, or `off`.
+    pub fn parse_time_limit(text: &str) -> Option<Option<Duration>> {
+        if text.eq_ignore_ascii_case("off") {
+            return Some(None);
+        }
+        Duration::try_from_secs_f64(text.parse().ok()?)
+            .ok()
+            .filter(|time| !time.is_zero())
+            .map(Some)
+    }
+}
+
+pub(crate) const A_SIZE: &str = "a number of ranks from 1 to 65536";
+
+pub(crate) enum Place {
+    /// Every rank is in this process.
+    Alone {
+        size: u32,
+    },
+    Among {
+        rank: Rank,
+        size: u32,
+        key: Key,
+        coordinator: Vec<SocketAddr>,
+        launched: bool,
+    },
+}
+
+/// An empty variable counts as unset.
+fn optional<T>(
+    name: &'static str,
+    expected: &'static str,
+    parse: impl Fn(&str) -> Option<T>,
+) -> Result<Option<T>> {
+    let value = env::var_os(name).filter(|value| !value.is_empty());
+    let parse = |value: std::ffi::OsString| parse(value.to_str()?.trim());
+    value.map(|value| parse(value).ok_or(Error::Setting { name, expected })).transpose()
+}
+
+fn required<T>(
+    name: &'static str,
+    expected: &'static str,
+    parse: impl Fn(&str) -> Option<T>,
+) -> Result<T> {
+    optional(name, expected, parse)?.ok_or(Error::Setting { name, expected })
+}
+
+fn size(text: &str) -> Option<u32> {
+    text.parse().ok().filter(|size| (1..=MAX_RANKS).contains(size))
+}
+
+fn address(text: &str) -> Option<Vec<SocketAddr>> {
+    Some(text.to_socket_addrs().ok()?.collect::<Vec<_>>())
+        .filter(|all| all.first().is_some_and(|first| first.port() != 0))
+}
+
+/// `None` if unset, and `Some(None)` if off.
+pub(crate) fn time_limit(name: &'static str) -> Result<Option<Option<Duration>>> {
+    optional(name, "a positive number of seconds, or `off`", parse_time_limit)
+}
+
+impl Place {
+    /// `threads` overrides the number of ranks that a process runs by itself.
+    pub(crate) fn from_environment(threads: Option<u32>) -> Result<Self> {
+        let is_set = |name: &&str| env::var_os(name).is_some_and(|value| !value.is_empty());
+        if ![RANK, SIZE, LAUNCHER, COORDINATOR].iter().any(is_set) {
+            let cores = || thread::available_parallelism().map_or(1, |cores| cores.get() as u32);
+            let size = match threads {
+                Some(size @ 1..=MAX_RANKS) => size,
+                Some(_) => return Err(Error::Setting { name: "`Job::threads`", expected: A_SIZE }),
+                None => optional(RANKS, A_SIZE, size)?.unwrap_or_else(cores),
+            };
+            return Ok(Self::Alone { size });
+        }
+        let size = required(SIZE, "the job's number of ranks, from 1 to 65536", size)?;
+        let below_size = |text: &str| text.parse().ok().filter(|&rank| rank < size);
+        let rank =
+            Rank(required(RANK, "this process's rank, from 0 to below CONVOKE_SIZE", below_size)?);
+        let launched = is_set(&LAUNCHER);
+        let coordinator = match launched {
+            true => required(LAUNCHER, "left as `convoke run` sets it", address)?,
+            false => required(
+                COORDINATOR,
+                "the HOST:PORT at which rank 0 is to listen, with a host name that resolves",
+                address,
+            )?,
+        };
+        let key = required(KEY, "the job's key: 64 hexadecimal digits", |text| text.parse().ok())?;
+        Ok(Self::Among { rank, size, key, coordinator, launched })
+    }
+}

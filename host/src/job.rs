@@ -1,0 +1,159 @@
+//! Running a program: as one process of many, or as threads of this one.
+
+use std::panic::{self, AssertUnwindSafe};
+use std::thread;
+use std::time::Duration;
+
+use convoke_core::transport::{Config, Driver, Guard};
+use convoke_core::{Comm, Error, Result, job};
+use convoke_heap::Limits;
+use convoke_tcp::system_error;
+
+use crate::seats::{self, Seat};
+
+/// Runs `program` as this process's rank, or with no launcher as `CONVOKE_RANKS` threads (one for
+/// each core unless set), and blocks until the job has ended.
+///
+/// It returns the value of the lowest rank in this process, or the error of the rank that failed
+/// first. When one rank fails, the others get an error as soon as they wait for it.
+pub fn run<T: Send, E: From<Error> + Send>(
+    program: impl AsyncFn(&Comm<'_>) -> Result<T, E> + Sync,
+) -> Result<T, E> {
+    Job::new().run(program)
+}
+
+/// Like [`run`], but awaited inside your own executor, which it never blocks on a peer. With no
+/// launcher, the ranks take turns in the calling task.
+///
+/// The future is not `Send`: under tokio, await it in `main` or spawn it on a `LocalSet`.
+pub async fn run_async<T, E: From<Error>>(
+    program: impl AsyncFn(&Comm<'_>) -> Result<T, E>,
+) -> Result<T, E> {
+    Job::new().run_async(program).await
+}
+
+/// [`run`] with other settings.
+///
+/// ```
+/// let mut limits = convoke::Limits::HOST;
+/// limits.credit = 0;
+/// convoke::Job::new().limits(limits).threads(3).run(async |world| world.barrier().await)?;
+/// # convoke::Result::Ok(())
+/// ```
+#[derive(Clone, Debug)]
+#[must_use = "a job does nothing until it is run"]
+pub struct Job {
+    pub(crate) limits: Limits,
+    pub(crate) liveness: Option<Duration>,
+    pub(crate) join_timeout: Duration,
+    pub(crate) threads: Option<u32>,
+}
+
+impl Default for Job {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl Job {
+    /// The settings that [`run`] uses.
+    pub const fn new() -> Self {
+        Self {
+            limits: Limits::HOST,
+            liveness: Some(Config::LIVENESS),
+            join_timeout: Config::JOIN_TIMEOUT,
+            threads: None,
+        }
+    }
+
+    /// How much memory each rank may use.
+    pub const fn limits(self, limits: Limits) -> Self {
+        Self { limits, ..self }
+    }
+
+    /// How long a peer may be silent before it counts as lost: 10 s unless set, and `None` for
+    /// ever. `CONVOKE_LIVENESS` overrides it.
+    pub const fn liveness(self, liveness: Option<Duration>) -> Self {
+        Self { liveness, ..self }
+    }
+
+    /// How long to wait for the other ranks at the start: 60 s unless set.
+    /// `CONVOKE_JOIN_TIMEOUT` overrides it.
+    pub const fn join_timeout(self, join_timeout: Duration) -> Self {
+        Self { join_timeout, ..self }
+    }
+
+    /// How many ranks to run when there is no launcher, whatever `CONVOKE_RANKS` says.
+    pub const fn threads(self, ranks: u32) -> Self {
+        Self { threads: Some(ranks), ..self }
+    }
+
+    /// See [`run`].
+    pub fn run<T: Send, E: From<Error> + Send>(
+        &self,
+        program: impl AsyncFn(&Comm<'_>) -> Result<T, E> + Sync,
+    ) -> Result<T, E> {
+        let run_one = |seat: Seat| {
+            let run = || seat.node.block_on(job::run(&seat.node, &program))?;
+            Outcome::of(&seat, panic::catch_unwind(AssertUnwindSafe(run)))
+        };
+        let mut seats = seats::take(self)?.into_iter();
+        let first = seats.next();
+        Outcome::most_telling(thread::scope(|scope| {
+            let spawn = |(seat, rank)| {
+                thread().name(format!("rank {rank}")).spawn_scoped(scope, || run_one(seat))
+            };
+            let others: Result<Vec<_>, _> = seats.zip(1..).map(spawn).collect();
+            let (first, others) = (first, others.map_err(system_error("start a thread"))?);
+            let first = first.map(run_one);
+            let others = others
+                .into_iter()
+                .map(|other| other.join().unwrap_or_else(|payload| panic::resume_unwind(payload)));
+            Ok::<Vec<_>, Error>(first.into_iter().chain(others).collect())
+        })?)
+    }
+
+    /// See [`run_async`].
+    pub async fn run_async<T, E: From<Error>>(
+        &self,
+        program: impl AsyncFn(&Comm<'_>) -> Result<T, E>,
+    ) -> Result<T, E> {
+        let ((seated, seats), settings) = (futures_channel::oneshot::channel(), self.clone());
+        thread::Builder::new()
+            .spawn(move || drop(seated.send(seats::take(&settings))))
+            .map_err(system_error("start a thread"))?;
+        let seats =
+            seats.await.map_err(|_| Error::Usage("the thread that joins the job panicked"))??;
+        let run_one =
+            async |seat: Seat| Outcome::of(&seat, Ok(job::run(&seat.node, &program).await));
+        Outcome::most_telling(futures_util::future::join_all(seats.into_iter().map(run_one)).await)
+    }
+}
+
+/// A thread for the program's own code, with a stack as large as a main thread's.
+pub(crate) fn thread() -> thread::Builder {
+    thread::Builder::new().stack_size(8 << 20)
+}
+
+/// How one rank ended.
+struct Outcome<T, E> {
+    result: thread::Result<Result<T, E>>,
+    /// It had lost a peer, so a failure is probably not its own.
+    bereaved: bool,
+}
+
+impl<T, E> Outcome<T, E> {
+    fn of(seat: &Seat, result: thread::Result<Result<T, E>>) -> Self {
+        Self { result, bereaved: seat.node.with_engine(|engine| engine.has_lost_a_peer()) }
+    }
+
+    /// A failure before a success, a cause before a consequence, and then the lowest rank.
+    fn most_telling(outcomes: Vec<Self>) -> Result<T, E> {
+        let order = |outcome: &Self| {
+            (matches!(outcome.result, Ok(Ok(_))), outcome.bereaved, outcome.result.is_ok())
+        };
+        let outcome =
+            outcomes.into_iter().min_by_key(order).expect("a process runs at least one rank");
+        outcome.result.unwrap_or_else(|payload| panic::resume_unwind(payload))
+    }
+}

@@ -1,0 +1,42 @@
+//! Message passing from the microcontroller to the cluster: the library for PCs.
+//!
+//! ```
+//! use convoke::{Comm, Result, Sum};
+//!
+//! async fn program(world: &Comm<'_>) -> Result<()> {
+//!     let mut members = [1u32];
+//!     world.allreduce(&mut members, Sum).await?;
+//!     assert_eq!(members[0] as usize, world.size());
+//!     Ok(())
+//! }
+//!
+//! fn main() -> Result<()> {
+//!     convoke::run(program)
+//! }
+//! ```
+//!
+//! Started by itself, that runs a rank on each core, as threads. Under `convoke run -n 4` it is one
+//! of four processes. [`Comm`] has the sends, receives and collectives.
+//!
+//! **Building an operation starts nothing.** It starts at its first poll and moves only while it
+//! is polled. MPI's "post a receive, send, wait" is a [`join`] here, and computing meanwhile is
+//! [`overlap`].
+
+#![forbid(unsafe_code)]
+
+mod environment;
+mod job;
+mod overlap;
+mod seats;
+
+pub use convoke_core::{
+    Any, BitAnd, BitOr, BitXor, Call, Cause, Comm, Element, ElementType, Error, Instant, Limit,
+    Located, LogicalAnd, LogicalOr, LogicalXor, Max, MaxLoc, Min, MinLoc, Operation, Operator,
+    OsError, Product, Rank, Result, Source, Status, Sum, Tag, TagFilter, join, operation, wait_all,
+    wait_any,
+};
+pub use convoke_heap::Limits;
+#[doc(hidden)]
+pub use environment::variables;
+pub use job::{Job, run, run_async};
+pub use overlap::overlap;

@@ -1,0 +1,38 @@
+//! Computing while messages move.
+
+use std::{panic, thread};
+
+use convoke_core::{Operation, Result};
+use convoke_tcp::system_error;
+
+/// Waits for `operation` on this thread while `compute` runs on another, and gives both values.
+///
+/// An operation moves only while it is polled, so this is what MPI's "start, compute, wait"
+/// becomes. If the operation fails, its error is returned once `compute` has ended.
+///
+/// ```
+/// use convoke::{Tag, overlap};
+///
+/// convoke::run(async |world| {
+///     let (block, mut next) = (vec![1.0f64; 100_000], vec![0.0; 100_000]);
+///     let (to, from) = (world.neighbour(1), world.neighbour(-1));
+///     let shift = world.sendrecv(to, Tag(0), &block, from, Tag(0), &mut next);
+///     let (status, sum) = overlap(shift, || block.iter().sum::<f64>())?;
+///     assert_eq!((status.count, sum, next[0]), (100_000, 100_000.0, 1.0));
+///     convoke::Result::Ok(())
+/// })?;
+/// # convoke::Result::Ok(())
+/// ```
+pub fn overlap<O: Operation, R: Send>(
+    operation: O,
+    compute: impl FnOnce() -> R + Send,
+) -> Result<(O::Value, R)> {
+    thread::scope(|scope| {
+        let computing = crate::job::thread()
+            .spawn_scoped(scope, compute)
+            .map_err(system_error("start a thread"))?;
+        let value = operation.wait();
+        let computed = computing.join().unwrap_or_else(|payload| panic::resume_unwind(payload));
+        Ok((value?, computed))
+    })
+}
