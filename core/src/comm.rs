@@ -163,7 +163,8 @@ impl Comm<'_> {
 
     /// Describes the message that [`recv`](Self::recv) would take now, if there is one.
     ///
-    /// It waits for no message, but for one round trip to a sender that is out of credit.
+    /// It waits for no message, but for one round trip to a sender that is out of credit. Unlike
+    /// a receive, it does not fail if `from` has finished.
     pub fn try_probe(&self, from: impl Into<Source>, tag: impl Into<TagFilter>) -> TryProbing<'_> {
         TryProbing::new(
             self,

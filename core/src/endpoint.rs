@@ -3,7 +3,7 @@
 //! It hides the driver's type, so a program is compiled once for every transport. Each call takes
 //! the driver's lock and gives it back, and a buffer is lent only for the call.
 
-use core::task::{Context, Poll};
+use core::task::{Context, Poll, Waker};
 
 use crate::Result;
 use crate::engine::{Arrival, Caller, Intent, Machine, Outgoing, Part, Ticket, Wanted};
@@ -42,6 +42,9 @@ pub trait Endpoint {
 
     /// For all that is not a message's own path. Use [`engine`](#method.engine).
     fn with_machine(&self, action: &mut dyn FnMut(&mut Machine<'_>));
+
+    /// The task that `waker` wakes is about to wait in an executor.
+    fn keep_served(&self, waker: &Waker);
 
     fn blocks(&self) -> &dyn Scratch;
 
@@ -90,6 +93,10 @@ impl<D: Driver> Endpoint for D {
 
     fn with_machine(&self, action: &mut dyn FnMut(&mut Machine<'_>)) {
         self.with_engine(|engine| action(&mut engine.machine()));
+    }
+
+    fn keep_served(&self, waker: &Waker) {
+        self.watch(waker);
     }
 
     fn blocks(&self) -> &dyn Scratch {

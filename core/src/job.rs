@@ -22,7 +22,19 @@ pub async fn run<T, E: From<Error>>(
     program: impl AsyncFnOnce(&Comm<'_>) -> Result<T, E>,
 ) -> Result<T, E> {
     let world = start(driver).await?;
-    match attend(driver, program(&world)).await {
+    let outcome = {
+        let mut program = pin!(program(&world));
+        poll_fn(|cx| {
+            let outcome = program.as_mut().poll(cx);
+            // It may be waiting for something that is not ours.
+            if outcome.is_pending() {
+                driver.watch(cx.waker());
+            }
+            outcome
+        })
+        .await
+    };
+    match outcome {
         Ok(value) => Ok(finish(driver).await.map(|()| value)?),
         Err(error) => {
             abandon(driver).await;
@@ -38,7 +50,7 @@ pub async fn start(driver: &impl Driver) -> Result<Comm<'_>> {
     let endpoint = job.endpoint;
     let scratch = endpoint.blocks().block_size().try_into().unwrap_or(u32::MAX);
     let mut limits = [scratch, endpoint.engine(|machine| machine.connection_limit())];
-    if let Err(error) = attend(driver, job.agree(&mut limits)).await {
+    if let Err(error) = job.agree(&mut limits).await {
         abandon(driver).await;
         return Err(error);
     }
@@ -54,40 +66,25 @@ pub async fn start(driver: &impl Driver) -> Result<Comm<'_>> {
 pub async fn finish(driver: &impl Driver) -> Result<()> {
     let job = control(driver);
     let endpoint = job.endpoint;
-    let ending = async {
-        let drained = Waiting::until(endpoint, Condition::Drained).await;
-        let agreed = drained.and(job.agree(&mut []).await);
-        let leftovers = endpoint.engine(|machine| machine.check_leftovers());
-        let closed = Waiting::until(endpoint, Condition::Closed).await;
-        // A disagreement explains a peer's failure, and a peer's failure a message left over.
-        match leftovers {
-            Err(Error::Mismatch { .. }) => leftovers,
-            _ => agreed.and(leftovers).and(closed),
-        }
-    };
-    attend(driver, ending).await
+    let drained = Waiting::until(endpoint, Condition::Drained).await;
+    let agreed = drained.and(job.agree(&mut []).await);
+    let leftovers = endpoint.engine(|machine| machine.check_leftovers());
+    let closed = Waiting::until(endpoint, Condition::Closed).await;
+    // A disagreement explains a peer's failure, and a peer's failure a message left over.
+    match leftovers {
+        Err(Error::Mismatch { .. }) => leftovers,
+        _ => agreed.and(leftovers).and(closed),
+    }
 }
 
 /// Leaves the job without waiting for the others to finish. They see this rank as failed.
 pub async fn abandon(driver: &impl Driver) {
     // The rank has an error to report already, and a peer that does not answer adds nothing.
-    let _ = attend(driver, Waiting::until(driver, Condition::Closed).timeout(FAREWELL)).await;
+    let _ = Waiting::until(driver, Condition::Closed).timeout(FAREWELL).await;
 }
 
 /// The communicator on which the job starts and ends.
 fn control(endpoint: &dyn Endpoint) -> Comm<'_> {
     let (rank, size) = endpoint.engine(|machine| (machine.rank(), machine.size()));
     Comm { endpoint, context: Context::JOB, rank, size, profile: Profile::LEAST }
-}
-
-async fn attend<F: Future>(driver: &impl Driver, future: F) -> F::Output {
-    let mut future = pin!(future);
-    poll_fn(|cx| {
-        let outcome = future.as_mut().poll(cx);
-        if outcome.is_pending() {
-            driver.watch(cx.waker());
-        }
-        outcome
-    })
-    .await
 }

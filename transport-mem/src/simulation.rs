@@ -21,7 +21,7 @@ const TURN: Duration = Duration::from_micros(1);
 pub type Node = Local<MemoryLink, HeapStorage, HeapScratch>;
 
 /// A job whose ranks all run in the calling thread, in an order that a seed decides.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 #[must_use = "a simulation does nothing until it is run"]
 pub struct Simulation {
     ranks: u32,
@@ -29,7 +29,7 @@ pub struct Simulation {
     limits: Limits,
     special_limits: BTreeMap<Rank, Limits>,
     capacity: usize,
-    liveness: Option<Duration>,
+    configure: Rc<dyn Fn(&mut Config)>,
     time_limit: Duration,
 }
 
@@ -42,7 +42,7 @@ impl Simulation {
             limits: Limits::HOST,
             special_limits: BTreeMap::new(),
             capacity: 64 << 10,
-            liveness: Some(Config::LIVENESS),
+            configure: Rc::new(|_| ()),
             time_limit: Duration::from_secs(3600),
         }
     }
@@ -69,9 +69,9 @@ impl Simulation {
         Self { capacity: bytes.max(1), ..self }
     }
 
-    /// How long a rank may be silent before it counts as lost.
-    pub fn liveness(self, liveness: Option<Duration>) -> Self {
-        Self { liveness, ..self }
+    /// Changes each rank's settings before it starts: its liveness time, say, or its key.
+    pub fn configure(self, configure: impl Fn(&mut Config) + 'static) -> Self {
+        Self { configure: Rc::new(configure), ..self }
     }
 
     /// The virtual time after which the job counts as hung: an hour, unless set.
@@ -131,7 +131,7 @@ impl Simulation {
         let limits = self.special_limits.get(&rank).unwrap_or(&self.limits);
         let seed = network.borrow_mut().random.u64(..);
         let mut config = Config::new(rank, self.ranks, Key::new([0; 32]), seed);
-        config.liveness = self.liveness;
+        (self.configure)(&mut config);
         let link = MemoryLink::new(network.clone(), rank.index());
         match Engine::new(config, link, HeapStorage::new(limits, self.ranks as usize)) {
             Ok(engine) => Local::new(engine, HeapScratch::new(limits)),

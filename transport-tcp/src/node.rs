@@ -75,7 +75,7 @@ impl Node {
     pub fn new(mut config: Config, roster: Roster, limits: &Limits) -> Result<Self> {
         let cores = thread::available_parallelism().map_or(1, usize::from);
         let crowded = roster.ranks_on_host_of(config.rank) > cores;
-        config.job = roster.job;
+        config.job ^= roster.job;
         let poller = Arc::new(Poller::new().map_err(system_error("create a poller"))?);
         let link = TcpLink::new(roster, poller.clone(), !crowded)
             .map_err(system_error("listen for peers"))?;

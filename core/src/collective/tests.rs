@@ -1,1 +1,364 @@
+//! Every algorithm against a sequential model, with no network and no buffering.
 
+use std::collections::BTreeSet;
+
+use super::schedule::{Algorithm, Direction, Round, Schedule, Transfer, receive, send};
+use super::shape::{Blocks, Place, Shape, Span};
+use super::*;
+
+/// Neither commutative nor associative, so that any other order of combination shows.
+fn mix(left: u64, right: u64) -> u64 {
+    (left.rotate_left(17) ^ 0x9e37_79b9).wrapping_mul(0x2545_f491_4f6c_dd1d).wrapping_add(right)
+}
+
+fn pinned(mut level: Vec<u64>) -> u64 {
+    while level.len() > 1 {
+        level = level.chunks(2).map(|pair| pair.iter().copied().reduce(mix).unwrap()).collect();
+    }
+    level[0]
+}
+
+fn value(rank: usize, index: usize) -> u64 {
+    (rank as u64 + 1) << 32 | index as u64
+}
+
+fn values(rank: usize, range: core::ops::Range<usize>) -> Vec<u64> {
+    range.map(|index| value(rank, index)).collect()
+}
+
+fn reduced(ranks: usize, range: core::ops::Range<usize>) -> Vec<u64> {
+    range.map(|index| pinned((0..ranks).map(|rank| value(rank, index)).collect())).collect()
+}
+
+struct Player {
+    schedule: Schedule<'static>,
+    memory: [Vec<u64>; 3],
+    open: Vec<Transfer>,
+    /// The relay in progress, and the length of its latest piece.
+    relay: Option<(u32, u32, Option<usize>)>,
+    rounds: usize,
+}
+
+impl Player {
+    fn at(&mut self, span: Span) -> &mut [u64] {
+        &mut self.memory[span.place as usize][span.start..][..span.len]
+    }
+
+    /// Runs local rounds until there are transfers. Returns whether the schedule goes on.
+    fn advance(&mut self) -> bool {
+        let scratch = self.schedule.shape.scratch;
+        while self.open.is_empty() {
+            let round = match self.relay.take() {
+                Some((from, to, Some(len))) => {
+                    self.open = vec![send(to as usize, Span::scratch(0, len))];
+                    self.relay = (len == scratch).then_some((from, to, None));
+                    continue;
+                }
+                Some((from, to, None)) => Some(Round::Relay { from, to }),
+                None => self.schedule.next(),
+            };
+            match round {
+                None => return false,
+                Some(Round::Transfers) => {
+                    self.open = self.schedule.transfers.to_vec();
+                    self.rounds += 1;
+                }
+                Some(Round::Relay { from, to }) => {
+                    self.open = vec![receive(from as usize, Span::scratch(0, scratch))];
+                    self.relay = Some((from, to, None));
+                }
+                Some(Round::Copy { from, into }) => self.local(from, into, |from, _| from),
+                Some(Round::Combine { from, into, from_is_left: true }) => {
+                    self.local(from, into, mix)
+                }
+                Some(Round::Combine { from, into, .. }) => self.local(from, into, |a, b| mix(b, a)),
+            }
+        }
+        true
+    }
+
+    fn local(&mut self, from: Span, into: Span, rule: fn(u64, u64) -> u64) {
+        assert!(from.len == into.len && into.place != Place::Input && !overlap(from, into));
+        let from = self.at(from).to_vec();
+        self.at(into).iter_mut().zip(from).for_each(|(into, from)| *into = rule(from, *into));
+    }
+}
+
+fn overlap(a: Span, b: Span) -> bool {
+    a.place == b.place && a.start.max(b.start) < (a.start + a.len).min(b.start + b.len)
+}
+
+/// One rank's part: its shape, with `input` and `output` for the buffers' contents.
+struct Part {
+    shape: Shape<'static>,
+    input: Vec<u64>,
+    output: Vec<u64>,
+}
+
+/// Returns every rank's output, and the most rounds that any took.
+fn play(algorithm: Algorithm, parts: Vec<Part>) -> (Vec<Vec<u64>>, usize) {
+    let few_peers = parts[0].shape.few_peers;
+    let player = |Part { shape, input, output }| Player {
+        memory: [input, output, vec![u64::MAX; shape.scratch]],
+        schedule: Schedule::new(algorithm, shape),
+        open: Vec::new(),
+        relay: None,
+        rounds: 0,
+    };
+    let mut players: Vec<_> = parts.into_iter().map(player).collect();
+    let mut edges = BTreeSet::new();
+    while players.iter_mut().fold(false, |running, player| player.advance() || running) {
+        let mut moved = false;
+        for from in 0..players.len() {
+            for outgoing in
+                players[from].open.clone().into_iter().filter(|t| t.direction == Direction::Send)
+            {
+                let to = outgoing.peer as usize;
+                let is_receive = |t: &Transfer| t.direction != Direction::Send;
+                assert!(
+                    !players[from]
+                        .open
+                        .iter()
+                        .any(|t| is_receive(t) && overlap(t.span, outgoing.span))
+                );
+                let Some(at) =
+                    players[to].open.iter().position(|t| is_receive(t) && t.peer as usize == from)
+                else {
+                    continue;
+                };
+                let mut room = players[to].open.remove(at).span;
+                if let Some((_, _, len)) = &mut players[to].relay {
+                    (*len, room) = (Some(outgoing.span.len), room.part(0..outgoing.span.len));
+                }
+                assert_ne!(room.place, Place::Input);
+                let data = players[from].at(outgoing.span).to_vec();
+                players[to].at(room).copy_from_slice(&data);
+                let sent = players[from].open.iter().position(|&t| t == outgoing).unwrap();
+                players[from].open.remove(sent);
+                edges.insert((from.min(to), from.max(to)));
+                moved = true;
+            }
+        }
+        assert!(moved, "deadlock");
+    }
+    assert!(edges.len() + 1 >= players.len(), "some ranks never meet, so could disagree unnoticed");
+    assert!(!few_peers || edges.iter().all(|&(low, high)| low == high & (high - 1)), "{edges:?}");
+    let rounds = players.iter().map(|player| player.rounds).max().unwrap();
+    (players.into_iter().map(|Player { memory: [_, output, _], .. }| output).collect(), rounds)
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Case {
+    size: usize,
+    root: usize,
+    count: usize,
+    scratch: usize,
+    few_peers: bool,
+    in_place: bool,
+}
+
+impl Case {
+    /// `lens` gives a rank's input and output lengths. The input is filled with its values.
+    fn parts(self, lens: impl Fn(usize) -> (usize, usize)) -> Vec<Part> {
+        let Self { size, root, count, scratch, few_peers, in_place } = self;
+        let part = |me| {
+            let (input, output) = lens(me);
+            let (place, contents) = match in_place {
+                true => (Place::Output, values(me, 0..input)),
+                false => (Place::Input, vec![0; output]),
+            };
+            let (input_blocks, output_blocks) = (Blocks::Equal(count), Blocks::Equal(count));
+            let (input, output) = (Span::whole(place, input), Span::whole(Place::Output, output));
+            let shape = Shape {
+                me,
+                size,
+                root,
+                input,
+                output,
+                input_blocks,
+                output_blocks,
+                width: 8,
+                scratch,
+                few_peers,
+            };
+            Part { shape, input: values(me, 0..input.len), output: contents }
+        };
+        (0..size).map(part).collect()
+    }
+}
+
+/// What an algorithm asks of its case.
+#[derive(Clone, Copy, PartialEq)]
+enum Needs {
+    Nothing,
+    /// Scratch for everything.
+    Room,
+    /// It keeps to the job's tree.
+    Tree,
+}
+
+fn sweep(algorithms: &[(Algorithm, Needs)], forms: &[bool], check: impl Fn(Algorithm, Case)) {
+    for (&(algorithm, needs), &in_place) in
+        algorithms.iter().flat_map(|a| forms.iter().map(move |f| (a, f)))
+    {
+        for size in (1..=17).chain([23, 32, 33]) {
+            for (count, root) in
+                [0, 1, 3, 4, 41].into_iter().zip([0, size - 1, size / 2, size / 3, 1 % size])
+            {
+                let scratch =
+                    if needs == Needs::Room { 2 * size * count.max(1) } else { 4 + size % 2 };
+                check(
+                    algorithm,
+                    Case { size, root, count, scratch, few_peers: needs == Needs::Tree, in_place },
+                );
+            }
+        }
+    }
+}
+
+fn expect(algorithm: Algorithm, case: Case, parts: Vec<Part>, model: impl Fn(usize) -> Vec<u64>) {
+    assert_eq!(play(algorithm, parts).0, (0..case.size).map(model).collect::<Vec<_>>(), "{case:?}");
+}
+
+use Needs::{Nothing, Room, Tree};
+
+#[test]
+fn broadcasts() {
+    use broadcast::*;
+    let algorithms: [(Algorithm, _); _] =
+        [(binomial::plan, Nothing), (scatter_allgather::plan, Nothing), (tree::plan, Tree)];
+    sweep(&algorithms, &[true], |algorithm, c| {
+        expect(algorithm, c, c.parts(|_| (c.count, c.count)), |_| values(c.root, 0..c.count));
+    });
+}
+
+#[test]
+fn scatters() {
+    use scatter::*;
+    let algorithms: [(Algorithm, _); _] =
+        [(binomial::plan, Room), (linear::plan, Nothing), (routed::plan, Tree)];
+    sweep(&algorithms, &[false], |algorithm, c| {
+        let parts = c.parts(|me| (if me == c.root { c.size * c.count } else { 0 }, c.count));
+        expect(algorithm, c, parts, |me| values(c.root, me * c.count..(me + 1) * c.count));
+    });
+}
+
+fn everyones(c: Case, range: core::ops::Range<usize>) -> Vec<u64> {
+    (0..c.size).flat_map(|rank| values(rank, range.clone())).collect()
+}
+
+#[test]
+fn gathers() {
+    use gather::*;
+    let algorithms: [(Algorithm, _); _] =
+        [(binomial::plan, Room), (linear::plan, Nothing), (routed::plan, Tree)];
+    sweep(&algorithms, &[false], |algorithm, c| {
+        let parts = c.parts(|me| (c.count, if me == c.root { c.size * c.count } else { 0 }));
+        expect(
+            algorithm,
+            c,
+            parts,
+            |me| if me == c.root { everyones(c, 0..c.count) } else { vec![] },
+        );
+    });
+}
+
+#[test]
+fn allgathers() {
+    use allgather::*;
+    let algorithms: [(Algorithm, _); _] =
+        [(bruck::plan, Nothing), (ring::plan, Nothing), (tree::plan, Tree)];
+    sweep(&algorithms, &[false], |algorithm, c| {
+        expect(algorithm, c, c.parts(|_| (c.count, c.size * c.count)), |_| {
+            everyones(c, 0..c.count)
+        });
+    });
+}
+
+#[test]
+fn alltoalls() {
+    use alltoall::*;
+    let check = |algorithm, c: Case| {
+        let parts = c.parts(|_| (c.size * c.count, c.size * c.count));
+        expect(algorithm, c, parts, |me| everyones(c, me * c.count..(me + 1) * c.count));
+    };
+    sweep(&[(bruck::plan, Room), (pairwise::plan, Nothing), (routed::plan, Tree)], &[false], check);
+    sweep(&[(bruck::plan, Room), (swap::plan, Nothing), (swap::plan_routed, Tree)], &[true], check);
+}
+
+#[test]
+fn reduces() {
+    use reduce::*;
+    let algorithms: [(Algorithm, _); _] = [
+        (binomial::plan, Nothing),
+        (rabenseifner::plan, Nothing),
+        (rabenseifner::plan, Room),
+        (tree::plan, Tree),
+    ];
+    sweep(&algorithms, &[false, true], |algorithm, c| {
+        let parts = c.parts(|me| (c.count, if me == c.root || c.in_place { c.count } else { 0 }));
+        expect(algorithm, c, parts, |me| match me == c.root {
+            true => reduced(c.size, 0..c.count),
+            false => values(me, 0..c.count * usize::from(c.in_place)),
+        });
+    });
+}
+
+#[test]
+fn allreduces() {
+    use allreduce::*;
+    let algorithms: [(Algorithm, _); _] = [
+        (doubling::plan, Room),
+        (rabenseifner::plan, Nothing),
+        (rabenseifner::plan, Room),
+        (tree::plan, Tree),
+    ];
+    sweep(&algorithms, &[false, true], |algorithm, c| {
+        expect(algorithm, c, c.parts(|_| (c.count, c.count)), |_| reduced(c.size, 0..c.count));
+    });
+}
+
+#[test]
+fn reduce_scatters() {
+    use reduce_scatter::*;
+    let check = |algorithm, c: Case| {
+        let parts = c.parts(|_| (c.size * c.count, c.count));
+        expect(algorithm, c, parts, |me| reduced(c.size, me * c.count..(me + 1) * c.count));
+    };
+    sweep(
+        &[(doubling::plan, Room), (block_by_block::plan, Nothing), (block_by_block::plan, Tree)],
+        &[false],
+        check,
+    );
+    sweep(&[(pairwise::plan, Nothing)], &[false], |algorithm, c| {
+        check(algorithm, Case { scratch: 2 * c.size + 1, ..c })
+    });
+}
+
+#[test]
+fn scans() {
+    use scan::*;
+    sweep(&[(doubling::plan, Nothing), (tree::plan, Tree)], &[false, true], |algorithm, c| {
+        expect(algorithm, c, c.parts(|_| (c.count, c.count)), |me| reduced(me + 1, 0..c.count));
+    });
+}
+
+#[test]
+fn latency_algorithms_take_a_logarithmic_number_of_rounds() {
+    let c = Case { size: 64, root: 5, count: 1, scratch: 128, few_peers: false, in_place: false };
+    let algorithms: [(Algorithm, usize, usize); _] = [
+        (barrier::dissemination::plan, 0, 0),
+        (broadcast::binomial::plan, 1, 1),
+        (scatter::binomial::plan, 64, 1),
+        (gather::binomial::plan, 1, 64),
+        (allgather::bruck::plan, 1, 64),
+        (alltoall::bruck::plan, 64, 64),
+        (reduce::binomial::plan, 1, 1),
+        (allreduce::doubling::plan, 1, 1),
+        (reduce_scatter::doubling::plan, 64, 1),
+        (scan::doubling::plan, 1, 1),
+    ];
+    for (index, (algorithm, input, output)) in algorithms.into_iter().enumerate() {
+        assert_eq!(play(algorithm, c.parts(|_| (input, output))).1, 6, "algorithm {index}");
+    }
+}

@@ -9,9 +9,9 @@
 //!
 //! The communicator is then *spoiled* from that number on, and every peer is told why.
 
-use super::Machine;
 use super::channel::{Standing, Step};
 use super::slot::Fault;
+use super::{Machine, Stage};
 use crate::wire::frame::{Context, Envelope, Frame, Spoilage};
 use crate::{Call, Cause, ElementType, Error, Limit, Rank, Result};
 
@@ -81,7 +81,6 @@ impl Machine<'_> {
         let (number, why) = self.state.audit.sequences[context.communicator()].spoiled?;
         Some(match why {
             Spoilage::Lost { rank, cause } => Error::Lost { rank, cause },
-            Spoilage::Finished { rank } => Error::Finished { rank },
             Spoilage::Abandoned { rank } => Error::Abandoned { rank, number },
             Spoilage::Mismatch { rank, call, other, other_call } => {
                 Error::Mismatch { number, rank, call, other, other_call }
@@ -130,7 +129,6 @@ impl Machine<'_> {
         self.check_collective(context, number)?;
         let (why, error) = match error {
             Error::Lost { rank, cause } => (Spoilage::Lost { rank, cause }, error),
-            Error::Finished { rank } => (Spoilage::Finished { rank }, error),
             Error::Cancelled { rank } => {
                 (Spoilage::Abandoned { rank }, Error::Abandoned { rank, number })
             }
@@ -163,8 +161,14 @@ impl Machine<'_> {
         Ok(())
     }
 
+    /// Whether this rank may still begin collective `number`.
+    fn is_ahead(&mut self, context: Context, number: u32) -> bool {
+        let may_begin = self.state.stage < Stage::Finished || context == Context::JOB.collective();
+        may_begin && !is_at_or_after(self.sequence(context).latest, number)
+    }
+
     fn compare_message(&mut self, source: u32, &Envelope { context, tag, call, .. }: &Envelope) {
-        if !is_at_or_after(self.sequence(context).latest, tag) {
+        if self.is_ahead(context, tag) {
             self.state.audit.early_mail = true;
         } else if !self.compare(context, tag, source, call) {
             self.disagree(context, tag, source, call, None);
@@ -189,7 +193,10 @@ impl Machine<'_> {
 
     /// Compares a peer's call with ours. Returns whether we still know ours.
     fn compare(&mut self, context: Context, number: u32, peer: u32, theirs: Call) -> bool {
-        let mine = self.recall(context, number).map(|entry| entry.call);
+        let mine = match is_at_or_after(self.sequence(context).latest, number) {
+            true => self.recall(context, number).map(|entry| entry.call),
+            false => Some(Call::NONE),
+        };
         if mine.is_some_and(|mine| mine != theirs) {
             self.disagree(context, number, peer, theirs, mine);
         }
@@ -216,7 +223,7 @@ impl Machine<'_> {
             Some((from, why)) if is_at_or_after(number, from) => {
                 Frame::Spoiled { context, number: from, why }
             }
-            _ if !is_at_or_after(sequence.latest, number) => return,
+            _ if self.is_ahead(context, number) => return,
             _ if self.compare(context, number, peer, call) => return,
             // It must not overtake the frame that ends the peer's wait.
             _ if self.channel(channel).outbox.first().is_some() => return,
@@ -275,24 +282,7 @@ impl Machine<'_> {
 
     /// A disagreement that the program has not been told of. Only now has every message arrived.
     pub(super) fn final_audit(&mut self, context: Context) -> Result<()> {
-        for id in self.channel_ids() {
-            if let Some((_, record)) = self.inbox(id).find(|r| r.envelope.context == context) {
-                let (source, Envelope { tag, call, .. }) = (self.channel(id).peer, record.envelope);
-                if !is_at_or_after(self.sequence(context).latest, tag) {
-                    self.spoil(
-                        context,
-                        tag,
-                        Spoilage::Mismatch {
-                            rank: Rank(source),
-                            call,
-                            other: self.rank(),
-                            other_call: Some(Call::NONE),
-                        },
-                    );
-                }
-                self.compare_message(source, &record.envelope);
-            }
-        }
+        self.inspect_mail(context);
         match (self.sequence(context).reported, self.spoilage(context)) {
             (false, Some(error @ Error::Mismatch { .. })) => Err(error),
             _ => Ok(()),

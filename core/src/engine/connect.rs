@@ -86,7 +86,11 @@ impl Machine<'_> {
             match incoming {
                 _ if self.state.stage == Stage::Closing => self.link.close(ChannelId(id)),
                 Incoming::Stranger => self.greet(id, NIL),
-                Incoming::Wired(peer) if peer.0 < self.state.size => self.greet(id, peer.0),
+                Incoming::Wired(peer) if peer.0 < self.state.size => {
+                    // This is the only way to that peer, so it counts as our own dial.
+                    self.reserve_connection(peer.0);
+                    self.greet(id, peer.0);
+                }
                 Incoming::Wired(_) => self.link.close(ChannelId(id)),
             }
         }

@@ -213,6 +213,11 @@ impl<L: Link, S: Storage> Engine<L, S> {
         Ok(engine)
     }
 
+    /// The rank that it serves.
+    pub fn rank(&self) -> Rank {
+        Rank(self.state.rank)
+    }
+
     /// The link.
     pub fn link(&mut self) -> &mut L {
         &mut self.link

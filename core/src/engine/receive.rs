@@ -76,7 +76,10 @@ impl Machine<'_> {
         let advance = |machine: &mut Self, id| {
             if machine.slot(id).phase == Phase::Posted(Intent::Peek) {
                 if first {
+                    // Not at once, so that a loop of peeks lets the executor's other tasks run.
+                    let stirred = machine.state.stirred;
                     machine.wake(id);
+                    machine.state.stirred = stirred;
                 } else if machine.is_cleared_everywhere(id) {
                     machine.state.posted.remove(machine.slots, id);
                     machine.slot(id).phase = Phase::Missed;
@@ -145,7 +148,9 @@ impl Machine<'_> {
             self.slot(id).peer = lost;
         }
         let slot = &self.slots[id as usize];
-        self.obstacle(slot.peer, slot.envelope.context)
+        let obstacle = self.obstacle(slot.peer, slot.envelope.context);
+        obstacle
+            .filter(|&fault| fault != Fault::Finished || slot.phase != Phase::Posted(Intent::Peek))
     }
 
     /// Gives an operation that is in no list the message that it selected. Returns whether it

@@ -269,7 +269,8 @@ impl Machine<'_> {
     pub(super) fn obstacle(&self, peer: u32, context: Context) -> Option<Fault> {
         let peer = &self.peers[peer as usize];
         match peer.standing {
-            _ if peer.finished && !context.is_the_jobs() => Some(Fault::Finished),
+            // A collective checks with the peer instead, to learn what that called.
+            _ if peer.finished && !context.is_collective() => Some(Fault::Finished),
             Standing::Lost(cause) => Some(Fault::Lost(cause)),
             _ => None,
         }

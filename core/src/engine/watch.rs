@@ -9,7 +9,7 @@ use core::task::Poll;
 use super::channel::{LOOPBACK, Standing, Step};
 use super::list::{List, QUEUE};
 use super::slot::{Fault, Phase};
-use super::{Caller, Machine, Stage, Ticket};
+use super::{Caller, Intent, Machine, Stage, Ticket};
 use crate::wire::frame::Context;
 use crate::{Error, Instant, Rank, Result, Tag};
 
@@ -107,7 +107,8 @@ impl Machine<'_> {
         let peer = self.channel(channel).peer;
         self.peer(peer).finished = true;
         self.fail_all(Fault::Finished, &|slot| {
-            slot.peer == peer && !slot.envelope.context.is_the_jobs()
+            let peeks = slot.phase == Phase::Posted(Intent::Peek);
+            slot.peer == peer && !slot.envelope.context.is_collective() && !peeks
         });
         self.channel(channel).ending.owes_drained = true;
         self.mark_dirty(channel);

@@ -20,7 +20,8 @@ pub use probe::{Probing, TryProbing};
 pub use replace::Replacing;
 pub use timer::{Deadline, Waiting};
 pub use transfer::{Exchanging, Receiving, Sending};
-pub(crate) use turn::{Claim, FINISHED, Port, Turn, drive, future};
+use turn::drive;
+pub(crate) use turn::{Claim, FINISHED, Port, Turn, future, poll};
 pub use value::{ReceivingValue, SendingValue};
 pub use wait::{WaitAll, WaitAny, wait_all, wait_any};
 

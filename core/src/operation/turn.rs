@@ -71,6 +71,17 @@ pub(crate) fn drive<O: Operation>(operation: &mut O, waker: &Waker) -> Poll<Resu
     outcome
 }
 
+/// A poll by an executor, which knows nothing of the link.
+pub(crate) fn poll<O: Operation>(operation: &mut O, waker: &Waker) -> Poll<Result<O::Value>> {
+    let outcome = drive(operation, waker);
+    if outcome.is_pending()
+        && let Some(endpoint) = operation.port().endpoint()
+    {
+        endpoint.keep_served(waker);
+    }
+    outcome
+}
+
 /// Makes an operation a future: `future!([generic parameters] Type)`.
 macro_rules! future {
     ([$($generics:tt)*] $type:ty) => {
@@ -83,7 +94,7 @@ macro_rules! future {
                 self: core::pin::Pin<&mut Self>,
                 cx: &mut core::task::Context<'_>,
             ) -> core::task::Poll<Self::Output> {
-                $crate::operation::drive(self.get_mut(), cx.waker())
+                $crate::operation::poll(self.get_mut(), cx.waker())
             }
         }
     };

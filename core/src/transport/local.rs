@@ -1,6 +1,6 @@
 //! A driver for one thread or core.
 
-use core::cell::RefCell;
+use core::cell::{Cell, RefCell};
 use core::task::{Context, Poll, Waker};
 
 use super::{Driver, Engine, Guard, Link, Scratch, Storage};
@@ -24,12 +24,13 @@ pub trait Idle {
 pub struct Local<L, S, B> {
     engine: RefCell<Engine<L, S>>,
     scratch: B,
+    blocking: Cell<bool>,
 }
 
 impl<L, S, B> Local<L, S, B> {
     /// A driver for `engine`.
     pub const fn new(engine: Engine<L, S>, scratch: B) -> Self {
-        Self { engine: RefCell::new(engine), scratch }
+        Self { engine: RefCell::new(engine), scratch, blocking: Cell::new(false) }
     }
 }
 
@@ -48,22 +49,26 @@ impl<L: Link + Idle, S: Storage, B: Scratch> Driver for Local<L, S, B> {
     }
 
     fn block(&self, poll: &mut dyn FnMut(&mut Context<'_>) -> Poll<()>) -> Result<()> {
+        let (nested, mut slept) = (self.blocking.replace(true), Ok(()));
         // A waker that does something needs `unsafe` or a heap, so the engine is asked instead.
-        while poll(&mut Context::from_waker(Waker::noop())).is_pending() {
+        while slept.is_ok() && poll(&mut Context::from_waker(Waker::noop())).is_pending() {
             self.service();
             let mut engine = self.engine.borrow_mut();
             if !engine.take_roused() {
                 let until = engine.poll_at();
-                engine.link().sleep(until)?;
+                slept = engine.link().sleep(until);
             }
         }
-        Ok(())
+        self.blocking.set(nested);
+        slept
     }
 
     fn watch(&self, waker: &Waker) {
-        self.service();
-        let mut engine = self.engine.borrow_mut();
-        let until = engine.poll_at();
-        engine.link().wake_at(until, waker);
+        if !self.blocking.get() {
+            self.service();
+            let mut engine = self.engine.borrow_mut();
+            let until = engine.poll_at();
+            engine.link().wake_at(until, waker);
+        }
     }
 }

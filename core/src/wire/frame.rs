@@ -31,10 +31,6 @@ impl Context {
     pub(crate) fn communicator(self) -> usize {
         usize::from(self.0 >> 1)
     }
-
-    pub(crate) fn is_the_jobs(self) -> bool {
-        self.communicator() == Self::JOB.communicator()
-    }
 }
 
 converted!(Context as u16: |context| context.0, |number| {
@@ -93,16 +89,14 @@ fields!(Handle: slot, serial);
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Spoilage {
     Lost { rank: Rank, cause: Cause },
-    Finished { rank: Rank },
     Abandoned { rank: Rank },
     Mismatch { rank: Rank, call: Call, other: Rank, other_call: Option<Call> },
 }
 
 variants! { Spoilage:
     1 Lost { rank, cause },
-    2 Finished { rank },
-    3 Abandoned { rank },
-    4 Mismatch { rank, call, other, other_call },
+    2 Abandoned { rank },
+    3 Mismatch { rank, call, other, other_call },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -1,1 +1,141 @@
+//! The bytes of wire version 1. If one of these changes, older ranks can no longer be understood.
 
+use super::codec::{Unreadable, Wire};
+use super::frame::{Context, Envelope, Frame, Handle, MAX_FRAME, Spoilage};
+use super::handshake::{Greeting, Identity};
+use super::introduction::Notice;
+use crate::collective::Kind;
+use crate::{Call, Cause, Element, ElementType, Key, Located, Operator, Rank};
+
+fn bytes(text: &str) -> Vec<u8> {
+    let text = text.replace(' ', "");
+    let mut bytes = vec![0; text.len() / 2];
+    hex::decode_to_slice(text, &mut bytes).unwrap();
+    bytes
+}
+
+#[track_caller]
+fn pin<T: Wire + PartialEq + core::fmt::Debug>(value: T, text: &str) {
+    let (golden, mut buffer) = (bytes(text), [0; MAX_FRAME]);
+    let len = value.encode(&mut buffer);
+    assert_eq!(buffer[..len], golden, "{value:?}");
+    assert_eq!(T::decode(&golden), Ok((value, len)));
+    for cut in 0..len {
+        assert_eq!(T::decode(&golden[..cut]), Err(Unreadable::Short));
+    }
+}
+
+#[test]
+fn frames() {
+    let (context, rank) = (Context::WORLD.collective(), Rank(5));
+    let (send, receive) = (Handle { slot: 1, serial: 2 }, Handle { slot: 3, serial: 4 });
+    let call = Call { kind: Kind::Reduce, operator: 1, element: f64::TYPE, root: 2, count: 3 };
+    let envelope = Envelope {
+        context: Context::WORLD,
+        tag: 7,
+        len: 1 << 32,
+        call: Call::point_to_point(u8::TYPE),
+    };
+    const SEND: &str = "01000000 02000000";
+    const CALL: &str = "0c 01 0c080000 02000000 0300000000000000";
+    const ENVELOPE: &str = "0200 07000000 0000000001000000 01010000";
+
+    pin(Frame::Start, "01");
+    pin(Frame::Refuse { cause: Cause::Full }, "02 0c");
+    pin(Frame::Message { envelope }, &format!("03 {ENVELOPE}"));
+    let collective = Envelope { context, tag: 9, len: 24, call };
+    pin(
+        Frame::Message { envelope: collective },
+        &format!("03 0300 09000000 1800000000000000 {CALL}"),
+    );
+    pin(Frame::Offer { envelope, send }, &format!("04 {ENVELOPE} {SEND}"));
+    pin(Frame::Credit { bytes: 258 }, "05 02010000");
+    pin(Frame::Propose { envelope, send, asked: true }, &format!("06 {ENVELOPE} {SEND} 01"));
+    pin(Frame::Decline { send }, &format!("07 {SEND}"));
+    pin(Frame::Ask { context, tag: Some(7) }, "08 0300 01 07000000");
+    pin(Frame::Ask { context: Context::WORLD, tag: None }, "08 0200 00");
+    pin(Frame::Nothing { holding: false }, "09 00");
+    pin(
+        Frame::Accept { send, receive, upto: 6 },
+        &format!("0a {SEND} 03000000 04000000 0600000000000000"),
+    );
+    pin(Frame::Data { receive, len: 6 }, "0b 03000000 04000000 06000000");
+    pin(Frame::Done { send }, &format!("0c {SEND}"));
+    pin(Frame::Stop { send }, &format!("0d {SEND}"));
+    pin(Frame::Abort { send }, &format!("0e {SEND}"));
+    pin(Frame::Check { context, number: 9, call }, &format!("0f 0300 09000000 {CALL}"));
+    pin(Frame::Forgotten { context, number: 9 }, "10 0300 09000000");
+    let spoiled = |why, text: &str| {
+        pin(Frame::Spoiled { context, number: 9, why }, &format!("11 0300 09000000 {text}"))
+    };
+    spoiled(Spoilage::Lost { rank, cause: Cause::Silent }, "01 05000000 03");
+    spoiled(Spoilage::Abandoned { rank }, "02 05000000");
+    let mismatch = Spoilage::Mismatch { rank, call, other: Rank(6), other_call: Some(call) };
+    spoiled(mismatch, &format!("03 05000000 {CALL} 06000000 01 {CALL}"));
+    pin(Frame::Beat { absence: 1000 }, "12 e8030000");
+    pin(Frame::Finished, "13");
+    pin(Frame::Drained, "14");
+    pin(Frame::Close, "15");
+}
+
+#[test]
+fn codes() {
+    macro_rules! elements {
+        ($($element:ty)*) => { [$(<$element>::TYPE.0),*] };
+    }
+    let elements = elements!(u8 u16 u32 u64 u128 i8 i16 i32 i64 i128 f32 f64 [u16; 3] Located<f32>);
+    let expected = [
+        0x101, 0x202, 0x403, 0x804, 0x1005, 0x106, 0x207, 0x408, 0x809, 0x100a, 0x40b, 0x80c,
+        0x602, 0x84b,
+    ];
+    assert_eq!(elements, expected);
+    assert_eq!([ElementType::VALUE.0, ElementType::custom::<u32>(2).0], [0x13f, 0x482]);
+
+    let operators =
+        "Sum Product Min Max LogicalAnd LogicalOr LogicalXor BitAnd BitOr BitXor MinLoc MaxLoc";
+    assert_eq!((1..=12).map(crate::operator::name).collect::<Vec<_>>().join(" "), operators);
+    assert_eq!(<crate::Max as Operator<u8>>::CODE, 4);
+
+    fn names<T: Wire + core::fmt::Debug>() -> String {
+        let known =
+            (0..=255).filter_map(|code| Some(format!("{code}{:?}", T::decode(&[code]).ok()?.0)));
+        known.collect::<Vec<_>>().join(" ")
+    }
+    assert_eq!(
+        names::<Cause>(),
+        "1Closed 2Failed 3Silent 4Unreachable 5Absent 6Quit 7Restarted 8WrongKey 9WrongVersion \
+         10WrongJob 11Garbled 12Full 13Dismissed 14NoSocket"
+    );
+    assert_eq!(
+        names::<Kind>(),
+        "0None 1Barrier 2Broadcast 3Scatter 4Scatterv 5Gather 6Gatherv 7Allgather 8Allgatherv \
+         9Alltoall 10AlltoallInPlace 11Alltoallv 12Reduce 13Allreduce 14ReduceScatter \
+         15ReduceScatterv 16Scan"
+    );
+}
+
+/// The MACs here were computed with Python's `hmac` module.
+#[test]
+fn handshake() {
+    let key = Key::new([7; 32]);
+    let (mine, theirs) = (Greeting::new(&key, 1, 2), Greeting::new(&key, 3, 4));
+    assert_eq!(mine.0[..], bytes("434e564b 01 01 a6778ed9dd6c28f361e6e99255391fcf"));
+    let identity =
+        Identity { job: 1, incarnation: 2, rank: 3, size: 4, target: 5, credit: 6, liveness: 7 };
+    let fields = "0100000000000000 0200000000000000 03000000 04000000 05000000 06000000 07000000";
+    assert_eq!(
+        identity.prove(&key, &mine, &theirs)[..],
+        bytes(&format!("{fields} e8b76b983ef7438b762b0a1961c75310"))
+    );
+}
+
+#[test]
+fn notices() {
+    let listens =
+        |address: &str| Notice::Listens { rank: Rank(2), address: address.parse().unwrap() };
+    pin(listens("127.0.0.1:258"), "01 02000000 00000000000000000000ffff7f000001 0201");
+    pin(listens("[::1]:258"), "01 02000000 00000000000000000000000000000001 0201");
+    pin(Notice::Go { job: 3 }, "02 0300000000000000");
+    pin(Notice::Missing { rank: Rank(2), cause: Cause::Quit }, "03 02000000 06");
+    pin(Notice::Refused { cause: Cause::Dismissed }, "04 0d");
+}

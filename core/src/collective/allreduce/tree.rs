@@ -7,6 +7,7 @@ use crate::collective::shape::Shape;
 use crate::collective::{broadcast, reduce};
 
 pub(crate) fn plan(plan: &mut Plan<'_>, shape: &Shape<'_>) {
+    let shape = &Shape { root: 0, ..*shape };
     reduce::binomial::plan(plan, shape);
     broadcast::tree::plan(plan, shape);
 }

@@ -1,0 +1,100 @@
+//! Operations that are dropped, time out, or are left alone.
+
+#![allow(missing_docs, reason = "each case's name says what it shows")]
+
+use convoke_core::{Error, Operation, Sum};
+
+use super::*;
+use crate::pattern;
+
+const HUGE: usize = 32 << 20;
+
+/// The link must still work.
+async fn swap_ranks(world: &Comm<'_>) -> Result<()> {
+    let (peer, mut rank) = (world.neighbour(1), [world.rank().0]);
+    world.sendrecv_replace(peer, TAG, peer, TAG, &mut rank).await?;
+    assert_eq!(rank, [peer.0]);
+    Ok(())
+}
+
+pub fn before_a_match_loses_nothing<H: Harness>() {
+    succeeds::<H>(2, async |world| {
+        let deadline = world.now() + PAUSE;
+        let result = match world.rank() {
+            ZERO => world.ssend(ONE, TAG, &[99u32]).deadline(deadline).await,
+            _ => world.recv(ZERO, Tag(0), &mut [0u32]).deadline(deadline).await.map(drop),
+        };
+        assert!(result == Err(Error::Timeout) && world.now() >= deadline);
+        world.barrier().await?;
+        swap_ranks(world).await
+    });
+}
+
+pub fn a_matched_send_fails_its_receive<H: Harness>() {
+    succeeds::<H>(2, async |world| {
+        let mut data = vec![0u8; HUGE];
+        if world.rank() == ZERO {
+            let mut send = world.send(ONE, TAG, &data);
+            assert_eq!(send.test()?, None);
+            world.recv(ONE, Tag(0), &mut [0u8; 0]).await?;
+            // The receive has accepted, so this leaves in the middle of the payload.
+            assert_eq!(send.test()?, None);
+        } else {
+            world.probe(ZERO, TAG).await?;
+            let mut receive = world.recv(ZERO, TAG, &mut data);
+            assert_eq!((&mut receive).timeout(PAUSE).await, Err(Error::Timeout));
+            world.send(ZERO, Tag(0), &[0u8; 0]).await?;
+            assert_eq!(receive.await, Err(Error::Cancelled { rank: ZERO }));
+        }
+        swap_ranks(world).await
+    });
+}
+
+pub fn a_matched_receive_fails_its_send<H: Harness>() {
+    succeeds::<H>(2, async |world| {
+        let mut data = vec![world.rank().0 as u8; HUGE];
+        if world.rank() == ZERO {
+            assert_eq!(world.send(ONE, TAG, &data).await, Err(Error::Cancelled { rank: ONE }));
+        } else {
+            world.probe(ZERO, TAG).await?;
+            let mut receive = world.recv(ZERO, TAG, &mut data);
+            for _ in 0..2 {
+                assert_eq!(receive.test()?, None);
+                world.sleep(PAUSE).await?;
+            }
+        }
+        swap_ranks(world).await
+    });
+}
+
+pub fn a_collective_spoils_only_collectives<H: Harness>() {
+    succeeds::<H>(2, async |world| {
+        if world.rank() == ZERO {
+            assert_eq!(world.allreduce(&mut [1u8], Sum).timeout(PAUSE).await, Err(Error::Timeout));
+        }
+        swap_ranks(world).await?;
+        assert_eq!(
+            world.allreduce(&mut [1u8], Sum).await,
+            Err(Error::Abandoned { rank: ZERO, number: 1 })
+        );
+        swap_ranks(world).await
+    });
+}
+
+pub fn an_unpolled_operation_is_reported<H: Harness>() {
+    succeeds_with::<H>(2, &[Limits::HOST], async |world| {
+        let mut data = pattern(world.rank().0, LONG);
+        if world.rank() == ZERO {
+            world.send(ONE, TAG, &data).await?;
+        } else {
+            // MPI's habit: post a receive, and then wait for something that depends on it.
+            let mut receive = world.recv(ZERO, TAG, &mut data);
+            assert_eq!(receive.test()?, None);
+            let stuck = message(world.recv(ZERO, Tag(0), &mut [0u8]).await);
+            assert!(stuck.contains("with rank 0") && stuck.contains("join them"), "{stuck}");
+            receive.await?;
+            assert!(data == pattern(0, LONG));
+        }
+        swap_ranks(world).await
+    });
+}

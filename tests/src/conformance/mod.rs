@@ -1,0 +1,167 @@
+//! The promises that every transport keeps, written once.
+//!
+//! A transport implements [`Harness`], and [`conformance!`](crate::conformance!) turns every case
+//! into a test of it. The bytes on the wire are the core's alone, and are pinned there.
+
+pub mod agreement;
+pub mod cancelling;
+pub mod flow;
+pub mod liveness;
+pub mod messages;
+
+use std::fmt::Debug;
+use std::time::Duration;
+
+use convoke_core::transport::{Config, Driver};
+use convoke_core::{Comm, Rank, Result, Tag, job};
+use convoke_heap::Limits;
+
+/// One job for a [`Harness`] to run.
+#[derive(Clone, Copy, Debug)]
+pub struct Setup {
+    /// How many ranks it has.
+    pub ranks: u32,
+    /// Every rank's memory.
+    pub limits: Limits,
+    /// To be applied to each rank's settings.
+    pub configure: fn(&mut Config),
+    /// For a transport that makes random choices.
+    pub seed: u64,
+}
+
+/// A transport under test.
+pub trait Harness {
+    /// Its driver.
+    type Node: Driver;
+
+    /// With how many seeds to run each job.
+    const SEEDS: u64;
+
+    /// Runs `body` on every rank, and returns the results in rank order. A rank's connections
+    /// are dropped when its `body` returns.
+    fn launch<R: Send>(setup: Setup, body: impl AsyncFn(&Self::Node) -> R + Sync) -> Vec<R>;
+
+    /// Stops the rank, as a debugger would: its connections stay open, and nothing answers.
+    fn freeze(node: &Self::Node, duration: Duration) -> impl Future<Output = ()>;
+}
+
+const ZERO: Rank = Rank(0);
+const ONE: Rank = Rank(1);
+const TWO: Rank = Rank(2);
+const TAG: Tag = Tag(7);
+/// Long enough for a peer to do all that it can.
+const PAUSE: Duration = Duration::from_millis(60);
+/// Longer than any message that is sent before its receive has started.
+const LONG: usize = 300_000;
+
+/// A PC's limits, a little credit, and the smallest storage.
+fn storages() -> [Limits; 3] {
+    let mut small = Limits::SMALLEST;
+    (small.credit, small.buffer, small.scratch) = (400, 200, 1000);
+    [Limits::HOST, small, Limits::SMALLEST]
+}
+
+fn setups<H: Harness>(ranks: u32, storages: &[Limits]) -> impl Iterator<Item = Setup> {
+    storages.iter().flat_map(move |&limits| {
+        (0..H::SEEDS).map(move |seed| Setup { ranks, limits, configure: |_| (), seed })
+    })
+}
+
+/// Runs `program` as a whole job.
+fn run<H: Harness, T: Send>(
+    setup: Setup,
+    program: impl AsyncFn(&Comm<'_>) -> Result<T> + Sync,
+) -> Vec<Result<T>> {
+    H::launch(setup, async |node| job::run(node, &program).await)
+}
+
+/// `program`, and the job around it, must succeed on every rank.
+fn succeeds_with<H: Harness>(
+    ranks: u32,
+    storages: &[Limits],
+    program: impl AsyncFn(&Comm<'_>) -> Result<()> + Sync,
+) {
+    for setup in setups::<H>(ranks, storages) {
+        assert_eq!(run::<H, _>(setup, &program), vec![Ok(()); ranks as usize], "{setup:?}");
+    }
+}
+
+fn succeeds<H: Harness>(ranks: u32, program: impl AsyncFn(&Comm<'_>) -> Result<()> + Sync) {
+    succeeds_with::<H>(ranks, &storages(), program);
+}
+
+#[track_caller]
+fn message<T: Debug>(result: Result<T>) -> String {
+    result.expect_err("it should have failed").to_string()
+}
+
+/// Makes a test of each conformance case, for a [`Harness`].
+#[macro_export]
+macro_rules! conformance {
+    ($harness:ty) => {
+        $crate::conformance!($harness;
+            messages: [
+                arrive_in_the_order_sent,
+                receives_match_in_the_order_started,
+                wildcards_say_what_they_took,
+                a_wildcard_never_catches_a_collective,
+                reach_oneself,
+                a_synchronous_send_waits_for_its_receive,
+                probes_see_without_taking,
+                shift_round_a_ring,
+                replacing_works_with_plain_sends_and_receives,
+                carry_serde_values,
+                wait_any_gives_each_operation_once,
+                bad_arguments_start_nothing,
+            ],
+            flow: [
+                a_thousand_sends_are_received_in_reverse,
+                a_fast_sender_is_slowed,
+                both_sides_send_more_than_any_buffer_holds,
+                the_last_message_arrives_whole,
+                a_completed_send_outlives_its_failed_sender,
+                running_out_names_the_limit,
+                collectives_keep_to_few_connections,
+            ],
+            agreement: [
+                a_message_that_does_not_fit_stays,
+                a_message_left_over_fails_the_job,
+                disagreeing_collectives_name_both_sides,
+                a_collective_that_one_rank_skips_is_named,
+                a_disagreement_is_found_however_old,
+                reductions_give_the_same_bits,
+                another_key_is_refused,
+                another_job_is_refused,
+            ],
+            cancelling: [
+                before_a_match_loses_nothing,
+                a_matched_send_fails_its_receive,
+                a_matched_receive_fails_its_send,
+                a_collective_spoils_only_collectives,
+                an_unpolled_operation_is_reported,
+            ],
+            liveness: [
+                a_crash_names_the_rank,
+                a_crash_ends_a_collective_everywhere,
+                a_wildcard_reports_each_death_once,
+                silence_names_the_rank,
+                an_announced_absence_is_borne,
+                a_slow_rank_is_not_silent,
+                waiting_for_a_finished_rank_fails,
+                an_absent_rank_is_named,
+                a_waiting_rank_is_left_asleep,
+            ],
+        );
+    };
+    ($harness:ty; $($module:ident: [$($case:ident,)*],)*) => {$(
+        mod $module {
+            use super::*;
+            $(
+                #[test]
+                fn $case() {
+                    $crate::conformance::$module::$case::<$harness>();
+                }
+            )*
+        }
+    )*};
+}
