@@ -38,7 +38,7 @@ pub async fn run_async<T, E: From<Error>>(
 /// let mut limits = convoke::Limits::HOST;
 /// limits.credit = 0;
 /// convoke::Job::new().limits(limits).threads(3).run(async |world| world.barrier().await)?;
-/// # convoke::Result::Ok(())
+/// # Ok::<_, convoke::Error>(())
 /// ```
 #[derive(Clone, Debug)]
 #[must_use = "a job does nothing until it is run"]

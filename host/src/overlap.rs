@@ -19,9 +19,9 @@ use convoke_tcp::system_error;
 ///     let shift = world.sendrecv(to, Tag(0), &block, from, Tag(0), &mut next);
 ///     let (status, sum) = overlap(shift, || block.iter().sum::<f64>())?;
 ///     assert_eq!((status.count, sum, next[0]), (100_000, 100_000.0, 1.0));
-///     convoke::Result::Ok(())
+///     Ok::<_, convoke::Error>(())
 /// })?;
-/// # convoke::Result::Ok(())
+/// # Ok::<_, convoke::Error>(())
 /// ```
 pub fn overlap<O: Operation, R: Send>(
     operation: O,

@@ -1,0 +1,112 @@
+//! A rank that misbehaves or measures itself on request, for the tests that need whole processes.
+
+use std::alloc::System;
+use std::time::Duration;
+use std::{env, process};
+
+use convoke::{Any, Comm, Error, Operation, Rank, Result, Sum, Tag, wait_all};
+use stats_alloc::{INSTRUMENTED_SYSTEM, StatsAlloc};
+
+#[global_allocator]
+static ALLOCATOR: &StatsAlloc<System> = &INSTRUMENTED_SYSTEM;
+
+const TAG: Tag = Tag(0);
+
+/// Rank 2 ends in the way named, while the others wait for it.
+async fn fail(world: &Comm<'_>, how: &str) -> Result<()> {
+    world.barrier().await?;
+    match (world.rank(), how) {
+        (Rank(2), "error") => Err(Error::Usage("rank 2 gives up")),
+        (Rank(2), "panic") => panic!("rank 2 gives up"),
+        (Rank(2), "abort") => process::abort(),
+        (Rank(2), status) => process::exit(status.parse().expect("a status")),
+        _ => world.barrier().await,
+    }
+}
+
+/// Prints how often the heap was used by a thousand rounds of every kind of message.
+async fn allocations(world: &Comm<'_>) -> Result<()> {
+    let (peer, data, mut buffer) =
+        (world.neighbour(1), vec![1.0f64; 100_000], vec![0.0f64; 100_000]);
+    let mut round = async |len: usize| {
+        world.sendrecv(peer, TAG, &data[..len], Any, Any, &mut buffer).await?;
+        world
+            .sendrecv_replace(peer, TAG, peer, TAG, &mut buffer[..len])
+            .timeout(Duration::MAX)
+            .wait()?;
+        wait_all(&mut [(); 8].map(|()| world.send_value(peer, TAG, &7u32))).await?;
+        wait_all(&mut [(); 8].map(|()| world.recv_value::<u32>(peer, TAG))).await?;
+        world.allreduce_into(&data[..len], &mut buffer[..len], Sum).await
+    };
+    round(data.len()).await?;
+    let before = ALLOCATOR.stats();
+    for turn in 0..1000 {
+        round(if turn % 100 == 0 { data.len() } else { turn }).await?;
+    }
+    let used = ALLOCATOR.stats() - before;
+    println!("{}", used.allocations + used.reallocations);
+    Ok(())
+}
+
+/// Rank 1 sends a million messages to rank 0, which waits for rank 2 until rank 1 is held up.
+/// Prints by how many KiB the rank's peak memory grew.
+#[cfg(target_os = "linux")]
+async fn flood(world: &Comm<'_>) -> Result<()> {
+    let peak = || procfs::process::Process::myself().and_then(|me| me.status()).ok()?.vmhwm;
+    let (before, mut message) = (peak().expect("a peak"), [0u64; 8]);
+    match world.rank() {
+        Rank(0) => {
+            world.recv(Rank(2), TAG, &mut [0u8; 0]).await?;
+            for number in 0..1_000_000 {
+                world.recv(Rank(1), TAG, &mut message).await?;
+                assert_eq!(message[0], number);
+            }
+        }
+        Rank(1) => {
+            for number in 0..1_000_000 {
+                message[0] = number;
+                world.send(Rank(0), TAG, &message).await?;
+            }
+        }
+        _ => {
+            world.sleep(Duration::from_secs(2)).await?;
+            world.send(Rank(0), TAG, &[0u8; 0]).await?;
+        }
+    }
+    println!("{}", peak().expect("a peak") - before);
+    Ok(())
+}
+
+/// Prints the percentage of a core that the rank used while it waited.
+#[cfg(target_os = "linux")]
+async fn idle(world: &Comm<'_>, seconds: u64) -> Result<()> {
+    let nanos = || -> u64 {
+        let threads =
+            procfs::process::Process::myself().and_then(|me| me.tasks()).expect("threads");
+        threads
+            .flatten()
+            .map(|thread| thread.schedstat().expect("statistics").sum_exec_runtime)
+            .sum()
+    };
+    let before = nanos();
+    if world.rank() == Rank(0) {
+        std::thread::sleep(Duration::from_secs(seconds));
+    }
+    world.barrier().await?;
+    println!("{:.3}", (nanos() - before) as f64 / 1e7 / seconds as f64);
+    Ok(())
+}
+
+fn main() -> Result<()> {
+    let arguments: Vec<String> = env::args().skip(1).collect();
+    convoke::run(async |world| match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
+        ["barrier"] => world.barrier().await,
+        ["fail", how] => fail(world, how).await,
+        ["allocations"] => allocations(world).await,
+        #[cfg(target_os = "linux")]
+        ["flood"] => flood(world).await,
+        #[cfg(target_os = "linux")]
+        ["idle", seconds] => idle(world, seconds.parse().expect("seconds")).await,
+        _ => Err(Error::Usage("no such case")),
+    })
+}

@@ -1,0 +1,127 @@
+//! However a job ends, it is said why, and nothing is left running.
+
+use super::*;
+
+#[test]
+fn the_failing_rank_is_named_and_gives_the_status() {
+    for (how, status, words) in [
+        ("error", 1, "exit status: 1"),
+        ("panic", 101, "exit status: 101"),
+        ("abort", 134, "signal: 6 (SIGABRT)"),
+        ("7", 7, "exit status: 7"),
+    ] {
+        let (code, _, error) = outcome(&mut run(4, &[TEST_RANK, "fail", how]));
+        let last = error.lines().last().unwrap();
+        assert!(
+            code == status && last.starts_with(&format!("convoke: rank 2 failed with {words}")),
+            "{error}"
+        );
+    }
+}
+
+#[test]
+fn a_rank_that_exits_in_mid_job_with_status_0_is_named_by_the_others() {
+    let (status, _, error) = outcome(&mut run(4, &[TEST_RANK, "fail", "0"]));
+    assert!(status == 1 && error.starts_with("Error: rank 2 "), "{error}");
+}
+
+#[test]
+fn a_rank_that_never_joins_is_named() {
+    let script =
+        |other: &str| format!("[ $CONVOKE_RANK = 1 ] && exec {other}; exec '{TEST_RANK}' barrier");
+    let (status, _, error) = outcome(&mut shell(2, &script("true")));
+    assert!(
+        status == 1 && error.starts_with("Error: rank 1 ended without joining the job"),
+        "{error}"
+    );
+    let (status, _, error) =
+        outcome(&mut run(2, &["--join-timeout=0.3", "sh", "-c", &script("sleep 600")]));
+    assert!(
+        status == 1 && error.starts_with("Error: rank 1 did not join the job within"),
+        "{error}"
+    );
+}
+
+#[cfg(target_os = "linux")]
+mod descendants {
+    use std::io::{BufRead, BufReader};
+    use std::os::unix::process::CommandExt;
+    use std::process::Child;
+    use std::time::Duration;
+
+    use rustix::process::{Pid, Signal, kill_process, kill_process_group};
+
+    use super::*;
+
+    /// Three ranks that ignore signals, each with a grandchild in a session of its own. Each of the
+    /// six prints its id, and the rank its parent's too. Rank 0 then does `then`.
+    fn stubborn(then: &str) -> (Child, Vec<i32>, Pid) {
+        let script = format!(
+            "trap '' TERM INT HUP
+             (setsid sh -c 'echo $$; exec sleep 600' &)
+             echo $$ $PPID; [ $CONVOKE_RANK = 0 ] && read line && {then}; exec sleep 600"
+        );
+        let mut child = shell(3, &script).stdin(Stdio::piped()).process_group(0).spawn().unwrap();
+        let lines = BufReader::new(child.stdout.as_mut().unwrap()).lines().take(6);
+        let ids: Vec<Vec<i32>> = lines
+            .map(|line| line.unwrap().split(' ').map(|id| id.parse().unwrap()).collect())
+            .collect();
+        let supervisor = ids.iter().find_map(|line| Pid::from_raw(*line.get(1)?)).unwrap();
+        (child, ids.concat(), supervisor)
+    }
+
+    fn assert_all_end(ids: &[i32]) {
+        let lives = |&id: &i32| {
+            procfs::process::Process::new(id)
+                .and_then(|p| p.stat())
+                .is_ok_and(|stat| stat.state != 'Z')
+        };
+        let ended = (0..3000).any(|_| {
+            std::thread::sleep(Duration::from_millis(10));
+            !ids.iter().any(lives)
+        });
+        assert!(ended, "some of {ids:?} live on");
+    }
+
+    #[test]
+    fn end_after_a_signal_to_the_launcher_or_its_group() {
+        for (signal, status) in [
+            (Signal::INT, Some(130)),
+            (Signal::TERM, Some(143)),
+            (Signal::KILL, None),
+            (Signal::HUP, None),
+        ] {
+            let jobs = [kill_process, kill_process_group].map(|kill| {
+                let (child, ids, _) = stubborn("true");
+                kill(Pid::from_child(&child), signal).unwrap();
+                (child, ids)
+            });
+            for (mut child, ids) in jobs {
+                assert_eq!(child.wait().unwrap().code(), status);
+                assert_all_end(&ids);
+            }
+        }
+    }
+
+    #[test]
+    fn end_after_the_supervisor_is_killed() {
+        let (mut child, ids, supervisor) = stubborn("true");
+        kill_process(supervisor, Signal::KILL).unwrap();
+        assert_eq!(child.wait().unwrap().code(), Some(137));
+        assert_all_end(&ids);
+    }
+
+    #[test]
+    fn end_after_a_rank_fails() {
+        let (mut child, ids, _) = stubborn("exit 3");
+        std::io::Write::write_all(child.stdin.as_mut().unwrap(), b"go\n").unwrap();
+        assert_eq!(child.wait().unwrap().code(), Some(3));
+        assert_all_end(&ids);
+    }
+
+    #[test]
+    fn end_after_a_job_that_went_well() {
+        let ids = lines(&mut shell(2, "sleep 600 & echo $!"));
+        assert_all_end(&ids.iter().map(|id| id.parse().unwrap()).collect::<Vec<_>>());
+    }
+}

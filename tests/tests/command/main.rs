@@ -1,0 +1,59 @@
+//! The `convoke` command and the examples, as processes.
+
+#![cfg(unix)]
+
+mod ending;
+mod programs;
+mod streams;
+
+use std::collections::HashMap;
+use std::process::{Command, Output, Stdio};
+use std::sync::LazyLock;
+
+/// Cargo tells a test only of its own package's programs, so it is asked for the others.
+static PROGRAMS: LazyLock<HashMap<String, String>> = LazyLock::new(|| {
+    let mut cargo = Command::new(env!("CARGO"));
+    cargo.args(["build", "--workspace", "--examples", "--bin=convoke", "--message-format=json"]);
+    let output = cargo.args((!cfg!(debug_assertions)).then_some("--release")).output().unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    let messages =
+        serde_json::Deserializer::from_slice(&output.stdout).into_iter::<serde_json::Value>();
+    let program = |message: serde_json::Value| {
+        Some((message["target"]["name"].as_str()?.into(), message["executable"].as_str()?.into()))
+    };
+    messages.map(Result::unwrap).filter_map(program).collect()
+});
+
+const TEST_RANK: &str = env!("CARGO_BIN_EXE_test-rank");
+
+fn program(name: &str) -> Command {
+    let mut command = Command::new(&PROGRAMS[name]);
+    command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    command
+}
+
+fn run(ranks: u32, words: &[&str]) -> Command {
+    let mut command = program("convoke");
+    command.args(["run", "-n", &ranks.to_string()]).args(words);
+    command
+}
+
+fn shell(ranks: u32, script: &str) -> Command {
+    run(ranks, &["sh", "-c", script])
+}
+
+/// The status, the standard output and the standard error.
+fn outcome(command: &mut Command) -> (i32, String, String) {
+    let Output { status, stdout, stderr } = command.output().unwrap();
+    (status.code().unwrap(), String::from_utf8(stdout).unwrap(), String::from_utf8(stderr).unwrap())
+}
+
+/// The lines that a command prints when it succeeds, sorted.
+#[track_caller]
+fn lines(command: &mut Command) -> Vec<String> {
+    let (status, out, error) = outcome(command);
+    assert_eq!((status, error.as_str()), (0, ""));
+    let mut lines: Vec<_> = out.lines().map(String::from).collect();
+    lines.sort();
+    lines
+}

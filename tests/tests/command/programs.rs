@@ -1,0 +1,137 @@
+//! Programs that link Convoke, as threads and as processes.
+
+use super::*;
+
+/// Both ways of running an example must print the same.
+fn example(name: &str, ranks: u32, words: &[&str]) -> Vec<String> {
+    let threads = lines(program(name).args(words).env("CONVOKE_RANKS", ranks.to_string()));
+    assert_eq!(lines(run(ranks, &[&PROGRAMS[name]]).args(words)), threads);
+    threads
+}
+
+#[test]
+fn pi() {
+    assert_eq!(lines(&mut program("pi")), ["pi = 3.141592653590"]);
+    assert_eq!(example("pi", 4, &[]), ["pi = 3.141592653590"]);
+    assert_eq!(example("pi", 3, &["1"]), ["pi = 3.200000000000"]);
+    for bad in ["0", "-5", "many"] {
+        let (status, _, error) = outcome(program("pi").arg(bad));
+        assert!(status == 2 && error.starts_with("usage: pi [INTERVALS]"));
+    }
+}
+
+#[test]
+fn hello() {
+    assert_eq!(example("hello", 2, &[]), ["hello from rank 0 of 2", "hello from rank 1 of 2"]);
+}
+
+#[test]
+fn ring() {
+    assert_eq!(example("ring", 1, &[]).len(), 2);
+    let blocks = [(0, 2), (1, 0), (2, 1)]
+        .map(|(rank, from)| format!("rank {rank} now has the block of rank {from}"));
+    assert_eq!(
+        example("ring", 3, &[]),
+        [&blocks[..], &["the token is back at rank 0 after 3 hops".into()]].concat()
+    );
+}
+
+#[test]
+fn tokio_service() {
+    let counts = ["1229 primes below 10000", "25 primes below 100", "78498 primes below 1000000"];
+    assert_eq!(example("tokio_service", 3, &[]), counts.map(|count| format!("there are {count}")));
+}
+
+#[test]
+fn a_job_of_256_ranks() {
+    assert_eq!(lines(&mut run(256, &[&PROGRAMS["hello"]])).len(), 256);
+}
+
+#[test]
+fn ranks_run_one_job_after_another() {
+    let pi = &PROGRAMS["pi"];
+    assert_eq!(
+        lines(&mut shell(3, &format!("'{pi}' 1 && '{pi}' 2"))),
+        ["pi = 3.162352941176", "pi = 3.200000000000"]
+    );
+}
+
+#[test]
+fn without_a_launcher_rank_0_coordinates_even_if_it_starts_last() {
+    // On another address than the tests' own listeners, so that none takes the port meanwhile.
+    let host = if cfg!(target_os = "linux") { "127.0.0.77" } else { "127.0.0.1" };
+    let address = std::net::TcpListener::bind((host, 0)).unwrap().local_addr().unwrap().to_string();
+    let ranks = ["2", "1", "0"].map(|rank| {
+        let place =
+            [("CONVOKE_RANK", rank), ("CONVOKE_SIZE", "3"), ("CONVOKE_COORDINATOR", &address)];
+        std::thread::sleep(std::time::Duration::from_millis(100));
+        program("pi").envs(place).env("CONVOKE_KEY", "aB".repeat(32)).spawn().unwrap()
+    });
+    let outputs = ranks.map(|rank| rank.wait_with_output().unwrap());
+    assert!(outputs.iter().all(|output| output.status.success()), "{outputs:?}");
+    assert_eq!(outputs[2].stdout, b"pi = 3.141592653590\n");
+}
+
+#[test]
+fn a_bad_setting_is_named() {
+    let place = "CONVOKE_RANK=0 CONVOKE_SIZE=2 CONVOKE_COORDINATOR=127.0.0.1:9";
+    for (settings, name) in [
+        ("CONVOKE_RANKS=0", "RANKS"),
+        ("CONVOKE_RANKS=four", "RANKS"),
+        ("CONVOKE_LIVENESS=-1", "LIVENESS"),
+        ("CONVOKE_RANK=0", "SIZE"),
+        ("CONVOKE_RANK=2 CONVOKE_SIZE=2", "RANK"),
+        ("CONVOKE_RANK=0 CONVOKE_SIZE=2", "COORDINATOR"),
+        (place, "KEY"),
+        (&format!("{place} CONVOKE_KEY=secret"), "KEY"),
+    ] {
+        let (status, _, error) = outcome(
+            program("hello").envs(settings.split(' ').filter_map(|pair| pair.split_once('='))),
+        );
+        assert!(
+            status == 1 && error.starts_with(&format!("Error: CONVOKE_{name} must be")),
+            "{error}"
+        );
+        assert!(!error.contains("secret"));
+    }
+}
+
+#[test]
+fn messages_allocate_nothing() {
+    assert_eq!(lines(&mut run(2, &[TEST_RANK, "allocations"])), ["0", "0"]);
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_million_unwanted_messages_leave_memory_flat() {
+    let growth = lines(&mut run(3, &[TEST_RANK, "flood"]));
+    // Their payloads alone are 61 MiB, and the credit is 1 MiB.
+    assert!(
+        growth.len() == 3 && growth.iter().all(|kib| kib.parse::<u32>().unwrap() < 3 << 10),
+        "{growth:?}"
+    );
+}
+
+#[test]
+fn bench_reports_each_size() {
+    let bench = |words: &[&str]| outcome(program("convoke").args(["bench", "-n"]).args(words));
+    let (_, csv, _) = bench(&["2", "--transport", "tcp", "--csv", "allreduce", "barrier"]);
+    let rows: Vec<_> = csv.lines().map(|row| row.rsplit_once(',').unwrap()).collect();
+    let sizes =
+        ["8", "1024", "65536", "1048576", "4194304"].map(|bytes| format!("allreduce,2,{bytes}"));
+    assert!(
+        rows.iter()
+            .map(|row| row.0)
+            .eq(["barrier,2,0"].into_iter().chain(sizes.iter().map(String::as_str))),
+        "{csv}"
+    );
+    assert!(rows.iter().all(|row| row.1.parse::<f64>().unwrap() > 0.0));
+
+    let json: serde_json::Value =
+        serde_json::from_str(&bench(&["3", "--json", "barrier"]).1).unwrap();
+    assert_eq!((json[0]["case"].as_str(), json[0]["ranks"].as_u64()), (Some("barrier"), Some(3)));
+    assert_eq!(
+        bench(&["1"]),
+        (1, String::new(), "convoke: the benchmark needs at least 2 ranks\n".into())
+    );
+}

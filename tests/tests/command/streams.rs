@@ -1,0 +1,108 @@
+//! Arguments, input and output of programs that know nothing of Convoke.
+
+use std::ffi::OsStr;
+use std::io::{Read, Write};
+use std::os::unix::ffi::OsStrExt;
+
+use super::*;
+
+#[test]
+fn each_rank_learns_its_place() {
+    assert_eq!(
+        lines(&mut shell(3, "echo $CONVOKE_RANK of $CONVOKE_SIZE")),
+        ["0 of 3", "1 of 3", "2 of 3"]
+    );
+}
+
+#[test]
+fn arguments_pass_byte_for_byte() {
+    let words: [&[u8]; 8] =
+        [b"", b"--", b"-n", b"--help", b"--tag-output", b"a  b\n", b"$HOME '\"*", b"\xff\xfe"];
+    for separator in [&[][..], &["--"]] {
+        let output = run(1, separator)
+            .args(["printf", "<%s>"])
+            .args(words.map(OsStr::from_bytes))
+            .output()
+            .unwrap();
+        assert_eq!(output.stdout, words.map(|word| [b"<", word, b">"].concat()).concat());
+    }
+    assert_eq!(lines(&mut run(1, &["echo", "--", "x"])), ["-- x"]);
+    assert_eq!(lines(&mut run(1, &["echo", "--tag-output"])), ["--tag-output"]);
+}
+
+#[test]
+fn only_rank_0_gets_the_input() {
+    let mut child = run(3, &["--tag-output", "cat"]).stdin(Stdio::piped()).spawn().unwrap();
+    child.stdin.take().unwrap().write_all(b"one\ntwo\n").unwrap();
+    assert_eq!(child.wait_with_output().unwrap().stdout, b"[0] one\n[0] two\n");
+}
+
+#[test]
+fn lines_never_mix_even_in_one_pipe() {
+    let script = r#"i=0; while [ $i -lt 200 ]; do
+        printf "out $CONVOKE_RANK"; printf "error $CONVOKE_RANK" >&2
+        printf " %9000s\n" x; printf " %9000s\n" x >&2; i=$((i + 1))
+    done"#;
+    let (mut reader, writer) = std::io::pipe().unwrap();
+    let mut child =
+        shell(4, script).stdout(writer.try_clone().unwrap()).stderr(writer).spawn().unwrap();
+    let mut text = String::new();
+    reader.read_to_string(&mut text).unwrap();
+    assert!(child.wait().unwrap().success());
+    for (stream, rank) in
+        ["out", "error"].into_iter().flat_map(|stream| (0..4).map(move |rank| (stream, rank)))
+    {
+        let whole = format!("{stream} {rank} {:>9000}", "x");
+        assert_eq!(text.lines().filter(|line| *line == whole).count(), 200);
+    }
+}
+
+#[test]
+fn an_unfinished_line_survives_a_crash() {
+    let (status, out, error) = outcome(&mut run(
+        1,
+        &["--tag-output", "sh", "-c", "printf 'a\\nlast'; printf oops >&2; kill -KILL $$"],
+    ));
+    assert_eq!((status, out.as_str()), (137, "[0] a\n[0] last"));
+    assert_eq!(error, "[0] oops\nconvoke: rank 0 failed with signal: 9 (SIGKILL)\n");
+}
+
+#[test]
+fn unfinished_lines_of_different_ranks_stay_apart() {
+    assert_eq!(lines(&mut shell(3, "printf $CONVOKE_RANK")), ["0", "1", "2"]);
+}
+
+#[test]
+fn one_ranks_bytes_are_unchanged_however_long_the_line() {
+    let output = run(1, &["head", "-c", "40000000", "/dev/zero"]).output().unwrap();
+    assert!(output.stdout == vec![0; 40_000_000]);
+}
+
+#[test]
+fn a_reader_that_leaves_ends_the_job() {
+    let mut child = run(2, &["yes"]).spawn().unwrap();
+    child.stdout.take().unwrap().read_exact(&mut [0; 10]).unwrap();
+    assert_eq!(child.wait().unwrap().code(), Some(141));
+}
+
+#[test]
+fn bad_command_lines_are_explained() {
+    let (status, _, error) = outcome(&mut run(2, &["no-such-program"]));
+    assert!(
+        status == 127
+            && error
+                .starts_with("convoke: cannot start \"no-such-program\" as rank 0: No such file"),
+        "{error}"
+    );
+    assert_eq!(outcome(&mut run(1, &["/"])).0, 126);
+    for (ranks, words, complaint) in [
+        (0, &["true"][..], "0 is not in 1..=65536"),
+        (1, &[], "<PROGRAM>"),
+        (1, &["--liveness=soon", "true"], "a positive number of seconds"),
+        (1, &["--transport=pigeon", "true"], "possible values: auto, tcp"),
+        (1, &["--tag-outptu", "true"], "--tag-output"),
+    ] {
+        let (status, _, error) = outcome(&mut run(ranks, words));
+        assert!(status == 2 && error.contains(complaint), "{error}");
+    }
+}

@@ -1,0 +1,5 @@
+//! What a host adds to the core: threads, real sockets, and strangers at the door.
+
+mod firmware_loop;
+mod strangers;
+mod threads;

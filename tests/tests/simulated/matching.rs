@@ -1,0 +1,142 @@
+//! Random point-to-point programs against MPI's matching rules.
+
+use std::time::Duration;
+
+use convoke_core::{Any, Comm, Error, Operation, Rank, Result, Source, Tag, TagFilter, wait_all};
+use convoke_tests::pattern;
+use proptest::collection::vec;
+use proptest::prelude::*;
+
+use crate::{seeded, weather};
+
+const ROOM: usize = 12_000;
+
+#[derive(Clone, Copy, Debug)]
+struct Message {
+    tag: u32,
+    len: usize,
+    synchronous: bool,
+    /// Microseconds until the next send starts.
+    gap: u64,
+}
+
+fn message() -> impl Strategy<Value = Message> {
+    let len = prop_oneof![6 => 4..60usize, 2 => 60..600usize, 1 => 9000..ROOM];
+    (0..3u32, len, prop::bool::weighted(0.2), gap())
+        .prop_map(|(tag, len, synchronous, gap)| Message { tag, len, synchronous, gap })
+}
+
+fn gap() -> impl Strategy<Value = u64> {
+    prop_oneof![Just(0u64), 0..300u64]
+}
+
+/// Its first byte is its number.
+fn payload(number: usize, len: usize) -> Vec<u8> {
+    [vec![number as u8], pattern(number as u32, len - 1)].concat()
+}
+
+/// Starts the operations one by one, `gaps` apart, and keeps the earlier ones moving.
+async fn stagger<O: Operation>(
+    world: &Comm<'_>,
+    operations: &mut [O],
+    gaps: impl Iterator<Item = u64>,
+    mut each: impl FnMut(usize, O::Value),
+) -> Result<()> {
+    for (last, gap) in gaps.enumerate().filter(|&(_, gap)| gap > 0) {
+        let until = world.now() + Duration::from_micros(gap);
+        match wait_all(&mut operations[..=last]).for_each(&mut each).deadline(until).await {
+            Ok(()) => world.sleep(until - world.now()).await?,
+            Err(Error::Timeout) => {}
+            Err(error) => return Err(error),
+        }
+    }
+    wait_all(operations).for_each(each).await
+}
+
+proptest! {
+    #![proptest_config(seeded(400))]
+
+    /// With one sender, what each receive takes does not depend on timing: it is the oldest
+    /// message that it selects and that no earlier receive has taken.
+    #[test]
+    fn receives_take_the_oldest_message_that_they_select(
+        plan in vec((message(), any::<prop::sample::Index>(), any::<[bool; 2]>(), gap()), 1..25),
+        weather in weather(),
+    ) {
+        let messages: Vec<_> = plan.iter().map(|step| step.0).collect();
+        let mut left: Vec<_> = (0..messages.len()).collect();
+        let receives: Vec<_> = plan.iter().map(|&(_, pick, [any_source, any_tag], gap)| {
+            let tag = (!any_tag).then(|| messages[*pick.get(&left)].tag);
+            let oldest = left.iter().position(|&number| tag.is_none_or(|tag| tag == messages[number].tag));
+            let source = if any_source { Source::from(Any) } else { Rank(0).into() };
+            (source, tag.map_or(TagFilter::from(Any), |tag| Tag(tag).into()), gap, left.remove(oldest.unwrap()))
+        }).collect();
+        let payloads: Vec<_> = messages.iter().enumerate().map(|(number, m)| payload(number, m.len)).collect();
+
+        let results = weather.simulation(2).run::<_, Error>(async |world| {
+            if world.rank() == Rank(0) {
+                let send = |(m, data): (&Message, _)| match m.synchronous {
+                    true => world.ssend::<u8>(Rank(1), Tag(m.tag), data),
+                    false => world.send::<u8>(Rank(1), Tag(m.tag), data),
+                };
+                let mut sends: Vec<_> = messages.iter().zip(payloads.iter().map(Vec::as_slice)).map(send).collect();
+                return stagger(world, &mut sends, messages.iter().map(|m| m.gap), |_, ()| ()).await;
+            }
+            let (mut buffers, mut lens) = (vec![vec![0u8; ROOM]; receives.len()], vec![0; receives.len()]);
+            let mut operations: Vec<_> = receives.iter().zip(&mut buffers).map(|(r, buffer)| world.recv(r.0, r.1, buffer)).collect();
+            stagger(world, &mut operations, receives.iter().map(|r| r.2), |index, status| lens[index] = status.count).await?;
+            for (index, receive) in receives.iter().enumerate() {
+                assert!(buffers[index][..lens[index]] == payloads[receive.3], "receive {index} took {}", buffers[index][0]);
+            }
+            Ok(())
+        });
+        prop_assert_eq!(results, [Ok(()); 2]);
+    }
+
+    /// Both sides give up at random moments. A send that succeeded has been received exactly
+    /// once, whole and in order, and the link outlives it all.
+    #[test]
+    fn cancelling_never_loses_a_completed_send(
+        sends in vec(vec((message(), 0..2000u64), 1..12), 2),
+        patience in vec(0..400u64, 1..20),
+        weather in weather(),
+    ) {
+        const END: Tag = Tag(9);
+        let results = weather.simulation(3).run::<_, Error>(async |world| {
+            let mut log = [vec![], vec![]];
+            if let Some(plan) = sends.get(world.rank().index()) {
+                for (number, &(m, patience)) in plan.iter().enumerate() {
+                    let data = payload(number, m.len);
+                    match world.send(Rank(2), Tag(m.tag), &data).timeout(Duration::from_micros(patience)).await {
+                        Ok(()) => log[0].push(number),
+                        Err(Error::Timeout | Error::Cancelled { .. }) => {}
+                        Err(error) => return Err(error),
+                    }
+                }
+                while let Err(Error::Cancelled { .. }) = world.send(Rank(2), END, &[0u8; 0]).await {}
+                return Ok(log);
+            }
+            let (mut buffer, mut senders) = (vec![0u8; ROOM], 2);
+            // Patience grows, so that the slowest link gets through in the end.
+            let mut patience = patience.iter().cycle().zip(0..).map(|(micros, turn)| micros + turn * turn);
+            while senders > 0 {
+                match world.recv(Any, Any, &mut buffer).timeout(Duration::from_micros(patience.next().unwrap())).await {
+                    Ok(status) if status.tag == END => senders -= 1,
+                    Ok(status) => {
+                        let (from, number) = (status.source.index(), usize::from(buffer[0]));
+                        assert!(buffer[..status.count] == payload(number, sends[from][number].0.len));
+                        log[from].push(number);
+                    }
+                    Err(Error::Timeout | Error::Cancelled { .. }) => buffer.fill(0),
+                    Err(error) => return Err(error),
+                }
+            }
+            Ok(log)
+        });
+        let logs: Vec<_> = results.into_iter().map(Result::unwrap).collect();
+        for (sender, received) in logs.iter().zip(&logs[2]) {
+            prop_assert!(received.is_sorted_by(|a, b| a < b), "{logs:?}");
+            prop_assert!(sender[0].iter().all(|number| received.contains(number)), "{logs:?}");
+        }
+    }
+}
