@@ -1,0 +1,89 @@
+//! Calls every collective on a Cortex-M0, which has no atomics, with no allocator to link.
+//!
+//! It is linked and never run, so its serial port is only opaque to the optimiser.
+
+#![no_std]
+#![no_main]
+
+use core::convert::Infallible;
+use core::hint::black_box;
+
+use convoke_core::transport::{
+    Clock, Config, Driver, Engine, FixedScratch, FixedStorage, Local, Polled, Streams,
+};
+use convoke_core::{Any, Comm, Instant, Key, Located, MaxLoc, Rank, Result, Sum, Tag, job, join};
+use panic_halt as _;
+
+struct Serial;
+
+impl embedded_io::ErrorType for Serial {
+    type Error = Infallible;
+}
+
+impl embedded_io::Read for Serial {
+    fn read(&mut self, buffer: &mut [u8]) -> Result<usize, Infallible> {
+        Ok(black_box(buffer).len())
+    }
+}
+
+impl embedded_io::Write for Serial {
+    fn write(&mut self, bytes: &[u8]) -> Result<usize, Infallible> {
+        Ok(black_box(bytes).len())
+    }
+
+    fn flush(&mut self) -> Result<(), Infallible> {
+        Ok(())
+    }
+}
+
+impl embedded_io::ReadReady for Serial {
+    fn read_ready(&mut self) -> Result<bool, Infallible> {
+        Ok(black_box(true))
+    }
+}
+
+impl embedded_io::WriteReady for Serial {
+    fn write_ready(&mut self) -> Result<bool, Infallible> {
+        Ok(black_box(true))
+    }
+}
+
+struct Timer;
+
+impl Clock for Timer {
+    fn now(&mut self) -> Instant {
+        black_box(Instant::ZERO)
+    }
+}
+
+async fn program(world: &Comm<'_>) -> Result<()> {
+    let (root, peer) = (Rank(0), world.neighbour(1));
+    let (mut mine, mut all, mut more) = ([1.0f32; 4], [0.0f32; 8], [0.0f32; 8]);
+    world.barrier().await?;
+    world.broadcast(root, &mut mine).await?;
+    world.gather(root, &mine, &mut all).await?;
+    world.scatter(root, &all, &mut mine).await?;
+    world.allgather(&mine, &mut all).await?;
+    world.alltoall(&all, &mut more).await?;
+    world.reduce(root, &mut mine, Sum).await?;
+    world.allreduce(&mut [Located::new(mine[0], world.rank().0)], MaxLoc).await?;
+    world.reduce_scatter(&more, &mut mine, Sum).await?;
+    world.scan(&mut mine, Sum).await?;
+    join(world.send_value(peer, Tag(0), &mine), world.recv_value::<[f32; 4]>(Any, Any)).await?;
+    Ok(())
+}
+
+fn run() -> Result<()> {
+    let config = black_box(Config::new(Rank(0), 2, Key::new([0; 32]), 0));
+    let link = Streams::<_, _, 1>::new([(Rank(1), Polled(Serial))], Timer);
+    let engine = Engine::new(config, link, FixedStorage::<2, 3>::new())?;
+    let board = Local::new(engine, FixedScratch::<64, 2>::default());
+    board.block_on(job::run(&board, program))?
+}
+
+#[cortex_m_rt::entry]
+fn main() -> ! {
+    loop {
+        black_box(run().is_ok());
+    }
+}
