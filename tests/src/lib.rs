@@ -17,3 +17,9 @@ pub fn pinned<T: Copy>(values: impl IntoIterator<Item = T>, combine: impl Fn(T, 
     }
     level[0]
 }
+
+/// The manual's programs are compiled and run.
+#[cfg(doctest)]
+#[doc = include_str!("../../README.md")]
+#[doc = include_str!("../../docs/programming.md")]
+struct Manual;
