@@ -42,7 +42,7 @@ impl Limits {
         operations: 1 << 20,
         collectives: 256,
         connections: usize::MAX,
-        buffer: (256 << 10) + 64,
+        buffer: (256 << 10) + 256,
         credit: 1 << 20,
         total_credit: 64 << 20,
         segment: 512 << 10,

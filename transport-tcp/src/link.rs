@@ -15,6 +15,10 @@ use crate::poller::{LISTENER, Poller};
 use crate::socket::{Socket, dial_error};
 use crate::spin::{Advice, Spin};
 
+const BOTH_WAYS: Interest = Interest::READABLE.add(Interest::WRITABLE);
+/// After this many transfers in a row, taking a socket out of the poller is worth two system calls.
+const LONG_STREAK: u32 = 64;
+
 /// The [`Link`] of a [`Node`](crate::Node).
 pub struct TcpLink {
     poller: Arc<Poller>,
@@ -29,6 +33,10 @@ pub struct TcpLink {
     refreshed: bool,
     /// The channel that last carried bytes. While spinning, it is tried without asking.
     hot: Option<ChannelId>,
+    /// How many transfers in a row that was.
+    streak: u32,
+    /// The hot socket is out of the poller, which spares each of its packets the poller's work.
+    unwatched: bool,
     tries: u32,
     pub(crate) spin: Spin,
     epoch: std::time::Instant,
@@ -50,6 +58,8 @@ impl TcpLink {
             news: Vec::new(),
             refreshed: false,
             hot: None,
+            streak: 0,
+            unwatched: false,
             tries: 0,
             spin: Spin::new(may_spin),
             epoch: std::time::Instant::now(),
@@ -67,13 +77,37 @@ impl TcpLink {
         }
     }
 
+    /// Puts the hot socket back into the poller, which reports what it has missed.
+    pub(crate) fn watch_all(&mut self) {
+        self.streak = 0;
+        if let Some(hot) = self.hot.filter(|_| self.unwatched)
+            && let Some(socket) = &mut self.sockets[hot.index()]
+        {
+            self.unwatched = false;
+            if self
+                .poller
+                .registry
+                .register(&mut socket.stream, Token(hot.index()), BOTH_WAYS)
+                .is_err()
+            {
+                socket.fail();
+                self.news.push(hot);
+            }
+        }
+    }
+
+    /// Only while no thread sleeps in the poller.
+    fn unwatch_hot(&mut self) {
+        if let Some(hot) = self.hot.filter(|_| !self.unwatched && self.streak >= LONG_STREAK)
+            && let Some(socket) = &mut self.sockets[hot.index()]
+        {
+            self.unwatched = self.poller.registry.deregister(&mut socket.stream).is_ok();
+        }
+    }
+
     fn attach(&mut self, channel: ChannelId, mut stream: TcpStream) -> io::Result<()> {
         let index = channel.index();
-        self.poller.registry.register(
-            &mut stream,
-            Token(index),
-            Interest::READABLE | Interest::WRITABLE,
-        )?;
+        self.poller.registry.register(&mut stream, Token(index), BOTH_WAYS)?;
         if self.sockets.len() <= index {
             self.sockets.resize_with(index + 1, || None);
         }
@@ -88,7 +122,11 @@ impl TcpLink {
 
     fn note_transfer(&mut self, channel: ChannelId, len: usize, try_again: bool) -> usize {
         if len > 0 {
-            self.hot = Some(channel);
+            if self.hot != Some(channel) {
+                self.watch_all();
+                self.hot = Some(channel);
+            }
+            self.streak = self.streak.saturating_add(1);
             self.spin.note_activity();
             // On Unix a short transfer is as good as `WouldBlock`, which saves a system call.
             if try_again || !cfg!(unix) {
@@ -111,10 +149,11 @@ impl Link for TcpLink {
         if std::mem::take(&mut self.refreshed) {
             return;
         }
-        if let Some(hot) = self.hot.filter(|_| self.spin.advice() != Advice::Sleep) {
+        let spinning = self.spin.advice() != Advice::Sleep;
+        if let Some(hot) = self.hot.filter(|_| spinning || self.unwatched) {
             self.news.push(hot);
             self.tries = self.tries.wrapping_add(1);
-            if !self.tries.is_multiple_of(if self.open == 1 { 64 } else { 2 }) {
+            if spinning && !self.tries.is_multiple_of(if self.open == 1 { 64 } else { 2 }) {
                 return;
             }
         }
@@ -122,6 +161,9 @@ impl Link for TcpLink {
         if let Ok(mut queue) = self.poller.clone().queue.try_lock() {
             self.absorb(queue.wait(Duration::ZERO));
             self.refreshed = false;
+            if spinning {
+                self.unwatch_hot();
+            }
         }
     }
 
@@ -179,7 +221,9 @@ impl Link for TcpLink {
             // Closing it takes it out of the queue anyway.
             let _ = self.poller.registry.deregister(&mut socket.stream);
             self.open -= 1;
-            self.hot = self.hot.filter(|&hot| hot != channel);
+            if self.hot.take_if(|hot| *hot == channel).is_some() {
+                self.unwatched = false;
+            }
         }
     }
 }

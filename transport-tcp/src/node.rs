@@ -156,6 +156,7 @@ impl Shared {
         });
         let timeout = {
             let Guarded { engine, alarm } = &mut *lock(&self.guarded);
+            engine.link().watch_all();
             *alarm.insert(engine.poll_at()) - engine.link().now()
         };
         let events = queue.wait(if cancelled.load(SeqCst) { Duration::ZERO } else { timeout });

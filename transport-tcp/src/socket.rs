@@ -42,6 +42,10 @@ impl Socket {
         Self { stream, channel, state: State::Connecting, closing: false }
     }
 
+    pub(crate) fn fail(&mut self) {
+        self.state = State::Failed(LinkError::NoSocket);
+    }
+
     fn is_connected(&mut self) -> Result<bool, LinkError> {
         if self.state == State::Connecting {
             self.state = match self.stream.take_error() {

@@ -186,6 +186,7 @@ impl Machine<'_> {
             Frame::Finished => self.on_finished(id),
             Frame::Drained => self.channel(id).ending.heard_drained = true,
             Frame::Close => return Err(Cause::Failed),
+            Frame::Padding { len } => self.channel(id).body = Body::Skip { left: len.into() },
         }
         Ok(())
     }

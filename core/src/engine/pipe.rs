@@ -14,6 +14,11 @@ const COPY_LIMIT: usize = 8 << 10;
 /// Gathered frames are written once there are this many bytes, so that the peer can start.
 const BATCH: usize = 32 << 10;
 
+/// How far into a write a long payload starts. The kernel puts a write at the start of a page, and
+/// a long buffer lies just after one too. On AMD processors, a copy whose two ends are only a few
+/// bytes apart within their pages is about three times slower.
+const PAYLOAD_OFFSET: usize = 208;
+
 /// The part of a buffer that is in use.
 #[derive(Clone, Copy, Debug)]
 struct Window {
@@ -165,6 +170,14 @@ impl Pipe<'_> {
         let direct = payload.len() > COPY_LIMIT;
         if self.state.sealed || self.state.write.len() > spare || direct && self.state.stalled {
             return false;
+        }
+        if direct
+            && let Some(len) =
+                PAYLOAD_OFFSET.min(spare).checked_sub(self.state.write.len() + header.len() + 2)
+        {
+            let mut padding = [0; PAYLOAD_OFFSET];
+            let frame = Frame::Padding { len: len as u8 }.encode(&mut padding);
+            self.state.write.append(self.write, &padding[..frame + len]);
         }
         self.state.write.append(self.write, header);
         let written = if direct { self.write_out(payload) } else { 0 };

@@ -15,6 +15,7 @@ use crate::{Cause, Rank, Result};
 /// The longest `Message` frame, and the length of a `Data` frame.
 const MESSAGE_HEADER: usize = 33;
 const DATA_HEADER: usize = 13;
+const PAGE: usize = 4096;
 
 /// One poll writes chunks up to about this much, so that joined operations take turns.
 const BYTES_PER_POLL: usize = 64 << 10;
@@ -154,10 +155,16 @@ impl Machine<'_> {
         }
     }
 
+    /// Whole pages, where there is room for any, so that every chunk is aligned like the first.
+    fn chunk_len(&self) -> usize {
+        let room = self.layout.write - DATA_HEADER;
+        if room < PAGE { room } else { room - room % PAGE }
+    }
+
     fn stream(&mut self, channel: u32, id: u32, part: Part<'_>) {
         let OperationEntry { remote, granted, mut done, .. } = *self.slot(id);
         let end = granted.min(part.offset + part.bytes.len() as u64);
-        let (chunk, stop) = (self.layout.write - DATA_HEADER, done + BYTES_PER_POLL as u64);
+        let (chunk, stop) = (self.chunk_len(), done + BYTES_PER_POLL as u64);
         let mut queued = false;
         while done < end.min(stop) && !queued {
             let bytes = &part.bytes[(done - part.offset) as usize..(end - part.offset) as usize];

@@ -148,6 +148,8 @@ pub(crate) enum Frame {
     Drained,
     /// My last bytes. Close the connection.
     Close,
+    /// The next `len` bytes mean nothing.
+    Padding { len: u8 },
 }
 
 variants! { Frame:
@@ -172,4 +174,5 @@ variants! { Frame:
     19 Finished,
     20 Drained,
     21 Close,
+    22 Padding { len },
 }

@@ -76,6 +76,7 @@ fn frames() {
     pin(Frame::Finished, "13");
     pin(Frame::Drained, "14");
     pin(Frame::Close, "15");
+    pin(Frame::Padding { len: 9 }, "16 09");
 }
 
 #[test]
