@@ -118,7 +118,7 @@ impl fmt::Debug for ElementType {
 /// [`MaxLoc`](crate::MaxLoc).
 #[derive(Clone, Copy, Debug, Default, PartialEq, Pod, Zeroable)]
 #[repr(C, packed)]
-pub struct Located<T: Copy> {
+pub struct Located<T> {
     value: T,
     index: u32,
 }

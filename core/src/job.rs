@@ -54,7 +54,7 @@ pub async fn start(driver: &impl Driver) -> Result<Comm<'_>> {
         abandon(driver).await;
         return Err(error);
     }
-    endpoint.engine(|machine| machine.all_joined());
+    endpoint.engine(|machine| machine.all_joined(limits[1]));
     let profile = Profile { scratch: limits[0], connections: limits[1] };
     Ok(Comm { context: Context::WORLD, profile, ..job })
 }

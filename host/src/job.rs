@@ -4,7 +4,7 @@ use std::panic::{self, AssertUnwindSafe};
 use std::thread;
 use std::time::Duration;
 
-use convoke_core::transport::{Config, Driver, Guard};
+use convoke_core::transport::{Config, Driver};
 use convoke_core::{Comm, Error, Result, job};
 use convoke_heap::Limits;
 use convoke_tcp::system_error;
@@ -138,19 +138,19 @@ pub(crate) fn thread() -> thread::Builder {
 /// How one rank ended.
 struct Outcome<T, E> {
     result: thread::Result<Result<T, E>>,
-    /// It had lost a peer, so a failure is probably not its own.
-    bereaved: bool,
+    /// It failed, but probably because a peer did.
+    excused: bool,
 }
 
 impl<T, E> Outcome<T, E> {
     fn of(seat: &Seat, result: thread::Result<Result<T, E>>) -> Self {
-        Self { result, bereaved: seat.node.with_engine(|engine| engine.has_lost_a_peer()) }
+        Self { excused: !matches!(result, Ok(Ok(_))) && seat.excuse(), result }
     }
 
     /// A failure before a success, a cause before a consequence, and then the lowest rank.
     fn most_telling(outcomes: Vec<Self>) -> Result<T, E> {
         let order = |outcome: &Self| {
-            (matches!(outcome.result, Ok(Ok(_))), outcome.bereaved, outcome.result.is_ok())
+            (matches!(outcome.result, Ok(Ok(_))), outcome.excused, outcome.result.is_ok())
         };
         let outcome =
             outcomes.into_iter().min_by_key(order).expect("a process runs at least one rank");

@@ -62,11 +62,14 @@ fn make_room_for_files(sockets: u64) {
     let _ = rlimit::increase_nofile_limit(sockets + 256);
 }
 
-impl Drop for Seat {
-    /// A rank that fails because a peer did should not be the first that the launcher sees exit.
-    fn drop(&mut self) {
-        if self.launched && self.node.with_engine(|engine| engine.has_lost_a_peer()) {
+impl Seat {
+    /// The rank has failed. Returns whether a peer is the likely cause, and if so lets the launcher
+    /// see that one exit first.
+    pub(crate) fn excuse(&self) -> bool {
+        let excused = self.node.with_engine(|engine| engine.was_let_down());
+        if excused && self.launched {
             std::thread::sleep(LINGER);
         }
+        excused
     }
 }

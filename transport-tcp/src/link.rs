@@ -96,6 +96,18 @@ impl TcpLink {
         }
     }
 
+    #[inline(never)]
+    fn ask_poller(&mut self, spinning: bool) {
+        // If another thread is asleep in the queue, it will pass the events on.
+        if let Ok(mut queue) = self.poller.clone().queue.try_lock() {
+            self.absorb(queue.wait(Duration::ZERO));
+            self.refreshed = false;
+            if spinning {
+                self.unwatch_hot();
+            }
+        }
+    }
+
     /// Only while no thread sleeps in the poller.
     fn unwatch_hot(&mut self) {
         if let Some(hot) = self.hot.filter(|_| !self.unwatched && self.streak >= LONG_STREAK)
@@ -157,14 +169,7 @@ impl Link for TcpLink {
                 return;
             }
         }
-        // If another thread is asleep in the queue, it will pass the events on.
-        if let Ok(mut queue) = self.poller.clone().queue.try_lock() {
-            self.absorb(queue.wait(Duration::ZERO));
-            self.refreshed = false;
-            if spinning {
-                self.unwatch_hot();
-            }
-        }
+        self.ask_poller(spinning);
     }
 
     fn ready(&mut self) -> Option<ChannelId> {

@@ -115,11 +115,8 @@ impl Node {
     /// Serves the engine until the program is woken. It was last polled from `polled` on; returns
     /// the same for the next poll.
     fn idle(&self, polled: Instant) -> Instant {
-        let (mut advice, mut now) = self.with_engine(|engine| {
-            let spin = &mut engine.link().spin;
-            spin.note_wait(polled);
-            (spin.advice(), spin.now())
-        });
+        let mut advice = self.with_engine(|engine| engine.link().spin.begin_wait(polled));
+        let mut now = polled;
         while !(self.signal.woken.load(Relaxed) && self.signal.woken.swap(false, SeqCst)) {
             match advice {
                 Advice::Spin => {}
@@ -130,8 +127,7 @@ impl Node {
                     self.signal.asleep.store(false, SeqCst);
                 }
             }
-            self.service();
-            self.with_engine(|engine| {
+            self.service_and(|engine| {
                 let spin = &engine.link().spin;
                 now = spin.now();
                 // A heartbeat is no reason to spin again.

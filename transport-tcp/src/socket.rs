@@ -46,7 +46,13 @@ impl Socket {
         self.state = State::Failed(LinkError::NoSocket);
     }
 
+    #[inline]
     fn is_connected(&mut self) -> Result<bool, LinkError> {
+        if self.state == State::Connected { Ok(true) } else { self.finish_connecting() }
+    }
+
+    #[cold]
+    fn finish_connecting(&mut self) -> Result<bool, LinkError> {
         if self.state == State::Connecting {
             self.state = match self.stream.take_error() {
                 Ok(Some(error)) | Err(error) => State::Failed(dial_error(&error)),

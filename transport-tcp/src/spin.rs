@@ -1,13 +1,11 @@
 //! When a waiting rank spins, and when it gives up and sleeps.
 
-use std::time::Duration;
-
 use convoke_core::Instant;
 
-/// A rank spins for this long after bytes last moved. Waking from sleep costs tens of microseconds.
-const SPIN: Duration = Duration::from_micros(500);
+/// A rank spins for this many nanoseconds after bytes last moved. Waking from sleep costs tens of microseconds.
+const SPIN: u64 = 500_000;
 /// After this long it lets others have its core between tries: its peer may be one of them.
-const SELFISH: Duration = Duration::from_micros(40);
+const SELFISH: u64 = 40_000;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Advice {
@@ -46,12 +44,17 @@ impl Spin {
     }
 
     /// The program waits, having been polled from `polled` on. If it computed, the wait is new.
-    pub(crate) fn note_wait(&mut self, polled: Instant) {
-        self.active |= self.now - polled > SELFISH;
+    pub(crate) fn begin_wait(&mut self, polled: Instant) -> Advice {
+        self.active |= self.nanos_since(polled) > SELFISH;
+        self.advice()
+    }
+
+    fn nanos_since(&self, earlier: Instant) -> u64 {
+        self.now.as_nanos().saturating_sub(earlier.as_nanos())
     }
 
     pub(crate) fn advice(&self) -> Advice {
-        match self.now - self.since {
+        match self.nanos_since(self.since) {
             _ if !self.allowed => Advice::Sleep,
             idle if self.active || idle < SELFISH => Advice::Spin,
             idle if idle < SPIN => Advice::Yield,

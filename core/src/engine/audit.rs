@@ -11,7 +11,7 @@
 
 use super::channel::{Standing, Step};
 use super::slot::Fault;
-use super::{Machine, Stage};
+use super::{Blame, Machine, Stage};
 use crate::wire::frame::{Context, Envelope, Frame, Spoilage};
 use crate::{Call, Cause, ElementType, Error, Limit, Rank, Result};
 
@@ -60,10 +60,6 @@ impl Audit {
         newest: 0,
         early_mail: false,
     };
-
-    pub(super) fn knows_of_a_loss(&self) -> bool {
-        self.sequences.iter().any(|s| matches!(s.spoiled, Some((_, Spoilage::Lost { .. }))))
-    }
 }
 
 /// Numbers wrap round.
@@ -88,15 +84,18 @@ impl Machine<'_> {
         })
     }
 
+    pub(super) fn is_spoiled(&self, context: Context, number: u32) -> bool {
+        let spoiled = self.state.audit.sequences[context.communicator()].spoiled;
+        spoiled.is_some_and(|(from, _)| is_at_or_after(number, from))
+    }
+
     /// Fails if collective `number` cannot complete.
-    pub(crate) fn check_collective(&mut self, context: Context, number: u32) -> Result<()> {
-        match self.sequence(context).spoiled {
-            Some((from, _)) if is_at_or_after(number, from) => {
-                self.sequence(context).reported = true;
-                self.spoilage(context).map_or(Ok(()), Err)
-            }
-            _ => Ok(()),
+    fn check_collective(&mut self, context: Context, number: u32) -> Result<()> {
+        if !self.is_spoiled(context, number) {
+            return Ok(());
         }
+        self.sequence(context).reported = true;
+        self.spoilage(context).map_or(Ok(()), Err)
     }
 
     /// Gives a collective its number.
@@ -249,9 +248,9 @@ impl Machine<'_> {
 
     pub(super) fn on_spoiled(&mut self, context: Context, number: u32, why: Spoilage) {
         self.spoil(context.collective(), number, why);
-        // A rank that cannot dial every peer has no other way to learn of their loss.
+        // Where not every peer may be dialled, there is no other way to learn of a loss.
         if let Spoilage::Lost { rank, cause } = why
-            && self.connection_limit() < self.state.size - 1
+            && self.state.few_peers
             && self.peers.get(rank.index()).is_some_and(|peer| peer.standing == Standing::Idle)
         {
             self.lose(rank.0, cause);
@@ -264,11 +263,15 @@ impl Machine<'_> {
     }
 
     fn spoil(&mut self, context: Context, number: u32, why: Spoilage) {
-        let sequence = self.sequence(context);
-        if sequence.spoiled.is_some_and(|(from, _)| is_at_or_after(number, from)) {
+        if self.is_spoiled(context, number) {
             return;
         }
-        sequence.spoiled = Some((number, why));
+        self.sequence(context).spoiled = Some((number, why));
+        match why {
+            Spoilage::Abandoned { rank } if rank == self.rank() => self.note_fault(Blame::Own),
+            Spoilage::Abandoned { .. } | Spoilage::Lost { .. } => self.note_fault(Blame::Peers),
+            Spoilage::Mismatch { .. } => {}
+        }
         for id in self.channel_ids().skip(1) {
             if self.channel(id).step == Step::Open {
                 self.pipe(id).put(Frame::Spoiled { context, number, why });

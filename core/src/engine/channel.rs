@@ -239,7 +239,8 @@ impl Machine<'_> {
         self.state.readable.push(self.channels, id);
     }
 
-    #[inline]
+    /// On a host these are inlined, so that a caller builds only what it uses. A board saves flash.
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(super) fn buffers(&mut self, id: u32) -> (Pipe<'_>, Inbox<'_>) {
         let (layout, channel) = (self.layout, &mut self.channels[id as usize]);
         let bytes = &mut self.bytes[id as usize * layout.total()..][..layout.total()];
@@ -250,12 +251,12 @@ impl Machine<'_> {
         (pipe, Inbox { state: &mut channel.inbox, bytes: inbox, slots: self.slots })
     }
 
-    #[inline]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(super) fn pipe(&mut self, id: u32) -> Pipe<'_> {
         self.buffers(id).0
     }
 
-    #[inline]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(super) fn inbox(&mut self, id: u32) -> Inbox<'_> {
         self.buffers(id).1
     }

@@ -4,6 +4,7 @@
 //! chooses: it sends `Start` on the first connection that passes the handshake.
 
 use super::channel::{Body, LOOPBACK, Standing, Step};
+use super::inbox::Record;
 use super::input::Flow;
 use super::list::NIL;
 use super::slot::{Fault, Phase};
@@ -321,7 +322,6 @@ impl Machine<'_> {
         if self.state.stage == Stage::Closing || before.finished && cause == Cause::Failed {
             return;
         }
-        self.state.lost_a_peer = true;
         self.doom_job(Rank(peer), cause);
         if before.finished {
             return;
@@ -349,11 +349,12 @@ impl Machine<'_> {
         if let Body::Eager { record, .. } =
             core::mem::replace(&mut self.channel(id).body, Body::None)
         {
-            match self.inbox(id).get(record).owner {
+            let Record { owner, envelope, .. } = self.inbox(id).get(record);
+            match owner {
                 NIL => {}
                 owner => self.conclude(owner, Phase::Failed(Fault::Lost(cause))),
             }
-            self.inbox(id).remove(record);
+            self.inbox(id).remove(record, envelope.len);
         }
         self.forget_held(id);
         self.bury_if_empty(id);

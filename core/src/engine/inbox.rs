@@ -14,6 +14,9 @@ use crate::wire::frame::{ENVELOPE_COST, Envelope, Handle};
 /// In place of an owner: the record is a gap.
 const TAKEN: u32 = NIL - 1;
 
+/// Gaps of up to this many bytes in all are never worth closing early.
+const SLACK: u32 = 512;
+
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Record {
     /// The receive that has matched it, or `NIL`.
@@ -71,7 +74,9 @@ impl Inbox<'_> {
     /// Appends an admitted record, and returns its place.
     pub(super) fn push(&mut self, record: &Record) -> u32 {
         let cost = record.cost() as u32;
-        if (self.state.end + cost) as usize > self.bytes.len() {
+        // A search steps over every gap, so they must not come to outnumber the records.
+        let gaps = self.state.end - self.state.start - self.state.live;
+        if (self.state.end + cost) as usize > self.bytes.len() || gaps > self.state.live + SLACK {
             self.close_gaps();
         }
         let at = self.state.end;
@@ -93,6 +98,15 @@ impl Inbox<'_> {
         &mut self.bytes[at as usize + ENVELOPE_COST..][..len]
     }
 
+    /// The last `len` bytes of the newest record.
+    pub(super) fn tail(&mut self, len: u32) -> &mut [u8] {
+        &mut self.bytes[(self.state.end - len) as usize..self.state.end as usize]
+    }
+
+    pub(super) fn owner(&self, at: u32) -> u32 {
+        u32::get(&mut &self.bytes[at as usize..]).unwrap_or(NIL)
+    }
+
     pub(super) fn set_owner(&mut self, at: u32, owner: u32) {
         owner.encode(&mut self.bytes[at as usize..]);
     }
@@ -111,13 +125,16 @@ impl Inbox<'_> {
         None
     }
 
-    pub(super) fn remove(&mut self, at: u32) {
-        let cost = self.get(at).cost() as u32;
+    /// `payload` is the length of what follows the record's header.
+    pub(super) fn remove(&mut self, at: u32, payload: u64) {
+        let cost = payload as u32 + ENVELOPE_COST as u32;
         self.set_owner(at, TAKEN);
         self.state.live -= cost;
         self.state.owed += cost;
         if self.state.live == 0 {
             (self.state.start, self.state.end) = (0, 0);
+        } else if at + cost == self.state.end {
+            self.state.end = at;
         } else if at == self.state.start {
             self.state.start = self.find(|_| true).map_or(at, |(first, _)| first);
         }

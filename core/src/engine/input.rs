@@ -57,7 +57,7 @@ impl Machine<'_> {
                 Ok(_) => return,
                 Err(cause) => return self.drop_channel(id, cause),
             }
-            let channel = *self.channel(id);
+            let channel = &self.channels[id as usize];
             match channel.pipe.ended {
                 Some(LinkError::Closed) => return self.drop_channel(id, Cause::Closed),
                 Some(LinkError::Unreachable) => return self.drop_channel(id, Cause::Unreachable),
@@ -94,7 +94,7 @@ impl Machine<'_> {
             Body::None => self.with_frame(id, Self::dispatch)?,
             Body::Eager { record, .. } => {
                 self.store(id, false);
-                let owner = self.inbox(id).get(record).owner;
+                let owner = self.inbox(id).owner(record);
                 if self.channel(id).body == Body::None {
                     Flow::Again
                 } else if owner != NIL
@@ -130,14 +130,12 @@ impl Machine<'_> {
     fn store(&mut self, id: u32, read: bool) {
         let Body::Eager { record: at, left } = self.channel(id).body else { return };
         let (mut pipe, mut inbox) = self.buffers(id);
-        let record = inbox.get(at);
-        let len = record.envelope.len as usize;
-        let rest = &mut inbox.payload(at, len)[len - left as usize..];
+        let (owner, rest) = (inbox.owner(at), inbox.tail(left));
         let left = left - if read { pipe.receive(rest) } else { pipe.take(rest) } as u32;
         self.channel(id).body =
             if left == 0 { Body::None } else { Body::Eager { record: at, left } };
-        if left == 0 && record.owner != NIL {
-            self.wake(record.owner);
+        if left == 0 && owner != NIL {
+            self.wake(owner);
         }
     }
 
@@ -147,6 +145,9 @@ impl Machine<'_> {
         id: u32,
         handle: impl FnOnce(&mut Self, u32, Frame) -> Result<(), Cause>,
     ) -> Result<Flow, Cause> {
+        if !self.channel(id).pipe.has_buffered() {
+            return Ok(Flow::Hungry);
+        }
         let mut pipe = self.pipe(id);
         match Frame::decode(pipe.buffered()) {
             Ok((frame, len)) => {
@@ -185,7 +186,12 @@ impl Machine<'_> {
             }
             Frame::Finished => self.on_finished(id),
             Frame::Drained => self.channel(id).ending.heard_drained = true,
-            Frame::Close => return Err(Cause::Failed),
+            Frame::Close => {
+                // A serial line has no end that the peer could see.
+                self.pipe(id).put(Frame::Close);
+                self.pipe(id).flush();
+                return Err(Cause::Failed);
+            }
             Frame::Padding { len } => self.channel(id).body = Body::Skip { left: len.into() },
         }
         Ok(())

@@ -5,7 +5,7 @@ use core::task::{Poll, Waker};
 use super::channel::{Body, Standing};
 use super::list::{ATTENTION, List, NIL, QUEUE};
 use super::slot::{Attention, Debt, Fault, Phase};
-use super::{Machine, OperationEntry};
+use super::{Blame, Machine, OperationEntry};
 use crate::wire::frame::Handle;
 use crate::{Error, Limit, Rank, Result};
 
@@ -42,6 +42,7 @@ pub struct Caller<'a> {
 pub(crate) struct Wakers(heapless::Vec<Waker, 2, u8>);
 
 impl Wakers {
+    #[inline]
     pub(crate) fn wake(mut self, mut more: impl FnMut() -> Self) {
         loop {
             let was_full = self.0.is_full();
@@ -164,7 +165,16 @@ impl Machine<'_> {
         }
     }
 
+    #[inline]
     pub(crate) fn take_wakers(&mut self) -> Wakers {
+        if self.state.woken.first().is_none() {
+            Wakers(heapless::Vec::new())
+        } else {
+            self.tell_woken()
+        }
+    }
+
+    fn tell_woken(&mut self) -> Wakers {
         let mut wakers = heapless::Vec::<Waker, 2, u8>::new();
         while let Some(id) = self.state.woken.first().filter(|_| !wakers.is_full()) {
             self.state.woken.remove(self.slots, id);
@@ -217,6 +227,9 @@ impl Machine<'_> {
 
     /// The operation has been dropped.
     pub(crate) fn cancel(&mut self, id: u32) {
+        if self.slot(id).is_waiting() && !matches!(self.slot(id).phase, Phase::Posted(_)) {
+            self.note_fault(Blame::Own);
+        }
         self.withdraw(id);
         self.release(id);
     }

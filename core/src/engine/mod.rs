@@ -103,6 +103,12 @@ enum Stage {
     Closing,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Blame {
+    Own,
+    Peers,
+}
+
 struct State {
     rank: u32,
     size: u32,
@@ -141,7 +147,9 @@ struct State {
     /// Where a wildcard looks first, so that no sender starves.
     next_inbox: u32,
     unreported_losses: u32,
-    lost_a_peer: bool,
+    /// Some rank of the job cannot connect to all others, or that is not known yet.
+    few_peers: bool,
+    first_fault: Option<Blame>,
     audit: Audit,
 
     last_tick: Instant,
@@ -195,7 +203,8 @@ impl<L: Link, S: Storage> Engine<L, S> {
             handshakes: 0,
             next_inbox: 0,
             unreported_losses: 0,
-            lost_a_peer: false,
+            few_peers: true,
+            first_fault: None,
             audit: Audit::NEW,
             last_tick: link.now(),
             tick_period: tick::period_for(liveness),
@@ -233,10 +242,10 @@ impl<L: Link, S: Storage> Engine<L, S> {
         self.link.poll_at().min(state.next_tick()).min(state.redial_at).min(state.deadline)
     }
 
-    /// Whether a peer has been lost before it finished. If this rank then fails, that is the
-    /// likely cause.
-    pub fn has_lost_a_peer(&self) -> bool {
-        self.state.lost_a_peer || self.state.audit.knows_of_a_loss()
+    /// Whether the first thing to go wrong was a peer's doing: it was lost, or dropped a collective
+    /// or a transfer. If this rank then fails, that is the likely cause.
+    pub fn was_let_down(&self) -> bool {
+        self.state.first_fault == Some(Blame::Peers)
     }
 
     pub(crate) fn service(&mut self) -> Wakers {
@@ -304,6 +313,12 @@ impl Machine<'_> {
 
     pub(crate) fn now(&mut self) -> Instant {
         self.link.now()
+    }
+
+    fn note_fault(&mut self, blame: Blame) {
+        if self.state.stage != Stage::Closing {
+            self.state.first_fault.get_or_insert(blame);
+        }
     }
 
     /// Does a bounded round of everything that needs no lent buffer. Returns whether an operation

@@ -9,7 +9,14 @@ use super::{Machine, Stage};
 use crate::wire::frame::{ENVELOPE_COST, Frame};
 
 impl Machine<'_> {
+    #[inline]
     pub(crate) fn flush(&mut self) {
+        if !self.state.dirty.is_empty() {
+            self.write_dirty();
+        }
+    }
+
+    fn write_dirty(&mut self) {
         while let Some(id) = self.state.dirty.pop(self.channels) {
             match self.channel(id).step {
                 Step::Free | Step::Dead => continue,

@@ -92,9 +92,13 @@ impl PipeState {
         self.write.len() == 0
     }
 
+    pub(super) fn has_buffered(&self) -> bool {
+        self.read.len() > 0
+    }
+
     /// Whether there is, or may be, something to read.
     pub(super) fn has_input(&self) -> bool {
-        self.read.len() > 0 || self.readable
+        self.has_buffered() || self.readable
     }
 }
 

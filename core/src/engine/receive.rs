@@ -5,11 +5,11 @@
 
 use core::task::Poll;
 
-use super::channel::{Body, Standing};
+use super::channel::{Body, ChannelEntry, Standing, Step};
 use super::inbox::Record;
 use super::list::{List, NIL, QUEUE};
 use super::slot::{Debt, Fault, Phase};
-use super::{Caller, Machine, OperationEntry, Ticket};
+use super::{Blame, Caller, Machine, OperationEntry, Ticket};
 use crate::wire::frame::{Envelope, Handle};
 use crate::{Cause, Rank, Result};
 
@@ -110,6 +110,13 @@ impl Machine<'_> {
         if let Some((channel, at, record)) = self.search_inboxes(id) {
             let source = self.channel(channel).peer;
             if self.select(id, source, &record.envelope) {
+                // The offer of a lost peer fails the receive, which is a wildcard's one report.
+                if wanted.from.is_none()
+                    && record.offer.is_some()
+                    && core::mem::take(&mut self.peer(source).unreported)
+                {
+                    self.state.unreported_losses -= 1;
+                }
                 self.claim(channel, at, record.offer, id);
             }
         } else if let Some(fault) = self.obstacle_to_receive(id) {
@@ -128,7 +135,13 @@ impl Machine<'_> {
             if channel == NIL || machine.channel(channel).inbox.is_empty() {
                 return None;
             }
-            let selected = |r: &Record| r.is_unclaimed() && r.envelope.is_selected_by(context, tag);
+            let ChannelEntry { step, peer: source, .. } = *machine.channel(channel);
+            let reported = peer == NIL && step == Step::Dead && !machine.peer(source).unreported;
+            let selected = |r: &Record| {
+                r.is_unclaimed()
+                    && r.envelope.is_selected_by(context, tag)
+                    && !(reported && r.offer.is_some())
+            };
             machine.inbox(channel).find(selected).map(|(at, record)| (channel, at, record))
         };
         if peer != NIL {
@@ -148,7 +161,7 @@ impl Machine<'_> {
             self.slot(id).peer = lost;
         }
         let slot = &self.slots[id as usize];
-        let obstacle = self.obstacle(slot.peer, slot.envelope.context);
+        let obstacle = self.obstacle(slot.peer, &slot.envelope);
         obstacle
             .filter(|&fault| fault != Fault::Finished || slot.phase != Phase::Posted(Intent::Peek))
     }
@@ -228,7 +241,7 @@ impl Machine<'_> {
             Standing::Lost(cause) => self.conclude(id, Phase::Failed(Fault::Lost(cause))),
             _ => self.accept(id, send),
         }
-        self.remove_record(channel, at);
+        self.remove_record(channel, at, 0);
     }
 
     /// Lets the send that a receive has matched go ahead, as far as there is room.
@@ -253,8 +266,8 @@ impl Machine<'_> {
         }
     }
 
-    pub(super) fn remove_record(&mut self, channel: u32, at: u32) {
-        self.inbox(channel).remove(at);
+    pub(super) fn remove_record(&mut self, channel: u32, at: u32, payload: u64) {
+        self.inbox(channel).remove(at, payload);
         if self.must_return_credit(channel) {
             self.mark_dirty(channel);
         }
@@ -298,7 +311,7 @@ impl Machine<'_> {
         self.slot(id).done = end as u64;
         if end == len {
             self.slot(id).phase = Phase::Complete;
-            self.remove_record(channel, at);
+            self.remove_record(channel, at, envelope.len);
         }
         if reads {
             self.resume_reading(channel);
@@ -350,10 +363,13 @@ impl Machine<'_> {
     pub(super) fn on_abort(&mut self, channel: u32, send: Handle) {
         let peer = self.channel(channel).peer;
         match self.inbox(channel).find(|record| record.offer == Some(send)) {
-            Some((at, _)) => self.remove_record(channel, at),
-            None => self.fail_all(Fault::Cancelled, &|slot| {
-                slot.phase == Phase::Pulling && slot.peer == peer && slot.remote == send
-            }),
+            Some((at, _)) => self.remove_record(channel, at, 0),
+            None => {
+                self.note_fault(Blame::Peers);
+                self.fail_all(Fault::Cancelled, &|slot| {
+                    slot.phase == Phase::Pulling && slot.peer == peer && slot.remote == send
+                });
+            }
         }
     }
 }

@@ -8,8 +8,8 @@ use core::task::Poll;
 
 use super::channel::Standing;
 use super::slot::{Fault, Phase};
-use super::{Caller, Machine, OperationEntry, Ticket};
-use crate::wire::frame::{Context, ENVELOPE_COST, Envelope, Frame, Handle};
+use super::{Blame, Caller, Machine, OperationEntry, Ticket};
+use crate::wire::frame::{ENVELOPE_COST, Envelope, Frame, Handle};
 use crate::{Cause, Rank, Result};
 
 /// The longest `Message` frame, and the length of a `Data` frame.
@@ -116,7 +116,7 @@ impl Machine<'_> {
         let slot = self.slot(id);
         (slot.peer, slot.envelope, slot.synchronous) =
             (to, outgoing.envelope, outgoing.synchronous);
-        if let Some(fault) = self.obstacle(to, outgoing.envelope.context) {
+        if let Some(fault) = self.obstacle(to, &outgoing.envelope) {
             self.slot(id).phase = Phase::Failed(fault);
             return Ok(id);
         }
@@ -260,6 +260,7 @@ impl Machine<'_> {
     pub(super) fn on_stop(&mut self, channel: u32, send: Handle) {
         if let Some(id) = self.announced_send(channel, send) {
             self.detach_send(id);
+            self.note_fault(Blame::Peers);
             self.conclude(id, Phase::Failed(Fault::Cancelled));
         }
     }
@@ -272,10 +273,15 @@ impl Machine<'_> {
         Ok(())
     }
 
-    /// Why nothing more can pass between this rank and `peer` in `context`, if that is so.
-    pub(super) fn obstacle(&self, peer: u32, context: Context) -> Option<Fault> {
+    /// Why no such message can pass between this rank and `peer` any more, if that is so.
+    pub(super) fn obstacle(
+        &self,
+        peer: u32,
+        &Envelope { context, tag, .. }: &Envelope,
+    ) -> Option<Fault> {
         let peer = &self.peers[peer as usize];
         match peer.standing {
+            _ if context.is_collective() && self.is_spoiled(context, tag) => Some(Fault::Spoiled),
             // A collective checks with the peer instead, to learn what that called.
             _ if peer.finished && !context.is_collective() => Some(Fault::Finished),
             Standing::Lost(cause) => Some(Fault::Lost(cause)),

@@ -14,8 +14,12 @@ use crate::{Cause, Instant};
 const LONGEST_PERIOD: u32 = 250;
 /// An operation that has waited this many ticks looks into why, and again after as many more.
 const SUSPICION: u8 = 2;
-/// The ticks for which a wait bears with an operation that nobody polls.
+/// The ticks for which a wait bears with an operation that nobody polls: if that is with the same
+/// peer, and if it could hold up this one only by way of other ranks.
 const NEGLECT: u8 = 8;
+const DISTANT_NEGLECT: u8 = 240;
+/// How long to wait for a peer's goodbye, even with no liveness time. Nothing depends on it.
+const LAST_PATIENCE: u32 = 10_000;
 
 /// The period of the ticks, for a liveness time of ours or a peer's.
 pub(super) fn period_for(liveness: u32) -> u32 {
@@ -63,7 +67,10 @@ impl Machine<'_> {
     }
 
     fn tend(&mut self, id: u32, elapsed: u32) {
-        let liveness = self.state.liveness;
+        let liveness = match (self.state.liveness, self.state.stage) {
+            (0, Stage::Closing) => LAST_PATIENCE,
+            (liveness, _) => liveness,
+        };
         let channel = self.channel(id);
         let spoke = core::mem::take(&mut channel.pipe.spoke);
         channel.quiet = if spoke { 0 } else { channel.quiet }.saturating_add(elapsed);
@@ -120,12 +127,12 @@ impl Machine<'_> {
 
     /// Dials every peer, so that a wildcard learns of its end. Returns whether any may yet send.
     fn watch_every_peer(&mut self) -> bool {
-        let (me, has_room) = (self.state.rank, self.connection_limit() >= self.state.size - 1);
+        let me = self.state.rank;
         let mut left =
             self.peer(me).oldest_held().is_some() || !self.channel(LOOPBACK).pipe.is_flushed();
         for rank in (0..self.state.size).filter(|&rank| rank != me) {
-            if has_room {
-                // There is room for every peer, so this cannot fail.
+            if !self.state.few_peers {
+                // Every rank has room for every peer, so this cannot fail.
                 let _ = self.want(rank);
             }
             let peer = self.peer(rank);
@@ -154,8 +161,8 @@ impl Machine<'_> {
             if !slot.is_waiting() || slot.attention != Attention::None {
                 continue;
             }
-            slot.strikes = (slot.strikes + 1).min(longest);
-            if slot.strikes >= NEGLECT {
+            slot.strikes = slot.strikes.saturating_add(1).min(longest);
+            if slot.strikes >= if slot.listens_to(rank) { NEGLECT } else { DISTANT_NEGLECT } {
                 self.fail(id, Fault::Neglected { rank });
             } else if longest > 0 {
                 self.wake(id);

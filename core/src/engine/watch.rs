@@ -99,8 +99,9 @@ impl Machine<'_> {
     }
 
     /// Every rank has joined, so from now on a slow peer is held to the liveness time.
-    pub(crate) fn all_joined(&mut self) {
+    pub(crate) fn all_joined(&mut self, least_connections: u32) {
         self.state.stage = Stage::Running;
+        self.state.few_peers = least_connections < self.state.size - 1;
     }
 
     pub(super) fn on_finished(&mut self, channel: u32) {

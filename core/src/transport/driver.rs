@@ -19,7 +19,17 @@ pub trait Guard {
 
     /// Lets the engine read, write and run its timers, and wakes the operations that can go on.
     fn service(&self) {
-        let wakers = self.with_engine(|engine| engine.service());
+        self.service_and(|_| ());
+    }
+
+    /// [`service`](Self::service), and `look` at the engine before letting go of it.
+    #[inline]
+    fn service_and(&self, look: impl FnOnce(&mut Engine<Self::Link, Self::Storage>)) {
+        let wakers = self.with_engine(|engine| {
+            let wakers = engine.service();
+            look(engine);
+            wakers
+        });
         wakers.wake(|| self.with_engine(|engine| engine.take_wakers()));
     }
 }

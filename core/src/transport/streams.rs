@@ -82,6 +82,8 @@ struct Wired<S> {
     peer: Rank,
     stream: S,
     state: Use,
+    /// The last read, or write, fell short.
+    wants_to_read: bool,
     wants_to_write: bool,
     has_news: bool,
 }
@@ -106,6 +108,7 @@ impl<S: Stream, C: Clock, const N: usize> Streams<S, C, N> {
             peer,
             stream,
             state: Use::Unused,
+            wants_to_read: true,
             wants_to_write: false,
             has_news: false,
         };
@@ -128,13 +131,17 @@ impl<S: Stream, C: Clock, const N: usize> Link for Streams<S, C, N> {
 
     fn refresh(&mut self) {
         for s in self.streams.iter_mut().filter(|s| s.state != Use::Spent) {
-            s.has_news = s.stream.can_read() || s.wants_to_write && s.stream.can_write();
+            s.has_news =
+                s.wants_to_read && s.stream.can_read() || s.wants_to_write && s.stream.can_write();
         }
     }
 
     fn ready(&mut self) -> Option<ChannelId> {
         self.streams.iter_mut().find_map(|s| match s.state {
-            Use::Open(channel) if core::mem::take(&mut s.has_news) => Some(channel),
+            Use::Open(channel) if core::mem::take(&mut s.has_news) => {
+                (s.wants_to_read, s.wants_to_write) = (false, false);
+                Some(channel)
+            }
             _ => None,
         })
     }
@@ -160,7 +167,7 @@ impl<S: Stream, C: Clock, const N: usize> Link for Streams<S, C, N> {
     }
 
     fn read(&mut self, channel: ChannelId, buffers: [&mut [u8]; 2]) -> Result<usize, LinkError> {
-        let (stream, mut total) = (&mut self.open(channel)?.stream, 0);
+        let (Wired { stream, wants_to_read, .. }, mut total) = (self.open(channel)?, 0);
         for mut buffer in buffers {
             while !buffer.is_empty() && stream.can_read() {
                 match stream.read(buffer) {
@@ -170,6 +177,7 @@ impl<S: Stream, C: Clock, const N: usize> Link for Streams<S, C, N> {
                 }
             }
             if !buffer.is_empty() {
+                *wants_to_read = true;
                 break;
             }
         }

@@ -146,7 +146,7 @@ pub(crate) enum Frame {
     Finished,
     /// I have read your `Finished`.
     Drained,
-    /// My last bytes. Close the connection.
+    /// My last bytes. Say the same, unless you have, and close the connection.
     Close,
     /// The next `len` bytes mean nothing.
     Padding { len: u8 },

@@ -81,6 +81,20 @@ pub fn a_collective_spoils_only_collectives<H: Harness>() {
     });
 }
 
+pub fn an_unpolled_operation_does_not_fail_a_wait_for_another_rank<H: Harness>() {
+    succeeds_with::<H>(3, &[Limits::HOST], async |world| match world.rank() {
+        ZERO => {
+            let mut data = vec![0u8; LONG];
+            let mut receive = world.recv(ONE, TAG, &mut data);
+            assert_eq!(receive.test()?, None);
+            world.recv(TWO, TAG, &mut [0u8]).await?;
+            receive.await.map(drop)
+        }
+        ONE => world.send(ZERO, TAG, &vec![1u8; LONG]).await,
+        _ => world.sleep(Duration::from_secs(3)).await.and(world.send(ZERO, TAG, &[2u8]).await),
+    });
+}
+
 pub fn an_unpolled_operation_is_reported<H: Harness>() {
     succeeds_with::<H>(2, &[Limits::HOST], async |world| {
         let mut data = pattern(world.rank().0, LONG);

@@ -6,7 +6,7 @@ use std::future::poll_fn;
 use std::pin::pin;
 
 use convoke_core::transport::Guard;
-use convoke_core::{Any, Cause, Error, Sum};
+use convoke_core::{Any, Cause, Error, Operation, Sum, wait_all};
 
 use super::*;
 
@@ -78,6 +78,24 @@ pub fn a_wildcard_reports_each_death_once<H: Harness>() {
         assert_eq!(world.sendrecv_replace(ZERO, TAG, Any, Any, &mut [0u8]).await?.source, ZERO);
         Ok(())
     });
+}
+
+pub fn a_dead_ranks_offers_are_one_report<H: Harness>() {
+    for setup in setups::<H>(2, &[Limits::HOST]) {
+        let results = H::launch(setup, async |node| {
+            let world = job::start(node).await?;
+            if world.rank() == ONE {
+                let mut offers = [(); 3].map(|()| world.ssend(ZERO, TAG, &[1u8]));
+                assert_eq!(wait_all(&mut offers).timeout(PAUSE).await, Err(Error::Timeout));
+                std::mem::forget(offers);
+                return Ok(());
+            }
+            assert_eq!(lost(world.probe(ONE, Tag(0)).await), ONE);
+            assert_eq!(lost(world.recv(Any, Any, &mut [0u8]).await), ONE);
+            world.recv(Any, Any, &mut [0u8]).await.map(drop)
+        });
+        assert_eq!(results, [Err(Error::NoSender), Ok(())]);
+    }
 }
 
 /// Rank 1 does `meanwhile` and then sends. Returns what rank 0's receive gives.

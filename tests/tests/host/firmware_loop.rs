@@ -59,7 +59,8 @@ struct Ticker(std::time::Instant);
 
 impl Clock for Ticker {
     fn now(&mut self) -> Instant {
-        Instant::ZERO + self.0.elapsed()
+        // It stands still before any timeout, so that none can hide a stall.
+        Instant::ZERO + self.0.elapsed().min(Duration::from_secs(5))
     }
 
     fn sleep(&mut self, _: Instant) {
@@ -86,6 +87,12 @@ fn a_main_loop_tests_and_waits() {
         (2, vec![(0, d), (3, e)]),
         (3, vec![(2, f)]),
     ];
+    // Like serial lines, these never end, so each rank must hear the others' goodbyes.
+    let _held: Vec<_> = wiring
+        .iter()
+        .flat_map(|(_, cables)| cables)
+        .map(|(_, cable)| cable.0.try_clone())
+        .collect();
     let main = |rank: u32, cables| -> Result<_> {
         let board = board(rank, 4, rank.into(), cables)?;
         let world = board.block_on(job::start(&board))??;

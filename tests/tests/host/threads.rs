@@ -125,6 +125,21 @@ fn the_error_is_that_of_the_rank_that_failed_first() {
 }
 
 #[test]
+fn a_rank_that_gives_up_a_collective_is_to_blame_however_slowly_it_leaves() {
+    let result = pair().run(async |world| {
+        if world.rank() == Rank(0) {
+            world.probe(Rank(1), TAG).await?;
+            return world.barrier().await;
+        }
+        let gave_up = world.barrier().timeout(Duration::from_millis(10)).await;
+        world.send(Rank(0), TAG, &[0u8]).await?;
+        thread::sleep(Duration::from_millis(200));
+        gave_up
+    });
+    assert_eq!(result, Err(Error::Timeout));
+}
+
+#[test]
 #[should_panic(expected = "rank 1's own")]
 fn a_panic_ends_the_other_ranks_and_is_passed_on() {
     let _ = Job::new().threads(3).run(async |world| {

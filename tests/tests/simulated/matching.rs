@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use convoke_core::{Any, Comm, Error, Operation, Rank, Result, Source, Tag, TagFilter, wait_all};
+use convoke_mem::{Limits, Simulation};
 use convoke_tests::pattern;
 use proptest::collection::vec;
 use proptest::prelude::*;
@@ -139,4 +140,20 @@ proptest! {
             prop_assert!(sender[0].iter().all(|number| received.contains(number)), "{logs:?}");
         }
     }
+}
+
+#[test]
+fn a_wildcard_does_not_dial_a_board_that_has_no_room() {
+    let mut board = Limits::SMALLEST;
+    board.connections = 1;
+    let results =
+        Simulation::new(4).limits_of(Rank(3), board).run(async |world| match world.rank() {
+            Rank(0) => world
+                .sleep(Duration::from_secs(5))
+                .await
+                .and(world.send(Rank(1), Tag(0), &[0u8]).await),
+            Rank(1) => world.recv(Any, Any, &mut [0u8]).await.map(drop),
+            _ => Ok(()),
+        });
+    assert_eq!(results, [Ok(()); 4]);
 }
