@@ -69,6 +69,12 @@ impl Socket {
     }
 
     fn tune(&self) -> io::Result<()> {
+        // Loopback has no congestion, and the simplest control costs the least for each packet.
+        #[cfg(target_os = "linux")]
+        if self.stream.peer_addr()?.ip().is_loopback() {
+            // Where that is not allowed, the system's own works too.
+            let _ = socket2::SockRef::from(&self.stream).set_tcp_congestion(b"reno");
+        }
         self.stream.set_nodelay(true)
     }
 

@@ -107,7 +107,7 @@ fn play(algorithm: Algorithm, parts: Vec<Part>) -> (Vec<Vec<u64>>, usize) {
     };
     let mut players: Vec<_> = parts.into_iter().map(player).collect();
     let mut edges = BTreeSet::new();
-    while players.iter_mut().fold(false, |running, player| player.advance() || running) {
+    while players.iter_mut().map(Player::advance).filter(|&running| running).count() > 0 {
         let mut moved = false;
         for from in 0..players.len() {
             for outgoing in
