@@ -6,6 +6,7 @@ use crate::ElementType;
 
 /// A member of a communicator, counted from 0.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 pub struct Rank(pub u32);
 
 impl Rank {
@@ -23,6 +24,7 @@ impl fmt::Display for Rank {
 
 /// A label that a sender puts on a message, and a receiver selects by. Every value is allowed.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 pub struct Tag(pub u32);
 
 impl fmt::Display for Tag {
@@ -70,6 +72,7 @@ impl From<Any> for TagFilter {
 /// What a receive took, or a probe saw.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 pub struct Status {
     /// Who sent it.
     pub source: Rank,

@@ -114,6 +114,17 @@ impl fmt::Debug for ElementType {
     }
 }
 
+#[cfg(feature = "defmt")]
+impl defmt::Format for ElementType {
+    fn format(&self, f: defmt::Formatter<'_>) {
+        match number(self.code() & !LOCATED) {
+            Some((name, _)) => defmt::write!(f, "{=usize} bytes of {=str}", self.size(), name),
+            None if *self == Self::VALUE => defmt::write!(f, "a serde value"),
+            None => defmt::write!(f, "custom type {=u8}", self.code() & !CUSTOM),
+        }
+    }
+}
+
 /// A number with an index that says where it came from, for [`MinLoc`](crate::MinLoc) and
 /// [`MaxLoc`](crate::MaxLoc).
 #[derive(Clone, Copy, Debug, Default, PartialEq, Pod, Zeroable)]
@@ -121,6 +132,13 @@ impl fmt::Debug for ElementType {
 pub struct Located<T> {
     value: T,
     index: u32,
+}
+
+#[cfg(feature = "defmt")]
+impl<T: Copy + defmt::Format> defmt::Format for Located<T> {
+    fn format(&self, f: defmt::Formatter<'_>) {
+        defmt::write!(f, "{} at {=u32}", self.value(), self.index());
+    }
 }
 
 impl<T: Copy> Located<T> {

@@ -13,6 +13,7 @@ pub type Result<T, E = Error> = core::result::Result<T, E>;
 #[derive(Clone, Copy, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 #[allow(missing_docs, reason = "each variant's message shows what its fields are")]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 pub enum Error {
     /// A peer is gone or cannot be reached. The other peers are not affected.
     #[error("rank {rank} {cause}")]
@@ -106,6 +107,7 @@ impl fmt::Display for Remembered<'_> {
 /// How a peer was lost.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 pub enum Cause {
     /// Its connection ended without a goodbye.
     #[error("closed its connection: it has probably crashed or been killed")]
@@ -154,6 +156,7 @@ pub enum Cause {
 /// A part of a rank's storage that has run out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 pub enum Limit {
     /// The ranks that the storage has room for.
     #[error("the job has more ranks than the storage holds: raise the limit `ranks`")]
@@ -208,5 +211,12 @@ impl Eq for OsError {}
 impl fmt::Display for OsError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         (self.describe)(self.code, f)
+    }
+}
+
+#[cfg(feature = "defmt")]
+impl defmt::Format for OsError {
+    fn format(&self, f: defmt::Formatter<'_>) {
+        defmt::write!(f, "system error {=i32}", self.code);
     }
 }

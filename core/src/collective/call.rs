@@ -6,6 +6,7 @@ use crate::ElementType;
 use crate::wire::codec::{fields, variants};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 pub(crate) enum Kind {
     None,
     Barrier,
@@ -34,6 +35,7 @@ variants! { Kind:
 
 /// A collective's kind, root, count, element type and operator, as an error shows them.
 #[derive(Clone, Copy, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 pub struct Call {
     pub(crate) kind: Kind,
     pub(crate) operator: u8,

@@ -240,6 +240,8 @@ impl Machine<'_> {
         }
         (self.peer(peer).standing, self.peer(peer).channel) = (Standing::Open, id);
         (self.channel(id).step, self.channel(id).silent) = (Step::Open, 0);
+        #[cfg(feature = "defmt")]
+        defmt::debug!("connected to rank {=u32}", peer);
         let period = tick::period_for(self.channel(id).liveness);
         self.state.tick_period = self.state.tick_period.min(period);
         self.mark_dirty(id);
@@ -289,6 +291,8 @@ impl Machine<'_> {
         if channel.step == Step::Open {
             return self.lose(channel.peer, cause);
         }
+        #[cfg(feature = "defmt")]
+        defmt::debug!("a handshake failed: {}", cause);
         self.part(id);
         // What a stranger says or does has no bearing on any peer. A connection that was merely
         // closed may have lost to another, or have made way.
@@ -322,6 +326,8 @@ impl Machine<'_> {
         if self.state.stage == Stage::Closing || before.finished && cause == Cause::Failed {
             return;
         }
+        #[cfg(feature = "defmt")]
+        defmt::warn!("lost rank {=u32}: {}", peer, cause);
         self.doom_job(Rank(peer), cause);
         if before.finished {
             return;

@@ -35,7 +35,7 @@ struct Lane<const N: usize> {
 impl<const N: usize> Lane<N> {
     fn push(&mut self, bytes: &[u8]) -> usize {
         let len = bytes.iter().take_while(|&&byte| self.bytes.push_back(byte).is_ok()).count();
-        self.consumer.take().into_iter().for_each(Waker::wake);
+        self.consumer.take_if(|_| len > 0).into_iter().for_each(Waker::wake);
         len
     }
 

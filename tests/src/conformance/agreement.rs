@@ -107,7 +107,7 @@ pub fn disagreeing_collectives_name_both_sides<H: Harness>() {
 
 pub fn a_late_rank_learns_of_a_disagreement_that_the_other_ignores<H: Harness>() {
     succeeds::<H>(2, async |world| {
-        world.sleep(PAUSE * world.rank().0).await?;
+        world.sleep(H::PAUSE * world.rank().0).await?;
         let result = world.broadcast(world.rank(), &mut vec![0u8; LONG]).await;
         assert!(matches!(result, Err(Error::Mismatch { number: 1, .. })), "{result:?}");
         Ok(())

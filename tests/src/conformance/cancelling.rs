@@ -19,7 +19,7 @@ async fn swap_ranks(world: &Comm<'_>) -> Result<()> {
 
 pub fn before_a_match_loses_nothing<H: Harness>() {
     succeeds::<H>(2, async |world| {
-        let deadline = world.now() + PAUSE;
+        let deadline = world.now() + H::PAUSE;
         let result = match world.rank() {
             ZERO => world.ssend(ONE, TAG, &[99u32]).deadline(deadline).await,
             _ => world.recv(ZERO, Tag(0), &mut [0u32]).deadline(deadline).await.map(drop),
@@ -42,7 +42,7 @@ pub fn a_matched_send_fails_its_receive<H: Harness>() {
         } else {
             world.probe(ZERO, TAG).await?;
             let mut receive = world.recv(ZERO, TAG, &mut data);
-            assert_eq!((&mut receive).timeout(PAUSE).await, Err(Error::Timeout));
+            assert_eq!(receive.test()?, None);
             world.send(ZERO, Tag(0), &[0u8; 0]).await?;
             assert_eq!(receive.await, Err(Error::Cancelled { rank: ZERO }));
         }
@@ -60,7 +60,7 @@ pub fn a_matched_receive_fails_its_send<H: Harness>() {
             let mut receive = world.recv(ZERO, TAG, &mut data);
             for _ in 0..2 {
                 assert_eq!(receive.test()?, None);
-                world.sleep(PAUSE).await?;
+                world.sleep(H::PAUSE).await?;
             }
         }
         swap_ranks(world).await
@@ -70,7 +70,10 @@ pub fn a_matched_receive_fails_its_send<H: Harness>() {
 pub fn a_collective_spoils_only_collectives<H: Harness>() {
     succeeds::<H>(2, async |world| {
         if world.rank() == ZERO {
-            assert_eq!(world.allreduce(&mut [1u8], Sum).timeout(PAUSE).await, Err(Error::Timeout));
+            assert_eq!(
+                world.allreduce(&mut [1u8], Sum).timeout(H::PAUSE).await,
+                Err(Error::Timeout)
+            );
         }
         swap_ranks(world).await?;
         assert_eq!(

@@ -32,7 +32,7 @@ pub fn a_fast_sender_is_slowed<H: Harness>() {
             for number in 0..10u64 {
                 world.send(ONE, TAG, &[number]).await?;
             }
-            assert_eq!(world.send(ONE, TAG, &[99u64]).timeout(PAUSE).await, Err(Error::Timeout));
+            assert_eq!(world.send(ONE, TAG, &[99u64]).timeout(H::PAUSE).await, Err(Error::Timeout));
         }
         // A control frame needs no credit.
         world.barrier().await?;
@@ -70,8 +70,8 @@ pub fn the_last_message_arrives_whole<H: Harness>() {
             return world.send(ONE, TAG, &pattern(3, buffer.len())).await;
         }
         // Bytes that rank 0's program never reads, which would turn a plain close into a reset.
-        world.announce_absence(PAUSE).await?;
-        world.sleep(PAUSE).await?;
+        world.announce_absence(H::PAUSE).await?;
+        world.sleep(H::PAUSE).await?;
         world.recv(ZERO, TAG, &mut buffer).await?;
         assert!(buffer == pattern(3, buffer.len()));
         Ok(())

@@ -10,11 +10,10 @@ use convoke_core::{Any, Cause, Error, Operation, Sum, wait_all};
 
 use super::*;
 
-const LIVENESS: Duration = Duration::from_secs(1);
-
 fn impatient<H: Harness>(ranks: u32) -> impl Iterator<Item = Setup> {
-    let configure =
-        |config: &mut Config| (config.liveness, config.join_timeout) = (Some(LIVENESS), LIVENESS);
+    let configure = |config: &mut Config| {
+        (config.liveness, config.join_timeout) = (Some(H::LIVENESS), H::LIVENESS)
+    };
     setups::<H>(ranks, &[Limits::HOST]).map(move |setup| Setup { configure, ..setup })
 }
 
@@ -37,7 +36,7 @@ fn survives<H: Harness>(
         let results = H::launch(setup, async |node| {
             let world = job::start(node).await?;
             if crashing.contains(&world.rank()) {
-                return world.sleep(PAUSE).await;
+                return world.sleep(H::PAUSE).await;
             }
             program(&world).await?;
             assert!(crashing.contains(&lost(job::finish(node).await)));
@@ -86,7 +85,7 @@ pub fn a_dead_ranks_offers_are_one_report<H: Harness>() {
             let world = job::start(node).await?;
             if world.rank() == ONE {
                 let mut offers = [(); 3].map(|()| world.ssend(ZERO, TAG, &[1u8]));
-                assert_eq!(wait_all(&mut offers).timeout(PAUSE).await, Err(Error::Timeout));
+                assert_eq!(wait_all(&mut offers).timeout(H::PAUSE).await, Err(Error::Timeout));
                 std::mem::forget(offers);
                 return Ok(());
             }
@@ -119,7 +118,7 @@ fn wait_for_rank_one<H: Harness>(
 pub fn silence_names_the_rank<H: Harness>() {
     for setup in impatient::<H>(2) {
         let result = wait_for_rank_one::<H>(setup, async |node, _| {
-            H::freeze(node, 3 * LIVENESS).await;
+            H::freeze(node, 3 * H::LIVENESS).await;
             Ok(())
         });
         assert_eq!(result, Err(Error::Lost { rank: ONE, cause: Cause::Silent }));
@@ -129,8 +128,8 @@ pub fn silence_names_the_rank<H: Harness>() {
 pub fn an_announced_absence_is_borne<H: Harness>() {
     for setup in impatient::<H>(2) {
         let result = wait_for_rank_one::<H>(setup, async |node, world| {
-            world.announce_absence(2 * LIVENESS).await?;
-            H::freeze(node, 2 * LIVENESS).await;
+            world.announce_absence(2 * H::LIVENESS).await?;
+            H::freeze(node, 2 * H::LIVENESS).await;
             Ok(())
         });
         assert_eq!(result, Ok(()));
@@ -140,7 +139,7 @@ pub fn an_announced_absence_is_borne<H: Harness>() {
 pub fn a_slow_rank_is_not_silent<H: Harness>() {
     for setup in impatient::<H>(2) {
         assert_eq!(
-            wait_for_rank_one::<H>(setup, async |_, world| world.sleep(2 * LIVENESS).await),
+            wait_for_rank_one::<H>(setup, async |_, world| world.sleep(2 * H::LIVENESS).await),
             Ok(())
         );
     }
@@ -164,7 +163,7 @@ pub fn an_absent_rank_is_named<H: Harness>() {
     for setup in impatient::<H>(3) {
         let results = H::launch(setup, async |node| {
             if node.with_engine(|engine| engine.rank()) == TWO {
-                H::freeze(node, 3 * LIVENESS).await;
+                H::freeze(node, 3 * H::LIVENESS).await;
                 return Ok(());
             }
             job::start(node).await.map(drop)

@@ -35,7 +35,7 @@ pub fn receives_match_in_the_order_started<H: Harness>() {
     for late in [ZERO, ONE] {
         succeeds::<H>(2, async |world| {
             if world.rank() == late {
-                world.sleep(PAUSE).await?;
+                world.sleep(H::PAUSE).await?;
             }
             if world.rank() == ZERO {
                 let tags = [5, 3, 5, 3].map(Tag);
@@ -118,7 +118,7 @@ pub fn a_synchronous_send_waits_for_its_receive<H: Harness>() {
         for data in [&[][..], &[1u8]] {
             if world.rank() == ZERO {
                 let mut send = world.ssend(ONE, TAG, data);
-                assert_eq!((&mut send).timeout(PAUSE).await, Err(Error::Timeout));
+                assert_eq!((&mut send).timeout(H::PAUSE).await, Err(Error::Timeout));
                 join(send, world.send(ONE, Tag(0), &[0u8; 0])).await?;
             } else {
                 world.recv(ZERO, Tag(0), &mut [0u8; 0]).await?;

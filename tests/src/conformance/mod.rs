@@ -37,6 +37,12 @@ pub trait Harness {
     /// With how many seeds to run each job.
     const SEEDS: u64;
 
+    /// Long enough for a peer to do all that it can.
+    const PAUSE: Duration = Duration::from_millis(60);
+
+    /// A short liveness time, which a healthy link never comes near.
+    const LIVENESS: Duration = Duration::from_secs(1);
+
     /// Runs `body` on every rank, and returns the results in rank order. A rank's connections
     /// are dropped when its `body` returns.
     fn launch<R: Send>(setup: Setup, body: impl AsyncFn(&Self::Node) -> R + Sync) -> Vec<R>;
@@ -49,8 +55,6 @@ const ZERO: Rank = Rank(0);
 const ONE: Rank = Rank(1);
 const TWO: Rank = Rank(2);
 const TAG: Tag = Tag(7);
-/// Long enough for a peer to do all that it can.
-const PAUSE: Duration = Duration::from_millis(60);
 /// Longer than any message that is sent before its receive has started.
 const LONG: usize = 300_000;
 

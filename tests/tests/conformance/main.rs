@@ -1,5 +1,7 @@
 //! The conformance suite, on every transport.
 
+mod boards;
+mod ethernet;
 mod mem;
 mod streams;
 mod tcp;

@@ -1,53 +1,22 @@
 //! The two adapters for embedded-io, over a cable between every two ranks, on a virtual clock.
 
-use std::cell::{Cell, RefCell};
+use std::cell::RefCell;
 use std::collections::{BTreeMap, VecDeque};
 use std::future::poll_fn;
 use std::pin::pin;
 use std::rc::Rc;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::task::{Context, Poll, Wake, Waker};
+use std::task::{Poll, Waker};
 use std::time::Duration;
 
-use convoke_core::transport::{Bridge, Clock, Config, Engine, Local, Polled, Stream, Streams};
-use convoke_core::{Instant, Key, Rank};
-use convoke_heap::{HeapScratch, HeapStorage};
+use convoke_core::Rank;
+use convoke_core::transport::{Bridge, Polled, Stream, Streams};
 use convoke_tests::conformance::{Harness, Setup};
 use embedded_io::ErrorKind;
 use futures_util::future::{join_all, select};
 
+use crate::boards::{self, Board};
+
 const CABLE_CAPACITY: usize = 3001;
-
-/// What a rank's interrupts and timer would do.
-#[derive(Default)]
-struct Board {
-    waker: RefCell<Option<Waker>>,
-    alarm: Cell<Instant>,
-}
-
-impl Board {
-    fn interrupt(&self) {
-        self.waker.take().into_iter().for_each(Waker::wake);
-    }
-}
-
-#[derive(Clone)]
-struct Timer {
-    now: Rc<Cell<Instant>>,
-    board: Rc<Board>,
-}
-
-impl Clock for Timer {
-    fn now(&mut self) -> Instant {
-        self.now.get()
-    }
-
-    fn wake_at(&mut self, until: Instant, waker: &Waker) {
-        self.board.alarm.set(until);
-        self.board.waker.replace(Some(waker.clone()));
-    }
-}
 
 #[derive(Default)]
 struct Wire {
@@ -61,13 +30,13 @@ struct End {
     inbound: Rc<RefCell<Wire>>,
     outbound: Rc<RefCell<Wire>>,
     /// Whom to interrupt, if the other end is polled.
-    other: Option<Rc<Board>>,
+    other: Option<Board>,
 }
 
 impl End {
     fn signal(&self, wire: &mut Wire) {
         wire.wakers.drain(..).for_each(Waker::wake);
-        self.other.iter().for_each(|board| board.interrupt());
+        self.other.iter().for_each(Board::interrupt);
     }
 
     fn can_read(&self) -> bool {
@@ -171,39 +140,24 @@ impl embedded_io_async::Write for AsyncHalf<'_> {
     }
 }
 
-type Node<S> = Local<Streams<S, Timer, 8>, HeapStorage, HeapScratch>;
+type Node<S> = boards::Node<Streams<S, Board, 8>>;
 
 fn node<S: Stream>(
     setup: Setup,
     rank: Rank,
     streams: impl IntoIterator<Item = (Rank, S)>,
-    timer: Timer,
+    timer: Board,
 ) -> Node<S> {
-    let mut config = Config::new(rank, setup.ranks, Key::new([1; 32]), rank.0.into());
-    (setup.configure)(&mut config);
-    let storage = HeapStorage::new(&setup.limits, setup.ranks as usize);
-    Local::new(
-        Engine::new(config, Streams::new(streams, timer), storage).unwrap(),
-        HeapScratch::new(&setup.limits),
-    )
+    boards::node(setup, rank, Streams::new(streams, timer))
 }
 
-struct Flag(AtomicBool);
-
-impl Wake for Flag {
-    fn wake(self: Arc<Self>) {
-        self.0.store(true, Ordering::Relaxed);
-    }
-}
-
-/// Runs a task for each rank. One is polled only when it has been woken, so a lost wake-up shows.
+/// Lays a cable between every two boards, and runs a task on each.
 fn run_boards<R>(
     ranks: u32,
     polled: bool,
-    task: impl AsyncFn(Rank, Vec<(Rank, End)>, Timer) -> R,
+    task: impl AsyncFn(Rank, Vec<(Rank, End)>, Board) -> R,
 ) -> Vec<R> {
-    let now = Rc::new(Cell::new(Instant::ZERO));
-    let boards: Vec<Rc<Board>> = (0..ranks).map(|_| Rc::default()).collect();
+    let boards = Board::several(ranks);
     let mut wires = BTreeMap::<_, Rc<RefCell<Wire>>>::new();
     let start = |me: u32| {
         let end = |peer: u32| End {
@@ -212,30 +166,13 @@ fn run_boards<R>(
             other: polled.then(|| boards[peer as usize].clone()),
         };
         let peers = || (0..ranks).filter(|&peer| peer != me);
-        let ends = peers().map(Rank).zip(peers().map(end)).collect();
-        let timer = Timer { now: now.clone(), board: boards[me as usize].clone() };
-        (me, (Box::pin(task(Rank(me), ends, timer)), Arc::new(Flag(true.into()))))
+        task(
+            Rank(me),
+            peers().map(Rank).zip(peers().map(end)).collect(),
+            boards[me as usize].clone(),
+        )
     };
-    let (mut tasks, mut results): (BTreeMap<_, _>, BTreeMap<_, _>) =
-        ((0..ranks).map(start).collect(), BTreeMap::new());
-    while !tasks.is_empty() {
-        let mut step = Duration::from_millis(1);
-        tasks.retain(|&rank, (task, flag)| {
-            if !flag.0.swap(false, Ordering::Relaxed) {
-                return true;
-            }
-            step = Duration::from_micros(2);
-            let outcome = task.as_mut().poll(&mut Context::from_waker(&flag.clone().into()));
-            outcome.map(|result| results.insert(rank, result)).is_pending()
-        });
-        now.set(now.get() + step);
-        assert!(now.get() < Instant::ZERO + Duration::from_secs(60), "the job hangs");
-        boards
-            .iter()
-            .filter(|board| board.alarm.get() <= now.get())
-            .for_each(|board| board.interrupt());
-    }
-    results.into_values().collect()
+    boards::run(&boards, (0..ranks).map(start))
 }
 
 mod polled {
