@@ -149,7 +149,7 @@ pub enum Cause {
     #[error("refuses this rank, whose place it counts as lost or taken")]
     Dismissed,
     /// This rank could not open a socket.
-    #[error("cannot be dialled: this rank is out of sockets or file descriptors")]
+    #[error("cannot be dialled: this rank is out of sockets (on a PC, raise `ulimit -n`)")]
     NoSocket,
 }
 

@@ -5,12 +5,16 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use convoke_core::{Error, Key, OsError, Result};
 
+/// The same on every Unix.
+const EMFILE: i32 = 24;
+
 /// Turns an I/O error into one that says what was being done: "cannot `action`".
 pub fn system_error(action: &'static str) -> impl Fn(io::Error) -> Error {
     move |error| {
         let code = error.raw_os_error().unwrap_or(0);
         let error = OsError::new(code, |code, f| match code {
             0 => f.write_str("the system gave no reason"),
+            EMFILE if cfg!(unix) => f.write_str("too many open files: raise `ulimit -n`"),
             _ => write!(f, "{}", io::Error::from_raw_os_error(code)),
         });
         Error::System { action, error }

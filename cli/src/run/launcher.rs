@@ -7,7 +7,7 @@ use rustix::process::{Pid, Signal, kill_process};
 use tokio::process::Command;
 use tokio::signal::unix::{SignalKind, signal};
 
-use super::{Arguments, descendants, exit_code, runtime, signal_code};
+use super::{Arguments, descendants, exit_code, runtime};
 
 /// Runs the job, and returns the status to exit with.
 pub(crate) fn launch(arguments: &Arguments) -> Result<u8> {
@@ -40,5 +40,9 @@ pub(crate) fn launch(arguments: &Arguments) -> Result<u8> {
             eprintln!("convoke: the supervisor ended with {status}, so the ranks have been killed");
         }
     }
-    Ok(interrupt.map_or(exit_code(status), |signal| signal_code(signal.as_raw())))
+    if let Some(signal) = interrupt {
+        // A shell leaves its loop or script only if the signal is what ended its child.
+        signal_hook::low_level::emulate_default_handler(signal.as_raw())?;
+    }
+    Ok(exit_code(status))
 }

@@ -13,7 +13,7 @@ use std::ffi::OsString;
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 
-use clap::{Args, ValueEnum, value_parser};
+use clap::{Args, ValueEnum};
 use convoke::variables::{MAX_RANKS, parse_time_limit};
 
 pub(crate) use launcher::launch;
@@ -30,7 +30,7 @@ pub(crate) enum Transport {
 #[derive(Args)]
 pub(crate) struct Placement {
     /// The number of ranks
-    #[arg(short = 'n', long, value_name = "N", value_parser = value_parser!(u32).range(1..=i64::from(MAX_RANKS)))]
+    #[arg(short = 'n', long, value_name = "N", value_parser = ranks)]
     pub(crate) ranks: u32,
     /// How the ranks exchange messages
     #[arg(long, value_enum, default_value = "auto")]
@@ -53,6 +53,14 @@ pub(crate) struct Arguments {
     /// The program, and its arguments, which are passed on unchanged
     #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
     command: Vec<OsString>,
+}
+
+fn ranks(text: &str) -> Result<u32, String> {
+    match text.parse() {
+        Ok(ranks @ 1..=MAX_RANKS) => Ok(ranks),
+        _ if text == "p" => Err("mpirun's -np is -n here".into()),
+        _ => Err(format!("give a number from 1 to {MAX_RANKS}")),
+    }
 }
 
 fn time_limit(text: &str) -> Result<String, &'static str> {

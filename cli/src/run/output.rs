@@ -1,7 +1,8 @@
 //! Forwarding the ranks' output in whole lines.
 //!
-//! A task for each pipe gathers lines, and one thread writes them all. So lines never mix, even
-//! when both streams lead to one file, and a slow reader holds up the ranks but not the supervisor.
+//! A task for each pipe gathers lines, and one thread for each destination writes them. So lines
+//! never mix, even when both streams lead to one file, and a slow reader holds up the ranks that
+//! write to it but not the supervisor.
 
 use std::io::{self, Write};
 use std::os::fd::OwnedFd;
@@ -32,23 +33,56 @@ struct Piece {
     bytes: Vec<u8>,
 }
 
-pub(super) struct Output {
+/// A file or terminal, and the pipes that lead to it.
+struct Destination {
     pieces: mpsc::Sender<Piece>,
     readers: JoinSet<()>,
-    ending: watch::Sender<bool>,
     written: oneshot::Receiver<io::Result<()>>,
 }
 
-impl Output {
-    pub(super) fn start(tagged: bool) -> io::Result<Self> {
+impl Destination {
+    fn start(tagged: bool) -> io::Result<Self> {
         let ((pieces, mut queue), (done, written)) = (mpsc::channel(16), oneshot::channel());
-        let mut writer = Writer { tagged, shared: streams_are_one()?, unfinished: [None; 2] };
+        let mut writer = Writer { tagged, unfinished: None };
         std::thread::Builder::new().spawn(move || {
             let outcome = std::iter::from_fn(|| queue.blocking_recv())
                 .try_for_each(|piece| writer.write(&piece));
             done.send(outcome)
         })?;
-        Ok(Self { pieces, readers: JoinSet::new(), ending: watch::Sender::new(false), written })
+        Ok(Self { pieces, readers: JoinSet::new(), written })
+    }
+
+    async fn closed(&mut self) {
+        while self.readers.join_next().await.is_some() {}
+    }
+
+    async fn say(&self, words: &str) {
+        let bytes = format!("convoke: {words}\n").into_bytes();
+        // If the writer has stopped, its own error follows.
+        let _ = self.pieces.send(Piece { rank: None, stream: Stream::Error, bytes }).await;
+    }
+
+    async fn finish(mut self, last_words: Option<String>) -> io::Result<()> {
+        self.closed().await;
+        if let Some(words) = last_words {
+            self.say(&words).await;
+        }
+        drop(self.pieces);
+        self.written.await.map_err(io::Error::other)?
+    }
+}
+
+pub(super) struct Output {
+    errors: Destination,
+    /// None if the standard output leads to the same place.
+    out: Option<Destination>,
+    ending: watch::Sender<bool>,
+}
+
+impl Output {
+    pub(super) fn start(tagged: bool) -> io::Result<Self> {
+        let out = (!streams_are_one()?).then(|| Destination::start(tagged)).transpose()?;
+        Ok(Self { errors: Destination::start(tagged)?, out, ending: watch::Sender::new(false) })
     }
 
     /// With `prompts`, an unfinished line is shown once the rank has gone quiet.
@@ -59,12 +93,14 @@ impl Output {
         pipe: OwnedFd,
         prompts: bool,
     ) -> io::Result<()> {
+        let out = self.out.as_mut().filter(|_| stream == Stream::Out);
+        let Destination { pieces, readers, .. } = out.unwrap_or(&mut self.errors);
         let (mut pipe, pieces, mut ending) =
-            (pipe::Receiver::from_owned_fd(pipe)?, self.pieces.clone(), self.ending.subscribe());
+            (pipe::Receiver::from_owned_fd(pipe)?, pieces.clone(), self.ending.subscribe());
         let pass_on = async move |bytes: Vec<u8>| {
             bytes.is_empty() || pieces.send(Piece { rank: Some(rank), stream, bytes }).await.is_ok()
         };
-        self.readers.spawn(async move {
+        readers.spawn(async move {
             let mut line = Vec::new();
             loop {
                 let old = line.len();
@@ -94,25 +130,27 @@ impl Output {
 
     /// Completes if output can no longer be written.
     pub(super) async fn broken(&self) {
-        self.pieces.closed().await;
+        tokio::select! {
+            () = self.errors.pieces.closed() => {}
+            () = self.out.as_ref().unwrap_or(&self.errors).pieces.closed() => {}
+        }
     }
 
     /// Completes when every pipe has been closed.
     pub(super) async fn closed(&mut self) {
-        while self.readers.join_next().await.is_some() {}
+        for destination in self.out.iter_mut().chain([&mut self.errors]) {
+            destination.closed().await;
+        }
     }
 
-    /// Writes all that the ranks have left, and then `last_words`.
-    pub(super) async fn finish(mut self, last_words: Option<String>) -> io::Result<()> {
+    /// Writes all that the ranks have left, and after their errors `last_words`.
+    pub(super) async fn finish(self, last_words: Option<String>) -> io::Result<()> {
         self.ending.send_replace(true);
-        self.closed().await;
-        if let Some(words) = last_words {
-            let bytes = format!("convoke: {words}\n").into_bytes();
-            // If the writer has stopped, its own error follows.
-            let _ = self.pieces.send(Piece { rank: None, stream: Stream::Error, bytes }).await;
+        let errors = self.errors.finish(last_words).await;
+        match self.out {
+            Some(out) => out.finish(None).await.and(errors),
+            None => errors,
         }
-        drop(self.pieces);
-        self.written.await.map_err(io::Error::other)?
     }
 }
 
@@ -123,16 +161,14 @@ fn streams_are_one() -> io::Result<bool> {
 
 struct Writer {
     tagged: bool,
-    /// Both streams lead to the same file or terminal.
-    shared: bool,
-    /// For each destination, whose line it ends in the middle of.
-    unfinished: [Option<(Option<Rank>, Stream)>; 2],
+    /// Whose line the destination ends in the middle of.
+    unfinished: Option<(Option<Rank>, Stream)>,
 }
 
 impl Writer {
     /// Nothing is added to the bytes of one rank, but a newline before another's follow.
     fn write(&mut self, &Piece { rank, stream, ref bytes }: &Piece) -> io::Result<()> {
-        let unfinished = &mut self.unfinished[usize::from(stream == Stream::Error && !self.shared)];
+        let unfinished = &mut self.unfinished;
         let mut continues = *unfinished == Some((rank, stream));
         let mut text = if unfinished.is_some() && !continues { vec![b'\n'] } else { Vec::new() };
         *unfinished = (!bytes.ends_with(b"\n")).then_some((rank, stream));

@@ -3,7 +3,9 @@
 use std::collections::HashMap;
 use std::io::{self, ErrorKind, IsTerminal};
 use std::net::Ipv4Addr;
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::path::Path;
 use std::process::{Command, ExitStatus, Stdio};
 use std::time::Duration;
 
@@ -12,6 +14,7 @@ use clap::Args;
 use convoke::{Rank, variables};
 use convoke_core::transport::Config;
 use convoke_tcp::{Coordinator, fresh_key};
+use rustix::io::Errno;
 use rustix::process::{Pid, Signal, WaitOptions, getpgid, getppid, kill_process, wait};
 use tokio::signal::unix::{self, SignalKind, signal};
 use tokio::time::{sleep, timeout};
@@ -112,11 +115,17 @@ impl Interrupt {
     }
 }
 
+/// Two pipes and a socket for each rank.
+fn files_for(ranks: u32) -> u64 {
+    3 * u64::from(ranks) + 256
+}
+
 struct Ranks<'a> {
     arguments: &'a Arguments,
     command: Command,
     coordinator: Coordinator,
     running: HashMap<Pid, Rank>,
+    stopped: Vec<Pid>,
     sigchld: unix::Signal,
 }
 
@@ -124,8 +133,8 @@ impl<'a> Ranks<'a> {
     /// The ranks join the launcher's process `group`, so that rank 0 may read from the terminal.
     fn new(arguments: &'a Arguments, group: Pid) -> Result<Self> {
         let size = arguments.placement.ranks;
-        // Two pipes and a socket for each rank. If that is refused, starting a rank says so.
-        let _ = rlimit::increase_nofile_limit(3 * u64::from(size) + 256);
+        // If that is refused, starting a rank says so.
+        let _ = rlimit::increase_nofile_limit(files_for(size));
         let join_timeout = arguments.join_timeout.as_deref().and_then(variables::parse_time_limit);
         let join_timeout =
             join_timeout.map_or(Config::JOIN_TIMEOUT, |limit| limit.unwrap_or(Duration::MAX));
@@ -151,6 +160,7 @@ impl<'a> Ranks<'a> {
             command,
             coordinator,
             running: HashMap::new(),
+            stopped: Vec::new(),
             sigchld: signal(SignalKind::child())?,
         })
     }
@@ -163,12 +173,7 @@ impl<'a> Ranks<'a> {
                 return failure;
             } else if let Some(rank) = unstarted.next() {
                 if let Err(error) = self.start(rank, output) {
-                    let code = if error.kind() == ErrorKind::NotFound { 127 } else { 126 };
-                    let reason = format!(
-                        "cannot start {:?} as rank {rank}: {error}",
-                        self.command.get_program()
-                    );
-                    return Ending::Failure { code, reason };
+                    return self.cannot_start(rank, &error);
                 }
                 tokio::task::yield_now().await;
             } else if self.running.is_empty() {
@@ -198,14 +203,39 @@ impl<'a> Ranks<'a> {
         Ok(())
     }
 
+    fn cannot_start(&self, rank: Rank, error: &io::Error) -> Ending {
+        let (program, size) = (self.command.get_program(), self.arguments.placement.ranks);
+        let not_found = error.kind() == ErrorKind::NotFound;
+        let advice = if Errno::from_io_error(error) == Some(Errno::MFILE) {
+            format!("; {size} ranks need `ulimit -n` to be {}", files_for(size))
+        } else if not_found && !program.as_bytes().contains(&b'/') && Path::new(program).is_file() {
+            format!("; the one in this directory is {:?}", Path::new(".").join(program))
+        } else {
+            String::new()
+        };
+        let reason = format!("cannot start {program:?} as rank {rank}: {error}{advice}");
+        Ending::Failure { code: if not_found { 127 } else { 126 }, reason }
+    }
+
     /// Collects the children that have ended, as far as the first rank that failed.
     fn reap(&mut self) -> Option<Ending> {
-        while let Ok(Some((pid, status))) = wait(WaitOptions::NOHANG) {
+        let changes = WaitOptions::NOHANG | WaitOptions::UNTRACED | WaitOptions::CONTINUED;
+        while let Ok(Some((pid, status))) = wait(changes) {
+            self.stopped.retain(|&stopped| stopped != pid);
+            if status.stopped() || status.continued() {
+                self.stopped.extend(status.stopped().then_some(pid));
+                continue;
+            }
             let status = ExitStatus::from_raw(status.as_raw());
             match self.running.remove(&pid) {
                 Some(rank) if status.success() => self.coordinator.rank_has_ended(rank),
                 Some(rank) => {
-                    let reason = format!("rank {rank} failed with {status}");
+                    let mut reason = format!("rank {rank} failed with {status}");
+                    if let Some(other) = self.stopped.iter().find_map(|pid| self.running.get(pid)) {
+                        reason += &format!(
+                            ", while rank {other} was stopped: for a debugger, give --liveness off"
+                        );
+                    }
                     return Some(Ending::Failure { code: exit_code(status), reason });
                 }
                 None => {}

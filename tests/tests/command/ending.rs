@@ -26,6 +26,13 @@ fn a_rank_that_exits_in_mid_job_with_status_0_is_named_by_the_others() {
 }
 
 #[test]
+fn a_stopped_rank_is_named_beside_the_one_that_gave_up_on_it() {
+    let script = "[ $CONVOKE_RANK = 1 ] && kill -STOP $$; sleep 0.5; exit 1";
+    let error = outcome(&mut shell(2, script)).2;
+    assert!(error.contains("exit status: 1, while rank 1 was stopped: for a debugger"), "{error}");
+}
+
+#[test]
 fn a_rank_that_never_joins_is_named() {
     let script =
         |other: &str| format!("[ $CONVOKE_RANK = 1 ] && exec {other}; exec '{TEST_RANK}' barrier");
@@ -45,7 +52,7 @@ fn a_rank_that_never_joins_is_named() {
 #[cfg(target_os = "linux")]
 mod descendants {
     use std::io::{BufRead, BufReader};
-    use std::os::unix::process::CommandExt;
+    use std::os::unix::process::{CommandExt, ExitStatusExt};
     use std::process::Child;
     use std::time::Duration;
 
@@ -85,19 +92,14 @@ mod descendants {
 
     #[test]
     fn end_after_a_signal_to_the_launcher_or_its_group() {
-        for (signal, status) in [
-            (Signal::INT, Some(130)),
-            (Signal::TERM, Some(143)),
-            (Signal::KILL, None),
-            (Signal::HUP, None),
-        ] {
+        for signal in [Signal::INT, Signal::TERM, Signal::KILL, Signal::HUP] {
             let jobs = [kill_process, kill_process_group].map(|kill| {
                 let (child, ids, _) = stubborn("true");
                 kill(Pid::from_child(&child), signal).unwrap();
                 (child, ids)
             });
             for (mut child, ids) in jobs {
-                assert_eq!(child.wait().unwrap().code(), status);
+                assert_eq!(child.wait().unwrap().signal(), Some(signal.as_raw()));
                 assert_all_end(&ids);
             }
         }

@@ -1,7 +1,7 @@
 //! Arguments, input and output of programs that know nothing of Convoke.
 
 use std::ffi::OsStr;
-use std::io::{Read, Write};
+use std::io::{BufRead, BufReader, Read, Write};
 use std::os::unix::ffi::OsStrExt;
 
 use super::*;
@@ -86,6 +86,15 @@ fn a_reader_that_leaves_ends_the_job() {
 }
 
 #[test]
+fn a_failure_is_told_while_nobody_reads_the_output() {
+    let mut child =
+        shell(2, "[ $CONVOKE_RANK = 0 ] && exec yes; sleep 0.5; exit 3").spawn().unwrap();
+    let first = BufReader::new(child.stderr.take().unwrap()).lines().next().unwrap().unwrap();
+    assert_eq!(first, "convoke: rank 1 failed with exit status: 3");
+    assert_eq!(child.wait_with_output().unwrap().status.code(), Some(3));
+}
+
+#[test]
 fn bad_command_lines_are_explained() {
     let (status, _, error) = outcome(&mut run(2, &["no-such-program"]));
     assert!(
@@ -95,8 +104,14 @@ fn bad_command_lines_are_explained() {
         "{error}"
     );
     assert_eq!(outcome(&mut run(1, &["/"])).0, 126);
+    assert!(outcome(program("convoke").args(["run", "-np", "2", "true"])).2.contains("-n here"));
+    let beside = outcome(run(1, &["Cargo.toml"]).current_dir(env!("CARGO_MANIFEST_DIR"))).2;
+    assert!(beside.ends_with("the one in this directory is \"./Cargo.toml\"\n"), "{beside}");
+    let limited = format!("ulimit -n 40; exec '{}' run -n 100 sleep 600", PROGRAMS["convoke"]);
+    let limited = outcome(Command::new("sh").args(["-c", &limited])).2;
+    assert!(limited.ends_with("100 ranks need `ulimit -n` to be 556\n"), "{limited}");
     for (ranks, words, complaint) in [
-        (0, &["true"][..], "0 is not in 1..=65536"),
+        (0, &["true"][..], "a number from 1 to 65536"),
         (1, &[], "<PROGRAM>"),
         (1, &["--liveness=soon", "true"], "a positive number of seconds"),
         (1, &["--transport=pigeon", "true"], "possible values: auto, tcp"),
