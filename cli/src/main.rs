@@ -6,6 +6,7 @@
 compile_error!("the convoke command needs Unix; the library does not");
 
 mod bench;
+mod key;
 mod run;
 
 use std::process::ExitCode;
@@ -28,6 +29,9 @@ enum Command {
     /// Measure latency and bandwidth between N ranks on this host
     #[command(after_help = "Example:\n  convoke bench -n 2 pingpong allreduce")]
     Bench(bench::Arguments),
+    /// Make a key, for a job whose ranks are not all started by one command
+    #[command(after_help = "Example:\n  convoke keygen job.key")]
+    Keygen(key::Arguments),
     #[command(hide = true)]
     Supervise(run::Supervision),
     #[command(hide = true)]
@@ -38,6 +42,7 @@ fn main() -> ExitCode {
     let status = match Cli::parse().command {
         Command::Run(arguments) => run::launch(&arguments),
         Command::Bench(arguments) => bench::launch(arguments),
+        Command::Keygen(arguments) => key::generate(arguments).map(|()| 0),
         Command::Supervise(supervision) => run::supervise(&supervision),
         Command::BenchRank(selection) => bench::rank(&selection).map(|()| 0),
     };

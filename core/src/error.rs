@@ -105,7 +105,7 @@ impl fmt::Display for Remembered<'_> {
 }
 
 /// How a peer was lost.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, thiserror::Error)]
 #[non_exhaustive]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 pub enum Cause {
@@ -134,7 +134,7 @@ pub enum Cause {
     #[error("holds another key: give every rank the same one")]
     WrongKey,
     /// It speaks no version of the wire protocol that this rank does.
-    #[error("has no wire version in common with this rank: upgrade the older one")]
+    #[error("has no wire version in common with this end: upgrade the older one")]
     WrongVersion,
     /// It has another idea of the job's identity, size or ranks.
     #[error("belongs to another job, or disagrees on the job's size or on who is which rank")]
@@ -151,6 +151,9 @@ pub enum Cause {
     /// This rank could not open a socket.
     #[error("cannot be dialled: this rank is out of sockets (on a PC, raise `ulimit -n`)")]
     NoSocket,
+    /// Its storage holds fewer ranks than the job has.
+    #[error("has no room for a job of this size: raise its limit `ranks`")]
+    Small,
 }
 
 /// A part of a rank's storage that has run out.

@@ -10,7 +10,7 @@ use crate::engine::Condition;
 use crate::operation::Waiting;
 use crate::transport::Driver;
 use crate::wire::frame::Context;
-use crate::{Comm, Error, Operation, Result};
+use crate::{Comm, Error, Limit, Operation, Result};
 
 /// How long a rank that has failed waits for its peers to read its last messages.
 const FAREWELL: Duration = Duration::from_millis(200);
@@ -43,19 +43,30 @@ pub async fn run<T, E: From<Error>>(
     }
 }
 
-/// Waits for every rank, agrees with them on the limits that collectives keep to, and returns the
-/// communicator of all. Call it once for a driver.
+/// Returns the communicator of all ranks. Call it once for a driver.
+///
+/// Unless the [`Config`](crate::transport::Config) has a profile, it first holds the roll call: it
+/// waits for every rank, and agrees with them on the limits that collectives keep to.
 pub async fn start(driver: &impl Driver) -> Result<Comm<'_>> {
     let job = control(driver);
     let endpoint = job.endpoint;
     let scratch = endpoint.blocks().block_size().try_into().unwrap_or(u32::MAX);
-    let mut limits = [scratch, endpoint.engine(|machine| machine.connection_limit())];
-    if let Err(error) = job.agree(&mut limits).await {
-        abandon(driver).await;
-        return Err(error);
-    }
-    endpoint.engine(|machine| machine.all_joined(limits[1]));
-    let profile = Profile { scratch: limits[0], connections: limits[1] };
+    let (given, mut least) = endpoint.engine(|machine| {
+        (machine.given_profile(), [scratch, machine.connection_limit(), machine.lot()])
+    });
+    let profile = match given {
+        Some(profile) if profile.scratch > scratch => return Err(Error::Exhausted(Limit::Scratch)),
+        Some(profile) => profile,
+        None => {
+            if let Err(error) = job.agree(&mut least).await {
+                abandon(driver).await;
+                return Err(error);
+            }
+            let profile = Profile::new(least[0], least[1]);
+            endpoint.engine(|machine| machine.all_joined(profile, least[2]));
+            profile
+        }
+    };
     Ok(Comm { context: Context::WORLD, profile, ..job })
 }
 

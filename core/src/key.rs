@@ -1,12 +1,9 @@
 //! The secret that the ranks of a job share.
 
 use core::fmt;
-use core::str::FromStr;
 
 use hmac::{Hmac, KeyInit, Mac};
 use sha2::Sha256;
-
-use crate::Error;
 
 /// The secret that admits a rank to a job. As text it is 64 hexadecimal digits.
 #[derive(Clone)]
@@ -16,6 +13,18 @@ impl Key {
     /// A key made of `bytes`, which must come from a good source of randomness.
     pub const fn new(bytes: [u8; 32]) -> Self {
         Self(bytes)
+    }
+
+    /// The key that `text` spells, as `convoke keygen` writes it and as editors save it.
+    ///
+    /// Firmware makes a constant of its key file: `Key::parse(include_str!("job.key")).unwrap()`.
+    pub const fn parse(text: &str) -> Option<Self> {
+        // That is a byte-order mark.
+        let ([0xef, 0xbb, 0xbf, digits @ ..] | digits) = text.as_bytes();
+        match const_hex::const_decode_to_array(digits.trim_ascii()) {
+            Ok(bytes) => Some(Self(bytes)),
+            Err(_) => None,
+        }
     }
 
     /// The secret itself, for handing to a rank. Keep it out of logs and command lines.
@@ -33,17 +42,6 @@ impl Key {
             mac.update(part);
         }
         mac
-    }
-}
-
-impl FromStr for Key {
-    type Err = Error;
-
-    fn from_str(text: &str) -> Result<Self, Error> {
-        let mut bytes = [0; 32];
-        hex::decode_to_slice(text.trim(), &mut bytes)
-            .map_err(|_| Error::Usage("a key is 64 hexadecimal digits"))?;
-        Ok(Self(bytes))
     }
 }
 

@@ -2,35 +2,63 @@
 
 #![no_main]
 
+use std::net::{Ipv4Addr, SocketAddr};
+
 use convoke_core::Key;
-use convoke_core::transport::{Introduction, Learnt};
+use convoke_core::transport::{Applicant, Application, Introduction, Learnt, Listener};
+
+const SIZE: u32 = 4;
+
+/// Moves as much of `bytes` as fits into the end's space, and returns how much that was.
+fn fill(end: &mut Introduction, bytes: &mut &[u8]) -> usize {
+    std::io::Read::read(bytes, end.space()).expect("a slice can be read")
+}
+
+fn take_outgoing(end: &mut Introduction) -> Vec<u8> {
+    let bytes = end.outgoing().to_vec();
+    end.sent(bytes.len());
+    bytes
+}
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let Some((&choice, mut bytes)) = input.split_first() else { return };
-    let key = Key::new([0; 32]);
-    let mut ends =
-        [Introduction::as_rank(key.clone(), 1, 4), Introduction::as_coordinator(key, 2, 4)];
+    let (key, address) = (Key::new([0; 32]), SocketAddr::from((Ipv4Addr::LOCALHOST, 1)));
+    let application = Application::new(None, key.clone(), 1);
+    let listener = Listener { address, backlog: true };
+    let mut rank = Applicant::new(&application, 0, listener, address.ip(), SIZE);
+    let mut coordinator = Introduction::as_coordinator(key, 2, SIZE);
 
-    // The honest part: none of the handshake's four messages, or up to all of them.
-    let mut trusted = [false; 2];
-    let mut unread = [Vec::new(), Vec::new()];
-    for to in [0, 1, 1, 0].into_iter().take(usize::from(choice >> 1) % 5) {
-        for from in 0..2 {
-            unread[1 - from].extend(ends[from].outgoing().as_ref());
+    // The honest part: nothing, the greetings and the rank's proof, or the whole handshake.
+    let rounds = (choice >> 1) % 3;
+    for _ in 0..rounds {
+        let mut said = &take_outgoing(&mut coordinator)[..];
+        while let len @ 1.. = fill(&mut rank.introduction, &mut said) {
+            rank.received(len, &mut |_, _| ()).expect("an honest coordinator");
         }
-        let message: Vec<u8> = unread[to].drain(..ends[to].wants()).collect();
-        trusted[to] = ends[to].feed(&message).expect("an honest message") == Learnt::Trusted;
+        let mut said = &take_outgoing(&mut rank.introduction)[..];
+        while let len @ 1.. = fill(&mut coordinator, &mut said) {
+            coordinator.received(len).expect("an honest rank");
+        }
     }
 
-    let (end, trusted) = (&mut ends[usize::from(choice & 1)], trusted[usize::from(choice & 1)]);
-    while let Some((message, rest)) = bytes.split_at_checked(end.wants()) {
-        end.outgoing();
-        bytes = rest;
-        match end.feed(message) {
-            Ok(Learnt::Nothing) => {}
+    if choice & 1 == 0 {
+        let mut heard = 0;
+        while let len @ 1.. = fill(&mut rank.introduction, &mut bytes) {
+            match rank.received(len, &mut |rank, _| heard += u32::from(rank.0 == heard)) {
+                Ok(None) => _ = take_outgoing(&mut rank.introduction),
+                Ok(Some(config)) => return assert!(heard == SIZE && config.rank.0 < SIZE),
+                Err(_) => return,
+            }
+        }
+        return;
+    }
+    while let len @ 1.. = fill(&mut coordinator, &mut bytes) {
+        match coordinator.received(len) {
+            Ok(Learnt::Nothing) => _ = take_outgoing(&mut coordinator),
             Ok(Learnt::Notice(notice)) => {
-                assert!(trusted, "a notice from a stranger");
-                assert_eq!(end.feed(&notice.to_bytes()), Ok(Learnt::Notice(notice)));
+                assert!(rounds > 0, "a notice from a stranger");
+                let len = fill(&mut coordinator, &mut &notice.to_bytes()[..]);
+                assert_eq!(coordinator.received(len), Ok(Learnt::Notice(notice)));
             }
             // The fuzzer's comparison tracing may find the one right proof, and nothing else passes.
             Ok(_) | Err(_) => return,

@@ -36,16 +36,17 @@ pub mod variables {
     }
 }
 
-pub(crate) const A_SIZE: &str = "a number of ranks from 1 to 65536";
+const A_RANK: &str = "this process's rank, from 0 to below CONVOKE_SIZE, or `any`";
+const A_SIZE: &str = "a number of ranks from 1 to 65536";
 
 pub(crate) enum Place {
     /// Every rank is in this process.
-    Alone {
-        size: u32,
-    },
+    Alone { size: u32 },
     Among {
-        rank: Rank,
-        size: u32,
+        /// `None` for any.
+        rank: Option<Rank>,
+        /// `None` if it is left to the coordinator.
+        size: Option<u32>,
         key: Key,
         coordinator: Vec<SocketAddr>,
         launched: bool,
@@ -98,20 +99,30 @@ impl Place {
             };
             return Ok(Self::Alone { size });
         }
-        let size = required(SIZE, "the job's number of ranks, from 1 to 65536", size)?;
-        let below_size = |text: &str| text.parse().ok().filter(|&rank| rank < size);
-        let rank =
-            Rank(required(RANK, "this process's rank, from 0 to below CONVOKE_SIZE", below_size)?);
+        let rank = |text: &str| match text.eq_ignore_ascii_case("any") {
+            true => Some(None),
+            false => text.parse().ok().map(|rank| Some(Rank(rank))),
+        };
+        let (expected, size) = (A_RANK, optional(SIZE, A_SIZE, size)?);
+        let rank = required(RANK, expected, rank)?;
+        if rank.zip(size).is_some_and(|(rank, size)| rank.0 >= size) {
+            return Err(Error::Setting { name: RANK, expected });
+        } else if rank == Some(Rank(0)) && size.is_none() {
+            return Err(Error::Setting {
+                name: SIZE,
+                expected: "set for rank 0, to the job's size",
+            });
+        }
         let launched = is_set(&LAUNCHER);
         let coordinator = match launched {
             true => required(LAUNCHER, "left as `convoke run` sets it", address)?,
             false => required(
                 COORDINATOR,
-                "the HOST:PORT at which rank 0 is to listen, with a host name that resolves",
+                "the HOST:PORT at which the launcher or rank 0 listens, with a host name that resolves",
                 address,
             )?,
         };
-        let key = required(KEY, "the job's key: 64 hexadecimal digits", |text| text.parse().ok())?;
+        let key = required(KEY, "the job's key: 64 hexadecimal digits", Key::parse)?;
         Ok(Self::Among { rank, size, key, coordinator, launched })
     }
 }

@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use convoke_core::transport::{Config, Guard};
-use convoke_core::{Key, Rank, Result};
-use convoke_tcp::{Coordinator, Node, Roster, fresh_key, fresh_seed};
+use convoke_core::transport::{Application, Config, Guard};
+use convoke_core::{Rank, Result};
+use convoke_tcp::{Coordinator, Node, Roster, Terms, fresh_key, fresh_seed};
 
 use crate::Job;
 use crate::environment::variables::{JOIN_TIMEOUT, LIVENESS};
@@ -24,34 +24,34 @@ pub(crate) fn take(job: &Job) -> Result<Vec<Seat>> {
     let liveness = time_limit(LIVENESS)?.unwrap_or(job.liveness);
     let join_timeout =
         time_limit(JOIN_TIMEOUT)?.map_or(job.join_timeout, |limit| limit.unwrap_or(Duration::MAX));
-    let config = |rank, size, key: &Key| -> Result<Config> {
-        let mut config = Config::new(rank, size, key.clone(), fresh_seed()?);
+    let seat = |roster, mut config: Config, launched, coordinator| {
         (config.liveness, config.join_timeout) = (liveness, join_timeout);
-        Ok(config)
+        let node = Node::new(config, roster, &job.limits)?;
+        Ok(Seat { node, launched, _coordinator: coordinator })
     };
     match Place::from_environment(job.threads)? {
         Place::Alone { size } => {
             make_room_for_files(u64::from(size) * (2 * u64::from(size) + 4));
             let key = fresh_key()?;
             let seat = |(roster, rank)| {
-                let node = Node::new(config(Rank(rank), size, &key)?, roster, &job.limits)?;
-                Ok(Seat { node, launched: false, _coordinator: None })
+                seat(roster, Config::new(Rank(rank), size, key.clone(), fresh_seed()?), false, None)
             };
             Roster::on_loopback(size)?.into_iter().zip(0..).map(seat).collect()
         }
         Place::Among { rank, size, key, coordinator, launched } => {
-            make_room_for_files(3 * u64::from(size));
-            let config = config(rank, size, &key)?;
-            let coordinates = !launched && rank == Rank(0);
-            let own = coordinates
-                .then(|| Coordinator::start(coordinator[0], key, size, join_timeout))
-                .transpose()?;
-            let roster = Roster::from_coordinator(&coordinator, &config)?;
-            Ok(vec![Seat {
-                node: Node::new(config, roster, &job.limits)?,
-                launched,
-                _coordinator: own,
-            }])
+            let coordinate = |size| {
+                make_room_for_files(3 * u64::from(size));
+                let mut terms = Terms::new(key.clone(), size);
+                (terms.local, terms.join_timeout) = (1, join_timeout);
+                Coordinator::start(coordinator[0], terms, drop)
+            };
+            let own =
+                size.filter(|_| !launched && rank == Some(Rank(0))).map(coordinate).transpose()?;
+            let mut application = Application::new(rank, key, fresh_seed()?);
+            (application.size, application.join_timeout) = (size, join_timeout);
+            let (roster, config) = Roster::from_coordinator(&coordinator, &application)?;
+            make_room_for_files(3 * u64::from(config.size));
+            Ok(vec![seat(roster, config, launched, own)?])
         }
     }
 }

@@ -19,7 +19,7 @@ mod socket;
 mod spin;
 mod system;
 
-pub use coordinator::Coordinator;
+pub use coordinator::{Coordinator, News, Terms};
 pub use link::TcpLink;
 pub use node::Node;
 pub use roster::Roster;

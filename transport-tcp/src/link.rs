@@ -1,11 +1,10 @@
 //! A rank's sockets, as the engine sees them.
 
 use std::io::{self, ErrorKind};
-use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use convoke_core::transport::{ChannelId, Incoming, Link, LinkError};
+use convoke_core::transport::{ChannelId, Incoming, Link, LinkError, Listener};
 use convoke_core::{Instant, Rank};
 use mio::net::{TcpListener, TcpStream};
 use mio::{Events, Interest, Token};
@@ -22,7 +21,7 @@ const LONG_STREAK: u32 = 64;
 /// The [`Link`] of a [`Node`](crate::Node).
 pub struct TcpLink {
     poller: Arc<Poller>,
-    addresses: Arc<[SocketAddr]>,
+    peers: Arc<[Listener]>,
     listener: TcpListener,
     listener_is_ready: bool,
     accepted: Option<TcpStream>,
@@ -49,7 +48,7 @@ impl TcpLink {
         poller.registry.register(&mut listener, LISTENER, Interest::READABLE)?;
         Ok(Self {
             poller,
-            addresses: roster.addresses,
+            peers: roster.peers,
             listener,
             listener_is_ready: true,
             accepted: None,
@@ -117,13 +116,13 @@ impl TcpLink {
         }
     }
 
-    fn attach(&mut self, channel: ChannelId, mut stream: TcpStream) -> io::Result<()> {
-        let index = channel.index();
-        self.poller.registry.register(&mut stream, Token(index), BOTH_WAYS)?;
+    fn attach(&mut self, mut socket: Socket) -> io::Result<()> {
+        let index = socket.channel.index();
+        self.poller.registry.register(&mut socket.stream, Token(index), BOTH_WAYS)?;
         if self.sockets.len() <= index {
             self.sockets.resize_with(index + 1, || None);
         }
-        self.sockets[index] = Some(Socket::new(stream, channel));
+        self.sockets[index] = Some(socket);
         self.open += 1;
         Ok(())
     }
@@ -181,15 +180,16 @@ impl Link for TcpLink {
     }
 
     fn dial(&mut self, channel: ChannelId, peer: Rank) -> Result<(), LinkError> {
-        let address = self.addresses[peer.index()];
+        let Listener { address, backlog } = self.peers[peer.index()];
         let stream = crate::roster::stream_socket(address).map_err(|_| LinkError::NoSocket)?;
         stream.set_nonblocking(true).map_err(|_| LinkError::NoSocket)?;
         if let Err(error) = stream.connect(&address.into())
-            && dial_error(&error) == LinkError::Unreachable
+            && error.kind() == ErrorKind::ConnectionRefused
         {
-            return Err(LinkError::Unreachable);
+            return Err(dial_error(&error, backlog));
         }
-        self.attach(channel, TcpStream::from_std(stream.into())).map_err(|_| LinkError::NoSocket)
+        let socket = Socket::new(TcpStream::from_std(stream.into()), channel, backlog);
+        self.attach(socket).map_err(|_| LinkError::NoSocket)
     }
 
     fn incoming(&mut self) -> Option<Incoming> {
@@ -206,7 +206,7 @@ impl Link for TcpLink {
     fn accept(&mut self, channel: ChannelId) {
         if let Some(stream) = self.accepted.take() {
             // The engine finds the channel closed, and the peer dials again.
-            let _ = self.attach(channel, stream);
+            let _ = self.attach(Socket::new(stream, channel, false));
         }
     }
 

@@ -1,26 +1,26 @@
 //! Where a rank listens, and where its peers do.
 
 use std::io::{self, ErrorKind, Read, Write};
-use std::net::{Ipv4Addr, SocketAddr, TcpListener, TcpStream};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, TcpStream};
 use std::sync::Arc;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use convoke_core::transport::{Config, Introduction, Learnt, Notice};
+use convoke_core::transport::{Applicant, Application, Config, Listener};
 use convoke_core::{Cause, Error, Rank, Result};
 use socket2::{Domain, Socket, Type};
 
 use crate::{fresh_seed, system_error};
 
 const RETRY: Duration = Duration::from_millis(50);
-/// The coordinator keeps the join timeout, and knows who is missing. This lets it speak first.
-const GRACE: Duration = Duration::from_secs(2);
+/// How long one call may go unanswered.
+const CALL: Duration = Duration::from_secs(2);
 
 /// A rank's listener, and the address of every rank.
 #[derive(Debug)]
 pub struct Roster {
     pub(crate) listener: TcpListener,
-    pub(crate) addresses: Arc<[SocketAddr]>,
+    pub(crate) peers: Arc<[Listener]>,
     pub(crate) job: u64,
 }
 
@@ -46,28 +46,43 @@ impl Roster {
         let listeners: io::Result<(Vec<_>, Vec<_>)> =
             (0..size).map(|_| listen((Ipv4Addr::LOCALHOST, 0).into())).collect();
         let (listeners, addresses) = listeners.map_err(system_error("listen for peers"))?;
-        let (addresses, job) = (Arc::from(addresses), fresh_seed()?);
+        let peers = addresses.into_iter().map(|address| Listener { address, backlog: true });
+        let (peers, job) = (peers.collect(), fresh_seed()?);
         Ok(listeners
             .into_iter()
-            .map(|listener| Self { listener, addresses: Arc::clone(&addresses), job })
+            .map(|listener| Self { listener, peers: Arc::clone(&peers), job })
             .collect())
     }
 
     /// Applies to the [`Coordinator`](crate::Coordinator), and waits until every rank has.
     ///
     /// The rank listens on the address by which it reaches the coordinator: on loopback, if that
-    /// is where the coordinator is. The coordinator may start later, within the join timeout.
-    pub fn from_coordinator(coordinator: &[SocketAddr], config: &Config) -> Result<Self> {
+    /// is where the coordinator is. An unspecified address means that the coordinator listens on
+    /// every address of this host, and so does the rank. The coordinator may start later, within
+    /// the join timeout.
+    pub fn from_coordinator(
+        coordinator: &[SocketAddr],
+        application: &Application,
+    ) -> Result<(Self, Config)> {
+        let call = |&address: &SocketAddr| {
+            let ip: IpAddr = match address.ip() {
+                IpAddr::V4(Ipv4Addr::UNSPECIFIED) => Ipv4Addr::LOCALHOST.into(),
+                IpAddr::V6(Ipv6Addr::UNSPECIFIED) => Ipv6Addr::LOCALHOST.into(),
+                ip => ip,
+            };
+            let mut target = address;
+            target.set_ip(ip);
+            Some((TcpStream::connect_timeout(&target, CALL).ok()?, target != address))
+        };
         let started = Instant::now();
         loop {
-            let stream = coordinator
-                .iter()
-                .find_map(|address| TcpStream::connect_timeout(address, GRACE).ok());
-            match stream
-                .map_or(Err(Error::Coordinator(Cause::Unreachable)), |stream| apply(stream, config))
-            {
+            let outcome = match coordinator.iter().find_map(call) {
+                Some((stream, everywhere)) => apply(stream, everywhere, application),
+                None => Err(Error::Coordinator(Cause::Unreachable)),
+            };
+            match outcome {
                 Err(Error::Coordinator(Cause::Unreachable | Cause::Closed))
-                    if started.elapsed() < config.join_timeout =>
+                    if started.elapsed() < application.join_timeout =>
                 {
                     thread::sleep(RETRY);
                 }
@@ -78,12 +93,12 @@ impl Roster {
 
     /// Where `rank` listens, if there is such a rank.
     pub fn address(&self, rank: Rank) -> Option<SocketAddr> {
-        self.addresses.get(rank.index()).copied()
+        self.peers.get(rank.index()).map(|peer| peer.address)
     }
 
     pub(crate) fn ranks_on_host_of(&self, rank: Rank) -> usize {
         let host = self.address(rank).map(|address| address.ip());
-        self.addresses.iter().filter(|address| Some(address.ip()) == host).count()
+        self.peers.iter().filter(|peer| Some(peer.address.ip()) == host).count()
     }
 }
 
@@ -92,39 +107,35 @@ fn broken(error: io::Error) -> Error {
     Error::Coordinator(if timed_out { Cause::Silent } else { Cause::Closed })
 }
 
-fn apply(stream: TcpStream, config: &Config) -> Result<Roster> {
-    let here = SocketAddr::new(stream.local_addr().map_err(broken)?.ip(), 0);
-    let (listener, address) = listen(here).map_err(system_error("listen for peers"))?;
+fn apply(
+    stream: TcpStream,
+    everywhere: bool,
+    application: &Application,
+) -> Result<(Roster, Config)> {
+    let (here, there) = (stream.local_addr().map_err(broken)?, stream.peer_addr().map_err(broken)?);
+    let here: IpAddr = match here.ip() {
+        IpAddr::V4(_) if everywhere => Ipv4Addr::UNSPECIFIED.into(),
+        IpAddr::V6(_) if everywhere => Ipv6Addr::UNSPECIFIED.into(),
+        one => one,
+    };
+    let (listener, address) = listen((here, 0).into()).map_err(system_error("listen for peers"))?;
     stream.set_nodelay(true).map_err(broken)?;
-    stream.set_read_timeout(Some(config.join_timeout.saturating_add(GRACE))).map_err(broken)?;
+    let patience = application.join_timeout.saturating_add(Applicant::GRACE);
+    stream.set_read_timeout(Some(patience)).map_err(broken)?;
     let (mut reader, mut writer) = (io::BufReader::new(&stream), &stream);
-    let mut introduction = Introduction::as_rank(config.key.clone(), fresh_seed()?, config.size);
-    let mut addresses = Vec::new();
+
+    let (serial, own) = (fresh_seed()? as u32, Listener { address, backlog: true });
+    let mut applicant = Applicant::new(application, serial, own, there.ip(), u32::MAX);
+    let mut peers = Vec::new();
     loop {
-        writer.write_all(introduction.outgoing().as_ref()).map_err(broken)?;
-        let bytes = &mut [0; Introduction::MAX_WANTED][..introduction.wants()];
-        reader.read_exact(bytes).map_err(broken)?;
-        let complete = addresses.len() == config.size as usize;
-        match introduction.feed(bytes).map_err(Error::Coordinator)? {
-            Learnt::Nothing => {}
-            Learnt::Trusted => {
-                writer
-                    .write_all(&Notice::Listens { rank: config.rank, address }.to_bytes())
-                    .map_err(broken)?;
-            }
-            Learnt::Notice(Notice::Listens { rank, address })
-                if !complete && rank.index() == addresses.len() =>
-            {
-                addresses.push(address);
-            }
-            Learnt::Notice(Notice::Go { job }) if complete => {
-                return Ok(Roster { listener, addresses: addresses.into(), job });
-            }
-            Learnt::Notice(Notice::Missing { rank, cause }) => {
-                return Err(Error::Lost { rank, cause });
-            }
-            Learnt::Notice(Notice::Refused { cause }) => return Err(Error::Coordinator(cause)),
-            _ => return Err(Error::Coordinator(Cause::Garbled)),
+        let introduction = &mut applicant.introduction;
+        writer.write_all(introduction.outgoing()).map_err(broken)?;
+        introduction.sent(introduction.outgoing().len());
+        let space = introduction.space();
+        reader.read_exact(space).map_err(broken)?;
+        let len = space.len();
+        if let Some(config) = applicant.received(len, &mut |_, peer| peers.push(peer))? {
+            return Ok((Roster { listener, peers: peers.into(), job: 0 }, config));
         }
     }
 }

@@ -7,7 +7,7 @@ use mio::net::TcpStream;
 
 #[derive(Clone, Copy, PartialEq)]
 enum State {
-    Connecting,
+    Connecting { backlog: bool },
     Connected,
     Failed(LinkError),
 }
@@ -20,10 +20,10 @@ pub(crate) struct Socket {
     pub(crate) closing: bool,
 }
 
-/// A refusal is final: a rank's address is given out only once it listens.
-pub(crate) fn dial_error(error: &io::Error) -> LinkError {
+/// A rank's address is given out only once it listens, so with a `backlog` a refusal is final.
+pub(crate) fn dial_error(error: &io::Error, backlog: bool) -> LinkError {
     match error.kind() {
-        ErrorKind::ConnectionRefused => LinkError::Unreachable,
+        ErrorKind::ConnectionRefused if backlog => LinkError::Unreachable,
         _ => LinkError::Closed,
     }
 }
@@ -38,8 +38,8 @@ fn moved(outcome: io::Result<usize>) -> Result<usize, LinkError> {
 }
 
 impl Socket {
-    pub(crate) fn new(stream: TcpStream, channel: ChannelId) -> Self {
-        Self { stream, channel, state: State::Connecting, closing: false }
+    pub(crate) fn new(stream: TcpStream, channel: ChannelId, backlog: bool) -> Self {
+        Self { stream, channel, state: State::Connecting { backlog }, closing: false }
     }
 
     pub(crate) fn fail(&mut self) {
@@ -53,10 +53,10 @@ impl Socket {
 
     #[cold]
     fn finish_connecting(&mut self) -> Result<bool, LinkError> {
-        if self.state == State::Connecting {
+        if let State::Connecting { backlog } = self.state {
             self.state = match self.stream.take_error() {
-                Ok(Some(error)) | Err(error) => State::Failed(dial_error(&error)),
-                Ok(None) if self.stream.peer_addr().is_err() => State::Connecting,
+                Ok(Some(error)) | Err(error) => State::Failed(dial_error(&error, backlog)),
+                Ok(None) if self.stream.peer_addr().is_err() => self.state,
                 Ok(None) => {
                     self.tune().map_or(State::Failed(LinkError::Closed), |()| State::Connected)
                 }

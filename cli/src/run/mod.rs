@@ -7,13 +7,16 @@
 mod descendants;
 mod launcher;
 mod output;
+mod ranks;
 mod supervisor;
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
+use std::net::{SocketAddr, ToSocketAddrs};
 use std::os::unix::process::ExitStatusExt;
+use std::path::PathBuf;
 use std::process::ExitStatus;
 
-use clap::{Args, ValueEnum};
+use clap::{Args, ValueEnum, value_parser};
 use convoke::variables::{MAX_RANKS, parse_time_limit};
 
 pub(crate) use launcher::launch;
@@ -35,12 +38,21 @@ pub(crate) struct Placement {
     /// How the ranks exchange messages
     #[arg(long, value_enum, default_value = "auto")]
     transport: Transport,
+    /// The job's key, from `convoke keygen` [default: a fresh key]
+    #[arg(long, value_name = "FILE")]
+    key_file: Option<PathBuf>,
 }
 
 #[derive(Args)]
 pub(crate) struct Arguments {
     #[command(flatten)]
     placement: Placement,
+    /// Wait for this many more ranks, which are started elsewhere: boards, or other PCs
+    #[arg(long, value_name = "N", requires_all = ["listen", "key_file"], value_parser = value_parser!(u32).range(..i64::from(MAX_RANKS)))]
+    external: Option<u32>,
+    /// The HOST:PORT at which the external ranks apply; 0.0.0.0 is every address of this host
+    #[arg(long, value_name = "ADDR", requires = "external", value_parser = address)]
+    listen: Option<SocketAddr>,
     /// Put "[RANK] " before each line of output
     #[arg(long)]
     tag_output: bool,
@@ -63,6 +75,13 @@ fn ranks(text: &str) -> Result<u32, String> {
     }
 }
 
+fn address(text: &str) -> std::io::Result<SocketAddr> {
+    let all: Vec<_> = text.to_socket_addrs()?.collect();
+    // Boards speak IPv4.
+    let best = all.into_iter().min_by_key(SocketAddr::is_ipv6);
+    best.ok_or(std::io::Error::other("the host has no address"))
+}
+
 fn time_limit(text: &str) -> Result<String, &'static str> {
     parse_time_limit(text)
         .map(|_| text.to_owned())
@@ -71,7 +90,13 @@ fn time_limit(text: &str) -> Result<String, &'static str> {
 
 impl Arguments {
     pub(crate) fn plain(placement: Placement, command: Vec<OsString>) -> Self {
-        Self { placement, tag_output: false, liveness: None, join_timeout: None, command }
+        let (external, listen, liveness, join_timeout) = (None, None, None, None);
+        Self { placement, external, listen, tag_output: false, liveness, join_timeout, command }
+    }
+
+    /// The number of ranks in the job.
+    fn size(&self) -> u32 {
+        self.placement.ranks + self.external.unwrap_or(0)
     }
 
     /// The same, as a command line.
@@ -82,9 +107,16 @@ impl Arguments {
             self.tag_output.then(|| "--tag-output".into()),
             self.liveness.as_ref().map(|limit| format!("--liveness={limit}")),
             self.join_timeout.as_ref().map(|limit| format!("--join-timeout={limit}")),
-            Some("--".into()),
+            self.external.map(|ranks| format!("--external={ranks}")),
+            self.listen.map(|address| format!("--listen={address}")),
         ];
-        options.into_iter().flatten().map(OsString::from).chain(self.command.iter().cloned())
+        let key_file = self
+            .placement
+            .key_file
+            .iter()
+            .map(|path| [OsStr::new("--key-file="), path.as_os_str()].into_iter().collect());
+        let options = options.into_iter().flatten().map(OsString::from).chain(key_file);
+        options.chain(["--".into()]).chain(self.command.iter().cloned())
     }
 }
 

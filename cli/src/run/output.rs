@@ -33,6 +33,16 @@ struct Piece {
     bytes: Vec<u8>,
 }
 
+/// Room in the queue for a line of the supervisor's own.
+pub(super) struct Room<'a>(mpsc::Permit<'a, Piece>);
+
+impl Room<'_> {
+    pub(super) fn say(self, words: &str) {
+        let bytes = format!("convoke: {words}\n").into_bytes();
+        self.0.send(Piece { rank: None, stream: Stream::Error, bytes });
+    }
+}
+
 /// A file or terminal, and the pipes that lead to it.
 struct Destination {
     pieces: mpsc::Sender<Piece>,
@@ -56,16 +66,17 @@ impl Destination {
         while self.readers.join_next().await.is_some() {}
     }
 
-    async fn say(&self, words: &str) {
-        let bytes = format!("convoke: {words}\n").into_bytes();
-        // If the writer has stopped, its own error follows.
-        let _ = self.pieces.send(Piece { rank: None, stream: Stream::Error, bytes }).await;
+    /// There is none if the writer has stopped, and its own error then follows.
+    async fn room(&self) -> Option<Room<'_>> {
+        self.pieces.reserve().await.ok().map(Room)
     }
 
     async fn finish(mut self, last_words: Option<String>) -> io::Result<()> {
         self.closed().await;
-        if let Some(words) = last_words {
-            self.say(&words).await;
+        if let Some(words) = last_words
+            && let Some(room) = self.room().await
+        {
+            room.say(&words);
         }
         drop(self.pieces);
         self.written.await.map_err(io::Error::other)?
@@ -126,6 +137,10 @@ impl Output {
             pass_on(line).await;
         });
         Ok(())
+    }
+
+    pub(super) async fn room(&self) -> Option<Room<'_>> {
+        self.errors.room().await
     }
 
     /// Completes if output can no longer be written.

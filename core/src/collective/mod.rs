@@ -32,4 +32,4 @@ pub use call::Call;
 #[cfg(test)]
 pub(crate) use call::Kind;
 pub use executor::{Collective, Reduction};
-pub(crate) use shape::Profile;
+pub use shape::Profile;

@@ -60,7 +60,7 @@ impl<'c, 'b> Request<'c, 'b> {
             output_blocks: Blocks::Equal(0),
             width,
             scratch: comm.profile.scratch as usize / width,
-            few_peers: comm.profile.connections < comm.size - 1,
+            few_peers: comm.profile.has_few_peers(comm.size),
         };
         let call = Call { kind, ..Call::point_to_point(element) };
         Self { comm, call, shape, input, output, verdict: Ok(()) }

@@ -2,10 +2,9 @@
 
 use core::ops::Range;
 
-/// The smallest limits among the ranks, from which all choose the same algorithm.
+/// Limits that every rank of a job reaches, from which all choose the same algorithms.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Profile {
-    /// The bytes of a scratch block.
+pub struct Profile {
     pub(crate) scratch: u32,
     pub(crate) connections: u32,
 }
@@ -13,6 +12,21 @@ pub(crate) struct Profile {
 impl Profile {
     /// What every rank can do, before they have agreed.
     pub(crate) const LEAST: Self = Self { scratch: 16, connections: 0 };
+
+    /// Every rank has a scratch block of `scratch` bytes, and room for so many `connections`.
+    pub const fn new(scratch: u32, connections: u32) -> Self {
+        Self { scratch, connections }
+    }
+
+    /// Whether some rank of `size` cannot connect to all others.
+    pub(crate) fn has_few_peers(self, size: u32) -> bool {
+        self.connections < size - 1
+    }
+
+    /// Goes into the job's identity, so that ranks with different profiles refuse each other.
+    pub(crate) fn fingerprint(self) -> u64 {
+        !(u64::from(self.scratch) << 32 | u64::from(self.connections))
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

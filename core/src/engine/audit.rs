@@ -15,7 +15,7 @@ use super::{Blame, Machine, Stage};
 use crate::wire::frame::{Context, Envelope, Frame, Spoilage};
 use crate::{Call, Cause, ElementType, Error, Limit, Rank, Result};
 
-/// The number of the barrier that ends a job. The first is the agreement that starts it.
+/// The number of the barrier that ends a job. The first is the roll call, held or not.
 const LAST_BARRIER: u32 = 2;
 
 /// Room for one collective that is in progress, or remembered.
@@ -55,11 +55,11 @@ pub(super) struct Audit {
 }
 
 impl Audit {
-    pub(super) const NEW: Self = Self {
-        sequences: [Sequence { latest: 0, spoiled: None, reported: false }; Context::COMMUNICATORS],
-        newest: 0,
-        early_mail: false,
-    };
+    pub(super) fn new(roll_call: bool) -> Self {
+        let mut sequences = [Sequence { latest: 0, spoiled: None, reported: false }; _];
+        sequences[Context::JOB.communicator()].latest = (!roll_call).into();
+        Self { sequences, newest: 0, early_mail: false }
+    }
 }
 
 /// Numbers wrap round.

@@ -29,6 +29,8 @@ pub struct PeerEntry {
     pub(super) finished: bool,
     /// It is lost, and no wildcard has said so yet.
     pub(super) unreported: bool,
+    /// It has turned a dial away, being still in an earlier run of the job.
+    pub(super) rebuffed: bool,
     /// The dial in flight, the open channel, or the dead one whose inbox is not yet empty.
     pub(super) channel: u32,
     /// How long it has been wanted.
@@ -44,6 +46,7 @@ impl PeerEntry {
         standing: Standing::Idle,
         finished: false,
         unreported: false,
+        rebuffed: false,
         channel: NIL,
         waited: 0,
         declined: List::EMPTY,

@@ -1,17 +1,11 @@
-//! Opening connections, and losing peers.
-//!
-//! A peer is dialled when an operation first needs it. Both may dial at once, so the lower rank
-//! chooses: it sends `Start` on the first connection that passes the handshake.
+//! Dialling a peer when an operation first needs it, taking calls, and losing peers.
 
 use super::channel::{Body, LOOPBACK, Standing, Step};
 use super::inbox::Record;
-use super::input::Flow;
 use super::list::NIL;
 use super::slot::{Fault, Phase};
-use super::{Machine, Stage, tick};
+use super::{Machine, Stage};
 use crate::transport::{ChannelId, Incoming, LinkError};
-use crate::wire::frame::Frame;
-use crate::wire::handshake::{ANYONE, GREETING_LEN, Greeting, Identity, PROOF_LEN};
 use crate::{Cause, Error, Instant, Limit, Rank, Result};
 
 /// With this many strangers in their handshake, the oldest makes way at once for a new one.
@@ -45,7 +39,7 @@ impl Machine<'_> {
         Ok(())
     }
 
-    fn reserve_connection(&mut self, peer: u32) -> bool {
+    pub(super) fn reserve_connection(&mut self, peer: u32) -> bool {
         if self.peer(peer).standing == Standing::Idle
             && self.state.connections < self.connection_limit()
         {
@@ -116,144 +110,8 @@ impl Machine<'_> {
         Some(id)
     }
 
-    fn greet(&mut self, id: u32, peer: u32) {
-        self.state.handshakes = self.state.handshakes.wrapping_add(1);
-        let serial = self.state.handshakes;
-        let channel = self.channel(id);
-        (channel.step, channel.serial) = (Step::Greeting, serial);
-        (channel.peer, channel.dialled) = (peer, peer != NIL);
-        if peer != NIL && self.peer(peer).standing == Standing::Wanted {
-            self.peer(peer).channel = id;
-        }
-        let greeting = self.greeting(id);
-        self.pipe(id).put_bytes(&greeting.0, &[]);
-        self.mark_dirty(id);
-        self.take_news(id);
-    }
-
-    fn greeting(&self, id: u32) -> Greeting {
-        Greeting::new(&self.state.key, self.state.incarnation, self.channels[id as usize].serial)
-    }
-
-    /// The write buffer has room for the greeting, the proof and a short frame together.
-    fn prove(&mut self, id: u32, mine: &Greeting, theirs: &Greeting) {
-        let (state, channel) = (&self.state, &self.channels[id as usize]);
-        let identity = Identity {
-            job: state.job,
-            incarnation: state.incarnation,
-            rank: state.rank,
-            size: state.size,
-            target: if channel.dialled { channel.peer } else { ANYONE },
-            credit: self.layout.credit as u32,
-            liveness: state.liveness,
-        };
-        let proof = identity.prove(&state.key, mine, theirs);
-        self.pipe(id).put_bytes(&proof, &[]);
-        self.mark_dirty(id);
-    }
-
-    /// The greeting stays in the read buffer, since the proof covers it.
-    pub(super) fn read_greeting(&mut self, id: u32) -> Result<Flow, Cause> {
-        let Some(&theirs) = self.pipe(id).buffered().first_chunk() else { return Ok(Flow::Hungry) };
-        let (mine, theirs) = (self.greeting(id), Greeting(theirs));
-        mine.agree(&theirs)?;
-        if self.channel(id).dialled {
-            self.prove(id, &mine, &theirs);
-        }
-        self.channel(id).step = Step::Proving;
-        Ok(Flow::Again)
-    }
-
-    pub(super) fn read_proof(&mut self, id: u32) -> Result<Flow, Cause> {
-        let mut pipe = self.pipe(id);
-        let both = pipe.buffered().split_first_chunk::<GREETING_LEN>();
-        let Some((&theirs, Some(&proof))) = both.map(|(first, rest)| (first, rest.first_chunk()))
-        else {
-            return Ok(Flow::Hungry);
-        };
-        pipe.consume(GREETING_LEN + PROOF_LEN);
-        let (mine, theirs) = (self.greeting(id), Greeting(theirs));
-        let other = Identity::verify(&proof, &self.state.key, &mine, &theirs);
-        if !self.channel(id).dialled {
-            match other {
-                Ok(_) => self.prove(id, &mine, &theirs),
-                Err(_) => _ = self.pipe(id).put_bytes(&[0; PROOF_LEN], &[]),
-            }
-        }
-        self.admit(id, other?)?;
-        Ok(Flow::Again)
-    }
-
-    fn admit(&mut self, id: u32, other: Identity) -> Result<(), Cause> {
-        let (state, channel) = (&self.state, &mut self.channels[id as usize]);
-        let addressed = match channel.dialled {
-            true => other.rank == channel.peer && [state.rank, ANYONE].contains(&other.target),
-            false => other.target == state.rank,
-        };
-        let same_job = (other.job, other.size) == (state.job, state.size);
-        if !(addressed && same_job && other.rank < state.size && other.rank != state.rank) {
-            return Err(Cause::WrongJob);
-        }
-        (channel.step, channel.peer, channel.incarnation) =
-            (Step::Proven, other.rank, other.incarnation);
-        (channel.window, channel.credit, channel.liveness) =
-            (other.credit, other.credit, other.liveness);
-
-        if let Some(open) = self.peer(other.rank).open_channel()
-            && self.channel(open).incarnation != other.incarnation
-        {
-            self.lose(other.rank, Cause::Restarted);
-        }
-        if matches!(self.peer(other.rank).standing, Standing::Lost(_)) {
-            self.refuse(id, Cause::Dismissed);
-        } else if self.state.rank < other.rank {
-            self.open(id);
-        }
-        Ok(())
-    }
-
-    pub(super) fn await_start(&mut self, id: u32, frame: Frame) -> Result<(), Cause> {
-        match frame {
-            Frame::Start => self.open(id),
-            Frame::Refuse { cause } => return Err(cause),
-            _ => return Err(Cause::Garbled),
-        }
-        Ok(())
-    }
-
-    fn open(&mut self, id: u32) {
-        let peer = self.channel(id).peer;
-        match self.peers[peer as usize].standing {
-            Standing::Open => return self.part(id),
-            Standing::Lost(_) => return self.refuse(id, Cause::Dismissed),
-            Standing::Idle | Standing::Wanted => {}
-        }
-        if !self.reserve_connection(peer) {
-            return self.refuse(id, Cause::Full);
-        }
-        match self.peer(peer).channel {
-            dial if dial != id && dial != NIL => self.close(dial),
-            _ => {}
-        }
-        if self.state.rank < peer {
-            self.pipe(id).put(Frame::Start);
-        }
-        (self.peer(peer).standing, self.peer(peer).channel) = (Standing::Open, id);
-        (self.channel(id).step, self.channel(id).silent) = (Step::Open, 0);
-        #[cfg(feature = "defmt")]
-        defmt::debug!("connected to rank {=u32}", peer);
-        let period = tick::period_for(self.channel(id).liveness);
-        self.state.tick_period = self.state.tick_period.min(period);
-        self.mark_dirty(id);
-    }
-
-    fn refuse(&mut self, id: u32, cause: Cause) {
-        self.pipe(id).put(Frame::Refuse { cause });
-        self.part(id);
-    }
-
     /// Closes a channel that never opened, once the other end has been told why.
-    fn part(&mut self, id: u32) {
+    pub(super) fn part(&mut self, id: u32) {
         self.disown(id);
         self.channel(id).step = Step::Parting;
         self.mark_dirty(id);
@@ -296,10 +154,13 @@ impl Machine<'_> {
         self.part(id);
         // What a stranger says or does has no bearing on any peer. A connection that was merely
         // closed may have lost to another, or have made way.
-        if channel.peer != NIL
-            && cause != Cause::Closed
-            && self.peer(channel.peer).standing != Standing::Open
-        {
+        if channel.peer == NIL || cause == Cause::Closed {
+            return;
+        }
+        if cause == Cause::Dismissed && self.state.run == 0 {
+            // To give up would end our other peers' roll calls too, again and again.
+            self.peer(channel.peer).rebuffed = true;
+        } else if self.peer(channel.peer).standing != Standing::Open {
             self.lose(channel.peer, cause);
         }
     }
@@ -310,6 +171,8 @@ impl Machine<'_> {
         if matches!(before.standing, Standing::Lost(_)) {
             return;
         }
+        let gave_up = matches!(cause, Cause::Absent | Cause::Unreachable);
+        let cause = if gave_up && before.rebuffed { Cause::Dismissed } else { cause };
         self.peer(peer).standing = Standing::Lost(cause);
         self.fail_all(Fault::Lost(cause), &|slot| slot.peer == peer);
         match before.standing {

@@ -193,6 +193,7 @@ impl Machine<'_> {
             && self.pipe(channel).put(Frame::Decline { send })
         {
             self.channel(channel).as_receiver.decline = None;
+            self.return_credit(channel);
         }
         if state.cleared == ALL || state.asking != 0 {
             return;

@@ -5,7 +5,7 @@
 //!
 //! | file | job |
 //! |---|---|
-//! | `connect` | dialling, the handshake, losing a peer |
+//! | `connect`, `admit` | dialling and losing a peer; the handshake |
 //! | `input`, `output` | frames from and to a channel |
 //! | `send`, `receive` | the two sides of a message, and matching |
 //! | `held` | matching a message for which the sender has no credit |
@@ -14,8 +14,10 @@
 //! | `watch` | deadlines, and the end of the job |
 //! | `tick` | heartbeats, and whatever would otherwise be a silent hang |
 
+mod admit;
 mod audit;
 mod channel;
+mod config;
 mod connect;
 mod held;
 mod inbox;
@@ -30,12 +32,10 @@ mod slot;
 mod tick;
 mod watch;
 
-use core::time::Duration;
-
 pub use audit::CallEntry;
 pub use channel::{ChannelEntry, PeerEntry};
-pub(crate) use lifecycle::Wakers;
-pub(crate) use lifecycle::{Caller, Group, Ticket};
+pub use config::Config;
+pub(crate) use lifecycle::{Caller, Group, Ticket, Wakers};
 pub(crate) use receive::{Arrival, Intent, Wanted};
 pub(crate) use send::{Outgoing, Part};
 pub use slot::OperationEntry;
@@ -45,42 +45,8 @@ use self::audit::Audit;
 use self::channel::{LOOPBACK, Queue, READABLE, WRITABLE};
 use self::list::{ATTENTION, List, NIL, QUEUE};
 use crate::time::millis;
-use crate::transport::{Layout, Link, Storage, Tables};
-use crate::{Error, Instant, Key, Limit, Rank, Result};
-
-/// Who a rank is, and how patient.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct Config {
-    /// This rank.
-    pub rank: Rank,
-    /// How many ranks the job has.
-    pub size: u32,
-    /// The job's secret.
-    pub key: Key,
-    /// Random, and different each time this rank starts. It keeps old handshakes from being
-    /// replayed, and tells a restarted rank from its former self.
-    pub seed: u64,
-    /// Tells apart jobs that share a key. The same at every rank; 0 unless set.
-    pub job: u64,
-    /// How long a peer may be silent before it counts as lost. `None` suits a debugger.
-    pub liveness: Option<Duration>,
-    /// How long to wait for a peer at the start of the job.
-    pub join_timeout: Duration,
-}
-
-impl Config {
-    /// The liveness time unless another is set.
-    pub const LIVENESS: Duration = Duration::from_secs(10);
-    /// The join timeout unless another is set.
-    pub const JOIN_TIMEOUT: Duration = Duration::from_secs(60);
-
-    /// `rank` of `size`, with the usual patience.
-    pub const fn new(rank: Rank, size: u32, key: Key, seed: u64) -> Self {
-        let (liveness, join_timeout) = (Some(Self::LIVENESS), Self::JOIN_TIMEOUT);
-        Self { rank, size, key, seed, job: 0, liveness, join_timeout }
-    }
-}
+use crate::transport::{Layout, Link, Profile, Storage, Tables};
+use crate::{Instant, Key, Rank, Result};
 
 /// One rank's side of the protocol: connections, matching, flow control and liveness.
 ///
@@ -94,8 +60,6 @@ pub struct Engine<L, S> {
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Stage {
-    /// Peers may not have started yet.
-    Joining,
     Running,
     /// The program has returned, and peers are being told.
     Finished,
@@ -115,6 +79,10 @@ struct State {
     key: Key,
     job: u64,
     incarnation: u64,
+    /// What the roll call drew. While it is 0, peers may not have started yet.
+    run: u32,
+    /// What stands in for the roll call.
+    given_profile: Option<Profile>,
     /// In milliseconds, as are all the engine's spans of time; 0 for no limit.
     liveness: u32,
     join_timeout: u32,
@@ -176,17 +144,19 @@ pub struct Machine<'a> {
 impl<L: Link, S: Storage> Engine<L, S> {
     /// An engine that has no connections yet. Whatever `storage` held is forgotten.
     pub fn new(config: Config, mut link: L, mut storage: S) -> Result<Self> {
-        check(&config, &storage.tables())?;
+        config::check(&config, &storage.tables())?;
         let liveness = config.liveness.map_or(0, millis);
         let state = State {
             rank: config.rank.0,
             size: config.size,
             key: config.key,
-            job: config.job,
+            job: config.job ^ config.profile.map_or(0, Profile::fingerprint),
+            run: 0,
+            given_profile: config.profile,
             incarnation: config.seed,
             liveness,
             join_timeout: millis(config.join_timeout),
-            stage: Stage::Joining,
+            stage: Stage::Running,
             serial: 0,
             unused: 0,
             free: NIL,
@@ -203,9 +173,9 @@ impl<L: Link, S: Storage> Engine<L, S> {
             handshakes: 0,
             next_inbox: 0,
             unreported_losses: 0,
-            few_peers: true,
+            few_peers: config.profile.is_none_or(|profile| profile.has_few_peers(config.size)),
             first_fault: None,
-            audit: Audit::NEW,
+            audit: Audit::new(config.profile.is_none()),
             last_tick: link.now(),
             tick_period: tick::period_for(liveness),
             redial_at: Instant::NEVER,
@@ -280,26 +250,6 @@ impl<L: Link, S: Storage> Engine<L, S> {
             layout,
         }
     }
-}
-
-fn check(config: &Config, tables: &Tables<'_>) -> Result<()> {
-    let layout = tables.layout;
-    let exhausted = if config.rank.0 >= config.size {
-        return Err(Error::Usage("a rank must be below the job's size"));
-    } else if tables.peers.len() < config.size as usize {
-        Limit::Ranks
-    } else if tables.channels.len() < 2 {
-        Limit::Connections
-    } else if layout.read.min(layout.write) < Layout::MIN_BUFFER {
-        Limit::Buffer
-    } else if layout.total() > i32::MAX as usize {
-        return Err(Error::Usage("a channel's buffers and credit must stay below 2 GiB"));
-    } else if tables.bytes.len() / layout.total() < tables.channels.len() {
-        return Err(Error::Usage("the storage has too few bytes for its channels"));
-    } else {
-        return Ok(());
-    };
-    Err(Error::Exhausted(exhausted))
 }
 
 impl Machine<'_> {

@@ -31,6 +31,7 @@ impl Machine<'_> {
                 self.mark_readable(id);
             }
         }
+        self.link.transmit();
     }
 
     fn write_open(&mut self, id: u32) {
@@ -84,9 +85,9 @@ impl Machine<'_> {
         }
     }
 
-    fn return_credit(&mut self, id: u32) {
+    pub(super) fn return_credit(&mut self, id: u32) {
         let bytes = self.channel(id).inbox.owed;
-        if self.pipe(id).put(Frame::Credit { bytes }) {
+        if bytes > 0 && self.pipe(id).put(Frame::Credit { bytes }) {
             self.channel(id).inbox.owed = 0;
         }
     }

@@ -94,9 +94,12 @@ impl Machine<'_> {
         len + ENVELOPE_COST as u64 <= self.channels[channel as usize].credit.into()
     }
 
+    fn may_go_whole(&self, channel: u32, slot: &OperationEntry) -> bool {
+        !slot.synchronous && self.is_short(channel, slot.envelope.len)
+    }
+
     fn goes_whole(&self, channel: u32, slot: &OperationEntry) -> bool {
-        let len = slot.envelope.len;
-        !slot.synchronous && self.is_short(channel, len) && self.has_credit(channel, len)
+        self.may_go_whole(channel, slot) && self.has_credit(channel, slot.envelope.len)
     }
 
     fn put_message(&mut self, channel: u32, envelope: Envelope, payload: &[u8]) -> bool {
@@ -198,7 +201,8 @@ impl Machine<'_> {
                     self.wake(id);
                 }
                 return;
-            } else if !self.has_credit(channel, 0) {
+            } else if !self.has_credit(channel, 0) || self.may_go_whole(channel, slot) {
+                // Unlike an offer, a declined proposal can still go whole when credit comes.
                 return self.propose_fresh(channel);
             } else if !self.pipe(channel).put(offer) {
                 return;

@@ -44,12 +44,15 @@ impl Machine<'_> {
     pub(super) fn tick(&mut self, now: Instant) {
         let elapsed = millis(now - self.state.last_tick);
         self.state.last_tick = now;
-        let (patience, cause) = match self.state.stage {
-            Stage::Joining => (self.state.join_timeout, Cause::Absent),
-            _ => (self.state.liveness, Cause::Silent),
+        let liveness = self.state.liveness;
+        let (patience, cause) = match self.state.run {
+            0 => (self.state.join_timeout, Cause::Absent),
+            _ => (liveness, Cause::Silent),
         };
         for id in self.channel_ids().skip(1) {
             let channel = self.channel(id);
+            // A stranger may be taking up a board's only spare socket.
+            let patience = if channel.dialled { patience } else { liveness };
             if channel.step == Step::Open {
                 self.tend(id, elapsed);
             } else if channel.is_connected() && runs_out(&mut channel.silent, elapsed, patience) {

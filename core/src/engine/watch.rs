@@ -98,12 +98,6 @@ impl Machine<'_> {
         }
     }
 
-    /// Every rank has joined, so from now on a slow peer is held to the liveness time.
-    pub(crate) fn all_joined(&mut self, least_connections: u32) {
-        self.state.stage = Stage::Running;
-        self.state.few_peers = least_connections < self.state.size - 1;
-    }
-
     pub(super) fn on_finished(&mut self, channel: u32) {
         let peer = self.channel(channel).peer;
         self.peer(peer).finished = true;

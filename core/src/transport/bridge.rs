@@ -55,8 +55,21 @@ impl<const N: usize> Lane<N> {
 impl<const N: usize> Bridge<N> {
     /// Moves bytes between the two halves of a stream and the bridge, until both have ended.
     pub async fn carry(&self, reader: impl Read, writer: impl Write) {
+        self.carry_with(reader, writer, true).await;
+    }
+
+    /// Makes it ready for another stream.
+    pub(super) fn reset(&self) {
+        for mut lane in [self.inbound.borrow_mut(), self.outbound.borrow_mut()] {
+            lane.bytes.clear();
+            (lane.ended, lane.in_flight) = (false, false);
+        }
+    }
+
+    /// With `flushes`, the writer is flushed whenever there is no more to write.
+    pub(super) async fn carry_with(&self, reader: impl Read, writer: impl Write, flushes: bool) {
         let (mut inbound, mut outbound) =
-            (pin!(self.carry_in(reader)), pin!(self.carry_out(writer)));
+            (pin!(self.carry_in(reader)), pin!(self.carry_out(writer, flushes)));
         poll_fn(|cx| {
             if !self.inbound.borrow().ended && inbound.as_mut().poll(cx).is_ready() {
                 self.inbound.borrow_mut().end();
@@ -99,7 +112,7 @@ impl<const N: usize> Bridge<N> {
         }
     }
 
-    async fn carry_out(&self, mut writer: impl Write) {
+    async fn carry_out(&self, mut writer: impl Write, flushes: bool) {
         let mut buffer = [0; N];
         loop {
             let len = poll_fn(|cx| {
@@ -116,7 +129,7 @@ impl<const N: usize> Bridge<N> {
             .await;
             let written = writer.write_all(&buffer[..len]).await.is_ok();
             let more = !self.outbound.borrow().bytes.is_empty();
-            if !written || !more && writer.flush().await.is_err() {
+            if !written || flushes && !more && writer.flush().await.is_err() {
                 return;
             }
         }

@@ -70,6 +70,9 @@ pub trait Link {
     /// Writes what fits from the buffers, in order, and returns how many bytes that was.
     fn write(&mut self, channel: ChannelId, buffers: [&[u8]; 2]) -> Result<usize, LinkError>;
 
+    /// No more is written for now, so a link that gathers writes should send them.
+    fn transmit(&mut self) {}
+
     /// Closes the connection. What has been written should still arrive.
     fn close(&mut self, channel: ChannelId);
 }

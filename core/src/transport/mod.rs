@@ -4,25 +4,31 @@
 //!
 //! | part | job | ready-made |
 //! |---|---|---|
-//! | [`Link`] | opens, reads and writes connections, and tells the time | [`Streams`] |
+//! | [`Link`] | opens, reads and writes connections, and tells the time | [`Pool`] of TCP sockets, [`Streams`] |
 //! | [`Storage`] and [`Scratch`] | the memory | [`FixedStorage`], [`FixedScratch`] |
 //! | [`Driver`] | guards the engine, and waits | [`Local`] |
 //!
 //! [`job::run`](crate::job::run) runs a program on any driver.
 
 mod bridge;
+mod clock;
 mod driver;
 mod link;
 mod local;
+mod pool;
 mod storage;
 mod streams;
 
 pub use bridge::Bridge;
+pub use clock::Clock;
 pub use driver::{Driver, Guard};
 pub use link::{ChannelId, Incoming, Link, LinkError};
 pub use local::{Idle, Local};
+pub use pool::{Applying, AsyncSocket, Line, Pool, SocketState, Sockets};
 pub use storage::{FixedScratch, FixedStorage, Layout, Scratch, Storage, Tables};
-pub use streams::{Clock, Polled, Stream, Streams};
+pub use streams::{Polled, Stream, Streams};
 
+pub use crate::collective::Profile;
 pub use crate::engine::{CallEntry, ChannelEntry, Config, Engine, OperationEntry, PeerEntry};
-pub use crate::wire::introduction::{Introduction, Learnt, Notice};
+pub use crate::wire::applicant::{Applicant, Application};
+pub use crate::wire::introduction::{Introduction, Learnt, Listener, Notice};

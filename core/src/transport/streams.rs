@@ -4,27 +4,8 @@ use core::task::Waker;
 
 use embedded_io::{Read, ReadReady, Write, WriteReady};
 
-use super::{ChannelId, Idle, Incoming, Link, LinkError};
+use super::{ChannelId, Clock, Idle, Incoming, Link, LinkError};
 use crate::{Instant, Rank, Result};
-
-/// The time, and a way to wait for it. The provided methods do not wait at all, which is correct
-/// but keeps the processor busy.
-pub trait Clock {
-    /// The time, on a clock that never goes back.
-    fn now(&mut self) -> Instant;
-
-    /// Sleeps until a stream may be ready, or at most until `until`: `wfi` on a board.
-    fn sleep(&mut self, until: Instant) {
-        let _ = until;
-    }
-
-    /// Arranges for `waker` to be woken at `until`. With [`Polled`] streams, which cannot wake
-    /// anyone, it must also be woken when one of them may be ready.
-    fn wake_at(&mut self, until: Instant, waker: &Waker) {
-        let _ = until;
-        waker.wake_by_ref();
-    }
-}
 
 /// A reliable, ordered byte stream that never blocks: a [`Polled`] or a
 /// [`&Bridge`](super::Bridge).

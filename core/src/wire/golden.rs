@@ -3,14 +3,14 @@
 use super::codec::{Unreadable, Wire};
 use super::frame::{Context, Envelope, Frame, Handle, MAX_FRAME, Spoilage};
 use super::handshake::{Greeting, Identity};
-use super::introduction::Notice;
+use super::introduction::{Listener, Notice};
 use crate::collective::Kind;
 use crate::{Call, Cause, Element, ElementType, Key, Located, Operator, Rank};
 
 fn bytes(text: &str) -> Vec<u8> {
     let text = text.replace(' ', "");
     let mut bytes = vec![0; text.len() / 2];
-    hex::decode_to_slice(text, &mut bytes).unwrap();
+    const_hex::decode_to_slice(text, &mut bytes).unwrap();
     bytes
 }
 
@@ -105,7 +105,7 @@ fn codes() {
     assert_eq!(
         names::<Cause>(),
         "1Closed 2Failed 3Silent 4Unreachable 5Absent 6Quit 7Restarted 8WrongKey 9WrongVersion \
-         10WrongJob 11Garbled 12Full 13Dismissed 14NoSocket"
+         10WrongJob 11Garbled 12Full 13Dismissed 14NoSocket 15Small"
     );
     assert_eq!(
         names::<Kind>(),
@@ -119,24 +119,37 @@ fn codes() {
 #[test]
 fn handshake() {
     let key = Key::new([7; 32]);
-    let (mine, theirs) = (Greeting::new(&key, 1, 2), Greeting::new(&key, 3, 4));
-    assert_eq!(mine.0[..], bytes("434e564b 01 01 a6778ed9dd6c28f361e6e99255391fcf"));
-    let identity =
-        Identity { job: 1, incarnation: 2, rank: 3, size: 4, target: 5, credit: 6, liveness: 7 };
+    let (mine, theirs) = (Greeting::new(&key, 0, 1, 2), Greeting::new(&key, 5, 3, 4));
+    assert_eq!(mine.0[..], bytes("434e564b 01 01 2d05b1af3ad98349a1e08471dcafc583"));
+    let identity = Identity {
+        job: 1,
+        incarnation: 2,
+        rank: 3,
+        size: 4,
+        target: 5,
+        credit: 6,
+        liveness: 7,
+        run: 8,
+    };
     let fields = "0100000000000000 0200000000000000 03000000 04000000 05000000 06000000 07000000";
     assert_eq!(
         identity.prove(&key, &mine, &theirs)[..],
-        bytes(&format!("{fields} e8b76b983ef7438b762b0a1961c75310"))
+        bytes(&format!("{fields} 08000000 25af787fae26176632c58b38cc78e919"))
     );
 }
 
 #[test]
 fn notices() {
-    let listens =
-        |address: &str| Notice::Listens { rank: Rank(2), address: address.parse().unwrap() };
-    pin(listens("127.0.0.1:258"), "01 02000000 00000000000000000000ffff7f000001 0201");
-    pin(listens("[::1]:258"), "01 02000000 00000000000000000000000000000001 0201");
-    pin(Notice::Go { job: 3 }, "02 0300000000000000");
+    let at = |address: &str, backlog| Listener { address: address.parse().unwrap(), backlog };
+    pin(
+        Notice::Listens { rank: Some(Rank(2)), listener: at("127.0.0.1:258", true) },
+        "01 01 02000000 00000000000000000000ffff7f000001 0201 01",
+    );
+    pin(
+        Notice::Listens { rank: None, listener: at("[::1]:258", false) },
+        "01 00 00000000000000000000000000000001 0201 00",
+    );
+    pin(Notice::Go { job: 3, rank: Rank(2) }, "02 0300000000000000 02000000");
     pin(Notice::Missing { rank: Rank(2), cause: Cause::Quit }, "03 02000000 06");
     pin(Notice::Refused { cause: Cause::Dismissed }, "04 0d");
 }

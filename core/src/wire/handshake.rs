@@ -10,7 +10,7 @@ use super::codec::{Wire, fields};
 use crate::{Cause, Key};
 
 pub(crate) const GREETING_LEN: usize = 22;
-const IDENTITY_LEN: usize = 36;
+const IDENTITY_LEN: usize = 40;
 const MAC_LEN: usize = 16;
 pub(crate) const PROOF_LEN: usize = IDENTITY_LEN + MAC_LEN;
 
@@ -28,9 +28,11 @@ pub(crate) const COORDINATOR: u32 = u32::MAX - 1;
 pub(crate) struct Greeting(pub(crate) [u8; GREETING_LEN]);
 
 impl Greeting {
-    /// The greeting for the `serial`th connection of the life that `incarnation` names.
-    pub(crate) fn new(key: &Key, incarnation: u64, serial: u32) -> Self {
-        let nonce = key.mac(&[b"nonce", &incarnation.to_le_bytes(), &serial.to_le_bytes()]);
+    /// The greeting for the `serial`th connection of the life of `rank` that `incarnation` names.
+    pub(crate) fn new(key: &Key, rank: u32, incarnation: u64, serial: u32) -> Self {
+        let (rank, life, serial) =
+            (rank.to_le_bytes(), incarnation.to_le_bytes(), serial.to_le_bytes());
+        let nonce = key.mac(&[b"nonce", &rank, &life, &serial]);
         let mut bytes = [0; GREETING_LEN];
         bytes[..4].copy_from_slice(&MAGIC);
         bytes[4..6].copy_from_slice(&[OLDEST_VERSION, NEWEST_VERSION]);
@@ -63,9 +65,11 @@ pub(crate) struct Identity {
     pub(crate) credit: u32,
     /// The silence that it bears, in milliseconds; 0 for any.
     pub(crate) liveness: u32,
+    /// Tells apart the runs of one job: drawn in the roll call, and 0 before it.
+    pub(crate) run: u32,
 }
 
-fields!(Identity: job, incarnation, rank, size, target, credit, liveness);
+fields!(Identity: job, incarnation, rank, size, target, credit, liveness, run);
 
 impl Identity {
     pub(crate) fn prove(&self, key: &Key, mine: &Greeting, theirs: &Greeting) -> [u8; PROOF_LEN] {
@@ -97,7 +101,7 @@ mod tests {
     const KEY: Key = Key::new([7; 32]);
 
     fn speaking(oldest: u8, newest: u8, serial: u32) -> Greeting {
-        let mut greeting = Greeting::new(&KEY, 1, serial);
+        let mut greeting = Greeting::new(&KEY, 0, 1, serial);
         greeting.0[4..6].copy_from_slice(&[oldest, newest]);
         greeting
     }
@@ -116,7 +120,7 @@ mod tests {
 
     #[test]
     fn a_proof_holds_only_with_its_key_direction_and_greetings() {
-        let [a, b, c] = [0, 1, 2].map(|serial| Greeting::new(&KEY, 1, serial));
+        let [a, b, c] = [0, 1, 2].map(|serial| Greeting::new(&KEY, 0, 1, serial));
         let identity = Identity { rank: 3, ..Identity::default() };
         let proof = identity.prove(&KEY, &a, &b);
         assert_eq!(Identity::verify(&proof, &KEY, &b, &a), Ok(identity));

@@ -1,34 +1,47 @@
 //! How the coordinator introduces ranks to each other.
 //!
 //! After the handshake a rank says where it listens. When all have, the coordinator sends each
-//! the job's identity and every address, and has no further part in the job.
+//! every address, the job's identity and its rank, and has no further part in the job.
 //!
-//! Both ends are driven alike: send what `outgoing` holds, read exactly `wants` bytes, `feed` them.
+//! Both ends are driven alike: write what is `outgoing`, and read into the `space`.
 
 use core::net::{Ipv6Addr, SocketAddr};
 
-use super::codec::{Wire, converted, variants};
+use super::codec::{Wire, converted, fields, variants};
 use super::handshake::{ANYONE, COORDINATOR, GREETING_LEN, Greeting, Identity, PROOF_LEN};
 use crate::{Cause, Key, Rank};
+
+/// Where a rank listens.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Listener {
+    /// An unspecified IP address stands, from a rank, for the one that it called from, and from
+    /// the coordinator, for the one at which that was called.
+    pub address: SocketAddr,
+    /// Callers wait in a queue, so a refusal shows that the rank has ended. A board has none.
+    pub backlog: bool,
+}
+
+fields!(Listener: address, backlog);
 
 /// What follows the handshake. Each takes [`Notice::LEN`] bytes, filled up with zeros.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 #[allow(missing_docs, reason = "each variant's description covers its fields")]
 pub enum Notice {
-    /// `rank` listens at `address`: from that rank, and then from the coordinator, in rank order.
-    Listens { rank: Rank, address: SocketAddr },
-    /// The last notice: all have been introduced, and `job` tells this job from others.
-    Go { job: u64 },
+    /// From a rank, any number of times: it asks to be `rank`, or any. Then from the coordinator,
+    /// for every rank in order.
+    Listens { rank: Option<Rank>, listener: Listener },
+    /// The last notice: the hearer is `rank`, and `job` tells this job from others.
+    Go { job: u64, rank: Rank },
     /// The job cannot start, because of `rank`.
     Missing { rank: Rank, cause: Cause },
-    /// The coordinator does not admit this rank.
+    /// The coordinator does not admit this rank, or the rank cannot take part.
     Refused { cause: Cause },
 }
 
 variants! { Notice:
-    1 Listens { rank, address },
-    2 Go { job },
+    1 Listens { rank, listener },
+    2 Go { job, rank },
     3 Missing { rank, cause },
     4 Refused { cause },
 }
@@ -48,7 +61,7 @@ converted!(SocketAddr as [u8; 18]: |address| {
 
 impl Notice {
     /// The bytes that every notice takes.
-    pub const LEN: usize = 24;
+    pub const LEN: usize = 32;
 
     /// The notice as it travels.
     pub fn to_bytes(self) -> [u8; Self::LEN] {
@@ -72,84 +85,115 @@ pub struct Introduction {
     identity: Identity,
     greeting: Greeting,
     stage: Stage,
-    outgoing: heapless::Vec<u8, { GREETING_LEN + PROOF_LEN }>,
+    outgoing: heapless::Vec<u8, { GREETING_LEN + PROOF_LEN + Notice::LEN }>,
+    sent: usize,
+    input: [u8; PROOF_LEN],
+    filled: usize,
 }
 
-/// What [`Introduction::feed`] has learnt.
+/// What [`Introduction::received`] has learnt.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Learnt {
     /// Nothing yet.
     Nothing,
-    /// The other end holds the key and agrees on the job's size. Notices may now be sent.
-    Trusted,
+    /// The other end holds the key. Notices may now be sent.
+    Trusted {
+        /// The job's size, which the other end shares if it has any idea of it.
+        size: u32,
+    },
     /// The other end said this.
     Notice(Notice),
 }
 
 impl Introduction {
-    /// The most that [`wants`](Self::wants) returns.
-    pub const MAX_WANTED: usize = PROOF_LEN;
-
-    /// A rank's end. `seed` must be random, and differ for every connection.
-    pub fn as_rank(key: Key, seed: u64, size: u32) -> Self {
-        Self::new(key, seed, Identity { rank: ANYONE, target: COORDINATOR, size, ..<_>::default() })
+    /// A rank's end of its `serial`th connection. A `size` of 0 leaves that to the coordinator.
+    pub(super) fn as_rank(key: Key, seed: u64, serial: u32, size: u32) -> Self {
+        let identity = Identity { rank: ANYONE, target: COORDINATOR, size, ..<_>::default() };
+        Self::new(key, seed, serial, identity)
     }
 
     /// The coordinator's end. `seed` must be random, and differ for every connection.
     pub fn as_coordinator(key: Key, seed: u64, size: u32) -> Self {
-        Self::new(key, seed, Identity { rank: COORDINATOR, target: ANYONE, size, ..<_>::default() })
+        let identity = Identity { rank: COORDINATOR, target: ANYONE, size, ..<_>::default() };
+        Self::new(key, seed, 0, identity)
     }
 
-    fn new(key: Key, seed: u64, identity: Identity) -> Self {
-        let greeting = Greeting::new(&key, seed, 0);
-        let outgoing = heapless::Vec::from_array(greeting.0);
-        Self { key, identity, greeting, stage: Stage::Greeting, outgoing }
+    fn new(key: Key, seed: u64, serial: u32, identity: Identity) -> Self {
+        let greeting = Greeting::new(&key, identity.rank, seed, serial);
+        let (stage, outgoing) = (Stage::Greeting, heapless::Vec::new());
+        let mut this =
+            Self { key, identity, greeting, stage, outgoing, sent: 0, input: [0; _], filled: 0 };
+        this.queue(&greeting.0);
+        this
     }
 
-    /// Takes the bytes that must be sent now. Call it after a failed `feed` too.
-    pub fn outgoing(&mut self) -> impl AsRef<[u8]> + use<> {
-        core::mem::take(&mut self.outgoing)
+    /// There is room for the handshake and one notice. Any more only repeat that one.
+    pub(super) fn queue(&mut self, bytes: &[u8]) {
+        let _ = self.outgoing.extend_from_slice(bytes);
     }
 
-    /// How many bytes the next [`feed`](Self::feed) takes.
-    pub fn wants(&self) -> usize {
-        match self.stage {
-            Stage::Greeting => GREETING_LEN,
-            Stage::Proof { .. } => PROOF_LEN,
-            Stage::Notices => Notice::LEN,
+    /// The bytes that are to be written, after an error too.
+    pub fn outgoing(&self) -> &[u8] {
+        &self.outgoing[self.sent..]
+    }
+
+    /// The first `len` of the [`outgoing`](Self::outgoing) bytes have been written.
+    pub fn sent(&mut self, len: usize) {
+        self.sent += len;
+        if self.sent == self.outgoing.len() {
+            self.outgoing.clear();
+            self.sent = 0;
         }
     }
 
-    /// Takes in the next [`wants`](Self::wants) bytes. After an error, close the connection.
-    pub fn feed(&mut self, mut bytes: &[u8]) -> Result<Learnt, Cause> {
+    /// Where the next bytes are to be read to. It is never empty.
+    pub fn space(&mut self) -> &mut [u8] {
+        let wanted = match self.stage {
+            Stage::Greeting => GREETING_LEN,
+            Stage::Proof { .. } => PROOF_LEN,
+            Stage::Notices => Notice::LEN,
+        };
+        &mut self.input[self.filled..wanted]
+    }
+
+    /// `len` bytes have been read to the [`space`](Self::space). After an error, close the
+    /// connection.
+    pub fn received(&mut self, len: usize) -> Result<Learnt, Cause> {
+        self.filled += len;
+        if !self.space().is_empty() {
+            return Ok(Learnt::Nothing);
+        }
+        self.filled = 0;
         let dialled = self.identity.target == COORDINATOR;
         match self.stage {
             Stage::Greeting => {
-                let theirs = Greeting(Wire::get(&mut bytes).map_err(|_| Cause::Garbled)?);
+                let theirs = Greeting(Wire::get(&mut &self.input[..]).map_err(|_| Cause::Garbled)?);
                 self.greeting.agree(&theirs)?;
                 if dialled {
-                    self.outgoing.extend(self.identity.prove(&self.key, &self.greeting, &theirs));
+                    self.queue(&self.identity.prove(&self.key, &self.greeting, &theirs));
                 }
                 self.stage = Stage::Proof { theirs };
                 Ok(Learnt::Nothing)
             }
             Stage::Proof { theirs } => {
-                let proof = Wire::get(&mut bytes).map_err(|_| Cause::Garbled)?;
-                let other = Identity::verify(&proof, &self.key, &self.greeting, &theirs);
-                self.stage = Stage::Notices;
+                let other = Identity::verify(&self.input, &self.key, &self.greeting, &theirs);
                 if !dialled {
-                    self.outgoing.extend(match other {
+                    self.queue(&match other {
                         Ok(_) => self.identity.prove(&self.key, &self.greeting, &theirs),
                         Err(_) => [0; PROOF_LEN],
                     });
                 }
                 let (me, other) = (&self.identity, other?);
-                let fits = (other.rank, other.target, other.size) == (me.target, me.rank, me.size);
-                if fits { Ok(Learnt::Trusted) } else { Err(Cause::WrongJob) }
+                let same_size = me.size == other.size || me.size.min(other.size) == 0;
+                if !same_size || (other.rank, other.target) != (me.target, me.rank) {
+                    return Err(Cause::WrongJob);
+                }
+                self.stage = Stage::Notices;
+                Ok(Learnt::Trusted { size: me.size.max(other.size) })
             }
             Stage::Notices => {
-                Notice::get(&mut bytes).map(Learnt::Notice).map_err(|_| Cause::Garbled)
+                Notice::get(&mut &self.input[..]).map(Learnt::Notice).map_err(|_| Cause::Garbled)
             }
         }
     }

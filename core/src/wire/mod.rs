@@ -3,6 +3,7 @@
 //! A connection opens with a [`handshake`]. Between ranks, [`frame`]s follow; between a rank and
 //! the coordinator, the [`introduction`].
 
+pub(crate) mod applicant;
 pub(crate) mod codec;
 pub(crate) mod frame;
 #[cfg(test)]

@@ -97,10 +97,23 @@ async fn idle(world: &Comm<'_>, seconds: u64) -> Result<()> {
     Ok(())
 }
 
+/// The PCs' side of the firmware `echo-and-job`, which is the last rank.
+async fn meet_board(world: &Comm<'_>) -> Result<()> {
+    let (board, mut number) = (world.size() as u32 - 1, [1u32]);
+    world.barrier().await?;
+    world.broadcast(Rank(0), &mut number).await?;
+    if world.rank() == Rank(board & (board - 1)) {
+        world.recv(Rank(board), TAG, &mut number).await?;
+        world.send(Rank(board), TAG, &[number[0] + 100]).await?;
+    }
+    world.allreduce(&mut number, Sum).await
+}
+
 fn main() -> Result<()> {
     let arguments: Vec<String> = env::args().skip(1).collect();
     convoke::run(async |world| match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
         ["barrier"] => world.barrier().await,
+        ["meet-board"] => meet_board(world).await,
         ["fail", how] => fail(world, how).await,
         ["allocations"] => allocations(world).await,
         #[cfg(target_os = "linux")]

@@ -3,6 +3,7 @@
 #![cfg(unix)]
 
 mod ending;
+mod external;
 mod programs;
 mod streams;
 

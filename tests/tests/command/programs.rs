@@ -37,6 +37,13 @@ fn ring() {
 }
 
 #[test]
+fn sensors() {
+    let said = example("sensors", 3, &["1"]);
+    assert!(said[0].starts_with("checksum") && said[3].starts_with("round 1: mean"), "{said:?}");
+    assert_eq!(said, [&said[0], &said[3]].map(|line| vec![line.clone(); 3]).concat());
+}
+
+#[test]
 fn tokio_service() {
     let counts = ["1229 primes below 10000", "25 primes below 100", "78498 primes below 1000000"];
     assert_eq!(example("tokio_service", 3, &[]), counts.map(|count| format!("there are {count}")));

@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use convoke_core::transport::{Clock, Config, Engine, Link, Local};
 use convoke_core::{Instant, Key, Rank};
-use convoke_heap::{HeapScratch, HeapStorage};
+use convoke_heap::{HeapScratch, HeapStorage, Limits};
 use convoke_tests::conformance::Setup;
 
 /// What a rank's interrupts and timer would do.
@@ -55,11 +55,12 @@ pub(crate) fn config(setup: Setup, rank: Rank) -> Config {
 }
 
 pub(crate) fn node<L: Link>(setup: Setup, rank: Rank, link: L) -> Node<L> {
-    let storage = HeapStorage::new(&setup.limits, setup.ranks as usize);
-    Local::new(
-        Engine::new(config(setup, rank), link, storage).unwrap(),
-        HeapScratch::new(&setup.limits),
-    )
+    node_with(config(setup, rank), &setup.limits, link)
+}
+
+pub(crate) fn node_with<L: Link>(config: Config, limits: &Limits, link: L) -> Node<L> {
+    let storage = HeapStorage::new(limits, config.size as usize);
+    Local::new(Engine::new(config, link, storage).unwrap(), HeapScratch::new(limits))
 }
 
 struct Flag(AtomicBool);

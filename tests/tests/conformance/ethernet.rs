@@ -8,12 +8,11 @@ use std::rc::Rc;
 use std::task::Poll;
 use std::time::Duration;
 
-use convoke_core::transport::{Clock, Config, Guard};
-use convoke_core::{Instant, Rank, Result, Tag, job, wait_all};
-use convoke_heap::Limits;
-use convoke_smoltcp::{SmoltcpLink, Stack};
+use convoke_core::Rank;
+use convoke_core::transport::{Clock, Config, Pool, Sockets};
+use convoke_smoltcp::{Stack, TcpSockets};
 use convoke_tests::conformance::{Harness, Setup};
-use smoltcp::iface::{Interface, SocketSet};
+use smoltcp::iface::{Interface, SocketHandle, SocketSet};
 use smoltcp::phy::{self, DeviceCapabilities};
 use smoltcp::socket::tcp::{Socket, SocketBuffer};
 use smoltcp::wire::{EthernetAddress, IpCidr};
@@ -30,9 +29,9 @@ struct Hub {
 }
 
 #[derive(Clone)]
-struct Port(Rc<Hub>, usize);
+pub(crate) struct Port(Rc<Hub>, usize);
 
-struct Frame(Vec<u8>);
+pub(crate) struct Frame(Vec<u8>);
 
 impl phy::RxToken for Frame {
     fn consume<R, F: FnOnce(&[u8]) -> R>(self, read: F) -> R {
@@ -77,62 +76,105 @@ impl phy::Device for Port {
     }
 }
 
-type Node = boards::Node<SmoltcpLink<'static, 'static, Port, Board, 8>>;
+pub(crate) type Link = Pool<'static, TcpSockets<'static, 'static, Port, 8>, Board, 8>;
+pub(crate) type Node = boards::Node<Link>;
+
+const PORT: u16 = 7400;
 
 fn address(rank: usize) -> SocketAddrV4 {
-    SocketAddrV4::new(Ipv4Addr::new(192, 0, 2, 10 + rank as u8), 7400)
+    SocketAddrV4::new(Ipv4Addr::new(192, 0, 2, 10 + rank as u8), PORT)
 }
 
-fn stack(mut device: Port) -> Stack<'static, Port> {
-    let config =
-        smoltcp::iface::Config::new(EthernetAddress([2, 0, 0, 0, 0, device.1 as u8]).into());
-    let mut interface = Interface::new(config, &mut device, smoltcp::time::Instant::ZERO);
-    interface.update_ip_addrs(|own| {
-        own.push(IpCidr::new((*address(device.1).ip()).into(), 24)).unwrap()
-    });
-    Stack { interface, device, sockets: SocketSet::new(vec![]) }
+/// A board that has been switched on. Dropping it switches it off, without a word to any peer.
+pub(crate) struct Powered {
+    stack: &'static RefCell<Stack<'static, Port>>,
+    sockets: [SocketHandle; 8],
+    board: Board,
+    ranks: usize,
 }
 
-/// Returns the results, and how many frames were lost.
-fn launch<R>(setup: Setup, loss: u32, body: impl AsyncFn(&Node) -> R) -> (Vec<R>, u32) {
-    let boards = Board::several(setup.ranks);
-    let (queues, random) =
-        (vec![RefCell::default(); boards.len()], fastrand::Rng::with_seed(setup.seed).into());
-    let hub = Rc::new(Hub { boards: boards.clone(), queues, random, loss, lost: 0.into() });
-    let addresses = &*Vec::leak((0..boards.len()).map(address).collect());
-    let running = Cell::new(setup.ranks);
-    let task = async |rank: Rank| {
-        let mut board = boards[rank.index()].clone();
-        let stack = &*Box::leak(Box::new(RefCell::new(stack(Port(hub.clone(), rank.index())))));
-        let buffer = || SocketBuffer::new(vec![0; 4000]);
-        let sockets =
-            [(); _].map(|()| stack.borrow_mut().sockets.add(Socket::new(buffer(), buffer())));
-        let link = SmoltcpLink::new(
-            stack,
-            sockets,
+impl Powered {
+    pub(crate) fn link(&self, seed: u64) -> Link {
+        let addresses = Vec::leak((0..self.ranks).map(address).collect());
+        Pool::new(
+            TcpSockets::new(self.stack, self.sockets),
             addresses,
-            &boards::config(setup, rank),
-            board.clone(),
-        );
-        let result = body(&boards::node(setup, rank, link.unwrap())).await;
-        running.set(running.get() - 1);
-        // The firmware goes on polling its stack.
+            PORT,
+            seed,
+            self.board.clone(),
+        )
+    }
+
+    /// Goes on polling the stack, as firmware does after a job.
+    async fn idle_until(&self, done: impl Fn() -> bool) {
+        let mut board = self.board.clone();
         poll_fn(|cx| {
-            let Stack { interface, device, sockets } = &mut *stack.borrow_mut();
-            let now = board.now();
-            interface.poll(
-                smoltcp::time::Instant::from_micros((now.as_nanos() / 1000) as i64),
-                device,
-                sockets,
-            );
-            board.wake_at(now + Duration::from_millis(50), cx.waker());
-            if running.get() == 0 { Poll::Ready(()) } else { Poll::Pending }
+            TcpSockets::new(self.stack, self.sockets).poll(board.now());
+            let soon = board.now() + Duration::from_millis(50);
+            board.wake_at(soon, cx.waker());
+            if done() { Poll::Ready(()) } else { Poll::Pending }
         })
         .await;
-        stack.borrow_mut().sockets = SocketSet::new(vec![]);
-        result
-    };
-    (boards::run(&boards, (0..setup.ranks).map(Rank).map(&task)), hub.lost.get())
+    }
+}
+
+impl Drop for Powered {
+    fn drop(&mut self) {
+        self.stack.borrow_mut().sockets = SocketSet::new(vec![]);
+    }
+}
+
+pub(crate) struct Lan(Rc<Hub>);
+
+impl Lan {
+    /// It loses `loss` frames of a thousand.
+    pub(crate) fn new(ranks: u32, loss: u32, seed: u64) -> Self {
+        let (boards, random) = (Board::several(ranks), fastrand::Rng::with_seed(seed).into());
+        let queues = vec![RefCell::default(); boards.len()];
+        Self(Rc::new(Hub { boards, queues, random, loss, lost: 0.into() }))
+    }
+
+    pub(crate) fn lost(&self) -> u32 {
+        self.0.lost.get()
+    }
+
+    pub(crate) fn power_up(&self, rank: Rank) -> Powered {
+        let (mut device, board) =
+            (Port(self.0.clone(), rank.index()), &self.0.boards[rank.index()]);
+        self.0.queues[rank.index()].take();
+        let mut config =
+            smoltcp::iface::Config::new(EthernetAddress([2, 0, 0, 0, 0, rank.0 as u8]).into());
+        config.random_seed = self.0.random.borrow_mut().u64(..);
+        let mut interface = Interface::new(config, &mut device, smoltcp::time::Instant::ZERO);
+        interface.update_ip_addrs(|own| {
+            own.push(IpCidr::new((*address(rank.index()).ip()).into(), 24)).unwrap()
+        });
+        let mut stack = Stack { interface, device, sockets: SocketSet::new(vec![]) };
+        let buffer = || SocketBuffer::new(vec![0; 4000]);
+        let sockets = [(); _].map(|()| stack.sockets.add(Socket::new(buffer(), buffer())));
+        let stack = Box::leak(Box::new(RefCell::new(stack)));
+        Powered { stack, sockets, board: board.clone(), ranks: self.0.boards.len() }
+    }
+
+    /// Runs `firmware` on every board, and returns the results in rank order.
+    pub(crate) fn run<R>(&self, firmware: impl AsyncFn(Rank, &mut Powered) -> R) -> Vec<R> {
+        let running = Cell::new(self.0.boards.len());
+        let task = async |rank: Rank| {
+            let mut board = self.power_up(rank);
+            let result = firmware(rank, &mut board).await;
+            running.set(running.get() - 1);
+            board.idle_until(|| running.get() == 0).await;
+            result
+        };
+        boards::run(&self.0.boards, (0..running.get() as u32).map(Rank).map(&task))
+    }
+
+    pub(crate) fn launch<R>(&self, setup: Setup, body: impl AsyncFn(&Node) -> R) -> Vec<R> {
+        self.run(async |rank, board| {
+            let link = board.link(boards::config(setup, rank).seed);
+            body(&boards::node(setup, rank, link)).await
+        })
+    }
 }
 
 struct Ethernet;
@@ -145,7 +187,7 @@ impl Harness for Ethernet {
     const LIVENESS: Duration = Config::LIVENESS;
 
     fn launch<R>(setup: Setup, body: impl AsyncFn(&Node) -> R) -> Vec<R> {
-        launch(setup, 5, body).0
+        Lan::new(setup.ranks, 5, setup.seed).launch(setup, body)
     }
 
     async fn freeze(node: &Node, duration: Duration) {
@@ -154,65 +196,3 @@ impl Harness for Ethernet {
 }
 
 convoke_tests::conformance!(Ethernet);
-
-fn setup(ranks: u32, seed: u64) -> Setup {
-    Setup { ranks, limits: Limits::SMALLEST, configure: |_| (), seed }
-}
-
-#[test]
-fn seven_ranks_dial_one_board_at_once() {
-    let mut lost = 0;
-    for seed in 0..10 {
-        let program = async |world: &convoke_core::Comm<'_>| {
-            let mut heard = [[0u32]; 7];
-            if world.rank() != Rank(7) {
-                return world.send(Rank(7), Tag(0), &[world.rank().0]).await;
-            }
-            for place in &mut heard {
-                world.recv(convoke_core::Any, Tag(0), place).await?;
-            }
-            heard.sort();
-            assert_eq!(heard.concat(), [0, 1, 2, 3, 4, 5, 6]);
-            Ok(())
-        };
-        let outcome = launch(setup(8, seed), 10, async |node| job::run(node, program).await);
-        assert_eq!(outcome.0, [Ok(()); 8], "seed {seed}");
-        lost += outcome.1;
-    }
-    assert!(lost > 10, "the network lost only {lost} frames");
-}
-
-#[test]
-fn boards_may_power_up_in_any_order() {
-    for delays in [[20, 0, 0, 0], [0, 20, 0, 0], [0, 30, 20, 10], [30, 0, 20, 0]] {
-        let (results, _) = launch(setup(4, 0), 5, async |node| {
-            let rank = node.with_engine(|engine| engine.rank());
-            crate::freeze_local(node, Duration::from_secs(delays[rank.index()])).await;
-            job::run(node, async |world| world.barrier().await).await
-        });
-        assert_eq!(results, [Ok(()); 4], "{delays:?}");
-    }
-}
-
-/// Virtual time passes only for a timer here, so this shows that none is involved.
-#[test]
-fn send_send_receive_waits_for_no_timer() {
-    let mut setup = setup(2, 0);
-    setup.limits.credit = 1000;
-    let program = async |world: &convoke_core::Comm<'_>| -> Result<Duration> {
-        let (peer, start): (_, Instant) = (world.neighbour(1), world.now());
-        for _ in 0..10 {
-            world.send(peer, Tag(0), &[1u8]).await?;
-            world.send(peer, Tag(0), &[2u8]).await?;
-            wait_all(&mut [
-                world.recv(peer, Tag(0), &mut [0u8]),
-                world.recv(peer, Tag(0), &mut [0u8]),
-            ])
-            .await?;
-        }
-        Ok(world.now() - start)
-    };
-    for took in launch(setup, 0, async |node| job::run(node, program).await).0 {
-        assert!(took.unwrap() < Duration::from_millis(1), "{took:?}");
-    }
-}

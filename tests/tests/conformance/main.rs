@@ -1,7 +1,10 @@
 //! The conformance suite, on every transport.
 
+mod applying;
 mod boards;
 mod ethernet;
+mod lan_faults;
+mod lines;
 mod mem;
 mod streams;
 mod tcp;

@@ -6,19 +6,23 @@ use std::thread;
 use std::time::Duration;
 
 use convoke::{Cause, Error, Limits, Rank, Result, Sum};
-use convoke_core::transport::{Config, Driver};
+use convoke_core::transport::{Application, Config, Driver};
 use convoke_core::{Key, job};
-use convoke_tcp::{Coordinator, Node, Roster, fresh_seed};
+use convoke_tcp::{Coordinator, Node, Roster, Terms, fresh_seed};
 use convoke_tests::pattern;
 
 const KEY: Key = Key::new([1; 32]);
 
-fn config(rank: u32, size: u32) -> Config {
-    Config::new(Rank(rank), size, KEY, fresh_seed().unwrap())
+fn application(rank: u32, size: u32) -> Application {
+    let mut application = Application::new(Some(Rank(rank)), KEY, fresh_seed().unwrap());
+    application.size = Some(size);
+    application
 }
 
 fn coordinator(size: u32, join_timeout: Duration) -> Coordinator {
-    Coordinator::start("127.0.0.1:0".parse().unwrap(), KEY, size, join_timeout).unwrap()
+    let mut terms = Terms::new(KEY, size);
+    terms.join_timeout = join_timeout;
+    Coordinator::start("127.0.0.1:0".parse().unwrap(), terms, drop).unwrap()
 }
 
 /// Says `bytes`, and returns all that comes back before the other side hangs up.
@@ -36,7 +40,7 @@ fn greeting(oldest: u8, newest: u8) -> Vec<u8> {
 fn pester(address: SocketAddr) -> Vec<TcpStream> {
     assert_eq!(knock(address, &pattern(1, 22)).len(), 22);
     assert_eq!(knock(address, &greeting(2, 9))[..6], *b"CNVK\x01\x01");
-    assert_eq!(knock(address, &[greeting(1, 1), pattern(2, 52)].concat())[22..], [0; 52]);
+    assert_eq!(knock(address, &[greeting(1, 1), pattern(2, 56)].concat())[22..], [0; 56]);
     (0..200).map(|_| TcpStream::connect(address).unwrap()).collect()
 }
 
@@ -45,8 +49,8 @@ fn strangers_learn_nothing_and_do_not_hold_up_a_job() {
     let coordinator = coordinator(3, Config::JOIN_TIMEOUT);
     let _silent = pester(coordinator.address());
     let rank = |rank| -> Result<u32> {
-        let config = config(rank, 3);
-        let roster = Roster::from_coordinator(&[coordinator.address()], &config)?;
+        let (roster, config) =
+            Roster::from_coordinator(&[coordinator.address()], &application(rank, 3))?;
         let address = roster.address(Rank(rank)).unwrap();
         assert!(address.ip().is_loopback());
         let node = Node::new(config, roster, &Limits::HOST)?;
@@ -64,15 +68,15 @@ fn strangers_learn_nothing_and_do_not_hold_up_a_job() {
 #[test]
 fn the_coordinator_says_why_a_rank_cannot_join() {
     let coordinator = coordinator(3, Duration::from_millis(500));
-    let apply = |config: Config| {
-        Roster::from_coordinator(&[coordinator.address()], &config).map(drop).unwrap_err()
+    let apply = |application: Application| {
+        Roster::from_coordinator(&[coordinator.address()], &application).map(drop).unwrap_err()
     };
-    let mut impostor = config(0, 3);
+    let mut impostor = application(0, 3);
     impostor.key = Key::new([2; 32]);
     assert_eq!(apply(impostor), Error::Coordinator(Cause::WrongKey));
-    assert_eq!(apply(config(0, 4)), Error::Coordinator(Cause::WrongJob));
-    assert_eq!(apply(config(3, 3)), Error::Coordinator(Cause::Dismissed));
-    assert_eq!(apply(config(0, 3)), Error::Lost { rank: Rank(1), cause: Cause::Absent });
+    assert_eq!(apply(application(0, 4)), Error::Coordinator(Cause::WrongJob));
+    assert_eq!(apply(application(3, 3)), Error::NoSuchRank { rank: Rank(3), size: 3 });
+    assert_eq!(apply(application(0, 3)), Error::Lost { rank: Rank(1), cause: Cause::Absent });
     coordinator.rank_has_ended(Rank(2));
-    assert_eq!(apply(config(0, 3)), Error::Lost { rank: Rank(2), cause: Cause::Quit });
+    assert_eq!(apply(application(0, 3)), Error::Lost { rank: Rank(2), cause: Cause::Quit });
 }

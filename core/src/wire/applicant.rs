@@ -1,0 +1,120 @@
+//! A rank's side of the introduction, on a PC and on a board alike.
+
+use core::net::IpAddr;
+use core::time::Duration;
+
+use super::introduction::{Introduction, Learnt, Listener, Notice};
+use crate::transport::Config;
+use crate::{Cause, Error, Key, Limit, Rank, Result};
+
+/// What a rank asks of the coordinator.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Application {
+    /// The rank that it wants to be, or `None` for any.
+    pub rank: Option<Rank>,
+    /// The size that the job must have. Any, unless set.
+    pub size: Option<u32>,
+    /// The job's secret.
+    pub key: Key,
+    /// See [`Config::seed`].
+    pub seed: u64,
+    /// How long to look for the coordinator, and then how long to wait for the other ranks.
+    pub join_timeout: Duration,
+}
+
+impl Application {
+    /// For `rank`, or with `None` for any.
+    pub const fn new(rank: Option<Rank>, key: Key, seed: u64) -> Self {
+        Self { rank, size: None, key, seed, join_timeout: Config::JOIN_TIMEOUT }
+    }
+}
+
+/// One attempt at an [`Application`], on one connection.
+#[derive(Debug)]
+pub struct Applicant<'a> {
+    /// Write and read through this, but tell [`received`](Self::received) of what was read.
+    pub introduction: Introduction,
+    application: &'a Application,
+    listener: Listener,
+    coordinator: IpAddr,
+    room: u32,
+    /// Once the coordinator has proved itself.
+    size: Option<u32>,
+    heard: u32,
+}
+
+impl<'a> Applicant<'a> {
+    /// The coordinator keeps the join timeout, and knows who is missing. A rank waits this much
+    /// longer, to let it speak first.
+    pub const GRACE: Duration = Duration::from_secs(2);
+
+    /// The `serial`th attempt, by a rank that has `room` for so many ranks' addresses, and has
+    /// called the coordinator at the address `coordinator`.
+    pub fn new(
+        application: &'a Application,
+        serial: u32,
+        listener: Listener,
+        coordinator: IpAddr,
+        room: u32,
+    ) -> Self {
+        let Application { key, seed, size, .. } = application;
+        let introduction = Introduction::as_rank(key.clone(), *seed, serial, size.unwrap_or(0));
+        Self { introduction, application, listener, coordinator, room, size: None, heard: 0 }
+    }
+
+    pub(crate) fn has_applied(&self) -> bool {
+        self.size.is_some()
+    }
+
+    pub(crate) fn apply(&mut self) {
+        let notice = Notice::Listens { rank: self.application.rank, listener: self.listener };
+        self.introduction.queue(&notice.to_bytes());
+    }
+
+    /// `len` bytes have been read. `note` is told of every rank in order, and then comes this
+    /// rank's part in the job. After an error, write what is outgoing and close the connection.
+    pub fn received(
+        &mut self,
+        len: usize,
+        note: &mut dyn FnMut(Rank, Listener),
+    ) -> Result<Option<Config>> {
+        let size = self.size.unwrap_or(0);
+        match self.introduction.received(len).map_err(Error::Coordinator)? {
+            Learnt::Nothing => {}
+            Learnt::Trusted { size } if size > self.room => {
+                self.introduction.queue(&Notice::Refused { cause: Cause::Small }.to_bytes());
+                return Err(Error::Exhausted(Limit::Ranks));
+            }
+            Learnt::Trusted { size } => {
+                self.size = Some(size);
+                self.apply();
+            }
+            Learnt::Notice(Notice::Listens { rank: Some(rank), mut listener })
+                if rank.0 == self.heard && rank.0 < size =>
+            {
+                if listener.address.ip().is_unspecified() {
+                    listener.address.set_ip(self.coordinator);
+                }
+                note(rank, listener);
+                self.heard += 1;
+            }
+            Learnt::Notice(Notice::Go { job, rank }) if self.heard == size && rank.0 < size => {
+                let Application { key, seed, join_timeout, .. } = self.application;
+                let config = Config::new(rank, size, key.clone(), *seed);
+                return Ok(Some(Config { job, join_timeout: *join_timeout, ..config }));
+            }
+            Learnt::Notice(Notice::Missing { rank, cause }) => {
+                return Err(Error::Lost { rank, cause });
+            }
+            Learnt::Notice(Notice::Refused { cause }) => {
+                return Err(match self.application.rank {
+                    Some(rank) if rank.0 >= size && size > 0 => Error::NoSuchRank { rank, size },
+                    _ => Error::Coordinator(cause),
+                });
+            }
+            Learnt::Notice(_) => return Err(Error::Coordinator(Cause::Garbled)),
+        }
+        Ok(None)
+    }
+}

@@ -1,0 +1,55 @@
+//! The board's smoltcp stack.
+
+use core::cell::RefCell;
+use core::net::Ipv4Addr;
+
+use convoke_core::Instant;
+use convoke_core::transport::{Clock, Sockets};
+use convoke_smoltcp::{Stack, TcpSockets};
+use smoltcp::iface::{Config, Interface, SocketHandle, SocketSet, SocketStorage};
+use smoltcp::socket::tcp::{Socket, SocketBuffer};
+use smoltcp::wire::{EthernetAddress, IpCidr};
+
+use crate::ethernet::{self, Ethernet};
+use crate::{Timer, seed, timer};
+
+/// A socket's buffers, for receiving and for sending.
+pub type SocketMemory = [[u8; 1024]; 2];
+
+pub struct Network(pub RefCell<Stack<'static, &'static mut Ethernet>>);
+
+/// One image serves every board, since each takes its address from its MAC address.
+pub fn address() -> Ipv4Addr {
+    Ipv4Addr::new(192, 0, 2, ethernet::mac_address()[5])
+}
+
+/// Starts the timer and the network, which has `places` for sockets. Call it once.
+pub fn network(places: &'static mut [SocketStorage<'static>]) -> &'static Network {
+    timer::start(defmt::unwrap!(cortex_m::Peripherals::take()).SYST);
+    let mut device = defmt::unwrap!(cortex_m::singleton!(: Ethernet = Ethernet::new()));
+    device.start();
+    let mut config = Config::new(EthernetAddress(ethernet::mac_address()).into());
+    config.random_seed = seed();
+    let mut interface = Interface::new(config, &mut device, smoltcp::time::Instant::ZERO);
+    interface.update_ip_addrs(|own| own.extend([IpCidr::new(address().into(), 24)]));
+    let stack = Stack { interface, device, sockets: SocketSet::new(places) };
+    defmt::unwrap!(cortex_m::singleton!(: Network = Network(RefCell::new(stack))))
+}
+
+impl Network {
+    pub fn add_socket(&self, [received, unsent]: &'static mut SocketMemory) -> SocketHandle {
+        let socket =
+            Socket::new(SocketBuffer::new(&mut received[..]), SocketBuffer::new(&mut unsent[..]));
+        self.0.borrow_mut().sockets.add(socket)
+    }
+
+    /// Polls the stack for `clock`, between jobs. During one, Convoke does.
+    pub fn idle(&self, clock: &mut impl Clock, until: Instant) {
+        let mut stack = TcpSockets::new(&self.0, []);
+        while clock.now() < until {
+            let now = Timer.now();
+            stack.poll(now);
+            clock.sleep(stack.poll_at(now).min(until));
+        }
+    }
+}

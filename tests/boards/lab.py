@@ -1,0 +1,96 @@
+"""Emulated boards and PC ranks as processes. It needs `examples/firmware/lan` around it."""
+
+import queue
+import re
+import signal
+import socket
+import subprocess
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Self
+
+ROOT = Path(__file__).resolve().parents[2]
+FIRMWARE = ROOT / "examples/firmware"
+IMAGES = FIRMWARE / "target/thumbv7m-none-eabi/release"
+PROGRAMS = ROOT / "target/release"
+SENSORS = PROGRAMS / "examples/sensors"
+KEY = FIRMWARE / "target/job.key"
+
+PATIENCE = 90
+
+
+class Process:
+    """Its standard output and error are read together, a line at a time."""
+
+    def __init__(self, *command: str | Path) -> None:
+        self.popen = subprocess.Popen(
+            command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
+        )
+        self.said: list[str] = []
+        self.unread: queue.Queue[str | None] = queue.Queue()
+        threading.Thread(target=self.read, daemon=True).start()
+
+    def read(self) -> None:
+        assert self.popen.stdout
+        with self.popen.stdout as lines:
+            for line in lines:
+                self.unread.put(re.sub(r"^\[board \d\] ", "", line.rstrip()))
+        self.unread.put(None)
+
+    def until(self, pattern: str) -> list[str]:
+        """The next lines, up to and including one that has `pattern` in it."""
+        start, deadline = len(self.said), time.monotonic() + PATIENCE
+        while len(self.said) == start or not re.search(pattern, self.said[-1]):
+            try:
+                line = self.unread.get(timeout=max(deadline - time.monotonic(), 0))
+            except queue.Empty:
+                line = None
+            if line is None:
+                raise AssertionError(f"no {pattern!r} from {self.popen.args!r}, only {self.said}")
+            self.said.append(line)
+        return self.said[start:]
+
+    def status(self) -> int:
+        return self.popen.wait(PATIENCE)
+
+    @contextmanager
+    def stopped(self) -> Iterator[None]:
+        self.popen.send_signal(signal.SIGSTOP)
+        yield
+        self.popen.send_signal(signal.SIGCONT)
+
+    def kill(self) -> None:
+        self.popen.kill()
+        self.popen.wait()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.kill()
+
+
+def board(number: int, image: str) -> Process:
+    return Process(FIRMWARE / "board", str(number), IMAGES / image)
+
+
+def launcher(local: int, external: int, *program: str | Path, key: Path = KEY) -> Process:
+    options = ["-n", str(local), "--external", str(external), "--listen", "192.0.2.1:7400"]
+    return Process(PROGRAMS / "convoke", "run", *options, "--tag-output", "--key-file", key, *program)
+
+
+def echo(number: int, text: bytes) -> bytes:
+    """What a board's own socket gives back. The board may still be starting."""
+    for _ in range(PATIENCE):
+        try:
+            connection = socket.create_connection((f"192.0.2.{10 + number}", 7), PATIENCE)
+        except OSError:
+            time.sleep(1)
+            continue
+        with connection, connection.makefile("rb") as answer:
+            connection.sendall(text)
+            return answer.read(len(text))
+    raise AssertionError(f"board {number} takes no call")

@@ -1,0 +1,106 @@
+"""The firmware in `examples/firmware`, on emulated boards."""
+
+import subprocess
+import tempfile
+import time
+import unittest
+from pathlib import Path
+
+from lab import FIRMWARE, PROGRAMS, SENSORS, Process, board, echo, launcher
+
+
+def results(lines: list[str], prefix: str = "") -> list[str]:
+    return [line.removeprefix(prefix) for line in lines if line.startswith((f"{prefix}round", f"{prefix}checksum"))]
+
+
+def on_pcs_only(ranks: int, rounds: int = 3) -> list[str]:
+    with Process(PROGRAMS / "convoke", "run", "-n", str(ranks), "--tag-output", SENSORS, str(rounds)) as job:
+        expected = results(job.until(r"\[0\] checksum"), "[0] ")
+    assert len(expected) == rounds + 1
+    return expected
+
+
+class Boards(unittest.TestCase):
+    def boards(self, image: str, count: int = 3) -> list[Process]:
+        return [self.enterContext(board(number + 1, image)) for number in range(count)]
+
+    def agree(self, job: Process, boards: list[Process], expected: list[str]) -> None:
+        self.assertEqual(results(job.until(r"\[0\] checksum"), "[0] "), expected)
+        self.assertEqual(job.status(), 0)
+        for each in boards:
+            self.assertEqual(results(each.until("checksum")), expected)
+
+    def test_three_boards_and_two_pcs_get_the_bits_of_five_pcs(self) -> None:
+        job = self.enterContext(launcher(2, 3, SENSORS))
+        job.until("waiting at 192.0.2.1:7400 for ranks 2, 3, 4")
+        boards = self.boards("sensor")
+        self.agree(job, boards, on_pcs_only(5))
+        for rank, each in enumerate(boards, 2):
+            self.assertIn(f"rank {rank} of 5", each.said)
+
+    def test_three_boards_alone_get_the_bits_of_three_pcs_twice(self) -> None:
+        boards = []
+        for number in 3, 2, 1:
+            boards.append(self.enterContext(board(number, "sensor-alone")))
+            boards[-1].until(f"rank {number - 1} of 3")
+        for each in 2 * boards:
+            self.assertEqual(results(each.until("checksum")), on_pcs_only(3))
+
+    def test_seven_boards_and_one_pc(self) -> None:
+        boards = self.boards("sensor", 7)
+        self.agree(self.enterContext(launcher(1, 7, SENSORS)), boards, on_pcs_only(8))
+
+    def test_a_board_that_is_reset_is_named_and_joins_the_next_job(self) -> None:
+        boards = self.boards("sensor")
+        job = self.enterContext(launcher(2, 3, SENSORS, "1000000"))
+        boards[1].until("round 2")
+        boards[1].kill()
+        boards[1] = self.enterContext(board(2, "sensor"))
+        for survivor in job, boards[0], boards[2]:
+            survivor.until("rank 3 (has been silent|closed its connection)")
+        self.assertEqual(job.status(), 1)
+        for survivor in boards[0], boards[2]:
+            survivor.until("peak stack")
+        self.agree(self.enterContext(launcher(2, 3, SENSORS)), boards, on_pcs_only(5))
+
+    def test_both_sides_hear_of_a_wrong_key(self) -> None:
+        key = Path(self.enterContext(tempfile.TemporaryDirectory()), "other.key")
+        subprocess.run([PROGRAMS / "convoke", "keygen", key], check=True)
+        job = self.enterContext(launcher(1, 1, SENSORS, key=key))
+        self.boards("sensor", 1)[0].until("the coordinator holds another key")
+        job.until("a caller at 192.0.2.11 holds another key")
+
+    def test_both_sides_hear_that_a_job_is_too_large(self) -> None:
+        job = self.enterContext(launcher(8, 1, SENSORS))
+        self.boards("sensor", 1)[0].until("raise the limit `ranks`")
+        job.until("a caller at 192.0.2.11 has no room for a job of this size: raise its limit `ranks`")
+
+    def test_the_firmwares_own_socket_works_while_it_waits_in_a_job(self) -> None:
+        [rank] = self.boards("echo-and-job", 1)
+        self.assertEqual(echo(1, b"before" * 999), b"before" * 999)
+        # One that computes for ever keeps the board in its first barrier.
+        job = self.enterContext(launcher(1, 1, PROGRAMS / "test-rank", "idle", "600"))
+        job.until("rank 1 is at")
+        self.assertEqual(echo(1, b"during" * 999), b"during" * 999)
+        job.kill()
+        rank.until("the job has failed")
+
+    def test_embassys_other_tasks_run_during_a_collective(self) -> None:
+        [image] = FIRMWARE.glob("target/*/release/nucleo-on-linux")
+        nucleo, emulated = self.enterContext(Process(image, "2")), self.boards("sensor", 1)[0]
+        for _ in range(2):
+            job = self.enterContext(launcher(1, 2, SENSORS, "10"))
+            # With a board stopped, the others are held in the next allreduce.
+            before = nucleo.until("round 1:")
+            with emulated.stopped():
+                time.sleep(2)
+            self.agree(job, [emulated], on_pcs_only(3, 10))
+            lines = before + nucleo.until("checksum")
+            self.assertEqual(results(lines), on_pcs_only(3, 10))
+            self.assertIn("blink " * 5, " ".join(lines[len(before) :]))
+
+    def test_the_documented_command(self) -> None:
+        with Process(FIRMWARE / "run") as demo:
+            for _ in range(5):
+                self.assertTrue(demo.until("checksum")[-1].endswith(on_pcs_only(5)[-1]))
+            self.assertEqual(demo.status(), 0)

@@ -1,0 +1,222 @@
+//! The coordinator's thread.
+
+use std::collections::{BTreeMap, HashSet};
+use std::net::{IpAddr, SocketAddr};
+use std::sync::Arc;
+use std::sync::mpsc::{Receiver, TryRecvError};
+use std::time::Instant;
+
+use convoke_core::transport::{Introduction, Listener, Notice};
+use convoke_core::{Cause, Rank};
+use mio::net::{TcpListener, TcpStream};
+use mio::{Events, Interest, Poll, Token};
+
+use super::places::{Applicant, Places};
+use super::visitor::Visitor;
+use super::{KICK, News, Terms};
+
+/// Connections beyond one for each rank. Past that, the oldest that has not applied is dropped.
+const STRANGERS: usize = 64;
+/// No more refusals than this are reported.
+const REFUSALS: usize = 256;
+
+pub(super) struct Desk {
+    poll: Poll,
+    listener: TcpListener,
+    address: SocketAddr,
+    terms: Terms,
+    report: Box<dyn FnMut(News) + Send>,
+    seed: u64,
+    /// Tokens only grow, so the first is the oldest.
+    visitors: BTreeMap<Token, Visitor>,
+    next_token: usize,
+    places: Places,
+    deadline: Option<Instant>,
+    /// Why no job can start any more.
+    verdict: Option<Notice>,
+    /// The number lacking that was last reported.
+    lacking: usize,
+    refusals: HashSet<(IpAddr, Cause)>,
+}
+
+impl Desk {
+    pub(super) fn new(
+        poll: Poll,
+        (listener, address): (TcpListener, SocketAddr),
+        terms: Terms,
+        seed: u64,
+        report: Box<dyn FnMut(News) + Send>,
+    ) -> Self {
+        Self {
+            poll,
+            listener,
+            address,
+            places: Places::new(terms.size, terms.local),
+            terms,
+            report,
+            seed,
+            visitors: BTreeMap::new(),
+            next_token: KICK.0 + 1,
+            deadline: None,
+            verdict: None,
+            lacking: 0,
+            refusals: HashSet::new(),
+        }
+    }
+
+    pub(super) fn serve(mut self, endings: &Receiver<Rank>) {
+        let mut events = Events::with_capacity(256);
+        loop {
+            let timeout =
+                self.deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
+            // It fails only when a signal interrupts it, and then there are no events.
+            let _ = self.poll.poll(&mut events, timeout);
+            for event in &events {
+                self.attend(event.token());
+            }
+            while let Ok((stream, _)) = self.listener.accept() {
+                self.admit(stream);
+            }
+            loop {
+                match endings.try_recv() {
+                    Ok(rank) => {
+                        _ = self.verdict.get_or_insert(Notice::Missing { rank, cause: Cause::Quit })
+                    }
+                    Err(TryRecvError::Empty) => break,
+                    Err(TryRecvError::Disconnected) => return,
+                }
+            }
+            self.decide();
+        }
+    }
+
+    fn fresh_number(&mut self) -> u64 {
+        self.seed = self.seed.wrapping_add(1);
+        self.seed
+    }
+
+    fn admit(&mut self, mut stream: TcpStream) {
+        if self.visitors.len() >= self.terms.size as usize + STRANGERS {
+            let oldest_of = |answered: bool| {
+                let others = self.visitors.iter().filter(|(token, _)| !self.places.holds(**token));
+                others.filter(|(_, visitor)| visitor.has_answer() == answered).map(|v| *v.0).next()
+            };
+            oldest_of(false).or(oldest_of(true)).and_then(|token| self.visitors.remove(&token));
+        }
+        let (token, seed) = (Token(self.next_token), self.fresh_number());
+        self.next_token += 1;
+        let introduction =
+            Introduction::as_coordinator(self.terms.key.clone(), seed, self.terms.size);
+        let both_ways = Interest::READABLE | Interest::WRITABLE;
+        let registered = self.poll.registry().register(&mut stream, token, both_ways);
+        if let Ok(visitor) = registered.and_then(|()| Visitor::new(stream, introduction)) {
+            self.visitors.insert(token, visitor);
+        }
+    }
+
+    fn attend(&mut self, token: Token) {
+        while let Some(visitor) = self.visitors.get_mut(&token) {
+            visitor.speak();
+            let is_new = !self.places.holds(token) && !visitor.has_answer();
+            match visitor.listen() {
+                Ok(None) => return,
+                Ok(Some(Notice::Listens { rank, listener })) if is_new => {
+                    self.apply(token, rank, listener);
+                }
+                Ok(Some(Notice::Listens { .. })) => {}
+                Ok(Some(Notice::Refused { cause })) | Err(cause) => self.dismiss(token, cause),
+                Ok(Some(_)) => self.dismiss(token, Cause::Garbled),
+            }
+        }
+    }
+
+    fn apply(&mut self, token: Token, rank: Option<Rank>, mut listener: Listener) {
+        let Visitor { from, is_near, .. } = self.visitors[&token];
+        if listener.address.ip().is_unspecified() && !is_near {
+            listener.address.set_ip(from);
+        }
+        // A board that is reset while it waits closes no connection.
+        if let Some(former) = self.places.listening_at(listener.address) {
+            self.dismiss(former, Cause::Closed);
+        }
+        if let Err(cause) = self.places.apply(rank, Applicant { visitor: token, listener }, is_near)
+        {
+            self.refuse(token, cause);
+        }
+    }
+
+    fn refuse(&mut self, token: Token, cause: Cause) {
+        self.note_refusal(token, cause);
+        self.tell(token, Arc::default(), Notice::Refused { cause });
+    }
+
+    fn dismiss(&mut self, token: Token, cause: Cause) {
+        if !matches!(cause, Cause::Closed | Cause::Garbled) {
+            self.note_refusal(token, cause);
+        }
+        self.places.withdraw(token);
+        self.visitors.remove(&token);
+    }
+
+    fn note_refusal(&mut self, token: Token, cause: Cause) {
+        let from = self.visitors[&token].from;
+        if self.refusals.len() < REFUSALS && self.refusals.insert((from, cause)) {
+            (self.report)(News::Refused { from, cause });
+        }
+    }
+
+    fn tell(&mut self, token: Token, shared: Arc<[u8]>, last: Notice) {
+        if let Some(visitor) = self.visitors.get_mut(&token) {
+            visitor.tell(shared, last);
+        }
+    }
+
+    fn decide(&mut self) {
+        if !self.places.have_begun() {
+            self.deadline = None;
+            return;
+        }
+        self.deadline = self.deadline.or(Instant::now().checked_add(self.terms.join_timeout));
+        let late = self.deadline.is_some_and(|deadline| Instant::now() >= deadline);
+        match (self.verdict, self.places.lacking()) {
+            (Some(verdict), _) => self.call_off(verdict),
+            (None, Some(0)) => self.introduce(),
+            _ if late => {
+                let rank = self.places.first_missing();
+                self.call_off(Notice::Missing { rank, cause: Cause::Absent });
+            }
+            (None, Some(count)) if count != self.lacking => {
+                self.lacking = count;
+                let among = self.places.unnamed().collect();
+                return (self.report)(News::Waiting { at: self.address, count, among });
+            }
+            _ => return,
+        }
+        (self.deadline, self.lacking) = (None, 0);
+    }
+
+    fn call_off(&mut self, why: Notice) {
+        for applicant in self.places.take() {
+            self.tell(applicant.visitor, Arc::default(), why);
+        }
+    }
+
+    fn introduce(&mut self) {
+        let (job, all) = (self.fresh_number(), self.places.take());
+        let (members, over) = all.split_at(self.terms.size as usize);
+        let members = || members.iter().zip((0..).map(Rank));
+        let list: Arc<[u8]> = members()
+            .map(|(member, rank)| Notice::Listens { rank: Some(rank), listener: member.listener })
+            .flat_map(Notice::to_bytes)
+            .collect();
+        for (member, rank) in members().skip(self.terms.local as usize) {
+            (self.report)(News::Joined { rank, from: self.visitors[&member.visitor].from });
+        }
+        for (member, rank) in members() {
+            self.tell(member.visitor, list.clone(), Notice::Go { job, rank });
+        }
+        for applicant in over {
+            self.refuse(applicant.visitor, Cause::Dismissed);
+        }
+    }
+}

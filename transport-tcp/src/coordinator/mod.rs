@@ -1,0 +1,104 @@
+//! Introducing the ranks of a job to each other.
+
+mod desk;
+mod news;
+mod places;
+mod visitor;
+
+use std::net::SocketAddr;
+use std::sync::mpsc::{self, Sender};
+use std::thread::{self, JoinHandle};
+use std::time::Duration;
+
+use convoke_core::transport::Config;
+use convoke_core::{Key, Rank, Result};
+use mio::net::TcpListener;
+use mio::{Interest, Poll, Token, Waker};
+pub use news::News;
+
+use self::desk::Desk;
+use crate::roster::listen;
+use crate::{fresh_seed, system_error};
+
+const LISTENER: Token = Token(0);
+const KICK: Token = Token(1);
+
+/// Whom a [`Coordinator`] waits for.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Terms {
+    /// The job's secret.
+    pub key: Key,
+    /// How many ranks the job has.
+    pub size: u32,
+    /// How many of them, from rank 0 on, are started on this host. Nobody else gets their places.
+    /// None, unless set.
+    pub local: u32,
+    /// It runs from when the first local rank applies, or the first of all if none is local.
+    pub join_timeout: Duration,
+}
+
+impl Terms {
+    /// `size` ranks that hold `key`.
+    pub const fn new(key: Key, size: u32) -> Self {
+        Self { key, size, local: 0, join_timeout: Config::JOIN_TIMEOUT }
+    }
+}
+
+/// A thread that waits until every rank has said where it listens, and then tells them all.
+///
+/// It has no further part in the job. It then waits for the same ranks again, so they can run one
+/// job after another. Dropping it ends the thread.
+#[derive(Debug)]
+pub struct Coordinator {
+    address: SocketAddr,
+    ended: Option<Sender<Rank>>,
+    kick: Waker,
+    thread: Option<JoinHandle<()>>,
+}
+
+impl Coordinator {
+    /// Listens at `address`. Its thread calls `report`, which must not block.
+    pub fn start(
+        address: SocketAddr,
+        terms: Terms,
+        report: impl FnMut(News) + Send + 'static,
+    ) -> Result<Self> {
+        let seed = fresh_seed()?;
+        let start = || {
+            let (listener, address) = listen(address)?;
+            listener.set_nonblocking(true)?;
+            let (mut listener, poll) = (TcpListener::from_std(listener), Poll::new()?);
+            poll.registry().register(&mut listener, LISTENER, Interest::READABLE)?;
+            let kick = Waker::new(poll.registry(), KICK)?;
+            let (ended, endings) = mpsc::channel();
+            let desk = Desk::new(poll, (listener, address), terms, seed, Box::new(report));
+            let thread = thread::Builder::new()
+                .name("convoke-coordinator".into())
+                .spawn(move || desk.serve(&endings))?;
+            Ok(Self { address, ended: Some(ended), kick, thread: Some(thread) })
+        };
+        start().map_err(system_error("listen as the coordinator"))
+    }
+
+    /// Where it listens.
+    pub fn address(&self) -> SocketAddr {
+        self.address
+    }
+
+    /// `rank`'s process has ended, so ranks that wait for it, now or later, are told at once.
+    pub fn rank_has_ended(&self, rank: Rank) {
+        // Should either fail, the join timeout still ends their wait.
+        let _ = self.ended.as_ref().map(|ended| ended.send(rank));
+        let _ = self.kick.wake();
+    }
+}
+
+impl Drop for Coordinator {
+    fn drop(&mut self) {
+        self.ended = None;
+        if let (Ok(()), Some(thread)) = (self.kick.wake(), self.thread.take()) {
+            let _ = thread.join();
+        }
+    }
+}
