@@ -70,7 +70,9 @@ class Process:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self.kill()
+        # A launcher then waits until its address is free again.
+        self.popen.terminate()
+        self.status()
 
 
 def board(number: int, image: str) -> Process:

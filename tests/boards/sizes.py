@@ -8,18 +8,22 @@ from elftools.elf.constants import SH_FLAGS
 from elftools.elf.elffile import ELFFile
 from lab import FIRMWARE, IMAGES, PROGRAMS, SENSORS, Process, board, echo, launcher
 
-# A function counts for the first part that its mangled name fits, with all that is inlined in it.
+# A function counts, with all that is inlined in it, for the first part that has a module of its mangled name.
 PARTS = {
-    "the program, with the job's start and end": r"echo_and_job|3job",
-    "handshake: SHA-256, HMAC, the coordinator's notices": r"sha2|hmac|digest|3key|admit|handshake|introduction|applicant",
-    "collectives: algorithms and their executor": r"10collective",
-    "disagreements on a collective": r"5audit",
-    "frames: encoding, reading and writing": r"4wire|5input|6output|4pipe",
-    "matching, flow control and cancelling": r"4send|7receive|4held|5inbox|9lifecycle|4slot|4list|9operation|8endpoint",
-    "connections, timers and liveness": r"6engine",
-    "the socket pool, and more of smoltcp": r"9transport|smoltcp",
-    "other code and constants": r"",
+    "the program, with applying and the job's start and end inlined": "echo_and_job|job|block_on",
+    "handshake: SHA-256, HMAC, the coordinator's notices": "sha2|hmac|digest|key|admit|handshake|introduction|applicant",
+    "collectives: algorithms and their executor": "collective",
+    "disagreements on a collective": "audit",
+    "frames: encoding, reading and writing": "wire|input|output|pipe",
+    "matching, flow control and cancelling": "send|receive|held|inbox|lifecycle|slot|list|operation|endpoint",
+    "connections, timers and liveness": "engine",
+    # The bare echo's `main` is smoltcp, inlined.
+    "the socket pool, and more of smoltcp": "transport|smoltcp|convoke_smoltcp|echo",
+    "initial values of statics, constants, other code": "",
 }
+
+# The types of which a rank has one for each peer, connection or operation.
+ENTRIES = ["PeerEntry", "ChannelEntry", "Pooled", "SocketStorage", "OperationEntry", "CallEntry"]
 
 
 def memory(image: Path) -> tuple[int, int]:
@@ -36,9 +40,23 @@ def parts(image: Path) -> Counter[str]:
         functions = {each["st_value"]: each for each in symbols if each["st_info"]["type"] == "STT_FUNC"}
     sizes: Counter[str] = Counter()
     for function in functions.values():
-        sizes[next(part for part, names in PARTS.items() if re.search(names, function.name))] += function["st_size"]
+        fitting = (part for part, names in PARTS.items() if re.search(rf"[\d.$]({names})[\d.$E]", function.name))
+        sizes[next(fitting, list(PARTS)[-1])] += function["st_size"]
     sizes[list(PARTS)[-1]] += memory(image)[0] - sizes.total()
     return sizes
+
+
+def entries(image: Path) -> dict[str, int]:
+    """The sizes of the types in `ENTRIES`, from the debugging information."""
+    sizes = {}
+    with ELFFile.load_from_path(image) as elf:
+        for unit in elf.get_dwarf_info().iter_CUs():
+            for entry in unit.iter_DIEs():
+                if entry.tag == "DW_TAG_structure_type":
+                    sizes[entry.attributes["DW_AT_name"].value.decode()] = entry.attributes["DW_AT_byte_size"].value
+            if sizes.keys() >= set(ENTRIES):
+                break
+    return {name: sizes[name] for name in ENTRIES}
 
 
 def logged_peak(running: Process) -> int:
@@ -71,6 +89,9 @@ def main() -> None:
     with_job, bare = parts(IMAGES / "echo-and-job"), parts(IMAGES / "echo")
     for part in PARTS:
         print(f"{with_job[part] - bare[part]:8,}  {part}")
+    print("\nOne entry of each table:")
+    for name, size in entries(IMAGES / "echo-and-job").items():
+        print(f"{size:8,}  {name}")
 
 
 if __name__ == "__main__":

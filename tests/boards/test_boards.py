@@ -82,7 +82,7 @@ class Boards(unittest.TestCase):
         job = self.enterContext(launcher(1, 1, PROGRAMS / "test-rank", "idle", "600"))
         job.until("rank 1 is at")
         self.assertEqual(echo(1, b"during" * 999), b"during" * 999)
-        job.kill()
+        job.popen.terminate()
         rank.until("the job has failed")
 
     def test_embassys_other_tasks_run_during_a_collective(self) -> None:

@@ -68,7 +68,11 @@ mod descendants {
              (setsid sh -c 'echo $$; exec sleep 600' &)
              echo $$ $PPID; [ $CONVOKE_RANK = 0 ] && read line && {then}; exec sleep 600"
         );
-        let mut child = shell(3, &script).stdin(Stdio::piped()).process_group(0).spawn().unwrap();
+        // The launcher goes on ignoring what these tests were started to ignore, as by `nohup`.
+        let (launcher, mut command) = (shell(3, &script), Command::new("env"));
+        command.arg("--default-signal").arg(launcher.get_program()).args(launcher.get_args());
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        let mut child = command.process_group(0).spawn().unwrap();
         let lines = BufReader::new(child.stdout.as_mut().unwrap()).lines().take(6);
         let ids: Vec<Vec<i32>> = lines
             .map(|line| line.unwrap().split(' ').map(|id| id.parse().unwrap()).collect())

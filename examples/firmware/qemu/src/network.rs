@@ -9,6 +9,7 @@ use convoke_smoltcp::{Stack, TcpSockets};
 use smoltcp::iface::{Config, Interface, SocketHandle, SocketSet, SocketStorage};
 use smoltcp::socket::tcp::{Socket, SocketBuffer};
 use smoltcp::wire::{EthernetAddress, IpCidr};
+use static_cell::ConstStaticCell;
 
 use crate::ethernet::{self, Ethernet};
 use crate::{Timer, seed, timer};
@@ -24,9 +25,12 @@ pub fn address() -> Ipv4Addr {
 }
 
 /// Starts the timer and the network, which has `places` for sockets. Call it once.
+#[inline(never)] // Or its temporaries would stay in `main`'s frame.
 pub fn network(places: &'static mut [SocketStorage<'static>]) -> &'static Network {
+    static DEVICE: ConstStaticCell<Ethernet> = ConstStaticCell::new(Ethernet::new());
+
     timer::start(defmt::unwrap!(cortex_m::Peripherals::take()).SYST);
-    let mut device = defmt::unwrap!(cortex_m::singleton!(: Ethernet = Ethernet::new()));
+    let mut device = DEVICE.take();
     device.start();
     let mut config = Config::new(EthernetAddress(ethernet::mac_address()).into());
     config.random_seed = seed();

@@ -3,6 +3,8 @@
 #![no_std]
 #![no_main]
 
+use core::pin::pin;
+
 use convoke_core::transport::{
     Application, Driver, Engine, FixedScratch, FixedStorage, Local, Pool,
 };
@@ -29,6 +31,7 @@ async fn program(world: &Comm<'_>) -> Result<u32> {
 fn main() -> ! {
     static mut PLACES: [SocketStorage; 5] = [SocketStorage::EMPTY; _];
     static mut MEMORY: [SocketMemory; 5] = [[[0; _]; _]; _];
+    static mut STORAGE: FixedStorage<RANKS, 5, 3> = FixedStorage::new();
 
     let (network, [own, others @ ..]) = (qemu_board::network(PLACES), MEMORY);
     let mut echo = Echo::new(network, own);
@@ -38,9 +41,9 @@ fn main() -> ! {
         let mut link =
             Pool::new(TcpSockets::new(&network.0, sockets), &mut addresses, PORT, seed, echo);
         let config = link.apply(COORDINATOR, &Application::new(None, KEY, seed)).wait()?;
-        let engine = Engine::new(config, link, FixedStorage::<RANKS, 5, 3>::new())?;
+        let engine = Engine::new(config, link, STORAGE)?;
         let board = Local::new(engine, FixedScratch::<64>::default());
-        board.block_on(job::run(&board, program))?
+        board.block_on(pin!(job::run(&board, program)))?
     };
     match take_part(qemu_board::seed()) {
         Ok(sum) => defmt::info!("sum {=u32}", sum),
