@@ -15,6 +15,7 @@ use crate::operation::{
     Exchanging, Probing, Receiving, ReceivingValue, Replacing, Sending, SendingValue, TryProbing,
     Waiting,
 };
+use crate::origin::Origin;
 use crate::time::millis;
 use crate::wire::frame::{Context, Envelope};
 use crate::{
@@ -60,7 +61,7 @@ impl Comm<'_> {
 
     /// The time on this rank's clock, which in a simulation is virtual.
     pub fn now(&self) -> Instant {
-        self.endpoint.engine(|machine| machine.now())
+        self.endpoint.now()
     }
 
     /// Waits for `duration` on this rank's clock, answering peers meanwhile.
@@ -79,11 +80,13 @@ impl Comm<'_> {
     /// A short message is complete as soon as it is on its way, if the receiver has room for it.
     /// Any other waits for its receive, so two ranks that both send before they receive may wait
     /// for ever: use [`sendrecv`](Self::sendrecv) or [`join`].
+    #[track_caller]
     pub fn send<'b, T: Element>(&self, to: Rank, tag: Tag, data: &'b [T]) -> Sending<'_, 'b> {
         Sending::new(self, self.outgoing(to, tag, T::TYPE, size_of_val(data)), cast_slice(data))
     }
 
     /// A synchronous [`send`](Self::send): it is complete only when a receive has taken it.
+    #[track_caller]
     pub fn ssend<'b, T: Element>(&self, to: Rank, tag: Tag, data: &'b [T]) -> Sending<'_, 'b> {
         let outgoing = self.outgoing(to, tag, T::TYPE, size_of_val(data));
         Sending::new(self, Outgoing { synchronous: true, ..outgoing }, cast_slice(data))
@@ -93,6 +96,7 @@ impl Comm<'_> {
     ///
     /// If the message has another element type or is too long, the receive fails and the message
     /// stays. A receive from any source fails once for each peer that is lost.
+    #[track_caller]
     pub fn recv<'b, T: Element>(
         &self,
         from: impl Into<Source>,
@@ -104,6 +108,7 @@ impl Comm<'_> {
     }
 
     /// Sends any serde value. Its encoding takes a scratch block until the send is complete.
+    #[track_caller]
     pub fn send_value<'b, T: Serialize + ?Sized>(
         &self,
         to: Rank,
@@ -117,6 +122,7 @@ impl Comm<'_> {
     ///
     /// postcard does not say what type it encoded. Bytes that are too few, too many or invalid
     /// for `T` are an error, but another type with a valid encoding goes unnoticed.
+    #[track_caller]
     pub fn recv_value<T: DeserializeOwned>(
         &self,
         from: impl Into<Source>,
@@ -126,6 +132,7 @@ impl Comm<'_> {
     }
 
     /// Sends `data` while receiving into `buffer`, so that a ring or a pair cannot deadlock.
+    #[track_caller]
     pub fn sendrecv<'b, T: Element, U: Element>(
         &self,
         to: Rank,
@@ -142,6 +149,7 @@ impl Comm<'_> {
     ///
     /// It takes a scratch block. A buffer too long for the largest block is received only as
     /// fast as it is sent, so the rank `to` must then be receiving without waiting for us.
+    #[track_caller]
     pub fn sendrecv_replace<'b, T: Element>(
         &self,
         to: Rank,
@@ -156,6 +164,7 @@ impl Comm<'_> {
     }
 
     /// Waits for a message that [`recv`](Self::recv) would take, and describes it.
+    #[track_caller]
     pub fn probe(&self, from: impl Into<Source>, tag: impl Into<TagFilter>) -> Probing<'_> {
         let wanted = self.wanted(from.into(), tag.into(), ElementType::VALUE, 0);
         Probing(TryProbing::new(self, wanted, Intent::Probe))
@@ -165,6 +174,7 @@ impl Comm<'_> {
     ///
     /// It waits for no message, but for one round trip to a sender that is out of credit. Unlike
     /// a receive, it does not fail if `from` has finished.
+    #[track_caller]
     pub fn try_probe(&self, from: impl Into<Source>, tag: impl Into<TagFilter>) -> TryProbing<'_> {
         TryProbing::new(
             self,
@@ -185,13 +195,16 @@ impl Comm<'_> {
         }
     }
 
+    #[track_caller]
     fn outgoing(&self, to: Rank, tag: Tag, element: ElementType, len: usize) -> Outgoing {
-        Outgoing { to, envelope: self.envelope(tag, element, len), synchronous: false }
+        let envelope = self.envelope(tag, element, len);
+        Outgoing { to, envelope, synchronous: false, origin: Origin::here() }
     }
 
+    #[track_caller]
     fn wanted(&self, from: Source, tag: TagFilter, element: ElementType, len: usize) -> Wanted {
         let envelope = self.envelope(tag.0.unwrap_or_default(), element, len);
-        Wanted { from: from.0, envelope, any_tag: tag.0.is_none() }
+        Wanted { from: from.0, envelope, any_tag: tag.0.is_none(), origin: Origin::here() }
     }
 
     pub(crate) fn check_rank(&self, rank: Rank) -> Result<()> {

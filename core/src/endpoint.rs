@@ -1,14 +1,16 @@
 //! The send/receive/probe trait: all that communicators and collectives see of a transport.
 //!
 //! It hides the driver's type, so a program is compiled once for every transport. Each call takes
-//! the driver's lock and gives it back, and a buffer is lent only for the call.
+//! the driver's lock and gives it back, and a buffer is lent only for the call. The checker has its
+//! own implementation, in front of a driver's, and so sees every choice that timing would make.
 
 use core::task::{Context, Poll, Waker};
 
-use crate::Result;
-use crate::engine::{Arrival, Caller, Intent, Machine, Outgoing, Part, Ticket, Wanted};
+use crate::engine::{Arrival, Caller, Condition, Intent, Machine, Outgoing, Part, Ticket, Wanted};
 use crate::transport::{Driver, Scratch};
+use crate::{Instant, Result};
 
+#[doc(hidden)]
 pub trait Endpoint {
     fn send(
         &self,
@@ -34,6 +36,27 @@ pub trait Endpoint {
         caller: Caller<'_>,
     ) -> Poll<Result<Option<Arrival>>>;
 
+    fn wait_for(
+        &self,
+        ticket: &mut Ticket,
+        condition: Condition,
+        caller: Caller<'_>,
+    ) -> Poll<Result<()>>;
+
+    /// Ends a started operation that is not complete.
+    fn withdraw(&self, id: u32);
+
+    /// How much of a started send's payload has left the caller's buffer.
+    fn sent(&self, id: u32) -> u64;
+
+    /// The length of the message that a started receive has matched, if it has.
+    fn matched_len(&self, id: u32) -> Option<u64>;
+
+    /// Fills `indices` with places in a `wait_all` that can go on, and returns how many.
+    fn take_woken(&self, group: usize, indices: &mut [usize]) -> usize;
+
+    fn now(&self) -> Instant;
+
     /// Writes, reads and runs timers. Returns whether an operation can go on.
     fn pump(&self) -> bool;
 
@@ -49,6 +72,11 @@ pub trait Endpoint {
     fn blocks(&self) -> &dyn Scratch;
 
     fn block_until(&self, poll: &mut dyn FnMut(&mut Context<'_>) -> Poll<()>) -> Result<()>;
+
+    /// Like `block_until`, but it may give up at any time, and on a real link does so at once.
+    fn attempt(&self, poll: &mut dyn FnMut(&mut Context<'_>) -> Poll<()>) {
+        let _ = poll(&mut Context::from_waker(Waker::noop()));
+    }
 }
 
 impl<D: Driver> Endpoint for D {
@@ -82,6 +110,35 @@ impl<D: Driver> Endpoint for D {
         self.with_engine(|engine| engine.machine().probe(ticket, wanted, intent, caller))
     }
 
+    fn wait_for(
+        &self,
+        ticket: &mut Ticket,
+        condition: Condition,
+        caller: Caller<'_>,
+    ) -> Poll<Result<()>> {
+        self.with_engine(|engine| engine.machine().watch(ticket, condition, caller))
+    }
+
+    fn withdraw(&self, id: u32) {
+        self.with_engine(|engine| engine.machine().cancel(id));
+    }
+
+    fn sent(&self, id: u32) -> u64 {
+        self.with_engine(|engine| engine.machine().sent(id))
+    }
+
+    fn matched_len(&self, id: u32) -> Option<u64> {
+        self.with_engine(|engine| engine.machine().matched_len(id))
+    }
+
+    fn take_woken(&self, group: usize, indices: &mut [usize]) -> usize {
+        self.with_engine(|engine| engine.machine().take_woken(group, indices))
+    }
+
+    fn now(&self) -> Instant {
+        self.with_engine(|engine| engine.machine().now())
+    }
+
     fn pump(&self) -> bool {
         self.with_engine(|engine| engine.machine().pump())
     }
@@ -109,7 +166,8 @@ impl<D: Driver> Endpoint for D {
 }
 
 impl dyn Endpoint + '_ {
-    pub(crate) fn engine<R>(&self, mut action: impl FnMut(&mut Machine<'_>) -> R) -> R {
+    #[doc(hidden)]
+    pub fn engine<R>(&self, mut action: impl FnMut(&mut Machine<'_>) -> R) -> R {
         let mut result = None;
         self.with_machine(&mut |machine| result = Some(action(machine)));
         match result {
@@ -121,7 +179,7 @@ impl dyn Endpoint + '_ {
     /// Ends an operation that is not complete.
     pub(crate) fn cancel(&self, ticket: &mut Ticket) {
         if let Ticket::Started(id) = core::mem::replace(ticket, Ticket::Finished) {
-            self.engine(|machine| machine.cancel(id));
+            self.withdraw(id);
             self.settle();
         }
     }

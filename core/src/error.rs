@@ -36,6 +36,9 @@ pub enum Error {
          join them, with join, wait_all or wait_any"
     )]
     Neglected { rank: Rank },
+    /// Every rank waits for another. Each has written to its standard error what it waits for.
+    #[error("deadlock: every rank waits for another, and no message is on its way")]
+    Deadlock,
     /// The message has another element type than the receive. It stays there to be received.
     #[error("rank {from} sent {sent} with tag {tag}, but rank {to} is receiving {expected}")]
     WrongType { from: Rank, to: Rank, tag: Tag, sent: ElementType, expected: ElementType },

@@ -95,7 +95,7 @@ pub async fn abandon(driver: &impl Driver) {
 }
 
 /// The communicator on which the job starts and ends.
-fn control(endpoint: &dyn Endpoint) -> Comm<'_> {
+pub(crate) fn control(endpoint: &dyn Endpoint) -> Comm<'_> {
     let (rank, size) = endpoint.engine(|machine| (machine.rank(), machine.size()));
     Comm { endpoint, context: Context::JOB, rank, size, profile: Profile::LEAST }
 }

@@ -37,10 +37,13 @@ mod element;
 mod endpoint;
 mod engine;
 mod error;
+#[doc(hidden)]
+pub mod internals;
 pub mod job;
 mod key;
 pub mod operation;
 mod operator;
+mod origin;
 mod time;
 pub mod transport;
 mod wire;

@@ -2,6 +2,7 @@
 
 use std::{panic, thread};
 
+use convoke_core::internals::blocking_waker;
 use convoke_core::{Operation, Result};
 use convoke_tcp::system_error;
 
@@ -27,6 +28,9 @@ pub fn overlap<O: Operation, R: Send>(
     operation: O,
     compute: impl FnOnce() -> R + Send,
 ) -> Result<(O::Value, R)> {
+    // While the waker is held, this rank does not count as stuck.
+    let waker = blocking_waker(&operation);
+    let compute = move || (compute(), drop(waker)).0;
     thread::scope(|scope| {
         let computing = crate::job::thread()
             .spawn_scoped(scope, compute)

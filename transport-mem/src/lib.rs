@@ -19,12 +19,12 @@
 //! }
 //! ```
 
-#![forbid(unsafe_code)]
-
+mod check;
 mod link;
 mod network;
 mod simulation;
 
+pub use check::{Checker, Conclusion, Failure, Fault, Verdict, check};
 pub use convoke_heap::Limits;
 pub use link::MemoryLink;
 pub use simulation::{Node, Simulation};

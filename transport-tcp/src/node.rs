@@ -6,6 +6,7 @@
 //! foreign executor it has the poller all the time, and wakes the program's task.
 
 use std::cell::Cell;
+use std::mem::replace;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::{Arc, Mutex};
@@ -14,7 +15,7 @@ use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use convoke_core::transport::{Config, Driver, Engine, Guard, Link, Scratch};
-use convoke_core::{Instant, Result};
+use convoke_core::{Error, Instant, Result};
 use convoke_heap::{HeapScratch, HeapStorage, Limits};
 
 use crate::poller::Poller;
@@ -26,6 +27,13 @@ use crate::{Roster, TcpLink, system_error};
 const NAP: Duration = Duration::from_millis(5);
 const CROWDED_NAP: Duration = Duration::from_millis(25);
 
+/// The holders of a node's [`Signal`]: the node, its waker and its helper.
+const OWN_SIGNALS: usize = 3;
+/// The waits that a deadlocked rank lists.
+const REPORTED: usize = 8;
+/// Time for the other ranks to list theirs, before this one's failure ends the job.
+const REPORT_TIME: Duration = Duration::from_millis(400);
+
 /// One rank of a job over TCP: the [`Driver`] that [`convoke_core::job::run`] takes.
 ///
 /// Dropping it closes its connections, which peers take for a crash unless the job has finished.
@@ -35,6 +43,7 @@ pub struct Node {
     signal: Arc<Signal>,
     waker: Waker,
     blocking: Cell<bool>,
+    deadlocked: Cell<bool>,
     helper: Option<JoinHandle<()>>,
 }
 
@@ -102,6 +111,7 @@ impl Node {
             waker: signal.clone().into(),
             signal,
             blocking: Cell::new(false),
+            deadlocked: Cell::new(false),
             helper: Some(helper.map_err(system_error("start a thread"))?),
         })
     }
@@ -114,9 +124,9 @@ impl Node {
 
     /// Serves the engine until the program is woken. It was last polled from `polled` on; returns
     /// the same for the next poll.
-    fn idle(&self, polled: Instant) -> Instant {
+    fn idle(&self, polled: Instant) -> Result<Instant> {
         let mut advice = self.with_engine(|engine| engine.link().spin.begin_wait(polled));
-        let mut now = polled;
+        let (mut now, mut has_slept) = (polled, false);
         while !(self.signal.woken.load(Relaxed) && self.signal.woken.swap(false, SeqCst)) {
             match advice {
                 Advice::Spin => {}
@@ -127,19 +137,54 @@ impl Node {
                     self.signal.asleep.store(false, SeqCst);
                 }
             }
+            let slept = advice == Advice::Sleep;
             self.service_and(|engine| {
                 let spin = &engine.link().spin;
                 now = spin.now();
                 // A heartbeat is no reason to spin again.
-                if advice != Advice::Sleep {
+                if !slept {
                     advice = spin.advice();
                 }
             });
+            if slept && self.keep_vigil(replace(&mut has_slept, true)) {
+                self.report_deadlock();
+                return Err(Error::Deadlock);
+            }
         }
         if self.shared.dormant.load(SeqCst) {
             self.rouse_helper();
         }
-        now
+        Ok(now)
+    }
+
+    /// Returns whether the job is deadlocked. A program that has given its waker to anything but
+    /// the engine, such as a timer or another thread, may yet be woken, and so is not stuck.
+    fn keep_vigil(&self, has_slept: bool) -> bool {
+        self.with_engine(|engine| {
+            let mut machine = engine.machine();
+            let is_idle = has_slept
+                && Arc::strong_count(&self.signal) == OWN_SIGNALS + machine.clones_of(&self.waker)
+                && !self.signal.woken.load(SeqCst);
+            machine.keep_vigil(is_idle)
+        })
+    }
+
+    #[cold]
+    fn report_deadlock(&self) {
+        self.deadlocked.set(true);
+        let (rank, waits): (_, Vec<_>) =
+            self.with_engine(|engine| (engine.rank(), engine.machine().waits().collect()));
+        let mut lines: Vec<_> =
+            waits.iter().take(REPORTED).map(|wait| format!("to {wait}")).collect();
+        match waits.len() {
+            0 => lines.push("for a future that nothing will wake".into()),
+            1..=REPORTED => {}
+            all => lines.push(format!("for {} more operations", all - REPORTED)),
+        }
+        let line = |wait| format!("convoke: deadlock: rank {rank} waits {wait}\n");
+        eprint!("{}", lines.iter().map(line).collect::<String>());
+        self.rouse_helper();
+        thread::sleep(REPORT_TIME);
     }
 }
 
@@ -221,14 +266,16 @@ impl Driver for Node {
     fn block(&self, poll: &mut dyn FnMut(&mut Context<'_>) -> Poll<()>) -> Result<()> {
         let nested = self.blocking.replace(true);
         self.shared.delegated.store(false, Relaxed);
-        let mut polled = Instant::ZERO;
-        while poll(&mut Context::from_waker(&self.waker)).is_pending() {
-            polled = self.idle(polled);
+        let mut polled = Ok(Instant::ZERO);
+        while let Ok(since) = polled
+            && poll(&mut Context::from_waker(&self.waker)).is_pending()
+        {
+            polled = if self.deadlocked.get() { Err(Error::Deadlock) } else { self.idle(since) };
         }
         self.blocking.set(nested);
         // A wake-up that was meant for the enclosing future may have been taken here.
         self.signal.woken.store(nested, Relaxed);
-        Ok(())
+        polled.map(drop)
     }
 
     fn watch(&self, _: &Waker) {

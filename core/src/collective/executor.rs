@@ -10,8 +10,9 @@ use super::shape::{Place, Span};
 use crate::endpoint::Endpoint;
 use crate::engine::{Caller, Condition, Outgoing, Part, Ticket, Wanted};
 use crate::operation::{FINISHED, Turn, future};
+use crate::origin::Origin;
 use crate::wire::frame::{Context, Envelope};
-use crate::{Call, Comm, Element, Error, Instant, Limit, Operation, Operator, Rank, Result};
+use crate::{Call, Comm, Element, Error, Limit, Operation, Operator, Rank, Result};
 
 /// After this many rounds in one poll, other operations and the link get a turn.
 const ROUNDS_PER_POLL: usize = 256;
@@ -24,6 +25,7 @@ type Combine<'a> = &'a dyn Fn(&[u8], &mut [u8], bool);
 pub struct Collective<'c, 'b> {
     run: Run<'c>,
     call: Call,
+    origin: Origin,
     /// Or what is wrong with the arguments.
     schedule: Result<Schedule<'b>>,
     activity: Activity,
@@ -139,6 +141,7 @@ impl Memory<'_, '_> {
 }
 
 impl<'c, 'b> Collective<'c, 'b> {
+    #[track_caller]
     pub(super) fn new(
         comm: &'c Comm<'_>,
         call: Call,
@@ -156,6 +159,7 @@ impl<'c, 'b> Collective<'c, 'b> {
                 tickets: [Ticket::Unstarted; WIDTH],
             },
             call,
+            origin: Origin::here(),
             schedule,
             activity: Activity::Idle,
             memory: Memory { endpoint, input, output, scratch: None, scratch_len, width },
@@ -169,7 +173,7 @@ impl<'c, 'b> Collective<'c, 'b> {
     }
 
     fn run_rounds(&mut self, turn: &Turn<'_>, combine: Combine<'_>) -> Poll<Result<()>> {
-        let Self { run, call, schedule, activity, memory } = self;
+        let Self { run, call, origin, schedule, activity, memory } = self;
         let (endpoint, context) = (run.endpoint, run.context);
         let (schedule, caller) =
             (schedule.as_mut().map_err(|error| *error)?, turn.caller_at(endpoint)?);
@@ -182,8 +186,14 @@ impl<'c, 'b> Collective<'c, 'b> {
         };
         run.stage = Stage::Running { number };
         let envelope = Envelope { context, tag: number, len: 0, call: *call };
-        let mut mover =
-            Mover { endpoint, envelope, me: Rank(schedule.shape.me as u32), memory, caller };
+        let mut mover = Mover {
+            endpoint,
+            envelope,
+            origin: *origin,
+            me: Rank(schedule.shape.me as u32),
+            memory,
+            caller,
+        };
 
         let mut budget = ROUNDS_PER_POLL;
         loop {
@@ -196,11 +206,7 @@ impl<'c, 'b> Collective<'c, 'b> {
                     mover.begin(round, combine)?
                 }
                 Activity::Pausing => {
-                    ready!(endpoint.engine(|machine| machine.watch(
-                        ticket,
-                        Condition::Time(Instant::ZERO),
-                        caller
-                    )))?;
+                    ready!(endpoint.wait_for(ticket, Condition::Paused, caller))?;
                     Activity::Idle
                 }
                 Activity::Transferring => {
@@ -233,6 +239,7 @@ impl<'c, 'b> Collective<'c, 'b> {
 struct Mover<'a, 'c, 'b> {
     endpoint: &'c dyn Endpoint,
     envelope: Envelope,
+    origin: Origin,
     me: Rank,
     memory: &'a mut Memory<'c, 'b>,
     caller: Caller<'a>,
@@ -275,14 +282,16 @@ impl Mover<'_, '_, '_> {
         let (Transfer { direction, peer, span }, call) = (transfer, self.envelope.call);
         let envelope = Envelope { len: (span.len * self.memory.width) as u64, ..self.envelope };
         let Direction::Receive { origin } = direction else {
-            let outgoing = Outgoing { to: Rank(peer), envelope, synchronous: false };
+            let outgoing =
+                Outgoing { to: Rank(peer), envelope, synchronous: false, origin: self.origin };
             let payload = Part::whole(self.memory.read(span)?);
             return self
                 .endpoint
                 .send(ticket, &outgoing, payload, self.caller)
                 .map_ok(|()| span.len);
         };
-        let wanted = Wanted { from: Some(Rank(peer)), envelope, any_tag: false };
+        let wanted =
+            Wanted { from: Some(Rank(peer)), envelope, any_tag: false, origin: self.origin };
         let arrival =
             ready!(self.endpoint.receive(ticket, &wanted, self.memory.write(span)?, self.caller))?;
         let (theirs, count) = (arrival.envelope.call, arrival.envelope.count());

@@ -16,11 +16,13 @@ use crate::{Comm, Element, Rank};
 /// end in `v`, `counts` gives each block's length.
 impl Comm<'_> {
     /// Completes when every rank has started it.
+    #[track_caller]
     pub fn barrier(&self) -> Collective<'_, 'static> {
         Request::new::<u8>(self, Kind::Barrier, &[], &mut []).run(barrier::choose)
     }
 
     /// Copies the root's `data` to every other rank's.
+    #[track_caller]
     pub fn broadcast<'b, T: Element>(&self, root: Rank, data: &'b mut [T]) -> Collective<'_, 'b> {
         let count = data.len();
         Request::in_place(self, Kind::Broadcast, data)
@@ -30,6 +32,7 @@ impl Comm<'_> {
     }
 
     /// Gives each rank its block of the root's `input`. Other ranks' `input` is ignored.
+    #[track_caller]
     pub fn scatter<'b, T: Element>(
         &self,
         root: Rank,
@@ -43,6 +46,7 @@ impl Comm<'_> {
 
     /// A [`scatter`](Self::scatter) in which the root's `data` holds every block and stays as it
     /// is. Every other rank's `data` is for its own block.
+    #[track_caller]
     pub fn scatter_in_place<'b, T: Element>(
         &self,
         root: Rank,
@@ -55,6 +59,7 @@ impl Comm<'_> {
 
     /// A [`scatter`](Self::scatter) with a count for each rank. Only the root's `input` and
     /// `counts` are used; each rank's `output` has exactly its own count.
+    #[track_caller]
     pub fn scatterv<'b, T: Element>(
         &self,
         root: Rank,
@@ -69,6 +74,7 @@ impl Comm<'_> {
     }
 
     /// Collects every rank's `input` in the root's `output`. Other ranks' `output` is ignored.
+    #[track_caller]
     pub fn gather<'b, T: Element>(
         &self,
         root: Rank,
@@ -81,6 +87,7 @@ impl Comm<'_> {
 
     /// A [`gather`](Self::gather) in which the root's `data` is for every block, and holds its
     /// own already. Every other rank's `data` is its own block.
+    #[track_caller]
     pub fn gather_in_place<'b, T: Element>(
         &self,
         root: Rank,
@@ -95,6 +102,7 @@ impl Comm<'_> {
 
     /// A [`gather`](Self::gather) with a count for each rank. Only the root's `output` and
     /// `counts` are used.
+    #[track_caller]
     pub fn gatherv<'b, T: Element>(
         &self,
         root: Rank,
@@ -109,6 +117,7 @@ impl Comm<'_> {
     }
 
     /// Collects every rank's `input` in every rank's `output`.
+    #[track_caller]
     pub fn allgather<'b, T: Element>(
         &self,
         input: &'b [T],
@@ -121,6 +130,7 @@ impl Comm<'_> {
     }
 
     /// An [`allgather`](Self::allgather) in which `data` holds this rank's block in its place.
+    #[track_caller]
     pub fn allgather_in_place<'b, T: Element>(&self, data: &'b mut [T]) -> Collective<'_, 'b> {
         let count = data.len().div_ceil(self.size());
         let request = Request::in_place(self, Kind::Allgather, data).count(count);
@@ -128,6 +138,7 @@ impl Comm<'_> {
     }
 
     /// An [`allgather`](Self::allgather) with a count for each rank, which all ranks give.
+    #[track_caller]
     pub fn allgatherv<'b, T: Element>(
         &self,
         input: &'b [T],
@@ -139,6 +150,7 @@ impl Comm<'_> {
     }
 
     /// An [`allgatherv`](Self::allgatherv) in which `data` holds this rank's block in its place.
+    #[track_caller]
     pub fn allgatherv_in_place<'b, T: Element>(
         &self,
         data: &'b mut [T],
@@ -149,6 +161,7 @@ impl Comm<'_> {
     }
 
     /// Sends block j of rank i's `input` to block i of rank j's `output`.
+    #[track_caller]
     pub fn alltoall<'b, T: Element>(
         &self,
         input: &'b [T],
@@ -160,6 +173,7 @@ impl Comm<'_> {
     }
 
     /// An [`alltoall`](Self::alltoall) within one buffer. All ranks must use this form.
+    #[track_caller]
     pub fn alltoall_in_place<'b, T: Element>(&self, data: &'b mut [T]) -> Collective<'_, 'b> {
         let count = data.len().div_ceil(self.size());
         let request = Request::in_place(self, Kind::AlltoallInPlace, data).count(count);
@@ -168,6 +182,7 @@ impl Comm<'_> {
 
     /// An [`alltoall`](Self::alltoall) with a count for each block that this rank sends, and for
     /// each that it receives.
+    #[track_caller]
     pub fn alltoallv<'b, T: Element>(
         &self,
         input: &'b [T],

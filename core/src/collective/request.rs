@@ -61,6 +61,7 @@ impl<'c, 'b> Request<'c, 'b> {
             width,
             scratch: comm.profile.scratch as usize / width,
             few_peers: comm.profile.has_few_peers(comm.size),
+            large: comm.profile.large,
         };
         let call = Call { kind, ..Call::point_to_point(element) };
         Self { comm, call, shape, input, output, verdict: Ok(()) }
@@ -156,6 +157,7 @@ impl<'c, 'b> Request<'c, 'b> {
         self
     }
 
+    #[track_caller]
     pub(super) fn run(self, choose: fn(&Shape<'_>) -> Algorithm) -> Collective<'c, 'b> {
         let Self { comm, call, shape, input, output, mut verdict } = self;
         if shape.scratch == 0

@@ -7,15 +7,17 @@ use core::ops::Range;
 pub struct Profile {
     pub(crate) scratch: u32,
     pub(crate) connections: u32,
+    /// See [`Shape::large`].
+    pub(crate) large: bool,
 }
 
 impl Profile {
     /// What every rank can do, before they have agreed.
-    pub(crate) const LEAST: Self = Self { scratch: 16, connections: 0 };
+    pub(crate) const LEAST: Self = Self::new(16, 0);
 
     /// Every rank has a scratch block of `scratch` bytes, and room for so many `connections`.
     pub const fn new(scratch: u32, connections: u32) -> Self {
-        Self { scratch, connections }
+        Self { scratch, connections, large: false }
     }
 
     /// Whether some rank of `size` cannot connect to all others.
@@ -111,9 +113,16 @@ pub(crate) struct Shape<'a> {
     pub(crate) scratch: usize,
     /// Some rank cannot connect to all others, so only the edges of the job's tree may be used.
     pub(crate) few_peers: bool,
+    /// Choose as for a job of many ranks, so that every algorithm can be checked on a few.
+    pub(crate) large: bool,
 }
 
 impl Shape<'_> {
+    /// For choosing an algorithm: whether there are more than so many `ranks`.
+    pub(crate) fn exceeds(&self, ranks: usize) -> bool {
+        self.size > ranks || self.large
+    }
+
     /// The rank `steps` further round the ring; `steps` is at most the size.
     pub(crate) fn after(&self, steps: usize) -> usize {
         (self.me + steps) % self.size

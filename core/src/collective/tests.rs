@@ -180,6 +180,7 @@ impl Case {
                 width: 8,
                 scratch,
                 few_peers,
+                large: false,
             };
             Part { shape, input: values(me, 0..input.len), output: contents }
         };

@@ -180,6 +180,7 @@ impl Machine<'_> {
         }
         (self.peer(peer).standing, self.peer(peer).channel) = (Standing::Open, id);
         (self.channel(id).step, self.channel(id).silent) = (Step::Open, 0);
+        self.state.vigil.calm = 0;
         #[cfg(feature = "defmt")]
         defmt::debug!("connected to rank {=u32}", peer);
         let period = tick::period_for(self.channel(id).liveness);

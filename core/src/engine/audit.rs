@@ -9,7 +9,7 @@
 //!
 //! The communicator is then *spoiled* from that number on, and every peer is told why.
 
-use super::channel::{Standing, Step};
+use super::channel::Standing;
 use super::slot::Fault;
 use super::{Blame, Machine, Stage};
 use crate::wire::frame::{Context, Envelope, Frame, Spoilage};
@@ -272,12 +272,7 @@ impl Machine<'_> {
             Spoilage::Abandoned { .. } | Spoilage::Lost { .. } => self.note_fault(Blame::Peers),
             Spoilage::Mismatch { .. } => {}
         }
-        for id in self.channel_ids().skip(1) {
-            if self.channel(id).step == Step::Open {
-                self.pipe(id).put(Frame::Spoiled { context, number, why });
-                self.mark_dirty(id);
-            }
-        }
+        self.tell(Frame::Spoiled { context, number, why }, &|_| true);
         self.fail_all(Fault::Spoiled, &|slot| {
             slot.envelope.context == context && is_at_or_after(slot.envelope.tag, number)
         });

@@ -138,6 +138,8 @@ pub struct ChannelEntry {
     pub(super) quiet: u32,
     /// A heartbeat that is due, and the absence that it announces.
     pub(super) beat: Option<u32>,
+    /// The latest wave in which the peer has said that it is stuck.
+    pub(super) wave: u64,
 }
 
 impl ChannelEntry {
@@ -164,6 +166,7 @@ impl ChannelEntry {
         excused: 0,
         quiet: 0,
         beat: None,
+        wave: 0,
     };
 
     /// Frees the channel. It may still be in a queue, whose reader passes over it.

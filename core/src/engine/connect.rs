@@ -20,11 +20,24 @@ impl Machine<'_> {
     }
 
     pub(super) fn open_loopback(&mut self) {
-        let (me, window) = (self.state.rank, self.layout.credit as u32);
-        let channel = self.channel(LOOPBACK);
+        self.open_unproved(LOOPBACK, self.state.rank);
+    }
+
+    /// Opens channel `id`, with no handshake, to a peer whose storage is like ours.
+    fn open_unproved(&mut self, id: u32, peer: u32) {
+        let (window, channel) = (self.layout.credit as u32, self.channel(id));
         (channel.step, channel.peer, channel.window, channel.credit) =
-            (Step::Open, me, window, window);
-        (self.peer(me).standing, self.peer(me).channel) = (Standing::Open, LOOPBACK);
+            (Step::Open, peer, window, window);
+        (self.peer(peer).standing, self.peer(peer).channel) = (Standing::Open, id);
+    }
+
+    /// For the checker, whose ranks are all alike and all connected. Returns the channel.
+    #[doc(hidden)]
+    pub fn connect_directly(&mut self, peer: Rank) -> ChannelId {
+        let id = self.state.unused_channel;
+        (self.state.unused_channel, self.state.connections) = (id + 1, self.state.connections + 1);
+        self.open_unproved(id, peer.0);
+        ChannelId(id)
     }
 
     /// An operation needs `peer`.
@@ -173,7 +186,7 @@ impl Machine<'_> {
         }
         let gave_up = matches!(cause, Cause::Absent | Cause::Unreachable);
         let cause = if gave_up && before.rebuffed { Cause::Dismissed } else { cause };
-        self.peer(peer).standing = Standing::Lost(cause);
+        (self.peer(peer).standing, self.state.vigil.calm) = (Standing::Lost(cause), 0);
         self.fail_all(Fault::Lost(cause), &|slot| slot.peer == peer);
         match before.standing {
             Standing::Open => self.shut(before.channel, cause),

@@ -9,7 +9,7 @@
 //! new proposal, since it would otherwise overtake an older message. Each send and each receive
 //! costs one round trip, in whatever order they come.
 
-use super::channel::Step;
+use super::channel::{ChannelEntry, Step};
 use super::list::{List, NIL, QUEUE};
 use super::slot::Phase;
 use super::{Intent, Machine};
@@ -59,6 +59,13 @@ const ALL: u64 = u64::MAX;
 
 impl AsReceiver {
     pub(super) const NEW: Self = Self { cleared: ALL, asking: 0, decline: None };
+}
+
+impl ChannelEntry {
+    /// Whether the peer has yet to answer a proposal or a question.
+    pub(super) fn awaits_verdict(&self) -> bool {
+        !self.as_sender.is_free() || self.as_receiver.asking != 0
+    }
 }
 
 impl Machine<'_> {

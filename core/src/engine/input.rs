@@ -160,6 +160,9 @@ impl Machine<'_> {
     }
 
     fn dispatch(&mut self, id: u32, frame: Frame) -> Result<(), Cause> {
+        if !matches!(frame, Frame::Beat { .. } | Frame::Check { .. } | Frame::Stuck { .. }) {
+            self.state.vigil.calm = 0;
+        }
         match frame {
             Frame::Start => return Err(Cause::Garbled),
             Frame::Refuse { cause } => return Err(cause),
@@ -193,6 +196,8 @@ impl Machine<'_> {
                 return Err(Cause::Failed);
             }
             Frame::Padding { len } => self.channel(id).body = Body::Skip { left: len.into() },
+            Frame::Stuck { wave } => self.channel(id).wave = wave,
+            Frame::Deadlock => self.on_deadlock(),
         }
         Ok(())
     }

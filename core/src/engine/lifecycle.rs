@@ -10,6 +10,7 @@ use crate::wire::frame::Handle;
 use crate::{Error, Limit, Rank, Result};
 
 /// An operation's claim on the engine.
+#[doc(hidden)]
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Ticket {
     #[default]
@@ -19,11 +20,12 @@ pub enum Ticket {
 }
 
 /// A place in a `wait_all`, so that it need poll only the operations that were woken.
+#[doc(hidden)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Group {
+pub struct Group {
     /// The address of its slice.
-    pub(crate) id: usize,
-    pub(crate) index: usize,
+    pub id: usize,
+    pub index: usize,
 }
 
 impl Group {
@@ -31,10 +33,20 @@ impl Group {
 }
 
 /// Who is polling.
+#[doc(hidden)]
 #[derive(Clone, Copy)]
 pub struct Caller<'a> {
-    pub(crate) waker: &'a Waker,
-    pub(crate) group: Group,
+    pub waker: &'a Waker,
+    pub group: Group,
+    /// The program will see whether this operation ends before or after another.
+    pub racing: bool,
+}
+
+impl<'a> Caller<'a> {
+    #[doc(hidden)]
+    pub fn new(waker: &'a Waker) -> Self {
+        Self { waker, group: Group::NONE, racing: false }
+    }
 }
 
 /// Wakers that have left the engine, to be called outside its lock.
@@ -189,21 +201,22 @@ impl Machine<'_> {
         Wakers(wakers)
     }
 
-    /// Fills `indices` with places in the `wait_all` called `group` whose operations can go on.
-    pub(crate) fn take_woken(&mut self, group: usize, indices: &mut heapless::VecView<usize>) {
+    /// Fills `indices` with places in the `wait_all` called `group` whose operations can go on,
+    /// and returns how many.
+    pub(crate) fn take_woken(&mut self, group: usize, indices: &mut [usize]) -> usize {
+        let mut len = 0;
         for list in [self.state.told, self.state.woken] {
             let mut next = list.first();
             while let Some(id) = next {
                 let place = &mut self.slots[id as usize].group;
                 if place.id == group {
-                    if indices.push(place.index).is_err() {
-                        return;
-                    }
-                    *place = Group::NONE;
+                    let Some(index) = indices.get_mut(len) else { return len };
+                    (*index, *place, len) = (place.index, Group::NONE, len + 1);
                 }
                 next = List::<ATTENTION>::after(self.slots, id);
             }
         }
+        len
     }
 
     pub(super) fn conclude(&mut self, id: u32, phase: Phase) {

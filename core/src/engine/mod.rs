@@ -13,12 +13,14 @@
 //! | `lifecycle` | an operation's entry: starting, waking, failing, cancelling |
 //! | `watch` | deadlines, and the end of the job |
 //! | `tick` | heartbeats, and whatever would otherwise be a silent hang |
+//! | `deadlock`, `transfer` | a job in which every rank waits; what each waits for, in words |
 
 mod admit;
 mod audit;
 mod channel;
 mod config;
 mod connect;
+mod deadlock;
 mod held;
 mod inbox;
 mod input;
@@ -30,19 +32,23 @@ mod receive;
 mod send;
 mod slot;
 mod tick;
+mod transfer;
 mod watch;
 
 pub use audit::CallEntry;
 pub use channel::{ChannelEntry, PeerEntry};
 pub use config::Config;
-pub(crate) use lifecycle::{Caller, Group, Ticket, Wakers};
-pub(crate) use receive::{Arrival, Intent, Wanted};
-pub(crate) use send::{Outgoing, Part};
+pub(crate) use lifecycle::Wakers;
+pub use lifecycle::{Caller, Group, Ticket};
+pub use receive::{Arrival, Intent, Wanted};
+pub use send::{Outgoing, Part};
 pub use slot::OperationEntry;
-pub(crate) use watch::Condition;
+pub use transfer::Transfer;
+pub use watch::Condition;
 
 use self::audit::Audit;
 use self::channel::{LOOPBACK, Queue, READABLE, WRITABLE};
+use self::deadlock::Vigil;
 use self::list::{ATTENTION, List, NIL, QUEUE};
 use crate::time::millis;
 use crate::transport::{Layout, Link, Profile, Storage, Tables};
@@ -119,6 +125,7 @@ struct State {
     few_peers: bool,
     first_fault: Option<Blame>,
     audit: Audit,
+    vigil: Vigil,
 
     last_tick: Instant,
     tick_period: u32,
@@ -130,6 +137,7 @@ struct State {
 }
 
 /// An engine's parts, borrowed for one call.
+#[doc(hidden)]
 pub struct Machine<'a> {
     link: &'a mut dyn Link,
     state: &'a mut State,
@@ -176,6 +184,7 @@ impl<L: Link, S: Storage> Engine<L, S> {
             few_peers: config.profile.is_none_or(|profile| profile.has_few_peers(config.size)),
             first_fault: None,
             audit: Audit::new(config.profile.is_none()),
+            vigil: Vigil::NEW,
             last_tick: link.now(),
             tick_period: tick::period_for(liveness),
             redial_at: Instant::NEVER,
@@ -232,8 +241,9 @@ impl<L: Link, S: Storage> Engine<L, S> {
         core::mem::take(&mut self.state.roused)
     }
 
+    #[doc(hidden)]
     #[inline]
-    pub(crate) fn machine(&mut self) -> Machine<'_> {
+    pub fn machine(&mut self) -> Machine<'_> {
         let unused = self.state.unused as usize;
         if self.state.free == NIL && unused == self.storage.tables().operations.len() {
             self.storage.grow();

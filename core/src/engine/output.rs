@@ -55,6 +55,16 @@ impl Machine<'_> {
         self.wake_writer(id);
     }
 
+    /// Writes `frame` to the open channels that `picks`, where there is room.
+    pub(super) fn tell(&mut self, frame: Frame, picks: &dyn Fn(u32) -> bool) {
+        for id in self.channel_ids().skip(1) {
+            if self.channel(id).step == Step::Open && picks(id) {
+                self.pipe(id).put(frame);
+                self.mark_dirty(id);
+            }
+        }
+    }
+
     fn pay_debts(&mut self, channel: u32) {
         while let Some(id) = self.channel(channel).outbox.first() {
             let slot = self.slot(id);

@@ -10,9 +10,11 @@ use super::inbox::Record;
 use super::list::{List, NIL, QUEUE};
 use super::slot::{Debt, Fault, Phase};
 use super::{Blame, Caller, Machine, OperationEntry, Ticket};
+use crate::origin::Origin;
 use crate::wire::frame::{Envelope, Handle};
 use crate::{Cause, Rank, Result};
 
+#[doc(hidden)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Intent {
     Receive,
@@ -22,21 +24,41 @@ pub enum Intent {
 }
 
 /// What a receive or probe selects.
+#[doc(hidden)]
 #[derive(Clone, Copy, Debug)]
 pub struct Wanted {
-    pub(crate) from: Option<Rank>,
+    pub from: Option<Rank>,
     /// A receive takes only a message with this `call`, and at most this `len`.
-    pub(crate) envelope: Envelope,
-    pub(crate) any_tag: bool,
+    pub envelope: Envelope,
+    pub any_tag: bool,
+    pub origin: Origin,
+}
+
+#[doc(hidden)]
+impl Wanted {
+    pub fn selects(&self, source: Rank, message: &Envelope) -> bool {
+        let tag = (!self.any_tag).then_some(self.envelope.tag);
+        self.from.is_none_or(|from| from == source)
+            && message.is_selected_by(self.envelope.context, tag)
+    }
+}
+
+#[doc(hidden)]
+impl Envelope {
+    /// Whether a receive that wants this takes a `message` that it has selected.
+    pub fn has_room_for(&self, message: &Self) -> bool {
+        self.call == message.call && self.len >= message.len
+    }
 }
 
 /// The message that a receive or probe selected.
+#[doc(hidden)]
 #[derive(Clone, Copy, Debug)]
 pub struct Arrival {
-    pub(crate) source: Rank,
-    pub(crate) envelope: Envelope,
+    pub source: Rank,
+    pub envelope: Envelope,
     /// If not, it is still there.
-    pub(crate) taken: bool,
+    pub taken: bool,
 }
 
 impl Arrival {
@@ -97,14 +119,17 @@ impl Machine<'_> {
         matches!(slot.phase, Phase::Stored { .. } | Phase::Pulling).then_some(slot.envelope.len)
     }
 
-    fn post(&mut self, wanted: &Wanted, intent: Intent) -> Result<u32> {
+    /// Starts a receive or probe, and returns its entry. No payload moves until it is polled.
+    #[doc(hidden)]
+    pub fn post(&mut self, wanted: &Wanted, intent: Intent) -> Result<u32> {
         if let Some(from) = wanted.from {
             self.want(from.0)?;
         }
         let id = self.occupy()?;
         let slot = self.slot(id);
         slot.peer = wanted.from.map_or(NIL, |from| from.0);
-        (slot.envelope, slot.any_tag) = (wanted.envelope, wanted.any_tag);
+        (slot.envelope, slot.any_tag, slot.origin) =
+            (wanted.envelope, wanted.any_tag, wanted.origin);
         slot.phase = Phase::Posted(intent);
 
         if let Some((channel, at, record)) = self.search_inboxes(id) {
@@ -170,9 +195,8 @@ impl Machine<'_> {
     /// takes it; if not, it is complete.
     fn select(&mut self, id: u32, source: u32, envelope: &Envelope) -> bool {
         let slot = self.slot(id);
-        let takes = slot.phase == Phase::Posted(Intent::Receive)
-            && slot.envelope.call == envelope.call
-            && slot.envelope.len >= envelope.len;
+        let takes =
+            slot.phase == Phase::Posted(Intent::Receive) && slot.envelope.has_room_for(envelope);
         let was_wildcard = slot.peer == NIL;
         (slot.peer, slot.envelope) = (source, *envelope);
         if !takes {

@@ -6,9 +6,10 @@
 
 use core::task::Poll;
 
-use super::channel::Standing;
+use super::channel::{LOOPBACK, Standing};
 use super::slot::{Fault, Phase};
 use super::{Blame, Caller, Machine, OperationEntry, Ticket};
+use crate::origin::Origin;
 use crate::wire::frame::{ENVELOPE_COST, Envelope, Frame, Handle};
 use crate::{Cause, Rank, Result};
 
@@ -21,19 +22,22 @@ const PAGE: usize = 4096;
 const BYTES_PER_POLL: usize = 64 << 10;
 
 /// A message to send, without its payload.
+#[doc(hidden)]
 #[derive(Clone, Copy, Debug)]
 pub struct Outgoing {
-    pub(crate) to: Rank,
-    pub(crate) envelope: Envelope,
+    pub to: Rank,
+    pub envelope: Envelope,
     /// It completes only once a receive has taken it.
-    pub(crate) synchronous: bool,
+    pub synchronous: bool,
+    pub origin: Origin,
 }
 
 /// The piece of a payload that is lent for this poll: all of it, unless the send is synchronous.
+#[doc(hidden)]
 #[derive(Clone, Copy, Debug)]
 pub struct Part<'a> {
-    pub(crate) offset: u64,
-    pub(crate) bytes: &'a [u8],
+    pub offset: u64,
+    pub bytes: &'a [u8],
 }
 
 impl<'a> Part<'a> {
@@ -85,6 +89,15 @@ impl Machine<'_> {
         }
     }
 
+    /// Whether such a message to a rank like this one can be complete before its receive starts.
+    #[doc(hidden)]
+    pub fn may_buffer(&self, outgoing: &Outgoing) -> bool {
+        let len = outgoing.envelope.len;
+        !outgoing.synchronous
+            && self.is_short(LOOPBACK, len)
+            && len + ENVELOPE_COST as u64 <= self.layout.credit as u64
+    }
+
     fn is_short(&self, channel: u32, len: u64) -> bool {
         let window = self.channels[channel as usize].window as usize;
         len <= (window / 4).min(self.layout.write - MESSAGE_HEADER) as u64
@@ -117,8 +130,8 @@ impl Machine<'_> {
         self.want(to)?;
         let id = self.occupy()?;
         let slot = self.slot(id);
-        (slot.peer, slot.envelope, slot.synchronous) =
-            (to, outgoing.envelope, outgoing.synchronous);
+        (slot.peer, slot.envelope, slot.synchronous, slot.origin) =
+            (to, outgoing.envelope, outgoing.synchronous, outgoing.origin);
         if let Some(fault) = self.obstacle(to, &outgoing.envelope) {
             self.slot(id).phase = Phase::Failed(fault);
             return Ok(id);

@@ -4,6 +4,7 @@ use core::task::Waker;
 
 use super::list::{Links, NIL};
 use super::{Condition, Group, Intent};
+use crate::origin::Origin;
 use crate::wire::frame::{Context, Envelope, Handle};
 use crate::{Call, Cause, ElementType};
 
@@ -85,6 +86,7 @@ pub struct OperationEntry {
     pub(super) any_tag: bool,
     /// A send that waits for its receive, whatever the credit.
     pub(super) synchronous: bool,
+    pub(super) origin: Origin,
     /// The peer's name for its side of the transfer.
     pub(super) remote: Handle,
     /// Bytes of the payload that have been moved.
@@ -124,6 +126,7 @@ impl OperationEntry {
         },
         any_tag: false,
         synchronous: false,
+        origin: Origin::NONE,
         remote: Handle { slot: 0, serial: 0 },
         done: 0,
         granted: 0,

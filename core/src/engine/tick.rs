@@ -44,6 +44,7 @@ impl Machine<'_> {
     pub(super) fn tick(&mut self, now: Instant) {
         let elapsed = millis(now - self.state.last_tick);
         self.state.last_tick = now;
+        self.state.vigil.calm = self.state.vigil.calm.saturating_add(1);
         let liveness = self.state.liveness;
         let (patience, cause) = match self.state.run {
             0 => (self.state.join_timeout, Cause::Absent),

@@ -13,9 +13,12 @@ use super::{Caller, Intent, Machine, Stage, Ticket};
 use crate::wire::frame::Context;
 use crate::{Error, Instant, Rank, Result, Tag};
 
+#[doc(hidden)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Condition {
+pub enum Condition {
     Time(Instant),
+    /// Other operations and the link have had a turn.
+    Paused,
     /// Peers are told of an absence of this many milliseconds, and that has been written.
     Announced(u32),
     /// Peers are told that the program has returned, and have all that it sent.
@@ -44,6 +47,7 @@ impl Machine<'_> {
     fn bring_about(&mut self, condition: Condition) {
         match condition {
             Condition::Time(at) => return self.state.deadline = self.state.deadline.min(at),
+            Condition::Paused => return self.state.deadline = Instant::ZERO,
             Condition::Announced(_) => {}
             Condition::Drained => self.state.stage = Stage::Finished,
             Condition::Closed => self.state.stage = Stage::Closing,
@@ -71,6 +75,7 @@ impl Machine<'_> {
         let mut open = self.channels.iter().filter(|channel| channel.step == Step::Open);
         match condition {
             Condition::Time(at) => now >= at,
+            Condition::Paused => true,
             Condition::Announced(_) => open.all(|c| c.beat.is_none() && c.pipe.is_flushed()),
             Condition::Drained => {
                 open.all(|channel| channel.ending.heard_drained)
@@ -110,7 +115,8 @@ impl Machine<'_> {
     }
 
     /// Fails if any message was left over, once all have arrived.
-    pub(crate) fn check_leftovers(&mut self) -> Result<()> {
+    #[doc(hidden)]
+    pub fn check_leftovers(&mut self) -> Result<()> {
         self.final_audit(Context::WORLD.collective())?;
         for id in LOOPBACK..self.state.unused_channel {
             if let Some((_, record)) = self.inbox(id).find(|r| !r.envelope.context.is_collective())

@@ -12,7 +12,7 @@ mod turn;
 mod value;
 mod wait;
 
-use core::task::{Poll, Waker};
+use core::task::{Context, Poll, Waker};
 use core::time::Duration;
 
 pub use join::{Join, join};
@@ -69,10 +69,14 @@ pub trait Operation: Future<Output = Result<<Self as Operation>::Value>> + Unpin
     /// Keep the operation and test it again: one that is built anew for each test is cancelled
     /// each time.
     fn test(&mut self) -> Result<Option<Self::Value>> {
-        match drive(self, Waker::noop()) {
-            Poll::Ready(result) => result.map(Some),
-            Poll::Pending => Ok(None),
+        let (port, mut result) = (self.port(), Ok(None));
+        let mut poll =
+            |cx: &mut Context<'_>| drive(self, cx.waker()).map(|ready| result = ready.map(Some));
+        match port.endpoint() {
+            Some(endpoint) => endpoint.attempt(&mut poll),
+            None => _ = poll(&mut Context::from_waker(Waker::noop())),
         }
+        result
     }
 
     /// Cancels it, with [`Error::Timeout`](crate::Error::Timeout), if it is not complete by `at`

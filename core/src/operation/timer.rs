@@ -26,15 +26,13 @@ impl<P: Port> Timer<P> {
         let port = self.claim.port;
         let Some(endpoint) = port.endpoint() else { return Poll::Pending };
         self.claim.poll(turn, |ticket, caller| {
-            endpoint.engine(|machine| {
-                let condition = match self.when {
-                    When::At(at) => Condition::Time(at),
-                    When::After(duration) => Condition::Time(machine.now() + duration),
-                    When::Once(condition) => condition,
-                };
-                self.when = When::Once(condition);
-                machine.watch(ticket, condition, caller)
-            })
+            let condition = match self.when {
+                When::At(at) => Condition::Time(at),
+                When::After(duration) => Condition::Time(endpoint.now() + duration),
+                When::Once(condition) => condition,
+            };
+            self.when = When::Once(condition);
+            endpoint.wait_for(ticket, condition, caller)
         })
     }
 }
@@ -100,7 +98,7 @@ impl<O: Operation> Operation for Deadline<O> {
     fn advance(&mut self, turn: &Turn<'_>) -> Poll<Result<O::Value>> {
         let result = match self.operation.as_mut().ok_or(FINISHED)?.advance(turn) {
             Poll::Ready(result) => result,
-            Poll::Pending => ready!(self.timer.advance(turn)).and(Err(Error::Timeout)),
+            Poll::Pending => ready!(self.timer.advance(&turn.racing())).and(Err(Error::Timeout)),
         };
         self.operation = None;
         self.timer.claim.cancel();

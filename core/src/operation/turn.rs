@@ -4,7 +4,7 @@ use core::task::{Poll, Waker};
 
 use super::Operation;
 use crate::endpoint::Endpoint;
-use crate::engine::{Caller, Group, Ticket};
+use crate::engine::{Caller, Ticket};
 use crate::{Error, Result};
 
 pub(crate) const FINISHED: Error = Error::Usage("this operation has already given its result");
@@ -45,6 +45,11 @@ pub struct Turn<'a> {
 }
 
 impl<'a> Turn<'a> {
+    /// For operations whose order of ending the program will see.
+    pub(crate) fn racing(&self) -> Self {
+        Self { caller: Caller { racing: true, ..self.caller }, ..*self }
+    }
+
     /// Fails if `endpoint` is not the one that this turn serves.
     pub(crate) fn caller_at(&self, endpoint: &dyn Endpoint) -> Result<Caller<'a>> {
         match self.endpoint {
@@ -56,7 +61,7 @@ impl<'a> Turn<'a> {
 
 pub(crate) fn drive<O: Operation>(operation: &mut O, waker: &Waker) -> Poll<Result<O::Value>> {
     let port = operation.port();
-    let turn = Turn { caller: Caller { waker, group: Group::NONE }, endpoint: port.endpoint() };
+    let turn = Turn { caller: Caller::new(waker), endpoint: port.endpoint() };
     let mut rounds = 0;
     let outcome = loop {
         let outcome = operation.advance(&turn);

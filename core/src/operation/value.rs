@@ -98,9 +98,7 @@ impl ReceivingBytes<'_> {
                 let buffer = self.block.as_deref_mut().unwrap_or_default();
                 let outcome = self.comm.poll_receive(ticket, &self.wanted, buffer, caller);
                 let len = match *ticket {
-                    Ticket::Started(id) if self.block.is_none() => {
-                        endpoint.engine(|machine| machine.matched_len(id))
-                    }
+                    Ticket::Started(id) if self.block.is_none() => endpoint.matched_len(id),
                     _ => None,
                 };
                 let Some(len) = len else { return outcome };

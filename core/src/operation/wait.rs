@@ -1,7 +1,7 @@
 //! Any number of operations that advance together.
 
 use core::ops::ControlFlow;
-use core::task::{Poll, Waker};
+use core::task::{Poll, RawWakerVTable};
 
 use super::{FINISHED, Operation, Turn, future};
 use crate::Result;
@@ -23,7 +23,7 @@ use crate::engine::Group;
 /// # Ok(()) }
 /// ```
 pub fn wait_all<O: Operation>(operations: &mut [O]) -> WaitAll<'_, O> {
-    WaitAll { set: Set::new(operations), each: |_, _| () }
+    WaitAll { set: Set::new(operations), each: |_, _| (), shows_order: false }
 }
 
 /// Runs the operations together, in order, until one finishes, and gives its index and value.
@@ -37,8 +37,9 @@ pub fn wait_any<O: Operation>(operations: &mut [O]) -> WaitAny<'_, O> {
 struct Set<'s, O> {
     operations: &'s mut [O],
     unfinished: usize,
-    /// The waker with which every operation has been polled, if that is so.
-    waker: Option<Waker>,
+    /// The waker with which every operation has been polled, if that is so. It is not a clone,
+    /// since a driver counts those to learn whether anything else can wake the program.
+    waker: Option<(usize, &'static RawWakerVTable)>,
     finished: bool,
 }
 
@@ -78,29 +79,24 @@ impl<'s, O: Operation> Set<'s, O> {
                 }
             }
         };
+        let (data, table) = (turn.caller.waker.data().addr(), turn.caller.waker.vtable());
+        let known = self.waker.replace((data, table));
         let knows_waker =
-            self.waker.as_ref().is_some_and(|waker| waker.will_wake(turn.caller.waker));
+            known.is_some_and(|known| known.0 == data && core::ptr::eq(known.1, table));
         let flow = match turn.endpoint.filter(|_| outermost && knows_waker) {
             None => (0..len).try_for_each(advance_one),
             Some(endpoint) => {
-                let (mut woken, mut budget) = (heapless::Vec::<usize, 16>::new(), len);
+                let (mut woken, mut budget) = ([0; 16], len);
                 loop {
-                    endpoint.engine(|machine| machine.take_woken(id, &mut woken));
-                    let flow = woken.iter().copied().try_for_each(&mut advance_one);
-                    if flow.is_break() || woken.is_empty() {
+                    let count = endpoint.take_woken(id, &mut woken);
+                    let flow = woken[..count].iter().copied().try_for_each(&mut advance_one);
+                    budget = budget.saturating_sub(count);
+                    if flow.is_break() || count == 0 || budget == 0 && count < woken.len() {
                         break flow;
                     }
-                    budget = budget.saturating_sub(woken.len());
-                    if budget == 0 && !woken.is_full() {
-                        break flow;
-                    }
-                    woken.clear();
                 }
             }
         };
-        if !knows_waker {
-            self.waker = Some(turn.caller.waker.clone());
-        }
         self.finished = flow.is_break() || self.unfinished == 0;
         match flow {
             ControlFlow::Break(result) => Poll::Ready(result),
@@ -120,12 +116,13 @@ impl<'s, O: Operation> Set<'s, O> {
 pub struct WaitAll<'s, O: Operation, F = fn(usize, <O as Operation>::Value)> {
     set: Set<'s, O>,
     each: F,
+    shows_order: bool,
 }
 
 impl<'s, O: Operation> WaitAll<'s, O> {
     /// Calls `each` with the index and value of each operation as it finishes.
     pub fn for_each<F: FnMut(usize, O::Value)>(self, each: F) -> WaitAll<'s, O, F> {
-        WaitAll { set: self.set, each }
+        WaitAll { set: self.set, each, shows_order: true }
     }
 }
 
@@ -138,6 +135,7 @@ impl<O: Operation, F: FnMut(usize, O::Value)> Operation for WaitAll<'_, O, F> {
     }
 
     fn advance(&mut self, turn: &Turn<'_>) -> Poll<Result<()>> {
+        let turn = if self.shows_order { &turn.racing() } else { turn };
         let outcome = self.set.advance(turn, |index, value| {
             (self.each)(index, value);
             ControlFlow::<()>::Continue(())
@@ -165,7 +163,7 @@ impl<O: Operation> Operation for WaitAny<'_, O> {
     }
 
     fn advance(&mut self, turn: &Turn<'_>) -> Poll<Result<Self::Value>> {
-        self.0.advance(turn, |index, value| ControlFlow::Break((index, value)))
+        self.0.advance(&turn.racing(), |index, value| ControlFlow::Break((index, value)))
     }
 
     fn is_finished(&self) -> bool {

@@ -11,8 +11,9 @@ pub(crate) const ENVELOPE_COST: usize = 48;
 
 /// Keeps apart the messages of different communicators, and each one's collectives from its
 /// point-to-point messages: twice the communicator's number, plus 1 for a collective.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Context(pub(crate) u16);
+#[doc(hidden)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Context(pub(crate) u16);
 
 impl Context {
     /// The communicator on which the job itself starts and ends.
@@ -24,7 +25,8 @@ impl Context {
         Self(self.0 | 1)
     }
 
-    pub(crate) fn is_collective(self) -> bool {
+    #[doc(hidden)]
+    pub fn is_collective(self) -> bool {
         self.0 & 1 == 1
     }
 
@@ -38,15 +40,16 @@ converted!(Context as u16: |context| context.0, |number| {
 });
 
 /// Everything about a message but its payload and its sender.
+#[doc(hidden)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Envelope {
-    pub(crate) context: Context,
+pub struct Envelope {
+    pub context: Context,
     /// In a collective, the collective's number.
-    pub(crate) tag: u32,
+    pub tag: u32,
     /// The payload's bytes.
-    pub(crate) len: u64,
+    pub len: u64,
     /// What sender and receiver must agree on. Point to point, only its element type travels.
-    pub(crate) call: Call,
+    pub call: Call,
 }
 
 impl Envelope {
@@ -150,6 +153,11 @@ pub(crate) enum Frame {
     Close,
     /// The next `len` bytes mean nothing.
     Padding { len: u8 },
+
+    /// I can do nothing until I hear from a peer, and have joined this wave.
+    Stuck { wave: u64 },
+    /// No rank will ever go on.
+    Deadlock,
 }
 
 variants! { Frame:
@@ -175,4 +183,6 @@ variants! { Frame:
     20 Drained,
     21 Close,
     22 Padding { len },
+    23 Stuck { wave },
+    24 Deadlock,
 }

@@ -77,6 +77,8 @@ fn frames() {
     pin(Frame::Drained, "14");
     pin(Frame::Close, "15");
     pin(Frame::Padding { len: 9 }, "16 09");
+    pin(Frame::Stuck { wave: 2 << 32 | 5 }, "17 05000000 02000000");
+    pin(Frame::Deadlock, "18");
 }
 
 #[test]

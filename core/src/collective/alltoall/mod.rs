@@ -13,7 +13,7 @@ const SHORT: usize = 256;
 
 fn suits_bruck(shape: &Shape<'_>) -> bool {
     let short = shape.is_short(shape.output.len, SHORT.saturating_mul(shape.size));
-    short && shape.size > 8 && !shape.few_peers
+    short && shape.exceeds(8) && !shape.few_peers
 }
 
 pub(super) fn choose(shape: &Shape<'_>) -> Algorithm {

@@ -12,7 +12,7 @@ const SHORT: usize = 256 << 10;
 pub(super) fn choose(shape: &Shape<'_>) -> Algorithm {
     if shape.few_peers {
         tree::plan
-    } else if shape.size <= 4 || shape.is_short(shape.output.len, SHORT) {
+    } else if !shape.exceeds(4) || shape.is_short(shape.output.len, SHORT) {
         binomial::plan
     } else {
         scatter_allgather::plan

@@ -1,0 +1,35 @@
+//! What the checker and the host's library need of the core. It changes with any release, so they
+//! depend on this crate's exact version, and nobody else should use it.
+
+use core::task::{Poll, Waker};
+
+pub use crate::endpoint::Endpoint;
+pub use crate::engine::{
+    Arrival, Caller, Condition, Group, Intent, Machine, Outgoing, Part, Ticket, Transfer, Wanted,
+};
+use crate::operation::Port;
+pub use crate::origin::Origin;
+use crate::transport::Profile;
+pub use crate::wire::frame::{Context, Envelope};
+use crate::{Comm, Operation};
+
+/// The communicator of all ranks, with no roll call.
+pub fn world(endpoint: &dyn Endpoint, profile: Profile) -> Comm<'_> {
+    Comm { context: Context::WORLD, profile, ..crate::job::control(endpoint) }
+}
+
+/// The same profile, under which even a small job uses the algorithms of a large one.
+pub fn as_if_large(profile: Profile) -> Profile {
+    Profile { large: true, ..profile }
+}
+
+/// The waker with which `operation` would be waited for.
+pub fn blocking_waker(operation: &impl Operation) -> Option<Waker> {
+    let mut waker = None;
+    let mut look = |cx: &mut core::task::Context<'_>| {
+        waker = Some(cx.waker().clone());
+        Poll::Ready(())
+    };
+    operation.port().endpoint()?.block_until(&mut look).ok()?;
+    waker
+}

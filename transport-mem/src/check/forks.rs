@@ -1,0 +1,332 @@
+//! Which steps can be taken, and which of them exclude each other.
+
+use std::time::Duration;
+
+use convoke_core::internals::{Intent, Outgoing, Wanted};
+use convoke_core::{Error, Instant, Rank};
+
+use super::state::{Activity, Kind, Member, Operation, Spent, Stage, State};
+use super::step::{Action, Fork, Id, Ranks, Scope, Step};
+
+/// What may happen in a run, beside the program's own doings.
+pub(super) struct Rules<'a> {
+    /// How often an operation may miss, or time out, when something else could happen.
+    pub(super) budget: Spent,
+    pub(super) victim: Option<usize>,
+    pub(super) may_buffer: &'a dyn Fn(&Outgoing) -> bool,
+}
+
+/// When a rank that has found nothing looks again. It grows, so that deadlines are soon reached.
+pub(super) fn next_look(member: &Member) -> Instant {
+    member.clock + Duration::from_micros(1 << member.idleness.min(32))
+}
+
+/// The oldest message that a held operation selects, from one source.
+pub(super) struct Candidate {
+    pub(super) message: Id,
+    /// An older operation selects it too, and comes first.
+    is_blocked: bool,
+}
+
+impl State {
+    pub(super) fn candidates(&self, id: Id, wanted: &Wanted) -> impl Iterator<Item = Candidate> {
+        let (member, mut seen) = (&self.members[id.rank], Ranks::NONE);
+        member.mail.iter().filter_map(move |&message| {
+            let send = self.get(message);
+            let (source, envelope) = (Rank(message.rank as u32), &send.outgoing()?.envelope);
+            let is_told = wanted.from.is_none() && member.reported.has(message.rank);
+            let is_void = match send.outcome {
+                Some(Ok(_)) => false,
+                outcome => outcome.is_some() || is_told,
+            };
+            if send.is_matched
+                || is_void
+                || seen.has(message.rank)
+                || !wanted.selects(source, envelope)
+            {
+                return None;
+            }
+            seen |= Ranks::only(message.rank);
+            let mut older = member.live().take_while(|&(serial, _)| serial < id.serial);
+            let is_blocked = older.any(|(_, older)| {
+                older.stage == Stage::Held
+                    && older.wanted().is_some_and(|w| w.0.selects(source, envelope))
+            });
+            Some(Candidate { message, is_blocked })
+        })
+    }
+
+    /// Whether a receive that has this message can end without its sender taking a step.
+    fn can_deliver(&self, message: Id) -> bool {
+        let send = self.get(message);
+        send.is_attended
+            || send.stage == Stage::Gone
+            || self.members[message.rank].activity.is_lost()
+    }
+
+    /// Every fork, with those that involve no choice first. A stuck job's is its only step that
+    /// is not optional.
+    pub(super) fn forks(&self, rules: &Rules<'_>) -> Vec<Fork> {
+        let (mut forks, mut last_resort) = (Vec::new(), None);
+        for (rank, member) in self.members.iter().enumerate() {
+            let mut survey = Survey {
+                state: self,
+                rules,
+                rank,
+                member,
+                forks: &mut forks,
+                last_resort: &mut last_resort,
+            };
+            survey.add_forks();
+        }
+        forks.sort_by_key(|fork| fork.steps.len() > 1 || fork.is_open || fork.listens);
+        let steps = || forks.iter().flat_map(|fork| &fork.steps);
+        let waits = |member: &Member| !member.activity.has_ended();
+        if steps().all(|step| step.is_optional()) && self.members.iter().any(waits) {
+            let mut live =
+                self.members.iter().filter(|member| waits(member)).flat_map(Member::live);
+            let step = match last_resort {
+                _ if !self.has_ticked && live.any(|(_, o)| o.collective().is_some()) => {
+                    Step::new(Action::Tick, Id::default())
+                }
+                Some((_, step)) => step,
+                None => Step::new(Action::Hang, Id::default()),
+            };
+            let is_open = steps().next().is_some();
+            forks.push(Fork { steps: vec![step], scope: Scope::Job, is_open, listens: false });
+        }
+        if let Some(victim) = rules.victim.filter(|&victim| waits(&self.members[victim])) {
+            forks.iter_mut().for_each(|fork| fork.is_open |= fork.steps[0].own.rank == victim);
+            let steps = vec![Step::new(Action::Crash, Id::of_rank(victim))];
+            forks.insert(0, Fork { steps, scope: Scope::Rank, is_open: true, listens: false });
+        }
+        forks
+    }
+}
+
+/// Finds the forks of one rank.
+struct Survey<'a> {
+    state: &'a State,
+    rules: &'a Rules<'a>,
+    rank: usize,
+    member: &'a Member,
+    forks: &'a mut Vec<Fork>,
+    /// The earliest miss or timeout that is over its budget.
+    last_resort: &'a mut Option<(Instant, Step)>,
+}
+
+fn fork(scope: Scope) -> Fork {
+    Fork { steps: Vec::new(), scope, is_open: false, listens: false }
+}
+
+impl Survey<'_> {
+    fn id(&self, serial: usize) -> Id {
+        Id { rank: self.rank, serial }
+    }
+
+    fn add_forks(&mut self) {
+        let mut whole = fork(Scope::Rank);
+        match self.member.activity {
+            Activity::Unborn => whole.steps.push(Step::new(Action::Begin, Id::of_rank(self.rank))),
+            Activity::Dropping(serial) => self.dropping(&mut whole, self.id(serial)),
+            Activity::Waiting | Activity::Testing => self.waiting(&mut whole),
+            _ => {}
+        }
+        self.add(whole);
+    }
+
+    fn add(&mut self, fork: Fork) {
+        if !fork.steps.is_empty() {
+            self.forks.push(fork);
+        }
+    }
+
+    fn dropping(&self, fork: &mut Fork, own: Id) {
+        fork.steps.push(Step::new(Action::Withdraw, own));
+        let Some((wanted, _)) = self.state.get(own).wanted() else { return };
+        fork.listens = true;
+        for Candidate { message: other, is_blocked } in self.state.candidates(own, wanted) {
+            let send = self.state.get(other);
+            let fits =
+                send.outgoing().is_some_and(|sent| wanted.envelope.has_room_for(&sent.envelope));
+            if fits && !is_blocked && send.stage != Stage::Gone {
+                fork.steps.push(Step { action: Action::Spoil, own, other });
+            }
+        }
+    }
+
+    fn waiting(&mut self, whole: &mut Fork) {
+        let member = self.member;
+        let (blocked, is_held_up) = self.last_blocked();
+        let (timer, gives_up) = (self.timer(), self.lapse());
+        let is_open_race =
+            |(_, operation): (_, &Operation)| operation.is_racing && operation.transfer().is_some();
+        let races = member.awaited > 1
+            || is_held_up
+            || gives_up.is_some()
+            || timer.is_some_and(|step| self.is_deadline(step.own.serial))
+            || member.attended().any(is_open_race) && member.attended().nth(1).is_some();
+        for (serial, operation) in member.attended() {
+            let mut own = fork(Scope::Operation);
+            let target = if races { &mut *whole } else { &mut own };
+            target.steps.extend(timer.filter(|step| step.own.serial == serial));
+            let is_settled = self.add_steps(target, self.id(serial), operation);
+            target.is_open |= races && !is_settled;
+            self.add(own);
+        }
+        whole.steps.extend(gives_up);
+        // An operation that keeps a message from a later one need not end first.
+        for (serial, operation) in member.live().filter(|&(serial, _)| races && serial < blocked) {
+            let Some((wanted, _)) = operation.wanted().filter(|_| operation.stage == Stage::Held)
+            else {
+                continue;
+            };
+            let own = self.id(serial);
+            for candidate in self.state.candidates(own, wanted).filter(|c| !c.is_blocked) {
+                let step = Step { action: Action::Bind, own, other: candidate.message };
+                whole.steps.extend(Some(step).filter(|step| !whole.steps.contains(step)));
+            }
+        }
+    }
+
+    /// The last awaited operation that an older one keeps from a message, or 0; and whether the
+    /// rank then has one that it does not wait for.
+    fn last_blocked(&self) -> (usize, bool) {
+        let is_blocked = |&(serial, operation): &(usize, &Operation)| {
+            let wanted = operation.wanted().filter(|_| operation.stage == Stage::Held);
+            wanted.is_some_and(|(w, _)| {
+                self.state.candidates(self.id(serial), w).any(|c| c.is_blocked)
+            })
+        };
+        let mut later = self.member.attended().filter(|&(serial, _)| serial != self.member.live[0]);
+        let last = later.by_ref().filter(is_blocked).last().map_or(0, |(serial, _)| serial);
+        let mut older = self.member.live().take_while(|&(serial, _)| serial < last);
+        (last, older.any(|(_, older)| older.stage == Stage::Held && !older.is_attended))
+    }
+
+    fn spent(&self, operation: &Operation) -> Spent {
+        self.member.spent.get(&operation.selector()).copied().unwrap_or_default()
+    }
+
+    /// Gives a miss or timeout that is within its budget. Any other is kept for a stuck job.
+    fn ration(&mut self, step: Step, is_within: bool, at: Instant) -> Option<Step> {
+        if !is_within && self.last_resort.is_none_or(|(earliest, _)| at < earliest) {
+            *self.last_resort = Some((at, step));
+        }
+        is_within.then_some(step)
+    }
+
+    /// Whether something else may end the wait before this timer does.
+    fn is_deadline(&self, serial: usize) -> bool {
+        self.member.operations[serial].is_racing || self.member.awaited > 1
+    }
+
+    /// Only a rank's earliest timer can end.
+    fn timer(&mut self) -> Option<Step> {
+        let due = |(serial, operation): (usize, &Operation)| match operation.kind {
+            Kind::Timer(at) => Some((at, serial)),
+            Kind::Transfer(_) => None,
+        };
+        let (at, serial) = self.member.attended().filter_map(due).min()?;
+        let mut transfers = self.member.attended().filter(|(_, o)| o.transfer().is_some());
+        let is_within = !self.is_deadline(serial)
+            || transfers.all(|(_, o)| self.spent(o).timeouts < self.rules.budget.timeouts);
+        self.ration(Step::new(Action::Fire, self.id(serial)), is_within, at)
+    }
+
+    fn lapse(&mut self) -> Option<Step> {
+        if self.member.activity != Activity::Testing {
+            return None;
+        }
+        let is_within =
+            self.member.attended().all(|(_, o)| self.spent(o).misses < self.rules.budget.misses);
+        self.ration(
+            Step::new(Action::Lapse, Id::of_rank(self.rank)),
+            is_within,
+            next_look(self.member),
+        )
+    }
+
+    /// Returns whether only a message or an ending can give the operation more steps.
+    fn add_steps(&mut self, fork: &mut Fork, own: Id, operation: &Operation) -> bool {
+        let can_end = match (operation.stage, operation.wanted(), operation.message) {
+            _ if operation.transfer().is_none() => return true,
+            (Stage::Held, Some((wanted, intent)), _) => {
+                self.add_matches(fork, own, wanted, intent);
+                return true;
+            }
+            (Stage::Bound, _, Some(message)) => {
+                !operation.is_matched || self.state.can_deliver(message)
+            }
+            (Stage::Running, ..) => operation.outcome.is_some() && !operation.is_eager,
+            _ => false,
+        };
+        fork.steps.extend(can_end.then_some(Step::new(Action::End, own)));
+        // A send that has failed for want of a receiver may have been buffered in good time.
+        let is_unwanted = match operation.outcome {
+            Some(Err(Error::Cancelled { .. } | Error::Exhausted(_) | Error::Neglected { .. })) => {
+                false
+            }
+            Some(Ok(_)) => operation.is_eager,
+            _ => !operation.is_matched,
+        };
+        if is_unwanted && operation.outgoing().is_some_and(self.rules.may_buffer) {
+            fork.steps.push(Step::new(Action::Buffer, own));
+        }
+        can_end
+    }
+
+    fn add_matches(&mut self, fork: &mut Fork, own: Id, wanted: &Wanted, intent: Intent) {
+        let mut sources = Ranks::NONE;
+        for Candidate { message: other, is_blocked } in self.state.candidates(own, wanted) {
+            sources |= Ranks::only(other.rank);
+            fork.is_open |= is_blocked;
+            let takes = intent != Intent::Receive || self.state.can_deliver(other);
+            let action = if takes { Action::Take } else { Action::Bind };
+            fork.steps.extend((!is_blocked).then_some(Step { action, own, other }));
+        }
+        fork.listens |= wanted.from.is_none() || fork.scope == Scope::Rank;
+        self.add_endings(fork, own, (wanted, intent), sources);
+        if intent == Intent::Peek {
+            let is_within = self.spent(self.state.get(own)).misses < self.rules.budget.misses;
+            fork.listens |= is_within;
+            fork.steps.extend(self.ration(
+                Step::new(Action::Miss, own),
+                is_within,
+                next_look(self.member),
+            ));
+        }
+    }
+
+    /// What it may learn of ranks other than the `sources` that have a message for it.
+    fn add_endings(
+        &self,
+        fork: &mut Fork,
+        own: Id,
+        (wanted, intent): (&Wanted, Intent),
+        sources: Ranks,
+    ) {
+        let activity = |rank: usize| self.state.members[rank].activity;
+        let notice = |rank| Step { action: Action::Notice, own, other: Id::of_rank(rank) };
+        if let Some(from) = wanted.from.map(Rank::index) {
+            let fails =
+                activity(from).is_lost() || activity(from).has_ended() && intent != Intent::Peek;
+            return fork.steps.extend((fails && !sources.has(from)).then(|| notice(from)));
+        }
+        let others = || (0..self.state.members.len()).filter(|&rank| rank != self.rank);
+        let is_news = |&rank: &usize| activity(rank).is_lost() && !self.member.reported.has(rank);
+        // A loss is reported to the oldest wildcard.
+        let is_wildcard = |o: &Operation| {
+            o.stage == Stage::Held && o.wanted().is_some_and(|w| w.0.from.is_none())
+        };
+        if self.member.attended().any(|(serial, older)| serial < own.serial && is_wildcard(older)) {
+            fork.is_open |= others().any(|rank| is_news(&rank));
+            return;
+        }
+        fork.steps.extend(others().filter(is_news).filter(|&rank| !sources.has(rank)).map(notice));
+        let is_silent = |rank| activity(rank).has_ended() && !is_news(&rank);
+        if intent != Intent::Peek && sources == Ranks::NONE && others().all(is_silent) {
+            fork.steps.push(Step::new(Action::Despair, own));
+        }
+    }
+}

@@ -1,0 +1,275 @@
+//! Small random programs, which use everything that timing can change.
+
+use std::cell::RefCell;
+use std::time::Duration;
+
+use convoke_core::{
+    Any, Comm, Error, Operation, Rank, Result, Source, Sum, Tag, TagFilter, join, wait_all,
+    wait_any,
+};
+use fastrand::Rng;
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Send {
+    /// `None` for the rank that was last heard from.
+    to: Option<u32>,
+    tag: u32,
+    synchronous: bool,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Receive(Option<u32>, Option<u32>);
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Habit {
+    Await,
+    Timeout,
+    TestThenWait,
+    TestThenDrop,
+    /// It is tested, left alone during the next statement, and then awaited.
+    Straddle,
+}
+
+#[derive(Clone, Debug)]
+pub(super) enum Statement {
+    All(Vec<Receive>, Vec<Send>, Habit),
+    /// `wait_any` of the receives, or else of the sends: once, or until all are done.
+    First(Vec<Receive>, Vec<Send>, bool),
+    Probe(Receive),
+    Peek(Receive),
+    Broadcast(u32, Habit),
+    Allreduce,
+    /// Joined as plain futures.
+    Beside(Box<[Statement; 2]>),
+    /// Skips the next statement if this rank was last heard from.
+    SkipAfter(u32),
+    Fail,
+}
+
+/// What each rank does.
+#[derive(Clone, Debug)]
+pub(super) struct Script(pub(super) Vec<Vec<Statement>>);
+
+fn receive(random: &mut Rng, from: u32, tag: u32) -> Receive {
+    Receive(random.bool().then_some(from), (random.u8(..4) > 0).then_some(tag))
+}
+
+fn habit(random: &mut Rng, wildness: u8) -> Habit {
+    let habits = [Habit::Timeout, Habit::TestThenWait, Habit::TestThenDrop, Habit::Straddle];
+    random.choice(habits).filter(|_| random.u8(..16) < wildness).unwrap_or(Habit::Await)
+}
+
+impl Script {
+    /// Most sends have a receive, so that many runs get to their end. With a `wildness` of 0 there
+    /// are only sends, receives, joins and collectives.
+    pub(super) fn random(random: &mut Rng, ranks: u32, messages: u32, wildness: u8) -> Self {
+        let mut script = vec![Vec::new(); ranks as usize];
+        for _ in 0..messages {
+            let (from, tag) = (random.u32(..ranks), random.u32(..3) / 2);
+            let to =
+                if random.u8(..12) == 0 { from } else { (from + random.u32(1..ranks)) % ranks };
+            let send = Send {
+                to: (random.u8(..8) > 0).then_some(to),
+                tag,
+                synchronous: random.u8(..6) == 0,
+            };
+            let wanted = receive(random, from, tag);
+            if random.u8(..8) == 0 {
+                let kind = random.bool();
+                for statements in &mut script {
+                    let habit = habit(random, wildness / 2);
+                    statements.push(if kind {
+                        Statement::Allreduce
+                    } else {
+                        Statement::Broadcast(from, habit)
+                    });
+                }
+                continue;
+            }
+            let look = [
+                Statement::Probe(wanted),
+                Statement::Peek(wanted),
+                Statement::SkipAfter(from),
+                Statement::Fail,
+            ];
+            script[to as usize].extend(random.choice(look).filter(|_| random.u8(..24) < wildness));
+            for (rank, receives, sends) in [(from, vec![], vec![send]), (to, vec![wanted], vec![])]
+            {
+                add(random, &mut script[rank as usize], (receives, sends), wildness);
+            }
+        }
+        Self(script)
+    }
+
+    /// The checker lets each of those start before any goes on, as the manual says.
+    pub(super) fn has_plain_futures(&self) -> bool {
+        self.0.iter().flatten().any(|statement| matches!(statement, Statement::Beside(_)))
+    }
+
+    /// Writes all that the rank sees to its `log`.
+    pub(super) async fn run(&self, world: &Comm<'_>, log: &RefCell<Vec<String>>) -> Result<()> {
+        log.take();
+        let actor = Actor { world, log, heard: RefCell::new(world.neighbour(1)) };
+        actor.perform(&self.0[world.rank().index()]).await
+    }
+}
+
+fn add(
+    random: &mut Rng,
+    statements: &mut Vec<Statement>,
+    new: (Vec<Receive>, Vec<Send>),
+    wildness: u8,
+) {
+    let (joins, is_wild) = (random.u8(..4) == 0, random.u8(..16) < wildness);
+    let mut statement = Statement::All(new.0.clone(), new.1.clone(), habit(random, wildness));
+    if let Some(Statement::All(receives, sends, habit)) =
+        statements.last().cloned().filter(|_| joins || is_wild)
+    {
+        let (receives, sends) = ([receives, new.0].concat(), [sends, new.1].concat());
+        let last = statements.pop().unwrap();
+        statement = match is_wild {
+            true if receives.is_empty() || sends.is_empty() => {
+                Statement::First(receives, sends, random.bool())
+            }
+            true => Statement::Beside(Box::new([last, statement])),
+            false => Statement::All(receives, sends, habit),
+        };
+    }
+    statements.push(statement);
+    if random.u8(..6) == 0 {
+        let (at, last) = (random.usize(..statements.len()), statements.len() - 1);
+        statements.swap(at, last);
+    }
+}
+
+struct Actor<'a> {
+    world: &'a Comm<'a>,
+    log: &'a RefCell<Vec<String>>,
+    heard: RefCell<Rank>,
+}
+
+impl Receive {
+    fn filters(self) -> (Source, TagFilter) {
+        (
+            self.0.map_or(Any.into(), |r| Rank(r).into()),
+            self.1.map_or(Any.into(), |t| Tag(t).into()),
+        )
+    }
+}
+
+impl Actor<'_> {
+    fn note(&self, seen: impl std::fmt::Debug) {
+        self.log.borrow_mut().push(format!("{seen:?}"));
+    }
+
+    async fn perform(&self, mut statements: &[Statement]) -> Result<()> {
+        while let [statement, rest @ ..] = statements {
+            let (next, after) = rest.split_at(rest.len().min(1));
+            statements = match statement {
+                Statement::SkipAfter(rank) if self.heard.borrow().0 == *rank => after,
+                Statement::All(.., Habit::Straddle) | Statement::Broadcast(_, Habit::Straddle) => {
+                    after
+                }
+                _ => rest,
+            };
+            Box::pin(self.act(statement, next, statements.len() as u32)).await?;
+        }
+        Ok(())
+    }
+
+    async fn finish(
+        &self,
+        mut operation: impl Operation,
+        habit: Habit,
+        next: &[Statement],
+    ) -> Result<bool> {
+        let is_done = match habit {
+            Habit::Await => return operation.await.map(|_| true),
+            Habit::Timeout => {
+                return operation.timeout(Duration::from_micros(20)).await.map(|_| true);
+            }
+            _ => operation.test().map(|value| value.is_some()),
+        };
+        self.note(is_done.as_ref().map_err(drop));
+        if habit == Habit::Straddle {
+            self.perform(next).await?;
+        }
+        if is_done? || habit == Habit::TestThenDrop {
+            is_done
+        } else {
+            operation.await.map(|_| true)
+        }
+    }
+
+    async fn act(&self, statement: &Statement, next: &[Statement], number: u32) -> Result<()> {
+        let world = self.world;
+        let mut payload = [world.rank().0, number];
+        match statement {
+            Statement::All(wanted, sent, _) | Statement::First(wanted, sent, _) => {
+                let mut buffers = vec![[9; 2]; wanted.len()];
+                let mut receives: Vec<_> = (wanted.iter().zip(&mut buffers))
+                    .map(|(wanted, buffer)| {
+                        world.recv(wanted.filters().0, wanted.filters().1, buffer)
+                    })
+                    .collect();
+                let send = |send: &Send| {
+                    let (to, tag) = (send.to.map_or(*self.heard.borrow(), Rank), Tag(send.tag));
+                    if send.synchronous {
+                        world.ssend(to, tag, &payload)
+                    } else {
+                        world.send(to, tag, &payload)
+                    }
+                };
+                let mut sends: Vec<_> = sent.iter().map(send).collect();
+                let is_done = match *statement {
+                    Statement::All(.., habit) => {
+                        self.finish(
+                            join(wait_all(&mut receives), wait_all(&mut sends)),
+                            habit,
+                            next,
+                        )
+                        .await
+                    }
+                    Statement::First(.., all) if sent.is_empty() => {
+                        self.race(&mut receives, all).await
+                    }
+                    Statement::First(.., all) => self.race(&mut sends, all).await,
+                    _ => unreachable!(),
+                };
+                drop((receives, sends));
+                self.note((is_done, &buffers));
+                let source = buffers.iter().rfind(|buffer| buffer[0] != 9);
+                source.into_iter().for_each(|buffer| _ = self.heard.replace(Rank(buffer[0])));
+            }
+            Statement::Probe(wanted) => {
+                self.note(world.probe(wanted.filters().0, wanted.filters().1).await)
+            }
+            Statement::Peek(wanted) => {
+                self.note(world.try_probe(wanted.filters().0, wanted.filters().1).await)
+            }
+            Statement::Broadcast(root, habit) => {
+                self.finish(world.broadcast(Rank(*root), &mut payload), *habit, next).await?;
+            }
+            Statement::Allreduce => world.allreduce(&mut payload, Sum).await?,
+            Statement::Beside(both) => {
+                let [first, second] =
+                    both.each_ref().map(|one| Box::pin(self.act(one, &[], number)));
+                let (first, second) = futures_util::future::join(first, second).await;
+                first.and(second)?;
+            }
+            Statement::SkipAfter(_) => {}
+            Statement::Fail => return Err(Error::Usage("the script says so")),
+        }
+        Ok(())
+    }
+
+    async fn race(&self, operations: &mut [impl Operation], all: bool) -> Result<bool> {
+        while let Some((index, _)) = wait_any(operations).await? {
+            self.note(index);
+            if !all {
+                break;
+            }
+        }
+        Ok(true)
+    }
+}

@@ -1,0 +1,124 @@
+//! The steps of a run: everything that timing decides.
+
+use std::ops::BitOrAssign;
+
+/// A set of ranks.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub(super) struct Ranks(u64);
+
+impl Ranks {
+    pub(super) const LIMIT: u32 = u64::BITS;
+    pub(super) const NONE: Self = Self(0);
+    pub(super) const ALL: Self = Self(!0);
+
+    pub(super) fn only(rank: usize) -> Self {
+        Self(1 << rank)
+    }
+
+    pub(super) fn has(self, rank: usize) -> bool {
+        self.meets(Self::only(rank))
+    }
+
+    pub(super) fn meets(self, other: Self) -> bool {
+        self.0 & other.0 != 0
+    }
+
+    pub(super) fn without(self, rank: usize) -> Self {
+        Self(self.0 & !(1 << rank))
+    }
+}
+
+impl BitOrAssign for Ranks {
+    fn bitor_assign(&mut self, other: Self) {
+        self.0 |= other.0;
+    }
+}
+
+/// A rank's `serial`th send, receive, probe or timer.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub(super) struct Id {
+    pub(super) rank: usize,
+    pub(super) serial: usize,
+}
+
+impl Id {
+    /// For a step that is about no single operation.
+    pub(super) fn of_rank(rank: usize) -> Self {
+        Self { rank, serial: 0 }
+    }
+}
+
+/// What happens to a step's `own` operation, or to its rank. The letter stands for it in a token.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[repr(u8)]
+pub(super) enum Action {
+    /// The rank starts its program.
+    Begin = b'b',
+    /// A receive or probe gets the message `other`.
+    Take = b't',
+    /// It is matched with that message, and goes no further for now.
+    Bind = b'n',
+    /// It learns that the rank of `other` has ended.
+    Notice = b'l',
+    /// It learns that every other rank has.
+    Despair = b'd',
+    /// An operation that has nothing left to wait for gives its result.
+    End = b'e',
+    /// A send is complete before it is matched.
+    Buffer = b'u',
+    /// An operation that is being dropped goes without a match.
+    Withdraw = b'w',
+    /// A receive that is being dropped has just been matched with `other`, whose send fails.
+    Spoil = b's',
+    /// A timer ends.
+    Fire = b'f',
+    /// A `try_probe` finds nothing.
+    Miss = b'm',
+    /// The rank's `test` gives up.
+    Lapse = b'p',
+    Crash = b'c',
+    /// Nothing else can happen, so time passes for the engines, which compare their collectives.
+    Tick = b'k',
+    /// Nothing else can happen, ever.
+    Hang = b'h',
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Step {
+    pub(super) action: Action,
+    pub(super) own: Id,
+    pub(super) other: Id,
+}
+
+impl Step {
+    pub(super) fn new(action: Action, own: Id) -> Self {
+        Self { action, own, other: Id::default() }
+    }
+
+    /// A job that can go on only by such a step is stuck.
+    pub(super) fn is_optional(self) -> bool {
+        matches!(self.action, Action::Buffer | Action::Crash)
+    }
+}
+
+/// Steps of one rank, any of which changes what the others would do.
+#[derive(Clone, Debug)]
+pub(super) struct Fork {
+    pub(super) steps: Vec<Step>,
+    pub(super) scope: Scope,
+    /// A step that is not possible yet may join these, and no message or ending would show that.
+    pub(super) is_open: bool,
+    /// A message or an ending may add to them.
+    pub(super) listens: bool,
+}
+
+/// What a fork decides.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Scope {
+    /// One operation. The rank cannot tell in which order it ends among the others.
+    Operation,
+    /// What the rank does next.
+    Rank,
+    /// What happens when nothing else can.
+    Job,
+}

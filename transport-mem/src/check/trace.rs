@@ -1,0 +1,138 @@
+//! What happened in a run, in words and as a picture.
+
+use std::fmt::Write;
+
+use convoke_core::internals::{Envelope, Intent, Transfer};
+
+use super::state::{Activity, Kind, Stage, State};
+use super::step::{Action, Id};
+
+/// Something that a person would want to know of.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Event {
+    /// A send, or a collective's first transfer.
+    Started(Id),
+    Buffered(Id),
+    /// A receive or probe has given its message, or any operation its error.
+    Ended(Id),
+    Dropped(Id),
+    /// A timeout or a miss.
+    Missed(Action, Id),
+    Left(usize, Activity),
+}
+
+/// One line of a trace.
+#[derive(Clone, Debug)]
+pub(super) struct Line {
+    rank: usize,
+    /// What follows the rank's name.
+    text: String,
+    /// For a message that is received: its sender, and what it is.
+    arrow: Option<(usize, String)>,
+}
+
+fn message(envelope: &Envelope) -> String {
+    format!("tag {}, {} bytes", envelope.tag, envelope.len)
+}
+
+fn purpose(state: &State, id: Id) -> String {
+    match state.get(id).kind {
+        Kind::Transfer(transfer) => transfer.to_string(),
+        Kind::Timer(_) => "sleep".into(),
+    }
+}
+
+fn line(state: &State, event: Event) -> Line {
+    let (mut arrow, purpose) = (None, |id| purpose(state, id));
+    let (rank, text) = match event {
+        Event::Started(id) => {
+            match state.get(id).transfer().filter(|_| state.get(id).collective().is_some()) {
+                Some(transfer) => {
+                    (id.rank, format!("calls {}{}", transfer.envelope().call, transfer.origin()))
+                }
+                None => (id.rank, format!("starts to {}", purpose(id))),
+            }
+        }
+        Event::Buffered(id) => {
+            (id.rank, format!("goes on, with a buffer, from waiting to {}", purpose(id)))
+        }
+        Event::Ended(id) => match (state.get(id).outcome, state.get(id).transfer()) {
+            (Some(Ok(Some(arrival))), Some(Transfer::Receive(wanted, intent))) => {
+                let (source, tag) = (arrival.source, arrival.envelope.tag);
+                let verb = match intent {
+                    Intent::Receive if arrival.taken => "receives",
+                    Intent::Receive => "cannot take",
+                    _ => "sees",
+                };
+                arrow = arrival.taken.then(|| (source.index(), message(&arrival.envelope)));
+                (id.rank, format!("{verb} rank {source}'s message with tag {tag}{}", wanted.origin))
+            }
+            (Some(Err(error)), _) => (id.rank, format!("fails to {}: {error}", purpose(id))),
+            _ => (id.rank, format!("has done waiting to {}", purpose(id))),
+        },
+        Event::Dropped(id) => (id.rank, format!("gives up waiting to {}", purpose(id))),
+        Event::Missed(Action::Fire, id) => (id.rank, "reaches a deadline".into()),
+        Event::Missed(Action::Miss, id) => {
+            (id.rank, format!("finds nothing on trying to {}", purpose(id)))
+        }
+        Event::Missed(_, id) => (id.rank, "tests an operation in vain".into()),
+        Event::Left(rank, Activity::Returned) => (rank, "returns".into()),
+        Event::Left(rank, Activity::Crashed) => (rank, "crashes".into()),
+        Event::Left(rank, _) => (rank, "fails".into()),
+    };
+    Line { rank, text, arrow }
+}
+
+pub(super) fn lines(state: &State) -> Vec<Line> {
+    state.events.iter().map(|&event| line(state, event)).collect()
+}
+
+/// What the ranks that have not ended wait for.
+pub(super) fn waits(state: &State) -> Vec<Line> {
+    let mut lines = Vec::new();
+    for (rank, member) in state.members.iter().enumerate().filter(|(_, m)| !m.activity.has_ended())
+    {
+        let mut add = |text| lines.push(Line { rank, text, arrow: None });
+        if member.attended().next().is_none() {
+            add("waits for a future that nothing wakes".into());
+        }
+        for (serial, operation) in member.live() {
+            let purpose = purpose(state, Id { rank, serial });
+            add(match operation.is_attended {
+                true if operation.stage == Stage::Bound => {
+                    format!("waits to {purpose}, for a sender that does not poll")
+                }
+                true => format!("waits to {purpose}"),
+                false => format!("has started to {purpose}, and no longer polls that: join it"),
+            });
+        }
+    }
+    lines
+}
+
+impl std::fmt::Display for Line {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "rank {} {}", self.rank, self.text)
+    }
+}
+
+/// Paths and errors are the user's text, and must not be read as Mermaid or HTML.
+fn escaped(text: &str) -> String {
+    let escape = |c: char| match c.is_alphanumeric() || " ,./'_×".contains(c) {
+        true => c.to_string(),
+        false => format!("#{};", u32::from(c)),
+    };
+    text.chars().map(escape).collect()
+}
+
+pub(super) fn mermaid<'a>(ranks: usize, lines: impl Iterator<Item = &'a Line>) -> String {
+    let mut text = String::from("sequenceDiagram\n");
+    (0..ranks).for_each(|rank| _ = writeln!(text, "    participant r{rank} as rank {rank}"));
+    for Line { rank, text: words, arrow } in lines {
+        let _ = match arrow {
+            Some((source, label)) => writeln!(text, "    r{source}->>r{rank}: {label}"),
+            None => writeln!(text, "    Note over r{rank}: {}", escaped(words)),
+        };
+    }
+    text
+}

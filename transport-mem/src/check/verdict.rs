@@ -1,0 +1,142 @@
+//! What a check has found.
+
+use std::fmt;
+
+use super::state::{Spent, State};
+use super::trace::{self, Line};
+
+/// The end of a trace that is printed.
+const SHOWN: usize = 30;
+
+/// What a check has found. It prints as a report.
+#[must_use = "a check fails no test by itself: call `assert_proved`"]
+#[non_exhaustive]
+pub struct Verdict {
+    /// Proved, failed or stopped.
+    pub conclusion: Conclusion,
+    /// How often the program was run, in whole or in part.
+    pub runs: u64,
+    pub(super) ranks: u32,
+    pub(super) budget: Spent,
+    pub(super) crashes: bool,
+}
+
+/// How a check has ended.
+#[derive(Debug)]
+pub enum Conclusion {
+    /// Every run was explored, and none fails.
+    Proved,
+    /// This run fails.
+    Failed(Failure),
+    /// No run has failed so far, and **the rest is not known**. This is why it stopped.
+    Stopped(String),
+}
+
+/// What is wrong with a run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Fault {
+    /// Some rank waits for ever, unless a send is buffered.
+    Deadlock,
+    /// A rank returns an error.
+    Error,
+    /// A rank panics.
+    Panic,
+    /// Every rank returns, but a message is left over, or they disagreed on a collective.
+    Leftover,
+    /// The assertions on the results fail.
+    Assertion,
+    /// The program does something else when it is given the same messages again.
+    Nondeterminism,
+}
+
+/// A run that fails.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Failure {
+    /// What is wrong.
+    pub fault: Fault,
+    /// For [`Checker::replay`](super::Checker::replay).
+    pub token: String,
+    summary: String,
+    ranks: usize,
+    trace: Vec<Line>,
+    waits: Vec<Line>,
+}
+
+impl Failure {
+    pub(super) fn new(fault: Fault, summary: String, state: &State) -> Self {
+        let waits = if fault == Fault::Deadlock { trace::waits(state) } else { Vec::new() };
+        let (ranks, trace) = (state.members.len(), trace::lines(state));
+        Self { fault, token: String::new(), summary, ranks, trace, waits }
+    }
+
+    /// The whole run as a Mermaid sequence diagram.
+    pub fn mermaid(&self) -> String {
+        trace::mermaid(self.ranks, self.trace.iter().chain(&self.waits))
+    }
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(f, "{}", self.summary)?;
+        self.waits.iter().try_for_each(|line| writeln!(f, "  {line}"))?;
+        let skipped = self.trace.len().saturating_sub(SHOWN);
+        match skipped {
+            _ if self.trace.is_empty() => {}
+            0 => writeln!(f, "How it came to that:")?,
+            _ => writeln!(f, "How it came to that, after {skipped} earlier events:")?,
+        }
+        self.trace[skipped..].iter().try_for_each(|line| writeln!(f, "  {line}"))?;
+        write!(f, "To make this run alone, give the checker .replay({:?})", self.token)
+    }
+}
+
+impl Verdict {
+    /// Whether every run was explored, and none fails.
+    pub fn is_proved(&self) -> bool {
+        matches!(self.conclusion, Conclusion::Proved)
+    }
+
+    /// The run that fails, if one was found.
+    pub fn failure(&self) -> Option<&Failure> {
+        match &self.conclusion {
+            Conclusion::Failed(failure) => Some(failure),
+            _ => None,
+        }
+    }
+
+    /// # Panics
+    /// With the report, if the check has failed or was stopped.
+    #[track_caller]
+    pub fn assert_proved(&self) {
+        assert!(self.is_proved(), "{self}");
+    }
+}
+
+impl fmt::Display for Verdict {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { runs, ranks, budget: Spent { misses, timeouts }, .. } = *self;
+        let count =
+            |number: u64, noun| format!("{number} {noun}{}", if number == 1 { "" } else { "s" });
+        let scope = format!(
+            "{} in {} (misses ≤ {misses}, timeouts ≤ {timeouts}, crashes ≤ {})",
+            count(ranks.into(), "rank"),
+            count(runs, "run"),
+            u8::from(self.crashes)
+        );
+        match &self.conclusion {
+            Conclusion::Proved => write!(f, "proved for {scope}"),
+            Conclusion::Failed(failure) => write!(f, "failed for {scope}: {failure}"),
+            Conclusion::Stopped(why) => {
+                write!(f, "stopped at a bound, with no answer, for {scope}: {why}")
+            }
+        }
+    }
+}
+
+impl fmt::Debug for Verdict {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}

@@ -1,0 +1,167 @@
+//! How a checked rank waits, and how the checker learns what for.
+//!
+//! Any operation may have been left unpolled, by `test` or `wait_any`. So the program is polled
+//! in *rounds*, with all its operations woken, until one round passes in which nothing starts or
+//! ends. What it polled then is what it waits for.
+
+use std::panic::{self, AssertUnwindSafe};
+use std::pin::pin;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::task::{Context, Poll, Wake, Waker};
+
+use convoke_core::internals::{Caller, Condition, Ticket};
+
+use super::proxy::Proxy;
+use super::state::{Activity, Mishap};
+use super::trace::Event;
+
+/// A program that is polled this often with no pause will go on so for ever.
+const POLLS: u32 = 1_000_000;
+
+struct Flag(AtomicBool);
+
+impl Wake for Flag {
+    fn wake(self: Arc<Self>) {
+        self.0.store(true, Relaxed);
+    }
+}
+
+/// Says that a rank is to be polled.
+pub(super) struct Alarm {
+    flag: Arc<Flag>,
+    pub(super) waker: Waker,
+}
+
+impl Alarm {
+    pub(super) fn new() -> Self {
+        let flag = Arc::new(Flag(false.into()));
+        Self { waker: flag.clone().into(), flag }
+    }
+
+    pub(super) fn take(&self) -> bool {
+        self.flag.0.load(Relaxed) && self.flag.0.swap(false, Relaxed)
+    }
+}
+
+/// Unwinds a rank that is blocked in the program's own code when its run ends.
+struct Ended;
+
+impl Proxy<'_> {
+    /// Runs a rank's whole life. `program` gives nothing if the run ended first.
+    pub(super) fn live(&self, program: &dyn Fn(&Self) -> Option<Result<(), String>>) {
+        if self.live_state().is_none() {
+            return;
+        }
+        let result = panic::catch_unwind(AssertUnwindSafe(|| program(self)));
+        let (rank, Some(mut state)) = (self.rank, self.live_state()) else { return };
+        let (activity, condition) = match result {
+            Ok(None) => return,
+            Ok(Some(Ok(()))) => (Activity::Returned, Condition::Drained),
+            Ok(Some(Err(error))) => {
+                state.error.get_or_insert((rank, error));
+                (Activity::Failed, Condition::Closed)
+            }
+            Err(payload) => {
+                let message = super::panic_message(&*payload);
+                state.mishap.get_or_insert(Mishap::Panic { rank, message });
+                (Activity::Failed, Condition::Closed)
+            }
+        };
+        state.events.push(Event::Left(rank, activity));
+        state.end_rank(rank, activity);
+        // It only starts to tell the peers. Nothing that the rank would wait for can fail.
+        let caller = Caller::new(Waker::noop());
+        let _ = self.engine.wait_for(&mut Ticket::Unstarted, condition, caller);
+    }
+
+    /// Gives nothing if the run ends first.
+    pub(super) fn block_on<F: Future>(&self, future: F) -> Option<F::Output> {
+        let (mut future, mut output) = (pin!(future), None);
+        let mut poll =
+            |cx: &mut Context<'_>| future.as_mut().poll(cx).map(|value| output = Some(value));
+        self.block(&mut poll, Activity::Waiting);
+        output
+    }
+
+    pub(super) fn block_within_program(
+        &self,
+        poll: &mut dyn FnMut(&mut Context<'_>) -> Poll<()>,
+        activity: Activity,
+    ) {
+        if !self.block(poll, activity) && !std::thread::panicking() {
+            panic::resume_unwind(Box::new(Ended));
+        }
+        self.state.borrow_mut().members[self.rank].has_moved = true;
+    }
+
+    /// Returns whether the run goes on.
+    fn block(
+        &self,
+        poll: &mut dyn FnMut(&mut Context<'_>) -> Poll<()>,
+        activity: Activity,
+    ) -> bool {
+        let (mut polls, mut is_new_round) = (0, true);
+        while self.live_state().is_some() {
+            if is_new_round {
+                self.begin_round();
+            }
+            if poll(&mut Context::from_waker(&self.alarm.waker)).is_ready() {
+                return true;
+            }
+            let Some(mut state) = self.live_state() else { break };
+            (polls, is_new_round) = (polls + 1, state.members[self.rank].has_moved);
+            if polls == POLLS {
+                let what = "keeps waking itself, and never waits";
+                state.mishap.get_or_insert(Mishap::Uncheckable { rank: self.rank, what });
+            } else if is_new_round || self.alarm.take() {
+                continue;
+            }
+            drop(state);
+            self.pause(activity);
+            if std::mem::take(&mut self.state.borrow_mut().members[self.rank].has_lapsed) {
+                return true;
+            }
+            (polls, is_new_round) = (0, true);
+        }
+        false
+    }
+
+    fn begin_round(&self) {
+        let member = &mut self.state.borrow_mut().members[self.rank];
+        (member.round, member.awaited) = (member.round + 1, 0);
+        (member.has_polled, member.has_moved) = (false, false);
+        for &serial in &member.live {
+            member.operations[serial].waker.take().into_iter().for_each(Waker::wake);
+        }
+        self.alarm.take();
+    }
+
+    /// Notes what the rank waits for, and lets the checker go on.
+    pub(super) fn pause(&self, activity: Activity) {
+        {
+            let state = &mut *self.state.borrow_mut();
+            let member = &mut state.members[self.rank];
+            let polled = member.live().filter(|(_, operation)| operation.round == member.round);
+            let mut strands =
+                polled.map(|(serial, operation)| operation.collective().ok_or(serial));
+            let is_joined = strands.next().is_some_and(|first| strands.any(|other| other != first));
+            drop(strands);
+            for &serial in &member.live {
+                let operation = &mut member.operations[serial];
+                let is_attended = operation.round == member.round;
+                if std::mem::replace(&mut operation.is_attended, is_attended) != is_attended {
+                    state.effects.disturbs |= operation.dependant();
+                }
+                operation.is_joined |= is_joined && is_attended;
+                operation.is_hasty = None;
+            }
+            let mut strands = std::mem::take(&mut member.strands);
+            strands
+                .retain(|&(strand, _)| member.live().any(|(_, o)| o.collective() == Some(strand)));
+            (member.strands, member.activity) = (strands, activity);
+        }
+        self.pause.suspend(());
+    }
+}
