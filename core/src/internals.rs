@@ -18,6 +18,11 @@ pub fn world(endpoint: &dyn Endpoint, profile: Profile) -> Comm<'_> {
     Comm { context: Context::WORLD, profile, ..crate::job::control(endpoint) }
 }
 
+/// The same communicator, on an endpoint that stands in front of its own.
+pub fn through<'e>(comm: &Comm<'e>, endpoint: &'e dyn Endpoint) -> Comm<'e> {
+    Comm { endpoint, ..*comm }
+}
+
 /// The same profile, under which even a small job uses the algorithms of a large one.
 pub fn as_if_large(profile: Profile) -> Profile {
     Profile { large: true, ..profile }

@@ -63,6 +63,15 @@ class Boards(unittest.TestCase):
             survivor.until("peak stack")
         self.agree(self.enterContext(launcher(2, 3, SENSORS)), boards, on_pcs_only(5))
 
+    def test_a_board_that_is_switched_off_while_it_waits_loses_its_place(self) -> None:
+        job = self.enterContext(launcher(1, 2, SENSORS))
+        [first] = self.boards("sensor", 1)
+        job.until("for 1 of ranks 1, 2")
+        first.kill()
+        second = self.enterContext(board(2, "sensor"))
+        job.until("for 1 of ranks 1, 2")
+        self.agree(job, [second, self.enterContext(board(3, "sensor"))], on_pcs_only(3))
+
     def test_both_sides_hear_of_a_wrong_key(self) -> None:
         key = Path(self.enterContext(tempfile.TemporaryDirectory()), "other.key")
         subprocess.run([PROGRAMS / "convoke", "keygen", key], check=True)

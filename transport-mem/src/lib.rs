@@ -1,7 +1,8 @@
 //! Convoke in memory: every rank of a job in one thread, on a virtual clock.
 //!
-//! A [`Simulation`] runs the same engine as any other transport. A seed decides which rank runs
-//! next, when bytes arrive, and how short each read and write falls, so a failure can be repeated.
+//! Both of its tools run the same engine as any other transport. [`check`] tries every order of
+//! events, and so proves a small job. A [`Simulation`] tries one, at any size: a seed decides which
+//! rank runs next, and how short each read and write falls.
 //!
 //! ```
 //! use convoke_core::{Comm, Result, Sum};
@@ -20,11 +21,10 @@
 //! ```
 
 mod check;
-mod link;
-mod network;
 mod simulation;
 
 pub use check::{Checker, Conclusion, Failure, Fault, Verdict, check};
 pub use convoke_heap::Limits;
-pub use link::MemoryLink;
-pub use simulation::{Node, Simulation};
+#[cfg(feature = "proptest")]
+pub use simulation::Conditions;
+pub use simulation::{MemoryLink, Node, Simulation, Traffic};

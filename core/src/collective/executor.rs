@@ -264,9 +264,14 @@ impl Mover<'_, '_, '_> {
 
     fn transfer_all(&mut self, transfers: &[Transfer], tickets: &mut [Ticket]) -> Poll<Result<()>> {
         let mut outcome = Poll::Ready(Ok(()));
-        for (&transfer, ticket) in transfers.iter().zip(tickets) {
-            if *ticket != Ticket::Finished && self.transfer(transfer, true, ticket)?.is_pending() {
-                outcome = Poll::Pending;
+        // Sends go first, so that none waits while a message that is there already is copied.
+        for sends in [true, false] {
+            for (&transfer, ticket) in transfers.iter().zip(&mut *tickets) {
+                let is_due =
+                    (transfer.direction == Direction::Send) == sends && *ticket != Ticket::Finished;
+                if is_due && self.transfer(transfer, true, ticket)?.is_pending() {
+                    outcome = Poll::Pending;
+                }
             }
         }
         outcome

@@ -2,7 +2,7 @@
 
 use core::task::{Poll, Waker};
 
-use super::channel::{Body, Standing};
+use super::channel::{Body, LOOPBACK, Standing};
 use super::list::{ATTENTION, List, NIL, QUEUE};
 use super::slot::{Attention, Debt, Fault, Phase};
 use super::{Blame, Machine, OperationEntry};
@@ -243,8 +243,14 @@ impl Machine<'_> {
         if self.slot(id).is_waiting() && !matches!(self.slot(id).phase, Phase::Posted(_)) {
             self.note_fault(Blame::Own);
         }
+        let is_to_self = self.slot(id).peer == self.state.rank;
         self.withdraw(id);
         self.release(id);
+        if is_to_self {
+            // The next receive must not be matched with what is already cancelled.
+            self.flush();
+            self.read_frames(LOOPBACK);
+        }
     }
 
     /// Takes the operation out of its list and out of its transfer, and tells the peer if it knows

@@ -262,6 +262,13 @@ impl<L: Link, S: Storage> Engine<L, S> {
     }
 }
 
+/// For telling states apart, and so without stale bytes.
+impl core::fmt::Debug for Machine<'_> {
+    fn fmt(&self, f: &mut core::fmt::Formatter<'_>) -> core::fmt::Result {
+        (&self.slots, &self.peers, &self.channels, &self.calls).fmt(f)
+    }
+}
+
 impl Machine<'_> {
     pub(crate) fn rank(&self) -> Rank {
         Rank(self.state.rank)

@@ -3,11 +3,11 @@
 use std::ops::Range;
 
 use convoke_core::{Comm, Located, MaxLoc, MinLoc, Rank, Result, Sum, join};
-use convoke_mem::{Limits, Simulation};
+use convoke_mem::{Checker, Conditions, Limits, Simulation};
 use convoke_tests::pinned;
 use proptest::prelude::*;
 
-use crate::{seeded, weather};
+use crate::seeded;
 
 /// Neither commutative nor associative, so that any other order of combination shows.
 fn mix(left: u32, right: u32) -> u32 {
@@ -210,7 +210,11 @@ fn board(limits: Limits, size: usize, segment: usize, few_peers: bool) -> Limits
     board
 }
 
-fn check(simulation: Simulation, c: Case, collective: impl AsyncFn(&Comm<'_>, Case) -> Compared) {
+fn simulate(
+    simulation: Simulation,
+    c: Case,
+    collective: impl AsyncFn(&Comm<'_>, Case) -> Compared,
+) {
     for (rank, result) in
         simulation.run(async |world| collective(world, c).await).into_iter().enumerate()
     {
@@ -223,10 +227,57 @@ fn check(simulation: Simulation, c: Case, collective: impl AsyncFn(&Comm<'_>, Ca
     }
 }
 
+/// Limits under which blocks of 3 elements get each of a collective's algorithms.
+fn checkers(size: usize) -> impl Iterator<Item = Checker> {
+    // Blocks that are short, that fit the scratch together, and that are long; and the job's tree.
+    [(4096, size), (12 * size, size), (16, size), (16, 0)].into_iter().flat_map(
+        move |(segment, connections)| {
+            let mut limits = Limits::SMALLEST;
+            (limits.buffer, limits.credit, limits.scratch_blocks) = (400, 4000, 1);
+            (limits.segment, limits.connections) = (segment, connections);
+            let checker = Checker::new(size as u32).limits(limits);
+            [checker.clone(), checker.as_if_large()]
+        },
+    )
+}
+
+fn prove(collective: impl AsyncFn(&Comm<'_>, Case) -> Compared) {
+    for (size, root) in
+        (1..=5).flat_map(|size| (0..size as u32).map(move |root| (size, Rank(root))))
+    {
+        for form in [Form::Plain, Form::InPlace, Form::Uneven] {
+            for (checker, count) in
+                checkers(size).flat_map(|checker| [(checker.clone(), 0), (checker, 3)])
+            {
+                let c = Case { size, root, count, form };
+                let agree = |results: &[_]| {
+                    results.iter().for_each(|(got, expected)| assert_eq!(got, expected))
+                };
+                let verdict = checker.verify(async |world| collective(world, c).await, agree);
+                assert!(verdict.is_proved() && verdict.runs == 2, "{c:?}, {checker:?}: {verdict}");
+            }
+        }
+    }
+}
+
+#[test]
+fn a_barrier_is_proved_for_up_to_five_ranks() {
+    for checker in (1..=5).flat_map(checkers) {
+        checker
+            .run(async |world| crate::checker::fence(world, world.barrier()).await)
+            .assert_proved();
+    }
+}
+
 macro_rules! against_the_model {
     ($($collective:ident $large:literal)*) => {$(
         mod $collective {
             use super::*;
+
+            #[test]
+            fn is_proved_for_up_to_five_ranks() {
+                prove($collective);
+            }
 
             proptest! {
                 #![proptest_config(seeded(60))]
@@ -234,13 +285,13 @@ macro_rules! against_the_model {
                 #[test]
                 fn short(
                     c in case(prop_oneof![0..3usize, 3..17usize, Just(37usize)]),
-                    weather in weather(),
+                    conditions: Conditions,
                     (segment, few_peers) in (prop_oneof![8..200usize, Just(1usize << 16)], any::<bool>()),
                 ) {
-                    let mut limits = weather.limits();
+                    let mut limits = conditions.limits();
                     limits.segment = 1 << 16;
                     let board = board(limits, c.size, segment, few_peers);
-                    check(weather.simulation(c.size as u32).limits(limits).limits_of(c.root, board), c, $collective);
+                    simulate(conditions.simulation(c.size as u32).limits(limits).limits_of(c.root, board), c, $collective);
                 }
             }
 
@@ -250,7 +301,7 @@ macro_rules! against_the_model {
                 /// Past the length at which a PC changes algorithm.
                 #[test]
                 fn large(c in case($large..$large * 3 / 2usize), seed in any::<u64>()) {
-                    check(Simulation::new(c.size as u32).seed(seed), c, $collective);
+                    simulate(Simulation::new(c.size as u32).seed(seed), c, $collective);
                 }
             }
         }
@@ -266,9 +317,9 @@ proptest! {
     #![proptest_config(seeded(60))]
 
     #[test]
-    fn nobody_leaves_a_barrier_before_all_have_come(size in 1..=17u32, weather in weather(), few_peers: bool, late: u32) {
-        let board = board(weather.limits(), size as usize, 64, few_peers);
-        let times = weather.simulation(size).limits_of(Rank(0), board).run(async |world| {
+    fn nobody_leaves_a_barrier_before_all_have_come(size in 1..=17u32, conditions: Conditions, few_peers: bool, late: u32) {
+        let board = board(conditions.limits(), size as usize, 64, few_peers);
+        let times = conditions.simulation(size).limits_of(Rank(0), board).run(async |world| {
             let delay = if world.rank().0 == late % size { 500 } else { 0 };
             world.sleep(std::time::Duration::from_millis(delay)).await?;
             let came = world.now();
@@ -279,8 +330,8 @@ proptest! {
     }
 
     #[test]
-    fn joined_collectives_do_not_mix(size in 1..=9u32, weather in weather()) {
-        let results = weather.simulation(size).run(async |world| {
+    fn joined_collectives_do_not_mix(size in 1..=9u32, conditions: Conditions) {
+        let results = conditions.simulation(size).run(async |world| {
             let me = world.rank().0;
             let (mut sums, mut extremes) = ([i8::MAX; 40], [Located::new(f64::from(me % 3), me); 2]);
             let (low, high) = extremes.split_at_mut(1);

@@ -3,12 +3,12 @@
 use std::time::Duration;
 
 use convoke_core::{Any, Comm, Error, Operation, Rank, Result, Source, Tag, TagFilter, wait_all};
-use convoke_mem::{Limits, Simulation};
+use convoke_mem::{Conditions, Limits, Simulation};
 use convoke_tests::pattern;
 use proptest::collection::vec;
 use proptest::prelude::*;
 
-use crate::{seeded, weather};
+use crate::seeded;
 
 const ROOM: usize = 12_000;
 
@@ -62,7 +62,7 @@ proptest! {
     #[test]
     fn receives_take_the_oldest_message_that_they_select(
         plan in vec((message(), any::<prop::sample::Index>(), any::<[bool; 2]>(), gap()), 1..25),
-        weather in weather(),
+        conditions: Conditions,
     ) {
         let messages: Vec<_> = plan.iter().map(|step| step.0).collect();
         let mut left: Vec<_> = (0..messages.len()).collect();
@@ -74,7 +74,7 @@ proptest! {
         }).collect();
         let payloads: Vec<_> = messages.iter().enumerate().map(|(number, m)| payload(number, m.len)).collect();
 
-        let results = weather.simulation(2).run::<_, Error>(async |world| {
+        let results = conditions.simulation(2).run::<_, Error>(async |world| {
             if world.rank() == Rank(0) {
                 let send = |(m, data): (&Message, _)| match m.synchronous {
                     true => world.ssend::<u8>(Rank(1), Tag(m.tag), data),
@@ -100,10 +100,10 @@ proptest! {
     fn cancelling_never_loses_a_completed_send(
         sends in vec(vec((message(), 0..2000u64), 1..12), 2),
         patience in vec(0..400u64, 1..20),
-        weather in weather(),
+        conditions: Conditions,
     ) {
         const END: Tag = Tag(9);
-        let results = weather.simulation(3).run::<_, Error>(async |world| {
+        let results = conditions.simulation(3).run::<_, Error>(async |world| {
             let mut log = [vec![], vec![]];
             if let Some(plan) = sends.get(world.rank().index()) {
                 for (number, &(m, patience)) in plan.iter().enumerate() {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use convoke_core::internals::{Intent, Outgoing, Wanted};
+use convoke_core::internals::{Intent, Outgoing, Transfer, Wanted};
 use convoke_core::{Error, Instant, Rank};
 
 use super::state::{Activity, Kind, Member, Operation, Spent, Stage, State};
@@ -64,6 +64,18 @@ impl State {
             || self.members[message.rank].activity.is_lost()
     }
 
+    /// The peers whose connection is held up by the payload of a receive that is not polled.
+    fn clogged(&self, member: &Member) -> Ranks {
+        let mut clogged = Ranks::NONE;
+        let unpolled = member.live().filter(|(_, o)| o.is_streaming && !o.is_attended);
+        for message in unpolled.filter_map(|(_, receive)| receive.message) {
+            if !self.members[message.rank].activity.is_lost() {
+                clogged |= Ranks::only(message.rank);
+            }
+        }
+        clogged
+    }
+
     /// Every fork, with those that involve no choice first. A stuck job's is its only step that
     /// is not optional.
     pub(super) fn forks(&self, rules: &Rules<'_>) -> Vec<Fork> {
@@ -74,6 +86,7 @@ impl State {
                 rules,
                 rank,
                 member,
+                clogged: self.clogged(member),
                 forks: &mut forks,
                 last_resort: &mut last_resort,
             };
@@ -110,6 +123,8 @@ struct Survey<'a> {
     rules: &'a Rules<'a>,
     rank: usize,
     member: &'a Member,
+    /// See [`State::clogged`].
+    clogged: Ranks,
     forks: &'a mut Vec<Fork>,
     /// The earliest miss or timeout that is over its budget.
     last_resort: &'a mut Option<(Instant, Step)>,
@@ -117,6 +132,13 @@ struct Survey<'a> {
 
 fn fork(scope: Scope) -> Fork {
     Fork { steps: Vec::new(), scope, is_open: false, listens: false }
+}
+
+/// Whether it is a receive that is left alone, while the rank may be waiting for its source.
+fn may_clog(member: &Member, operation: &Operation) -> bool {
+    let Some((wanted, Intent::Receive)) = operation.wanted() else { return false };
+    let mut peers = member.attended().filter_map(|(_, o)| Some(o.transfer()?.peer()));
+    !operation.is_attended && peers.any(|peer| peer.zip(wanted.from).is_none_or(|(a, b)| a == b))
 }
 
 impl Survey<'_> {
@@ -157,12 +179,16 @@ impl Survey<'_> {
 
     fn waiting(&mut self, whole: &mut Fork) {
         let member = self.member;
-        let (blocked, is_held_up) = self.last_blocked();
+        let blocked = self.last_blocked();
+        // Where it matters when an operation is matched, that is a step of its own.
+        let binds = |&(serial, operation): &(usize, &Operation)| {
+            operation.stage == Stage::Held && (serial < blocked || may_clog(member, operation))
+        };
         let (timer, gives_up) = (self.timer(), self.lapse());
         let is_open_race =
             |(_, operation): (_, &Operation)| operation.is_racing && operation.transfer().is_some();
         let races = member.awaited > 1
-            || is_held_up
+            || member.live().filter(binds).any(|(_, operation)| !operation.is_attended)
             || gives_up.is_some()
             || timer.is_some_and(|step| self.is_deadline(step.own.serial))
             || member.attended().any(is_open_race) && member.attended().nth(1).is_some();
@@ -175,12 +201,9 @@ impl Survey<'_> {
             self.add(own);
         }
         whole.steps.extend(gives_up);
-        // An operation that keeps a message from a later one need not end first.
-        for (serial, operation) in member.live().filter(|&(serial, _)| races && serial < blocked) {
-            let Some((wanted, _)) = operation.wanted().filter(|_| operation.stage == Stage::Held)
-            else {
-                continue;
-            };
+        for (serial, operation) in member.live().filter(|held| races && binds(held)) {
+            let Some((wanted, _)) = operation.wanted() else { continue };
+            whole.is_open |= !operation.is_attended;
             let own = self.id(serial);
             for candidate in self.state.candidates(own, wanted).filter(|c| !c.is_blocked) {
                 let step = Step { action: Action::Bind, own, other: candidate.message };
@@ -189,19 +212,17 @@ impl Survey<'_> {
         }
     }
 
-    /// The last awaited operation that an older one keeps from a message, or 0; and whether the
-    /// rank then has one that it does not wait for.
-    fn last_blocked(&self) -> (usize, bool) {
+    /// The last awaited operation that an older one keeps from a message, or 0.
+    fn last_blocked(&self) -> usize {
         let is_blocked = |&(serial, operation): &(usize, &Operation)| {
-            let wanted = operation.wanted().filter(|_| operation.stage == Stage::Held);
+            let wanted = operation
+                .wanted()
+                .filter(|_| operation.stage == Stage::Held && serial != self.member.live[0]);
             wanted.is_some_and(|(w, _)| {
                 self.state.candidates(self.id(serial), w).any(|c| c.is_blocked)
             })
         };
-        let mut later = self.member.attended().filter(|&(serial, _)| serial != self.member.live[0]);
-        let last = later.by_ref().filter(is_blocked).last().map_or(0, |(serial, _)| serial);
-        let mut older = self.member.live().take_while(|&(serial, _)| serial < last);
-        (last, older.any(|(_, older)| older.stage == Stage::Held && !older.is_attended))
+        self.member.attended().filter(is_blocked).last().map_or(0, |(serial, _)| serial)
     }
 
     fn spent(&self, operation: &Operation) -> Spent {
@@ -261,18 +282,21 @@ impl Survey<'_> {
             (Stage::Running, ..) => operation.outcome.is_some() && !operation.is_eager,
             _ => false,
         };
+        let peer = operation.transfer().and_then(Transfer::peer);
+        let can_end = can_end && peer.is_none_or(|peer| !self.clogged.has(peer.index()));
         fork.steps.extend(can_end.then_some(Step::new(Action::End, own)));
-        // A send that has failed for want of a receiver may have been buffered in good time.
-        let is_unwanted = match operation.outcome {
-            Some(Err(Error::Cancelled { .. } | Error::Exhausted(_) | Error::Neglected { .. })) => {
-                false
-            }
-            Some(Ok(_)) => operation.is_eager,
-            _ => !operation.is_matched,
+        let action = match operation.outcome {
+            _ if !operation.outgoing().is_some_and(self.rules.may_buffer) => None,
+            _ if operation.is_eager => Some(Action::Buffer),
+            _ if operation.is_matched => None,
+            None => Some(Action::Buffer),
+            Some(
+                Ok(_)
+                | Err(Error::Cancelled { .. } | Error::Exhausted(_) | Error::Neglected { .. }),
+            ) => None,
+            Some(Err(_)) => Some(Action::Pardon),
         };
-        if is_unwanted && operation.outgoing().is_some_and(self.rules.may_buffer) {
-            fork.steps.push(Step::new(Action::Buffer, own));
-        }
+        fork.steps.extend(action.map(|action| Step::new(action, own)));
         can_end
     }
 
@@ -280,6 +304,9 @@ impl Survey<'_> {
         let mut sources = Ranks::NONE;
         for Candidate { message: other, is_blocked } in self.state.candidates(own, wanted) {
             sources |= Ranks::only(other.rank);
+            let is_held_up =
+                self.clogged.has(other.rank) && self.state.get(other).stage != Stage::Gone;
+            let is_blocked = is_blocked || is_held_up;
             fork.is_open |= is_blocked;
             let takes = intent != Intent::Receive || self.state.can_deliver(other);
             let action = if takes { Action::Take } else { Action::Bind };

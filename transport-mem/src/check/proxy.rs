@@ -55,6 +55,7 @@ impl Proxy<'_> {
             outcome: None,
             message: None,
             is_matched: false,
+            is_streaming: false,
             is_eager: false,
             waker: None,
             group: self.caller().group,

@@ -125,7 +125,7 @@ impl Served for Node<'_> {
 
 pub(super) struct Run<'a> {
     state: &'a RefCell<State>,
-    wires: &'a RefCell<Wires>,
+    pub(super) wires: &'a RefCell<Wires>,
     buffering: &'a Buffering,
     engines: Vec<&'a dyn Served>,
     alarms: Vec<&'a Alarm>,
@@ -208,7 +208,7 @@ impl Run<'_> {
     /// Moves bytes and polls ranks until nothing moves, beginning with the `stirred` ones.
     fn settle(&mut self, mut stirred: Ranks) {
         let mut has_moved = true;
-        while std::mem::take(&mut has_moved) {
+        while std::mem::take(&mut has_moved) && self.state().mishap.is_none() {
             for rank in 0..self.fibers.len() {
                 if stirred.has(rank) || self.wires.borrow().has_news(rank) {
                     self.engines[rank].serve();
@@ -245,7 +245,7 @@ impl Run<'_> {
             }
             Action::Despair => release(Some(Err(Error::NoSender))),
             Action::End => release(None),
-            Action::Buffer => {
+            Action::Buffer | Action::Pardon => {
                 if state.get(own).outcome.is_none() {
                     state.mishap = Some(Mishap::Impossible);
                 }
@@ -289,6 +289,10 @@ impl Run<'_> {
             && send
                 .and_then(|send| send.outgoing())
                 .is_some_and(|o| wanted.envelope.has_room_for(&o.envelope));
+        let is_streaming = takes
+            && send.is_some_and(|send| {
+                send.stage != Stage::Gone && send.transfer().is_some_and(|t| t.envelope().len > 0)
+            });
         let fails = send.is_none_or(|send| takes && send.outcome.is_none());
         if wanted.from.is_none() && fails && state.members[source].activity.is_lost() {
             state.members[own.rank].reported |= Ranks::only(source);
@@ -296,6 +300,7 @@ impl Run<'_> {
         message.into_iter().for_each(|message| state.get_mut(message).is_matched = takes);
         let operation = state.get_mut(own);
         (operation.stage, operation.message, operation.is_matched) = (Stage::Bound, message, takes);
+        operation.is_streaming = is_streaming;
         match entry {
             Ok(entry) => operation.ticket = Ticket::Started(entry),
             Err(error) => operation.outcome = Some(Err(error)),

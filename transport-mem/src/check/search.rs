@@ -144,11 +144,20 @@ pub(super) struct Search<'a> {
     stack: Vec<Node>,
     /// The run was broken off to buffer a send, and is to be begun again.
     repeats: bool,
+    /// A planted bug, to show that the tests of soundness can fail.
+    #[cfg(test)]
+    pub(super) forgets: fn(&mut Effects),
 }
 
 impl<'a> Search<'a> {
     pub(super) fn new(terms: Terms<'a>) -> Self {
-        Self { terms, stack: Vec::new(), repeats: false }
+        Self {
+            terms,
+            stack: Vec::new(),
+            repeats: false,
+            #[cfg(test)]
+            forgets: |_| (),
+        }
     }
 
     /// Makes the next run, and shows its end to `judge`.
@@ -210,10 +219,12 @@ impl<'a> Search<'a> {
                 asleep.extend(&node.steps);
                 continue;
             };
-            let effects = path.take(run, chosen.step, chosen.scope, place);
+            let effects = &mut path.take(run, chosen.step, chosen.scope, place);
+            #[cfg(test)]
+            (self.forgets)(effects);
             (chosen.disturbs, forks) = (effects.disturbs, None);
             asleep.retain(|sleeper: &Footprint| sleeper.commutes_with(chosen));
-            self.open(place, &effects);
+            self.open(place, effects);
         }
         End::Pruned
     }

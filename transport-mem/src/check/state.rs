@@ -49,8 +49,10 @@ pub(super) struct Operation {
     pub(super) outcome: Option<Outcome>,
     /// For a receive, its message.
     pub(super) message: Option<Id>,
-    /// For a send, whether a receive has it.
+    /// Whether a receive has taken the send.
     pub(super) is_matched: bool,
+    /// For a receive, whether it was matched with a send whose payload had yet to come.
+    pub(super) is_streaming: bool,
     /// For a send, whether the engine is to buffer it.
     pub(super) is_eager: bool,
 

@@ -66,6 +66,8 @@ pub(super) enum Action {
     End = b'e',
     /// A send is complete before it is matched.
     Buffer = b'u',
+    /// A send that has failed for want of a receiver had been buffered in good time.
+    Pardon = b'a',
     /// An operation that is being dropped goes without a match.
     Withdraw = b'w',
     /// A receive that is being dropped has just been matched with `other`, whose send fails.

@@ -110,7 +110,8 @@ impl Token {
                 let Some((step, scope)) = find(&forks, test) else { break };
                 path.take(run, step, scope, place);
             }
-            judge(run, path.end(run, terms).unwrap_or(End::Pruned))
+            let is_used_up = self.departures.range(path.steps.len()..).next().is_none();
+            judge(run, path.end(run, terms).filter(|_| is_used_up).unwrap_or(End::Pruned))
         })
     }
 }

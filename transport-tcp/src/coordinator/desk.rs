@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, TryRecvError};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use convoke_core::transport::{Introduction, Listener, Notice};
 use convoke_core::{Cause, Rank};
@@ -19,6 +19,8 @@ use super::{KICK, News, Terms};
 const STRANGERS: usize = 64;
 /// No more refusals than this are reported.
 const REFUSALS: usize = 256;
+/// A board that has been silent for this long loses its place. If it is on, it applies anew.
+const SILENCE: Duration = Duration::from_secs(4);
 
 pub(super) struct Desk {
     poll: Poll,
@@ -31,6 +33,8 @@ pub(super) struct Desk {
     visitors: BTreeMap<Token, Visitor>,
     next_token: usize,
     places: Places,
+    /// When the latest place was taken. The job starts once every board has been heard since.
+    filled: Instant,
     deadline: Option<Instant>,
     /// Why no job can start any more.
     verdict: Option<Notice>,
@@ -57,6 +61,7 @@ impl Desk {
             seed,
             visitors: BTreeMap::new(),
             next_token: KICK.0 + 1,
+            filled: Instant::now(),
             deadline: None,
             verdict: None,
             lacking: 0,
@@ -67,8 +72,10 @@ impl Desk {
     pub(super) fn serve(mut self, endings: &Receiver<Rank>) {
         let mut events = Events::with_capacity(256);
         loop {
-            let timeout =
-                self.deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
+            // A job that is full waits only until each board is heard or dismissed.
+            let deadline = self.deadline.filter(|_| self.places.lacking() != Some(0));
+            let next = self.boards().map(|(_, heard)| heard + SILENCE).chain(deadline).min();
+            let timeout = next.map(|next| next.saturating_duration_since(Instant::now()));
             // It fails only when a signal interrupts it, and then there are no events.
             let _ = self.poll.poll(&mut events, timeout);
             for event in &events {
@@ -86,8 +93,18 @@ impl Desk {
                     Err(TryRecvError::Disconnected) => return,
                 }
             }
+            let silent = self.boards().filter(|(_, heard)| heard.elapsed() >= SILENCE);
+            for (token, _) in silent.collect::<Vec<_>>() {
+                self.dismiss(token, Cause::Closed);
+            }
             self.decide();
         }
+    }
+
+    /// The boards that hold places, and when each was last heard.
+    fn boards(&self) -> impl Iterator<Item = (Token, Instant)> {
+        let boards = self.visitors.iter().filter_map(|(&token, v)| Some((token, v.reminded?)));
+        boards.filter(|&(token, _)| self.places.holds(token))
     }
 
     fn fresh_number(&mut self) -> u64 {
@@ -120,10 +137,14 @@ impl Desk {
             let is_new = !self.places.holds(token) && !visitor.has_answer();
             match visitor.listen() {
                 Ok(None) => return,
-                Ok(Some(Notice::Listens { rank, listener })) if is_new => {
-                    self.apply(token, rank, listener);
+                Ok(Some(Notice::Listens { rank, listener })) => {
+                    let now = Instant::now();
+                    visitor.reminded = (!listener.backlog).then_some(now);
+                    if is_new {
+                        self.filled = now;
+                        self.apply(token, rank, listener);
+                    }
                 }
-                Ok(Some(Notice::Listens { .. })) => {}
                 Ok(Some(Notice::Refused { cause })) | Err(cause) => self.dismiss(token, cause),
                 Ok(Some(_)) => self.dismiss(token, Cause::Garbled),
             }
@@ -180,7 +201,10 @@ impl Desk {
         let late = self.deadline.is_some_and(|deadline| Instant::now() >= deadline);
         match (self.verdict, self.places.lacking()) {
             (Some(verdict), _) => self.call_off(verdict),
-            (None, Some(0)) => self.introduce(),
+            (None, Some(0)) if self.boards().all(|(_, heard)| heard >= self.filled) => {
+                self.introduce()
+            }
+            (None, Some(0)) => return self.lacking = 0,
             _ if late => {
                 let rank = self.places.first_missing();
                 self.call_off(Notice::Missing { rank, cause: Cause::Absent });

@@ -3,6 +3,7 @@
 use std::io::{self, BufRead, Chain, Cursor, ErrorKind, Read, Write};
 use std::net::IpAddr;
 use std::sync::Arc;
+use std::time::Instant;
 
 use convoke_core::Cause;
 use convoke_core::transport::{Introduction, Learnt, Notice};
@@ -17,6 +18,9 @@ pub(super) struct Visitor {
     pub(super) from: IpAddr,
     /// It calls from the coordinator's own host.
     pub(super) is_near: bool,
+    /// When it last applied, if it is a board. One that is switched off closes no connection, so
+    /// boards apply again and again.
+    pub(super) reminded: Option<Instant>,
     /// The visitor closes once it has this.
     answer: Option<Answer>,
 }
@@ -26,7 +30,7 @@ impl Visitor {
         stream.set_nodelay(true)?;
         let from = stream.peer_addr()?.ip().to_canonical();
         let is_near = from.is_loopback() || from == stream.local_addr()?.ip().to_canonical();
-        Ok(Self { stream, introduction, from, is_near, answer: None })
+        Ok(Self { stream, introduction, from, is_near, reminded: None, answer: None })
     }
 
     /// Reads up to the next notice. An error means that the connection is of no further use.

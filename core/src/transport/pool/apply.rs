@@ -16,9 +16,9 @@ use crate::{Cause, Error, Instant, Result};
 const CHANNEL: ChannelId = ChannelId(0);
 /// Milliseconds between two calls.
 const RETRY: u32 = 250;
-/// Milliseconds after which the application is sent again. If the coordinator's host has been
-/// restarted, only that shows that the connection is dead.
-const REMINDER: u32 = 2000;
+/// Milliseconds after which the application is sent again. Only that shows the coordinator that
+/// this board is still on, and the board that the coordinator's host has not been restarted.
+const REMINDER: u32 = 500;
 
 const CLOSED: Error = Error::Coordinator(Cause::Closed);
 

@@ -15,8 +15,8 @@ use super::Checker;
 use super::proxy::Proxy;
 use super::run::{Bench, Buffering, Run};
 use super::search::{End, Path, Search, Terms};
-use super::state::{Activity, Spent};
-use super::step::{Scope, Step};
+use super::state::{Activity, Effects, Spent};
+use super::step::{Ranks, Scope, Step};
 use crate::Simulation;
 
 /// What each rank has seen, and how it has ended.
@@ -53,11 +53,7 @@ impl Trial {
     }
 
     fn outcome(&self, run: &Run<'_>, end: &End) -> Option<Outcome> {
-        assert!(
-            matches!(end, End::Done | End::Hang | End::Pruned),
-            "{end:?} in {:#?}",
-            self.script
-        );
+        assert!(matches!(end, End::Done | End::Hang | End::Pruned), "{end:?} in {:?}", self.script);
         let ending = |rank: usize| match run.state().members[rank].activity {
             Activity::Returned => (self.log(run, rank), "Ok".into()),
             Activity::Failed => (self.log(run, rank), "Err".into()),
@@ -68,8 +64,13 @@ impl Trial {
     }
 
     fn by_search(&self) -> BTreeSet<Outcome> {
+        self.by_search_that(|_| ())
+    }
+
+    fn by_search_that(&self, forgets: fn(&mut Effects)) -> BTreeSet<Outcome> {
         self.on_bench(|bench, terms| {
             let (mut search, mut outcomes) = (Search::new(terms), BTreeSet::new());
+            search.forgets = forgets;
             loop {
                 outcomes.extend(search.run(bench, |run, end, _| self.outcome(run, &end)));
                 if !search.advance() {
@@ -90,11 +91,12 @@ impl Trial {
                     operation.outcome.map(|outcome| outcome.map(|seen| seen.map(|s| s.source)));
                 (operation.selector(), operation.stage, format!("{outcome:?}"), operation.message)
                     .hash(&mut hasher);
-                (operation.is_matched, operation.is_attended).hash(&mut hasher);
+                (operation.is_matched, operation.is_streaming, operation.is_attended)
+                    .hash(&mut hasher);
                 member.spent.get(&operation.selector()).hash(&mut hasher);
             }
         }
-        state.has_ticked.hash(&mut hasher);
+        (state.has_ticked, run.wires.borrow().now).hash(&mut hasher);
         hasher.finish()
     }
 
@@ -174,6 +176,17 @@ fn crashes() {
         let wildness = random.u8(..4);
         Trial::new(Script::random(random, 3, 3, wildness), 1, Some(0))
     });
+}
+
+#[test]
+fn a_search_that_prunes_too_much_is_found_out() {
+    let bugs: [fn(&mut Effects); 2] =
+        [|effects| effects.hasty.clear(), |effects| effects.disturbs = Ranks::NONE];
+    for bug in bugs {
+        let mut trials = (0..200)
+            .map(|seed| Trial::new(Script::random(&mut Rng::with_seed(seed), 3, 3, 6), 1, None));
+        assert!(trials.any(|trial| trial.by_search_that(bug) != trial.by_brute_force()));
+    }
 }
 
 /// Brute force shares the checker's idea of a step. The simulation has none: it moves bytes.

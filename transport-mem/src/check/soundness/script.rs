@@ -206,7 +206,7 @@ impl Actor<'_> {
         let mut payload = [world.rank().0, number];
         match statement {
             Statement::All(wanted, sent, _) | Statement::First(wanted, sent, _) => {
-                let mut buffers = vec![[9; 2]; wanted.len()];
+                let mut buffers = vec![[u32::MAX; 2]; wanted.len()];
                 let mut receives: Vec<_> = (wanted.iter().zip(&mut buffers))
                     .map(|(wanted, buffer)| {
                         world.recv(wanted.filters().0, wanted.filters().1, buffer)
@@ -237,8 +237,11 @@ impl Actor<'_> {
                     _ => unreachable!(),
                 };
                 drop((receives, sends));
-                self.note((is_done, &buffers));
-                let source = buffers.iter().rfind(|buffer| buffer[0] != 9);
+                // A cancelled receive may have filled a part of its buffer.
+                let whole: Vec<_> =
+                    buffers.iter().map(|buffer| (buffer[1] >> 24 == 0).then_some(buffer)).collect();
+                self.note((is_done, &whole));
+                let source = whole.into_iter().flatten().next_back();
                 source.into_iter().for_each(|buffer| _ = self.heard.replace(Rank(buffer[0])));
             }
             Statement::Probe(wanted) => {

@@ -9,6 +9,7 @@ use qemu_board::constants::{COORDINATOR, KEY, RANKS};
 #[cortex_m_rt::entry]
 fn main() -> ! {
     qemu_board::sensor::serve(&mut [COORDINATOR; RANKS], |link, seed| {
+        defmt::info!("applying to the coordinator");
         link.apply(COORDINATOR, &Application::new(None, KEY, seed)).wait()
     })
 }

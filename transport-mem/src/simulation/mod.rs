@@ -1,20 +1,33 @@
 //! Setting up a simulated job, and taking turns between its ranks.
 
+#[cfg(feature = "proptest")]
+mod conditions;
+mod link;
+mod meter;
+mod network;
+mod route;
+
 use std::cell::RefCell;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 use std::rc::Rc;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::task::{Context, Poll, Wake, Waker};
 use std::time::Duration;
 
 use convoke_core::transport::{Config, Engine, Local};
-use convoke_core::{Comm, Error, Instant, Key, Rank, job};
+use convoke_core::{Cause, Comm, Error, Instant, Key, Rank, internals, job};
 use convoke_heap::{HeapScratch, HeapStorage, Limits};
 
-use crate::MemoryLink;
-use crate::network::Network;
+#[cfg(feature = "proptest")]
+pub use self::conditions::Conditions;
+pub use self::link::MemoryLink;
+pub use self::meter::Traffic;
+use self::meter::{Ledger, Meter};
+use self::network::Network;
+use self::route::{Partition, Routes};
 
-/// The virtual time that one rank's turn takes.
+/// The virtual time in which each rank that can run gets a turn, on average.
 const TURN: Duration = Duration::from_micros(1);
 
 /// The driver of a simulated rank.
@@ -28,7 +41,8 @@ pub struct Simulation {
     seed: u64,
     limits: Limits,
     special_limits: BTreeMap<Rank, Limits>,
-    capacity: usize,
+    routes: Routes,
+    crashes: BTreeSet<(Instant, Rank)>,
     configure: Rc<dyn Fn(&mut Config)>,
     time_limit: Duration,
 }
@@ -41,7 +55,13 @@ impl Simulation {
             seed: 0,
             limits: Limits::HOST,
             special_limits: BTreeMap::new(),
-            capacity: 64 << 10,
+            routes: Routes {
+                capacity: 64 << 10,
+                latency: Duration::ZERO,
+                bandwidth: None,
+                partitions: Vec::new(),
+            },
+            crashes: BTreeSet::new(),
             configure: Rc::new(|_| ()),
             time_limit: Duration::from_secs(3600),
         }
@@ -58,15 +78,59 @@ impl Simulation {
     }
 
     /// One rank's memory, as for a board among PCs.
+    #[track_caller]
     pub fn limits_of(mut self, rank: Rank, limits: Limits) -> Self {
-        self.special_limits.insert(rank, limits);
+        self.special_limits.insert(self.member(rank), limits);
         self
     }
 
     /// The bytes that can be on their way in each direction of a connection: at least 1, and
     /// 64 KiB unless set.
-    pub fn link_capacity(self, bytes: usize) -> Self {
-        Self { capacity: bytes.max(1), ..self }
+    pub fn link_capacity(mut self, bytes: usize) -> Self {
+        self.routes.capacity = bytes.max(1);
+        self
+    }
+
+    /// How long a byte takes from one rank to another: no time, unless set. A connection moves at
+    /// most its capacity in that time.
+    pub fn latency(mut self, latency: Duration) -> Self {
+        self.routes.latency = latency;
+        self
+    }
+
+    /// The bytes a second that each rank can send, to all its peers together: at least 1, and any
+    /// number unless set.
+    pub fn bandwidth(mut self, bytes_per_second: u64) -> Self {
+        self.routes.bandwidth = Some(bytes_per_second.max(1));
+        self
+    }
+
+    /// Cuts `ranks` off from the others `during` that time, counted from the simulation's start.
+    /// What they send each other meanwhile arrives afterwards, as over TCP.
+    #[track_caller]
+    pub fn partition(
+        mut self,
+        ranks: impl IntoIterator<Item = Rank>,
+        during: Range<Duration>,
+    ) -> Self {
+        let side = ranks.into_iter().map(|rank| self.member(rank).index()).collect();
+        let during = Instant::ZERO + during.start..Instant::ZERO + during.end;
+        self.routes.partitions.push(Partition { side, during });
+        self
+    }
+
+    /// Kills `rank` at that time, unless it has ended. Its connections close, and its own result is
+    /// the error that its peers get.
+    #[track_caller]
+    pub fn crash(mut self, rank: Rank, at: Duration) -> Self {
+        self.crashes.insert((Instant::ZERO + at, self.member(rank)));
+        self
+    }
+
+    #[track_caller]
+    fn member(&self, rank: Rank) -> Rank {
+        assert!(rank.0 < self.ranks, "there is no rank {rank} in a job of {}", self.ranks);
+        rank
     }
 
     /// Changes each rank's settings before it starts: its liveness time, say, or its key.
@@ -87,15 +151,42 @@ impl Simulation {
         &self,
         program: impl AsyncFn(&Comm<'_>) -> Result<T, E>,
     ) -> Vec<Result<T, E>> {
-        self.run_nodes(async |node| job::run(node, &program).await)
+        self.measure(program).0
+    }
+
+    /// Like [`run`](Self::run), and counts what the ranks receive.
+    pub fn measure<T, E: From<Error>>(
+        &self,
+        program: impl AsyncFn(&Comm<'_>) -> Result<T, E>,
+    ) -> (Vec<Result<T, E>>, Traffic) {
+        let ledger = RefCell::new(Ledger::default());
+        let body = async |node: &Node| {
+            let metered = async |world: &Comm<'_>| {
+                let meter = Meter::new(node, world.rank(), &ledger);
+                program(&internals::through(world, &meter)).await
+            };
+            job::run(node, metered).await
+        };
+        let results =
+            self.take_turns(body, |rank| Err(Error::Lost { rank, cause: Cause::Closed }.into()));
+        (results, ledger.take().traffic)
     }
 
     /// Like [`run`](Self::run), but `body` gets the bare driver, and itself
-    /// [starts](job::start) and [finishes](job::finish) the job. To return without finishing is
-    /// to crash.
+    /// [starts](job::start) and [finishes](job::finish) the job. It crashes by returning without
+    /// finishing, and not by [`crash`](Self::crash).
     pub fn run_nodes<R>(&self, body: impl AsyncFn(&Node) -> R) -> Vec<R> {
-        let network =
-            Rc::new(RefCell::new(Network::new(self.ranks as usize, self.seed, self.capacity)));
+        self.take_turns(body, |rank| {
+            panic!("`run_nodes` has no result to give for rank {rank}'s crash")
+        })
+    }
+
+    fn take_turns<R>(&self, body: impl AsyncFn(&Node) -> R, crashed: impl Fn(Rank) -> R) -> Vec<R> {
+        let network = Rc::new(RefCell::new(Network::new(
+            self.ranks as usize,
+            self.seed,
+            self.routes.clone(),
+        )));
         let runnable = Arc::new(Mutex::new((0..self.ranks as usize).collect::<Vec<_>>()));
         let task = |rank| {
             let (node, body) = (self.node(Rank(rank), &network), &body);
@@ -104,17 +195,24 @@ impl Simulation {
             Some((Box::pin(async move { body(&node).await }), waker))
         };
         let mut tasks: Vec<_> = (0..self.ranks).map(task).collect();
-        let mut results = BTreeMap::new();
+        let (mut results, mut crashes) = (BTreeMap::new(), self.crashes.iter().peekable());
 
         while results.len() < tasks.len() {
-            let next = next_turn(&mut network.borrow_mut(), &runnable);
-            if network.borrow().now > Instant::ZERO + self.time_limit {
+            let next_crash = crashes.peek().map_or(Instant::NEVER, |crash| crash.0);
+            let next = next_turn(&mut network.borrow_mut(), &runnable, next_crash);
+            let now = network.borrow().now;
+            if now > Instant::ZERO + self.time_limit {
                 let hung: Vec<_> =
                     (0..tasks.len()).filter(|rank| !results.contains_key(rank)).collect();
                 panic!(
                     "ranks {hung:?} still wait after {:?} of virtual time, with seed {}",
                     self.time_limit, self.seed
                 );
+            }
+            while let Some(&(_, rank)) = crashes.next_if(|crash| crash.0 <= now) {
+                network.borrow_mut().shut_down(rank.index());
+                results.entry(rank.index()).or_insert_with(|| crashed(rank));
+                tasks[rank.index()] = None;
             }
             if let Some(rank) = next
                 && let Some((task, waker)) = &mut tasks[rank]
@@ -140,15 +238,15 @@ impl Simulation {
     }
 }
 
-/// Picks a rank that can run. If there is none, moves the clock on to the next alarm.
-fn next_turn(network: &mut Network, runnable: &Mutex<Vec<usize>>) -> Option<usize> {
-    network.now = network.now + TURN;
-    network.ring_alarms();
+/// Picks a rank that can run. If there is none, moves the clock on, at most to `until`.
+fn next_turn(network: &mut Network, runnable: &Mutex<Vec<usize>>, until: Instant) -> Option<usize> {
+    network.catch_up();
     let mut runnable = runnable.lock().unwrap_or_else(PoisonError::into_inner);
     if runnable.is_empty() {
-        network.now = network.first_alarm;
+        network.now = network.next_event().min(until);
         return None;
     }
+    network.now = network.now + (TURN / runnable.len() as u32).max(Duration::from_nanos(1));
     let pick = network.random.usize(..runnable.len());
     Some(runnable.swap_remove(pick))
 }

@@ -8,7 +8,7 @@ use std::task::Waker;
 use convoke_core::transport::{ChannelId, Idle, Incoming, Link, LinkError};
 use convoke_core::{Error, Instant, Rank, Result};
 
-use crate::network::{EndId, Network};
+use super::network::{EndId, Network};
 
 /// A rank that looks for news this often, with no other getting a turn, will do so for ever.
 const SPIN_LIMIT: u32 = 1_000_000;
@@ -22,7 +22,7 @@ pub struct MemoryLink {
 }
 
 impl MemoryLink {
-    pub(crate) fn new(network: Rc<RefCell<Network>>, rank: usize) -> Self {
+    pub(super) fn new(network: Rc<RefCell<Network>>, rank: usize) -> Self {
         Self { network, rank, ends: BTreeMap::new(), spins: 0 }
     }
 }
@@ -108,12 +108,6 @@ impl Idle for MemoryLink {
 
 impl Drop for MemoryLink {
     fn drop(&mut self) {
-        let mut network = self.network.borrow_mut();
-        let host = &mut network.hosts[self.rank];
-        (host.listening, host.waker, host.alarm) = (false, None, Instant::NEVER);
-        for end in std::mem::take(&mut host.backlog).into_iter().chain(self.ends.values().copied())
-        {
-            network.close(end);
-        }
+        self.network.borrow_mut().shut_down(self.rank);
     }
 }
