@@ -31,6 +31,13 @@ def whole_job(ranks: int) -> float:
     return time.monotonic() - start
 
 
+def deadlocked_job(ranks: int) -> float:
+    start = time.monotonic()
+    job = subprocess.run(command(ranks, RANK, "deadlock"), capture_output=True, check=False)
+    assert job.stderr.count(b"convoke: deadlock:") == ranks
+    return time.monotonic() - start
+
+
 def ending(cause: signal.Signals | None) -> float:
     """The seconds until every process is gone, from a signal to the launcher or a rank's failure."""
     pipe = subprocess.PIPE
@@ -57,6 +64,8 @@ def main() -> None:
     timed: dict[str, Callable[[], float]] = {
         "64 ranks start, pass a barrier and end": partial(whole_job, 64),
         "256 ranks do": partial(whole_job, 256),
+        "4 ranks start, deadlock and end": partial(deadlocked_job, 4),
+        "256 deadlocked ranks do": partial(deadlocked_job, 256),
         "all is gone after a rank fails": partial(ending, None),
         "all is gone after SIGINT": partial(ending, signal.SIGINT),
         "all is gone after SIGKILL": partial(ending, signal.SIGKILL),

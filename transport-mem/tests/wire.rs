@@ -14,9 +14,7 @@ use convoke_core::transport::{
     Clock, Config, Engine, FixedScratch, FixedStorage, Guard, Layout, LinkError, Local, Profile,
     Stream, Streams,
 };
-use convoke_core::{
-    Any, Comm, Error, Instant, Key, Operation, Rank, Result, Sum, Tag, job, join, wait_all,
-};
+use convoke_core::{Any, Comm, Error, Instant, Key, Operation, Rank, Result, Sum, Tag, job, join};
 
 /// One direction.
 #[derive(Default)]
@@ -188,9 +186,9 @@ async fn crossing(world: &Comm<'_>) -> Result<()> {
     let data =
         |rank: Rank| -> [u8; 70] { std::array::from_fn(|at| (at as u32 * 2 + rank.0) as u8) };
     let mine = data(world.rank());
-    let mut sends = [world.send(peer, Tag(0), &mine[..2]), world.send(peer, Tag(1), &mine)];
+    // `wait_all` would put an address into the engine's state, and no two runs would look alike.
     join(
-        wait_all(&mut sends),
+        join(world.send(peer, Tag(0), &mine[..2]), world.send(peer, Tag(1), &mine)),
         join(world.recv(Any, Tag(1), &mut long), world.recv(peer, Any, &mut short)),
     )
     .await?;
@@ -217,32 +215,35 @@ async fn holding(world: &Comm<'_>) -> Result<()> {
 }
 
 const NARROW: Setup = Setup { capacity: 1, bug: |_, _| false };
-const WIDE: Setup = Setup { capacity: 3, ..NARROW };
+const WIDE: Setup = Setup { capacity: 2, ..NARROW };
 
-#[test]
-fn without_credit() {
-    for setup in [NARROW, WIDE] {
-        println!(
-            "{:?}",
-            [explore::<0>(setup, crossing).unwrap(), explore::<0>(setup, holding).unwrap()]
-        );
-    }
+/// Both programs, with no credit and with credit for one message.
+fn explore_all(setup: Setup) -> [Result<usize, String>; 4] {
+    [
+        explore::<0>(setup, crossing),
+        explore::<0>(setup, holding),
+        explore::<56>(setup, crossing),
+        explore::<56>(setup, holding),
+    ]
 }
 
 #[test]
-fn with_credit_for_one_message() {
-    for setup in [NARROW, WIDE] {
-        println!(
-            "{:?}",
-            [explore::<56>(setup, crossing).unwrap(), explore::<56>(setup, holding).unwrap()]
-        );
-    }
+fn with_one_byte_in_flight_each_way() {
+    assert_eq!(explore_all(NARROW), [1093, 1843, 839, 917].map(Ok));
+}
+
+#[test]
+#[ignore = "it takes a minute; `.ci/run slow` runs it"]
+fn with_two_bytes_in_flight_each_way() {
+    assert_eq!(explore_all(WIDE), [123_860, 21_877, 35_774, 14_181].map(Ok));
 }
 
 #[test]
 fn a_link_that_loses_a_byte_in_one_corner_is_found_out() {
     let corner = Setup { bug: |inbound, outbound| (inbound, outbound) == (2, 1), ..WIDE };
-    assert!(explore::<0>(corner, crossing).is_err());
+    let barrier = async |world: &Comm<'_>| world.barrier().await;
+    assert!(explore::<56>(WIDE, barrier).is_ok());
+    assert!(explore::<56>(corner, barrier).is_err());
 }
 
 #[test]

@@ -102,6 +102,7 @@ pub(super) struct Ending {
     pub(super) said_finished: bool,
     pub(super) owes_drained: bool,
     pub(super) heard_drained: bool,
+    pub(super) heard_close: bool,
 }
 
 /// Room for one connection, without its buffers.
@@ -160,7 +161,12 @@ impl ChannelEntry {
         as_receiver: AsReceiver::NEW,
         outbox: List::EMPTY,
         writers: List::EMPTY,
-        ending: Ending { said_finished: false, owes_drained: false, heard_drained: false },
+        ending: Ending {
+            said_finished: false,
+            owes_drained: false,
+            heard_drained: false,
+            heard_close: false,
+        },
         liveness: 0,
         silent: 0,
         excused: 0,

@@ -160,7 +160,10 @@ impl Machine<'_> {
     pub(super) fn drop_channel(&mut self, id: u32, cause: Cause) {
         let channel = *self.channel(id);
         if channel.step == Step::Open {
-            return self.lose(channel.peer, cause);
+            return self.lose(
+                channel.peer,
+                if channel.ending.heard_close { Cause::Failed } else { cause },
+            );
         }
         #[cfg(feature = "defmt")]
         defmt::debug!("a handshake failed: {}", cause);

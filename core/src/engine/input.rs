@@ -189,12 +189,7 @@ impl Machine<'_> {
             }
             Frame::Finished => self.on_finished(id),
             Frame::Drained => self.channel(id).ending.heard_drained = true,
-            Frame::Close => {
-                // A serial line has no end that the peer could see.
-                self.pipe(id).put(Frame::Close);
-                self.pipe(id).flush();
-                return Err(Cause::Failed);
-            }
+            Frame::Close => self.on_close(id)?,
             Frame::Padding { len } => self.channel(id).body = Body::Skip { left: len.into() },
             Frame::Stuck { wave } => self.channel(id).wave = wave,
             Frame::Deadlock => self.on_deadlock(),

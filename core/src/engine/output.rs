@@ -6,6 +6,7 @@
 use super::channel::{Body, ChannelEntry, LOOPBACK, Step};
 use super::slot::{Debt, Phase};
 use super::{Machine, Stage};
+use crate::Cause;
 use crate::wire::frame::{ENVELOPE_COST, Frame};
 
 impl Machine<'_> {
@@ -53,6 +54,10 @@ impl Machine<'_> {
         }
         self.pipe(id).flush();
         self.wake_writer(id);
+        let ChannelEntry { ending, pipe, .. } = *self.channel(id);
+        if ending.heard_close && pipe.sealed && pipe.is_flushed() {
+            self.drop_channel(id, Cause::Failed);
+        }
     }
 
     /// Writes `frame` to the open channels that `picks`, where there is room.
@@ -110,7 +115,7 @@ impl Machine<'_> {
         if stage == Stage::Finished && !ending.said_finished {
             self.channel(id).ending.said_finished = self.pipe(id).put(Frame::Finished);
         }
-        if stage == Stage::Closing && self.pipe(id).put(Frame::Close) {
+        if (stage == Stage::Closing || ending.heard_close) && self.pipe(id).put(Frame::Close) {
             self.channel(id).pipe.sealed = true;
         }
     }

@@ -20,10 +20,17 @@ const BATCH: usize = 32 << 10;
 const PAYLOAD_OFFSET: usize = 208;
 
 /// The part of a buffer that is in use.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy)]
 struct Window {
     start: u32,
     end: u32,
+}
+
+/// Where it lies is left out, for the test of the wire, which tells states apart by this text.
+impl core::fmt::Debug for Window {
+    fn fmt(&self, f: &mut core::fmt::Formatter<'_>) -> core::fmt::Result {
+        self.len().fmt(f)
+    }
 }
 
 impl Window {

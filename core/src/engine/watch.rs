@@ -10,8 +10,8 @@ use super::channel::{LOOPBACK, Standing, Step};
 use super::list::{List, QUEUE};
 use super::slot::{Fault, Phase};
 use super::{Caller, Intent, Machine, Stage, Ticket};
-use crate::wire::frame::Context;
-use crate::{Error, Instant, Rank, Result, Tag};
+use crate::wire::frame::{Context, Frame};
+use crate::{Cause, Error, Instant, Rank, Result, Tag};
 
 #[doc(hidden)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -112,6 +112,20 @@ impl Machine<'_> {
         });
         self.channel(channel).ending.owes_drained = true;
         self.mark_dirty(channel);
+    }
+
+    /// A serial line has no end that the peer could see, so it needs our `Close` too. One that has
+    /// finished waits for that, however slow the line. One that has failed may not.
+    pub(super) fn on_close(&mut self, channel: u32) -> Result<(), Cause> {
+        let peer = self.channel(channel).peer;
+        if !self.peer(peer).finished {
+            self.pipe(channel).put(Frame::Close);
+            self.pipe(channel).flush();
+            return Err(Cause::Failed);
+        }
+        self.channel(channel).ending.heard_close = true;
+        self.mark_dirty(channel);
+        Ok(())
     }
 
     /// Fails if any message was left over, once all have arrived.

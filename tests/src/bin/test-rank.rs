@@ -24,6 +24,16 @@ async fn fail(world: &Comm<'_>, how: &str) -> Result<()> {
     }
 }
 
+/// Rank 0 returns, rank 1 waits for anybody, and the others wait for each other in a circle.
+async fn deadlock(world: &Comm<'_>) -> Result<()> {
+    let next = Rank(world.neighbour(1).0.max(2));
+    match world.rank() {
+        Rank(0) => Ok(()),
+        Rank(1) => world.probe(Any, Any).await.map(drop),
+        Rank(me) => world.recv(next, Tag(me), &mut [0u8]).await.map(drop),
+    }
+}
+
 /// Prints how often the heap was used by a thousand rounds of every kind of message.
 async fn allocations(world: &Comm<'_>) -> Result<()> {
     let (peer, data, mut buffer) =
@@ -114,6 +124,7 @@ fn main() -> Result<()> {
     convoke::run(async |world| match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
         ["barrier"] => world.barrier().await,
         ["meet-board"] => meet_board(world).await,
+        ["deadlock"] => deadlock(world).await,
         ["fail", how] => fail(world, how).await,
         ["allocations"] => allocations(world).await,
         #[cfg(target_os = "linux")]

@@ -50,6 +50,56 @@ fn tokio_service() {
 }
 
 #[test]
+fn pitfalls_are_explained() {
+    let waits = |what: &str| [format!("rank 0 waits to {what}"), "pitfalls/mistakes.rs:".into()];
+    let calls = |first: &str, second: &str| {
+        [format!("rank 0 called {first}"), format!("rank 1 called {second}")]
+    };
+    let sum = "allreduce of 1 × i32 with Sum";
+    let from = |root| format!("broadcast of 1 × i32 from root {root}");
+    for (case, explanation) in [
+        ("recv-recv", waits("receive from rank 1 with tag 1")),
+        ("send-send", waits("send 1048576 × f64 to rank 1 with tag 2")),
+        ("type", calls(sum, "allreduce of 1 × f32")),
+        ("op", calls(sum, "allreduce of 1 × i32 with Max")),
+        ("count", calls("allreduce of 3 × i32", "allreduce of 4 × i32")),
+        ("root", calls(&from(0), &from(1))),
+        ("kind", calls("barrier", sum)),
+        ("unreceived", ["rank 1 finished without receiving".into(), "rank 0 with tag 3".into()]),
+    ] {
+        let jobs = [program("pitfalls"), run(2, &[&PROGRAMS["pitfalls"]])];
+        for job in jobs.map(|mut job| job.arg(case).spawn().unwrap()) {
+            let Output { status, stderr, .. } = job.wait_with_output().unwrap();
+            let error = String::from_utf8(stderr).unwrap();
+            assert_eq!(status.code(), Some(1), "{case}: {error}");
+            assert!(explanation.iter().all(|part| error.contains(part)), "{case}: {error}");
+        }
+    }
+    for case in ["ordered", "odd-even", "sendrecv", "joined"] {
+        let blocks = ["rank 0 has the block of rank 1", "rank 1 has the block of rank 0"];
+        assert_eq!(example("pitfalls", 2, &[case]), blocks);
+    }
+    assert_eq!(outcome(program("pitfalls").arg("Type")).0, 2);
+}
+
+#[test]
+fn every_rank_of_a_deadlock_says_what_it_waits_for() {
+    let (status, _, error) = outcome(&mut run(4, &[TEST_RANK, "deadlock"]));
+    let mut waits: Vec<_> = (error.lines())
+        .filter_map(|line| line.strip_prefix("convoke: deadlock: "))
+        .map(|wait| wait.trim_end_matches(|last: char| last.is_ascii_digit()))
+        .collect();
+    waits.sort();
+    let expected = [
+        "rank 0 waits to end the job, its program having returned",
+        "rank 1 waits to probe any rank with any tag, at tests/src/bin/test-rank.rs:",
+        "rank 2 waits to receive from rank 3 with tag 2, at tests/src/bin/test-rank.rs:",
+        "rank 3 waits to receive from rank 2 with tag 3, at tests/src/bin/test-rank.rs:",
+    ];
+    assert_eq!((status, &waits[..]), (1, &expected[..]));
+}
+
+#[test]
 fn a_job_of_256_ranks() {
     assert_eq!(lines(&mut run(256, &[&PROGRAMS["hello"]])).len(), 256);
 }
