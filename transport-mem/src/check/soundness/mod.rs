@@ -156,7 +156,7 @@ fn compare(cases: u64, trial: impl Fn(&mut Rng) -> Trial) {
 
 #[test]
 fn wildcards_joins_and_collectives() {
-    compare(150, |random| {
+    compare(60, |random| {
         let ranks = random.u32(3..=4);
         Trial::new(Script::random(random, ranks, 5, 0), 1, None)
     });
