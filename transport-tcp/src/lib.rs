@@ -18,6 +18,7 @@ mod roster;
 mod socket;
 mod spin;
 mod system;
+mod vigil;
 
 pub use coordinator::{Coordinator, News, Terms};
 pub use link::TcpLink;

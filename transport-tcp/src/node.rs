@@ -21,6 +21,7 @@ use convoke_heap::{HeapScratch, HeapStorage, Limits};
 use crate::poller::Poller;
 use crate::spin::Advice;
 use crate::system::lock;
+use crate::vigil::{Passive, report};
 use crate::{Roster, TcpLink, system_error};
 
 /// How often the helper looks in; and how often when ranks have no core to spare for that.
@@ -29,9 +30,7 @@ const CROWDED_NAP: Duration = Duration::from_millis(25);
 
 /// The holders of a node's [`Signal`]: the node, its waker and its helper.
 const OWN_SIGNALS: usize = 3;
-/// The waits that a deadlocked rank lists.
-const REPORTED: usize = 8;
-/// Time for the other ranks to list theirs, before this one's failure ends the job.
+/// Time for the other ranks of a deadlock to report, before this one's failure ends the job.
 const REPORT_TIME: Duration = Duration::from_millis(400);
 
 /// One rank of a job over TCP: the [`Driver`] that [`convoke_core::job::run`] takes.
@@ -126,7 +125,7 @@ impl Node {
     /// the same for the next poll.
     fn idle(&self, polled: Instant) -> Result<Instant> {
         let mut advice = self.with_engine(|engine| engine.link().spin.begin_wait(polled));
-        let (mut now, mut has_slept) = (polled, false);
+        let (mut now, mut has_slept, mut passive) = (polled, false, None);
         while !(self.signal.woken.load(Relaxed) && self.signal.woken.swap(false, SeqCst)) {
             match advice {
                 Advice::Spin => {}
@@ -146,7 +145,7 @@ impl Node {
                     advice = spin.advice();
                 }
             });
-            if slept && self.keep_vigil(replace(&mut has_slept, true)) {
+            if slept && self.keep_vigil(replace(&mut has_slept, true), &mut passive) {
                 self.report_deadlock();
                 return Err(Error::Deadlock);
             }
@@ -158,12 +157,15 @@ impl Node {
     }
 
     /// Returns whether the job is deadlocked. A program that has given its waker to anything but
-    /// the engine, such as a timer or another thread, may yet be woken, and so is not stuck.
-    fn keep_vigil(&self, has_slept: bool) -> bool {
+    /// the engine is not stuck while there is a thread that might use it.
+    fn keep_vigil(&self, has_slept: bool, passive: &mut Option<Passive>) -> bool {
         self.with_engine(|engine| {
             let mut machine = engine.machine();
-            let is_idle = has_slept
-                && Arc::strong_count(&self.signal) == OWN_SIGNALS + machine.clones_of(&self.waker)
+            let is_stuck = has_slept && machine.is_stuck();
+            *passive = is_stuck.then(|| passive.take().unwrap_or_else(Passive::new));
+            let clones = OWN_SIGNALS + machine.clones_of(&self.waker);
+            let is_idle = is_stuck
+                && (Arc::strong_count(&self.signal) == clones || Passive::is_everybody())
                 && !self.signal.woken.load(SeqCst);
             machine.keep_vigil(is_idle)
         })
@@ -172,17 +174,7 @@ impl Node {
     #[cold]
     fn report_deadlock(&self) {
         self.deadlocked.set(true);
-        let (rank, waits): (_, Vec<_>) =
-            self.with_engine(|engine| (engine.rank(), engine.machine().waits().collect()));
-        let mut lines: Vec<_> =
-            waits.iter().take(REPORTED).map(|wait| format!("to {wait}")).collect();
-        match waits.len() {
-            0 => lines.push("for a future that nothing will wake".into()),
-            1..=REPORTED => {}
-            all => lines.push(format!("for {} more operations", all - REPORTED)),
-        }
-        let line = |wait| format!("convoke: deadlock: rank {rank} waits {wait}\n");
-        eprint!("{}", lines.iter().map(line).collect::<String>());
+        eprint!("{}", self.with_engine(|engine| report(engine.rank(), &mut engine.machine())));
         self.rouse_helper();
         thread::sleep(REPORT_TIME);
     }
@@ -207,6 +199,7 @@ impl Shared {
     }
 
     fn help(&self, program: &Signal, nap: Duration) {
+        let _passive = Passive::new();
         let mut refreshes = self.poller.refreshes.load(Relaxed);
         thread::park_timeout(nap);
         while !self.stopping.load(SeqCst) {

@@ -46,9 +46,9 @@ impl Vigil {
 #[doc(hidden)]
 impl Machine<'_> {
     /// Returns whether the job is deadlocked. `is_idle` if the program has not run since the last
-    /// call, and nothing but the engine can wake it. A waiting driver calls it after each tick.
+    /// call, nothing but the engine can wake it, and the engine [`is_stuck`](Self::is_stuck). A waiting driver calls it after each tick.
     pub fn keep_vigil(&mut self, is_idle: bool) -> bool {
-        if !(is_idle && self.is_stuck()) {
+        if !is_idle {
             self.state.vigil.calm = 0;
         }
         match self.state.vigil.part {
@@ -82,7 +82,7 @@ impl Machine<'_> {
     }
 
     /// Whether only a new frame from a peer can make anything happen.
-    fn is_stuck(&self) -> bool {
+    pub fn is_stuck(&self) -> bool {
         let state = &self.state;
         // A wave covers the ranks that are connected somehow, as all are by a whole job's tree.
         let reaches_all = self.peers.iter().all(|peer| peer.standing != Standing::Idle)

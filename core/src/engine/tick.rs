@@ -4,7 +4,7 @@
 //! second.
 
 use super::channel::{Body, LOOPBACK, Standing, Step};
-use super::list::NIL;
+use super::list::{List, NIL, QUEUE};
 use super::slot::{Attention, Fault, Phase};
 use super::{Intent, Machine, OperationEntry, Stage, State};
 use crate::time::millis;
@@ -160,6 +160,9 @@ impl Machine<'_> {
                 }
             }
         }
+        for peer in (0..self.state.size).filter(|_| longest > 0) {
+            self.offer_neglected_sends(peer);
+        }
         for id in self.slot_ids() {
             let slot = self.slot(id);
             if !slot.is_waiting() || slot.attention != Attention::None {
@@ -173,5 +176,23 @@ impl Machine<'_> {
                 self.slot(id).nudged = true;
             }
         }
+    }
+
+    /// A short send that could not go at once needs a poll to go whole, and later sends queue behind
+    /// it. If one of those is kept waiting, it is offered instead, for which its envelope is enough.
+    fn offer_neglected_sends(&mut self, peer: u32) {
+        let peer = *self.peer(peer);
+        let is_kept_waiting =
+            |slot: &OperationEntry| slot.attention == Attention::None && slot.strikes >= SUSPICION;
+        let Some(channel) = peer.open_channel() else { return };
+        let Some(waiting) = peer.fresh.find(self.slots, is_kept_waiting) else { return };
+        for mut next in [peer.declined.first(), peer.fresh.first()] {
+            while let Some(id) = next.filter(|&id| id != waiting) {
+                let slot = self.slot(id);
+                slot.synchronous |= slot.attention != Attention::None;
+                next = List::<QUEUE>::after(self.slots, id);
+            }
+        }
+        self.mark_dirty(channel);
     }
 }

@@ -62,7 +62,10 @@ impl fmt::Display for Transfer {
             Self::Send(_) if call.element == ElementType::VALUE => {
                 f.write_str("send a value to")?
             }
-            Self::Send(_) => write!(f, "send {} × {} to", self.envelope().count(), call.element)?,
+            Self::Send(Outgoing { synchronous, envelope, .. }) => {
+                let verb = if *synchronous { "ssend" } else { "send" };
+                write!(f, "{verb} {} × {} to", envelope.count(), call.element)?
+            }
             Self::Receive(_, Intent::Receive) => f.write_str("receive from")?,
             Self::Receive(..) => f.write_str("probe")?,
         }

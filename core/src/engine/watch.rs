@@ -132,13 +132,18 @@ impl Machine<'_> {
     #[doc(hidden)]
     pub fn check_leftovers(&mut self) -> Result<()> {
         self.final_audit(Context::WORLD.collective())?;
-        for id in LOOPBACK..self.state.unused_channel {
-            if let Some((_, record)) = self.inbox(id).find(|r| !r.envelope.context.is_collective())
-            {
-                let (from, tag) = (Rank(self.channel(id).peer), Tag(record.envelope.tag));
-                return Err(Error::Unreceived { from, to: self.rank(), tag });
-            }
-        }
-        Ok(())
+        let to = self.rank();
+        self.unreceived()
+            .next()
+            .map_or(Ok(()), |(from, tag)| Err(Error::Unreceived { from, to, tag }))
+    }
+
+    /// From each peer, the oldest message that has come and has no receive.
+    #[doc(hidden)]
+    pub fn unreceived(&mut self) -> impl Iterator<Item = (Rank, Tag)> {
+        (LOOPBACK..self.state.unused_channel).filter_map(|id| {
+            let (_, record) = self.inbox(id).find(|r| !r.envelope.context.is_collective())?;
+            Some((Rank(self.channel(id).peer), Tag(record.envelope.tag)))
+        })
     }
 }

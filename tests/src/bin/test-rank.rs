@@ -5,6 +5,8 @@ use std::time::Duration;
 use std::{env, process};
 
 use convoke::{Any, Comm, Error, Operation, Rank, Result, Sum, Tag, wait_all};
+use futures_util::stream::FuturesUnordered;
+use futures_util::{FutureExt, TryFutureExt, TryStreamExt};
 use stats_alloc::{INSTRUMENTED_SYSTEM, StatsAlloc};
 
 #[global_allocator]
@@ -32,6 +34,18 @@ async fn deadlock(world: &Comm<'_>) -> Result<()> {
         Rank(1) => world.probe(Any, Any).await.map(drop),
         Rank(me) => world.recv(next, Tag(me), &mut [0u8]).await.map(drop),
     }
+}
+
+/// Every rank waits for the wrong tag, in a future that has wakers of its own. Rank 0 also waits for
+/// a thread, which takes so many `seconds`.
+async fn hidden_deadlock(world: &Comm<'_>, seconds: u64) -> Result<()> {
+    world.send(world.neighbour(1), Tag(1), &[0u8]).await?;
+    let (done, is_done) = futures_channel::oneshot::channel();
+    let delay = Duration::from_secs(if world.rank() == Rank(0) { seconds } else { 0 });
+    std::thread::spawn(move || (std::thread::sleep(delay), done.send(())));
+    let probe = world.probe(world.neighbour(-1), Tag(2)).map_ok(drop).boxed_local();
+    let thread = is_done.map(|_| println!("the thread is done")).map(Ok).boxed_local();
+    FuturesUnordered::from_iter([probe, thread]).try_collect().await
 }
 
 /// Prints how often the heap was used by a thousand rounds of every kind of message.
@@ -125,6 +139,9 @@ fn main() -> Result<()> {
         ["barrier"] => world.barrier().await,
         ["meet-board"] => meet_board(world).await,
         ["deadlock"] => deadlock(world).await,
+        ["hidden-deadlock", seconds] => {
+            hidden_deadlock(world, seconds.parse().expect("seconds")).await
+        }
         ["fail", how] => fail(world, how).await,
         ["allocations"] => allocations(world).await,
         #[cfg(target_os = "linux")]

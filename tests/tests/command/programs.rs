@@ -100,6 +100,19 @@ fn every_rank_of_a_deadlock_says_what_it_waits_for() {
 }
 
 #[test]
+fn a_deadlock_behind_other_wakers_is_found_once_no_thread_could_use_them() {
+    let (mut threads, words) = (Command::new(TEST_RANK), ["hidden-deadlock", "3"]);
+    threads.env("CONVOKE_RANKS", "3").stdout(Stdio::piped()).stderr(Stdio::piped());
+    for job in [threads, run(3, &[TEST_RANK])].map(|mut job| job.args(words).spawn().unwrap()) {
+        let Output { status, stdout, stderr } = job.wait_with_output().unwrap();
+        let error = String::from_utf8(stderr).unwrap();
+        assert_eq!((status.code(), stdout), (Some(1), b"the thread is done\n".repeat(3)));
+        assert!(error.contains("rank 2 waits to probe rank 1 with tag 2"), "{error}");
+        assert!(error.contains("rank 2 has not asked for a message from rank 1 with tag 1"));
+    }
+}
+
+#[test]
 fn a_job_of_256_ranks() {
     assert_eq!(lines(&mut run(256, &[&PROGRAMS["hello"]])).len(), 256);
 }

@@ -63,7 +63,7 @@ fn a_program_without_choices_takes_a_run_for_each_buffering_mode() {
         }
         Ok(total[0])
     };
-    assert_eq!(values(Checker::new(16), program), (vec![14], 2));
+    assert_eq!(values(Checker::new(16), program), (vec![14], 3), "the first is made twice");
 }
 
 async fn arrivals(world: &Comm<'_>) -> Result<Vec<u32>> {
@@ -80,7 +80,7 @@ async fn arrivals(world: &Comm<'_>) -> Result<Vec<u32>> {
 #[test]
 fn a_wildcard_takes_one_run_for_each_order() {
     let (orders, runs) = values(Checker::new(6), arrivals);
-    assert_eq!((orders.len(), runs), (120, 121));
+    assert_eq!((orders.len(), runs), (120, 122));
 }
 
 /// Hands out so many `tasks`, each to whichever worker has just answered, and adds up the answers.
@@ -113,7 +113,7 @@ fn a_master_and_five_workers() {
     // Any of five answers for each further task, and then the last five in any order.
     assert_eq!(
         values(Checker::new(6), async |world| farm(world, 7).await),
-        (vec![140], 5 * 5 * 120 + 1)
+        (vec![140], 5 * 5 * 120 + 2)
     );
 }
 
@@ -212,7 +212,84 @@ fn probes_tests_and_deadlines_miss_up_to_their_bounds() {
         assert_eq!(values(Checker::new(2).timeouts(k), waiting).0, expected);
     }
     let report = Checker::new(2).misses(3).run(probing).to_string();
-    assert_eq!(report, "proved for 2 ranks in 5 runs (misses ≤ 3, timeouts ≤ 1, crashes ≤ 0)");
+    assert_eq!(report, "proved for 2 ranks in 6 runs (misses ≤ 3, timeouts ≤ 1, crashes ≤ 0)");
+}
+
+#[test]
+fn looking_for_a_reply_before_the_request_uses_up_no_budget() {
+    let finds = async |world: &Comm<'_>, how| match how {
+        "try_probe" => Ok(world.try_probe(Rank(1), Any).await?.is_some()),
+        "test" => Ok(world.probe(Rank(1), Any).test()?.is_some()),
+        _ => Ok::<_, Error>(world.probe(Rank(1), Any).timeout(SECOND).await.is_ok()),
+    };
+    for how in ["try_probe", "test", "timeout"] {
+        let program = async |world: &Comm<'_>| {
+            if world.rank() != ROOT {
+                world.recv(ROOT, Any, &mut [0u8]).await?;
+                return world.send(ROOT, Tag(0), &[0u8]).await.map(|()| 0);
+            }
+            assert!(!finds(world, how).await? && !finds(world, how).await?);
+            world.send(Rank(1), Tag(0), &[0u8]).await?;
+            let mut misses = 0;
+            while !finds(world, how).await? {
+                misses += 1;
+            }
+            world.recv(Rank(1), Any, &mut [0u8]).await.map(|_| misses)
+        };
+        assert_eq!(values(Checker::new(2).misses(2).timeouts(2), program).0, [0, 1, 2], "{how}");
+    }
+}
+
+#[test]
+fn what_a_probe_has_shown_is_not_missed() {
+    let program = async |world: &Comm<'_>| {
+        if world.rank() != ROOT {
+            return world.send(ROOT, Tag(0), &[0u8]).await;
+        }
+        let status = world.probe(Any, Any).await?;
+        assert_eq!(world.try_probe(status.source, Any).await?, Some(status));
+        world.recv(Any, Any, &mut [0u8]).await.map(drop)
+    };
+    check(2, program).assert_proved();
+}
+
+#[test]
+fn deadlines_that_a_sleep_outlasts_pass_whatever_the_budget() {
+    let patient_for = |tries| {
+        async move |world: &Comm<'_>| {
+            if world.rank() != ROOT {
+                return world.sleep(SECOND).await.and(world.send(ROOT, Tag(0), &[0u8; 0]).await);
+            }
+            let mut receive = world.recv(Rank(1), Any, &mut [0u8; 0]);
+            for _ in 1..tries {
+                if (&mut receive).timeout(SECOND / 10).await.is_ok() {
+                    return Ok(());
+                }
+            }
+            receive.timeout(SECOND / 10).await.map(drop)
+        }
+    };
+    assert_eq!(fault(Checker::new(2).timeouts(0), patient_for(9)), Fault::Error);
+    check(2, patient_for(11)).assert_proved();
+}
+
+#[test]
+fn receives_count_against_the_limit_on_operations() {
+    let program = async |world: &Comm<'_>| {
+        if world.rank() == ROOT {
+            return wait_all(&mut [(); 17].map(|()| world.recv(Any, Any, &mut [0u8; 0]))).await;
+        }
+        for _ in 0..17 {
+            world.send(ROOT, Tag(0), &[0u8; 0]).await?;
+        }
+        Ok(())
+    };
+    let mut limits = Limits::HOST;
+    limits.operations = 17;
+    Checker::new(2).limits(limits).run(program).assert_proved();
+    limits.operations = 16;
+    let report = Checker::new(2).limits(limits).run(program).to_string();
+    assert!(report.starts_with("failed") && report.contains("limit `operations`"), "{report}");
 }
 
 #[test]
@@ -275,7 +352,7 @@ fn any_operation_may_end_first() {
     };
     for how in ["wait_any", "for_each", "futures"] {
         let (orders, runs) = values(Checker::new(4), program(how));
-        assert_eq!((orders.len(), runs), (6, 7), "{how}");
+        assert_eq!((orders.len(), runs), (6, 8), "{how}");
     }
 }
 
@@ -287,7 +364,7 @@ fn ranks_may_block() {
         let ((), square) = overlap(world.allreduce(&mut count, Sum), || sum[0] * sum[0])?;
         Ok(square + count[0])
     };
-    assert_eq!(values(Checker::new(4), program), (vec![40], 2));
+    assert_eq!(values(Checker::new(4), program), (vec![40], 3));
     assert_eq!(
         fault(Checker::new(2), async |world| overlap(world.probe(Any, Any), || ())),
         Fault::Deadlock

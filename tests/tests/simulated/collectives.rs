@@ -254,7 +254,7 @@ fn prove(collective: impl AsyncFn(&Comm<'_>, Case) -> Compared) {
                     results.iter().for_each(|(got, expected)| assert_eq!(got, expected))
                 };
                 let verdict = checker.verify(async |world| collective(world, c).await, agree);
-                assert!(verdict.is_proved() && verdict.runs == 2, "{c:?}, {checker:?}: {verdict}");
+                assert!(verdict.is_proved() && verdict.runs == 3, "{c:?}, {checker:?}: {verdict}");
             }
         }
     }

@@ -157,3 +157,29 @@ fn a_wildcard_does_not_dial_a_board_that_has_no_room() {
         });
     assert_eq!(results, [Ok(()); 4]);
 }
+
+/// Ranks 3 and 0 are not connected at first, so none of the sends can go at once.
+#[test]
+fn short_sends_that_are_left_unpolled_do_not_hold_up_the_next() {
+    let program = async |world: &Comm<'_>| {
+        let mut numbers = [[0u8]; 12];
+        if world.rank() == Rank(0) {
+            world.recv(Rank(3), Tag(2), &mut [0u8]).await?;
+            wait_all(&mut numbers.each_mut().map(|one| world.recv(Rank(3), Tag(1), one))).await?;
+            assert!(numbers.into_iter().flatten().eq(0..12));
+        } else if world.rank() == Rank(3) {
+            numbers = std::array::from_fn(|at| [at as u8]);
+            let mut early = numbers.each_ref().map(|one| world.send(Rank(0), Tag(1), one));
+            for send in &mut early {
+                assert_eq!(send.test()?, None);
+            }
+            world.send(Rank(0), Tag(2), &[0u8]).await?;
+            wait_all(&mut early).await?;
+        }
+        Ok::<_, Error>(())
+    };
+    for seed in 0..20 {
+        let simulation = Simulation::new(4).seed(seed).latency(Duration::from_millis(1));
+        assert_eq!(simulation.run(program), [Ok(()); 4], "seed {seed}");
+    }
+}

@@ -29,7 +29,8 @@ fn a_seed_decides_the_run() {
 }
 
 #[test]
-#[should_panic(expected = "ranks [0, 1] still wait after 60s of virtual time, with seed 5")]
+#[should_panic(expected = "ranks [0, 1] still wait after 60s of virtual time, with seed 5
+  rank 0 waits to probe rank 1 with any tag, at tests/")]
 fn a_deadlock_fails_the_test() {
     let simulation = Simulation::new(2).seed(5).time_limit(Duration::from_secs(60));
     simulation.run(async |world| world.probe(world.neighbour(1), Any).await);

@@ -26,7 +26,7 @@ fn short(text: impl ToString) -> String {
     (5..10).fold(text.to_string().replace(".rs#58;", ".rs:"), at)
 }
 
-const REPORT: &str = r#"failed for 3 ranks in 2 runs (misses ≤ 1, timeouts ≤ 1, crashes ≤ 0): deadlock, unless a send is buffered, which it need not be
+const REPORT: &str = r#"failed for 3 ranks in 3 runs (misses ≤ 1, timeouts ≤ 1, crashes ≤ 0): deadlock, in a run where the sends that wait are not buffered
   rank 0 waits to receive from rank 2 with any tag, at line 6
   rank 0 waits to send to rank 1 in collective number 1, barrier, at line 6
   rank 1 waits to send 1 × u32 to rank 0 with tag 4, at line 8
@@ -167,6 +167,14 @@ fn a_program_that_differs_on_replay_is_told_so() {
     let count = || calls.replace(calls.get() + 1);
     let without_choice = async |world: &Comm<'_>| world.broadcast(Rank(0), &mut [count()]).await;
     assert_fails(check(2, without_choice), Fault::Nondeterminism, "behaves differently on replay");
+    let in_another_order = async |world: &Comm<'_>| {
+        let first = if world.rank() == Rank(0) { count() % 2 } else { 0 };
+        for number in [first, 1 - first] {
+            world.sendrecv_replace(world.neighbour(1), Tag(0), Any, Any, &mut [number]).await?;
+        }
+        Ok::<_, Error>(())
+    };
+    assert_fails(check(2, in_another_order), Fault::Nondeterminism, "differently on replay");
     let with_choice = async |world: &Comm<'_>| {
         if world.rank() != Rank(0) {
             return world.send(Rank(0), Tag(count()), &[0u8]).await;

@@ -5,13 +5,15 @@ use std::time::Duration;
 use convoke_core::internals::{Intent, Outgoing, Transfer, Wanted};
 use convoke_core::{Error, Instant, Rank};
 
-use super::state::{Activity, Kind, Member, Operation, Spent, Stage, State};
+use super::state::{Activity, Kind, Member, Operation, Past, Setback, Spent, Stage, State};
 use super::step::{Action, Fork, Id, Ranks, Scope, Step};
 
 /// What may happen in a run, beside the program's own doings.
 pub(super) struct Rules<'a> {
     /// How often an operation may miss, or time out, when something else could happen.
     pub(super) budget: Spent,
+    /// Nothing takes any time, so a timer ends only when all else is done, and the earliest first.
+    pub(super) is_punctual: bool,
     pub(super) victim: Option<usize>,
     pub(super) may_buffer: &'a dyn Fn(&Outgoing) -> bool,
 }
@@ -187,10 +189,16 @@ impl Survey<'_> {
         let (timer, gives_up) = (self.timer(), self.lapse());
         let is_open_race =
             |(_, operation): (_, &Operation)| operation.is_racing && operation.transfer().is_some();
+        // A message that is still to come may renew a budget that is spent.
+        let budget = self.rules.budget;
+        let is_deadline =
+            |(serial, o): (usize, &Operation)| o.transfer().is_none() && self.is_deadline(serial);
         let races = member.awaited > 1
             || member.live().filter(binds).any(|(_, operation)| !operation.is_attended)
             || gives_up.is_some()
+            || member.activity == Activity::Testing && budget.misses > 0
             || timer.is_some_and(|step| self.is_deadline(step.own.serial))
+            || member.attended().any(is_deadline) && budget.timeouts > 0
             || member.attended().any(is_open_race) && member.attended().nth(1).is_some();
         for (serial, operation) in member.attended() {
             let mut own = fork(Scope::Operation);
@@ -225,8 +233,24 @@ impl Survey<'_> {
         self.member.attended().filter(is_blocked).last().map_or(0, |(serial, _)| serial)
     }
 
-    fn spent(&self, operation: &Operation) -> Spent {
-        self.member.spent.get(&operation.selector()).copied().unwrap_or_default()
+    /// Whether the operation may miss, or time out, once more. A setback does not count against a
+    /// message that was sent only because of it.
+    fn has_budget(&self, serial: usize, is_timeout: bool) -> bool {
+        let (operation, Spent { misses, timeouts }) =
+            (&self.member.operations[serial], self.rules.budget);
+        let is_within = |past: &Past| {
+            let counts = |setback: &&Setback| {
+                (setback.selector, setback.is_timeout) == (operation.selector(), is_timeout)
+                    && !past.contains(setback.place)
+            };
+            let spent = self.member.setbacks.iter().filter(counts).count();
+            spent < if is_timeout { timeouts } else { misses } as usize
+        };
+        let held = operation.wanted().filter(|_| operation.stage == Stage::Held).into_iter();
+        let candidates =
+            held.flat_map(|(wanted, _)| self.state.candidates(self.id(serial), wanted));
+        let mut messages = candidates.map(|candidate| candidate.message).chain(operation.message);
+        is_within(&Past::new()) || messages.any(|message| is_within(&self.state.get(message).past))
     }
 
     /// Gives a miss or timeout that is within its budget. Any other is kept for a stuck job.
@@ -250,8 +274,9 @@ impl Survey<'_> {
         };
         let (at, serial) = self.member.attended().filter_map(due).min()?;
         let mut transfers = self.member.attended().filter(|(_, o)| o.transfer().is_some());
-        let is_within = !self.is_deadline(serial)
-            || transfers.all(|(_, o)| self.spent(o).timeouts < self.rules.budget.timeouts);
+        let is_within = !self.rules.is_punctual
+            && (!self.is_deadline(serial)
+                || transfers.all(|(other, _)| self.has_budget(other, true)));
         self.ration(Step::new(Action::Fire, self.id(serial)), is_within, at)
     }
 
@@ -259,8 +284,7 @@ impl Survey<'_> {
         if self.member.activity != Activity::Testing {
             return None;
         }
-        let is_within =
-            self.member.attended().all(|(_, o)| self.spent(o).misses < self.rules.budget.misses);
+        let is_within = self.member.attended().all(|(serial, _)| self.has_budget(serial, false));
         self.ration(
             Step::new(Action::Lapse, Id::of_rank(self.rank)),
             is_within,
@@ -301,21 +325,22 @@ impl Survey<'_> {
     }
 
     fn add_matches(&mut self, fork: &mut Fork, own: Id, wanted: &Wanted, intent: Intent) {
-        let mut sources = Ranks::NONE;
+        let (mut sources, mut is_seen) = (Ranks::NONE, false);
         for Candidate { message: other, is_blocked } in self.state.candidates(own, wanted) {
             sources |= Ranks::only(other.rank);
             let is_held_up =
                 self.clogged.has(other.rank) && self.state.get(other).stage != Stage::Gone;
             let is_blocked = is_blocked || is_held_up;
             fork.is_open |= is_blocked;
+            is_seen |= !is_blocked && self.state.get(other).seen_by <= own.serial;
             let takes = intent != Intent::Receive || self.state.can_deliver(other);
             let action = if takes { Action::Take } else { Action::Bind };
             fork.steps.extend((!is_blocked).then_some(Step { action, own, other }));
         }
         fork.listens |= wanted.from.is_none() || fork.scope == Scope::Rank;
         self.add_endings(fork, own, (wanted, intent), sources);
-        if intent == Intent::Peek {
-            let is_within = self.spent(self.state.get(own)).misses < self.rules.budget.misses;
+        if intent == Intent::Peek && !is_seen {
+            let is_within = self.has_budget(own.serial, false);
             fork.listens |= is_within;
             fork.steps.extend(self.ration(
                 Step::new(Action::Miss, own),

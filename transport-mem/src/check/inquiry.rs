@@ -9,8 +9,8 @@ use super::token::Token;
 use super::{Conclusion, Failure, Fault, panic_message, trace};
 
 const DIFFERS: &str = "the program behaves differently on replay. It must depend only on its \
-    messages and on `world.now()`: not on the system's clock, random numbers, the order of a \
-    HashMap, or what an earlier run left behind";
+    messages and on `world.now()`: not on the system's clock, random numbers (`select!` draws \
+    them), the order of a HashMap, or what an earlier run left behind";
 
 /// `Err` ends the check.
 type Ruling = Result<(), Conclusion>;
@@ -48,7 +48,7 @@ fn judge(run: &Run<'_>, end: End, assertions: &mut dyn FnMut(&[bool])) -> Ruling
         }
         End::Hang if run.can_buffer() => fail(
             Fault::Deadlock,
-            "deadlock, unless a send is buffered, which it need not be".into(),
+            "deadlock, in a run where the sends that wait are not buffered".into(),
         ),
         End::Hang => fail(Fault::Deadlock, "deadlock".into()),
         End::Error => {
@@ -78,15 +78,18 @@ fn with_token(mut conclusion: Conclusion, token: impl FnOnce() -> String) -> Con
 
 impl Inquiry<'_> {
     pub(super) fn explore(&mut self, crashes: bool) -> Ruling {
-        let (digest, ranks) = (self.search(self.terms)?, self.bench.ranks());
-        // No result can depend on this, but it takes the engines' other path.
-        let (token, had_no_choice) = (Token::all_buffered(ranks), self.runs == 1);
-        self.follow(&token, |run, end| match end {
-            End::Done if had_no_choice && run.state().digest != digest => End::Diverged,
+        let ranks = self.bench.ranks();
+        self.search(self.terms, true)?;
+        // The proof is complete without this run, which may have any number of timeouts.
+        self.follow(&Token::all_buffered(ranks), |end| match end {
+            End::Spinning | End::TooLong => End::Pruned,
             end => end,
         })?;
         for victim in (0..ranks).filter(|_| crashes) {
-            self.search(Terms { victim: Some(victim), stops_at_error: false, ..self.terms })?;
+            self.search(
+                Terms { victim: Some(victim), stops_at_error: false, ..self.terms },
+                false,
+            )?;
         }
         Ok(())
     }
@@ -100,7 +103,7 @@ impl Inquiry<'_> {
         let (token, mut fits) = (Token::parse(text).ok_or_else(misfit)?, true);
         self.terms.victim = token.victim();
         self.terms.stops_at_error &= self.terms.victim.is_none();
-        self.follow(&token, |_, end| {
+        self.follow(&token, |end| {
             fits = !matches!(end, End::Pruned);
             end
         })?;
@@ -111,29 +114,29 @@ impl Inquiry<'_> {
         })
     }
 
-    fn follow(&mut self, token: &Token, review: impl FnOnce(&Run<'_>, End) -> End) -> Ruling {
+    fn follow(&mut self, token: &Token, review: impl FnOnce(End) -> End) -> Ruling {
         self.runs += 1;
-        let ruling = token.run(&mut self.bench, &self.terms, |run, end| {
-            judge(run, review(run, end), self.assertions)
-        });
+        let ruling = token
+            .run(&mut self.bench, &self.terms, |run, end| judge(run, review(end), self.assertions));
         ruling.map_err(|conclusion| with_token(conclusion, || token.text()))
     }
 
-    /// Gives the digest of its last run.
-    fn search(&mut self, terms: Terms<'_>) -> Result<u64, Conclusion> {
+    /// Later runs repeat only a beginning of the first, so it `repeats` that once in full.
+    fn search(&mut self, terms: Terms<'_>, mut repeats: bool) -> Ruling {
         let mut search = Search::new(terms);
         loop {
             if self.runs >= self.max_runs {
-                return Err(Conclusion::Stopped("there are more runs than `max_runs`".into()));
+                return Err(Conclusion::Stopped(
+                    "there are more runs than `max_runs`: try fewer ranks or messages".into(),
+                ));
             }
             self.runs += 1;
-            let (ruling, digest, path) = search.run(&mut self.bench, |run, end, path| {
-                (judge(run, end, self.assertions), run.state().digest, path)
-            });
+            let (ruling, path) = search
+                .run(&mut self.bench, |run, end, path| (judge(run, end, self.assertions), path));
             let token = || Token::of(&mut self.bench, &terms, &path.steps).text();
             ruling.map_err(|conclusion| with_token(conclusion, token))?;
-            if !search.advance() {
-                return Ok(digest);
+            if !std::mem::take(&mut repeats) && !search.advance() {
+                return Ok(());
             }
         }
     }

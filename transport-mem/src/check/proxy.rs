@@ -13,7 +13,7 @@ use convoke_core::internals::{
     Arrival, Caller, Condition, Endpoint, Intent, Machine, Outgoing, Part, Ticket, Transfer, Wanted,
 };
 use convoke_core::transport::Scratch;
-use convoke_core::{Error, Instant, Rank, Result};
+use convoke_core::{Error, Instant, Limit, Rank, Result};
 
 use super::fiber::Pause;
 use super::run::Buffering;
@@ -30,6 +30,8 @@ pub(super) struct Proxy<'a> {
     pub(super) state: &'a RefCell<State>,
     pub(super) engine: &'a dyn Endpoint,
     pub(super) scratch: &'a dyn Scratch,
+    /// The limit of that name.
+    pub(super) operations: usize,
     pub(super) buffering: &'a Buffering,
     pub(super) alarm: &'a Alarm,
     pub(super) pause: &'a Pause,
@@ -56,6 +58,7 @@ impl Proxy<'_> {
             message: None,
             is_matched: false,
             is_streaming: false,
+            seen_by: usize::MAX,
             is_eager: false,
             waker: None,
             group: self.caller().group,
@@ -84,7 +87,6 @@ impl Proxy<'_> {
         member.operations.push(operation);
         member.live.push(id.serial);
         member.has_moved = true;
-        state.digest = state.digest.wrapping_add(hasher.finish());
         state.record(hasher.finish());
         if let Some(Outgoing { to, envelope, .. }) = outgoing {
             let (from, past) = (Rank(self.rank as u32), state.get(id).past.clone());
@@ -107,6 +109,11 @@ impl Proxy<'_> {
         }
         let id = match *ticket {
             Ticket::Started(serial) => self.id(serial),
+            // The engine cannot count the receives that are held back.
+            _ if state.members[self.rank].live.len() >= self.operations => {
+                *ticket = Ticket::Finished;
+                return Poll::Ready(Err(Error::Exhausted(Limit::Operations)));
+            }
             _ => self.start(state, kind, payload),
         };
         let member = &mut state.members[self.rank];
@@ -177,8 +184,9 @@ fn retire(state: &mut State, id: Id) {
     member.has_moved = true;
     let operation = &mut member.operations[id.serial];
     (operation.stage, operation.waker, operation.is_attended) = (Stage::Gone, None, false);
-    if operation.outgoing().is_none() || operation.is_matched {
-        operation.past = Past::new();
+    let to = operation.outgoing().map(|outgoing| outgoing.to.index());
+    if to.is_none_or(|to| !state.members[to].mail.contains(&id)) {
+        state.get_mut(id).past = Past::new();
     }
 }
 
@@ -195,6 +203,11 @@ fn reveal(state: &mut State, id: Id, outcome: &Outcome) {
     };
     match message {
         Some(message) if state.get(id).is_matched => state.discard(message),
+        Some(message) => {
+            let next = state.members[id.rank].operations.len();
+            let send = state.get_mut(message);
+            send.seen_by = send.seen_by.min(next);
+        }
         None if is_refused => state.discard(id),
         _ => {}
     }
@@ -208,7 +221,7 @@ fn reveal(state: &mut State, id: Id, outcome: &Outcome) {
         state.events.push(Event::Ended(id));
     }
     let member = &mut state.members[id.rank];
-    member.spent.remove(&selector);
+    member.setbacks.retain(|setback| setback.selector != selector);
     member.idleness = if selector.is_some() { 0 } else { member.idleness };
 }
 

@@ -12,7 +12,7 @@ use super::causes::{listen, remember};
 use super::fiber::{Fiber, Stack};
 use super::forks::{Rules, next_look};
 use super::proxy::Proxy;
-use super::state::{Activity, Effects, Kind, Mishap, Spent, Stage, State};
+use super::state::{Activity, Effects, Kind, Mishap, Setback, Spent, Stage, State};
 use super::step::{Action, Fork, Id, Ranks, Scope, Step};
 use super::trace::Event;
 use super::waiting::Alarm;
@@ -29,7 +29,8 @@ pub(super) type Program<'a> = &'a dyn Fn(&Proxy<'_>) -> Option<Result<(), String
 #[derive(Clone, Debug, PartialEq)]
 pub(super) enum Buffering {
     Only(Vec<Id>),
-    /// All that there is room for, and those are complete at once.
+    /// All that there is room for, and those are complete at once. This is the run of a job on a
+    /// fast and idle machine, so its timers also end in order, however many deadlines that takes.
     All,
 }
 
@@ -52,6 +53,7 @@ impl Buffering {
 /// The memory of a job's ranks, which one run after another uses.
 pub(super) struct Bench {
     profile: Profile,
+    operations: usize,
     seats: Vec<(HeapStorage, HeapScratch, Alarm)>,
     stacks: Vec<Stack>,
 }
@@ -63,7 +65,12 @@ impl Bench {
         limits.connections = ranks;
         let seat = |_| (HeapStorage::new(&limits, ranks), HeapScratch::new(&limits), Alarm::new());
         let stacks = (0..ranks).map(|_| Stack::new()).collect();
-        Self { profile, seats: (0..ranks).map(seat).collect(), stacks }
+        Self {
+            profile,
+            operations: limits.operations,
+            seats: (0..ranks).map(seat).collect(),
+            stacks,
+        }
     }
 
     pub(super) fn ranks(&self) -> usize {
@@ -77,7 +84,7 @@ impl Bench {
         buffering: &Buffering,
         steer: impl FnOnce(&mut Run<'_>) -> R,
     ) -> R {
-        let (ranks, profile) = (self.seats.len(), self.profile);
+        let (ranks, profile, operations) = (self.seats.len(), self.profile, self.operations);
         let (wires, state) = (&RefCell::new(Wires::new(ranks)), &RefCell::new(State::new(ranks)));
         let (mut nodes, mut seats) = (Vec::new(), Vec::new());
         for (rank, (storage, scratch, alarm)) in self.seats.iter_mut().enumerate() {
@@ -98,7 +105,8 @@ impl Bench {
             let (engine, (scratch, alarm)): (&Node<'_>, (&HeapScratch, _)) =
                 (&nodes[rank], seats[rank]);
             Fiber::new(stack, move |pause| {
-                Proxy { rank, state, engine, scratch, buffering, alarm, pause }.live(program);
+                Proxy { rank, state, engine, scratch, operations, buffering, alarm, pause }
+                    .live(program);
             })
         };
         let fibers = self.stacks.iter_mut().enumerate().map(fiber).collect();
@@ -149,11 +157,11 @@ impl Run<'_> {
     }
 
     pub(super) fn forks(&self, budget: Spent, victim: Option<usize>) -> Vec<Fork> {
-        let may_buffer = &|outgoing: &_| {
-            *self.buffering != Buffering::All
-                && self.engine(0, |machine| machine.may_buffer(outgoing))
-        };
-        self.state().forks(&Rules { budget, victim, may_buffer })
+        let is_punctual = *self.buffering == Buffering::All;
+        let budget = if is_punctual { Spent::default() } else { budget };
+        let may_buffer =
+            &|outgoing: &_| !is_punctual && self.engine(0, |machine| machine.may_buffer(outgoing));
+        self.state().forks(&Rules { budget, is_punctual, victim, may_buffer })
     }
 
     /// Whether a rank that waits could go on by buffering.
@@ -188,7 +196,7 @@ impl Run<'_> {
             listen(state, step, scope, place);
             remember(state, step, scope, place);
             state.has_ticked = step.action == Action::Tick;
-            self.apply(state, step);
+            self.apply(state, step, place);
         }
         match step.action {
             Action::Hang => {}
@@ -226,7 +234,7 @@ impl Run<'_> {
         }
     }
 
-    fn apply(&self, state: &mut State, Step { action, own, other }: Step) {
+    fn apply(&self, state: &mut State, Step { action, own, other }: Step, place: usize) {
         let mut release = |outcome| {
             let operation = state.get_mut(own);
             operation.stage = Stage::Released;
@@ -255,11 +263,11 @@ impl Run<'_> {
             }
             Action::Fire | Action::Miss => {
                 release(Some(Ok(None)));
-                spend(state, action, own);
+                spend(state, action, own, place);
             }
             Action::Lapse => {
                 state.members[own.rank].has_lapsed = true;
-                spend(state, action, own);
+                spend(state, action, own, place);
             }
             Action::Crash => {
                 self.wires.borrow_mut().cut_off(own.rank);
@@ -309,7 +317,7 @@ impl Run<'_> {
 }
 
 /// Counts a miss or a timeout against what the rank waits for, and moves its clock on.
-fn spend(state: &mut State, action: Action, own: Id) {
+fn spend(state: &mut State, action: Action, own: Id, place: usize) {
     let member = &mut state.members[own.rank];
     if action == Action::Fire {
         let timer = &member.operations[own.serial];
@@ -323,10 +331,15 @@ fn spend(state: &mut State, action: Action, own: Id) {
         (member.clock, member.idleness) = (next_look(member), member.idleness + 1);
     }
     let is_missed = |&(serial, _): &(usize, _)| action != Action::Miss || serial == own.serial;
-    let missed: Vec<_> = member.attended().filter(is_missed).map(|(_, o)| o.selector()).collect();
-    for selector in missed {
-        let spent = member.spent.entry(selector).or_default();
-        *(if action == Action::Fire { &mut spent.timeouts } else { &mut spent.misses }) += 1;
-    }
-    state.events.push(Event::Missed(action, own));
+    let missed: Vec<_> =
+        member.attended().filter(is_missed).map(|(at, o)| (at, o.selector())).collect();
+    let is_timeout = action == Action::Fire;
+    member.setbacks.extend(missed.iter().map(|&(_, selector)| Setback {
+        selector,
+        is_timeout,
+        place,
+    }));
+    let transfer = missed.iter().find(|(_, selector)| selector.is_some());
+    let subject = transfer.map(|&(serial, _)| Id { serial, ..own });
+    state.events.extend(subject.map(|subject| Event::Missed(action, subject)));
 }

@@ -1,6 +1,5 @@
 //! What the checker knows of a job, beside what its engines do.
 
-use std::collections::HashMap;
 use std::task::Waker;
 
 use convoke_core::internals::{
@@ -53,6 +52,8 @@ pub(super) struct Operation {
     pub(super) is_matched: bool,
     /// For a receive, whether it was matched with a send whose payload had yet to come.
     pub(super) is_streaming: bool,
+    /// For a send, the first of its receiver's operations to start after a probe had shown it.
+    pub(super) seen_by: usize,
     /// For a send, whether the engine is to buffer it.
     pub(super) is_eager: bool,
 
@@ -146,6 +147,13 @@ pub(super) struct Spent {
     pub(super) timeouts: u32,
 }
 
+/// A miss or a timeout, since an operation like its own last ended.
+pub(super) struct Setback {
+    pub(super) selector: Selector,
+    pub(super) is_timeout: bool,
+    pub(super) place: usize,
+}
+
 #[derive(Default)]
 pub(super) struct Member {
     pub(super) activity: Activity,
@@ -156,7 +164,7 @@ pub(super) struct Member {
     pub(super) mail: Vec<Id>,
     /// The lost ranks that a wildcard has reported.
     pub(super) reported: Ranks,
-    pub(super) spent: HashMap<Selector, Spent>,
+    pub(super) setbacks: Vec<Setback>,
 
     /// Counts the times that the rank has been asked what it waits for.
     pub(super) round: u64,
@@ -230,9 +238,7 @@ pub(super) struct State {
     pub(super) listeners: Vec<Vec<Listener>>,
     pub(super) effects: Effects,
     pub(super) events: Vec<Event>,
-    /// A sum of hashes, of all that the ranks have started and sent.
-    pub(super) digest: u64,
-    /// The same, but also of their order and of how they ended.
+    /// A hash of all that the ranks have started and sent, and of how they have ended.
     pub(super) history: u64,
     /// Some collective has failed.
     pub(super) is_spoiled: bool,

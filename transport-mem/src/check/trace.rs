@@ -71,11 +71,15 @@ fn line(state: &State, event: Event) -> Line {
             _ => (id.rank, format!("has done waiting to {}", purpose(id))),
         },
         Event::Dropped(id) => (id.rank, format!("gives up waiting to {}", purpose(id))),
-        Event::Missed(Action::Fire, id) => (id.rank, "reaches a deadline".into()),
+        Event::Missed(Action::Fire, id) => {
+            (id.rank, format!("reaches a deadline while it waits to {}", purpose(id)))
+        }
         Event::Missed(Action::Miss, id) => {
             (id.rank, format!("finds nothing on trying to {}", purpose(id)))
         }
-        Event::Missed(_, id) => (id.rank, "tests an operation in vain".into()),
+        Event::Missed(_, id) => {
+            (id.rank, format!("tests in vain, and still has to {}", purpose(id)))
+        }
         Event::Left(rank, Activity::Returned) => (rank, "returns".into()),
         Event::Left(rank, Activity::Crashed) => (rank, "crashes".into()),
         Event::Left(rank, _) => (rank, "fails".into()),

@@ -10,12 +10,12 @@ mod route;
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
-use std::rc::Rc;
+use std::rc::{Rc, Weak};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::task::{Context, Poll, Wake, Waker};
 use std::time::Duration;
 
-use convoke_core::transport::{Config, Engine, Local};
+use convoke_core::transport::{Config, Engine, Guard, Local};
 use convoke_core::{Cause, Comm, Error, Instant, Key, Rank, internals, job};
 use convoke_heap::{HeapScratch, HeapStorage, Limits};
 
@@ -188,8 +188,10 @@ impl Simulation {
             self.routes.clone(),
         )));
         let runnable = Arc::new(Mutex::new((0..self.ranks as usize).collect::<Vec<_>>()));
+        let mut nodes = Vec::new();
         let task = |rank| {
-            let (node, body) = (self.node(Rank(rank), &network), &body);
+            let (node, body) = (Rc::new(self.node(Rank(rank), &network)), &body);
+            nodes.push(Rc::downgrade(&node));
             let waker =
                 Waker::from(Arc::new(Turn { rank: rank as usize, runnable: runnable.clone() }));
             Some((Box::pin(async move { body(&node).await }), waker))
@@ -205,8 +207,10 @@ impl Simulation {
                 let hung: Vec<_> =
                     (0..tasks.len()).filter(|rank| !results.contains_key(rank)).collect();
                 panic!(
-                    "ranks {hung:?} still wait after {:?} of virtual time, with seed {}",
-                    self.time_limit, self.seed
+                    "ranks {hung:?} still wait after {:?} of virtual time, with seed {}{}",
+                    self.time_limit,
+                    self.seed,
+                    waits(&nodes)
                 );
             }
             while let Some(&(_, rank)) = crashes.next_if(|crash| crash.0 <= now) {
@@ -236,6 +240,18 @@ impl Simulation {
             Err(error) => panic!("cannot simulate rank {rank}: {error}"),
         }
     }
+}
+
+/// The first few things that the ranks which have not ended wait for, as indented lines.
+fn waits(nodes: &[Weak<Node>]) -> String {
+    let lines = nodes.iter().filter_map(Weak::upgrade).flat_map(|node| {
+        node.with_engine(|engine| {
+            let rank = engine.rank();
+            let line = |wait| format!("\n  rank {rank} waits to {wait}");
+            engine.machine().waits().map(line).collect::<Vec<_>>()
+        })
+    });
+    lines.take(30).collect()
 }
 
 /// Picks a rank that can run. If there is none, moves the clock on, at most to `until`.

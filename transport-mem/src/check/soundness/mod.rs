@@ -15,7 +15,7 @@ use super::Checker;
 use super::proxy::Proxy;
 use super::run::{Bench, Buffering, Run};
 use super::search::{End, Path, Search, Terms};
-use super::state::{Activity, Effects, Spent};
+use super::state::{Activity, Effects, Setback, Spent};
 use super::step::{Ranks, Scope, Step};
 use crate::Simulation;
 
@@ -83,6 +83,14 @@ impl Trial {
     /// All that the future can depend on.
     fn fingerprint(&self, run: &Run<'_>) -> u64 {
         let (state, mut hasher) = (run.state(), DefaultHasher::new());
+        let pasts = || {
+            state.members.iter().flat_map(|member| {
+                let operations = member.operations.iter().map(|operation| &operation.past);
+                operations
+                    .chain(member.strands.iter().map(|strand| &strand.1))
+                    .chain([&member.past])
+            })
+        };
         for (rank, member) in state.members.iter().enumerate() {
             (self.log(run, rank), member.activity, member.reported, member.clock, member.idleness)
                 .hash(&mut hasher);
@@ -91,9 +99,17 @@ impl Trial {
                     operation.outcome.map(|outcome| outcome.map(|seen| seen.map(|s| s.source)));
                 (operation.selector(), operation.stage, format!("{outcome:?}"), operation.message)
                     .hash(&mut hasher);
-                (operation.is_matched, operation.is_streaming, operation.is_attended)
+                (
+                    operation.is_matched,
+                    operation.is_streaming,
+                    operation.is_attended,
+                    operation.seen_by,
+                )
                     .hash(&mut hasher);
-                member.spent.get(&operation.selector()).hash(&mut hasher);
+            }
+            for Setback { selector, is_timeout, place } in &member.setbacks {
+                (selector, is_timeout).hash(&mut hasher);
+                pasts().for_each(|past| past.contains(*place).hash(&mut hasher));
             }
         }
         (state.has_ticked, run.wires.borrow().now).hash(&mut hasher);
