@@ -116,7 +116,7 @@ impl Checker {
         Self { as_if_large: true, ..self }
     }
 
-    /// How often a `try_probe` or a `test` may miss a message that is, or could be, there: once,
+    /// How often a `try_probe` or a `test` may miss each message that is, or could be, there: once,
     /// unless set.
     pub fn misses(self, misses: u32) -> Self {
         Self { budget: Spent { misses, ..self.budget }, ..self }

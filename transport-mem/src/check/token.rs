@@ -29,7 +29,7 @@ fn find(forks: &[Fork], test: impl Fn(Step) -> bool) -> Option<(Step, Scope)> {
 }
 
 impl Token {
-    /// The run that takes the first step every time, with every send buffered.
+    /// The run that takes the first step every time, with [`Buffering::All`].
     pub(super) fn all_buffered(ranks: usize) -> Self {
         Self { ranks, buffers_all: true, departures: BTreeMap::new() }
     }
