@@ -14,7 +14,7 @@ use convoke_core::transport::{
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Limits {
-    /// Sends, receives, probes and deadlines in progress at once, at about 140 bytes each.
+    /// Sends, receives, probes and deadlines in progress at once, at about 160 bytes each.
     pub operations: usize,
     /// Collectives in progress at once. As many past ones are remembered, to explain a mismatch.
     pub collectives: usize,
