@@ -196,13 +196,25 @@ impl Comm<'_> {
     }
 
     #[track_caller]
-    fn outgoing(&self, to: Rank, tag: Tag, element: ElementType, len: usize) -> Outgoing {
+    pub(crate) fn outgoing(
+        &self,
+        to: Rank,
+        tag: Tag,
+        element: ElementType,
+        len: usize,
+    ) -> Outgoing {
         let envelope = self.envelope(tag, element, len);
         Outgoing { to, envelope, synchronous: false, origin: Origin::here() }
     }
 
     #[track_caller]
-    fn wanted(&self, from: Source, tag: TagFilter, element: ElementType, len: usize) -> Wanted {
+    pub(crate) fn wanted(
+        &self,
+        from: Source,
+        tag: TagFilter,
+        element: ElementType,
+        len: usize,
+    ) -> Wanted {
         let envelope = self.envelope(tag.0.unwrap_or_default(), element, len);
         Wanted { from: from.0, envelope, any_tag: tag.0.is_none(), origin: Origin::here() }
     }

@@ -2,6 +2,7 @@
 
 use core::fmt;
 
+use crate::graph::{Id, Shape};
 use crate::{Call, ElementType, Rank, Tag};
 
 /// The result of an operation.
@@ -61,6 +62,33 @@ pub enum Error {
     /// The job ended with a message that nobody received.
     #[error("rank {to} finished without receiving a message from rank {from} with tag {tag}")]
     Unreceived { from: Rank, to: Rank, tag: Tag },
+    /// The ranks' lists of neighbours do not fit together.
+    #[error(
+        "ranks {rank} and {other} disagree on the link between them: both must list it, with the same weight"
+    )]
+    OneSided { rank: Rank, other: Rank },
+    /// The ranks' lists of neighbours make more than one graph.
+    #[error("the graph is not connected: no path leads from rank 0 to rank {rank}")]
+    Disconnected { rank: Rank },
+    /// An algorithm was given a root or a sink that the graph does not have.
+    #[error("the graph has no node {0}")]
+    NoSuchNode(Id),
+    /// An algorithm was given a kind of network on which it is not right.
+    #[error("{algorithm} needs a {needs}, and this graph is not one")]
+    WrongShape { algorithm: &'static str, needs: Shape },
+    /// Neighbours started different algorithms as the same run.
+    #[error(
+        "rank {rank} runs {algorithm}, but rank {other} runs another algorithm or gives it other inputs"
+    )]
+    OtherAlgorithm { rank: Rank, algorithm: &'static str, other: Rank },
+    /// A node has not halted, and nothing is left that could make it.
+    #[error(
+        "{algorithm} has not halted at rank {rank}, and no neighbour is left that it could hear from"
+    )]
+    Stuck { rank: Rank, algorithm: &'static str },
+    /// A node halted too early, or its neighbour sent too much.
+    #[error("the node at rank {to} halted without receiving a message from rank {from}")]
+    Stranded { from: Rank, to: Rank },
     /// This rank's storage is too small for what the program does.
     #[error("{0}")]
     Exhausted(Limit),
@@ -185,6 +213,15 @@ pub enum Limit {
     /// The bytes of a connection's buffers.
     #[error("a connection's buffers cannot hold a handshake: raise the limit `buffer`")]
     Buffer,
+    /// A node's messages that wait to leave on one link.
+    #[error("too many of a node's messages wait for one neighbour: raise its slots' `QUEUE`")]
+    SlotQueue,
+    /// The bytes of a node's message.
+    #[error("a node's message is too long: raise its slots' `BYTES`")]
+    SlotBytes,
+    /// The edges that a node can gather.
+    #[error("the graph has more edges than the node's list holds: give it a longer one")]
+    Edges,
 }
 
 /// An error number of the operating system, with the means to print it.

@@ -7,6 +7,7 @@ pub use crate::endpoint::Endpoint;
 pub use crate::engine::{
     Arrival, Caller, Condition, Group, Intent, Machine, Outgoing, Part, Ticket, Transfer, Wanted,
 };
+pub use crate::graph::site::Outlet;
 use crate::operation::Port;
 pub use crate::origin::Origin;
 use crate::transport::Profile;

@@ -17,6 +17,8 @@
 //!
 //! The folders are layers, from the top:
 //!
+//! - [`algorithm`]: elections, waves and graph problems, each as a node.
+//! - [`graph`]: what a node is, and the one driver that runs it on a graph of ranks.
 //! - `collective`: each algorithm as a schedule of rounds, and the one executor that runs them.
 //! - [`operation`]: the state machines that [`Comm`] builds, and the ways to combine them.
 //! - `endpoint`: the send/receive/probe trait, which is all that the layers above see.
@@ -31,12 +33,14 @@
 compile_error!("numeric slices travel as they lie in memory, so the target must be little-endian");
 
 mod address;
+pub mod algorithm;
 mod collective;
 mod comm;
 mod element;
 mod endpoint;
 mod engine;
 mod error;
+pub mod graph;
 #[doc(hidden)]
 pub mod internals;
 pub mod job;

@@ -3,12 +3,16 @@
 //! Buffers are reserved at the start and left untouched until used, so the system commits only
 //! the pages that a program needs. Nothing is allocated for a message.
 
+mod edges;
+
 use std::cell::{RefCell, RefMut};
 
 use convoke_core::Limit;
 use convoke_core::transport::{
     CallEntry, ChannelEntry, Layout, OperationEntry, PeerEntry, Scratch, Storage, Tables,
 };
+
+pub use self::edges::Edges;
 
 /// How much memory a rank may use. Running out is an error that names one of these fields.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

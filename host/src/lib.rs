@@ -32,10 +32,10 @@ mod seats;
 pub use convoke_core::{
     Any, BitAnd, BitOr, BitXor, Call, Cause, Comm, Element, ElementType, Error, Instant, Limit,
     Located, LogicalAnd, LogicalOr, LogicalXor, Max, MaxLoc, Min, MinLoc, Operation, Operator,
-    OsError, Product, Rank, Result, Source, Status, Sum, Tag, TagFilter, join, operation, wait_all,
-    wait_any,
+    OsError, Product, Rank, Result, Source, Status, Sum, Tag, TagFilter, algorithm, graph, join,
+    operation, wait_all, wait_any,
 };
-pub use convoke_heap::Limits;
+pub use convoke_heap::{Edges, Limits};
 #[doc(hidden)]
 pub use environment::variables;
 pub use job::{Job, run, run_async};

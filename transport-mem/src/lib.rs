@@ -2,7 +2,8 @@
 //!
 //! Both of its tools run the same engine as any other transport. [`check`] tries every order of
 //! events, and so proves a small job. A [`Simulation`] tries one, at any size: a seed decides which
-//! rank runs next, and how short each read and write falls.
+//! rank runs next, and how short each read and write falls. [`graph`] has the same two for the nodes of
+//! graph algorithms.
 //!
 //! ```
 //! use convoke_core::{Comm, Result, Sum};
@@ -21,10 +22,11 @@
 //! ```
 
 mod check;
+pub mod graph;
 mod simulation;
 
 pub use check::{Checker, Conclusion, Failure, Fault, Verdict, check};
-pub use convoke_heap::Limits;
+pub use convoke_heap::{Edges, Limits};
 #[cfg(feature = "proptest")]
 pub use simulation::Conditions;
 pub use simulation::{MemoryLink, Node, Simulation, Traffic};

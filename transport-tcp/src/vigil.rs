@@ -43,10 +43,9 @@ pub(crate) fn report(rank: Rank, machine: &mut Machine<'_>) -> String {
         more => lines.push(format!("waits for {more} more operations")),
     }
     let unreceived = machine.unreceived().take(REPORTED);
-    lines.extend(
-        unreceived.map(|(from, tag)| {
-            format!("has not asked for a message from rank {from} with tag {tag}")
-        }),
-    );
+    lines.extend(unreceived.map(|(from, tag)| match tag {
+        Some(tag) => format!("has not asked for a message from rank {from} with tag {tag}"),
+        None => format!("has not asked for a graph algorithm's message from rank {from}"),
+    }));
     lines.iter().map(|line| format!("convoke: deadlock: rank {rank} {line}\n")).collect()
 }

@@ -13,7 +13,7 @@ use super::channel::Standing;
 use super::slot::Fault;
 use super::{Blame, Machine, Stage};
 use crate::wire::frame::{Context, Envelope, Frame, Spoilage};
-use crate::{Call, Cause, ElementType, Error, Limit, Rank, Result};
+use crate::{Call, Cause, ElementType, Error, Limit, Rank, Result, Tag};
 
 /// The number of the barrier that ends a job. The first is the roll call, held or not.
 const LAST_BARRIER: u32 = 2;
@@ -41,6 +41,8 @@ impl CallEntry {
 struct Sequence {
     /// The number of the latest collective to have begun.
     latest: u32,
+    /// How many graph algorithms have begun.
+    runs: u32,
     spoiled: Option<(u32, Spoilage)>,
     /// The program has been given the reason.
     reported: bool,
@@ -56,7 +58,7 @@ pub(super) struct Audit {
 
 impl Audit {
     pub(super) fn new(roll_call: bool) -> Self {
-        let mut sequences = [Sequence { latest: 0, spoiled: None, reported: false }; _];
+        let mut sequences = [Sequence { latest: 0, runs: 0, spoiled: None, reported: false }; _];
         sequences[Context::JOB.communicator()].latest = (!roll_call).into();
         Self { sequences, newest: 0, early_mail: false }
     }
@@ -111,6 +113,13 @@ impl Machine<'_> {
             self.inspect_mail(context);
         }
         Ok(number)
+    }
+
+    /// Gives a run of a graph algorithm its tag.
+    pub(crate) fn begin_run(&mut self, context: Context, halts: bool) -> Tag {
+        let runs = &mut self.sequence(context).runs;
+        *runs = runs.wrapping_add(1);
+        Tag(*runs << 1 | u32::from(!halts))
     }
 
     /// Ends a collective. If it failed, returns the error to report: the first cause, if the

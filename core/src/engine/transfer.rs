@@ -75,6 +75,7 @@ impl fmt::Display for Transfer {
         }
         match self {
             _ if context.is_collective() => write!(f, " in collective number {tag}, {call}")?,
+            _ if context.is_for_nodes() => write!(f, " in graph algorithm number {}", tag / 2)?,
             Self::Receive(Wanted { any_tag: true, .. }, _) => f.write_str(" with any tag")?,
             _ => write!(f, " with tag {tag}")?,
         }

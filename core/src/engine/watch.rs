@@ -10,7 +10,7 @@ use super::channel::{LOOPBACK, Standing, Step};
 use super::list::{List, QUEUE};
 use super::slot::{Fault, Phase};
 use super::{Caller, Intent, Machine, Stage, Ticket};
-use crate::wire::frame::{Context, Frame};
+use crate::wire::frame::{Context, Envelope, Frame};
 use crate::{Cause, Error, Instant, Rank, Result, Tag};
 
 #[doc(hidden)]
@@ -133,17 +133,22 @@ impl Machine<'_> {
     pub fn check_leftovers(&mut self) -> Result<()> {
         self.final_audit(Context::WORLD.collective())?;
         let to = self.rank();
-        self.unreceived()
-            .next()
-            .map_or(Ok(()), |(from, tag)| Err(Error::Unreceived { from, to, tag }))
+        match self.unreceived().next() {
+            Some((from, Some(tag))) => Err(Error::Unreceived { from, to, tag }),
+            Some((from, None)) => Err(Error::Stranded { from, to }),
+            None => Ok(()),
+        }
     }
 
-    /// From each peer, the oldest message that has come and has no receive.
+    /// From each peer, the oldest message that has come and has no receive. One of a graph
+    /// algorithm has no tag.
     #[doc(hidden)]
-    pub fn unreceived(&mut self) -> impl Iterator<Item = (Rank, Tag)> {
+    pub fn unreceived(&mut self) -> impl Iterator<Item = (Rank, Option<Tag>)> {
         (LOOPBACK..self.state.unused_channel).filter_map(|id| {
-            let (_, record) = self.inbox(id).find(|r| !r.envelope.context.is_collective())?;
-            Some((Rank(self.channel(id).peer), Tag(record.envelope.tag)))
+            let counts = |e: &Envelope| !e.context.is_collective() && !e.is_perishable();
+            let Envelope { context, tag, .. } =
+                self.inbox(id).find(|r| counts(&r.envelope))?.1.envelope;
+            Some((Rank(self.channel(id).peer), (!context.is_for_nodes()).then_some(Tag(tag))))
         })
     }
 }

@@ -10,7 +10,8 @@ pub(crate) const MAX_FRAME: usize = 56;
 pub(crate) const ENVELOPE_COST: usize = 48;
 
 /// Keeps apart the messages of different communicators, and each one's collectives from its
-/// point-to-point messages: twice the communicator's number, plus 1 for a collective.
+/// point-to-point messages: twice the communicator's number, plus 1 for a collective. The top bit
+/// is for the messages of graph algorithms.
 #[doc(hidden)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Context(pub(crate) u16);
@@ -20,6 +21,16 @@ impl Context {
     pub(crate) const JOB: Self = Self(0);
     pub(crate) const WORLD: Self = Self(2);
     pub(crate) const COMMUNICATORS: usize = 2;
+
+    const NODES: u16 = 1 << 15;
+
+    pub(crate) fn nodes(self) -> Self {
+        Self(self.0 | Self::NODES)
+    }
+
+    pub(crate) fn is_for_nodes(self) -> bool {
+        self.0 & Self::NODES != 0
+    }
 
     pub(crate) fn collective(self) -> Self {
         Self(self.0 | 1)
@@ -31,12 +42,14 @@ impl Context {
     }
 
     pub(crate) fn communicator(self) -> usize {
-        usize::from(self.0 >> 1)
+        usize::from((self.0 & !Self::NODES) >> 1)
     }
 }
 
 converted!(Context as u16: |context| context.0, |number| {
-    Some(Context(number)).filter(|context| context.communicator() < Context::COMMUNICATORS)
+    let context = Context(number);
+    let is_both = context.is_for_nodes() && context.is_collective();
+    (context.communicator() < Context::COMMUNICATORS && !is_both).then_some(context)
 });
 
 /// Everything about a message but its payload and its sender.
@@ -44,7 +57,8 @@ converted!(Context as u16: |context| context.0, |number| {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Envelope {
     pub context: Context,
-    /// In a collective, the collective's number.
+    /// In a collective, the collective's number. In a graph algorithm, twice the run's number,
+    /// plus 1 if it does not halt.
     pub tag: u32,
     /// The payload's bytes.
     pub len: u64,
@@ -53,6 +67,11 @@ pub struct Envelope {
 }
 
 impl Envelope {
+    /// Whether a job may end with it unreceived: a node that runs until it is stopped leaves some.
+    pub(crate) fn is_perishable(&self) -> bool {
+        self.context.is_for_nodes() && self.tag & 1 == 1
+    }
+
     pub(crate) fn count(&self) -> u64 {
         self.len / self.call.element.size() as u64
     }

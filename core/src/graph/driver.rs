@@ -1,0 +1,358 @@
+//! The one driver, which runs any node on any transport.
+//!
+//! It keeps a receive posted on every link and a send going wherever messages wait, so it needs no
+//! buffering from the transport. A node is held back while the queue to a neighbour is crowded,
+//! but never from that neighbour's own messages: two nodes cannot then wait for each other.
+
+use core::task::{Poll, ready};
+use core::time::Duration;
+
+use postcard::ser_flavors::Flavor;
+
+use super::site::Outlet;
+use super::slot::{Incoming, Run};
+use super::{Graph, Id, Neighbour, Node, Port, Site, Slot};
+use crate::algorithm::mix;
+use crate::endpoint::Endpoint;
+use crate::engine::{Caller, Condition, Ticket};
+use crate::operation::{FINISHED, Turn, future};
+use crate::origin::Origin;
+use crate::{Comm, Error, Instant, Limit, Operation, Result, Tag};
+
+/// How often one poll goes round the links.
+const SWEEPS: usize = 32;
+
+/// A node that runs until it halts, made by [`Graph::run`].
+///
+/// Dropping it stops the node. Its neighbours are not told, so unless they do the same, or do not
+/// halt, they wait until this rank's program ends.
+#[must_use = "an operation starts when it is awaited, waited for or tested"]
+pub struct Running<'g, 's, N: Node, const QUEUE: usize, const BYTES: usize> {
+    graph: Graph<'g>,
+    run: Run<'g>,
+    neighbours: &'g [Neighbour],
+    node: N,
+    state: State<'s, N, QUEUE, BYTES>,
+    stage: Stage,
+    timer: Ticket,
+    timer_at: Option<Instant>,
+    pause: Ticket,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Stage {
+    Unstarted,
+    Started,
+    Finished,
+}
+
+/// What the node can change.
+struct State<'s, N: Node, const QUEUE: usize, const BYTES: usize> {
+    slots: &'s mut [Slot<N, QUEUE, BYTES>],
+    size: u32,
+    timer: Option<Duration>,
+    halted: bool,
+    failure: Option<Error>,
+}
+
+impl<'g, 's, N: Node, const QUEUE: usize, const BYTES: usize> Running<'g, 's, N, QUEUE, BYTES> {
+    #[track_caller]
+    pub(super) fn new(graph: Graph<'g>, node: N, slots: &'s mut [Slot<N, QUEUE, BYTES>]) -> Self {
+        let comm = Comm { context: graph.comm.context.nodes(), ..*graph.comm };
+        let run = Run { comm, tag: Tag(0), seal: [0; _], halts: N::HALTS, origin: Origin::here() };
+        Self {
+            graph,
+            run,
+            neighbours: &[],
+            node,
+            state: State {
+                slots,
+                size: graph.comm.size,
+                timer: None,
+                halted: false,
+                failure: None,
+            },
+            stage: Stage::Unstarted,
+            timer: Ticket::Unstarted,
+            timer_at: None,
+            pause: Ticket::Unstarted,
+        }
+    }
+
+    /// The node as it is now.
+    pub fn node(&self) -> &N {
+        &self.node
+    }
+
+    /// Runs the node until `condition` holds, or until it has halted. It can be run on afterwards,
+    /// also if this wait timed out. Meanwhile it stands still, and says nothing to its neighbours.
+    pub fn until<F: FnMut(&N) -> bool>(
+        &mut self,
+        condition: F,
+    ) -> Until<'_, 'g, 's, N, F, QUEUE, BYTES> {
+        Until { running: self, condition: Some(condition) }
+    }
+
+    fn start(&mut self) -> Result<()> {
+        let context = self.run.comm.context;
+        self.run.tag = self.endpoint().engine(|machine| machine.begin_run(context, N::HALTS));
+        let neighbours = self.graph.fit(N::NAME, N::NETWORK)?;
+        let (found, expected) = (self.state.slots.len(), neighbours.len());
+        let slots = core::mem::take(&mut self.state.slots).get_mut(..expected);
+        self.state.slots = slots.ok_or(Error::Length { argument: "slots", found, expected })?;
+        self.state.slots.fill_with(Slot::default);
+        self.neighbours = neighbours;
+        self.run.seal = postcard::serialize_with_flavor(&(N::NAME, self.node.terms()), Seal(0))
+            .map_err(|_| Error::Encode)?;
+        self.feed(N::start)
+    }
+
+    fn endpoint(&self) -> &'g dyn Endpoint {
+        self.run.comm.endpoint
+    }
+
+    fn feed(&mut self, event: impl FnOnce(&mut N, &mut Site<'_, N>)) -> Result<()> {
+        let id = self.run.comm.rank.into();
+        event(&mut self.node, &mut Site::new(id, self.neighbours, &mut self.state));
+        if let Some(after) = self.state.timer.take() {
+            self.endpoint().cancel(&mut self.timer);
+            (self.timer, self.timer_at) = (Ticket::Unstarted, Some(self.endpoint().now() + after));
+        }
+        self.state.failure.map_or(Ok(()), Err)
+    }
+
+    /// Ready when the node has halted and all is sent, or when `stop` holds.
+    fn poll(&mut self, turn: &Turn<'_>, stop: &mut dyn FnMut(&N) -> bool) -> Poll<Result<()>> {
+        let caller = turn.caller_at(self.endpoint())?;
+        let started = match core::mem::replace(&mut self.stage, Stage::Started) {
+            Stage::Unstarted => self.start(),
+            Stage::Started => Ok(()),
+            Stage::Finished => Err(FINISHED),
+        };
+        let outcome = started.and_then(|()| self.work(caller, stop));
+        if outcome.is_err() {
+            self.finish();
+        }
+        outcome.map_or_else(|error| Poll::Ready(Err(error)), |poll| poll.map(Ok))
+    }
+
+    fn work(&mut self, caller: Caller<'_>, stop: &mut dyn FnMut(&N) -> bool) -> Result<Poll<()>> {
+        self.endpoint().cancel(&mut self.pause);
+        for _ in 0..SWEEPS {
+            let is_flushed = self.flush(caller)?;
+            if self.state.halted {
+                self.check_for_strays()?;
+                return Ok(if is_flushed { Poll::Ready(()) } else { Poll::Pending });
+            } else if stop(&self.node) {
+                return Ok(Poll::Ready(()));
+            } else if !self.sweep(caller, stop)? {
+                return self.check_for_senders().map(|()| Poll::Pending);
+            }
+        }
+        self.pause = Ticket::Unstarted;
+        let _ = self.endpoint().wait_for(&mut self.pause, Condition::Paused, caller)?;
+        Ok(Poll::Pending)
+    }
+
+    /// Returns whether all has been sent.
+    fn flush(&mut self, caller: Caller<'_>) -> Result<bool> {
+        let mut is_flushed = true;
+        for (slot, neighbour) in self.state.slots.iter_mut().zip(self.neighbours) {
+            slot.flush(&self.run, neighbour.id.rank(), caller)?;
+            is_flushed &= slot.lane.outgoing.is_none();
+        }
+        Ok(is_flushed)
+    }
+
+    /// Gives the node at most one event from each link, and its timer. Returns whether there was any.
+    fn sweep(&mut self, caller: Caller<'_>, stop: &mut dyn FnMut(&N) -> bool) -> Result<bool> {
+        let mut has_moved = false;
+        for (port, neighbour) in (0..).map(Port).zip(self.neighbours) {
+            let (from, slot) = (neighbour.id.rank(), &mut self.state.slots[port.index()]);
+            slot.fetch(&self.run, from, caller)?;
+            let slot = &self.state.slots[port.index()];
+            match slot.lane.incoming {
+                Incoming::Arrived { len } if self.takes(Some(port)) => {
+                    let message = slot.decode(&self.run, from, len)?;
+                    self.state.slots[port.index()].lane.incoming = Incoming::Awaited;
+                    self.feed(|node, site| node.receive(site, port, message))?;
+                }
+                Incoming::Ended => {
+                    self.state.slots[port.index()].lane.incoming = Incoming::Closed;
+                    self.feed(|node, site| node.link_lost(site, port))?;
+                }
+                _ => continue,
+            }
+            if self.state.halted || stop(&self.node) {
+                return Ok(true);
+            }
+            has_moved = true;
+        }
+        if let Some(at) = self.timer_at
+            && (self.timer == Ticket::Finished
+                || self
+                    .endpoint()
+                    .wait_for(&mut self.timer, Condition::Time(at), caller)?
+                    .is_ready())
+            && self.takes(None)
+        {
+            self.timer_at = None;
+            self.feed(N::tick)?;
+            has_moved = true;
+        }
+        Ok(has_moved)
+    }
+
+    /// Whether the node can have a message from `port` now, or else its timer.
+    fn takes(&self, port: Option<Port>) -> bool {
+        let mut others = self.state.slots.iter().zip(0..).filter(|&(_, at)| Some(Port(at)) != port);
+        port.is_none_or(|port| N::listens(&self.state.slots[port.index()].link))
+            && !(N::HALTS && others.any(|(slot, _)| slot.is_crowded()))
+    }
+
+    /// Fails if the node waits, and nothing can come.
+    fn check_for_senders(&self) -> Result<()> {
+        let is_dead = |slot: &Slot<N, QUEUE, BYTES>| {
+            slot.lane.outgoing.is_none()
+                && (slot.lane.incoming == Incoming::Closed || !N::listens(&slot.link))
+        };
+        if N::HALTS && self.timer_at.is_none() && self.state.slots.iter().all(is_dead) {
+            return Err(Error::Stuck { rank: self.run.comm.rank, algorithm: N::NAME });
+        }
+        Ok(())
+    }
+
+    /// The node has halted. What comes later is found when the job ends.
+    fn check_for_strays(&mut self) -> Result<()> {
+        let endpoint = self.endpoint();
+        for (slot, neighbour) in self.state.slots.iter_mut().zip(self.neighbours) {
+            endpoint.cancel(&mut slot.lane.receiving);
+            if N::HALTS && matches!(slot.lane.incoming, Incoming::Arrived { .. }) {
+                return Err(Error::Stranded { from: neighbour.id.rank(), to: self.run.comm.rank });
+            }
+        }
+        endpoint.cancel(&mut self.timer);
+        Ok(())
+    }
+
+    fn finish(&mut self) {
+        self.stage = Stage::Finished;
+        let endpoint = self.endpoint();
+        for slot in self.state.slots.iter_mut().take(self.neighbours.len()) {
+            endpoint.cancel(&mut slot.lane.sending);
+            endpoint.cancel(&mut slot.lane.receiving);
+        }
+        endpoint.cancel(&mut self.timer);
+        endpoint.cancel(&mut self.pause);
+    }
+}
+
+impl<N: Node, const QUEUE: usize, const BYTES: usize> Outlet<N> for State<'_, N, QUEUE, BYTES> {
+    fn has(&self, id: Id) -> bool {
+        id.0 < self.size.into()
+    }
+
+    fn link(&mut self, port: Port) -> &mut N::Link {
+        &mut self.slots[port.index()].link
+    }
+
+    fn send(&mut self, port: Port, message: N::Message) {
+        let queue = &mut self.slots[port.index()].queue;
+        if !N::HALTS && queue.is_full() {
+            queue.pop_front();
+        }
+        if queue.push_back(message).is_err() {
+            self.fail(Error::Exhausted(Limit::SlotQueue));
+        }
+    }
+
+    fn set_timer(&mut self, after: Duration) {
+        self.timer = Some(after);
+    }
+
+    fn halt(&mut self) {
+        self.halted = true;
+    }
+
+    fn fail(&mut self, error: Error) {
+        self.failure.get_or_insert(error);
+    }
+}
+
+/// Hashes an encoding, which unlike `Hash` is the same on every processor.
+struct Seal(u64);
+
+impl Flavor for Seal {
+    type Output = [u8; 4];
+
+    fn try_push(&mut self, byte: u8) -> postcard::Result<()> {
+        self.0 = mix(self.0, byte.into());
+        Ok(())
+    }
+
+    fn finalize(self) -> postcard::Result<[u8; 4]> {
+        Ok((self.0 as u32).to_le_bytes())
+    }
+}
+
+impl<N: Node, const QUEUE: usize, const BYTES: usize> Drop for Running<'_, '_, N, QUEUE, BYTES> {
+    fn drop(&mut self) {
+        self.finish();
+    }
+}
+
+impl<'g, N: Node, const QUEUE: usize, const BYTES: usize> Operation
+    for Running<'g, '_, N, QUEUE, BYTES>
+{
+    type Value = N;
+    type Port = &'g dyn Endpoint;
+
+    fn port(&self) -> Self::Port {
+        self.endpoint()
+    }
+
+    fn advance(&mut self, turn: &Turn<'_>) -> Poll<Result<N>> {
+        ready!(self.poll(turn, &mut |_| false))?;
+        self.finish();
+        Poll::Ready(Ok(self.node.clone()))
+    }
+
+    fn is_finished(&self) -> bool {
+        self.stage == Stage::Finished
+    }
+}
+
+future!([N: Node, const QUEUE: usize, const BYTES: usize] Running<'_, '_, N, QUEUE, BYTES>);
+
+/// A node that runs until a condition holds, made by [`Running::until`].
+#[must_use = "an operation starts when it is awaited, waited for or tested"]
+pub struct Until<'r, 'g, 's, N: Node, F, const QUEUE: usize, const BYTES: usize> {
+    running: &'r mut Running<'g, 's, N, QUEUE, BYTES>,
+    condition: Option<F>,
+}
+
+impl<'g, N: Node, F: FnMut(&N) -> bool, const QUEUE: usize, const BYTES: usize> Operation
+    for Until<'_, 'g, '_, N, F, QUEUE, BYTES>
+{
+    type Value = ();
+    type Port = &'g dyn Endpoint;
+
+    fn port(&self) -> Self::Port {
+        self.running.port()
+    }
+
+    fn advance(&mut self, turn: &Turn<'_>) -> Poll<Result<()>> {
+        let outcome = ready!(self.running.poll(turn, self.condition.as_mut().ok_or(FINISHED)?));
+        self.condition = None;
+        Poll::Ready(outcome)
+    }
+
+    fn is_finished(&self) -> bool {
+        self.condition.is_none()
+    }
+}
+
+future!(
+    [N: Node, F: FnMut(&N) -> bool, const QUEUE: usize, const BYTES: usize]
+    Until<'_, '_, '_, N, F, QUEUE, BYTES>
+);

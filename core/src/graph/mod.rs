@@ -1,0 +1,32 @@
+//! Algorithms on a graph of ranks, each of which knows only its neighbours.
+//!
+//! An algorithm is a [`Node`]: a small value that is fed messages and a timer, and sends messages.
+//! A [`Graph`] runs any node on any transport. [`algorithm`](crate::algorithm) has ready-made ones.
+//!
+//! ```
+//! use convoke_core::algorithm::Hs;
+//! use convoke_core::graph::{Graph, Id, Neighbour, Slot};
+//! use convoke_core::{Comm, Result};
+//!
+//! async fn elect(world: &Comm<'_>) -> Result<Option<Id>> {
+//!     let mut neighbours = [1, -1].map(|step| Neighbour::new(world.neighbour(step)));
+//!     let ring = Graph::new(world, &mut neighbours).await?;
+//!     let node = ring.run(Hs::new(), &mut [Slot::new(), Slot::new()]).await?;
+//!     Ok(node.leader())
+//! }
+//! ```
+
+mod driver;
+mod node;
+pub(crate) mod site;
+mod slot;
+mod survey;
+mod synchroniser;
+mod topology;
+
+pub use driver::{Running, Until};
+pub use node::{Node, Shape, Value};
+pub use site::{Id, Neighbour, Port, Site};
+pub use slot::Slot;
+pub use synchroniser::Synchronised;
+pub use topology::Graph;
