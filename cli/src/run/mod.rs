@@ -56,6 +56,9 @@ pub(crate) struct Arguments {
     /// Put "[RANK] " before each line of output
     #[arg(long)]
     tag_output: bool,
+    /// When a rank fails, say so and let the others run to their own end
+    #[arg(long)]
+    keep_going: bool,
     /// Seconds of silence after which a rank counts as lost, or "off" for a debugger [default: 10]
     #[arg(long, value_name = "SECONDS", env = convoke::variables::LIVENESS, value_parser = time_limit)]
     liveness: Option<String>,
@@ -91,7 +94,17 @@ fn time_limit(text: &str) -> Result<String, &'static str> {
 impl Arguments {
     pub(crate) fn plain(placement: Placement, command: Vec<OsString>) -> Self {
         let (external, listen, liveness, join_timeout) = (None, None, None, None);
-        Self { placement, external, listen, tag_output: false, liveness, join_timeout, command }
+        let (tag_output, keep_going) = (false, false);
+        Self {
+            placement,
+            external,
+            listen,
+            tag_output,
+            keep_going,
+            liveness,
+            join_timeout,
+            command,
+        }
     }
 
     /// The number of ranks in the job.
@@ -105,6 +118,7 @@ impl Arguments {
             Some(format!("--ranks={}", self.placement.ranks)),
             Some(format!("--transport={}", crate::word(&self.placement.transport))),
             self.tag_output.then(|| "--tag-output".into()),
+            self.keep_going.then(|| "--keep-going".into()),
             self.liveness.as_ref().map(|limit| format!("--liveness={limit}")),
             self.join_timeout.as_ref().map(|limit| format!("--join-timeout={limit}")),
             self.external.map(|ranks| format!("--external={ranks}")),

@@ -17,10 +17,11 @@ use rustix::io::Errno;
 use rustix::process::{Pid, Signal, WaitOptions, kill_process, wait};
 use tokio::signal::unix::{self, SignalKind, signal};
 use tokio::sync::mpsc;
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 
 use super::output::{Output, Stream};
-use super::{Arguments, descendants, exit_code};
+use super::supervisor::LOOK;
+use super::{Arguments, descendants, exit_code, signal_code};
 use crate::key;
 
 pub(super) enum Ending {
@@ -28,6 +29,13 @@ pub(super) enum Ending {
     Failure { code: u8, reason: String },
     Interrupted,
     OutputBroken,
+}
+
+/// A rank that has ended with another status than 0.
+struct Failure {
+    rank: Rank,
+    code: u8,
+    how: String,
 }
 
 /// Two pipes and a socket for each rank.
@@ -39,7 +47,9 @@ pub(super) struct Ranks<'a> {
     arguments: &'a Arguments,
     command: Command,
     coordinator: Coordinator,
-    news: mpsc::UnboundedReceiver<News>,
+    /// What is to be said as soon as the output has room for it.
+    news: mpsc::UnboundedReceiver<String>,
+    reporter: mpsc::UnboundedSender<String>,
     running: HashMap<Pid, Rank>,
     stopped: Vec<Pid>,
     sigchld: unix::Signal,
@@ -62,8 +72,8 @@ impl<'a> Ranks<'a> {
         }
         let address = arguments.listen.unwrap_or((Ipv4Addr::LOCALHOST, 0).into());
         let (reporter, news) = mpsc::unbounded_channel();
-        let reporter = arguments.external.map(|_| reporter);
-        let report = move |news| _ = reporter.as_ref().map(|reporter| reporter.send(news));
+        let listener = arguments.external.map(|_| reporter.clone());
+        let report = move |news: News| _ = listener.as_ref().map(|to| to.send(news.to_string()));
         let coordinator =
             Coordinator::start(address, terms, report).with_context(|| format!("at {address}"))?;
 
@@ -83,36 +93,56 @@ impl<'a> Ranks<'a> {
             command,
             coordinator,
             news,
+            reporter,
             running: HashMap::new(),
             stopped: Vec::new(),
             sigchld: signal(SignalKind::child())?,
         })
     }
 
-    /// Starts the ranks, and waits until all have ended or one has failed.
+    /// Starts the ranks, and waits until all have ended or, without `--keep-going`, one has failed.
     pub(super) async fn run(&mut self, output: &mut Output) -> Ending {
         let mut unstarted = (0..self.arguments.placement.ranks).map(Rank);
+        let (mut first_failure, mut waited_for_interrupt) = (None, false);
         loop {
-            if let Some(failure) = self.reap() {
-                return failure;
+            if let Some(Failure { rank, code, how }) = self.reap() {
+                let reason = format!("rank {rank} failed with {how}");
+                if !self.arguments.keep_going {
+                    return Ending::Failure { code, reason };
+                }
+                // Ctrl-C reaches the ranks before it reaches us, and is no failure of theirs.
+                if code == signal_code(Signal::INT.as_raw()) && !waited_for_interrupt {
+                    waited_for_interrupt = true;
+                    sleep(LOOK).await;
+                }
+                self.coordinator.rank_has_ended(rank);
+                _ = self.reporter.send(reason);
+                first_failure.get_or_insert_with(|| {
+                    let reason = format!("rank {rank} was the first to fail, with {how}");
+                    Ending::Failure { code, reason }
+                });
             } else if let Some(rank) = unstarted.next() {
                 if let Err(error) = self.start(rank, output) {
                     return self.cannot_start(rank, &error);
                 }
                 tokio::task::yield_now().await;
-            } else if self.running.is_empty() {
-                return Ending::Success;
+            } else if self.have_ended() && (first_failure.is_none() || self.news.is_empty()) {
+                return first_failure.unwrap_or(Ending::Success);
             } else {
                 tokio::select! {
                     biased;
                     Some((room, news)) = async { Some((output.room().await?, self.news.recv().await?)) } => {
-                        room.say(&news.to_string());
+                        room.say(&news);
                     }
                     _ = self.sigchld.recv() => {}
                     () = output.broken() => return Ending::OutputBroken,
                 }
             }
         }
+    }
+
+    pub(super) fn have_ended(&self) -> bool {
+        self.running.is_empty()
     }
 
     #[allow(clippy::zombie_processes, reason = "`reap` waits for every child, orphans too")]
@@ -146,7 +176,7 @@ impl<'a> Ranks<'a> {
     }
 
     /// Collects the children that have ended, as far as the first rank that failed.
-    fn reap(&mut self) -> Option<Ending> {
+    fn reap(&mut self) -> Option<Failure> {
         let changes = WaitOptions::NOHANG | WaitOptions::UNTRACED | WaitOptions::CONTINUED;
         while let Ok(Some((pid, status))) = wait(changes) {
             self.stopped.retain(|&stopped| stopped != pid);
@@ -158,13 +188,13 @@ impl<'a> Ranks<'a> {
             match self.running.remove(&pid) {
                 Some(rank) if status.success() => self.coordinator.rank_has_ended(rank),
                 Some(rank) => {
-                    let mut reason = format!("rank {rank} failed with {status}");
+                    let mut how = status.to_string();
                     if let Some(other) = self.stopped.iter().find_map(|pid| self.running.get(pid)) {
-                        reason += &format!(
+                        how += &format!(
                             ", while rank {other} was stopped: for a debugger, give --liveness off"
                         );
                     }
-                    return Some(Ending::Failure { code: exit_code(status), reason });
+                    return Some(Failure { rank, code: exit_code(status), how });
                 }
                 None => {}
             }

@@ -16,10 +16,10 @@ use super::{Arguments, descendants, runtime, signal_code};
 /// How long ranks have between SIGTERM and SIGKILL: after one has failed, and after an interrupt.
 const FAILURE_GRACE: Duration = Duration::from_millis(300);
 const INTERRUPT_GRACE: Duration = Duration::from_secs(2);
-/// How long processes that the ranks left behind may go on writing, after a job that went well.
+/// How long processes that the ranks left behind may go on writing, after a job that ran to its end.
 const STRAGGLER_GRACE: Duration = Duration::from_secs(1);
 /// How often to see whether the launcher is still there.
-const LOOK: Duration = Duration::from_millis(100);
+pub(super) const LOOK: Duration = Duration::from_millis(100);
 
 #[derive(Args)]
 pub(crate) struct Supervision {
@@ -57,6 +57,9 @@ async fn run(arguments: &Arguments, launcher: Pid) -> Result<u8> {
     }
     match ending {
         Ending::Success => _ = timeout(STRAGGLER_GRACE, output.closed()).await,
+        Ending::Failure { .. } if arguments.keep_going && ranks.have_ended() => {
+            _ = timeout(STRAGGLER_GRACE, output.closed()).await;
+        }
         Ending::Interrupted => ranks.terminate(INTERRUPT_GRACE).await,
         _ => ranks.terminate(FAILURE_GRACE).await,
     }

@@ -49,6 +49,68 @@ fn a_rank_that_never_joins_is_named() {
     );
 }
 
+mod keep_going {
+    use std::io::{BufRead, BufReader, Write};
+    use std::os::unix::process::{CommandExt, ExitStatusExt};
+    use std::process::Child;
+
+    use rustix::process::{Pid, Signal, kill_process_group};
+
+    use super::*;
+
+    /// Rank 1 fails, and that has been said. Rank 0 does `then` once it is sent a line.
+    fn after_a_failure(then: &str) -> Child {
+        let script = format!("[ $CONVOKE_RANK = 1 ] && exit 7; read line; {then}");
+        let mut command = run(2, &["--keep-going", "sh", "-c", &script]);
+        let mut child = command.stdin(Stdio::piped()).process_group(0).spawn().unwrap();
+        let said = BufReader::new(child.stderr.as_mut().unwrap()).lines().next().unwrap();
+        assert_eq!(said.unwrap(), "convoke: rank 1 failed with exit status: 7");
+        child
+    }
+
+    #[test]
+    fn the_others_run_on_and_the_first_failure_gives_the_status() {
+        let mut child = after_a_failure("echo $line; exit 3");
+        child.stdin.as_mut().unwrap().write_all(b"still here\n").unwrap();
+        let Output { status, stdout, stderr } = child.wait_with_output().unwrap();
+        assert_eq!((status.code(), &stdout[..]), (Some(7), &b"still here\n"[..]));
+        assert_eq!(
+            String::from_utf8(stderr).unwrap(),
+            "convoke: rank 0 failed with exit status: 3\n\
+             convoke: rank 1 was the first to fail, with exit status: 7\n"
+        );
+    }
+
+    #[test]
+    fn a_job_without_failures_succeeds() {
+        assert_eq!(lines(&mut run(2, &["--keep-going", "echo", "done"])), ["done", "done"]);
+    }
+
+    #[test]
+    fn nobody_waits_for_a_rank_that_failed_before_it_joined() {
+        let script = format!("[ $CONVOKE_RANK = 1 ] && exit 7; exec '{TEST_RANK}' barrier");
+        let (status, _, error) = outcome(&mut run(3, &["--keep-going", "sh", "-c", &script]));
+        let told = error.matches("Error: rank 1 ended without joining the job").count();
+        assert_eq!((status, told), (7, 2), "{error}");
+    }
+
+    #[test]
+    fn an_interrupt_still_ends_the_job() {
+        let mut child = after_a_failure("true");
+        let _open = child.stdin.take();
+        kill_process_group(Pid::from_child(&child), Signal::TERM).unwrap();
+        assert_eq!(child.wait().unwrap().signal(), Some(Signal::TERM.as_raw()));
+    }
+
+    #[test]
+    fn a_broken_output_still_ends_the_job() {
+        let mut child = after_a_failure("echo $line; exec sleep 600");
+        child.stdout = None;
+        child.stdin.as_mut().unwrap().write_all(b"to nobody\n").unwrap();
+        assert_eq!(child.wait().unwrap().code(), Some(141));
+    }
+}
+
 #[cfg(target_os = "linux")]
 mod descendants {
     use std::io::{BufRead, BufReader};
