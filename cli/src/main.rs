@@ -6,9 +6,12 @@
 compile_error!("the convoke command needs Unix; the library does not");
 
 mod bench;
+mod graph;
 mod key;
+mod lab;
 mod run;
 
+use std::io::{self, ErrorKind};
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
@@ -29,6 +32,14 @@ enum Command {
     /// Measure latency and bandwidth between N ranks on this host
     #[command(after_help = "Example:\n  convoke bench -n 2 pingpong allreduce")]
     Bench(bench::Arguments),
+    /// Run a distributed algorithm on a simulated network, and show its result and cost
+    #[command(after_help = "Examples:\n  convoke sim lcr --ids 3,1,4,2 --trace\n  \
+        convoke sim mst --topology grid:4x5 --weights 9 --svg tree.svg\n  \
+        convoke sim bfs --graph edges.csv --root 7 --json")]
+    Sim(lab::sim::Arguments),
+    /// Prove a distributed algorithm on a small network, for every order of delivery
+    #[command(after_help = "Example:\n  convoke check hs --ids 1,3,2,4")]
+    Check(lab::check::Arguments),
     /// Make a key, for a job whose ranks are not all started by one command
     #[command(after_help = "Example:\n  convoke keygen job.key")]
     Keygen(key::Arguments),
@@ -42,11 +53,17 @@ fn main() -> ExitCode {
     let status = match Cli::parse().command {
         Command::Run(arguments) => run::launch(&arguments),
         Command::Bench(arguments) => bench::launch(arguments),
+        Command::Sim(arguments) => lab::sim::run(&arguments).map(|()| 0),
+        Command::Check(arguments) => lab::check::run(&arguments),
         Command::Keygen(arguments) => key::generate(arguments).map(|()| 0),
         Command::Supervise(supervision) => run::supervise(&supervision),
         Command::BenchRank(selection) => bench::rank(&selection).map(|()| 0),
     };
     ExitCode::from(status.unwrap_or_else(|error| {
+        // The reader of a report has left, as `head` does.
+        if error.downcast_ref::<io::Error>().is_some_and(|e| e.kind() == ErrorKind::BrokenPipe) {
+            return 141;
+        }
         eprintln!("convoke: {error:#}");
         1
     }))

@@ -38,7 +38,7 @@ pub use report::{Event, Finding, Flaw, Member, Snapshot};
 pub use simulation::{Costs, Run};
 
 /// Something that goes wrong while an algorithm that does not halt is running.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Mishap {
     /// The node stops for good.

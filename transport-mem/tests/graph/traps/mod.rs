@@ -1,0 +1,6 @@
+//! The versions that lecture notes give. Each test finds the flaw in one, on the smallest network
+//! that has it, and proves Convoke's version on the same.
+
+mod elections;
+mod searches;
+mod waves;
