@@ -6,6 +6,8 @@
 compile_error!("the convoke command needs Unix; the library does not");
 
 mod bench;
+#[allow(dead_code, unused_imports)]
+mod graph;
 mod key;
 mod run;
 

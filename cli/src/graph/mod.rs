@@ -1,0 +1,54 @@
+//! The graphs that distributed algorithms run on: generating, reading and drawing them.
+
+mod file;
+mod picture;
+mod source;
+mod topology;
+
+use anyhow::Result;
+use fastrand::Rng;
+
+pub(crate) use picture::{EdgeMarks, Key, Marks, NodeMarks, Role, check_drawable, draw};
+pub(crate) use source::Source;
+use topology::Topology;
+
+pub(crate) const MAX_NODES: usize = 1_000_000;
+pub(crate) const MAX_EDGES: usize = 5_000_000;
+pub(crate) const MAX_WEIGHT: u64 = 1_000_000_000_000;
+
+/// Connected, at least one node, distinct ids, no self-loops, no repeated edges.
+#[derive(Clone, Debug)]
+pub(crate) struct Graph {
+    pub(crate) ids: Vec<u64>,
+    pub(crate) edges: Vec<Edge>,
+    /// What it was generated as, which tells how to lay it out.
+    topology: Option<Topology>,
+}
+
+/// `a` and `b` are indices into [`Graph::ids`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Edge {
+    pub(crate) a: usize,
+    pub(crate) b: usize,
+    pub(crate) weight: u64,
+}
+
+impl Graph {
+    /// Nothing is checked.
+    pub(crate) fn new(ids: Vec<u64>, edges: Vec<Edge>) -> Self {
+        Self { ids, edges, topology: None }
+    }
+
+    /// The graph that `--topology` names, with ids from 0 and weights of 1.
+    pub(crate) fn generate(topology: &str, seed: u64) -> Result<Self> {
+        Topology::parse(topology)?.build(&mut Rng::with_seed(seed))
+    }
+}
+
+/// A user's text for a message: short, in quotes, and with nothing that a terminal would act on.
+fn quote(text: &str) -> String {
+    match text.char_indices().nth(40) {
+        Some((end, _)) => format!("{:?}...", &text[..end]),
+        None => format!("{text:?}"),
+    }
+}
