@@ -66,7 +66,9 @@ impl Algorithm {
     pub(super) fn network(self) -> Shape {
         match self {
             Self::Lcr | Self::Hs => Shape::Ring,
-            Self::TreeWave | Self::TreeEcho | Self::TreeSearch | Self::TreeSearchAbort => Shape::Tree,
+            Self::TreeWave | Self::TreeEcho | Self::TreeSearch | Self::TreeSearchAbort => {
+                Shape::Tree
+            }
             _ => Shape::Any,
         }
     }
@@ -98,19 +100,21 @@ impl Problem {
             Algorithm::Lcr => {
                 let order = self.round_the_ring();
                 let ids = || order.iter().map(|&node| self.id(node));
-                let next: std::collections::HashMap<_, _> = ids().zip(ids().cycle().skip(1)).collect();
+                let next: std::collections::HashMap<_, _> =
+                    ids().zip(ids().cycle().skip(1)).collect();
                 task.perform(|id| Lcr::new(next[&id]))
             }
             Algorithm::Hs => task.perform(|_| Hs::new()),
             Algorithm::Floodmax => task.perform(|_| FloodMax::new(self.diameter_bound)),
             Algorithm::FloodmaxOpt => task.perform(|_| FloodMax::optimised(self.diameter_bound)),
             Algorithm::TreeWave => task.perform(|id| TreeWave::new(root, u128::from(id.0))),
-            Algorithm::TreeEcho => task.perform(|id| TreeEcho::new(root, id.0.into(), u128::wrapping_add)),
+            Algorithm::TreeEcho => {
+                task.perform(|id| TreeEcho::new(root, id.0.into(), u128::wrapping_add))
+            }
             Algorithm::Echo => task.perform(|id| Echo::new(root, id.0.into(), u128::wrapping_add)),
             Algorithm::TreeSearch => task.perform(|id| TreeSearch::new(root, holds(id))),
-            Algorithm::TreeSearchAbort => {
-                task.perform(|id| TreeSearchAbort::new(root, holds(id), Trial::STEP, self.canceller))
-            }
+            Algorithm::TreeSearchAbort => task
+                .perform(|id| TreeSearchAbort::new(root, holds(id), Trial::STEP, self.canceller)),
             Algorithm::SpanningTree => task.perform(|_| SpanningTree::new(root)),
             Algorithm::Bfs => task.perform(|_| Bfs::new(root)),
             Algorithm::Dfs => task.perform(|_| Dfs::new(root)),
@@ -128,8 +132,9 @@ impl Problem {
 
     pub(super) fn answers<N: Readable>(&self, snapshot: &Snapshot<'_, N>) -> Vec<Answer> {
         let members = snapshot.members.iter();
-        let mut answers: Vec<_> =
-            members.map(|member| self.answer(member.id, member.node, member.neighbours, member.links)).collect();
+        let mut answers: Vec<_> = members
+            .map(|member| self.answer(member.id, member.node, member.neighbours, member.links))
+            .collect();
         for mishap in snapshot.mishaps {
             if let Mishap::Crash(id) = *mishap
                 && let Some(node) = self.network.index(id)

@@ -36,7 +36,8 @@ impl Task for Exploration<'_> {
     fn perform<N: Readable>(self, make: impl Fn(Id) -> N) -> Self::Output {
         self.trial.explore(make, |snapshot| {
             let answers = self.problem.answers(snapshot);
-            judge(self.problem, &answers, snapshot.mishaps).map_err(|objection| objection.to_string())
+            judge(self.problem, &answers, snapshot.mishaps)
+                .map_err(|objection| objection.to_string())
         })
     }
 }

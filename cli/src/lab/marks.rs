@@ -11,13 +11,19 @@ use crate::graph::{Edge, EdgeMarks, Key, Marks, NodeMarks, Role};
 
 impl Problem {
     pub(super) fn marks(&self, answers: &[Answer], caption: String) -> Marks {
-        let next = |(node, answer): (usize, &Answer)| Some((node, self.network.index(answer.next?)?));
+        let next =
+            |(node, answer): (usize, &Answer)| Some((node, self.network.index(answer.next?)?));
         let mishaps = self.mishaps.iter().copied().collect();
         let mut marks = Marks {
             title: self.title(),
             caption,
             nodes: (0..self.nodes()).map(|node| self.mark_node(answers, node)).collect(),
-            edges: self.graph.edges.iter().map(|edge| self.mark_edge(answers, &mishaps, edge)).collect(),
+            edges: self
+                .graph
+                .edges
+                .iter()
+                .map(|edge| self.mark_edge(answers, &mishaps, edge))
+                .collect(),
             extra_arrows: answers.iter().enumerate().filter_map(next).collect(),
             legend: Vec::new(),
         };
@@ -39,7 +45,9 @@ impl Problem {
             MaxFlow if node == self.sink => Role::Target,
             TreeSearch | TreeSearchAbort if self.holds[node] => Role::Target,
             algorithm if algorithm.has_root() && node == self.root => Role::Chosen,
-            _ if answer.leader == id || answer.parent == id || answer.in_set == Some(true) => Role::Chosen,
+            _ if answer.leader == id || answer.parent == id || answer.in_set == Some(true) => {
+                Role::Chosen
+            }
             _ => Role::Plain,
         };
         let distance = answer.distance.map(|distance| format!("d {distance}"));
@@ -55,7 +63,9 @@ impl Problem {
                 (flow != 0).then_some(if flow > 0 { edge.b } else { edge.a }),
                 Some(format!("{}/{}", flow.abs(), edge.weight)),
             ),
-            (Mst | ShortestPaths, _) => (self.parent_of(answers, edge), Some(edge.weight.to_string())),
+            (Mst | ShortestPaths, _) => {
+                (self.parent_of(answers, edge), Some(edge.weight.to_string()))
+            }
             _ => (self.parent_of(answers, edge), None),
         };
         let failures = [Mishap::Cut(a, b), Mishap::Cut(b, a), Mishap::Crash(a), Mishap::Crash(b)];
@@ -85,6 +95,10 @@ impl Problem {
             (marks.edges.iter().any(|edge| edge.broken), Key::Broken, "lost"),
             (!marks.extra_arrows.is_empty(), Key::Extra, "to the next"),
         ];
-        entries.into_iter().filter(|entry| entry.0).map(|(_, key, text)| (key, text.into())).collect()
+        entries
+            .into_iter()
+            .filter(|entry| entry.0)
+            .map(|(_, key, text)| (key, text.into()))
+            .collect()
     }
 }

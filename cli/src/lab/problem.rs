@@ -60,7 +60,8 @@ fn holders(text: &str) -> Result<Holders, &'static str> {
 }
 
 fn link(text: &str) -> Result<(u64, u64), &'static str> {
-    let ends = text.split_once('-').and_then(|(a, b)| a.trim().parse().ok().zip(b.trim().parse().ok()));
+    let ends =
+        text.split_once('-').and_then(|(a, b)| a.trim().parse().ok().zip(b.trim().parse().ok()));
     ends.ok_or("give two ids, as in 3-4")
 }
 
@@ -239,7 +240,8 @@ impl Problem {
         while let [.., before, last] = order[..]
             && order.len() < self.nodes()
         {
-            order.extend(self.adjacent[last].iter().map(|link| link.0).find(|&next| next != before));
+            order
+                .extend(self.adjacent[last].iter().map(|link| link.0).find(|&next| next != before));
         }
         order
     }

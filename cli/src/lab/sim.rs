@@ -73,11 +73,13 @@ pub(crate) fn run(arguments: &Arguments) -> Result<()> {
         check_drawable(&problem.graph)?;
     }
     let (theory, limit) = (problem.theory(), arguments.max_events);
-    let too_large = format!("the run takes more than {limit} messages and timers: raise --max-events");
+    let too_large =
+        format!("the run takes more than {limit} messages and timers: raise --max-events");
     let is_certain = theory.messages.bound == Bound::Exactly;
     ensure!(!is_certain || theory.messages.value <= limit.into(), too_large);
 
-    let list: Box<dyn Write> = if arguments.json { Box::new(io::stderr()) } else { Box::new(io::stdout()) };
+    let list: Box<dyn Write> =
+        if arguments.json { Box::new(io::stderr()) } else { Box::new(io::stdout()) };
     let (mut list, mut written) = (BufWriter::new(list), Ok(()));
     let mut trace = |round: u64, event: &dyn Display| {
         if written.is_ok() {
@@ -85,7 +87,8 @@ pub(crate) fn run(arguments: &Arguments) -> Result<()> {
         }
     };
     let trial = problem.trial().lock_step(arguments.synchronous).max_events(limit);
-    let outcome = problem.apply(Simulation { problem, trial, trace: arguments.trace.then_some(&mut trace) });
+    let outcome =
+        problem.apply(Simulation { problem, trial, trace: arguments.trace.then_some(&mut trace) });
     written.and(list.flush())?;
     let (answers, costs) = outcome.map_err(|flaw| match flaw {
         Flaw::TooLarge => anyhow!(too_large),
@@ -132,7 +135,8 @@ impl Outcome<'_> {
     }
 
     fn caption(&self) -> String {
-        let (messages, rounds) = (count(self.costs.messages, "message"), count(self.costs.rounds, "round"));
+        let (messages, rounds) =
+            (count(self.costs.messages, "message"), count(self.costs.rounds, "round"));
         format!("{}: {messages}, {rounds}", self.problem.summary(&self.answers))
     }
 
@@ -149,7 +153,12 @@ impl Outcome<'_> {
             periods: (problem.algorithm == Algorithm::Heal).then_some(costs.periods),
             theory,
             nodes: self.nodes(),
-            edges: problem.graph.edges.iter().map(|e| (problem.id(e.a), problem.id(e.b), e.weight)).collect(),
+            edges: problem
+                .graph
+                .edges
+                .iter()
+                .map(|e| (problem.id(e.a), problem.id(e.b), e.weight))
+                .collect(),
         };
         serde_json::to_writer(&mut *out, &report)?;
         writeln!(out)
@@ -157,7 +166,11 @@ impl Outcome<'_> {
 
     fn write_text(&self, out: &mut impl Write) -> io::Result<()> {
         let Self { problem, costs, theory, .. } = self;
-        let timing = if self.lock_step { "lock step".into() } else { format!("random delays, seed {}", problem.seed) };
+        let timing = if self.lock_step {
+            "lock step".into()
+        } else {
+            format!("random delays, seed {}", problem.seed)
+        };
         writeln!(out, "{} ({timing})\n", problem.title())?;
         if problem.nodes() <= LISTED {
             for (id, answer) in self.nodes() {

@@ -39,13 +39,18 @@ impl Problem {
     pub(super) fn summary(&self, answers: &[Answer]) -> String {
         let root = &answers[self.root];
         let farthest = answers.iter().filter_map(|answer| answer.distance).max().unwrap_or(0);
-        let those = |test: fn(&Answer) -> Option<bool>| answers.iter().filter(|a| test(a) == Some(true)).count();
+        let those = |test: fn(&Answer) -> Option<bool>| {
+            answers.iter().filter(|a| test(a) == Some(true)).count()
+        };
         match self.algorithm {
             Lcr | Hs | Floodmax | FloodmaxOpt | Heal => {
-                let leaders: BTreeSet<_> = answers.iter().filter_map(|answer| answer.leader).collect();
+                let leaders: BTreeSet<_> =
+                    answers.iter().filter_map(|answer| answer.leader).collect();
                 match (leaders.first(), leaders.len()) {
                     (Some(leader), 1) => format!("the leader is {leader}"),
-                    (_, parts) => format!("{} left, each with its own leader", count(parts, "part")),
+                    (_, parts) => {
+                        format!("{} left, each with its own leader", count(parts, "part"))
+                    }
                 }
             }
             TreeWave => format!("every node has the root's value, {}", self.id(self.root)),
@@ -63,7 +68,9 @@ impl Problem {
                 format!("a spanning tree of weight {}", tree.map(|edge| edge.weight).sum::<u64>())
             }
             Ring => "one ring through all nodes".into(),
-            Topology => format!("the root knows {}", count(root.edges.as_ref().map_or(0, Vec::len), "edge")),
+            Topology => {
+                format!("the root knows {}", count(root.edges.as_ref().map_or(0, Vec::len), "edge"))
+            }
             Diameter => format!("the diameter is {}", root.diameter.unwrap_or(0)),
             Colouring => {
                 let colours: BTreeSet<_> = answers.iter().map(|answer| answer.colour).collect();
@@ -77,6 +84,7 @@ impl Problem {
     /// The end of `edge` that is the other's parent, if it is in the tree.
     pub(super) fn parent_of(&self, answers: &[Answer], edge: &crate::graph::Edge) -> Option<usize> {
         let mut ways = [(edge.a, edge.b), (edge.b, edge.a)].into_iter();
-        ways.find(|&(child, parent)| answers[child].parent == Some(self.id(parent))).map(|way| way.1)
+        ways.find(|&(child, parent)| answers[child].parent == Some(self.id(parent)))
+            .map(|way| way.1)
     }
 }

@@ -69,16 +69,25 @@ impl Problem {
         let log = u128::from(n.next_power_of_two().ilog2());
         let n_log_n = (5.0 * n as f64 * (n as f64).log2()) as u128;
         let (messages, rounds) = match self.algorithm {
-            Lcr => (exactly("n + Σ hops to an id as high", n + self.lcr_hops()), exactly("2n", 2 * n)),
-            Hs => (at_most("8n(⌈log₂ n⌉ + 1) + 2n", 8 * n * (log + 1) + 2 * n), at_most("8n", 8 * n)),
+            Lcr => {
+                (exactly("n + Σ hops to an id as high", n + self.lcr_hops()), exactly("2n", 2 * n))
+            }
+            Hs => {
+                (at_most("8n(⌈log₂ n⌉ + 1) + 2n", 8 * n * (log + 1) + 2 * n), at_most("8n", 8 * n))
+            }
             Floodmax => (exactly("2md", 2 * m * d), exactly("d", d)),
             FloodmaxOpt => (at_most("2md", 2 * m * d), exactly("d", d)),
             TreeWave => (exactly("n − 1", n - 1), exactly("D", depth)),
             TreeEcho => (exactly("2(n − 1)", 2 * (n - 1)), exactly("2D", 2 * depth)),
             Echo | Topology => (exactly("2m", 2 * m), at_most("2D + 1", 2 * depth + 1)),
-            TreeSearch => (exactly("2(V − 1) + (n − V)", self.full_search().1.into()), at_most("2D", 2 * depth)),
+            TreeSearch => (
+                exactly("2(V − 1) + (n − V)", self.full_search().1.into()),
+                at_most("2D", 2 * depth),
+            ),
             TreeSearchAbort => (at_most("3(n − 1)", 3 * (n - 1)), at_most("4D", 4 * depth)),
-            SpanningTree => (exactly("4m − 2n + 2", 4 * m + 2 - 2 * n), at_most("D + 2", depth + 2)),
+            SpanningTree => {
+                (exactly("4m − 2n + 2", 4 * m + 2 - 2 * n), at_most("D + 2", depth + 2))
+            }
             Bfs => (
                 at_most("2m + 2(n − 1)D", 2 * m + 2 * (n - 1) * depth),
                 at_most("(D + 1)(D + 2)", (depth + 1) * (depth + 2)),
@@ -86,7 +95,10 @@ impl Problem {
             Dfs | Ring => (exactly("2m", 2 * m), exactly("2m", 2 * m)),
             Diameter => (at_most("2m(n + 1) + 2n", 2 * m * (n + 1) + 2 * n), at_most("4n", 4 * n)),
             ShortestPaths => (in_lock_step("12mn + 2m", 12 * m * n + 2 * m), at_most("5n", 5 * n)),
-            Mst => (at_most("2m + 5n log₂ n + n", 2 * m + n_log_n + n), at_most("5n log₂ n + n", n_log_n + n)),
+            Mst => (
+                at_most("2m + 5n log₂ n + n", 2 * m + n_log_n + n),
+                at_most("5n log₂ n + n", n_log_n + n),
+            ),
             Colouring => (exactly("m", m), at_most("n − 1", n - 1)),
             Mis => (about("4m", 4 * m), at_most("2n", 2 * n)),
             MaxFlow => (at_most("32n²m", 32 * n * n * m), at_most("32n²m", 32 * n * n * m)),

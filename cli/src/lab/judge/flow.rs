@@ -13,9 +13,12 @@ pub(super) fn judge(case: &Case<'_>) -> Result<()> {
         share(a, b).is_none_or(|flow| Some(-flow) != share(b, a))
     })?;
     let flow = |from, to| share(from, to).unwrap_or(0);
-    case.no_edge("exceed their link's capacity", |a, b, weight| flow(a, b).unsigned_abs() > weight)?;
+    case.no_edge("exceed their link's capacity", |a, b, weight| {
+        flow(a, b).unsigned_abs() > weight
+    })?;
 
-    let outflow = |node: usize| problem.adjacent[node].iter().map(|link| flow(node, link.0)).sum::<i64>();
+    let outflow =
+        |node: usize| problem.adjacent[node].iter().map(|link| flow(node, link.0)).sum::<i64>();
     let is_terminal = |node| node == problem.root || node == problem.sink;
     for node in (0..problem.nodes()).filter(|&node| !is_terminal(node)) {
         ensure!(outflow(node) == 0, "node {} does not pass on what it gets", problem.id(node));

@@ -30,7 +30,9 @@ pub(super) fn judge(case: &Case<'_>, mishaps: &[Mishap]) -> Result<()> {
     case.expect("leader", |answer| answer.leader, |node| places[node].map(|place| place.0))?;
     case.expect("distance", |answer| answer.distance, |node| places[node].map(|place| place.1))?;
 
-    for (node, (leader, distance)) in places.iter().enumerate().filter_map(|(at, place)| Some((at, (*place)?))) {
+    for (node, (leader, distance)) in
+        places.iter().enumerate().filter_map(|(at, place)| Some((at, (*place)?)))
+    {
         let is_right = |parent: usize| match distance {
             0 => parent == node,
             _ => {
@@ -40,7 +42,11 @@ pub(super) fn judge(case: &Case<'_>, mishaps: &[Mishap]) -> Result<()> {
             }
         };
         let parent = case.index(case.answers[node].parent);
-        ensure!(parent.is_some_and(is_right), "node {}'s parent is no nearer to the leader", problem.id(node));
+        ensure!(
+            parent.is_some_and(is_right),
+            "node {}'s parent is no nearer to the leader",
+            problem.id(node)
+        );
     }
     Ok(())
 }

@@ -67,7 +67,12 @@ impl Case<'_> {
         let show = |value: Option<T>| value.map_or("none".into(), |value| format!("{value:?}"));
         for (node, answer) in self.answers.iter().enumerate() {
             let (id, found, right) = (self.problem.id(node), read(answer), right(node));
-            ensure!(found == right, "node {id} has {what} {}, and not {}", show(found), show(right));
+            ensure!(
+                found == right,
+                "node {id} has {what} {}, and not {}",
+                show(found),
+                show(right)
+            );
         }
         Ok(())
     }
@@ -106,7 +111,9 @@ impl Case<'_> {
         };
         ensure!(is_right, "the root takes {} for the holder", super::summary::holder(found));
         match problem.algorithm {
-            TreeSearch => self.expect("searched", |answer| answer.searched, |node| Some(reached[node])),
+            TreeSearch => {
+                self.expect("searched", |answer| answer.searched, |node| Some(reached[node]))
+            }
             _ => Ok(()),
         }
     }
@@ -131,7 +138,10 @@ impl Case<'_> {
     fn colouring(&self) -> Result<()> {
         let colours = self.all("colour", |answer| answer.colour)?;
         let degree = self.problem.adjacent.iter().map(Vec::len).max().unwrap_or(0);
-        ensure!(colours.iter().all(|&colour| colour as usize <= degree), "a colour is above {degree}");
+        ensure!(
+            colours.iter().all(|&colour| colour as usize <= degree),
+            "a colour is above {degree}"
+        );
         self.no_edge("have the same colour", |a, b, _| colours[a] == colours[b])
     }
 

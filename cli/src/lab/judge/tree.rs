@@ -21,14 +21,18 @@ impl<'a> Tree<'a> {
     pub(super) fn new(case: &'a Case<'a>, root: usize) -> Result<Self> {
         let problem = case.problem;
         let (mut parents, mut children) = (Vec::new(), vec![Vec::new(); problem.nodes()]);
-        for (node, parent) in case.all("parent", |answer| case.index(answer.parent))?.into_iter().enumerate() {
+        for (node, parent) in
+            case.all("parent", |answer| case.index(answer.parent))?.into_iter().enumerate()
+        {
             let (id, parent_id) = (problem.id(node), problem.id(parent));
             if node == root {
                 ensure!(parent == root, "the root {id} has the parent {parent_id}");
                 parents.push((root, 0));
             } else {
                 let link = problem.adjacent[node].iter().find(|link| link.0 == parent);
-                parents.push(*link.with_context(|| format!("{id}'s parent {parent_id} is no neighbour"))?);
+                parents.push(
+                    *link.with_context(|| format!("{id}'s parent {parent_id} is no neighbour"))?,
+                );
                 children[parent].push(node);
             }
         }
@@ -55,7 +59,8 @@ impl<'a> Tree<'a> {
 
     pub(super) fn children(&self) -> Result<()> {
         let right = |node: usize| {
-            let mut ids: Vec<_> = self.children[node].iter().map(|&c| self.case.problem.id(c)).collect();
+            let mut ids: Vec<_> =
+                self.children[node].iter().map(|&c| self.case.problem.id(c)).collect();
             ids.sort();
             Some(ids)
         };
@@ -77,7 +82,9 @@ impl<'a> Tree<'a> {
     pub(super) fn is_depth_first(&self) -> Result<()> {
         let (sizes, mut places) = (self.sums(|_| 1), vec![0; self.order.len()]);
         self.order.iter().zip(0..).for_each(|(&node, place)| places[node] = place);
-        let is_below = |low: usize, high: usize| (places[high]..places[high] + sizes[high]).contains(&places[low]);
+        let is_below = |low: usize, high: usize| {
+            (places[high]..places[high] + sizes[high]).contains(&places[low])
+        };
         self.case.no_edge("are in different branches, so the tree is not depth-first", |a, b, _| {
             !is_below(a, b) && !is_below(b, a)
         })

@@ -39,9 +39,14 @@ fn graphs(algorithm: Algorithm, nodes: usize, scope: Scope) -> Vec<Graph> {
     let mut all: Vec<_> = connected(nodes).collect();
     all.retain(|pairs| algorithm.network() != Shape::Tree || pairs.len() < nodes);
     if let Scope::Shapes { edges } = scope {
-        all = all.into_iter().filter(|pairs| pairs.len() <= edges).unique_by(|p| shape(nodes, p)).collect();
+        all = all
+            .into_iter()
+            .filter(|pairs| pairs.len() <= edges)
+            .unique_by(|p| shape(nodes, p))
+            .collect();
     }
-    let weights = &WEIGHTS[..if matches!(algorithm, Mst | ShortestPaths | MaxFlow) { 3 } else { 1 }];
+    let weights =
+        &WEIGHTS[..if matches!(algorithm, Mst | ShortestPaths | MaxFlow) { 3 } else { 1 }];
     let weighted = |(pairs, weight): (&Pairs, &fn(usize, usize) -> u64)| {
         graph(&ids, &pairs.iter().map(|&(a, b)| (a, b, weight(a, b))).collect_vec())
     };
@@ -55,7 +60,8 @@ fn with_every_input(problem: &mut Problem, prove: &mut dyn FnMut(&Problem)) {
         problem.start_at(root);
         match algorithm {
             TreeSearch | TreeSearchAbort => {
-                let cancellers = &[Canceller::Holder, Canceller::Root][..1 + usize::from(algorithm != TreeSearch)];
+                let cancellers = &[Canceller::Holder, Canceller::Root]
+                    [..1 + usize::from(algorithm != TreeSearch)];
                 for (holders, &canceller) in iproduct!(0..1 << nodes, cancellers) {
                     problem.holds = (0..nodes).map(|node| holders >> node & 1 == 1).collect();
                     problem.canceller = canceller;
@@ -66,16 +72,22 @@ fn with_every_input(problem: &mut Problem, prove: &mut dyn FnMut(&Problem)) {
                 problem.sink = sink;
                 prove(problem);
             }),
-            Floodmax | FloodmaxOpt => [problem.diameter(), nodes as u32].into_iter().for_each(|bound| {
-                problem.diameter_bound = bound;
-                prove(problem);
-            }),
+            Floodmax | FloodmaxOpt => {
+                [problem.diameter(), nodes as u32].into_iter().for_each(|bound| {
+                    problem.diameter_bound = bound;
+                    prove(problem);
+                })
+            }
             Colouring | Mis => (0..3).for_each(|seed| {
                 problem.seed = seed;
                 prove(problem);
             }),
             Heal => {
-                let cuts = problem.graph.edges.iter().map(|e| Mishap::Cut(problem.id(e.a), problem.id(e.b)));
+                let cuts = problem
+                    .graph
+                    .edges
+                    .iter()
+                    .map(|e| Mishap::Cut(problem.id(e.a), problem.id(e.b)));
                 let mishaps = (0..nodes).map(|node| Mishap::Crash(problem.id(node))).chain(cuts);
                 for (mishap, silent) in iproduct!(mishaps.collect_vec(), [false, true]) {
                     (problem.mishaps, problem.silent) = (vec![mishap], silent);
@@ -99,20 +111,29 @@ fn prove(algorithm: Algorithm, nodes: usize, scope: Scope) {
     let (mut cases, mut states, mut largest) = (0, 0, 0);
     for graph in graphs(algorithm, nodes, scope) {
         with_every_input(&mut Problem::new(algorithm, graph).unwrap(), &mut |problem| {
-            let edges = problem.graph.edges.iter().map(|e| (problem.id(e.a), problem.id(e.b), e.weight));
+            let edges =
+                problem.graph.edges.iter().map(|e| (problem.id(e.a), problem.id(e.b), e.weight));
             let case = format!("{} {:?}", problem.title(), edges.collect_vec());
             let trial = problem.trial().max_memory(4 << 30);
             let proof = problem.apply(Exploration { problem, trial });
-            let (proof, theory) = (proof.unwrap_or_else(|f| panic!("{case}: {f}")), problem.theory());
+            let (proof, theory) =
+                (proof.unwrap_or_else(|f| panic!("{case}: {f}")), problem.theory());
             if algorithm == Heal {
                 assert!(theory.rounds.allows(proof.periods, false), "{case}: {proof:?}");
             } else {
                 let (least, most) = proof.messages.clone().into_inner();
-                assert!([least, most].iter().all(|&n| theory.messages.allows(n, false)), "{case}: {proof:?}");
+                assert!(
+                    [least, most].iter().all(|&n| theory.messages.allows(n, false)),
+                    "{case}: {proof:?}"
+                );
                 // No more than half a slot's queue, so that the driver never holds the node back.
-                assert!(proof.backlog <= 4 || algorithm.network() == Shape::Ring, "{case}: {proof:?}");
+                assert!(
+                    proof.backlog <= 4 || algorithm.network() == Shape::Ring,
+                    "{case}: {proof:?}"
+                );
             }
-            (cases, states, largest) = (cases + 1, states + proof.states, largest.max(proof.states));
+            (cases, states, largest) =
+                (cases + 1, states + proof.states, largest.max(proof.states));
         });
     }
     assert!(cases > 0 || (algorithm, nodes) == (MaxFlow, 1));
@@ -123,7 +144,10 @@ fn prove(algorithm: Algorithm, nodes: usize, scope: Scope) {
 fn there_are_as_many_graphs_as_have_been_counted() {
     assert_eq!([1, 2, 3, 4, 5].map(|nodes| connected(nodes).count()), [1, 1, 4, 38, 728]);
     assert_eq!(graphs(Echo, 5, Scope::Shapes { edges: 10 }).len(), 21);
-    assert_eq!((graphs(TreeEcho, 5, Scope::All).len(), graphs(Hs, 5, Scope::All).len()), (125, 120));
+    assert_eq!(
+        (graphs(TreeEcho, 5, Scope::All).len(), graphs(Hs, 5, Scope::All).len()),
+        (125, 120)
+    );
 }
 
 #[test]

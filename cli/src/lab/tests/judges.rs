@@ -35,7 +35,11 @@ fn one_wrong_field_at_any_node_is_noticed() {
             let mut answers = right.clone();
             slip(&mut answers[node]);
             slips += usize::from(answers != right);
-            assert_eq!(judge(&problem, &answers, &[]).is_ok(), answers == right, "{algorithm}: {answers:?}");
+            assert_eq!(
+                judge(&problem, &answers, &[]).is_ok(),
+                answers == right,
+                "{algorithm}: {answers:?}"
+            );
         }
         assert!(slips > 0, "{algorithm}");
     }
@@ -44,7 +48,8 @@ fn one_wrong_field_at_any_node_is_noticed() {
 /// On a triangle whose edge from 0 to 2 weighs 5, and the others 1.
 #[track_caller]
 fn objects(algorithm: Algorithm, answer: impl Fn(usize) -> Answer, expected: &str) {
-    let problem = Problem::new(algorithm, graph(&[0, 1, 2], &[(0, 1, 1), (1, 2, 1), (0, 2, 5)])).unwrap();
+    let problem =
+        Problem::new(algorithm, graph(&[0, 1, 2], &[(0, 1, 1), (1, 2, 1), (0, 2, 5)])).unwrap();
     let objection = judge(&problem, &[0, 1, 2].map(answer), &[]).unwrap_err().to_string();
     assert!(objection.contains(expected), "{objection}");
 }
@@ -52,7 +57,12 @@ fn objects(algorithm: Algorithm, answer: impl Fn(usize) -> Answer, expected: &st
 #[test]
 fn answers_that_fit_together_and_are_not_the_best_are_noticed() {
     let tree = |parents: [u64; 3], distances: [u64; 3]| {
-        move |node: usize| Answer { parent: Some(Id(parents[node])), distance: Some(distances[node]), leader: Some(Id(2)), ..Answer::default() }
+        move |node: usize| Answer {
+            parent: Some(Id(parents[node])),
+            distance: Some(distances[node]),
+            leader: Some(Id(2)),
+            ..Answer::default()
+        }
     };
     objects(Bfs, tree([0, 0, 1], [0, 1, 2]), "shorter way");
     objects(ShortestPaths, tree([0, 0, 0], [0, 1, 5]), "shorter way");
@@ -60,7 +70,11 @@ fn answers_that_fit_together_and_are_not_the_best_are_noticed() {
     objects(Dfs, tree([0, 2, 1], [0; 3]), "cycle");
     objects(Mst, tree([0, 0, 0], [0; 3]), "weighs 6, and another only 2");
     objects(Heal, tree([1, 2, 2], [1, 1, 0]), "no nearer");
-    objects(Colouring, |node| Answer { colour: Some(node as u32 % 2), ..Answer::default() }, "same colour");
+    objects(
+        Colouring,
+        |node| Answer { colour: Some(node as u32 % 2), ..Answer::default() },
+        "same colour",
+    );
 
     let flow = |[ab, bc, ac]: [i64; 3]| {
         move |node: usize| {

@@ -27,7 +27,8 @@ fn ring(ids: &[u64]) -> Graph {
 /// A graph that `algorithm` is for, with ids in no order, 0 among them, and weights that repeat.
 fn random_graph(algorithm: Algorithm, nodes: usize, more_edges: usize, seed: u64) -> Graph {
     let mut random = fastrand::Rng::with_seed(seed);
-    let (gap, heaviest) = (random.choice([1, 1 << 56]).unwrap(), random.choice([1, 3, 1000]).unwrap());
+    let (gap, heaviest) =
+        (random.choice([1, 1 << 56]).unwrap(), random.choice([1, 3, 1000]).unwrap());
     let mut ids: Vec<_> = (0..nodes as u64).map(|id| id * gap).collect();
     random.shuffle(&mut ids);
     // From bushes to paths.
@@ -42,7 +43,10 @@ fn random_graph(algorithm: Algorithm, nodes: usize, more_edges: usize, seed: u64
             pairs.extend(more.filter(|(a, b)| a < b));
         }
     }
-    graph(&ids, &pairs.into_iter().map(|(a, b)| (a, b, random.u64(1..=heaviest))).collect::<Vec<_>>())
+    graph(
+        &ids,
+        &pairs.into_iter().map(|(a, b)| (a, b, random.u64(1..=heaviest))).collect::<Vec<_>>(),
+    )
 }
 
 fn algorithms() -> impl Iterator<Item = Algorithm> {

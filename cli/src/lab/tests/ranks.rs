@@ -20,7 +20,11 @@ enum Transport {
 
 struct Between<'a>(&'a Problem, Transport);
 
-async fn take_part<N: Readable>(problem: &Problem, world: &Comm<'_>, make: impl Fn(Id) -> N) -> Result<Answer> {
+async fn take_part<N: Readable>(
+    problem: &Problem,
+    world: &Comm<'_>,
+    make: impl Fn(Id) -> N,
+) -> Result<Answer> {
     let id = Id::from(world.rank());
     let links = problem.adjacent[problem.network.index(id).unwrap()].iter();
     let links = links.map(|&(other, weight)| Neighbour::weighted(problem.id(other), weight));
@@ -47,7 +51,8 @@ impl Task for Between<'_> {
 
     fn perform<N: Readable>(self, make: impl Fn(Id) -> N + Sync) {
         let Self(problem, transport) = self;
-        let (ranks, answers) = (problem.nodes() as u32, Mutex::new(vec![Answer::default(); problem.nodes()]));
+        let (ranks, answers) =
+            (problem.nodes() as u32, Mutex::new(vec![Answer::default(); problem.nodes()]));
         let program = async |world: &Comm<'_>| {
             let answer = take_part(problem, world, &make).await?;
             answers.lock().unwrap()[problem.network.index(world.rank().into()).unwrap()] = answer;
@@ -55,7 +60,9 @@ impl Task for Between<'_> {
         };
         let outcome = match transport {
             Transport::Tcp(limits) => Job::new().threads(ranks).limits(limits).run(program),
-            Transport::Memory(conditions) => conditions.simulation(ranks).run(program).into_iter().collect(),
+            Transport::Memory(conditions) => {
+                conditions.simulation(ranks).run(program).into_iter().collect()
+            }
         };
         assert_eq!(outcome, Ok(()), "{}", problem.title());
         judge(problem, &answers.into_inner().unwrap(), &[]).expect(&problem.title());
@@ -84,13 +91,21 @@ fn every_algorithm_runs_over_tcp() {
 fn every_algorithm_runs_between_simulated_ranks_however_little_they_buffer() {
     for algorithm in algorithms() {
         let cases = std::env::var("PROPTEST_CASES").map_or(10, |cases| cases.parse().unwrap());
-        let config = ProptestConfig { cases, rng_seed: RngSeed::Fixed(5), failure_persistence: None, ..Default::default() };
+        let config = ProptestConfig {
+            cases,
+            rng_seed: RngSeed::Fixed(5),
+            failure_persistence: None,
+            ..Default::default()
+        };
         let least = if algorithm == Algorithm::MaxFlow { 2 } else { 1 };
-        let outcome = TestRunner::new(config).run(&(least..=9usize, any::<Conditions>()), |(nodes, conditions)| {
-            let problem = problem(algorithm, nodes, conditions.seed);
-            problem.apply(Between(&problem, Transport::Memory(conditions)));
-            Ok(())
-        });
+        let outcome = TestRunner::new(config).run(
+            &(least..=9usize, any::<Conditions>()),
+            |(nodes, conditions)| {
+                let problem = problem(algorithm, nodes, conditions.seed);
+                problem.apply(Between(&problem, Transport::Memory(conditions)));
+                Ok(())
+            },
+        );
         outcome.unwrap_or_else(|failure| panic!("{algorithm}: {failure}"));
     }
 }
@@ -99,10 +114,13 @@ fn every_algorithm_runs_between_simulated_ranks_however_little_they_buffer() {
 #[test]
 fn a_long_ring_is_slowed_and_does_not_overflow() {
     for algorithm in [Algorithm::Lcr, Algorithm::Hs] {
-        let problem = Problem::new(algorithm, super::ring(&(0..60).rev().collect::<Vec<_>>())).unwrap();
+        let problem =
+            Problem::new(algorithm, super::ring(&(0..60).rev().collect::<Vec<_>>())).unwrap();
         assert!(algorithm == Algorithm::Hs || simulate(&problem, false).1.backlog > 8);
         let mut runner = TestRunner::deterministic();
-        let mut conditions = proptest::strategy::ValueTree::current(&any::<Conditions>().new_tree(&mut runner).unwrap());
+        let mut conditions = proptest::strategy::ValueTree::current(
+            &any::<Conditions>().new_tree(&mut runner).unwrap(),
+        );
         conditions.credit = 0;
         problem.apply(Between(&problem, Transport::Memory(conditions)));
     }
