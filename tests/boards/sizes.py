@@ -73,7 +73,7 @@ def peak_stacks() -> dict[str, int]:
         echo(1, bytes(4000))
         peaks["echo-and-job"] = logged_peak(running)
     with board(1, "sensor") as running, launcher(7, 1, SENSORS):
-        running.until("checksum")
+        running.until("the job has ended")
         peaks["sensor"] = logged_peak(running)
     return peaks
 

@@ -1,5 +1,6 @@
 """The firmware in `examples/firmware`, on emulated boards."""
 
+import re
 import subprocess
 import tempfile
 import time
@@ -28,7 +29,7 @@ class Boards(unittest.TestCase):
         self.assertEqual(results(job.until(r"\[0\] checksum"), "[0] "), expected)
         self.assertEqual(job.status(), 0)
         for each in boards:
-            self.assertEqual(results(each.until("checksum")), expected)
+            self.assertEqual(results(each.until("the job has ended")), expected)
 
     def test_three_boards_and_two_pcs_get_the_bits_of_five_pcs(self) -> None:
         job = self.enterContext(launcher(2, 3, SENSORS))
@@ -44,7 +45,7 @@ class Boards(unittest.TestCase):
             boards.append(self.enterContext(board(number, "sensor-alone")))
             boards[-1].until(f"rank {number - 1} of 3")
         for each in 2 * boards:
-            self.assertEqual(results(each.until("checksum")), on_pcs_only(3))
+            self.assertEqual(results(each.until("the job has ended")), on_pcs_only(3))
 
     def test_seven_boards_and_one_pc(self) -> None:
         boards = self.boards("sensor", 7)
@@ -107,6 +108,26 @@ class Boards(unittest.TestCase):
             lines = before + nucleo.until("checksum")
             self.assertEqual(results(lines), on_pcs_only(3, 10))
             self.assertIn("blink " * 5, " ".join(lines[len(before) :]))
+
+    def test_boards_alone_elect_a_leader_and_another_each_time_it_is_switched_off(self) -> None:
+        boards = self.boards("election", 4)
+        for each in boards:
+            self.assertEqual(each.until("leader")[-1], "the leader is 3")
+        boards[3].until("the readings add up to 100$")
+        while len(boards) > 1:
+            boards.pop().kill()
+            # An emulator that the host stalls may lead its neighbours astray for a while.
+            for each in boards:
+                each.until(f"the new leader is {len(boards) - 1}$")
+
+    def test_every_graph_algorithm_gives_on_boards_what_it_gives_on_pcs(self) -> None:
+        tour = PROGRAMS / "examples/tour"
+        pcs = subprocess.run([PROGRAMS / "convoke", "run", "-n", "4", tour], capture_output=True, text=True, check=True)
+        boards, job = self.boards("tour"), self.enterContext(launcher(1, 3, tour))
+        said = [line.removeprefix("[0] ") for each in [job, *boards] for line in each.until(": heal ")]
+        self.assertCountEqual([line for line in said if re.match(r"rank \d:", line)], pcs.stdout.splitlines())
+        self.assertEqual(len(pcs.stdout.splitlines()), 4 * 21)
+        self.assertEqual(job.status(), 0)
 
     def test_the_documented_command(self) -> None:
         with Process(FIRMWARE / "run") as demo:

@@ -40,6 +40,7 @@ impl Graph {
     }
 
     /// The graph that `--topology` names, with ids from 0 and weights of 1.
+    #[cfg(test)]
     pub(crate) fn generate(topology: &str, seed: u64) -> Result<Self> {
         Topology::parse(topology)?.build(&mut Rng::with_seed(seed))
     }

@@ -2,7 +2,8 @@
 //!
 //! An echo counts the nodes, which is the source's height. A node knows only a lower bound on each
 //! neighbour's height, so a push is taken only if it really goes downhill, and a refusal tells the
-//! true height. No node rises while it has a push unanswered.
+//! true height. No node rises while it has a push unanswered. One that is as high as the source cannot
+//! reach the sink any more, and only gives back what it got.
 
 use serde::{Deserialize, Serialize};
 
@@ -14,13 +15,15 @@ use crate::graph::{Id, Node, Port, Site};
 /// Finds a greatest flow from a source to a sink. A link's weight is its capacity, either way.
 ///
 /// It takes O(n²m) messages. Flow that cannot reach the sink goes back only when its nodes have risen
-/// above n, so about nm is usual.
+/// to n, which takes about nm. Besides its paths, the flow may have cycles.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct MaxFlow {
     source: Id,
     sink: Id,
     census: Wave,
     counted: u32,
+    /// The source's height, once a push has told it.
+    nodes: u32,
     height: u32,
     excess: i64,
     /// No port before this one takes a push at our height.
@@ -50,7 +53,7 @@ impl Share {
 pub enum Message {
     Census,
     Counted(u32),
-    Push { amount: i64, height: u32 },
+    Push { amount: i64, height: u32, nodes: u32 },
     Accept { engaged: bool },
     Refuse { height: u32 },
     Report,
@@ -65,6 +68,7 @@ impl MaxFlow {
             sink: sink.into(),
             census: Wave::default(),
             counted: 1,
+            nodes: u32::MAX,
             height: 0,
             excess: 0,
             cursor: 0,
@@ -83,19 +87,19 @@ impl MaxFlow {
         [self.source, self.sink].contains(&site.id())
     }
 
-    fn room(site: &mut Site<'_, Self>, port: Port) -> i64 {
-        (site.neighbour(port).weight as i64).saturating_sub(site.link(port).flow)
+    fn room(&self, site: &mut Site<'_, Self>, port: Port) -> i64 {
+        let capacity = if self.height < self.nodes { site.neighbour(port).weight } else { 0 };
+        (capacity as i64).saturating_sub(site.link(port).flow)
     }
 
     fn pass_census_on(&mut self, site: &mut Site<'_, Self>) {
         match self.census.returned().map(|parent| parent.port) {
             Some(Some(port)) => site.send(port, Message::Counted(self.counted)),
             Some(None) => {
-                self.height = self.counted;
+                (self.height, self.nodes) = (self.counted, self.counted);
                 self.diffusion.lead();
                 for port in site.ports() {
-                    let room = Self::room(site, port);
-                    self.push(site, port, room);
+                    self.push(site, port, site.neighbour(port).weight as i64);
                 }
             }
             None => return,
@@ -114,7 +118,7 @@ impl MaxFlow {
     fn push(&mut self, site: &mut Site<'_, Self>, port: Port, amount: i64) {
         self.book(site, port, amount);
         site.link(port).pushed = amount;
-        site.send(port, Message::Push { amount, height: self.height });
+        site.send(port, Message::Push { amount, height: self.height, nodes: self.nodes });
         self.unanswered = self.unanswered.saturating_add(1);
         self.diffusion.count_sent();
     }
@@ -125,7 +129,7 @@ impl MaxFlow {
                 return;
             }
             let port = Port(self.cursor);
-            let (link, room) = (*site.link(port), Self::room(site, port));
+            let (link, room) = (*site.link(port), self.room(site, port));
             if room > 0 && link.pushed == 0 && link.height < self.height {
                 self.push(site, port, room.min(self.excess));
             }
@@ -137,10 +141,11 @@ impl MaxFlow {
     fn relabel(&mut self, site: &mut Site<'_, Self>) -> bool {
         let above = |port| {
             let height = site.link(port).height.checked_add(1);
-            height.filter(|_| Self::room(site, port) > 0 && site.link(port).pushed == 0)
+            height.filter(|_| self.room(site, port) > 0 && site.link(port).pushed == 0)
         };
         let Some(height) = (0..self.cursor).map(Port).filter_map(above).min() else { return false };
-        (self.height, self.cursor) = (self.height.max(height), 0);
+        let ceiling = if self.height < self.nodes { self.nodes } else { u32::MAX };
+        (self.height, self.cursor) = (height.clamp(self.height, ceiling), 0);
         true
     }
 
@@ -177,10 +182,10 @@ impl Node for MaxFlow {
                 self.census.count_reply();
             }
             // The source pushes only once, and its links must end up full.
-            Message::Push { amount, height }
+            Message::Push { amount, height, nodes }
                 if height > self.height || site.neighbour(from).id == self.source =>
             {
-                site.link(from).height = height;
+                (site.link(from).height, self.nodes) = (height, nodes);
                 self.book(site, from, amount.wrapping_neg());
                 self.discharge(site);
                 site.send(from, Message::Accept { engaged: self.diffusion.engage(from) });

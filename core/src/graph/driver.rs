@@ -27,7 +27,7 @@ const SWEEPS: usize = 32;
 /// Dropping it stops the node. Its neighbours are not told, so unless they do the same, or do not
 /// halt, they wait until this rank's program ends.
 #[must_use = "an operation starts when it is awaited, waited for or tested"]
-pub struct Running<'g, 's, N: Node, const QUEUE: usize, const BYTES: usize> {
+pub struct Running<'g, 's, N: Node, const QUEUE: usize = 8, const BYTES: usize = 48> {
     graph: Graph<'g>,
     run: Run<'g>,
     neighbours: &'g [Neighbour],

@@ -1,4 +1,4 @@
-//! Calls every collective on a Cortex-M0, which has no atomics, with no allocator to link.
+//! Calls every collective and graph algorithm on a Cortex-M0, which has no atomics, with no allocator to link.
 //!
 //! It is linked and never run, so its serial port is only opaque to the optimiser.
 
@@ -13,6 +13,9 @@ use convoke_core::transport::{
 };
 use convoke_core::{Any, Comm, Instant, Key, Located, MaxLoc, Rank, Result, Sum, Tag, job, join};
 use panic_halt as _;
+
+#[path = "../../../examples/tour/tour.rs"]
+mod tour;
 
 struct Serial;
 
@@ -70,7 +73,7 @@ async fn program(world: &Comm<'_>) -> Result<()> {
     world.reduce_scatter(&more, &mut mine, Sum).await?;
     world.scan(&mut mine, Sum).await?;
     join(world.send_value(peer, Tag(0), &mine), world.recv_value::<[f32; 4]>(Any, Any)).await?;
-    Ok(())
+    tour::tour(world, |name, result| _ = black_box((name, result))).await
 }
 
 fn run() -> Result<()> {

@@ -2,6 +2,7 @@
 
 #![cfg(unix)]
 
+mod algorithms;
 mod ending;
 mod external;
 mod programs;

@@ -2,6 +2,7 @@
 
 mod checker;
 mod collectives;
+mod graphs;
 mod matching;
 mod planted;
 mod simulator;

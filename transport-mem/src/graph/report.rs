@@ -50,7 +50,7 @@ impl<M: fmt::Debug> fmt::Display for Event<M> {
             Self::Delivery { from, to, message } => write!(f, "{from} -> {to}: {message:?}"),
             Self::Tick(id) => write!(f, "{id}: the timer runs out"),
             Self::Loss { at, neighbour } => write!(f, "{at}: the link to {neighbour} is lost"),
-            Self::Mishap(Mishap::Crash(id)) => write!(f, "{id} crashes"),
+            Self::Mishap(Mishap::Crash(id)) => write!(f, "node {id} crashes"),
             Self::Mishap(Mishap::Cut(a, b)) => write!(f, "the link between {a} and {b} is cut"),
         }
     }

@@ -96,6 +96,7 @@ fn compare(problem: &Problem, answers: &[Answer]) {
             let pipes = DiGraph::<(), u64, usize>::from_edges(both_ways);
             let (right, _) = algo::ford_fulkerson(&pipes, root.into(), problem.sink.into());
             assert_eq!([answers[root].flow, answers[problem.sink].flow], [Some(right); 2]);
+            assert!(answers[root].shares.iter().flatten().all(|(_, &share)| share >= 0));
         }
         Heal => {
             let is_left = |e: &&crate::graph::Edge| {

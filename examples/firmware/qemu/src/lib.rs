@@ -6,6 +6,8 @@
 pub mod constants;
 pub mod echo;
 mod ethernet;
+#[cfg(feature = "verbose")]
+pub mod jobs;
 mod network;
 #[cfg(feature = "verbose")]
 pub mod sensor;
