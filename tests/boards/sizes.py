@@ -75,6 +75,9 @@ def peak_stacks() -> dict[str, int]:
     with board(1, "sensor") as running, launcher(7, 1, SENSORS):
         running.until("the job has ended")
         peaks["sensor"] = logged_peak(running)
+    with board(1, "tour") as running, launcher(3, 1, PROGRAMS / "examples/tour"):
+        running.until("the job has ended")
+        peaks["tour"] = logged_peak(running)
     return peaks
 
 

@@ -5,9 +5,6 @@ mod picture;
 mod source;
 mod topology;
 
-use anyhow::Result;
-use fastrand::Rng;
-
 pub(crate) use picture::{EdgeMarks, Key, Marks, NodeMarks, Role, check_drawable, draw};
 pub(crate) use source::Source;
 use topology::Topology;
@@ -41,8 +38,8 @@ impl Graph {
 
     /// The graph that `--topology` names, with ids from 0 and weights of 1.
     #[cfg(test)]
-    pub(crate) fn generate(topology: &str, seed: u64) -> Result<Self> {
-        Topology::parse(topology)?.build(&mut Rng::with_seed(seed))
+    pub(crate) fn generate(topology: &str, seed: u64) -> anyhow::Result<Self> {
+        Topology::parse(topology)?.build(&mut fastrand::Rng::with_seed(seed))
     }
 }
 

@@ -7,7 +7,7 @@ use itertools::{Itertools, iproduct};
 
 use super::super::check::Exploration;
 use super::Algorithm::{self, *};
-use super::{Graph, Problem, graph, ring};
+use super::{Graph, Problem, algorithms, graph, ring};
 
 type Pairs = Vec<(usize, usize)>;
 
@@ -150,10 +150,38 @@ fn there_are_as_many_graphs_as_have_been_counted() {
     );
 }
 
+/// How far each algorithm is proved on five nodes, and whether that is slow. One edge more
+/// takes minutes, or gigabytes.
+fn reach(algorithm: Algorithm) -> (Scope, bool) {
+    match algorithm {
+        Echo | Topology => (Scope::All, true),
+        Floodmax | FloodmaxOpt | Mis => (Scope::Shapes { edges: 9 }, true),
+        SpanningTree | Diameter => (Scope::Shapes { edges: 7 }, true),
+        ShortestPaths | MaxFlow => (Scope::Shapes { edges: 6 }, true),
+        Heal => (Scope::Shapes { edges: 5 }, true),
+        _ => (Scope::All, false),
+    }
+}
+
 #[test]
-fn probe() {
-    let var = |name| std::env::var(name).unwrap();
-    let algorithm = clap::ValueEnum::from_str(&var("A"), false).unwrap();
-    let scope = var("E").parse().map_or(Scope::All, |edges| Scope::Shapes { edges });
-    prove(algorithm, var("N").parse().unwrap(), scope);
+fn every_algorithm_that_halts_is_proved_up_to_four_nodes() {
+    for (algorithm, nodes) in iproduct!(algorithms().filter(|&a| a != Heal), 1..=4) {
+        prove(algorithm, nodes, Scope::All);
+    }
+}
+
+#[test]
+fn heal_settles_on_up_to_four_nodes_whichever_node_or_link_fails_and_whenever() {
+    (1..=4).for_each(|nodes| prove(Heal, nodes, Scope::All));
+}
+
+#[test]
+fn those_with_few_states_are_proved_on_five_nodes() {
+    algorithms().filter(|&a| !reach(a).1).for_each(|a| prove(a, 5, reach(a).0));
+}
+
+#[test]
+#[ignore = "takes minutes: `.ci/run slow`"]
+fn the_others_are_proved_on_five_nodes_as_far_as_time_allows() {
+    algorithms().filter(|&a| reach(a).1).for_each(|a| prove(a, 5, reach(a).0));
 }
