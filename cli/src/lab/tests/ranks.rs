@@ -3,6 +3,7 @@
 use std::sync::Mutex;
 use std::time::Duration;
 
+use anyhow::Context;
 use convoke::graph::{Graph, Id, Neighbour, Slot};
 use convoke::{Comm, Error, Job, Limits, Operation, Result};
 use convoke_mem::Conditions;
@@ -65,7 +66,7 @@ impl Task for Between<'_> {
             }
         };
         assert_eq!(outcome, Ok(()), "{}", problem.title());
-        judge(problem, &answers.into_inner().unwrap(), &[]).expect(&problem.title());
+        judge(problem, &answers.into_inner().unwrap(), &[]).context(problem.title()).unwrap();
     }
 }
 
