@@ -10,6 +10,9 @@ use crate::ElementType;
 pub struct Rank(pub u32);
 
 impl Rank {
+    /// The source in the [`Status`] of a receive from nobody. It is no rank to send to.
+    pub const NOBODY: Self = Self(u32::MAX);
+
     /// The rank as an index into a slice with an entry for each rank.
     pub const fn index(self) -> usize {
         self.0 as usize
@@ -37,13 +40,31 @@ impl fmt::Display for Tag {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Any;
 
-/// Whose messages a receive takes: made from a [`Rank`] or from [`Any`].
+/// Where a send goes: made from a [`Rank`], or from an `Option` of one. A send to `None` is complete
+/// at once.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Source(pub(crate) Option<Rank>);
+pub struct Destination(pub(crate) Option<Rank>);
 
-impl From<Rank> for Source {
+impl From<Rank> for Destination {
     fn from(rank: Rank) -> Self {
         Self(Some(rank))
+    }
+}
+
+impl From<Option<Rank>> for Destination {
+    fn from(rank: Option<Rank>) -> Self {
+        Self(rank)
+    }
+}
+
+/// Whose messages a receive takes: made from a [`Rank`], from [`Any`], or from an `Option` of a rank.
+/// A receive from `None` is complete at once, with no elements.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Source(pub(crate) Option<Destination>);
+
+impl<T: Into<Destination>> From<T> for Source {
+    fn from(rank: T) -> Self {
+        Self(Some(rank.into()))
     }
 }
 

@@ -1,7 +1,6 @@
 //! Communicators, and the point-to-point operations on them.
 
 use core::fmt;
-use core::task::{Poll, ready};
 use core::time::Duration;
 
 use bytemuck::{cast_slice, cast_slice_mut};
@@ -10,17 +9,15 @@ use serde::de::DeserializeOwned;
 
 use crate::collective::Profile;
 use crate::endpoint::Endpoint;
-use crate::engine::{Arrival, Caller, Condition, Intent, Outgoing, Part, Ticket, Wanted};
+use crate::engine::{Condition, Intent, Outgoing};
+use crate::group::{Members, Place};
 use crate::operation::{
     Exchanging, Probing, Receiving, ReceivingValue, Replacing, Sending, SendingValue, TryProbing,
     Waiting,
 };
-use crate::origin::Origin;
 use crate::time::millis;
-use crate::wire::frame::{Context, Envelope};
-use crate::{
-    Call, Element, ElementType, Error, Instant, Rank, Result, Source, Status, Tag, TagFilter, join,
-};
+use crate::wire::frame::Context;
+use crate::{Destination, Element, ElementType, Instant, Rank, Source, Tag, TagFilter, join};
 
 /// A group of ranks that exchange messages, as one of them sees it.
 ///
@@ -33,6 +30,8 @@ pub struct Comm<'e> {
     pub(crate) rank: Rank,
     pub(crate) size: u32,
     pub(crate) profile: Profile,
+    pub(crate) members: Members<'e>,
+    pub(crate) _place: Option<Place<'e>>,
 }
 
 impl Comm<'_> {
@@ -81,14 +80,28 @@ impl Comm<'_> {
     /// Any other waits for its receive, so two ranks that both send before they receive may wait
     /// for ever: use [`sendrecv`](Self::sendrecv) or [`join`].
     #[track_caller]
-    pub fn send<'b, T: Element>(&self, to: Rank, tag: Tag, data: &'b [T]) -> Sending<'_, 'b> {
-        Sending::new(self, self.outgoing(to, tag, T::TYPE, size_of_val(data)), cast_slice(data))
+    pub fn send<'b, T: Element>(
+        &self,
+        to: impl Into<Destination>,
+        tag: Tag,
+        data: &'b [T],
+    ) -> Sending<'_, 'b> {
+        Sending::new(
+            self,
+            self.outgoing(to.into(), tag, T::TYPE, size_of_val(data)),
+            cast_slice(data),
+        )
     }
 
     /// A synchronous [`send`](Self::send): it is complete only when a receive has taken it.
     #[track_caller]
-    pub fn ssend<'b, T: Element>(&self, to: Rank, tag: Tag, data: &'b [T]) -> Sending<'_, 'b> {
-        let outgoing = self.outgoing(to, tag, T::TYPE, size_of_val(data));
+    pub fn ssend<'b, T: Element>(
+        &self,
+        to: impl Into<Destination>,
+        tag: Tag,
+        data: &'b [T],
+    ) -> Sending<'_, 'b> {
+        let outgoing = self.outgoing(to.into(), tag, T::TYPE, size_of_val(data));
         Sending::new(self, Outgoing { synchronous: true, ..outgoing }, cast_slice(data))
     }
 
@@ -111,11 +124,11 @@ impl Comm<'_> {
     #[track_caller]
     pub fn send_value<'b, T: Serialize + ?Sized>(
         &self,
-        to: Rank,
+        to: impl Into<Destination>,
         tag: Tag,
         value: &'b T,
     ) -> SendingValue<'_, 'b, T> {
-        SendingValue::new(self, self.outgoing(to, tag, ElementType::VALUE, 0), value)
+        SendingValue::new(self, self.outgoing(to.into(), tag, ElementType::VALUE, 0), value)
     }
 
     /// Receives a value that was sent with [`send_value`](Self::send_value).
@@ -135,7 +148,7 @@ impl Comm<'_> {
     #[track_caller]
     pub fn sendrecv<'b, T: Element, U: Element>(
         &self,
-        to: Rank,
+        to: impl Into<Destination>,
         send_tag: Tag,
         data: &'b [T],
         from: impl Into<Source>,
@@ -152,13 +165,13 @@ impl Comm<'_> {
     #[track_caller]
     pub fn sendrecv_replace<'b, T: Element>(
         &self,
-        to: Rank,
+        to: impl Into<Destination>,
         send_tag: Tag,
         from: impl Into<Source>,
         recv_tag: impl Into<TagFilter>,
         buffer: &'b mut [T],
     ) -> Replacing<'_, 'b> {
-        let outgoing = self.outgoing(to, send_tag, T::TYPE, size_of_val(buffer));
+        let outgoing = self.outgoing(to.into(), send_tag, T::TYPE, size_of_val(buffer));
         let wanted = self.wanted(from.into(), recv_tag.into(), T::TYPE, size_of_val(buffer));
         Replacing::new(self, outgoing, wanted, cast_slice_mut(buffer))
     }
@@ -182,100 +195,6 @@ impl Comm<'_> {
             Intent::Peek,
         )
     }
-}
-
-/// Between the operations and the endpoint: checking ranks, and putting what arrived into words.
-impl Comm<'_> {
-    fn envelope(&self, tag: Tag, element: ElementType, len: usize) -> Envelope {
-        Envelope {
-            context: self.context,
-            tag: tag.0,
-            len: len as u64,
-            call: Call::point_to_point(element),
-        }
-    }
-
-    #[track_caller]
-    pub(crate) fn outgoing(
-        &self,
-        to: Rank,
-        tag: Tag,
-        element: ElementType,
-        len: usize,
-    ) -> Outgoing {
-        let envelope = self.envelope(tag, element, len);
-        Outgoing { to, envelope, synchronous: false, origin: Origin::here() }
-    }
-
-    #[track_caller]
-    pub(crate) fn wanted(
-        &self,
-        from: Source,
-        tag: TagFilter,
-        element: ElementType,
-        len: usize,
-    ) -> Wanted {
-        let envelope = self.envelope(tag.0.unwrap_or_default(), element, len);
-        Wanted { from: from.0, envelope, any_tag: tag.0.is_none(), origin: Origin::here() }
-    }
-
-    pub(crate) fn check_rank(&self, rank: Rank) -> Result<()> {
-        if rank.0 < self.size { Ok(()) } else { Err(Error::NoSuchRank { rank, size: self.size }) }
-    }
-
-    pub(crate) fn poll_send(
-        &self,
-        ticket: &mut Ticket,
-        outgoing: &Outgoing,
-        part: Part<'_>,
-        caller: Caller<'_>,
-    ) -> Poll<Result<()>> {
-        self.check_rank(outgoing.to)?;
-        self.endpoint.send(ticket, outgoing, part, caller)
-    }
-
-    pub(crate) fn poll_receive(
-        &self,
-        ticket: &mut Ticket,
-        wanted: &Wanted,
-        buffer: &mut [u8],
-        caller: Caller<'_>,
-    ) -> Poll<Result<Status>> {
-        self.check_rank(wanted.from.unwrap_or_default())?;
-        let arrival = ready!(self.endpoint.receive(ticket, wanted, buffer, caller))?;
-        let Status { source: from, tag, element: sent, .. } = status(&arrival);
-        let (to, expected) = (self.rank, wanted.envelope.call.element);
-        Poll::Ready(if arrival.taken {
-            Ok(status(&arrival))
-        } else if sent != expected {
-            Err(Error::WrongType { from, to, tag, sent, expected })
-        } else {
-            Err(Error::TooLong {
-                from,
-                to,
-                tag,
-                sent: arrival.envelope.count(),
-                room: wanted.envelope.count(),
-            })
-        })
-    }
-
-    pub(crate) fn poll_probe(
-        &self,
-        ticket: &mut Ticket,
-        wanted: &Wanted,
-        intent: Intent,
-        caller: Caller<'_>,
-    ) -> Poll<Result<Option<Status>>> {
-        self.check_rank(wanted.from.unwrap_or_default())?;
-        self.endpoint.probe(ticket, wanted, intent, caller).map_ok(|seen| seen.as_ref().map(status))
-    }
-}
-
-fn status(&Arrival { source, envelope, .. }: &Arrival) -> Status {
-    // A board may be offered more than it can count.
-    let count = envelope.count().try_into().unwrap_or(usize::MAX);
-    Status { source, tag: Tag(envelope.tag), count, element: envelope.call.element }
 }
 
 impl fmt::Debug for Comm<'_> {

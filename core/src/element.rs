@@ -26,6 +26,15 @@ pub trait Element: Pod {
     const TYPE: ElementType;
 }
 
+/// The elements in a scratch block, which is aligned for them unless it is empty.
+pub(crate) fn elements<T: Element>(bytes: &[u8]) -> &[T] {
+    if bytes.is_empty() { &[] } else { bytemuck::cast_slice(bytes) }
+}
+
+pub(crate) fn elements_mut<T: Element>(bytes: &mut [u8]) -> &mut [T] {
+    if bytes.is_empty() { &mut [] } else { bytemuck::cast_slice_mut(bytes) }
+}
+
 /// The name and size of an [`Element`], as they travel with a message.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct ElementType(pub(crate) u32);

@@ -8,7 +8,7 @@ use crate::{Call, ElementType, Rank, Tag};
 /// The result of an operation.
 pub type Result<T, E = Error> = core::result::Result<T, E>;
 
-/// Why an operation or a job failed.
+/// Why an operation or a job failed. It names a peer by its rank in the whole job.
 ///
 /// `Debug` prints the same sentence as `Display`, since that is what `main` and `unwrap` show.
 #[derive(Clone, Copy, PartialEq, Eq, thiserror::Error)]
@@ -47,9 +47,10 @@ pub enum Error {
     #[error("rank {from} sent {sent} elements with tag {tag}, but rank {to} has room for {room}")]
     TooLong { from: Rank, to: Rank, tag: Tag, sent: u64, room: u64 },
     /// Two ranks made different calls as a communicator's `number`th collective, counting from 1.
+    /// A multicast has the number 0.
     #[error(
-        "ranks disagree on collective number {number}: rank {rank} called {call}, \
-         but rank {other} called {}",
+        "ranks disagree on {}: rank {rank} called {call}, but rank {other} called {}",
+        Numbered(*number),
         Remembered(other_call)
     )]
     Mismatch { number: u32, rank: Rank, call: Call, other: Rank, other_call: Option<Call> },
@@ -62,6 +63,14 @@ pub enum Error {
     /// The job ended with a message that nobody received.
     #[error("rank {to} finished without receiving a message from rank {from} with tag {tag}")]
     Unreceived { from: Rank, to: Rank, tag: Tag },
+    /// A rank was listed for a multicast or a subset, and did not call it with that list.
+    #[error(
+        "rank {to} finished without taking its part in a multicast or a subset with rank {from}"
+    )]
+    Unattended { from: Rank, to: Rank },
+    /// A grid's dimensions do not fit the number of ranks.
+    #[error("{size} ranks cannot fill a grid whose given dimensions multiply to {cells}")]
+    Unfilled { cells: usize, size: u32 },
     /// The ranks' lists of neighbours do not fit together.
     #[error(
         "ranks {rank} and {other} disagree on the link between them: both must list it, with the same weight"
@@ -121,6 +130,17 @@ pub enum Error {
 impl fmt::Debug for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         fmt::Display::fmt(self, f)
+    }
+}
+
+struct Numbered(u32);
+
+impl fmt::Display for Numbered {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.0 {
+            0 => f.write_str("a multicast"),
+            number => write!(f, "collective number {number}"),
+        }
     }
 }
 
@@ -204,8 +224,13 @@ pub enum Limit {
     /// Collectives started at once.
     #[error("too many collectives are in progress: raise the limit `collectives`")]
     Collectives,
+    /// Communicators that exist at once.
+    #[error("there are too many communicators: drop some, or raise the limit `communicators`")]
+    Communicators,
     /// The bytes of one scratch block.
-    #[error("a value or element does not fit in a scratch block: raise the limit `scratch`")]
+    #[error(
+        "a value, view or list of ranks does not fit in a scratch block: raise the limit `scratch`"
+    )]
     Scratch,
     /// Scratch blocks lent at once.
     #[error("every scratch block is in use: raise the limit `scratch_blocks`")]

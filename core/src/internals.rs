@@ -20,8 +20,8 @@ pub fn world(endpoint: &dyn Endpoint, profile: Profile) -> Comm<'_> {
 }
 
 /// The same communicator, on an endpoint that stands in front of its own.
-pub fn through<'e>(comm: &Comm<'e>, endpoint: &'e dyn Endpoint) -> Comm<'e> {
-    Comm { endpoint, ..*comm }
+pub fn through<'e>(comm: &'e Comm<'e>, endpoint: &'e dyn Endpoint) -> Comm<'e> {
+    Comm { endpoint, ..comm.in_context(comm.context) }
 }
 
 /// The same profile, under which even a small job uses the algorithms of a large one.

@@ -7,6 +7,7 @@ use core::time::Duration;
 use crate::collective::Profile;
 use crate::endpoint::Endpoint;
 use crate::engine::Condition;
+use crate::group::Members;
 use crate::operation::Waiting;
 use crate::transport::Driver;
 use crate::wire::frame::Context;
@@ -97,5 +98,13 @@ pub async fn abandon(driver: &impl Driver) {
 /// The communicator on which the job starts and ends.
 pub(crate) fn control(endpoint: &dyn Endpoint) -> Comm<'_> {
     let (rank, size) = endpoint.engine(|machine| (machine.rank(), machine.size()));
-    Comm { endpoint, context: Context::JOB, rank, size, profile: Profile::LEAST }
+    Comm {
+        endpoint,
+        context: Context::JOB,
+        rank,
+        size,
+        profile: Profile::LEAST,
+        members: Members::All,
+        _place: None,
+    }
 }

@@ -19,6 +19,7 @@
 //!
 //! - [`algorithm`]: elections, waves and graph problems, each as a node.
 //! - [`graph`]: what a node is, and the one driver that runs it on a graph of ranks.
+//! - `group`: communicators of some ranks, and grids.
 //! - `collective`: each algorithm as a schedule of rounds, and the one executor that runs them.
 //! - [`operation`]: the state machines that [`Comm`] builds, and the ways to combine them.
 //! - `endpoint`: the send/receive/probe trait, which is all that the layers above see.
@@ -41,6 +42,7 @@ mod endpoint;
 mod engine;
 mod error;
 pub mod graph;
+mod group;
 #[doc(hidden)]
 pub mod internals;
 pub mod job;
@@ -48,15 +50,18 @@ mod key;
 pub mod operation;
 mod operator;
 mod origin;
+mod postage;
 mod time;
 pub mod transport;
+mod view;
 mod wire;
 
-pub use address::{Any, Rank, Source, Status, Tag, TagFilter};
+pub use address::{Any, Destination, Rank, Source, Status, Tag, TagFilter};
 pub use collective::Call;
 pub use comm::Comm;
 pub use element::{Element, ElementType, Located};
 pub use error::{Cause, Error, Limit, OsError, Result};
+pub use group::{Grid, Shift, balanced_dimensions};
 pub use key::Key;
 pub use operation::{Operation, join, wait_all, wait_any};
 pub use operator::{
@@ -64,3 +69,4 @@ pub use operator::{
     Product, Sum,
 };
 pub use time::Instant;
+pub use view::{View, ViewMut};

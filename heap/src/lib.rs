@@ -9,7 +9,8 @@ use std::cell::{RefCell, RefMut};
 
 use convoke_core::Limit;
 use convoke_core::transport::{
-    CallEntry, ChannelEntry, Layout, OperationEntry, PeerEntry, Scratch, Storage, Tables,
+    CallEntry, ChannelEntry, CommunicatorEntry, Layout, OperationEntry, PeerEntry, Scratch,
+    Storage, Tables,
 };
 
 pub use self::edges::Edges;
@@ -22,6 +23,8 @@ pub struct Limits {
     pub operations: usize,
     /// Collectives in progress at once. As many past ones are remembered, to explain a mismatch.
     pub collectives: usize,
+    /// Communicators that exist at once, beside the world's.
+    pub communicators: usize,
     /// Peers connected at once. If any rank cannot connect to all others, collectives keep to a
     /// tree, in which a rank has at most log₂ of the job's size as neighbours.
     pub connections: usize,
@@ -34,9 +37,10 @@ pub struct Limits {
     pub total_credit: usize,
     /// The bytes of the scratch block through which collectives stream.
     pub segment: usize,
-    /// The bytes to which a scratch block may grow, and so the longest serde value.
+    /// The bytes to which a scratch block may grow, and so the longest serde value or view.
     pub scratch: usize,
-    /// Scratch blocks lent at once: one to each reduction, serde value and `sendrecv_replace`.
+    /// Scratch blocks lent at once: one to each reduction, serde value, view, `sendrecv_replace` and
+    /// communicator.
     pub scratch_blocks: usize,
 }
 
@@ -45,6 +49,7 @@ impl Limits {
     pub const HOST: Self = Self {
         operations: 1 << 20,
         collectives: 256,
+        communicators: 2048,
         connections: usize::MAX,
         buffer: (256 << 10) + 256,
         credit: 1 << 20,
@@ -78,6 +83,8 @@ pub struct HeapStorage {
     peers: Vec<PeerEntry>,
     channels: Vec<ChannelEntry>,
     calls: Vec<CallEntry>,
+    communicators: Vec<CommunicatorEntry>,
+    max_communicators: usize,
     bytes: Vec<u8>,
     layout: Layout,
 }
@@ -95,6 +102,8 @@ impl HeapStorage {
             peers: vec![PeerEntry::EMPTY; size],
             channels: vec![ChannelEntry::EMPTY; channels],
             calls: vec![CallEntry::EMPTY; limits.collectives],
+            communicators: Vec::new(),
+            max_communicators: limits.communicators,
             bytes: vec![0; channels * layout.total()],
             layout,
         }
@@ -109,6 +118,7 @@ impl Storage for HeapStorage {
             peers: &mut self.peers,
             channels: &mut self.channels,
             calls: &mut self.calls,
+            communicators: &mut self.communicators,
             bytes: &mut self.bytes,
             layout: self.layout,
         }
@@ -117,6 +127,11 @@ impl Storage for HeapStorage {
     fn grow(&mut self) {
         let len = (2 * self.operations.len()).max(128).min(self.max_operations);
         self.operations.resize(len, OperationEntry::EMPTY);
+    }
+
+    fn grow_communicators(&mut self) {
+        let len = (2 * self.communicators.len()).max(2).min(self.max_communicators);
+        self.communicators.resize(len, CommunicatorEntry::EMPTY);
     }
 }
 

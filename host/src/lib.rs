@@ -30,10 +30,11 @@ mod overlap;
 mod seats;
 
 pub use convoke_core::{
-    Any, BitAnd, BitOr, BitXor, Call, Cause, Comm, Element, ElementType, Error, Instant, Limit,
-    Located, LogicalAnd, LogicalOr, LogicalXor, Max, MaxLoc, Min, MinLoc, Operation, Operator,
-    OsError, Product, Rank, Result, Source, Status, Sum, Tag, TagFilter, algorithm, graph, join,
-    operation, wait_all, wait_any,
+    Any, BitAnd, BitOr, BitXor, Call, Cause, Comm, Destination, Element, ElementType, Error, Grid,
+    Instant, Limit, Located, LogicalAnd, LogicalOr, LogicalXor, Max, MaxLoc, Min, MinLoc,
+    Operation, Operator, OsError, Product, Rank, Result, Shift, Source, Status, Sum, Tag,
+    TagFilter, View, ViewMut, algorithm, balanced_dimensions, graph, join, operation, wait_all,
+    wait_any,
 };
 pub use convoke_heap::{Edges, Limits};
 #[doc(hidden)]

@@ -1,6 +1,7 @@
 //! A rank's sockets, as the engine sees them.
 
 use std::io::{self, ErrorKind};
+use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -219,6 +220,16 @@ impl Link for TcpLink {
     fn write(&mut self, channel: ChannelId, buffers: [&[u8]; 2]) -> Result<usize, LinkError> {
         let len = self.socket(channel)?.write(buffers)?;
         Ok(self.note_transfer(channel, len, false))
+    }
+
+    /// Ranks that listen at one address are on one host.
+    fn host(&self, rank: Rank) -> u32 {
+        match self.peers[rank.index()].address.ip() {
+            IpAddr::V4(address) => address.to_bits(),
+            IpAddr::V6(address) => {
+                (0..4).fold(0, |sum, word| sum ^ (address.to_bits() >> (32 * word)) as u32)
+            }
+        }
     }
 
     fn close(&mut self, channel: ChannelId) {

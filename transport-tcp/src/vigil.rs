@@ -4,8 +4,8 @@
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::SeqCst;
 
-use convoke_core::Rank;
 use convoke_core::internals::Machine;
+use convoke_core::{Error, Rank};
 
 /// The waits that a deadlocked rank lists, and the messages.
 const REPORTED: usize = 8;
@@ -43,9 +43,11 @@ pub(crate) fn report(rank: Rank, machine: &mut Machine<'_>) -> String {
         more => lines.push(format!("waits for {more} more operations")),
     }
     let unreceived = machine.unreceived().take(REPORTED);
-    lines.extend(unreceived.map(|(from, tag)| match tag {
-        Some(tag) => format!("has not asked for a message from rank {from} with tag {tag}"),
-        None => format!("has not asked for a graph algorithm's message from rank {from}"),
+    lines.extend(unreceived.map(|error| match error {
+        Error::Unreceived { from, tag, .. } => {
+            format!("has not asked for a message from rank {from} with tag {tag}")
+        }
+        other => format!("has a message left over, as if {other}"),
     }));
     lines.iter().map(|line| format!("convoke: deadlock: rank {rank} {line}\n")).collect()
 }

@@ -25,12 +25,17 @@ pub(crate) enum Kind {
     ReduceScatter,
     ReduceScatterv,
     Scan,
+    Multicast,
+    Split,
+    NeighbourAllgather,
+    NeighbourAlltoall,
 }
 
 variants! { Kind:
     0 None, 1 Barrier, 2 Broadcast, 3 Scatter, 4 Scatterv, 5 Gather, 6 Gatherv, 7 Allgather,
     8 Allgatherv, 9 Alltoall, 10 AlltoallInPlace, 11 Alltoallv, 12 Reduce, 13 Allreduce,
-    14 ReduceScatter, 15 ReduceScatterv, 16 Scan,
+    14 ReduceScatter, 15 ReduceScatterv, 16 Scan, 17 Multicast, 18 Split, 19 NeighbourAllgather,
+    20 NeighbourAlltoall,
 }
 
 /// A collective's kind, root, count, element type and operator, as an error shows them.
@@ -58,10 +63,9 @@ impl Call {
 }
 
 /// FNV-1a, a count at a time.
-pub(super) fn checksum(counts: &[usize]) -> u32 {
-    counts
-        .iter()
-        .fold(0x811c_9dc5, |sum: u32, &count| (sum ^ count as u32).wrapping_mul(0x0100_0193))
+pub(crate) fn checksum(counts: impl IntoIterator<Item = usize>) -> u32 {
+    let step = |sum: u32, count| (sum ^ count as u32).wrapping_mul(0x0100_0193);
+    counts.into_iter().fold(0x811c_9dc5, step)
 }
 
 impl fmt::Display for Call {
@@ -71,6 +75,9 @@ impl fmt::Display for Call {
         f.write_str(match kind {
             None => return f.write_str("nothing more"),
             Barrier => return f.write_str("barrier"),
+            Split if root == 0 => return f.write_str("split"),
+            Split if root == 1 => return f.write_str("duplicate"),
+            Split => return write!(f, "grid (dimensions and options with checksum {root:08x})"),
             Broadcast => "broadcast",
             Scatter => "scatter",
             Scatterv => "scatterv",
@@ -86,6 +93,9 @@ impl fmt::Display for Call {
             ReduceScatter => "reduce_scatter",
             ReduceScatterv => "reduce_scatterv",
             Scan => "scan",
+            Multicast => "multicast",
+            NeighbourAllgather => "neighbour_allgather",
+            NeighbourAlltoall => "neighbour_alltoall",
         })?;
         match (kind, count) {
             (Scatterv | Gatherv | Alltoallv, 0) => write!(f, " of {element}")?,
@@ -95,7 +105,7 @@ impl fmt::Display for Call {
             write!(f, " with {}", crate::operator::name(operator))?;
         }
         match kind {
-            Broadcast | Scatter | Scatterv => write!(f, " from root {root}"),
+            Broadcast | Multicast | Scatter | Scatterv => write!(f, " from root {root}"),
             Gather | Gatherv | Reduce => write!(f, " to root {root}"),
             Allgatherv | ReduceScatterv => write!(f, " (counts with checksum {root:08x})"),
             _ => Ok(()),

@@ -1,18 +1,18 @@
 //! The one executor that runs every schedule.
 
 use core::cell::RefMut;
-use core::marker::PhantomData;
-use core::ops::Range;
 use core::task::{Poll, ready};
 
+use super::memory::Memory;
 use super::schedule::{Direction, Round, Schedule, Transfer, WIDTH, receive, send};
-use super::shape::{Place, Span};
+use super::shape::Span;
+use super::subset::Subset;
 use crate::endpoint::Endpoint;
 use crate::engine::{Caller, Condition, Outgoing, Part, Ticket, Wanted};
-use crate::operation::{FINISHED, Turn, future};
+use crate::operation::{FINISHED, Turn};
 use crate::origin::Origin;
 use crate::wire::frame::{Context, Envelope};
-use crate::{Call, Comm, Element, Error, Limit, Operation, Operator, Rank, Result};
+use crate::{Call, Comm, Error, Limit, Rank, Result};
 
 /// After this many rounds in one poll, other operations and the link get a turn.
 const ROUNDS_PER_POLL: usize = 256;
@@ -20,16 +20,17 @@ const ROUNDS_PER_POLL: usize = 256;
 /// Combines two runs of elements: `(from, into, from_is_left)`.
 type Combine<'a> = &'a dyn Fn(&[u8], &mut [u8], bool);
 
-/// A collective that only moves data, made by one of the methods of [`Comm`].
-#[must_use = "an operation starts when it is awaited, waited for or tested"]
-pub struct Collective<'c, 'b> {
+pub(crate) struct Executor<'c, 'b> {
     run: Run<'c>,
+    comm: &'c Comm<'c>,
+    subset: Option<Subset<'b>>,
     call: Call,
     origin: Origin,
     /// Or what is wrong with the arguments.
     schedule: Result<Schedule<'b>>,
     activity: Activity,
-    memory: Memory<'c, 'b>,
+    /// Borrowed when a round first needs it.
+    scratch: Option<RefMut<'c, [u8]>>,
 }
 
 #[derive(Clone, Copy)]
@@ -84,116 +85,115 @@ impl Drop for Run<'_> {
     }
 }
 
-struct Memory<'c, 'b> {
-    endpoint: &'c dyn Endpoint,
-    input: &'b [u8],
-    output: &'b mut [u8],
-    /// Borrowed when a round first needs it.
-    scratch: Option<RefMut<'c, [u8]>>,
-    scratch_len: usize,
-    width: usize,
-}
-
-impl Memory<'_, '_> {
-    fn prepare(&mut self, span: Span) -> Result<Range<usize>> {
-        if span.place == Place::Scratch && self.scratch.is_none() {
-            self.scratch =
-                Some(self.endpoint.blocks().lend(self.scratch_len).map_err(Error::Exhausted)?);
-        }
-        Ok(span.start * self.width..(span.start + span.len) * self.width)
-    }
-
-    fn read(&mut self, span: Span) -> Result<&[u8]> {
-        match span.place {
-            Place::Input => self.prepare(span).map(|range| &self.input[range]),
-            _ => self.write(span).map(|bytes| &*bytes),
-        }
-    }
-
-    fn write(&mut self, span: Span) -> Result<&mut [u8]> {
-        let range = self.prepare(span)?;
-        Ok(match (span.place, &mut self.scratch) {
-            (Place::Scratch, Some(scratch)) => &mut scratch[range],
-            _ => &mut self.output[range],
-        })
-    }
-
-    /// The two spans must not overlap.
-    fn both(&mut self, from: Span, into: Span) -> Result<(&[u8], &mut [u8])> {
-        let (source, target) = (self.prepare(from)?, self.prepare(into)?);
-        let scratch = self.scratch.as_deref_mut().unwrap_or_default();
-        let (written, other) = match into.place {
-            Place::Scratch => (scratch, &*self.output),
-            _ => (&mut *self.output, &*scratch),
-        };
-        Ok(if from.place == Place::Input {
-            (&self.input[source], &mut written[target])
-        } else if from.place != into.place {
-            (&other[source], &mut written[target])
-        } else if source.start < target.start {
-            let (low, high) = written.split_at_mut(target.start);
-            (&low[source], &mut high[..target.len()])
-        } else {
-            let (low, high) = written.split_at_mut(source.start);
-            (&high[..source.len()], &mut low[target])
-        })
-    }
-}
-
-impl<'c, 'b> Collective<'c, 'b> {
+impl<'c, 'b> Executor<'c, 'b> {
     #[track_caller]
     pub(super) fn new(
         comm: &'c Comm<'_>,
+        subset: Option<Subset<'b>>,
         call: Call,
         schedule: Result<Schedule<'b>>,
-        input: &'b [u8],
-        output: &'b mut [u8],
     ) -> Self {
-        let (endpoint, context) = (comm.endpoint, comm.context.collective());
-        let (scratch_len, width) = (comm.profile.scratch as usize, call.element.size());
+        let context =
+            if subset.is_some() { comm.context.subset() } else { comm.context.collective() };
+        let (stage, tickets) = (Stage::Unstarted, [Ticket::Unstarted; WIDTH]);
+        let run = Run { endpoint: comm.endpoint, context, stage, tickets };
         Self {
-            run: Run {
-                endpoint,
-                context,
-                stage: Stage::Unstarted,
-                tickets: [Ticket::Unstarted; WIDTH],
-            },
+            run,
+            comm,
+            subset,
             call,
             origin: Origin::here(),
             schedule,
             activity: Activity::Idle,
-            memory: Memory { endpoint, input, output, scratch: None, scratch_len, width },
+            scratch: None,
         }
     }
 
-    fn advance_with(&mut self, turn: &Turn<'_>, combine: Combine<'_>) -> Poll<Result<()>> {
-        let failure = ready!(self.run_rounds(turn, combine)).err();
-        self.memory.scratch = None;
+    pub(crate) fn endpoint(&self) -> &'c dyn Endpoint {
+        self.run.endpoint
+    }
+
+    pub(crate) fn is_finished(&self) -> bool {
+        self.run.stage == Stage::Finished
+    }
+
+    /// This rank's place among those that take part, and their number.
+    pub(crate) fn seat(&self) -> (usize, usize) {
+        self.schedule.as_ref().map_or((0, 1), |schedule| (schedule.shape.me, schedule.shape.size))
+    }
+
+    /// Fails if it cannot run.
+    pub(crate) fn ready(&self) -> Result<()> {
+        self.schedule.as_ref().map_err(|error| *error)?;
+        if self.is_finished() { Err(FINISHED) } else { Ok(()) }
+    }
+
+    /// It is to fail at its first poll.
+    pub(crate) fn forbid(&mut self, error: Error) {
+        self.schedule = Err(error);
+    }
+
+    /// Ends it, unstarted.
+    pub(crate) fn refuse(&mut self, error: Error) -> Error {
+        self.run.end(Some(error)).err().unwrap_or(error)
+    }
+
+    /// It has an option that all ranks must have.
+    pub(crate) fn vary(&mut self) {
+        self.call.root ^= 1;
+    }
+
+    pub(super) fn combine_with(&mut self, operator: u8) {
+        self.call.operator = operator;
+        if self.schedule.as_ref().is_ok_and(|schedule| schedule.shape.scratch < 2) {
+            self.forbid(Error::Exhausted(Limit::Scratch));
+        }
+    }
+
+    pub(crate) fn advance(
+        &mut self,
+        turn: &Turn<'_>,
+        input: &[u8],
+        output: &mut [u8],
+    ) -> Poll<Result<()>> {
+        let combine: Combine<'_> = &|_, _, _| unreachable!("only a reduction's schedule combines");
+        self.advance_with(turn, (input, output), combine)
+    }
+
+    pub(super) fn advance_with(
+        &mut self,
+        turn: &Turn<'_>,
+        buffers: (&[u8], &mut [u8]),
+        combine: Combine<'_>,
+    ) -> Poll<Result<()>> {
+        let failure = ready!(self.run_rounds(turn, buffers, combine)).err();
+        self.scratch = None;
         Poll::Ready(self.run.end(failure))
     }
 
-    fn run_rounds(&mut self, turn: &Turn<'_>, combine: Combine<'_>) -> Poll<Result<()>> {
-        let Self { run, call, origin, schedule, activity, memory } = self;
+    fn run_rounds(
+        &mut self,
+        turn: &Turn<'_>,
+        (input, output): (&[u8], &mut [u8]),
+        combine: Combine<'_>,
+    ) -> Poll<Result<()>> {
+        let Self { comm, subset, call, origin, .. } = *self;
+        let Self { run, schedule, activity, scratch, .. } = self;
         let (endpoint, context) = (run.endpoint, run.context);
         let (schedule, caller) =
             (schedule.as_mut().map_err(|error| *error)?, turn.caller_at(endpoint)?);
         let number = match run.stage {
-            Stage::Unstarted => {
-                endpoint.engine(|machine| machine.begin_collective(context, *call))?
-            }
+            Stage::Unstarted => endpoint.engine(|machine| match subset {
+                None => machine.begin_collective(context, call),
+                Some(subset) => machine.begin_among(context, subset.tag(call), call),
+            })?,
             Stage::Running { number } => number,
             Stage::Finished => return Poll::Ready(Err(FINISHED)),
         };
         run.stage = Stage::Running { number };
-        let envelope = Envelope { context, tag: number, len: 0, call: *call };
-        let mut mover = Mover {
-            endpoint,
-            envelope,
-            origin: *origin,
-            me: Rank(schedule.shape.me as u32),
-            memory,
-            caller,
-        };
+        let (scratch_len, width) = (comm.profile.scratch as usize, call.element.size());
+        let memory = Memory { endpoint, input, output, scratch, scratch_len, width };
+        let mut mover = Mover { comm, subset, context, number, call, origin, memory, caller };
 
         let mut budget = ROUNDS_PER_POLL;
         loop {
@@ -236,16 +236,24 @@ impl<'c, 'b> Collective<'c, 'b> {
 }
 
 /// Carries out rounds, for one poll.
-struct Mover<'a, 'c, 'b> {
-    endpoint: &'c dyn Endpoint,
-    envelope: Envelope,
+struct Mover<'a, 'c> {
+    comm: &'a Comm<'a>,
+    subset: Option<Subset<'a>>,
+    context: Context,
+    number: u32,
+    call: Call,
     origin: Origin,
-    me: Rank,
-    memory: &'a mut Memory<'c, 'b>,
+    memory: Memory<'a, 'c>,
     caller: Caller<'a>,
 }
 
-impl Mover<'_, '_, '_> {
+impl Mover<'_, '_> {
+    /// The job's rank for the schedule's.
+    #[inline]
+    fn in_job(&self, peer: u32) -> Rank {
+        self.comm.in_job(self.subset.map_or(Rank(peer), |subset| subset.get(peer as usize)))
+    }
+
     fn begin(&mut self, round: Round, combine: Combine<'_>) -> Result<Activity> {
         match round {
             Round::Transfers => return Ok(Activity::Transferring),
@@ -284,101 +292,43 @@ impl Mover<'_, '_, '_> {
         exact: bool,
         ticket: &mut Ticket,
     ) -> Poll<Result<usize>> {
-        let (Transfer { direction, peer, span }, call) = (transfer, self.envelope.call);
-        let envelope = Envelope { len: (span.len * self.memory.width) as u64, ..self.envelope };
-        let Direction::Receive { origin } = direction else {
-            let outgoing =
-                Outgoing { to: Rank(peer), envelope, synchronous: false, origin: self.origin };
-            let payload = Part::whole(self.memory.read(span)?);
-            return self
-                .endpoint
-                .send(ticket, &outgoing, payload, self.caller)
-                .map_ok(|()| span.len);
+        let Transfer { direction, peer, span } = transfer;
+        let Self { context, number, call, origin, .. } = *self;
+        let (endpoint, peer) = (self.comm.endpoint, self.in_job(peer));
+        // Among some ranks the engine has no call to compare, and only the element's type travels.
+        let label = self.subset.map_or(call, |_| Call::point_to_point(call.element));
+        let envelope = Envelope {
+            context,
+            tag: number,
+            len: (span.len * self.memory.width) as u64,
+            call: label,
         };
-        let wanted =
-            Wanted { from: Some(Rank(peer)), envelope, any_tag: false, origin: self.origin };
+        let Direction::Receive { origin: owner } = direction else {
+            let outgoing = Outgoing { to: peer, envelope, synchronous: false, origin };
+            let payload = Part::whole(self.memory.read(span)?);
+            return endpoint.send(ticket, &outgoing, payload, self.caller).map_ok(|()| span.len);
+        };
+        let wanted = Wanted { from: Some(peer), envelope, any_tag: false, origin };
         let arrival =
-            ready!(self.endpoint.receive(ticket, &wanted, self.memory.write(span)?, self.caller))?;
+            ready!(endpoint.receive(ticket, &wanted, self.memory.write(span)?, self.caller))?;
         let (theirs, count) = (arrival.envelope.call, arrival.envelope.count());
         if arrival.taken && (count == span.len as u64 || !exact) {
             return Poll::Ready(Ok(count as usize));
         }
-        let (rank, theirs, mine) = match theirs == call {
-            true => (origin, Call { count, ..call }, Call { count: span.len as u64, ..call }),
+        let (rank, theirs, mine) = match theirs == label || self.subset.is_some() {
+            true => (
+                self.in_job(owner),
+                Call { count, element: theirs.element, ..call },
+                Call { count: span.len as u64, ..call },
+            ),
             false => (peer, theirs, call),
         };
-        let (number, rank) = (envelope.tag, Rank(rank));
         Poll::Ready(Err(Error::Mismatch {
-            number,
+            number: self.subset.map_or(number, |_| 0),
             rank,
             call: theirs,
-            other: self.me,
+            other: self.comm.in_job(self.comm.rank),
             other_call: Some(mine),
         }))
     }
 }
-
-impl<'c> Operation for Collective<'c, '_> {
-    type Value = ();
-    type Port = &'c dyn Endpoint;
-
-    fn port(&self) -> Self::Port {
-        self.run.endpoint
-    }
-
-    fn advance(&mut self, turn: &Turn<'_>) -> Poll<Result<()>> {
-        self.advance_with(turn, &|_, _, _| unreachable!("only a reduction's schedule combines"))
-    }
-
-    fn is_finished(&self) -> bool {
-        self.run.stage == Stage::Finished
-    }
-}
-
-future!([] Collective<'_, '_>);
-
-/// A collective that combines elements with an [`Operator`], made by one of the methods of
-/// [`Comm`].
-#[must_use = "an operation starts when it is awaited, waited for or tested"]
-pub struct Reduction<'c, 'b, T, O> {
-    collective: Collective<'c, 'b>,
-    operator: O,
-    element: PhantomData<T>,
-}
-
-impl<'c, 'b, T: Element, O: Operator<T>> Reduction<'c, 'b, T, O> {
-    pub(super) fn new(mut collective: Collective<'c, 'b>, operator: O) -> Self {
-        collective.call.operator = O::CODE;
-        if collective.schedule.as_ref().is_ok_and(|schedule| schedule.shape.scratch < 2) {
-            collective.schedule = Err(Error::Exhausted(Limit::Scratch));
-        }
-        Self { collective, operator, element: PhantomData }
-    }
-}
-
-impl<'c, T: Element, O: Operator<T>> Operation for Reduction<'c, '_, T, O> {
-    type Value = ();
-    type Port = &'c dyn Endpoint;
-
-    fn port(&self) -> Self::Port {
-        self.collective.port()
-    }
-
-    fn advance(&mut self, turn: &Turn<'_>) -> Poll<Result<()>> {
-        let operator = &self.operator;
-        self.collective.advance_with(turn, &|from, into, from_is_left| {
-            let pairs =
-                bytemuck::cast_slice::<u8, T>(from).iter().zip(bytemuck::cast_slice_mut(into));
-            match from_is_left {
-                true => pairs.for_each(|(from, into)| *into = operator.combine(*from, *into)),
-                false => pairs.for_each(|(from, into)| *into = operator.combine(*into, *from)),
-            }
-        })
-    }
-
-    fn is_finished(&self) -> bool {
-        self.collective.is_finished()
-    }
-}
-
-future!([T: Element, O: Operator<T>] Reduction<'_, '_, T, O>);

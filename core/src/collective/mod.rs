@@ -15,7 +15,10 @@ mod broadcast;
 mod call;
 mod executor;
 mod gather;
+mod memory;
 mod moving;
+mod neighbours;
+mod operations;
 mod reduce;
 mod reduce_scatter;
 mod reducing;
@@ -24,12 +27,17 @@ mod scan;
 mod scatter;
 mod schedule;
 mod shape;
+mod subset;
 #[cfg(test)]
 mod tests;
+mod tiles;
 mod tree;
 
 pub use call::Call;
 #[cfg(test)]
 pub(crate) use call::Kind;
-pub use executor::{Collective, Reduction};
+pub(crate) use call::checksum;
+pub(crate) use executor::Executor;
+pub use operations::{Collective, Reduction};
 pub use shape::Profile;
+pub use tiles::Tiling;

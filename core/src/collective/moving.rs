@@ -3,7 +3,7 @@
 use super::call::Kind;
 use super::request::Request;
 use super::request::Side::{Input, Output};
-use super::{Collective, allgather, alltoall, barrier, broadcast, gather, scatter};
+use super::{Collective, Executor, allgather, alltoall, barrier, broadcast, gather, scatter};
 use crate::{Comm, Element, Rank};
 
 /// # Collectives
@@ -27,6 +27,24 @@ impl Comm<'_> {
         let count = data.len();
         Request::in_place(self, Kind::Broadcast, data)
             .root(root)
+            .count(count)
+            .run(broadcast::choose)
+    }
+
+    /// Copies the root's `data` to that of the `ranks`, among which the root may be. They and the
+    /// root call it with the same list. The others need not, and are done at once if they do.
+    ///
+    /// It does not count among the communicator's collectives, and its failure spoils none.
+    #[track_caller]
+    pub fn multicast<'b, T: Element>(
+        &self,
+        root: Rank,
+        ranks: &'b [Rank],
+        data: &'b mut [T],
+    ) -> Collective<'_, 'b> {
+        let count = data.len();
+        Request::in_place(self, Kind::Multicast, data)
+            .among(Some(root), ranks)
             .count(count)
             .run(broadcast::choose)
     }
@@ -195,6 +213,21 @@ impl Comm<'_> {
             .counted_blocks(Output, output_counts)
             .own_blocks_agree()
             .run(alltoall::choose_uneven)
+    }
+
+    /// The allgather by which a communicator is made, of all ranks or of those `listed`.
+    #[track_caller]
+    pub(crate) fn ballots<'c>(
+        &'c self,
+        listed: Option<&'c [Rank]>,
+        terms: u32,
+    ) -> Executor<'c, 'c> {
+        let request = Request::staged(self, Kind::Split, <[u32; 4]>::TYPE, [0, 0]);
+        let request = match listed {
+            Some(listed) => request.among(None, listed),
+            None => request,
+        };
+        request.poll(terms).executor(allgather::choose)
     }
 
     /// The length of a block, from a buffer that holds all blocks at `root` and one elsewhere.

@@ -4,8 +4,10 @@ use bytemuck::{cast_slice, cast_slice_mut};
 
 use super::Collective;
 use super::call::{Call, Kind, checksum};
+use super::executor::Executor;
 use super::schedule::{Algorithm, Schedule};
-use super::shape::{Blocks, Place, Shape, Span};
+use super::shape::{Blocks, Counts, Place, Shape, Span};
+use super::subset::Subset;
 use crate::{Comm, Element, ElementType, Error, Limit, Rank, Result};
 
 /// One of a collective's two buffers.
@@ -22,6 +24,7 @@ pub(super) struct Request<'c, 'b> {
     shape: Shape<'b>,
     input: &'b [u8],
     output: &'b mut [u8],
+    subset: Option<Subset<'b>>,
     verdict: Result<()>,
 }
 
@@ -32,39 +35,44 @@ impl<'c, 'b> Request<'c, 'b> {
         input: &'b [T],
         output: &'b mut [T],
     ) -> Self {
-        Self::untyped(comm, kind, T::TYPE, cast_slice(input), cast_slice_mut(output))
+        let request = Self::staged(comm, kind, T::TYPE, [input.len(), output.len()]);
+        Self { input: cast_slice(input), output: cast_slice_mut(output), ..request }
     }
 
     /// One buffer that is both read and written.
     pub(super) fn in_place<T: Element>(comm: &'c Comm<'c>, kind: Kind, data: &'b mut [T]) -> Self {
-        let mut request = Self::new(comm, kind, &[], data);
-        request.shape.input = request.shape.output;
-        request
+        Self::new(comm, kind, &[], data).within_output()
     }
 
-    fn untyped(
+    pub(super) fn within_output(mut self) -> Self {
+        self.shape.input = self.shape.output;
+        self
+    }
+
+    /// The buffers, of so many elements, are lent to the executor at each poll.
+    pub(super) fn staged(
         comm: &'c Comm<'c>,
         kind: Kind,
         element: ElementType,
-        input: &'b [u8],
-        output: &'b mut [u8],
+        [input, output]: [usize; 2],
     ) -> Self {
         let width = element.size();
         let shape = Shape {
             me: comm.rank.index(),
             size: comm.size(),
             root: 0,
-            input: Span::whole(Place::Input, input.len() / width),
-            output: Span::whole(Place::Output, output.len() / width),
+            input: Span::whole(Place::Input, input),
+            output: Span::whole(Place::Output, output),
             input_blocks: Blocks::Equal(0),
             output_blocks: Blocks::Equal(0),
+            neighbours: &[],
             width,
             scratch: comm.profile.scratch as usize / width,
             few_peers: comm.profile.has_few_peers(comm.size),
             large: comm.profile.large,
         };
         let call = Call { kind, ..Call::point_to_point(element) };
-        Self { comm, call, shape, input, output, verdict: Ok(()) }
+        Self { comm, call, shape, input: &[], output: &mut [], subset: None, verdict: Ok(()) }
     }
 
     fn side(&mut self, side: Side) -> (&mut Span, &mut Blocks<'b>) {
@@ -84,6 +92,37 @@ impl<'c, 'b> Request<'c, 'b> {
     pub(super) fn root(mut self, root: Rank) -> Self {
         self.verdict = self.verdict.and(self.comm.check_rank(root));
         (self.call.root, self.shape.root) = (root.0, root.index());
+        self
+    }
+
+    /// Only the `listed` ranks and the root take part. Any other is alone, and so done at once.
+    pub(super) fn among(mut self, root: Option<Rank>, listed: &'b [Rank]) -> Self {
+        let subset = Subset::new(self.comm, root, listed);
+        let place = |rank| subset.ok()?.ranks().position(|member| member == rank);
+        (self.shape.me, self.shape.size, self.shape.root) = match (subset, place(self.comm.rank)) {
+            (Ok(subset), Some(me)) => {
+                (me, subset.ranks().count(), root.and_then(place).unwrap_or(0))
+            }
+            _ => (0, 1, 0),
+        };
+        self.call.root = root.map_or(0, |root| root.0);
+        Self { subset: subset.ok(), verdict: self.verdict.and(subset.map(drop)), ..self }
+    }
+
+    /// An allgather in place of one element from each, on which all must have the same `terms`.
+    pub(super) fn poll(mut self, terms: u32) -> Self {
+        (self.call.root, self.shape.output.len) = (terms, self.shape.size);
+        self.within_output().count(1).own_block(Side::Output)
+    }
+
+    pub(super) fn neighbours(mut self, neighbours: &'b [Option<Rank>]) -> Self {
+        self.shape.neighbours = neighbours;
+        self
+    }
+
+    /// The buffer has a block for each rank, of the length that `counts` gives.
+    pub(super) fn tiles(mut self, side: Side, counts: &'b dyn Counts) -> Self {
+        *self.side(side).1 = Blocks::Tiled(counts, self.comm.size);
         self
     }
 
@@ -127,7 +166,8 @@ impl<'c, 'b> Request<'c, 'b> {
 
     /// All ranks must agree on every one of `counts`.
     pub(super) fn shared_counts(mut self, side: Side, counts: &'b [usize]) -> Self {
-        (self.call.count, self.call.root) = (self.side(side).0.len as u64, checksum(counts));
+        (self.call.count, self.call.root) =
+            (self.side(side).0.len as u64, checksum(counts.iter().copied()));
         self.counted_blocks(side, counts)
     }
 
@@ -158,8 +198,14 @@ impl<'c, 'b> Request<'c, 'b> {
     }
 
     #[track_caller]
-    pub(super) fn run(self, choose: fn(&Shape<'_>) -> Algorithm) -> Collective<'c, 'b> {
-        let Self { comm, call, shape, input, output, mut verdict } = self;
+    pub(super) fn run(mut self, choose: fn(&Shape<'_>) -> Algorithm) -> Collective<'c, 'b> {
+        let (input, output) = (self.input, core::mem::take(&mut self.output));
+        Collective { executor: self.executor(choose), input, output }
+    }
+
+    #[track_caller]
+    pub(super) fn executor(self, choose: fn(&Shape<'_>) -> Algorithm) -> Executor<'c, 'b> {
+        let Self { comm, call, shape, subset, mut verdict, .. } = self;
         if shape.scratch == 0
             && (shape.few_peers || call.kind == Kind::AlltoallInPlace)
             && call.kind != Kind::Barrier
@@ -167,6 +213,6 @@ impl<'c, 'b> Request<'c, 'b> {
             verdict = verdict.and(Err(Error::Exhausted(Limit::Scratch)));
         }
         let schedule = verdict.map(|()| Schedule::new(choose(&shape), shape));
-        Collective::new(comm, call, schedule, input, output)
+        Executor::new(comm, subset, call, schedule)
     }
 }

@@ -2,6 +2,8 @@
 
 use core::ops::Range;
 
+use crate::Rank;
+
 /// Limits that every rank of a job reaches, from which all choose the same algorithms.
 #[derive(Clone, Copy, Debug)]
 pub struct Profile {
@@ -66,10 +68,16 @@ impl Span {
 }
 
 /// How a buffer is divided among the ranks. Blocks lie in rank order, with no gaps.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy)]
 pub(crate) enum Blocks<'a> {
     Equal(usize),
     Counted(&'a [usize]),
+    /// For so many ranks.
+    Tiled(&'a dyn Counts, u32),
+}
+
+pub(crate) trait Counts {
+    fn of(&self, rank: usize) -> usize;
 }
 
 impl Blocks<'_> {
@@ -79,6 +87,10 @@ impl Blocks<'_> {
             Self::Counted(counts) => {
                 let start: usize = counts[..ranks.start].iter().sum();
                 start..start + counts[ranks].iter().sum::<usize>()
+            }
+            Self::Tiled(counts, _) => {
+                let total = |ranks: Range<usize>| ranks.map(|rank| counts.of(rank)).sum();
+                total(0..ranks.start)..total(0..ranks.end)
             }
         }
     }
@@ -91,11 +103,14 @@ impl Blocks<'_> {
         match self {
             Self::Equal(count) => count,
             Self::Counted(counts) => counts.iter().copied().max().unwrap_or(0),
+            Self::Tiled(counts, size) => {
+                (0..size as usize).map(|rank| counts.of(rank)).max().unwrap_or(0)
+            }
         }
     }
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy)]
 pub(crate) struct Shape<'a> {
     pub(crate) me: usize,
     pub(crate) size: usize,
@@ -107,6 +122,8 @@ pub(crate) struct Shape<'a> {
     /// For a buffer with a block for each rank; with uneven counts, only where it is used.
     pub(crate) input_blocks: Blocks<'a>,
     pub(crate) output_blocks: Blocks<'a>,
+    /// In a grid: for each dimension, the lower and then the higher.
+    pub(crate) neighbours: &'a [Option<Rank>],
     /// The bytes of an element.
     pub(crate) width: usize,
     /// The elements that fit in the scratch block.

@@ -170,6 +170,7 @@ impl Case {
             let (input_blocks, output_blocks) = (Blocks::Equal(count), Blocks::Equal(count));
             let (input, output) = (Span::whole(place, input), Span::whole(Place::Output, output));
             let shape = Shape {
+                neighbours: &[],
                 me,
                 size,
                 root,

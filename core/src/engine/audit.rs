@@ -37,19 +37,7 @@ impl CallEntry {
     };
 }
 
-#[derive(Clone, Copy)]
-struct Sequence {
-    /// The number of the latest collective to have begun.
-    latest: u32,
-    /// How many graph algorithms have begun.
-    runs: u32,
-    spoiled: Option<(u32, Spoilage)>,
-    /// The program has been given the reason.
-    reported: bool,
-}
-
 pub(super) struct Audit {
-    sequences: [Sequence; Context::COMMUNICATORS],
     /// The entry of the latest collective.
     newest: u32,
     /// A message may have come for a collective that had not begun.
@@ -57,11 +45,7 @@ pub(super) struct Audit {
 }
 
 impl Audit {
-    pub(super) fn new(roll_call: bool) -> Self {
-        let mut sequences = [Sequence { latest: 0, runs: 0, spoiled: None, reported: false }; _];
-        sequences[Context::JOB.communicator()].latest = (!roll_call).into();
-        Self { sequences, newest: 0, early_mail: false }
-    }
+    pub(super) const NEW: Self = Self { newest: 0, early_mail: false };
 }
 
 /// Numbers wrap round.
@@ -70,13 +54,25 @@ fn is_at_or_after(number: u32, other: u32) -> bool {
 }
 
 impl Machine<'_> {
-    fn sequence(&mut self, context: Context) -> &mut Sequence {
-        &mut self.state.audit.sequences[context.communicator()]
+    fn spoiled(&self, context: Context) -> Option<(u32, Spoilage)> {
+        self.sequence(context)?.spoiled
+    }
+
+    fn latest(&self, context: Context) -> Option<u32> {
+        self.sequence(context).map(|sequence| sequence.latest)
+    }
+
+    fn mark_reported(&mut self, context: Context) {
+        self.sequence_mut(context).into_iter().for_each(|sequence| sequence.reported = true);
+    }
+
+    pub(super) fn expect_early_mail(&mut self) {
+        self.state.audit.early_mail = true;
     }
 
     /// Why the communicator can run no more collectives, if that is so.
     pub(super) fn spoilage(&self, context: Context) -> Option<Error> {
-        let (number, why) = self.state.audit.sequences[context.communicator()].spoiled?;
+        let (number, why) = self.spoiled(context)?;
         Some(match why {
             Spoilage::Lost { rank, cause } => Error::Lost { rank, cause },
             Spoilage::Abandoned { rank } => Error::Abandoned { rank, number },
@@ -87,7 +83,7 @@ impl Machine<'_> {
     }
 
     pub(super) fn is_spoiled(&self, context: Context, number: u32) -> bool {
-        let spoiled = self.state.audit.sequences[context.communicator()].spoiled;
+        let spoiled = self.spoiled(context);
         spoiled.is_some_and(|(from, _)| is_at_or_after(number, from))
     }
 
@@ -96,30 +92,48 @@ impl Machine<'_> {
         if !self.is_spoiled(context, number) {
             return Ok(());
         }
-        self.sequence(context).reported = true;
+        self.mark_reported(context);
         self.spoilage(context).map_or(Ok(()), Err)
     }
 
     /// Gives a collective its number.
     pub(crate) fn begin_collective(&mut self, context: Context, call: Call) -> Result<u32> {
-        let number = self.sequence(context).latest.wrapping_add(1);
+        let number = self.latest(context).unwrap_or(0).wrapping_add(1);
         self.check_collective(context, number)?;
-        let (newest, len) = (self.state.audit.newest as usize, self.calls.len());
-        let entry = (newest + 1..len).chain(0..len).find(|&entry| !self.calls[entry].running);
-        let entry = entry.ok_or(Error::Exhausted(Limit::Collectives))?;
-        self.calls[entry] = CallEntry { context, running: true, number, call };
-        (self.state.audit.newest, self.sequence(context).latest) = (entry as u32, number);
+        self.record(context, number, call)?;
+        self.sequence_mut(context).into_iter().for_each(|sequence| sequence.latest = number);
         if core::mem::take(&mut self.state.audit.early_mail) {
             self.inspect_mail(context);
         }
         Ok(number)
     }
 
+    /// A collective of some ranks has a checksum for its number, since not all count it.
+    pub(crate) fn begin_among(&mut self, context: Context, number: u32, call: Call) -> Result<u32> {
+        if self.recall(context, number).is_some_and(|entry| entry.running) {
+            return Err(Error::Usage(
+                "two multicasts or subsets with the same ranks are in progress, and their messages could be swapped: run one after the other",
+            ));
+        }
+        self.record(context, number, call).map(|()| number)
+    }
+
+    fn record(&mut self, context: Context, number: u32, call: Call) -> Result<()> {
+        let (newest, len) = (self.state.audit.newest as usize, self.calls.len());
+        let entry = (newest + 1..len).chain(0..len).find(|&entry| !self.calls[entry].running);
+        let entry = entry.ok_or(Error::Exhausted(Limit::Collectives))?;
+        self.calls[entry] = CallEntry { context, running: true, number, call };
+        self.state.audit.newest = entry as u32;
+        Ok(())
+    }
+
     /// Gives a run of a graph algorithm its tag.
     pub(crate) fn begin_run(&mut self, context: Context, halts: bool) -> Tag {
-        let runs = &mut self.sequence(context).runs;
-        *runs = runs.wrapping_add(1);
-        Tag(*runs << 1 | u32::from(!halts))
+        let runs = self.sequence_mut(context).map_or(0, |sequence| {
+            sequence.runs = sequence.runs.wrapping_add(1);
+            sequence.runs
+        });
+        Tag(runs << 1 | u32::from(!halts))
     }
 
     /// Ends a collective. If it failed, returns the error to report: the first cause, if the
@@ -134,6 +148,9 @@ impl Machine<'_> {
             entry.running = false;
         }
         let Some(error) = failure else { return Ok(()) };
+        if context.is_for_subset() {
+            return Err(error);
+        }
         self.check_collective(context, number)?;
         let (why, error) = match error {
             Error::Lost { rank, cause } => (Spoilage::Lost { rank, cause }, error),
@@ -146,7 +163,7 @@ impl Machine<'_> {
             _ => (Spoilage::Abandoned { rank: self.rank() }, error),
         };
         self.spoil(context, number, why);
-        self.sequence(context).reported = true;
+        self.mark_reported(context);
         Err(error)
     }
 
@@ -172,7 +189,8 @@ impl Machine<'_> {
     /// Whether this rank may still begin collective `number`.
     fn is_ahead(&mut self, context: Context, number: u32) -> bool {
         let may_begin = self.state.stage < Stage::Finished || context == Context::JOB.collective();
-        may_begin && !is_at_or_after(self.sequence(context).latest, number)
+        let is_later = |latest| !is_at_or_after(latest, number);
+        may_begin && self.latest(context).map_or_else(|| self.is_making_communicator(), is_later)
     }
 
     fn compare_message(&mut self, source: u32, &Envelope { context, tag, call, .. }: &Envelope) {
@@ -201,7 +219,7 @@ impl Machine<'_> {
 
     /// Compares a peer's call with ours. Returns whether we still know ours.
     fn compare(&mut self, context: Context, number: u32, peer: u32, theirs: Call) -> bool {
-        let mine = match is_at_or_after(self.sequence(context).latest, number) {
+        let mine = match self.latest(context).is_none_or(|latest| is_at_or_after(latest, number)) {
             true => self.recall(context, number).map(|entry| entry.call),
             false => Some(Call::NONE),
         };
@@ -226,13 +244,15 @@ impl Machine<'_> {
 
     /// These frames are dropped when there is no room, since the peer goes on checking.
     pub(super) fn on_check(&mut self, channel: u32, context: Context, number: u32, call: Call) {
-        let (peer, sequence) = (self.channel(channel).peer, *self.sequence(context));
-        let reply = match sequence.spoiled {
+        let peer = self.channel(channel).peer;
+        let reply = match self.spoiled(context) {
             Some((from, why)) if is_at_or_after(number, from) => {
                 Frame::Spoiled { context, number: from, why }
             }
             _ if self.is_ahead(context, number) => return,
-            _ if self.compare(context, number, peer, call) => return,
+            _ if self.sequence(context).is_some() && self.compare(context, number, peer, call) => {
+                return;
+            }
             // It must not overtake the frame that ends the peer's wait.
             _ if self.channel(channel).outbox.first().is_some() => return,
             _ => Frame::Forgotten { context, number },
@@ -272,10 +292,10 @@ impl Machine<'_> {
     }
 
     fn spoil(&mut self, context: Context, number: u32, why: Spoilage) {
-        if self.is_spoiled(context, number) {
-            return;
-        }
-        self.sequence(context).spoiled = Some((number, why));
+        let is_new = !self.is_spoiled(context, number);
+        // Of a communicator that has been dropped, what is left over tells at the end.
+        let Some(sequence) = self.sequence_mut(context).filter(|_| is_new) else { return };
+        sequence.spoiled = Some((number, why));
         match why {
             Spoilage::Abandoned { rank } if rank == self.rank() => self.note_fault(Blame::Own),
             Spoilage::Abandoned { .. } | Spoilage::Lost { .. } => self.note_fault(Blame::Peers),
@@ -288,11 +308,31 @@ impl Machine<'_> {
     }
 
     /// A disagreement that the program has not been told of. Only now has every message arrived.
-    pub(super) fn final_audit(&mut self, context: Context) -> Result<()> {
-        self.inspect_mail(context);
-        match (self.sequence(context).reported, self.spoilage(context)) {
-            (false, Some(error @ Error::Mismatch { .. })) => Err(error),
-            _ => Ok(()),
+    pub(super) fn final_audit(&mut self) -> Result<()> {
+        for index in 0..=self.state.communicators.unused {
+            let Some(context) = self.context_at(index) else { continue };
+            self.inspect_mail(context);
+            if let Some(error @ Error::Mismatch { .. }) = self.spoilage(context)
+                && self.sequence(context).is_some_and(|sequence| !sequence.reported)
+            {
+                return Err(error);
+            }
         }
+        if self.state.communicators.has_debris {
+            return Ok(());
+        }
+        for id in self.channel_ids() {
+            let is_orphan =
+                |context: Context| context.is_collective() && context.number() >= Context::BUILT_IN;
+            if let Some((_, record)) = self.inbox(id).find(|r| is_orphan(r.envelope.context)) {
+                let Envelope { context, tag: number, call, .. } = record.envelope;
+                let (rank, other) = (Rank(self.channel(id).peer), self.rank());
+                let other_call = self.recall(context, number).map(|entry| entry.call);
+                if !self.is_spoiled(context, number) {
+                    return Err(Error::Mismatch { number, rank, call, other, other_call });
+                }
+            }
+        }
+        Ok(())
     }
 }

@@ -9,7 +9,7 @@
 //! | `input`, `output` | frames from and to a channel |
 //! | `send`, `receive` | the two sides of a message, and matching |
 //! | `held` | matching a message for which the sender has no credit |
-//! | `audit` | ranks that disagree on a collective |
+//! | `communicators`, `audit` | the table of communicators; ranks that disagree on a collective |
 //! | `lifecycle` | an operation's entry: starting, waking, failing, cancelling |
 //! | `watch` | deadlines, and the end of the job |
 //! | `tick` | heartbeats, and whatever would otherwise be a silent hang |
@@ -18,6 +18,7 @@
 mod admit;
 mod audit;
 mod channel;
+mod communicators;
 mod config;
 mod connect;
 mod deadlock;
@@ -37,6 +38,7 @@ mod watch;
 
 pub use audit::CallEntry;
 pub use channel::{ChannelEntry, PeerEntry};
+pub use communicators::CommunicatorEntry;
 pub use config::Config;
 pub(crate) use lifecycle::Wakers;
 pub use lifecycle::{Caller, Group, Ticket};
@@ -48,6 +50,7 @@ pub use watch::Condition;
 
 use self::audit::Audit;
 use self::channel::{LOOPBACK, Queue, READABLE, WRITABLE};
+use self::communicators::Communicators;
 use self::deadlock::Vigil;
 use self::list::{ATTENTION, List, NIL, QUEUE};
 use crate::time::millis;
@@ -124,6 +127,7 @@ struct State {
     /// Some rank of the job cannot connect to all others, or that is not known yet.
     few_peers: bool,
     first_fault: Option<Blame>,
+    communicators: Communicators,
     audit: Audit,
     vigil: Vigil,
 
@@ -145,6 +149,7 @@ pub struct Machine<'a> {
     peers: &'a mut [PeerEntry],
     channels: &'a mut [ChannelEntry],
     calls: &'a mut [CallEntry],
+    communicators: &'a mut [CommunicatorEntry],
     bytes: &'a mut [u8],
     layout: Layout,
 }
@@ -183,7 +188,8 @@ impl<L: Link, S: Storage> Engine<L, S> {
             unreported_losses: 0,
             few_peers: config.profile.is_none_or(|profile| profile.has_few_peers(config.size)),
             first_fault: None,
-            audit: Audit::new(config.profile.is_none()),
+            communicators: Communicators::new(config.profile.is_none()),
+            audit: Audit::NEW,
             vigil: Vigil::NEW,
             last_tick: link.now(),
             tick_period: tick::period_for(liveness),
@@ -248,7 +254,11 @@ impl<L: Link, S: Storage> Engine<L, S> {
         if self.state.free == NIL && unused == self.storage.tables().operations.len() {
             self.storage.grow();
         }
-        let Tables { operations, peers, channels, calls, bytes, layout } = self.storage.tables();
+        if self.state.communicators.unused == self.storage.tables().communicators.len() {
+            self.storage.grow_communicators();
+        }
+        let Tables { operations, peers, channels, calls, communicators, bytes, layout } =
+            self.storage.tables();
         Machine {
             link: &mut self.link,
             slots: operations,
@@ -256,6 +266,7 @@ impl<L: Link, S: Storage> Engine<L, S> {
             state: &mut self.state,
             channels,
             calls,
+            communicators,
             bytes,
             layout,
         }
@@ -280,6 +291,10 @@ impl Machine<'_> {
 
     pub(crate) fn now(&mut self) -> Instant {
         self.link.now()
+    }
+
+    pub(crate) fn host(&self) -> u32 {
+        self.link.host(self.rank())
     }
 
     fn note_fault(&mut self, blame: Blame) {

@@ -14,7 +14,7 @@ use crate::wire::frame::{ENVELOPE_COST, Envelope, Frame, Handle};
 use crate::{Cause, Rank, Result};
 
 /// The longest `Message` frame, and the length of a `Data` frame.
-const MESSAGE_HEADER: usize = 33;
+const MESSAGE_HEADER: usize = 35;
 const DATA_HEADER: usize = 13;
 const PAGE: usize = 4096;
 

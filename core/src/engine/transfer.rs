@@ -75,9 +75,13 @@ impl fmt::Display for Transfer {
         }
         match self {
             _ if context.is_collective() => write!(f, " in collective number {tag}, {call}")?,
+            _ if context.is_for_subset() => f.write_str(" in a multicast, or to make a subset")?,
             _ if context.is_for_nodes() => write!(f, " in graph algorithm number {}", tag / 2)?,
             Self::Receive(Wanted { any_tag: true, .. }, _) => f.write_str(" with any tag")?,
             _ => write!(f, " with tag {tag}")?,
+        }
+        if context.number() >= Context::BUILT_IN {
+            write!(f, " on communicator {}", context.number())?;
         }
         self.origin().fmt(f)
     }

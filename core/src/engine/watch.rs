@@ -10,7 +10,7 @@ use super::channel::{LOOPBACK, Standing, Step};
 use super::list::{List, QUEUE};
 use super::slot::{Fault, Phase};
 use super::{Caller, Intent, Machine, Stage, Ticket};
-use crate::wire::frame::{Context, Envelope, Frame};
+use crate::wire::frame::{Envelope, Frame};
 use crate::{Cause, Error, Instant, Rank, Result, Tag};
 
 #[doc(hidden)]
@@ -131,24 +131,23 @@ impl Machine<'_> {
     /// Fails if any message was left over, once all have arrived.
     #[doc(hidden)]
     pub fn check_leftovers(&mut self) -> Result<()> {
-        self.final_audit(Context::WORLD.collective())?;
-        let to = self.rank();
-        match self.unreceived().next() {
-            Some((from, Some(tag))) => Err(Error::Unreceived { from, to, tag }),
-            Some((from, None)) => Err(Error::Stranded { from, to }),
-            None => Ok(()),
-        }
+        self.final_audit()?;
+        self.unreceived().next().map_or(Ok(()), Err)
     }
 
-    /// From each peer, the oldest message that has come and has no receive. One of a graph
-    /// algorithm has no tag.
+    /// From each peer, the oldest message that has come and has no receive, as the error that it is
+    /// if the job ends so.
     #[doc(hidden)]
-    pub fn unreceived(&mut self) -> impl Iterator<Item = (Rank, Option<Tag>)> {
+    pub fn unreceived(&mut self) -> impl Iterator<Item = Error> {
         (LOOPBACK..self.state.unused_channel).filter_map(|id| {
             let counts = |e: &Envelope| !e.context.is_collective() && !e.is_perishable();
-            let Envelope { context, tag, .. } =
-                self.inbox(id).find(|r| counts(&r.envelope))?.1.envelope;
-            Some((Rank(self.channel(id).peer), (!context.is_for_nodes()).then_some(Tag(tag))))
+            let envelope = self.inbox(id).find(|r| counts(&r.envelope))?.1.envelope;
+            let (from, to) = (Rank(self.channel(id).peer), self.rank());
+            Some(match envelope.context {
+                context if context.is_for_nodes() => Error::Stranded { from, to },
+                context if context.is_for_subset() => Error::Unattended { from, to },
+                _ => Error::Unreceived { from, to, tag: Tag(envelope.tag) },
+            })
         })
     }
 }

@@ -17,7 +17,7 @@ use crate::endpoint::Endpoint;
 use crate::engine::{Caller, Condition, Ticket};
 use crate::operation::{FINISHED, Turn, future};
 use crate::origin::Origin;
-use crate::{Comm, Error, Instant, Limit, Operation, Result, Tag};
+use crate::{Error, Instant, Limit, Operation, Result, Tag};
 
 /// How often one poll goes round the links.
 const SWEEPS: usize = 32;
@@ -58,7 +58,7 @@ struct State<'s, N: Node, const QUEUE: usize, const BYTES: usize> {
 impl<'g, 's, N: Node, const QUEUE: usize, const BYTES: usize> Running<'g, 's, N, QUEUE, BYTES> {
     #[track_caller]
     pub(super) fn new(graph: Graph<'g>, node: N, slots: &'s mut [Slot<N, QUEUE, BYTES>]) -> Self {
-        let comm = Comm { context: graph.comm.context.nodes(), ..*graph.comm };
+        let comm = graph.comm.in_context(graph.comm.context.nodes());
         let run = Run { comm, tag: Tag(0), seal: [0; _], halts: N::HALTS, origin: Origin::here() };
         Self {
             graph,

@@ -139,7 +139,7 @@ impl Run<'_> {
         bytes: &[u8],
         caller: Caller<'_>,
     ) -> Poll<Result<()>> {
-        let mut outgoing = self.comm.outgoing(to, self.tag, ElementType::VALUE, bytes.len());
+        let mut outgoing = self.comm.outgoing(to.into(), self.tag, ElementType::VALUE, bytes.len());
         outgoing.origin = self.origin;
         let sent = ready!(self.comm.poll_send(ticket, &outgoing, Part::whole(bytes), caller));
         *ticket = Ticket::Unstarted;

@@ -51,7 +51,7 @@ async fn check_symmetry(comm: &Comm<'_>, neighbours: &[Neighbour]) -> Result<()>
 /// cannot deadlock, and a sweep carries the word along any path of rising ranks. Most regular
 /// graphs need only one.
 async fn check_connection(comm: &Comm<'_>, neighbours: &[Neighbour]) -> Result<()> {
-    let private = Comm { context: comm.context.nodes(), ..*comm };
+    let private = comm.in_context(comm.context.nodes());
     let mut reached = comm.rank == Rank(0);
     loop {
         let before = reached;

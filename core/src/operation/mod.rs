@@ -6,6 +6,8 @@
 mod join;
 mod probe;
 mod replace;
+mod staged;
+mod strided;
 mod timer;
 mod transfer;
 mod turn;
@@ -18,6 +20,7 @@ use core::time::Duration;
 pub use join::{Join, join};
 pub use probe::{Probing, TryProbing};
 pub use replace::Replacing;
+pub use strided::{ReceivingView, SendingView};
 pub use timer::{Deadline, Waiting};
 pub use transfer::{Exchanging, Receiving, Sending};
 use turn::drive;
@@ -25,7 +28,8 @@ pub(crate) use turn::{Claim, FINISHED, Port, Turn, future, poll};
 pub use value::{ReceivingValue, SendingValue};
 pub use wait::{WaitAll, WaitAny, wait_all, wait_any};
 
-pub use crate::collective::{Collective, Reduction};
+pub use crate::collective::{Collective, Reduction, Tiling};
+pub use crate::group::{Duplicating, Gridding, Splitting};
 use crate::{Instant, Result};
 
 /// A send, a receive, a collective, or several of them joined.

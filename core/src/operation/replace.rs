@@ -86,7 +86,9 @@ impl<'c, 'b> Replacing<'c, 'b> {
             self.advance_send(turn)?;
         }
         if !self.receive.is_finished() {
-            let free = &mut self.buffer[..self.staged.end];
+            // A send to nobody is complete with only its first part moved.
+            let end = if self.send.is_finished() { self.buffer.len() } else { self.staged.end };
+            let free = &mut self.buffer[..end];
             let status = self.receive.poll(turn, |ticket, caller| {
                 self.comm.poll_receive(ticket, &self.wanted, free, caller)
             });

@@ -73,6 +73,12 @@ pub trait Link {
     /// No more is written for now, so a link that gathers writes should send them.
     fn transmit(&mut self) {}
 
+    /// A number that this `rank` shares with the ranks on its host, and with few others if any. A
+    /// grid keeps neighbours together by it.
+    fn host(&self, rank: Rank) -> u32 {
+        rank.0
+    }
+
     /// Closes the connection. What has been written should still arrive.
     fn close(&mut self, channel: ChannelId);
 }

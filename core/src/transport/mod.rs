@@ -29,6 +29,8 @@ pub use storage::{FixedScratch, FixedStorage, Layout, Scratch, Storage, Tables};
 pub use streams::{Polled, Stream, Streams};
 
 pub use crate::collective::Profile;
-pub use crate::engine::{CallEntry, ChannelEntry, Config, Engine, OperationEntry, PeerEntry};
+pub use crate::engine::{
+    CallEntry, ChannelEntry, CommunicatorEntry, Config, Engine, OperationEntry, PeerEntry,
+};
 pub use crate::wire::applicant::{Applicant, Application};
 pub use crate::wire::introduction::{Introduction, Learnt, Listener, Notice};

@@ -2,7 +2,7 @@
 
 use core::cell::{RefCell, RefMut};
 
-use super::{CallEntry, ChannelEntry, OperationEntry, PeerEntry};
+use super::{CallEntry, ChannelEntry, CommunicatorEntry, OperationEntry, PeerEntry};
 use crate::Limit;
 
 /// The sizes of one channel's three buffers, in bytes.
@@ -37,6 +37,8 @@ pub struct Tables<'a> {
     pub channels: &'a mut [ChannelEntry],
     /// One for each collective in progress. The rest remember past calls, to report a mismatch.
     pub calls: &'a mut [CallEntry],
+    /// One for each communicator beside the world's.
+    pub communicators: &'a mut [CommunicatorEntry],
     /// `layout.total()` bytes for each channel.
     pub bytes: &'a mut [u8],
     /// How each channel's bytes are divided.
@@ -50,6 +52,9 @@ pub trait Storage {
 
     /// Every operation entry is in use: append more, if possible.
     fn grow(&mut self) {}
+
+    /// The same for the entries of communicators.
+    fn grow_communicators(&mut self) {}
 }
 
 /// [`Storage`] whose sizes are fixed when the program is compiled.
@@ -64,11 +69,13 @@ pub struct FixedStorage<
     const BUFFER: usize = { Layout::MIN_BUFFER },
     const CREDIT: usize = 0,
     const COLLECTIVES: usize = 2,
+    const COMMUNICATORS: usize = 0,
 > {
     operations: [OperationEntry; OPERATIONS],
     peers: [PeerEntry; RANKS],
     channels: [ChannelEntry; CHANNELS],
     calls: [CallEntry; COLLECTIVES],
+    communicators: [CommunicatorEntry; COMMUNICATORS],
     bytes: [Buffers<BUFFER, CREDIT>; CHANNELS],
 }
 
@@ -76,8 +83,15 @@ pub struct FixedStorage<
 #[repr(C, packed)]
 struct Buffers<const BUFFER: usize, const CREDIT: usize>([[u8; BUFFER]; 2], [u8; CREDIT]);
 
-impl<const R: usize, const N: usize, const O: usize, const B: usize, const C: usize, const K: usize>
-    FixedStorage<R, N, O, B, C, K>
+impl<
+    const R: usize,
+    const N: usize,
+    const O: usize,
+    const B: usize,
+    const C: usize,
+    const K: usize,
+    const G: usize,
+> FixedStorage<R, N, O, B, C, K, G>
 {
     /// Empty storage.
     #[allow(clippy::new_without_default, reason = "it is large, and meant for a static")]
@@ -87,13 +101,21 @@ impl<const R: usize, const N: usize, const O: usize, const B: usize, const C: us
             peers: [PeerEntry::EMPTY; R],
             channels: [ChannelEntry::EMPTY; N],
             calls: [CallEntry::EMPTY; K],
+            communicators: [CommunicatorEntry::EMPTY; G],
             bytes: [Buffers([[0; B]; 2], [0; C]); N],
         }
     }
 }
 
-impl<const R: usize, const N: usize, const O: usize, const B: usize, const C: usize, const K: usize>
-    Storage for FixedStorage<R, N, O, B, C, K>
+impl<
+    const R: usize,
+    const N: usize,
+    const O: usize,
+    const B: usize,
+    const C: usize,
+    const K: usize,
+    const G: usize,
+> Storage for FixedStorage<R, N, O, B, C, K, G>
 {
     fn tables(&mut self) -> Tables<'_> {
         Tables {
@@ -101,6 +123,7 @@ impl<const R: usize, const N: usize, const O: usize, const B: usize, const C: us
             peers: &mut self.peers,
             channels: &mut self.channels,
             calls: &mut self.calls,
+            communicators: &mut self.communicators,
             bytes: bytemuck::cast_slice_mut(&mut self.bytes),
             layout: Layout { read: B, write: B, credit: C },
         }
@@ -115,10 +138,14 @@ impl<S: Storage> Storage for &mut S {
     fn grow(&mut self) {
         (**self).grow();
     }
+
+    fn grow_communicators(&mut self) {
+        (**self).grow_communicators();
+    }
 }
 
 /// Blocks of working memory, each lent to one operation: a collective that combines or relays,
-/// a serde value, or a `sendrecv_replace`.
+/// a serde value, a view, or a `sendrecv_replace`. A communicator keeps its members in one.
 pub trait Scratch {
     /// The size of block that this rank can always lend. Collectives stream through the
     /// smallest such size in the job.

@@ -9,48 +9,56 @@ pub(crate) const MAX_FRAME: usize = 56;
 /// The credit that a `Message` or an `Offer` costs, beside its payload.
 pub(crate) const ENVELOPE_COST: usize = 48;
 
-/// Keeps apart the messages of different communicators, and each one's collectives from its
-/// point-to-point messages: twice the communicator's number, plus 1 for a collective. The top bit
-/// is for the messages of graph algorithms.
+/// Keeps apart the messages of different communicators, and four kinds within each: four times the
+/// communicator's number, plus 0 for the program's own, 1 for collectives, 2 for graph algorithms and
+/// 3 for collectives of some of its ranks.
 #[doc(hidden)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Context(pub(crate) u16);
+pub struct Context(pub(crate) u32);
 
 impl Context {
     /// The communicator on which the job itself starts and ends.
     pub(crate) const JOB: Self = Self(0);
-    pub(crate) const WORLD: Self = Self(2);
-    pub(crate) const COMMUNICATORS: usize = 2;
+    pub(crate) const WORLD: Self = Self(4);
+    /// How many numbers those two take, and how many there are.
+    pub(crate) const BUILT_IN: u32 = 2;
+    pub(crate) const NUMBERS: u32 = 1 << 30;
 
-    const NODES: u16 = 1 << 15;
-
-    pub(crate) fn nodes(self) -> Self {
-        Self(self.0 | Self::NODES)
+    pub(crate) fn numbered(number: u32) -> Option<Self> {
+        (Self::BUILT_IN..Self::NUMBERS).contains(&number).then_some(Self(number << 2))
     }
 
-    pub(crate) fn is_for_nodes(self) -> bool {
-        self.0 & Self::NODES != 0
+    pub(crate) fn number(self) -> u32 {
+        self.0 >> 2
     }
 
     pub(crate) fn collective(self) -> Self {
-        Self(self.0 | 1)
+        Self(self.0 & !3 | 1)
+    }
+
+    pub(crate) fn nodes(self) -> Self {
+        Self(self.0 & !3 | 2)
+    }
+
+    pub(crate) fn subset(self) -> Self {
+        Self(self.0 | 3)
     }
 
     #[doc(hidden)]
     pub fn is_collective(self) -> bool {
-        self.0 & 1 == 1
+        self == self.collective()
     }
 
-    pub(crate) fn communicator(self) -> usize {
-        usize::from((self.0 & !Self::NODES) >> 1)
+    pub(crate) fn is_for_nodes(self) -> bool {
+        self == self.nodes()
+    }
+
+    pub(crate) fn is_for_subset(self) -> bool {
+        self == self.subset()
     }
 }
 
-converted!(Context as u16: |context| context.0, |number| {
-    let context = Context(number);
-    let is_both = context.is_for_nodes() && context.is_collective();
-    (context.communicator() < Context::COMMUNICATORS && !is_both).then_some(context)
-});
+converted!(Context as u32: |context| context.0, |number| Some(Context(number)));
 
 /// Everything about a message but its payload and its sender.
 #[doc(hidden)]
@@ -58,7 +66,7 @@ converted!(Context as u16: |context| context.0, |number| {
 pub struct Envelope {
     pub context: Context,
     /// In a collective, the collective's number. In a graph algorithm, twice the run's number,
-    /// plus 1 if it does not halt.
+    /// plus 1 if it does not halt. Among some ranks, a checksum of their list.
     pub tag: u32,
     /// The payload's bytes.
     pub len: u64,

@@ -38,7 +38,7 @@ fn frames() {
     };
     const SEND: &str = "01000000 02000000";
     const CALL: &str = "0c 01 0c080000 02000000 0300000000000000";
-    const ENVELOPE: &str = "0200 07000000 0000000001000000 01010000";
+    const ENVELOPE: &str = "04000000 07000000 0000000001000000 01010000";
 
     pin(Frame::Start, "01");
     pin(Frame::Refuse { cause: Cause::Full }, "02 0c");
@@ -46,14 +46,17 @@ fn frames() {
     let collective = Envelope { context, tag: 9, len: 24, call };
     pin(
         Frame::Message { envelope: collective },
-        &format!("03 0300 09000000 1800000000000000 {CALL}"),
+        &format!("03 05000000 09000000 1800000000000000 {CALL}"),
     );
     pin(Frame::Offer { envelope, send }, &format!("04 {ENVELOPE} {SEND}"));
     pin(Frame::Credit { bytes: 258 }, "05 02010000");
     pin(Frame::Propose { envelope, send, asked: true }, &format!("06 {ENVELOPE} {SEND} 01"));
     pin(Frame::Decline { send }, &format!("07 {SEND}"));
-    pin(Frame::Ask { context, tag: Some(7) }, "08 0300 01 07000000");
-    pin(Frame::Ask { context: Context::WORLD, tag: None }, "08 0200 00");
+    pin(Frame::Ask { context, tag: Some(7) }, "08 05000000 01 07000000");
+    pin(Frame::Ask { context: Context::WORLD, tag: None }, "08 04000000 00");
+    let other = Context::numbered(0x0102).unwrap();
+    pin(Frame::Ask { context: other.nodes(), tag: None }, "08 0a040000 00");
+    pin(Frame::Ask { context: other.subset(), tag: None }, "08 0b040000 00");
     pin(Frame::Nothing { holding: false }, "09 00");
     pin(
         Frame::Accept { send, receive, upto: 6 },
@@ -63,10 +66,10 @@ fn frames() {
     pin(Frame::Done { send }, &format!("0c {SEND}"));
     pin(Frame::Stop { send }, &format!("0d {SEND}"));
     pin(Frame::Abort { send }, &format!("0e {SEND}"));
-    pin(Frame::Check { context, number: 9, call }, &format!("0f 0300 09000000 {CALL}"));
-    pin(Frame::Forgotten { context, number: 9 }, "10 0300 09000000");
+    pin(Frame::Check { context, number: 9, call }, &format!("0f 05000000 09000000 {CALL}"));
+    pin(Frame::Forgotten { context, number: 9 }, "10 05000000 09000000");
     let spoiled = |why, text: &str| {
-        pin(Frame::Spoiled { context, number: 9, why }, &format!("11 0300 09000000 {text}"))
+        pin(Frame::Spoiled { context, number: 9, why }, &format!("11 05000000 09000000 {text}"))
     };
     spoiled(Spoilage::Lost { rank, cause: Cause::Silent }, "01 05000000 03");
     spoiled(Spoilage::Abandoned { rank }, "02 05000000");
@@ -113,7 +116,7 @@ fn codes() {
         names::<Kind>(),
         "0None 1Barrier 2Broadcast 3Scatter 4Scatterv 5Gather 6Gatherv 7Allgather 8Allgatherv \
          9Alltoall 10AlltoallInPlace 11Alltoallv 12Reduce 13Allreduce 14ReduceScatter \
-         15ReduceScatterv 16Scan"
+         15ReduceScatterv 16Scan 17Multicast 18Split 19NeighbourAllgather 20NeighbourAlltoall"
     );
 }
 

@@ -17,13 +17,14 @@ const SPIN_LIMIT: u32 = 1_000_000;
 pub struct MemoryLink {
     network: Rc<RefCell<Network>>,
     rank: usize,
+    host: u32,
     ends: BTreeMap<ChannelId, EndId>,
     spins: u32,
 }
 
 impl MemoryLink {
-    pub(super) fn new(network: Rc<RefCell<Network>>, rank: usize) -> Self {
-        Self { network, rank, ends: BTreeMap::new(), spins: 0 }
+    pub(super) fn new(network: Rc<RefCell<Network>>, rank: usize, host: u32) -> Self {
+        Self { network, rank, host, ends: BTreeMap::new(), spins: 0 }
     }
 }
 
@@ -82,6 +83,10 @@ impl Link for MemoryLink {
 
     fn write(&mut self, channel: ChannelId, buffers: [&[u8]; 2]) -> Result<usize, LinkError> {
         self.network.borrow_mut().write(self.ends[&channel], buffers)
+    }
+
+    fn host(&self, _: Rank) -> u32 {
+        self.host
     }
 
     fn close(&mut self, channel: ChannelId) {

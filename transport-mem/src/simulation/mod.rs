@@ -44,6 +44,7 @@ pub struct Simulation {
     routes: Routes,
     crashes: BTreeSet<(Instant, Rank)>,
     configure: Rc<dyn Fn(&mut Config)>,
+    hosts: Rc<dyn Fn(Rank) -> u32>,
     time_limit: Duration,
 }
 
@@ -63,6 +64,7 @@ impl Simulation {
             },
             crashes: BTreeSet::new(),
             configure: Rc::new(|_| ()),
+            hosts: Rc::new(|rank| rank.0),
             time_limit: Duration::from_secs(3600),
         }
     }
@@ -136,6 +138,11 @@ impl Simulation {
     /// Changes each rank's settings before it starts: its liveness time, say, or its key.
     pub fn configure(self, configure: impl Fn(&mut Config) + 'static) -> Self {
         Self { configure: Rc::new(configure), ..self }
+    }
+
+    /// Which ranks share a host, for a grid that reorders: none, unless set. It changes no timing.
+    pub fn hosts(self, host: impl Fn(Rank) -> u32 + 'static) -> Self {
+        Self { hosts: Rc::new(host), ..self }
     }
 
     /// The virtual time after which the job counts as hung: an hour, unless set.
@@ -234,7 +241,7 @@ impl Simulation {
         let seed = network.borrow_mut().random.u64(..);
         let mut config = Config::new(rank, self.ranks, Key::new([0; 32]), seed);
         (self.configure)(&mut config);
-        let link = MemoryLink::new(network.clone(), rank.index());
+        let link = MemoryLink::new(network.clone(), rank.index(), (self.hosts)(rank));
         match Engine::new(config, link, HeapStorage::new(limits, self.ranks as usize)) {
             Ok(engine) => Local::new(engine, HeapScratch::new(limits)),
             Err(error) => panic!("cannot simulate rank {rank}: {error}"),

@@ -1,0 +1,64 @@
+//! The bytes behind a schedule's spans, lent for one poll.
+
+use core::cell::RefMut;
+use core::ops::Range;
+
+use super::shape::{Place, Span};
+use crate::endpoint::Endpoint;
+use crate::{Error, Result};
+
+pub(super) struct Memory<'a, 'c> {
+    pub(super) endpoint: &'c dyn Endpoint,
+    pub(super) input: &'a [u8],
+    pub(super) output: &'a mut [u8],
+    /// Borrowed when a round first needs it.
+    pub(super) scratch: &'a mut Option<RefMut<'c, [u8]>>,
+    pub(super) scratch_len: usize,
+    pub(super) width: usize,
+}
+
+impl Memory<'_, '_> {
+    fn prepare(&mut self, span: Span) -> Result<Range<usize>> {
+        if span.place == Place::Scratch && self.scratch.is_none() {
+            *self.scratch =
+                Some(self.endpoint.blocks().lend(self.scratch_len).map_err(Error::Exhausted)?);
+        }
+        Ok(span.start * self.width..(span.start + span.len) * self.width)
+    }
+
+    pub(super) fn read(&mut self, span: Span) -> Result<&[u8]> {
+        match span.place {
+            Place::Input => self.prepare(span).map(|range| &self.input[range]),
+            _ => self.write(span).map(|bytes| &*bytes),
+        }
+    }
+
+    pub(super) fn write(&mut self, span: Span) -> Result<&mut [u8]> {
+        let range = self.prepare(span)?;
+        Ok(match (span.place, &mut *self.scratch) {
+            (Place::Scratch, Some(scratch)) => &mut scratch[range],
+            _ => &mut self.output[range],
+        })
+    }
+
+    /// The two spans must not overlap.
+    pub(super) fn both(&mut self, from: Span, into: Span) -> Result<(&[u8], &mut [u8])> {
+        let (source, target) = (self.prepare(from)?, self.prepare(into)?);
+        let scratch = self.scratch.as_deref_mut().unwrap_or_default();
+        let (written, other) = match into.place {
+            Place::Scratch => (scratch, &*self.output),
+            _ => (&mut *self.output, &*scratch),
+        };
+        Ok(if from.place == Place::Input {
+            (&self.input[source], &mut written[target])
+        } else if from.place != into.place {
+            (&other[source], &mut written[target])
+        } else if source.start < target.start {
+            let (low, high) = written.split_at_mut(target.start);
+            (&low[source], &mut high[..target.len()])
+        } else {
+            let (low, high) = written.split_at_mut(source.start);
+            (&high[..source.len()], &mut low[target])
+        })
+    }
+}

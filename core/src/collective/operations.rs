@@ -1,0 +1,80 @@
+//! The operations that run a schedule on the caller's slices.
+
+use core::marker::PhantomData;
+use core::task::Poll;
+
+use super::Executor;
+use crate::endpoint::Endpoint;
+use crate::operation::{Turn, future};
+use crate::{Element, Operation, Operator, Result};
+
+/// A collective that only moves data, made by one of the methods of [`Comm`](crate::Comm).
+#[must_use = "an operation starts when it is awaited, waited for or tested"]
+pub struct Collective<'c, 'b> {
+    pub(super) executor: Executor<'c, 'b>,
+    pub(super) input: &'b [u8],
+    pub(super) output: &'b mut [u8],
+}
+
+impl<'c> Operation for Collective<'c, '_> {
+    type Value = ();
+    type Port = &'c dyn Endpoint;
+
+    fn port(&self) -> Self::Port {
+        self.executor.endpoint()
+    }
+
+    fn advance(&mut self, turn: &Turn<'_>) -> Poll<Result<()>> {
+        self.executor.advance(turn, self.input, self.output)
+    }
+
+    fn is_finished(&self) -> bool {
+        self.executor.is_finished()
+    }
+}
+
+future!([] Collective<'_, '_>);
+
+/// A collective that combines elements with an [`Operator`], made by one of the methods of
+/// [`Comm`](crate::Comm).
+#[must_use = "an operation starts when it is awaited, waited for or tested"]
+pub struct Reduction<'c, 'b, T, O> {
+    collective: Collective<'c, 'b>,
+    operator: O,
+    element: PhantomData<T>,
+}
+
+impl<'c, 'b, T: Element, O: Operator<T>> Reduction<'c, 'b, T, O> {
+    pub(super) fn new(mut collective: Collective<'c, 'b>, operator: O) -> Self {
+        collective.executor.combine_with(O::CODE);
+        Self { collective, operator, element: PhantomData }
+    }
+}
+
+impl<'c, T: Element, O: Operator<T>> Operation for Reduction<'c, '_, T, O> {
+    type Value = ();
+    type Port = &'c dyn Endpoint;
+
+    fn port(&self) -> Self::Port {
+        self.collective.port()
+    }
+
+    fn advance(&mut self, turn: &Turn<'_>) -> Poll<Result<()>> {
+        let (operator, Collective { executor, input, output }) =
+            (&self.operator, &mut self.collective);
+        executor.advance_with(turn, (input, output), &|from, into, from_is_left| {
+            let pairs =
+                bytemuck::cast_slice::<u8, T>(from).iter().zip(bytemuck::cast_slice_mut(into));
+            match from_is_left {
+                true => pairs.for_each(|(from, into)| *into = operator.combine(*from, *into)),
+                false => pairs.for_each(|(from, into)| *into = operator.combine(*into, *from)),
+            }
+        })
+    }
+
+    fn is_finished(&self) -> bool {
+        self.collective.is_finished()
+    }
+}
+
+future!([T: Element, O: Operator<T>] Reduction<'_, '_, T, O>);

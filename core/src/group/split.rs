@@ -1,0 +1,218 @@
+//! Making a communicator. Every way to do so is an allgather of ballots, which each rank then sorts.
+
+use core::cell::RefMut;
+use core::task::{Poll, ready};
+
+use bytemuck::{Pod, Zeroable, cast_slice_mut};
+
+use super::{Members, Place};
+use crate::collective::{Executor, Profile};
+use crate::endpoint::Endpoint;
+use crate::operation::{FINISHED, Turn, future};
+use crate::wire::frame::Context;
+use crate::{Comm, Element, ElementType, Error, Operation, Rank, Result};
+
+/// # New communicators
+///
+/// A communicator's messages and collectives never meet another's, and those of several may be in
+/// progress together. Dropping it frees its place, and needs no other rank.
+///
+/// Each takes one of the limit `communicators`, and unless it has all the job's ranks in order, a
+/// scratch block. Making it needs a block of 16 bytes for each rank that takes part.
+impl<'e> Comm<'e> {
+    /// A collective that puts the ranks of each `colour` into a communicator of their own, ordered
+    /// by `key` and then by their rank here. A rank that gives `None` is in none.
+    #[track_caller]
+    pub fn split(&self, colour: impl Into<Option<u32>>, key: i32) -> Splitting<'_, 'e> {
+        Splitting::new(self, self.ballots(None, 0), colour.into(), key)
+    }
+
+    /// A collective that gives a communicator of the same ranks, such as a library needs to keep its
+    /// messages from its caller's.
+    #[track_caller]
+    pub fn duplicate(&self) -> Duplicating<'_, 'e> {
+        Duplicating(Splitting::new(self, self.ballots(None, 1), Some(0), 0))
+    }
+
+    /// A communicator of `ranks`, in that order. They all call this with the same list. The others
+    /// need not, and get `None` at once if they do.
+    #[track_caller]
+    pub fn subset<'c>(&'c self, ranks: &'c [Rank]) -> Splitting<'c, 'e> {
+        let colour = ranks.contains(&self.rank).then_some(0);
+        Splitting::new(self, self.ballots(Some(ranks), 0), colour, 0)
+    }
+}
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub(crate) struct Ballot {
+    pub(super) colour: u32,
+    pub(super) key: i32,
+    /// What the communicator is to be called if this is its rank 0. 0 if the rank opts out.
+    number: u32,
+    /// In the job.
+    rank: u32,
+}
+
+impl Element for Ballot {
+    const TYPE: ElementType = <[u32; 4]>::TYPE;
+}
+
+/// Rearranges the keys once all ballots are in. It has two spare words for each.
+pub(super) type Arrange<'a> = &'a dyn Fn(&mut [Ballot], &mut [u32]);
+
+/// A communicator in the making, from [`Comm::split`] or [`Comm::subset`].
+#[must_use = "an operation starts when it is awaited, waited for or tested"]
+pub struct Splitting<'c, 'e> {
+    parent: &'c Comm<'e>,
+    pub(super) executor: Executor<'c, 'c>,
+    colour: Option<u32>,
+    pub(super) key: i32,
+    count: Option<(Place<'e>, RefMut<'e, [u8]>)>,
+}
+
+impl<'c, 'e> Splitting<'c, 'e> {
+    pub(super) fn new(
+        parent: &'c Comm<'e>,
+        executor: Executor<'c, 'c>,
+        colour: Option<u32>,
+        key: i32,
+    ) -> Self {
+        Self { parent, executor, colour, key, count: None }
+    }
+
+    /// Takes what the communicator will need, and fills in this rank's ballot.
+    fn begin(&self, spare: usize) -> Result<(Place<'e>, RefMut<'e, [u8]>)> {
+        self.executor.ready()?;
+        let (endpoint, (me, voters)) = (self.parent.endpoint, self.executor.seat());
+        let mut block = endpoint
+            .blocks()
+            .lend(voters * (size_of::<Ballot>() + spare))
+            .map_err(Error::Exhausted)?;
+        let (entry, number) = endpoint.engine(|machine| machine.reserve_communicator())?;
+        cast_slice_mut(&mut block[..voters * size_of::<Ballot>()])[me] = Ballot {
+            colour: self.colour.unwrap_or(0),
+            key: self.key,
+            number: self.colour.map_or(0, |_| number),
+            rank: self.parent.in_job(self.parent.rank).0,
+        };
+        Ok((Place { endpoint, entry }, block))
+    }
+
+    pub(super) fn advance_with(
+        &mut self,
+        turn: &Turn<'_>,
+        arrange: Option<Arrange<'_>>,
+    ) -> Poll<Result<Option<Comm<'e>>>> {
+        let count = self.count.take().map_or_else(|| self.begin(arrange.map_or(0, |_| 8)), Ok);
+        let (_, block) = self.count.insert(count.map_err(|error| self.executor.refuse(error))?);
+        let len = self.executor.seat().1 * size_of::<Ballot>();
+        let outcome = ready!(self.executor.advance(turn, &[], &mut block[..len]));
+        let (place, mut block) = outcome.and(self.count.take().ok_or(FINISHED))?;
+        let (ballots, spare) = block.split_at_mut(len);
+        let (ballots, Some(colour)) = (cast_slice_mut(ballots), self.colour) else {
+            return Poll::Ready(Ok(None));
+        };
+        if let Some(arrange) = arrange {
+            arrange(ballots, cast_slice_mut(spare));
+        }
+        let (context, size) = tally(ballots, colour).ok_or(DISORDER)?;
+        let list =
+            RefMut::map(block, |block| cast_slice_mut(&mut block[..size * size_of::<u32>()]));
+        Poll::Ready(self.open(place, context, list).map(Some))
+    }
+
+    fn open(
+        &self,
+        place: Place<'e>,
+        context: Context,
+        list: RefMut<'e, [u32]>,
+    ) -> Result<Comm<'e>> {
+        let Comm { endpoint, profile, .. } = *self.parent;
+        let (me, job_size) = endpoint.engine(|machine| {
+            machine
+                .open_communicator(place.entry, context)
+                .map(|()| (machine.rank(), machine.size()))
+        })?;
+        let rank = list.iter().position(|&member| member == me.0);
+        let rank = rank.filter(|_| list.iter().all(|&member| member < job_size)).ok_or(DISORDER)?;
+        // The job's tree has taken connections already, so the few that are left go to a tree again.
+        let connections = if profile.has_few_peers(job_size) { 0 } else { profile.connections };
+        Ok(Comm {
+            endpoint,
+            context,
+            rank: Rank(rank as u32),
+            size: list.len() as u32,
+            profile: Profile { connections, ..profile },
+            members: if list.iter().copied().eq(0..job_size) {
+                Members::All
+            } else {
+                Members::Listed(list)
+            },
+            _place: Some(place),
+        })
+    }
+}
+
+const DISORDER: Error = Error::Usage("a peer's part in making a communicator makes no sense");
+
+/// Leaves the job's ranks of those with this `colour` in order, as the first words. Returns their
+/// context and number.
+fn tally(ballots: &mut [Ballot], colour: u32) -> Option<(Context, usize)> {
+    let mut size = 0;
+    for at in 0..ballots.len() {
+        if ballots[at].colour == colour && ballots[at].number != 0 {
+            // The colour's word now keeps the old order, for ties.
+            (ballots[size], size) = (Ballot { colour: at as u32, ..ballots[at] }, size + 1);
+        }
+    }
+    ballots[..size].sort_unstable_by_key(|ballot| (ballot.key, ballot.colour));
+    let context = Context::numbered(ballots[..size].first()?.number)?;
+    for at in 0..size {
+        let rank = ballots[at].rank;
+        cast_slice_mut::<_, u32>(ballots)[at] = rank;
+    }
+    Some((context, size))
+}
+
+impl<'e> Operation for Splitting<'_, 'e> {
+    type Value = Option<Comm<'e>>;
+    type Port = &'e dyn Endpoint;
+
+    fn port(&self) -> Self::Port {
+        self.parent.endpoint
+    }
+
+    fn advance(&mut self, turn: &Turn<'_>) -> Poll<Result<Self::Value>> {
+        self.advance_with(turn, None)
+    }
+
+    fn is_finished(&self) -> bool {
+        self.executor.is_finished()
+    }
+}
+
+future!([] Splitting<'_, '_>);
+
+/// A communicator in the making, from [`Comm::duplicate`].
+#[must_use = "an operation starts when it is awaited, waited for or tested"]
+pub struct Duplicating<'c, 'e>(Splitting<'c, 'e>);
+
+impl<'e> Operation for Duplicating<'_, 'e> {
+    type Value = Comm<'e>;
+    type Port = &'e dyn Endpoint;
+
+    fn port(&self) -> Self::Port {
+        self.0.port()
+    }
+
+    fn advance(&mut self, turn: &Turn<'_>) -> Poll<Result<Comm<'e>>> {
+        Poll::Ready(ready!(self.0.advance(turn))?.ok_or(FINISHED))
+    }
+
+    fn is_finished(&self) -> bool {
+        self.0.is_finished()
+    }
+}
+
+future!([] Duplicating<'_, '_>);
