@@ -162,6 +162,7 @@ fn a_board_that_is_reset_is_named_and_joins_the_next_job() {
             if rank == victim {
                 reset_at.set(world.now());
                 crate::freeze_local(&first, Duration::from_secs(dark)).await;
+                drop(world);
                 drop(first);
                 *board = lan.power_up(rank);
             } else {
@@ -171,6 +172,7 @@ fn a_board_that_is_reset_is_named_and_joins_the_next_job() {
                     world.now() - reset_at.get() <= Config::LIVENESS + Duration::from_millis(500)
                 );
                 job::abandon(&first).await;
+                drop(world);
                 drop(first);
             }
             job::run(&node(board, setup, rank, 1), async |world| greet_all(world, 1).await).await
