@@ -77,7 +77,7 @@ pub enum Error {
     )]
     OneSided { rank: Rank, other: Rank },
     /// The ranks' lists of neighbours make more than one graph.
-    #[error("the graph is not connected: no path leads from rank 0 to rank {rank}")]
+    #[error("the graph is not connected: no path leads from its first rank to rank {rank}")]
     Disconnected { rank: Rank },
     /// An algorithm was given a root or a sink that the graph does not have.
     #[error("the graph has no node {0}")]

@@ -12,7 +12,7 @@ use std::process::ExitCode;
 use convoke::algorithm::{Echo, Heal};
 use convoke::graph::{Graph, Id, Slot};
 use convoke::{Comm, Error, Result};
-use protocol::{NO_RESULT, PERIOD, elect_and_add, reading, ring, settle, successor};
+use protocol::{NO_RESULT, PERIOD, elect_and_add, reading, ring, successor};
 
 async fn program(world: &Comm<'_>, kill_leader: bool) -> Result<()> {
     let (me, mut neighbours) = (Id::from(world.rank()), ring(world));
@@ -29,13 +29,13 @@ async fn program(world: &Comm<'_>, kill_leader: bool) -> Result<()> {
     let mut slots = [Slot::new(), Slot::new()];
     let mut healing = graph.run(Heal::new(PERIOD, world.size()), &mut slots);
     if me == first {
-        settle(&mut healing).await?;
+        healing.settle().await?;
         std::process::abort();
     }
     let second = successor(&mut healing, first).await?;
     println!("rank {me}: the new leader is {second}");
     // Others may settle later, and would take our silence for another death.
-    settle(&mut healing).await?;
+    healing.settle().await?;
     drop(healing);
 
     // Collectives need every rank, and so does `Graph::new`. Messages among the living still work.

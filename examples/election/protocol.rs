@@ -4,7 +4,7 @@ use core::time::Duration;
 
 use convoke_core::algorithm::{Branch, Heal, Hs, SpanningTree, TreeEcho};
 use convoke_core::graph::{Graph, Id, Neighbour, Running, Slot};
-use convoke_core::{Comm, Error, Operation, Result};
+use convoke_core::{Comm, Error, Result};
 
 /// How often neighbours tell each other of the leader. A message must take less.
 pub(crate) const PERIOD: Duration = Duration::from_millis(100);
@@ -38,24 +38,11 @@ pub(crate) async fn elect_and_add(world: &Comm<'_>, ring: &Graph<'_>) -> Result<
     Ok((leader, *added.total().ok_or(NO_RESULT)?))
 }
 
-/// Runs on until this node's view has been the same for as long as any change takes to settle.
-pub(crate) async fn settle(healing: &mut Running<'_, '_, Heal>) -> Result<Id> {
-    let view = |node: &Heal| (node.leader(), node.distance());
-    loop {
-        let (before, patience) = (view(healing.node()), healing.node().settling_time());
-        match healing.until(|node| view(node) != before).timeout(patience).await {
-            Ok(()) => {}
-            Err(Error::Timeout) => return before.0.ok_or(NO_RESULT),
-            Err(error) => return Err(error),
-        }
-    }
-}
-
 /// Runs on until another than `leader` leads.
 pub(crate) async fn successor(healing: &mut Running<'_, '_, Heal>, leader: Id) -> Result<Id> {
     loop {
         healing.until(|node| node.leader() != Some(leader)).await?;
-        let settled = settle(healing).await?;
+        let settled = healing.settle().await?;
         if settled != leader {
             return Ok(settled);
         }

@@ -4,7 +4,7 @@ use core::time::Duration;
 
 use convoke_core::algorithm::*;
 use convoke_core::graph::{Graph, Id, Neighbour, Node, Slot};
-use convoke_core::{Comm, Error, Operation, Result};
+use convoke_core::{Comm, Result};
 
 /// The most ranks whose edges it has room for.
 pub(crate) const RANKS: usize = 8;
@@ -67,12 +67,5 @@ pub(crate) async fn tour(world: &Comm<'_>, report: impl Fn(&str, Option<u64>)) -
     let mut healing = ring.run(Heal::new(Duration::from_millis(50), size), &mut slots);
     healing.until(|node| node.leader() == Some(last)).await?;
     tell_id("heal", healing.node().leader());
-    let mut barrier = world.barrier();
-    while barrier.test()?.is_none() {
-        match healing.until(|_| false).timeout(Duration::from_millis(10)).await {
-            Err(Error::Timeout) => {}
-            other => other?,
-        }
-    }
-    Ok(())
+    healing.during(world.barrier()).await
 }

@@ -32,7 +32,9 @@ impl Problem {
         for &mishap in self.mishaps.iter().take(3) {
             title += &format!("; {}", Event::<()>::Mishap(mishap));
         }
-        title + if self.mishaps.len() > 3 { "; and more" } else { "" }
+        title
+            + if self.mishaps.len() > 3 { "; and more" } else { "" }
+            + if self.silent && !self.mishaps.is_empty() { "; nobody is told" } else { "" }
     }
 
     /// The answers must be right.

@@ -4,7 +4,8 @@ use core::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::graph::{Id, Node, Port, Site};
+use crate::graph::{Id, Node, Port, Running, Site};
+use crate::{Error, Operation, Result};
 
 /// A parent that has been silent for this many whole periods is given up.
 const PATIENCE: u8 = 3;
@@ -12,10 +13,10 @@ const PATIENCE: u8 = 3;
 /// Keeps a leader, and a breadth-first tree towards it, while nodes and links fail. In each part of
 /// the network the leader is the highest id that lives.
 ///
-/// Every period, and when the link to its parent is lost, a node tells its neighbours its leader and its distance. A
+/// Every period, and when a link is lost, a node tells its neighbours its leader and its distance. A
 /// dead leader's id goes round only until its distance reaches the number of nodes.
 ///
-/// It runs until it is stopped: see [`Running::until`](crate::graph::Running::until). It sends 2m
+/// It runs until it is stopped: see [`Running::settle`]. It sends 2m
 /// messages a period, and is right 2n + 4 periods after the last change, if messages take less than
 /// a period. Before that, nodes may disagree.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -84,6 +85,24 @@ impl Heal {
     }
 }
 
+impl<const QUEUE: usize, const BYTES: usize> Running<'_, '_, Heal, QUEUE, BYTES> {
+    /// Runs on until this node's leader and distance have stayed the same for the
+    /// [settling time](Heal::settling_time), and gives that leader.
+    ///
+    /// Others may take that long again, and would take this node's silence for its death. So before
+    /// leaving, run [`during`](Self::during) a barrier, or after a death settle once more.
+    pub async fn settle(&mut self) -> Result<Id> {
+        let view = |node: &Heal| node.leader().zip(node.distance());
+        loop {
+            let (before, patience) = (view(self.node()), self.node().settling_time());
+            match (self.until(|node| view(node) != before).timeout(patience).await, before) {
+                (Err(Error::Timeout), Some((leader, _))) => return Ok(leader),
+                (outcome, _) => outcome?,
+            }
+        }
+    }
+}
+
 impl Node for Heal {
     const NAME: &str = "heal";
     const HALTS: bool = false;
@@ -91,6 +110,9 @@ impl Node for Heal {
     type Link = ();
 
     fn start(&mut self, site: &mut Site<'_, Self>) {
+        if site.outlet.nodes() > self.nodes.into() {
+            site.fail(Error::Usage("heal must be given at least the number of nodes"));
+        }
         self.tick(site);
     }
 
@@ -120,9 +142,8 @@ impl Node for Heal {
     }
 
     fn link_lost(&mut self, site: &mut Site<'_, Self>, port: Port) {
-        if self.parent() == Some(site.neighbour(port).id) {
-            self.flood(site, Belief::alone(site.id()));
-        }
+        let kept = self.belief.filter(|belief| belief.parent != site.neighbour(port).id);
+        self.flood(site, kept.unwrap_or(Belief::alone(site.id())));
     }
 
     fn terms(&self) -> impl Serialize {

@@ -11,6 +11,7 @@ use postcard::ser_flavors::Flavor;
 
 use super::site::Outlet;
 use super::slot::{Incoming, Run};
+use super::stretch::Drive;
 use super::{Graph, Id, Neighbour, Node, Port, Site, Slot};
 use crate::algorithm::mix;
 use crate::endpoint::Endpoint;
@@ -84,15 +85,6 @@ impl<'g, 's, N: Node, const QUEUE: usize, const BYTES: usize> Running<'g, 's, N,
         &self.node
     }
 
-    /// Runs the node until `condition` holds, or until it has halted. It can be run on afterwards,
-    /// also if this wait timed out. Meanwhile it stands still, and says nothing to its neighbours.
-    pub fn until<F: FnMut(&N) -> bool>(
-        &mut self,
-        condition: F,
-    ) -> Until<'_, 'g, 's, N, F, QUEUE, BYTES> {
-        Until { running: self, condition: Some(condition) }
-    }
-
     fn start(&mut self) -> Result<()> {
         let context = self.run.comm.context;
         self.run.tag = self.endpoint().engine(|machine| machine.begin_run(context, N::HALTS));
@@ -119,21 +111,6 @@ impl<'g, 's, N: Node, const QUEUE: usize, const BYTES: usize> Running<'g, 's, N,
             (self.timer, self.timer_at) = (Ticket::Unstarted, Some(self.endpoint().now() + after));
         }
         self.state.failure.map_or(Ok(()), Err)
-    }
-
-    /// Ready when the node has halted and all is sent, or when `stop` holds.
-    fn poll(&mut self, turn: &Turn<'_>, stop: &mut dyn FnMut(&N) -> bool) -> Poll<Result<()>> {
-        let caller = turn.caller_at(self.endpoint())?;
-        let started = match core::mem::replace(&mut self.stage, Stage::Started) {
-            Stage::Unstarted => self.start(),
-            Stage::Started => Ok(()),
-            Stage::Finished => Err(FINISHED),
-        };
-        let outcome = started.and_then(|()| self.work(caller, stop));
-        if outcome.is_err() {
-            self.finish();
-        }
-        outcome.map_or_else(|error| Poll::Ready(Err(error)), |poll| poll.map(Ok))
     }
 
     fn work(&mut self, caller: Caller<'_>, stop: &mut dyn FnMut(&N) -> bool) -> Result<Poll<()>> {
@@ -217,7 +194,10 @@ impl<'g, 's, N: Node, const QUEUE: usize, const BYTES: usize> Running<'g, 's, N,
                 && (slot.lane.incoming == Incoming::Closed || !N::listens(&slot.link))
         };
         if N::HALTS && self.timer_at.is_none() && self.state.slots.iter().all(is_dead) {
-            return Err(Error::Stuck { rank: self.run.comm.rank, algorithm: N::NAME });
+            return Err(Error::Stuck {
+                rank: self.run.comm.in_job(self.run.comm.rank),
+                algorithm: N::NAME,
+            });
         }
         Ok(())
     }
@@ -228,7 +208,9 @@ impl<'g, 's, N: Node, const QUEUE: usize, const BYTES: usize> Running<'g, 's, N,
         for (slot, neighbour) in self.state.slots.iter_mut().zip(self.neighbours) {
             endpoint.cancel(&mut slot.lane.receiving);
             if N::HALTS && matches!(slot.lane.incoming, Incoming::Arrived { .. }) {
-                return Err(Error::Stranded { from: neighbour.id.rank(), to: self.run.comm.rank });
+                let [from, to] = [neighbour.id.rank(), self.run.comm.rank]
+                    .map(|rank| self.run.comm.in_job(rank));
+                return Err(Error::Stranded { from, to });
             }
         }
         endpoint.cancel(&mut self.timer);
@@ -247,9 +229,42 @@ impl<'g, 's, N: Node, const QUEUE: usize, const BYTES: usize> Running<'g, 's, N,
     }
 }
 
+impl<N: Node, const QUEUE: usize, const BYTES: usize> Drive<N>
+    for Running<'_, '_, N, QUEUE, BYTES>
+{
+    fn drive(&mut self, turn: &Turn<'_>, stop: &mut dyn FnMut(&N) -> bool) -> Poll<Result<()>> {
+        let caller = turn.caller_at(self.endpoint())?;
+        let started = match core::mem::replace(&mut self.stage, Stage::Started) {
+            Stage::Unstarted => self.start(),
+            Stage::Started => Ok(()),
+            Stage::Finished => Err(FINISHED),
+        };
+        let outcome = started.and_then(|()| self.work(caller, stop));
+        if outcome.is_err() {
+            self.finish();
+        }
+        outcome.map_or_else(|error| Poll::Ready(Err(error)), |poll| poll.map(Ok))
+    }
+
+    /// A transfer that is left unpolled would hold up the neighbour's other messages.
+    fn rest(&mut self) {
+        let (endpoint, links) = (self.endpoint(), if N::HALTS { 0 } else { self.neighbours.len() });
+        for lane in self.state.slots.iter_mut().take(links).map(|slot| &mut slot.lane) {
+            endpoint.cancel(&mut lane.sending);
+            endpoint.cancel(&mut lane.receiving);
+            (lane.sending, lane.receiving, lane.outgoing) =
+                (Ticket::Unstarted, Ticket::Unstarted, None);
+        }
+    }
+}
+
 impl<N: Node, const QUEUE: usize, const BYTES: usize> Outlet<N> for State<'_, N, QUEUE, BYTES> {
     fn has(&self, id: Id) -> bool {
         id.0 < self.size.into()
+    }
+
+    fn nodes(&self) -> u64 {
+        self.size.into()
     }
 
     fn link(&mut self, port: Port) -> &mut N::Link {
@@ -312,7 +327,7 @@ impl<'g, N: Node, const QUEUE: usize, const BYTES: usize> Operation
     }
 
     fn advance(&mut self, turn: &Turn<'_>) -> Poll<Result<N>> {
-        ready!(self.poll(turn, &mut |_| false))?;
+        ready!(self.drive(turn, &mut |_| false))?;
         self.finish();
         Poll::Ready(Ok(self.node.clone()))
     }
@@ -323,36 +338,3 @@ impl<'g, N: Node, const QUEUE: usize, const BYTES: usize> Operation
 }
 
 future!([N: Node, const QUEUE: usize, const BYTES: usize] Running<'_, '_, N, QUEUE, BYTES>);
-
-/// A node that runs until a condition holds, made by [`Running::until`].
-#[must_use = "an operation starts when it is awaited, waited for or tested"]
-pub struct Until<'r, 'g, 's, N: Node, F, const QUEUE: usize, const BYTES: usize> {
-    running: &'r mut Running<'g, 's, N, QUEUE, BYTES>,
-    condition: Option<F>,
-}
-
-impl<'g, N: Node, F: FnMut(&N) -> bool, const QUEUE: usize, const BYTES: usize> Operation
-    for Until<'_, 'g, '_, N, F, QUEUE, BYTES>
-{
-    type Value = ();
-    type Port = &'g dyn Endpoint;
-
-    fn port(&self) -> Self::Port {
-        self.running.port()
-    }
-
-    fn advance(&mut self, turn: &Turn<'_>) -> Poll<Result<()>> {
-        let outcome = ready!(self.running.poll(turn, self.condition.as_mut().ok_or(FINISHED)?));
-        self.condition = None;
-        Poll::Ready(outcome)
-    }
-
-    fn is_finished(&self) -> bool {
-        self.condition.is_none()
-    }
-}
-
-future!(
-    [N: Node, F: FnMut(&N) -> bool, const QUEUE: usize, const BYTES: usize]
-    Until<'_, '_, '_, N, F, QUEUE, BYTES>
-);

@@ -19,14 +19,16 @@
 mod driver;
 mod node;
 pub(crate) mod site;
-mod slot;
+pub(crate) mod slot;
+mod stretch;
 mod survey;
 mod synchroniser;
 mod topology;
 
-pub use driver::{Running, Until};
+pub use driver::Running;
 pub use node::{Node, Shape, Value};
 pub use site::{Id, Neighbour, Port, Site};
 pub use slot::Slot;
+pub use stretch::{During, Until};
 pub use synchroniser::Synchronised;
 pub use topology::Graph;

@@ -82,7 +82,9 @@ impl Neighbour {
 /// What a driver does for a node. Its ports are those of the site.
 #[doc(hidden)]
 pub trait Outlet<N: Node> {
+    /// These two are for checking a node's inputs. It is told neither.
     fn has(&self, id: Id) -> bool;
+    fn nodes(&self) -> u64;
     fn link(&mut self, port: Port) -> &mut N::Link;
     fn send(&mut self, port: Port, message: N::Message);
     fn set_timer(&mut self, after: Duration);

@@ -84,9 +84,12 @@ impl<N: Node, const QUEUE: usize, const BYTES: usize> Slot<N, QUEUE, BYTES> {
         let encoded = self.lane.bytes[IN][..len].strip_prefix(&run.seal);
         match encoded.map(postcard::take_from_bytes) {
             Some(Ok((message, []))) => Ok(message),
-            _ => {
-                Err(Error::OtherAlgorithm { rank: run.comm.rank, algorithm: N::NAME, other: from })
-            }
+            Some(_) => Err(Error::Usage(UNREADABLE)),
+            None => Err(Error::OtherAlgorithm {
+                rank: run.comm.in_job(run.comm.rank),
+                algorithm: N::NAME,
+                other: run.comm.in_job(from),
+            }),
         }
     }
 
@@ -94,6 +97,9 @@ impl<N: Node, const QUEUE: usize, const BYTES: usize> Slot<N, QUEUE, BYTES> {
         self.queue.len() > QUEUE / 2
     }
 }
+
+#[doc(hidden)]
+pub const UNREADABLE: &str = "postcard does not read a node's message back as it was: use no untagged, flattened or skipped parts";
 
 /// The bytes before each message, which stand for the algorithm and its terms.
 const SEAL: usize = 4;
@@ -149,6 +155,9 @@ impl Run<'_> {
                 if !self.halts =>
             {
                 Ok(())
+            }
+            Err(Error::Finished { rank }) => {
+                Err(Error::Stranded { from: self.comm.in_job(self.comm.rank), to: rank })
             }
             other => other,
         })

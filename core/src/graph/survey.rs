@@ -44,7 +44,8 @@ async fn check_symmetry(comm: &Comm<'_>, neighbours: &[Neighbour]) -> Result<()>
         let middle = good.midpoint(bad);
         *(if all_match_below(middle).await? { &mut good } else { &mut bad }) = middle;
     }
-    Err(Error::OneSided { rank: Rank((good / size) as u32), other: Rank((good % size) as u32) })
+    let [rank, other] = [good / size, good % size].map(|rank| comm.in_job(Rank(rank as u32)));
+    Err(Error::OneSided { rank, other })
 }
 
 /// Word from rank 0 spreads in sweeps. All take their links in one global order, so the exchanges
@@ -65,7 +66,10 @@ async fn check_connection(comm: &Comm<'_>, neighbours: &[Neighbour]) -> Result<(
         comm.allreduce(&mut least, Min).await?;
         match least {
             [u64::MAX, _] => return Ok(()),
-            [rank, 1] => return Err(Error::Disconnected { rank: Rank(rank as u32) }),
+            [rank, 1] => {
+                let rank = comm.ranks().nth(rank as usize).unwrap_or(comm.rank);
+                return Err(Error::Disconnected { rank: comm.in_job(rank) });
+            }
             _ => {}
         }
     }

@@ -17,8 +17,9 @@ use crate::Error;
 /// [`start`](Node::start) begins the first round and [`tick`](Node::tick) each later one, in which
 /// the node may send one message on each link. It then receives all that its neighbours sent in the
 /// same round, in any order; what it sends meanwhile goes in the next. [`halt`](Site::halt) makes
-/// the round that is about to be sent its last. Nodes may halt in different rounds, and messages to
-/// one that has are dropped. The node has no timer.
+/// the round that is about to be sent its last, in which it still receives. Nodes may halt in
+/// different rounds, and later messages to one that has are dropped. The node has no timer, is not
+/// asked whether it [`listens`](Node::listens), and must be one that halts.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Synchronised<N> {
     node: N,
@@ -47,6 +48,7 @@ pub struct Paced<M, L> {
 impl<N: Node> Synchronised<N> {
     /// `node`, in rounds.
     pub fn new(node: N) -> Self {
+        const { assert!(N::HALTS, "rounds need every message, so a synchronised node must halt") };
         Self { node, awaited: 0, leaving: false, left: false }
     }
 
@@ -129,6 +131,10 @@ struct InRound<'a, N: Node> {
 impl<N: Node> Outlet<N> for InRound<'_, N> {
     fn has(&self, id: Id) -> bool {
         self.outlet.has(id)
+    }
+
+    fn nodes(&self) -> u64 {
+        self.outlet.nodes()
     }
 
     fn link(&mut self, port: Port) -> &mut N::Link {

@@ -6,6 +6,7 @@
 pub mod agreement;
 pub mod cancelling;
 pub mod flow;
+pub mod groups;
 pub mod liveness;
 pub mod messages;
 
@@ -126,6 +127,12 @@ macro_rules! conformance {
                 a_completed_send_outlives_its_failed_sender,
                 running_out_names_the_limit,
                 collectives_keep_to_few_connections,
+            ],
+            groups: [
+                communicators_never_see_each_others_messages,
+                collectives_of_several_communicators_run_together,
+                a_multicast_leaves_the_others_alone,
+                views_fill_a_halo,
             ],
             agreement: [
                 a_message_that_does_not_fit_stays,

@@ -227,3 +227,20 @@ fn heal_outlives_two_leaders_and_a_partition() {
         assert_eq!(views[1], whole);
     }
 }
+
+#[test]
+fn a_node_at_rest_holds_up_no_collective_even_without_credit() {
+    for seed in 0..10 {
+        let job = Simulation::new(4).seed(seed).limits(Limits::SMALLEST).latency(SECOND / 1000);
+        let results = job.run(async |world| {
+            let (mut neighbours, mut slots) = (ring(world), [Slot::new(), Slot::new()]);
+            let graph = Graph::new(world, &mut neighbours).await?;
+            let mut running = graph.run(Heal::new(SECOND / 10, 4), &mut slots);
+            running.during(world.sleep(world.rank().0 * 3 * SECOND + SECOND / 2)).await?;
+            world.barrier().await?;
+            let leader = running.settle().await?;
+            running.during(world.barrier()).await.map(|()| leader)
+        });
+        assert_eq!(results, [Ok(Id(3)); 4]);
+    }
+}

@@ -3,6 +3,8 @@
 mod checker;
 mod collectives;
 mod graphs;
+mod grids;
+mod groups;
 mod matching;
 mod planted;
 mod simulator;

@@ -164,7 +164,10 @@ impl<N: Node, J: Fn(&Snapshot<'_, N>) -> Result<(), String>> Search<'_, '_, N, J
                         .push(word | if self.space.costs(&state, step) { COSTS } else { 0 });
                 }
                 if self.found.memory() + self.space.memory() > max_memory || word + 1 == COSTS {
-                    return Err(self.finding(Flaw::TooLarge, 0));
+                    // A node that keeps sending to one that has halted never comes to an end.
+                    let stranded = |at| Some((self.space.stranded(self.found.get(at))?, at));
+                    let (flaw, at) = (0..index).find_map(stranded).unwrap_or((Flaw::TooLarge, 0));
+                    return Err(self.finding(flaw, at));
                 }
             }
             self.found.bounds.push(self.found.moves.len());

@@ -109,7 +109,8 @@ impl<'n> Trial<'n> {
         Self { max_events, ..self }
     }
 
-    /// About how many bytes an exploration may fill before it gives up.
+    /// About how many bytes an exploration may fill before it gives up. What nodes keep on a
+    /// heap of their own is not counted.
     pub fn max_memory(self, max_memory: usize) -> Self {
         Self { max_memory, ..self }
     }

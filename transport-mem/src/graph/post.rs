@@ -62,6 +62,10 @@ impl<N: Node> Outlet<N> for Collector<'_, N> {
         self.network.index(id).is_some()
     }
 
+    fn nodes(&self) -> u64 {
+        self.network.ids().len() as u64
+    }
+
     fn link(&mut self, port: Port) -> &mut N::Link {
         if self.post.touched.last() != Some(&port) {
             self.post.touched.push(port);

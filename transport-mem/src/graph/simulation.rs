@@ -58,7 +58,8 @@ impl<N: Node> Run<'_, N> {
 
 impl<'n> Trial<'n> {
     /// Runs the nodes that `make` gives until all have halted and every channel is empty, or if they
-    /// do not halt until a period has changed nothing.
+    /// do not halt until a period has changed nothing. Their timers must then be longer than
+    /// any message takes, which is twenty [steps](Self::STEP).
     pub fn simulate<N: Node>(&self, make: impl FnMut(Id) -> N) -> Result<Run<'n, N>, Flaw> {
         self.trace(make, |_, _| ())
     }

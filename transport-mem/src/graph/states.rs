@@ -6,7 +6,9 @@
 
 use std::rc::Rc;
 
+use convoke_core::Error;
 use convoke_core::graph::{Id, Node, Port};
+use convoke_core::internals::UNREADABLE;
 use foldhash::HashMap;
 use foldhash::fast::RandomState;
 use indexmap::IndexSet;
@@ -59,6 +61,8 @@ pub(super) struct Space<'t, 'n, N: Node> {
     effects: HashMap<Cause, Effect>,
     /// For each end, after how many mishaps it is broken.
     breaks_after: Vec<u32>,
+    /// What the channels hold, and the encodings of the messages, which stand in for their heaps.
+    bytes: usize,
 }
 
 impl<'t, 'n, N: Node> Space<'t, 'n, N> {
@@ -79,6 +83,7 @@ impl<'t, 'n, N: Node> Space<'t, 'n, N> {
             shifts: HashMap::default(),
             effects: HashMap::default(),
             breaks_after,
+            bytes: 0,
         }
     }
 
@@ -100,15 +105,13 @@ impl<'t, 'n, N: Node> Space<'t, 'n, N> {
     pub(super) fn memory(&self) -> usize {
         let degree = self.breaks_after.len().div_ceil(self.nodes);
         let local = size_of::<Local<N>>() + degree * size_of::<N::Link>() + 48;
-        self.locals.len() * local + (self.channels.len() + self.effects.len()) * 128
+        let entries = self.channels.len() + self.effects.len() + self.shifts.len();
+        let messages = self.messages.len() * (size_of::<N::Message>() + 24);
+        self.locals.len() * local + entries * 64 + messages + self.bytes
     }
 
     fn local(&self, state: &[u32], node: usize) -> &Local<N> {
         &self.locals[(state[node] & !TICKED) as usize]
-    }
-
-    fn channels<'s>(&self, state: &'s [u32]) -> &'s [u32] {
-        &state[self.nodes..state.len() - 1]
     }
 
     fn head(&self, state: &[u32], end: usize) -> Option<u32> {
@@ -190,13 +193,25 @@ impl<'t, 'n, N: Node> Space<'t, 'n, N> {
         local.stopped = post.halted;
         local.has_timer = (local.has_timer || post.timer.is_some()) && !post.halted;
         let address = |(port, message)| {
-            (
-                network.opposite(network.end(index, port)),
-                self.messages.insert_full(message).0 as u32,
-            )
+            let number = self
+                .number(message)
+                .map_err(|error| Flaw::Failed { at: network.ids()[index], error })?;
+            Ok((network.opposite(network.end(index, port)), number))
         };
-        let sent = post.sent.into_iter().map(address).collect();
+        let sent = post.sent.into_iter().map(address).collect::<Result<_, Flaw>>()?;
         Ok((self.locals.insert_full(local).0 as u32, sent))
+    }
+
+    /// A proof would be idle if the message could not travel between ranks.
+    fn number(&mut self, message: N::Message) -> Result<u32, Error> {
+        if !self.messages.contains(&message) {
+            let bytes = postcard::to_extend(&message, Vec::new()).map_err(|_| Error::Encode)?;
+            if postcard::from_bytes(&bytes).ok().as_ref() != Some(&message) {
+                return Err(Error::Usage(UNREADABLE));
+            }
+            self.bytes += bytes.len();
+        }
+        Ok(self.messages.insert_full(message).0 as u32)
     }
 
     fn take_effect(&mut self, state: &mut [u32], node: usize, (local, sent): Effect) {
@@ -212,8 +227,11 @@ impl<'t, 'n, N: Node> Space<'t, 'n, N> {
         let word = &mut state[self.nodes + end];
         *word = *self.shifts.entry((*word, message)).or_insert_with(|| {
             let kept = &self.channels[*word as usize][usize::from(message.is_none())..];
-            let next = kept.iter().copied().chain(message).collect();
-            self.channels.insert_full(next).0 as u32
+            let next: Vec<_> = kept.iter().copied().chain(message).collect();
+            let (bytes, (number, is_new)) =
+                (size_of_val(&next[..]), self.channels.insert_full(next));
+            self.bytes += if is_new { bytes } else { 0 };
+            number as u32
         });
     }
 
@@ -268,10 +286,18 @@ impl<'t, 'n, N: Node> Space<'t, 'n, N> {
         if let Some(node) = (0..self.nodes).find(|&node| !self.local(state, node).stopped) {
             return Err(Flaw::Stuck(network.ids()[node]));
         }
-        let stranded = self.channels(state).iter().position(|&channel| channel != EMPTY);
-        stranded
-            .map(|end| network.route(end))
-            .map_or(Ok(()), |(from, to)| Err(Flaw::Stranded { from, to }))
+        self.stranded(state).map_or(Ok(()), Err)
+    }
+
+    /// A message on its way to a node that has halted.
+    pub(super) fn stranded(&self, state: &[u32]) -> Option<Flaw> {
+        let network = self.trial.network;
+        let is_left = |&end: &usize| {
+            state[self.nodes + end] != EMPTY && self.local(state, network.owner(end)).stopped
+        };
+        let (from, to) =
+            network.route((0..network.end_count()).find(is_left).filter(|_| N::HALTS)?);
+        Some(Flaw::Stranded { from, to })
     }
 
     /// All of a state that shows in its snapshot.

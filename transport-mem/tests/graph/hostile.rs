@@ -18,6 +18,10 @@ impl<N: Node> Outlet<N> for Sink<N> {
         true
     }
 
+    fn nodes(&self) -> u64 {
+        4
+    }
+
     fn link(&mut self, port: Port) -> &mut N::Link {
         &mut self.links[port.index()]
     }

@@ -115,6 +115,7 @@ fn inputs_that_cannot_work_are_errors() {
     assert!(
         failure(&ring(&[0, 1, 2, 3]), |id| Lcr::new(Id(id.0 ^ 1))).contains("face the same way")
     );
+    assert!(failure(&triangle, |_| Heal::new(Duration::MAX, 2)).contains("at least the number"));
     let short = |_| Topology::<heapless::Vec<_, 2>>::new(Id(0));
     assert!(failure(&triangle, short).contains("more edges than"));
     let twice = |_| Synchronised::new(Chatter { burst: 2, bounces: false, heard: Vec::new() });
@@ -145,4 +146,46 @@ fn a_network_is_one_simple_connected_graph() {
     assert!(refusal(&[0, 1], &[(0, 1, 0)]).starts_with("the weight of 0-1"));
     assert_eq!(refusal(&[0, 1], &[(0, 1, 1), (1, 0, 2)]), "the edge 0-1 is listed twice");
     assert_eq!(refusal(&[0, 1, 2], &[(0, 1, 1)]), "no path leads from 0 to 2");
+}
+
+/// Node 0 sends this again and again, and the others halt at once.
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct Nagging(Note);
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
+struct Note(u8, #[serde(skip)] u8);
+
+impl Node for Nagging {
+    const NAME: &str = "nagging";
+    type Message = Note;
+    type Link = ();
+
+    fn start(&mut self, site: &mut Site<'_, Self>) {
+        if site.is(Id(0)) { self.tick(site) } else { site.halt() }
+    }
+
+    fn tick(&mut self, site: &mut Site<'_, Self>) {
+        site.send_all(self.0.clone());
+        site.set_timer(Duration::ZERO);
+    }
+
+    fn receive(&mut self, _: &mut Site<'_, Self>, _: Port, _: Note) {}
+}
+
+#[test]
+fn a_channel_that_grows_for_ever_is_counted_and_explained() {
+    let pair = network(PAIR);
+    let finding = Trial::new(&pair)
+        .max_memory(2 << 20)
+        .explore(|_| Nagging(Note(0, 0)), |_| Ok(()))
+        .unwrap_err();
+    assert_eq!(finding.flaw, Flaw::Stranded { from: Id(0), to: Id(1) });
+    // Channels of 1 to 1,024 messages, at 4 bytes each, fill that much.
+    assert!(finding.states < 1024, "{}", finding.states);
+}
+
+#[test]
+fn a_message_that_would_not_arrive_as_it_was_sent_spoils_a_proof() {
+    let flaw = flaw(explore(&network(PAIR), |_| Nagging(Note(0, 1)), |_, _| true));
+    assert!(flaw.to_string().contains("does not read a node's message back"), "{flaw}");
 }
