@@ -22,6 +22,7 @@ pub fn pinned<T: Copy>(values: impl IntoIterator<Item = T>, combine: impl Fn(T, 
 #[cfg(doctest)]
 #[doc = include_str!("../../README.md")]
 #[doc = include_str!("../../docs/programming.md")]
+#[doc = include_str!("../../docs/groups.md")]
 #[doc = include_str!("../../docs/checking.md")]
 #[doc = include_str!("../../docs/algorithms.md")]
 struct Manual;

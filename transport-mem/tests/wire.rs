@@ -229,13 +229,13 @@ fn explore_all(setup: Setup) -> [Result<usize, String>; 4] {
 
 #[test]
 fn with_one_byte_in_flight_each_way() {
-    assert_eq!(explore_all(NARROW), [1093, 1843, 839, 917].map(Ok));
+    assert_eq!(explore_all(NARROW), [1109, 1903, 855, 941].map(Ok));
 }
 
 #[test]
 #[ignore = "it takes a minute; `.ci/run slow` runs it"]
 fn with_two_bytes_in_flight_each_way() {
-    assert_eq!(explore_all(WIDE), [123_860, 21_877, 35_774, 14_181].map(Ok));
+    assert_eq!(explore_all(WIDE), [124_636, 23_331, 36_726, 14_829].map(Ok));
 }
 
 #[test]

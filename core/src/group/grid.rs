@@ -160,11 +160,11 @@ pub struct Gridding<'c, 'e, const D: usize> {
     dimensions: [usize; D],
     periodic: [bool; D],
     /// Through a pointer, so that only a program that reorders links it.
-    place: Option<Placement>,
+    place: Option<Placement<D>>,
     is_whole: bool,
 }
 
-type Placement = fn(&[usize], &[bool], &mut [Ballot], &mut [u32]);
+type Placement<const D: usize> = fn(&[usize; D], &[bool; D], &mut [Ballot], &mut [u32]);
 
 impl<'c, 'e, const D: usize> Gridding<'c, 'e, D> {
     #[track_caller]

@@ -3,9 +3,9 @@
 use super::split::Ballot;
 
 /// The ballots are in rank order, and their keys are hosts. Makes each key the rank's cell.
-pub(super) fn place(
-    dimensions: &[usize],
-    periodic: &[bool],
+pub(super) fn place<const D: usize>(
+    dimensions: &[usize; D],
+    periodic: &[bool; D],
     ballots: &mut [Ballot],
     spare: &mut [u32],
 ) {
@@ -16,7 +16,8 @@ pub(super) fn place(
     }
     let before = links_cut(dimensions, periodic, hosts);
     ballots.sort_unstable_by_key(|ballot| (ballot.key, ballot.colour));
-    bisect(dimensions, ballots, cells);
+    let most = ballots.chunk_by(|a, b| a.key == b.key).map(<[_]>::len).max().unwrap_or(1);
+    bisect(dimensions, &tile(dimensions, most), ballots, cells);
     ballots
         .iter()
         .zip(&*cells)
@@ -27,8 +28,23 @@ pub(super) fn place(
     }
 }
 
+/// The squarest block of `cells` that tiles the grid, or of a divisor if there is none.
+fn tile<const D: usize>(dimensions: &[usize; D], mut cells: usize) -> [usize; D] {
+    let mut tile = [1; D];
+    for factor in (2..=cells).rev().filter(|&n| (2..=n.isqrt()).all(|d| !n.is_multiple_of(d))) {
+        while cells.is_multiple_of(factor) {
+            cells /= factor;
+            let roomy = (0..D).filter(|&axis| dimensions[axis].is_multiple_of(tile[axis] * factor));
+            if let Some(axis) = roomy.min_by_key(|&axis| tile[axis]) {
+                tile[axis] *= factor;
+            }
+        }
+    }
+    tile
+}
+
 /// Each dimension's extent, and the step from a cell to the next along it.
-fn axes(dimensions: &[usize]) -> impl DoubleEndedIterator<Item = (usize, usize)> + Clone {
+fn axes(dimensions: &[usize]) -> impl Iterator<Item = (usize, usize)> {
     (0..dimensions.len()).map(|axis| (dimensions[axis], dimensions[axis + 1..].iter().product()))
 }
 
@@ -45,19 +61,23 @@ fn links_cut(dimensions: &[usize], periodic: &[bool], hosts: &[u32]) -> usize {
 }
 
 /// Orders `cells` so that each host's run of `ballots` gets a compact part.
-fn bisect(dimensions: &[usize], mut ballots: &[Ballot], mut cells: &mut [u32]) {
+fn bisect(dimensions: &[usize], tile: &[usize], mut ballots: &[Ballot], mut cells: &mut [u32]) {
     loop {
-        let span = |&(extent, stride): &(usize, usize)| {
+        let tiles = |&((extent, stride), side): &((usize, usize), &usize)| {
             let along = cells.iter().map(|&cell| cell as usize / stride % extent);
-            along.clone().max().unwrap_or(0) - along.min().unwrap_or(0)
+            let span = along.clone().max().unwrap_or(0) - along.min().unwrap_or(0);
+            (span >= *side, span)
         };
-        let Some((extent, stride)) = axes(dimensions).rev().max_by_key(span) else { return };
+        let Some(((extent, stride), side)) = axes(dimensions).zip(tile).max_by_key(tiles) else {
+            return;
+        };
         let layer = |cell: u32| cell as usize / stride % extent;
         cells.sort_unstable_by_key(|&cell| (layer(cell), cell));
-        // Between two hosts: where a layer ends too if there is such a place, and near the middle.
+        // Between two hosts: if possible where a tile ends, or else a layer, and near the middle.
         let borders = (1..cells.len()).filter(|&at| ballots[at - 1].key != ballots[at].key);
         let flaws = |&at: &usize| {
-            (layer(cells[at - 1]) == layer(cells[at]), (2 * at).abs_diff(cells.len()))
+            let (before, after) = (layer(cells[at - 1]), layer(cells[at]));
+            (before / side == after / side, before == after, (2 * at).abs_diff(cells.len()))
         };
         let Some(at) = borders.min_by_key(flaws) else { return cells.sort_unstable() };
         let ((low, high), (low_cells, high_cells)) = (ballots.split_at(at), cells.split_at_mut(at));
@@ -65,7 +85,7 @@ fn bisect(dimensions: &[usize], mut ballots: &[Ballot], mut cells: &mut [u32]) {
         // Only the smaller half is a call, which bounds the stack.
         halves.sort_unstable_by_key(|half| half.0.len());
         let [smaller, larger] = halves;
-        bisect(dimensions, smaller.0, smaller.1);
+        bisect(dimensions, tile, smaller.0, smaller.1);
         (ballots, cells) = larger;
     }
 }

@@ -199,7 +199,8 @@ fn a_multicast_that_goes_wrong_is_an_error() {
         .map(drop)
     };
     let results = Simulation::new(2).limits(Limits::SMALLEST).run(together);
-    assert!(results[0].unwrap_err().to_string().contains("one after the other"));
+    assert!(results.iter().all(Result::is_err));
+    assert!(format!("{results:?}").contains("one after the other"), "{results:?}");
 
     let results = Simulation::new(2).run(async |world| match world.rank() {
         Rank(0) => world.multicast(Rank(0), &[Rank(1)], &mut [0u8]).await,
