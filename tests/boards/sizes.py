@@ -23,7 +23,7 @@ PARTS = {
 }
 
 # The types of which a rank has one for each peer, connection or operation.
-ENTRIES = ["PeerEntry", "ChannelEntry", "Pooled", "SocketStorage", "OperationEntry", "CallEntry"]
+ENTRIES = ["PeerEntry", "ChannelEntry", "Pooled", "SocketStorage", "OperationEntry", "CallEntry", "CommunicatorEntry"]
 
 
 def memory(image: Path) -> tuple[int, int]:

@@ -11,7 +11,10 @@ use core::hint::black_box;
 use convoke_core::transport::{
     Clock, Config, Driver, Engine, FixedScratch, FixedStorage, Local, Polled, Streams,
 };
-use convoke_core::{Any, Comm, Instant, Key, Located, MaxLoc, Rank, Result, Sum, Tag, job, join};
+use convoke_core::{
+    Any, Comm, Instant, Key, Located, MaxLoc, Rank, Result, Sum, Tag, ViewMut, balanced_dimensions,
+    job, join,
+};
 use panic_halt as _;
 
 #[path = "../../../examples/tour/tour.rs"]
@@ -73,14 +76,21 @@ async fn program(world: &Comm<'_>) -> Result<()> {
     world.reduce_scatter(&more, &mut mine, Sum).await?;
     world.scan(&mut mine, Sum).await?;
     join(world.send_value(peer, Tag(0), &mine), world.recv_value::<[f32; 4]>(Any, Any)).await?;
+    let grid = world.grid(balanced_dimensions(world.size(), [0, 0])?, [true; 2]).reorder().await?;
+    let (row, whole) = (grid.sub_grid([1]).await?, ViewMut::new(&mut all, [2, 4]));
+    row.multicast(root, &[peer], &mut mine).await?;
+    grid.neighbour_allgather(&mine[..2], &mut more).await?;
+    join(grid.send_view(peer, Tag(0), whole.column(0)), grid.recv_view(Any, Any, whole.column(1)))
+        .await?;
+    grid.gather_views(root, whole.row(0), &|rank| whole.row(rank.index())).await?;
     tour::tour(world, |name, result| _ = black_box((name, result))).await
 }
 
 fn run() -> Result<()> {
     let config = black_box(Config::new(Rank(0), 2, Key::new([0; 32]), 0));
     let link = Streams::<_, _, 1>::new([(Rank(1), Polled(Serial))], Timer);
-    let engine = Engine::new(config, link, FixedStorage::<2, 3>::new())?;
-    let board = Local::new(engine, FixedScratch::<64, 2>::default());
+    let engine = Engine::new(config, link, FixedStorage::<2, 3, 8, 80, 0, 2, 2>::new())?;
+    let board = Local::new(engine, FixedScratch::<64, 4>::default());
     board.block_on(job::run(&board, program))?
 }
 
