@@ -8,6 +8,7 @@ pub use crate::engine::{
     Arrival, Caller, Condition, Group, Intent, Machine, Outgoing, Part, Ticket, Transfer, Wanted,
 };
 pub use crate::graph::site::Outlet;
+pub use crate::observed::{Observed, Observer};
 use crate::operation::Port;
 pub use crate::origin::Origin;
 use crate::transport::Profile;

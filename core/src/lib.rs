@@ -47,6 +47,7 @@ mod group;
 pub mod internals;
 pub mod job;
 mod key;
+mod observed;
 pub mod operation;
 mod operator;
 mod origin;

@@ -2,13 +2,10 @@
 
 use std::cell::{Cell, RefCell};
 use std::collections::{HashMap, VecDeque};
-use std::task::{Context, Poll, Waker};
+use std::task::Poll;
 
-use convoke_core::internals::{
-    self, Arrival, Caller, Condition, Endpoint, Intent, Machine, Outgoing, Part, Ticket, Wanted,
-};
-use convoke_core::transport::Scratch;
-use convoke_core::{Instant, Rank, Result};
+use convoke_core::internals::{self, Arrival, Observer, Outgoing, Ticket};
+use convoke_core::{Rank, Result};
 
 /// What a program's ranks have received, in collectives too. The protocol's own frames do not count,
 /// nor do the start and the end of the job.
@@ -44,9 +41,8 @@ impl Ledger {
     }
 }
 
-/// An endpoint in front of another.
+/// Keeps one rank's part of the ledger.
 pub(super) struct Meter<'a> {
-    inner: &'a dyn Endpoint,
     rank: Rank,
     ledger: &'a RefCell<Ledger>,
     /// The latest round of which this rank has received a message.
@@ -58,9 +54,8 @@ pub(super) struct Meter<'a> {
 }
 
 impl<'a> Meter<'a> {
-    pub(super) fn new(inner: &'a dyn Endpoint, rank: Rank, ledger: &'a RefCell<Ledger>) -> Self {
+    pub(super) fn new(rank: Rank, ledger: &'a RefCell<Ledger>) -> Self {
         Self {
-            inner,
             rank,
             ledger,
             round: Cell::new(0),
@@ -83,117 +78,45 @@ impl<'a> Meter<'a> {
     }
 }
 
-impl Endpoint for Meter<'_> {
-    fn send(
+impl Observer for Meter<'_> {
+    fn sending(
         &self,
-        ticket: &mut Ticket,
+        [before, after]: [Ticket; 2],
         outgoing: &Outgoing,
-        part: Part<'_>,
-        caller: Caller<'_>,
-    ) -> Poll<Result<()>> {
-        let (before, outcome) = (*ticket, self.inner.send(ticket, outgoing, part, caller));
+        outcome: Poll<Result<()>>,
+    ) {
         let lane = (self.rank, outgoing.to, outgoing.envelope.context, outgoing.envelope.tag);
         match (before, outcome) {
             (Ticket::Started(id), Poll::Ready(result)) => self.close(id, result.is_ok()),
             (Ticket::Unstarted, Poll::Pending | Poll::Ready(Ok(()))) => {
-                let message = (self.round.get() + 1, *ticket);
+                let message = (self.round.get() + 1, after);
                 self.ledger.borrow_mut().unreceived.entry(lane).or_default().push_back(message);
-                if let Ticket::Started(id) = *ticket {
+                if let Ticket::Started(id) = after {
                     self.sending.borrow_mut().insert(id, lane);
                 }
             }
             _ => {}
         }
-        outcome
     }
 
-    fn receive(
-        &self,
-        ticket: &mut Ticket,
-        wanted: &Wanted,
-        buffer: &mut [u8],
-        caller: Caller<'_>,
-    ) -> Poll<Result<Arrival>> {
-        let outcome = self.inner.receive(ticket, wanted, buffer, caller);
-        if let Poll::Ready(Ok(Arrival { source, envelope, taken: true })) = outcome {
-            let mut ledger = self.ledger.borrow_mut();
-            let round =
-                ledger.remove((source, self.rank, envelope.context, envelope.tag), |_| true);
-            self.next_round.update(|latest| latest.max(round.unwrap_or(1)));
-            if envelope.context.is_collective() {
-                // It takes many rounds in a turn, and starts each with its sends.
-                self.round.set(self.next_round.get());
-            }
-            let Traffic { messages, bytes, rounds } = ledger.traffic;
-            let rounds = rounds.max(self.next_round.get());
-            ledger.traffic =
-                Traffic { messages: messages + 1, bytes: bytes + envelope.len, rounds };
+    fn received(&self, &Arrival { source, envelope, .. }: &Arrival) {
+        let mut ledger = self.ledger.borrow_mut();
+        let round = ledger.remove((source, self.rank, envelope.context, envelope.tag), |_| true);
+        self.next_round.update(|latest| latest.max(round.unwrap_or(1)));
+        if envelope.context.is_collective() {
+            // It takes many rounds in a turn, and starts each with its sends.
+            self.round.set(self.next_round.get());
         }
-        outcome
+        let Traffic { messages, bytes, rounds } = ledger.traffic;
+        let rounds = rounds.max(self.next_round.get());
+        ledger.traffic = Traffic { messages: messages + 1, bytes: bytes + envelope.len, rounds };
     }
 
-    fn withdraw(&self, id: u32) {
+    fn withdrawn(&self, id: u32) {
         self.close(id, false);
-        self.inner.withdraw(id);
     }
 
-    fn probe(
-        &self,
-        ticket: &mut Ticket,
-        wanted: &Wanted,
-        intent: Intent,
-        caller: Caller<'_>,
-    ) -> Poll<Result<Option<Arrival>>> {
-        self.inner.probe(ticket, wanted, intent, caller)
-    }
-
-    fn wait_for(
-        &self,
-        ticket: &mut Ticket,
-        condition: Condition,
-        caller: Caller<'_>,
-    ) -> Poll<Result<()>> {
-        self.inner.wait_for(ticket, condition, caller)
-    }
-
-    fn sent(&self, id: u32) -> u64 {
-        self.inner.sent(id)
-    }
-
-    fn matched_len(&self, id: u32) -> Option<u64> {
-        self.inner.matched_len(id)
-    }
-
-    fn take_woken(&self, group: usize, indices: &mut [usize]) -> usize {
-        self.inner.take_woken(group, indices)
-    }
-
-    fn now(&self) -> Instant {
-        self.inner.now()
-    }
-
-    fn pump(&self) -> bool {
-        self.inner.pump()
-    }
-
-    fn settle(&self) {
+    fn settled(&self) {
         self.round.set(self.next_round.get());
-        self.inner.settle();
-    }
-
-    fn with_machine(&self, action: &mut dyn FnMut(&mut Machine<'_>)) {
-        self.inner.with_machine(action);
-    }
-
-    fn keep_served(&self, waker: &Waker) {
-        self.inner.keep_served(waker);
-    }
-
-    fn blocks(&self) -> &dyn Scratch {
-        self.inner.blocks()
-    }
-
-    fn block_until(&self, poll: &mut dyn FnMut(&mut Context<'_>) -> Poll<()>) -> Result<()> {
-        self.inner.block_until(poll)
     }
 }

@@ -169,7 +169,10 @@ impl Simulation {
         let ledger = RefCell::new(Ledger::default());
         let body = async |node: &Node| {
             let metered = async |world: &Comm<'_>| {
-                let meter = Meter::new(node, world.rank(), &ledger);
+                let meter = internals::Observed {
+                    inner: node,
+                    observer: Meter::new(world.rank(), &ledger),
+                };
                 program(&internals::through(world, &meter)).await
             };
             job::run(node, metered).await
