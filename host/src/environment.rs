@@ -1,6 +1,7 @@
 //! What the environment says about this process's place in a job.
 
 use std::net::{SocketAddr, ToSocketAddrs};
+use std::path::PathBuf;
 use std::time::Duration;
 use std::{env, thread};
 
@@ -21,6 +22,7 @@ pub mod variables {
     pub const RANKS: &str = "CONVOKE_RANKS";
     pub const LIVENESS: &str = "CONVOKE_LIVENESS";
     pub const JOIN_TIMEOUT: &str = "CONVOKE_JOIN_TIMEOUT";
+    pub const STATS: &str = "CONVOKE_STATS";
 
     pub const MAX_RANKS: u32 = 65_536;
 
@@ -84,6 +86,11 @@ fn address(text: &str) -> Option<Vec<SocketAddr>> {
 /// `None` if unset, and `Some(None)` if off.
 pub(crate) fn time_limit(name: &'static str) -> Result<Option<Option<Duration>>> {
     optional(name, "a positive number of seconds, or `off`", parse_time_limit)
+}
+
+/// Where the launcher wants this rank's figures, if it does.
+pub(crate) fn report_file() -> Option<PathBuf> {
+    env::var_os(STATS).filter(|path| !path.is_empty()).map(PathBuf::from)
 }
 
 impl Place {

@@ -5,7 +5,7 @@ use std::thread;
 use std::time::Duration;
 
 use convoke_core::transport::{Config, Driver};
-use convoke_core::{Comm, Error, Result, job};
+use convoke_core::{Comm, Error, Result};
 use convoke_heap::Limits;
 use convoke_tcp::system_error;
 
@@ -94,7 +94,7 @@ impl Job {
         program: impl AsyncFn(&Comm<'_>) -> Result<T, E> + Sync,
     ) -> Result<T, E> {
         let run_one = |seat: Seat| {
-            let run = || seat.node.block_on(job::run(&seat.node, &program))?;
+            let run = || seat.node.block_on(seat.run(&program))?;
             Outcome::of(&seat, panic::catch_unwind(AssertUnwindSafe(run)))
         };
         let mut seats = seats::take(self)?.into_iter();
@@ -124,8 +124,7 @@ impl Job {
             .map_err(system_error("start a thread"))?;
         let seats =
             seats.await.map_err(|_| Error::Usage("the thread that joins the job panicked"))??;
-        let run_one =
-            async |seat: Seat| Outcome::of(&seat, Ok(job::run(&seat.node, &program).await));
+        let run_one = async |seat: Seat| Outcome::of(&seat, Ok(seat.run(&program).await));
         Outcome::most_telling(futures_util::future::join_all(seats.into_iter().map(run_one)).await)
     }
 }

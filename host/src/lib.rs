@@ -28,6 +28,7 @@ mod environment;
 mod job;
 mod overlap;
 mod seats;
+mod stats;
 
 pub use convoke_core::{
     Any, BitAnd, BitOr, BitXor, Call, Cause, Comm, Destination, Element, ElementType, Error, Grid,
@@ -41,3 +42,5 @@ pub use convoke_heap::{Edges, Limits};
 pub use environment::variables;
 pub use job::{Job, run, run_async};
 pub use overlap::overlap;
+#[doc(hidden)]
+pub use stats::Figures;

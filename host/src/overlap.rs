@@ -30,7 +30,7 @@ pub fn overlap<O: Operation, R: Send>(
 ) -> Result<(O::Value, R)> {
     // While the waker is held, this rank does not count as stuck.
     let waker = blocking_waker(&operation);
-    let compute = move || (compute(), drop(waker)).0;
+    let compute = move || (crate::stats::computing(compute), drop(waker)).0;
     thread::scope(|scope| {
         let computing = crate::job::thread()
             .spawn_scoped(scope, compute)

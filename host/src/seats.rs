@@ -3,12 +3,12 @@
 use std::time::Duration;
 
 use convoke_core::transport::{Application, Config, Guard};
-use convoke_core::{Rank, Result};
+use convoke_core::{Comm, Error, Rank, Result, job};
 use convoke_tcp::{Coordinator, Node, Roster, Terms, fresh_key, fresh_seed};
 
-use crate::Job;
 use crate::environment::variables::{JOIN_TIMEOUT, LIVENESS};
-use crate::environment::{Place, time_limit};
+use crate::environment::{Place, report_file, time_limit};
+use crate::{Job, stats};
 
 /// Long enough for the launcher to see a failed rank exit, and short enough to end in a second.
 const LINGER: Duration = Duration::from_millis(400);
@@ -63,6 +63,18 @@ fn make_room_for_files(sockets: u64) {
 }
 
 impl Seat {
+    /// The rank's part in the job, from start to end.
+    pub(crate) async fn run<T, E: From<Error>>(
+        &self,
+        program: impl AsyncFnOnce(&Comm<'_>) -> Result<T, E>,
+    ) -> Result<T, E> {
+        let report = report_file().filter(|_| self.launched);
+        let measured = async |world: &Comm<'_>| {
+            stats::measure(report.as_deref(), &self.node, world, program).await
+        };
+        job::run(&self.node, measured).await
+    }
+
     /// The rank has failed. Returns whether a peer is the likely cause, and if so lets the launcher
     /// see that one exit first.
     pub(crate) fn excuse(&self) -> bool {

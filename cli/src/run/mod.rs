@@ -8,6 +8,7 @@ mod descendants;
 mod launcher;
 mod output;
 mod ranks;
+mod stats;
 mod supervisor;
 
 use std::ffi::{OsStr, OsString};
@@ -59,6 +60,12 @@ pub(crate) struct Arguments {
     /// When a rank fails, say so and let the others run to their own end
     #[arg(long)]
     keep_going: bool,
+    /// At the end, print each rank's messages, bytes, and time computing and waiting, on standard error
+    #[arg(long)]
+    stats: bool,
+    /// Print the figures of --stats as one JSON object
+    #[arg(long, requires = "stats")]
+    json: bool,
     /// Seconds of silence after which a rank counts as lost, or "off" for a debugger [default: 10]
     #[arg(long, value_name = "SECONDS", env = convoke::variables::LIVENESS, value_parser = time_limit)]
     liveness: Option<String>,
@@ -94,13 +101,15 @@ fn time_limit(text: &str) -> Result<String, &'static str> {
 impl Arguments {
     pub(crate) fn plain(placement: Placement, command: Vec<OsString>) -> Self {
         let (external, listen, liveness, join_timeout) = (None, None, None, None);
-        let (tag_output, keep_going) = (false, false);
+        let (tag_output, keep_going, stats, json) = (false, false, false, false);
         Self {
             placement,
             external,
             listen,
             tag_output,
             keep_going,
+            stats,
+            json,
             liveness,
             join_timeout,
             command,
@@ -119,6 +128,8 @@ impl Arguments {
             Some(format!("--transport={}", crate::word(&self.placement.transport))),
             self.tag_output.then(|| "--tag-output".into()),
             self.keep_going.then(|| "--keep-going".into()),
+            self.stats.then(|| "--stats".into()),
+            self.json.then(|| "--json".into()),
             self.liveness.as_ref().map(|limit| format!("--liveness={limit}")),
             self.join_timeout.as_ref().map(|limit| format!("--join-timeout={limit}")),
             self.external.map(|ranks| format!("--external={ranks}")),

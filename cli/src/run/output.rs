@@ -38,8 +38,11 @@ pub(super) struct Room<'a>(mpsc::Permit<'a, Piece>);
 
 impl Room<'_> {
     pub(super) fn say(self, words: &str) {
-        let bytes = format!("convoke: {words}\n").into_bytes();
-        self.0.send(Piece { rank: None, stream: Stream::Error, bytes });
+        self.print(format!("convoke: {words}\n"));
+    }
+
+    fn print(self, lines: String) {
+        self.0.send(Piece { rank: None, stream: Stream::Error, bytes: lines.into_bytes() });
     }
 }
 
@@ -71,12 +74,21 @@ impl Destination {
         self.pieces.reserve().await.ok().map(Room)
     }
 
-    async fn finish(mut self, last_words: Option<String>) -> io::Result<()> {
+    async fn finish(
+        mut self,
+        last_words: Option<String>,
+        summary: Option<String>,
+    ) -> io::Result<()> {
         self.closed().await;
         if let Some(words) = last_words
             && let Some(room) = self.room().await
         {
             room.say(&words);
+        }
+        if let Some(lines) = summary
+            && let Some(room) = self.room().await
+        {
+            room.print(lines);
         }
         drop(self.pieces);
         self.written.await.map_err(io::Error::other)?
@@ -158,12 +170,16 @@ impl Output {
         }
     }
 
-    /// Writes all that the ranks have left, and after their errors `last_words`.
-    pub(super) async fn finish(self, last_words: Option<String>) -> io::Result<()> {
+    /// Writes all that the ranks have left, and after their errors `last_words` and the `summary`.
+    pub(super) async fn finish(
+        self,
+        last_words: Option<String>,
+        summary: Option<String>,
+    ) -> io::Result<()> {
         self.ending.send_replace(true);
-        let errors = self.errors.finish(last_words).await;
+        let errors = self.errors.finish(last_words, summary).await;
         match self.out {
-            Some(out) => out.finish(None).await.and(errors),
+            Some(out) => out.finish(None, None).await.and(errors),
             None => errors,
         }
     }

@@ -20,6 +20,7 @@ use tokio::sync::mpsc;
 use tokio::time::{sleep, timeout};
 
 use super::output::{Output, Stream};
+use super::stats::Reports;
 use super::supervisor::LOOK;
 use super::{Arguments, descendants, exit_code, signal_code};
 use crate::key;
@@ -53,6 +54,7 @@ pub(super) struct Ranks<'a> {
     running: HashMap<Pid, Rank>,
     stopped: Vec<Pid>,
     sigchld: unix::Signal,
+    reports: Option<Reports>,
 }
 
 impl<'a> Ranks<'a> {
@@ -97,6 +99,7 @@ impl<'a> Ranks<'a> {
             running: HashMap::new(),
             stopped: Vec::new(),
             sigchld: signal(SignalKind::child())?,
+            reports: arguments.stats.then(|| Reports::new(arguments.json)).transpose()?,
         })
     }
 
@@ -148,8 +151,14 @@ impl<'a> Ranks<'a> {
     #[allow(clippy::zombie_processes, reason = "`reap` waits for every child, orphans too")]
     fn start(&mut self, rank: Rank, output: &mut Output) -> io::Result<()> {
         let input = if rank == Rank(0) { Stdio::inherit() } else { Stdio::null() };
+        match &self.reports {
+            Some(reports) => self.command.env(variables::STATS, reports.file(rank)),
+            // This launcher may itself be a rank of another job.
+            None => self.command.env_remove(variables::STATS),
+        };
         let mut child = self.command.env(variables::RANK, rank.to_string()).stdin(input).spawn()?;
         self.running.insert(Pid::from_child(&child), rank);
+        self.reports.iter_mut().for_each(|reports| reports.expect(rank));
         let prompts = rank == Rank(0) && io::stdin().is_terminal() && io::stdout().is_terminal();
         let pipes = [
             (Stream::Out, child.stdout.take().map(Into::into)),
@@ -200,6 +209,18 @@ impl<'a> Ranks<'a> {
             }
         }
         None
+    }
+
+    /// With `--stats`, completes when every rank that still runs has reported.
+    pub(super) async fn reported(&self) {
+        if let Some(reports) = &self.reports {
+            reports.wait_for(self.running.values().copied()).await;
+        }
+    }
+
+    /// What `--stats` prints.
+    pub(super) fn summary(&self) -> Option<String> {
+        self.reports.as_ref().map(Reports::summary)
     }
 
     pub(super) fn kill(&self) {

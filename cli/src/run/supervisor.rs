@@ -16,6 +16,8 @@ use super::{Arguments, descendants, runtime, signal_code};
 /// How long ranks have between SIGTERM and SIGKILL: after one has failed, and after an interrupt.
 const FAILURE_GRACE: Duration = Duration::from_millis(300);
 const INTERRUPT_GRACE: Duration = Duration::from_secs(2);
+/// How long ranks have to notice a failure and report their figures, before SIGTERM.
+const REPORT_GRACE: Duration = Duration::from_millis(500);
 /// How long processes that the ranks left behind may go on writing, after a job that ran to its end.
 const STRAGGLER_GRACE: Duration = Duration::from_secs(1);
 /// How often to see whether the launcher is still there.
@@ -61,7 +63,10 @@ async fn run(arguments: &Arguments, launcher: Pid) -> Result<u8> {
             _ = timeout(STRAGGLER_GRACE, output.closed()).await;
         }
         Ending::Interrupted => ranks.terminate(INTERRUPT_GRACE).await,
-        _ => ranks.terminate(FAILURE_GRACE).await,
+        _ => {
+            _ = timeout(REPORT_GRACE, ranks.reported()).await;
+            ranks.terminate(FAILURE_GRACE).await;
+        }
     }
     ranks.kill();
     descendants::kill_all_but(&[]);
@@ -80,7 +85,7 @@ async fn run(arguments: &Arguments, launcher: Pid) -> Result<u8> {
         sleep(STRAGGLER_GRACE).await;
     };
     tokio::select! {
-        written = output.finish(reason) => match written {
+        written = output.finish(reason, ranks.summary()) => match written {
             Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(signal_code(Signal::PIPE.as_raw())),
             other => other.map(|()| code).context("cannot write the ranks' output"),
         },

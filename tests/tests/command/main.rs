@@ -6,6 +6,7 @@ mod algorithms;
 mod ending;
 mod external;
 mod programs;
+mod stats;
 mod streams;
 
 use std::collections::HashMap;
