@@ -49,6 +49,20 @@ SCRIPT
   PATH=$root/bin:$PATH
 }
 
+MPICH=$CACHE/mpich
+
+# cc_mpich ARGUMENT...: the C compiler, strict, with MPICH's header and library.
+cc_mpich() {
+  [[ -x $MPICH/bin/mpiexec ]] || micromamba create -qy -p "$MPICH" -c conda-forge mpich=5
+  cc -std=c11 -O2 -Wall -Wextra -Werror -isystem "$MPICH/include" "$@" -L"$MPICH/lib" -Wl,-rpath,"$MPICH/lib" -lmpi
+}
+
+# on_loopback COMMAND [ARGUMENT...]: in a network namespace that has nothing else.
+on_loopback() {
+  # shellcheck disable=SC2016 # The inner shell expands them.
+  PATH=$PATH:/usr/sbin:/sbin unshare --map-root-user --net sh -c 'ip link set lo up && exec "$@"' - "$@"
+}
+
 # need_crate NAME: the command of that name, from the crate of that name.
 need_crate() {
   command -v "$1" >/dev/null || cargo install --locked "$1"

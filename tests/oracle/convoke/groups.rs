@@ -1,0 +1,67 @@
+//! Making and dropping communicators, and translating ranks.
+
+use std::collections::HashMap;
+
+use convoke::{Comm, Operation, Result};
+
+use crate::grids::AnyGrid;
+use crate::step::Step;
+
+pub(crate) enum Made<'e> {
+    Plain(Comm<'e>),
+    Grid(AnyGrid<'e>),
+}
+
+/// The communicators, by their numbers in the script.
+pub(crate) struct Slots<'w, 'e> {
+    world: &'w Comm<'e>,
+    made: HashMap<usize, Made<'e>>,
+}
+
+impl<'w, 'e> Slots<'w, 'e> {
+    pub(crate) fn new(world: &'w Comm<'e>) -> Self {
+        Self { world, made: HashMap::new() }
+    }
+
+    pub(crate) fn comm(&self, slot: usize) -> &Comm<'e> {
+        match (slot != 0).then(|| &self.made[&slot]) {
+            None => self.world,
+            Some(Made::Plain(comm)) => comm,
+            Some(Made::Grid(grid)) => grid.comm(),
+        }
+    }
+
+    pub(crate) fn grid(&self, slot: usize) -> Option<&AnyGrid<'e>> {
+        match self.made.get(&slot)? {
+            Made::Plain(_) => None,
+            Made::Grid(grid) => Some(grid),
+        }
+    }
+
+    /// Puts a new communicator in its slot, and answers with this rank and the size.
+    pub(crate) fn keep(&mut self, step: &mut Step<'_>, made: Made<'e>) {
+        let slot = step.number("as");
+        self.made.insert(slot, made);
+        step.answer([self.comm(slot).rank().index(), self.comm(slot).size()]);
+    }
+}
+
+pub(crate) fn run(step: &mut Step<'_>, slots: &mut Slots<'_, '_>) -> Option<Result<()>> {
+    let comm = slots.comm(step.number("on"));
+    let made = match step.call {
+        "split" => comm.split(step.numbers("colour").pop(), step.number("key")).wait(),
+        "duplicate" => comm.duplicate().wait().map(Some),
+        "subset" => comm.subset(&step.ranks("ranks")).wait(),
+        "translate" => {
+            let other = slots.comm(step.number("to"));
+            comm.ranks().for_each(|rank| step.answer_rank(comm.translate(rank, other)));
+            Ok(None)
+        }
+        "drop" => {
+            slots.made.remove(&step.number("on"));
+            Ok(None)
+        }
+        _ => return None,
+    };
+    Some(made.map(|made| made.into_iter().for_each(|comm| slots.keep(step, Made::Plain(comm)))))
+}
