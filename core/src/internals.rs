@@ -9,6 +9,7 @@ pub use crate::engine::{
 };
 pub use crate::graph::site::Outlet;
 pub use crate::graph::slot::UNREADABLE;
+pub use crate::observed::{Observed, Observer};
 use crate::operation::Port;
 pub use crate::origin::Origin;
 use crate::transport::Profile;
