@@ -68,6 +68,11 @@ pub enum Error {
         "rank {to} finished without taking its part in a multicast or a subset with rank {from}"
     )]
     Unattended { from: Rank, to: Rank },
+    /// A multicast or a subset was cancelled or failed, which bars its list in that communicator.
+    #[error(
+        "rank {rank} left a multicast or a subset half done, so its list of ranks cannot be used again"
+    )]
+    Forsaken { rank: Rank },
     /// A grid's dimensions do not fit the number of ranks.
     #[error("{size} ranks cannot fill a grid whose given dimensions multiply to {cells}")]
     Unfilled { cells: usize, size: u32 },
@@ -229,7 +234,7 @@ pub enum Limit {
     Communicators,
     /// The bytes of one scratch block.
     #[error(
-        "a value, view or list of ranks does not fit in a scratch block: raise the limit `scratch`"
+        "a value, view, element or list of ranks does not fit in a scratch block: raise the limit `scratch`, or on a PC for a collective's element `segment`"
     )]
     Scratch,
     /// Scratch blocks lent at once.

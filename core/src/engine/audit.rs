@@ -13,33 +13,14 @@ use super::channel::Standing;
 use super::slot::Fault;
 use super::{Blame, Machine, Stage};
 use crate::wire::frame::{Context, Envelope, Frame, Spoilage};
-use crate::{Call, Cause, ElementType, Error, Limit, Rank, Result, Tag};
+use crate::{Call, Cause, Error, Rank, Result, Tag};
 
 /// The number of the barrier that ends a job. The first is the roll call, held or not.
 const LAST_BARRIER: u32 = 2;
 
-/// Room for one collective that is in progress, or remembered.
-#[derive(Clone, Copy, Debug)]
-pub struct CallEntry {
-    context: Context,
-    running: bool,
-    number: u32,
-    call: Call,
-}
-
-impl CallEntry {
-    /// An entry that is not in use.
-    pub const EMPTY: Self = Self {
-        context: Context::JOB,
-        running: false,
-        number: 0,
-        call: Call::point_to_point(ElementType::VALUE),
-    };
-}
-
 pub(super) struct Audit {
     /// The entry of the latest collective.
-    newest: u32,
+    pub(super) newest: u32,
     /// A message may have come for a collective that had not begun.
     early_mail: bool,
 }
@@ -64,10 +45,6 @@ impl Machine<'_> {
 
     fn mark_reported(&mut self, context: Context) {
         self.sequence_mut(context).into_iter().for_each(|sequence| sequence.reported = true);
-    }
-
-    pub(super) fn expect_early_mail(&mut self) {
-        self.state.audit.early_mail = true;
     }
 
     /// Why the communicator can run no more collectives, if that is so.
@@ -108,25 +85,6 @@ impl Machine<'_> {
         Ok(number)
     }
 
-    /// A collective of some ranks has a checksum for its number, since not all count it.
-    pub(crate) fn begin_among(&mut self, context: Context, number: u32, call: Call) -> Result<u32> {
-        if self.recall(context, number).is_some_and(|entry| entry.running) {
-            return Err(Error::Usage(
-                "two multicasts or subsets with the same ranks are in progress, and their messages could be swapped: run one after the other",
-            ));
-        }
-        self.record(context, number, call).map(|()| number)
-    }
-
-    fn record(&mut self, context: Context, number: u32, call: Call) -> Result<()> {
-        let (newest, len) = (self.state.audit.newest as usize, self.calls.len());
-        let entry = (newest + 1..len).chain(0..len).find(|&entry| !self.calls[entry].running);
-        let entry = entry.ok_or(Error::Exhausted(Limit::Collectives))?;
-        self.calls[entry] = CallEntry { context, running: true, number, call };
-        self.state.audit.newest = entry as u32;
-        Ok(())
-    }
-
     /// Gives a run of a graph algorithm its tag.
     pub(crate) fn begin_run(&mut self, context: Context, halts: bool) -> Tag {
         let runs = self.sequence_mut(context).map_or(0, |sequence| {
@@ -144,13 +102,11 @@ impl Machine<'_> {
         number: u32,
         failure: Option<Error>,
     ) -> Result<()> {
-        if let Some(entry) = self.recall(context, number) {
-            entry.running = false;
-        }
-        let Some(error) = failure else { return Ok(()) };
         if context.is_for_subset() {
-            return Err(error);
+            return self.end_among(context, number, failure);
         }
+        self.retire(context, number);
+        let Some(error) = failure else { return Ok(()) };
         self.check_collective(context, number)?;
         let (why, error) = match error {
             Error::Lost { rank, cause } => (Spoilage::Lost { rank, cause }, error),
@@ -165,13 +121,6 @@ impl Machine<'_> {
         self.spoil(context, number, why);
         self.mark_reported(context);
         Err(error)
-    }
-
-    fn recall(&mut self, context: Context, number: u32) -> Option<&mut CallEntry> {
-        let split = (self.state.audit.newest as usize + 1).min(self.calls.len());
-        let (recent, old) = self.calls.split_at_mut(split);
-        let mut newest_first = recent.iter_mut().rev().chain(old.iter_mut().rev());
-        newest_first.find(|entry| (entry.context, entry.number) == (context, number))
     }
 
     /// Looks at a message as it arrives.
@@ -190,7 +139,7 @@ impl Machine<'_> {
     fn is_ahead(&mut self, context: Context, number: u32) -> bool {
         let may_begin = self.state.stage < Stage::Finished || context == Context::JOB.collective();
         let is_later = |latest| !is_at_or_after(latest, number);
-        may_begin && self.latest(context).map_or_else(|| self.is_making_communicator(), is_later)
+        may_begin && self.latest(context).map_or_else(|| !self.is_gone(context), is_later)
     }
 
     fn compare_message(&mut self, source: u32, &Envelope { context, tag, call, .. }: &Envelope) {
@@ -245,16 +194,27 @@ impl Machine<'_> {
     /// These frames are dropped when there is no room, since the peer goes on checking.
     pub(super) fn on_check(&mut self, channel: u32, context: Context, number: u32, call: Call) {
         let peer = self.channel(channel).peer;
+        let spoiled = |number, why| Frame::Spoiled { context, number, why };
         let reply = match self.spoiled(context) {
-            Some((from, why)) if is_at_or_after(number, from) => {
-                Frame::Spoiled { context, number: from, why }
-            }
-            _ if self.is_ahead(context, number) => return,
-            _ if self.sequence(context).is_some() && self.compare(context, number, peer, call) => {
-                return;
-            }
             // It must not overtake the frame that ends the peer's wait.
             _ if self.channel(channel).outbox.first().is_some() => return,
+            _ if context.is_for_subset() => match self.failure_among(context, number) {
+                Some(why) => spoiled(number, why),
+                None => return,
+            },
+            Some((from, why)) if is_at_or_after(number, from) => spoiled(from, why),
+            _ if self.is_ahead(context, number) => return,
+            _ if self.sequence(context).is_none() => {
+                let (rank, other) = (Rank(peer), self.rank());
+                let mine = self.recall(context, number).map(|entry| entry.call);
+                match mine.filter(|&mine| mine != call) {
+                    None => spoiled(number, Spoilage::Abandoned { rank: other }),
+                    other_call => {
+                        spoiled(number, Spoilage::Mismatch { rank, call, other, other_call })
+                    }
+                }
+            }
+            _ if self.compare(context, number, peer, call) => return,
             _ => Frame::Forgotten { context, number },
         };
         self.pipe(channel).put(reply);
@@ -276,6 +236,9 @@ impl Machine<'_> {
     }
 
     pub(super) fn on_spoiled(&mut self, context: Context, number: u32, why: Spoilage) {
+        if context.is_for_subset() {
+            return self.on_failure_among(context, number, why);
+        }
         self.spoil(context.collective(), number, why);
         // Where not every peer may be dialled, there is no other way to learn of a loss.
         if let Spoilage::Lost { rank, cause } = why
@@ -318,21 +281,38 @@ impl Machine<'_> {
                 return Err(error);
             }
         }
-        if self.state.communicators.has_debris {
-            return Ok(());
-        }
+        let is_orphan = |machine: &Self, context: Context| {
+            context.is_collective() && machine.sequence(context).is_none()
+        };
         for id in self.channel_ids() {
-            let is_orphan =
-                |context: Context| context.is_collective() && context.number() >= Context::BUILT_IN;
-            if let Some((_, record)) = self.inbox(id).find(|r| is_orphan(r.envelope.context)) {
-                let Envelope { context, tag: number, call, .. } = record.envelope;
+            if let Some(Envelope { context, tag: number, call, .. }) =
+                self.left_over(id, &is_orphan)
+            {
                 let (rank, other) = (Rank(self.channel(id).peer), self.rank());
-                let other_call = self.recall(context, number).map(|entry| entry.call);
-                if !self.is_spoiled(context, number) {
-                    return Err(Error::Mismatch { number, rank, call, other, other_call });
-                }
+                return Err(match self.recall(context, number).map(|entry| entry.call) {
+                    None => Error::Abandoned { rank: other, number },
+                    other_call => Error::Mismatch { number, rank, call, other, other_call },
+                });
             }
         }
         Ok(())
+    }
+
+    /// The oldest message from a channel whose context `counts`, and that no known failure excuses.
+    pub(super) fn left_over(
+        &mut self,
+        id: u32,
+        counts: &dyn Fn(&Self, Context) -> bool,
+    ) -> Option<Envelope> {
+        let mut from = 0;
+        loop {
+            let (at, record) = self.inbox(id).find_from(from, |r| !r.envelope.is_perishable())?;
+            let Envelope { context, tag, .. } = record.envelope;
+            if counts(self, context) && !self.calls.iter().any(|entry| entry.excuses(context, tag))
+            {
+                return Some(record.envelope);
+            }
+            from = at + record.cost() as u32;
+        }
     }
 }

@@ -57,14 +57,12 @@ pub(super) struct Communicators {
     pub(super) unused: usize,
     /// How many numbers this rank has given out.
     named: u32,
-    /// One that was spoiled has been dropped, and may have left messages that are nobody's fault.
-    pub(super) has_debris: bool,
 }
 
 impl Communicators {
     pub(super) fn new(roll_call: bool) -> Self {
         let job = Sequence { latest: (!roll_call).into(), ..Sequence::NEW };
-        Self { built_in: [job, Sequence::NEW], unused: 0, named: 0, has_debris: false }
+        Self { built_in: [job, Sequence::NEW], unused: 0, named: 0 }
     }
 }
 
@@ -100,10 +98,11 @@ impl Machine<'_> {
             .map_or(Some(Context::WORLD.collective()), |at| self.entries()[at].context())
     }
 
-    /// If not, a communicator that is unknown here has been dropped: no peer can have made one that
-    /// this rank has not begun to make.
-    pub(super) fn is_making_communicator(&self) -> bool {
-        self.entries().iter().any(|entry| entry.standing == Standing::Reserved)
+    /// Whether the communicator has been dropped here, or its making has failed. No peer can have made
+    /// one that this rank has not begun to make.
+    pub(super) fn is_gone(&self, context: Context) -> bool {
+        let is_making = self.entries().iter().any(|entry| entry.standing == Standing::Reserved);
+        self.sequence(context).is_none() && (!is_making || self.remembers(context))
     }
 
     /// Returns an entry, and a number that no other rank gives out. Numbers come round again only
@@ -135,13 +134,14 @@ impl Machine<'_> {
             ));
         }
         self.communicators[entry].standing = Standing::Open(context);
-        self.expect_early_mail();
         Ok(())
     }
 
     pub(crate) fn free_communicator(&mut self, entry: usize) {
         let CommunicatorEntry { standing, sequence } = self.communicators[entry];
-        self.state.communicators.has_debris |= sequence.spoiled.is_some();
+        if let Standing::Open(context) = standing {
+            self.bury(context, sequence.spoiled.is_some());
+        }
         self.communicators[entry].standing = match (standing, sequence.spoiled) {
             (Standing::Open(context), Some((_, Spoilage::Mismatch { .. })))
                 if !sequence.reported =>

@@ -113,8 +113,18 @@ impl Inbox<'_> {
 
     /// The oldest record that satisfies `test`, and its place.
     #[inline]
-    pub(super) fn find(&self, mut test: impl FnMut(&Record) -> bool) -> Option<(u32, Record)> {
-        let mut at = self.state.start;
+    pub(super) fn find(&self, test: impl FnMut(&Record) -> bool) -> Option<(u32, Record)> {
+        self.find_from(0, test)
+    }
+
+    /// The same, from the record at `from` on.
+    #[inline]
+    pub(super) fn find_from(
+        &self,
+        from: u32,
+        mut test: impl FnMut(&Record) -> bool,
+    ) -> Option<(u32, Record)> {
+        let mut at = self.state.start.max(from);
         while at < self.state.end {
             let record = self.get(at);
             if record.owner != TAKEN && test(&record) {

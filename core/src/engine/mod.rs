@@ -9,7 +9,7 @@
 //! | `input`, `output` | frames from and to a channel |
 //! | `send`, `receive` | the two sides of a message, and matching |
 //! | `held` | matching a message for which the sender has no credit |
-//! | `communicators`, `audit` | the table of communicators; ranks that disagree on a collective |
+//! | `communicators`, `calls`, `audit` | the tables of communicators and collectives; ranks that disagree on a collective |
 //! | `lifecycle` | an operation's entry: starting, waking, failing, cancelling |
 //! | `watch` | deadlines, and the end of the job |
 //! | `tick` | heartbeats, and whatever would otherwise be a silent hang |
@@ -17,6 +17,7 @@
 
 mod admit;
 mod audit;
+mod calls;
 mod channel;
 mod communicators;
 mod config;
@@ -36,7 +37,7 @@ mod tick;
 mod transfer;
 mod watch;
 
-pub use audit::CallEntry;
+pub use calls::CallEntry;
 pub use channel::{ChannelEntry, PeerEntry};
 pub use communicators::CommunicatorEntry;
 pub use config::Config;

@@ -116,7 +116,7 @@ impl Machine<'_> {
                     self.fail(id, Fault::NoSender);
                 }
             } else if let Some(channel) = self.peer(peer).open_channel()
-                && envelope.context.is_collective()
+                && (envelope.context.is_collective() || envelope.context.is_for_subset())
             {
                 let check = Frame::Check {
                     context: envelope.context,

@@ -10,7 +10,7 @@ use super::channel::{LOOPBACK, Standing, Step};
 use super::list::{List, QUEUE};
 use super::slot::{Fault, Phase};
 use super::{Caller, Intent, Machine, Stage, Ticket};
-use crate::wire::frame::{Envelope, Frame};
+use crate::wire::frame::Frame;
 use crate::{Cause, Error, Instant, Rank, Result, Tag};
 
 #[doc(hidden)]
@@ -140,8 +140,7 @@ impl Machine<'_> {
     #[doc(hidden)]
     pub fn unreceived(&mut self) -> impl Iterator<Item = Error> {
         (LOOPBACK..self.state.unused_channel).filter_map(|id| {
-            let counts = |e: &Envelope| !e.context.is_collective() && !e.is_perishable();
-            let envelope = self.inbox(id).find(|r| counts(&r.envelope))?.1.envelope;
+            let envelope = self.left_over(id, &|_, context| !context.is_collective())?;
             let (from, to) = (Rank(self.channel(id).peer), self.rank());
             Some(match envelope.context {
                 context if context.is_for_nodes() => Error::Stranded { from, to },

@@ -145,7 +145,30 @@ fn disagreements_are_found_in_any_communicator_and_name_the_jobs_ranks() {
         drop(pair);
         world.barrier().await
     };
-    complaints(4, skipped, &["rank 3 called barrier", "rank 1 called"]);
+    complaints(4, skipped, &["rank 1 abandoned collective number 1"]);
+
+    // Making another communicator must not pass for still making this one.
+    let hidden = async |world: &Comm<'_>| {
+        let twin = world.duplicate().await?;
+        if world.rank() == Rank(0) {
+            twin.barrier().await?;
+        }
+        drop(twin);
+        world.duplicate().await.map(drop)
+    };
+    complaints(2, hidden, &["rank 1 abandoned collective number 1"]);
+
+    // Nor must one failure that was handled excuse the next.
+    let later = async |world: &Comm<'_>| {
+        let first = world.duplicate().await?;
+        if world.rank() == Rank(0) {
+            assert_eq!(first.barrier().timeout(SECOND).await, Err(Error::Timeout));
+        }
+        world.barrier().await?;
+        drop(first);
+        world.duplicate().await?.broadcast(world.rank(), &mut [0u8]).await
+    };
+    complaints(2, later, &["disagree on collective number 1", "from root 0", "from root 1"]);
 
     let kinds = async |world: &Comm<'_>| match world.rank() {
         Rank(0) => world.duplicate().await.map(drop),
@@ -284,4 +307,61 @@ fn the_checker_proves_programs_with_several_communicators_and_finds_their_deadlo
         report.contains("deadlock") && report.contains("barrier on communicator 2"),
         "{report}"
     );
+}
+
+#[test]
+fn a_list_whose_call_was_cancelled_never_gives_stale_data() {
+    let forsaken = Some(Error::Forsaken { rank: Rank(1) });
+    let results = Simulation::new(2).run(async |world| {
+        let (list, mut data) = ([Rank(0), Rank(1)], [1u8]);
+        if world.rank() == Rank(1) {
+            assert_eq!(
+                world.multicast(Rank(0), &list, &mut data).timeout(SECOND).await,
+                Err(Error::Timeout)
+            );
+            assert_eq!(world.subset(&list).timeout(SECOND).await.err(), Some(Error::Timeout));
+            world.sleep(5 * SECOND).await?;
+            assert_eq!(world.multicast(Rank(0), &list, &mut data).await.err(), forsaken);
+            assert_eq!(world.subset(&list).await.err(), forsaken);
+        } else {
+            world.sleep(3 * SECOND).await?;
+            world.multicast(Rank(0), &list, &mut data).await?;
+            // It has rank 1's ballot, and learns only now that rank 1 has no such communicator.
+            let alone = world.subset(&list).await?.unwrap();
+            assert_eq!(
+                alone.allreduce(&mut data, Sum).await,
+                Err(Error::Abandoned { rank: Rank(1), number: 1 })
+            );
+        }
+        world.barrier().await
+    });
+    // Rank 0's part of the allreduce is all that is left unexplained.
+    assert_eq!(results, [Ok(()), Err(Error::Abandoned { rank: Rank(1), number: 1 })]);
+}
+
+#[test]
+fn a_failure_among_some_ranks_reaches_all_that_wait_in_it() {
+    for (seed, limits) in (0..6).zip([Limits::HOST, Limits::SMALLEST].into_iter().cycle()) {
+        let sums = std::cell::Cell::new(0);
+        Simulation::new(8).seed(seed).limits(limits).crash(Rank(5), SECOND).run(async |world| {
+            world.sleep(2 * SECOND).await?;
+            let mut ranks: Vec<_> = world.ranks().collect();
+            assert!(matches!(world.subset(&ranks).await, Err(Error::Lost { rank: Rank(5), .. })));
+            ranks.remove(5);
+            let (living, mut sum) = (world.subset(&ranks).await?.unwrap(), [1]);
+            living.allreduce(&mut sum, Sum).await.map(|()| sums.update(|all| all + sum[0]))
+        });
+        assert_eq!(sums.get(), 49);
+
+        // Rank 2 is to pass it on to rank 3.
+        let results = Simulation::new(4).seed(seed).limits(limits).run(async |world| {
+            let (all, mut data) = (
+                world.ranks().collect::<Vec<_>>(),
+                vec![0u8; 1 + usize::from(world.rank() == Rank(2))],
+            );
+            let outcome = world.multicast(Rank(0), &all, &mut data).await;
+            world.barrier().await.map(|()| outcome)
+        });
+        assert_eq!(results[3], Ok(Err(Error::Forsaken { rank: Rank(2) })));
+    }
 }
