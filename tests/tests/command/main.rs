@@ -5,6 +5,7 @@
 mod algorithms;
 mod ending;
 mod external;
+mod numerics;
 mod programs;
 mod streams;
 
