@@ -4,6 +4,7 @@
 //! the pages that a program needs. Nothing is allocated for a message.
 
 mod edges;
+mod windows;
 
 use std::cell::{RefCell, RefMut};
 
@@ -14,6 +15,7 @@ use convoke_core::transport::{
 };
 
 pub use self::edges::Edges;
+pub use self::windows::HeapWindows;
 
 /// How much memory a rank may use. Running out is an error that names one of these fields.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -6,6 +6,7 @@ use std::time::Duration;
 use std::{env, thread};
 
 use convoke_core::{Error, Key, Rank, Result};
+use convoke_tcp::Protocol;
 
 use self::variables::*;
 
@@ -22,6 +23,7 @@ pub mod variables {
     pub const RANKS: &str = "CONVOKE_RANKS";
     pub const LIVENESS: &str = "CONVOKE_LIVENESS";
     pub const JOIN_TIMEOUT: &str = "CONVOKE_JOIN_TIMEOUT";
+    pub const TRANSPORT: &str = "CONVOKE_TRANSPORT";
     pub const STATS: &str = "CONVOKE_STATS";
 
     pub const MAX_RANKS: u32 = 65_536;
@@ -86,6 +88,15 @@ fn address(text: &str) -> Option<Vec<SocketAddr>> {
 /// `None` if unset, and `Some(None)` if off.
 pub(crate) fn time_limit(name: &'static str) -> Result<Option<Option<Duration>>> {
     optional(name, "a positive number of seconds, or `off`", parse_time_limit)
+}
+
+pub(crate) fn protocol() -> Result<Protocol> {
+    let parse = |text: &str| match &*text.to_ascii_lowercase() {
+        "auto" | "tcp" => Some(Protocol::Tcp),
+        "udp" => Some(Protocol::Udp),
+        _ => None,
+    };
+    optional(TRANSPORT, "`auto`, `tcp` or `udp`", parse).map(Option::unwrap_or_default)
 }
 
 /// Where the launcher wants this rank's figures, if it does.

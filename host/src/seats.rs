@@ -7,7 +7,7 @@ use convoke_core::{Comm, Error, Rank, Result, job};
 use convoke_tcp::{Coordinator, Node, Roster, Terms, fresh_key, fresh_seed};
 
 use crate::environment::variables::{JOIN_TIMEOUT, LIVENESS};
-use crate::environment::{Place, report_file, time_limit};
+use crate::environment::{Place, protocol, report_file, time_limit};
 use crate::{Job, stats};
 
 /// Long enough for the launcher to see a failed rank exit, and short enough to end in a second.
@@ -24,6 +24,7 @@ pub(crate) fn take(job: &Job) -> Result<Vec<Seat>> {
     let liveness = time_limit(LIVENESS)?.unwrap_or(job.liveness);
     let join_timeout =
         time_limit(JOIN_TIMEOUT)?.map_or(job.join_timeout, |limit| limit.unwrap_or(Duration::MAX));
+    let protocol = protocol()?;
     let seat = |roster, mut config: Config, launched, coordinator| {
         (config.liveness, config.join_timeout) = (liveness, join_timeout);
         let node = Node::new(config, roster, &job.limits)?;
@@ -31,12 +32,16 @@ pub(crate) fn take(job: &Job) -> Result<Vec<Seat>> {
     };
     match Place::from_environment(job.threads)? {
         Place::Alone { size } => {
-            make_room_for_files(u64::from(size) * (2 * u64::from(size) + 4));
+            make_room_for_files(u64::from(size) * (2 * u64::from(size) + 5));
             let key = fresh_key()?;
             let seat = |(roster, rank)| {
                 seat(roster, Config::new(Rank(rank), size, key.clone(), fresh_seed()?), false, None)
             };
-            Roster::on_loopback(size)?.into_iter().zip(0..).map(seat).collect()
+            Roster::on_loopback((0..size).map(|_| protocol))?
+                .into_iter()
+                .zip(0..)
+                .map(seat)
+                .collect()
         }
         Place::Among { rank, size, key, coordinator, launched } => {
             let coordinate = |size| {
@@ -49,7 +54,7 @@ pub(crate) fn take(job: &Job) -> Result<Vec<Seat>> {
                 size.filter(|_| !launched && rank == Some(Rank(0))).map(coordinate).transpose()?;
             let mut application = Application::new(rank, key, fresh_seed()?);
             (application.size, application.join_timeout) = (size, join_timeout);
-            let (roster, config) = Roster::from_coordinator(&coordinator, &application)?;
+            let (roster, config) = Roster::from_coordinator(&coordinator, &application, protocol)?;
             make_room_for_files(3 * u64::from(config.size));
             Ok(vec![seat(roster, config, launched, own)?])
         }

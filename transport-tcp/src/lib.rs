@@ -1,4 +1,4 @@
-//! Convoke over TCP sockets.
+//! Convoke over TCP sockets, and to the peers that want it over the socket of `convoke-udp`.
 //!
 //! Programs for PCs use the `convoke` crate, which sets this one up from the environment.
 //!
@@ -12,6 +12,7 @@
 
 mod coordinator;
 mod link;
+mod mixed;
 mod node;
 mod poller;
 mod roster;
@@ -21,7 +22,7 @@ mod system;
 mod vigil;
 
 pub use coordinator::{Coordinator, News, Terms};
-pub use link::TcpLink;
+pub use mixed::HostLink;
 pub use node::Node;
-pub use roster::Roster;
+pub use roster::{Protocol, Roster};
 pub use system::{fresh_key, fresh_seed, system_error};

@@ -1,16 +1,16 @@
-//! A rank's sockets, as the engine sees them.
+//! A rank's TCP sockets, as the engine sees them.
 
 use std::io::{self, ErrorKind};
 use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use convoke_core::transport::{ChannelId, Incoming, Link, LinkError, Listener};
+use convoke_core::transport::{ChannelId, Clock, Incoming, Link, LinkError, Listener};
 use convoke_core::{Instant, Rank};
 use mio::net::{TcpListener, TcpStream};
 use mio::{Events, Interest, Token};
 
-use crate::Roster;
+use crate::mixed::Epoch;
 use crate::poller::{LISTENER, Poller};
 use crate::socket::{Socket, dial_error};
 use crate::spin::{Advice, Spin};
@@ -19,8 +19,7 @@ const BOTH_WAYS: Interest = Interest::READABLE.add(Interest::WRITABLE);
 /// After this many transfers in a row, taking a socket out of the poller is worth two system calls.
 const LONG_STREAK: u32 = 64;
 
-/// The [`Link`] of a [`Node`](crate::Node).
-pub struct TcpLink {
+pub(crate) struct TcpLink {
     poller: Arc<Poller>,
     peers: Arc<[Listener]>,
     listener: TcpListener,
@@ -39,17 +38,22 @@ pub struct TcpLink {
     unwatched: bool,
     tries: u32,
     pub(crate) spin: Spin,
-    epoch: std::time::Instant,
+    pub(crate) epoch: Epoch,
 }
 
 impl TcpLink {
-    pub(crate) fn new(roster: Roster, poller: Arc<Poller>, may_spin: bool) -> io::Result<Self> {
-        roster.listener.set_nonblocking(true)?;
-        let mut listener = TcpListener::from_std(roster.listener);
+    pub(crate) fn new(
+        listener: std::net::TcpListener,
+        peers: Arc<[Listener]>,
+        poller: Arc<Poller>,
+        may_spin: bool,
+    ) -> io::Result<Self> {
+        listener.set_nonblocking(true)?;
+        let mut listener = TcpListener::from_std(listener);
         poller.registry.register(&mut listener, LISTENER, Interest::READABLE)?;
         Ok(Self {
             poller,
-            peers: roster.peers,
+            peers,
             listener,
             listener_is_ready: true,
             accepted: None,
@@ -62,7 +66,7 @@ impl TcpLink {
             unwatched: false,
             tries: 0,
             spin: Spin::new(may_spin),
-            epoch: std::time::Instant::now(),
+            epoch: Epoch(std::time::Instant::now()),
         })
     }
 
@@ -151,7 +155,7 @@ impl TcpLink {
 
 impl Link for TcpLink {
     fn now(&mut self) -> Instant {
-        let now = Instant::ZERO + self.epoch.elapsed();
+        let now = self.epoch.now();
         self.spin.note_time(now);
         now
     }
@@ -181,7 +185,7 @@ impl Link for TcpLink {
     }
 
     fn dial(&mut self, channel: ChannelId, peer: Rank) -> Result<(), LinkError> {
-        let Listener { address, backlog } = self.peers[peer.index()];
+        let Listener { address, backlog, .. } = self.peers[peer.index()];
         let stream = crate::roster::stream_socket(address).map_err(|_| LinkError::NoSocket)?;
         stream.set_nonblocking(true).map_err(|_| LinkError::NoSocket)?;
         if let Err(error) = stream.connect(&address.into())

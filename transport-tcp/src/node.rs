@@ -22,7 +22,7 @@ use crate::poller::Poller;
 use crate::spin::Advice;
 use crate::system::lock;
 use crate::vigil::{Passive, report};
-use crate::{Roster, TcpLink, system_error};
+use crate::{HostLink, Roster, system_error};
 
 /// How often the helper looks in; and how often when ranks have no core to spare for that.
 const NAP: Duration = Duration::from_millis(5);
@@ -33,7 +33,7 @@ const OWN_SIGNALS: usize = 3;
 /// Time for the other ranks of a deadlock to report, before this one's failure ends the job.
 const REPORT_TIME: Duration = Duration::from_millis(400);
 
-/// One rank of a job over TCP: the [`Driver`] that [`convoke_core::job::run`] takes.
+/// One rank of a job over TCP or UDP: the [`Driver`] that [`convoke_core::job::run`] takes.
 ///
 /// Dropping it closes its connections, which peers take for a crash unless the job has finished.
 pub struct Node {
@@ -47,7 +47,7 @@ pub struct Node {
 }
 
 struct Guarded {
-    engine: Engine<TcpLink, HeapStorage>,
+    engine: Engine<HostLink, HeapStorage>,
     /// When the thread that is asleep in the poller will wake by itself.
     alarm: Option<Instant>,
 }
@@ -85,8 +85,7 @@ impl Node {
         let crowded = roster.ranks_on_host_of(config.rank) > cores;
         config.job ^= roster.job;
         let poller = Arc::new(Poller::new().map_err(system_error("create a poller"))?);
-        let link = TcpLink::new(roster, poller.clone(), !crowded)
-            .map_err(system_error("listen for peers"))?;
+        let link = HostLink::new(&config, roster, poller.clone(), !crowded)?;
         let storage = HeapStorage::new(limits, config.size as usize);
         let name = format!("convoke-{}", config.rank);
         let shared = Arc::new(Shared {
@@ -124,7 +123,7 @@ impl Node {
     /// Serves the engine until the program is woken. It was last polled from `polled` on; returns
     /// the same for the next poll.
     fn idle(&self, polled: Instant) -> Result<Instant> {
-        let mut advice = self.with_engine(|engine| engine.link().spin.begin_wait(polled));
+        let mut advice = self.with_engine(|engine| engine.link().spin().begin_wait(polled));
         let (mut now, mut has_slept, mut passive) = (polled, false, None);
         while !(self.signal.woken.load(Relaxed) && self.signal.woken.swap(false, SeqCst)) {
             match advice {
@@ -138,7 +137,7 @@ impl Node {
             }
             let slept = advice == Advice::Sleep;
             self.service_and(|engine| {
-                let spin = &engine.link().spin;
+                let spin = engine.link().spin();
                 now = spin.now();
                 // A heartbeat is no reason to spin again.
                 if !slept {
@@ -189,13 +188,13 @@ impl Shared {
         });
         let timeout = {
             let Guarded { engine, alarm } = &mut *lock(&self.guarded);
-            engine.link().watch_all();
+            engine.link().tcp.watch_all();
             *alarm.insert(engine.poll_at()) - engine.link().now()
         };
         let events = queue.wait(if cancelled.load(SeqCst) { Duration::ZERO } else { timeout });
         let Guarded { engine, alarm } = &mut *lock(&self.guarded);
         *alarm = None;
-        engine.link().absorb(events);
+        engine.link().tcp.absorb(events);
     }
 
     fn help(&self, program: &Signal, nap: Duration) {
@@ -227,11 +226,11 @@ impl Shared {
 }
 
 impl Guard for Shared {
-    type Link = TcpLink;
+    type Link = HostLink;
     type Storage = HeapStorage;
 
     #[inline]
-    fn with_engine<R>(&self, action: impl FnOnce(&mut Engine<TcpLink, HeapStorage>) -> R) -> R {
+    fn with_engine<R>(&self, action: impl FnOnce(&mut Engine<HostLink, HeapStorage>) -> R) -> R {
         let Guarded { engine, alarm } = &mut *lock(&self.guarded);
         let result = action(engine);
         if alarm.take_if(|alarm| engine.poll_at() < *alarm).is_some() {
@@ -242,11 +241,11 @@ impl Guard for Shared {
 }
 
 impl Guard for Node {
-    type Link = TcpLink;
+    type Link = HostLink;
     type Storage = HeapStorage;
 
     #[inline]
-    fn with_engine<R>(&self, action: impl FnOnce(&mut Engine<TcpLink, HeapStorage>) -> R) -> R {
+    fn with_engine<R>(&self, action: impl FnOnce(&mut Engine<HostLink, HeapStorage>) -> R) -> R {
         self.shared.with_engine(action)
     }
 }

@@ -1,7 +1,7 @@
 //! Where a rank listens, and where its peers do.
 
 use std::io::{self, ErrorKind, Read, Write};
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, TcpStream};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, TcpStream, UdpSocket};
 use std::sync::Arc;
 use std::thread;
 use std::time::{Duration, Instant};
@@ -16,10 +16,26 @@ const RETRY: Duration = Duration::from_millis(50);
 /// How long one call may go unanswered.
 const CALL: Duration = Duration::from_secs(2);
 
+/// How many ports to try before one is free for both TCP and UDP.
+const PORTS: usize = 100;
+
+/// How a rank would have its peers reach it. Two use UDP if both can, and either wants it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Protocol {
+    /// A connection for each peer.
+    #[default]
+    Tcp,
+    /// Reliable datagrams, through one socket.
+    Udp,
+}
+
 /// A rank's listener, and the address of every rank.
 #[derive(Debug)]
 pub struct Roster {
     pub(crate) listener: TcpListener,
+    /// At the same port.
+    pub(crate) socket: UdpSocket,
     pub(crate) peers: Arc<[Listener]>,
     pub(crate) job: u64,
 }
@@ -40,18 +56,40 @@ pub(crate) fn listen(address: SocketAddr) -> io::Result<(TcpListener, SocketAddr
     Ok((listener, address))
 }
 
+/// Listens at one port of `ip` for both protocols, since a peer may want the other.
+fn listen_for_peers(
+    ip: IpAddr,
+    protocol: Protocol,
+) -> Result<((TcpListener, UdpSocket), Listener)> {
+    let attempt = |_| {
+        let (listener, address) = listen((ip, 0).into())?;
+        let own = Listener {
+            address,
+            backlog: true,
+            streams: protocol == Protocol::Tcp,
+            datagrams: true,
+        };
+        io::Result::Ok(((listener, UdpSocket::bind(address)?), own))
+    };
+    let is_final = |outcome: &io::Result<_>| {
+        !outcome.as_ref().is_err_and(|e| e.kind() == ErrorKind::AddrInUse)
+    };
+    (1..PORTS)
+        .map(attempt)
+        .find(is_final)
+        .unwrap_or_else(|| attempt(0))
+        .map_err(system_error("listen for peers"))
+}
+
 impl Roster {
-    /// A roster for each rank of a job within this process.
-    pub fn on_loopback(size: u32) -> Result<Vec<Self>> {
-        let listeners: io::Result<(Vec<_>, Vec<_>)> =
-            (0..size).map(|_| listen((Ipv4Addr::LOCALHOST, 0).into())).collect();
-        let (listeners, addresses) = listeners.map_err(system_error("listen for peers"))?;
-        let peers = addresses.into_iter().map(|address| Listener { address, backlog: true });
-        let (peers, job) = (peers.collect(), fresh_seed()?);
-        Ok(listeners
-            .into_iter()
-            .map(|listener| Self { listener, peers: Arc::clone(&peers), job })
-            .collect())
+    /// A roster for each rank of a job within this process, with the protocol that each wants.
+    pub fn on_loopback(protocols: impl IntoIterator<Item = Protocol>) -> Result<Vec<Self>> {
+        let listen = |protocol| listen_for_peers(Ipv4Addr::LOCALHOST.into(), protocol);
+        let (sockets, peers): (Vec<_>, Vec<_>) =
+            protocols.into_iter().map(listen).collect::<Result<_>>()?;
+        let (peers, job) = (peers.into(), fresh_seed()?);
+        let roster = |(listener, socket)| Self { listener, socket, peers: Arc::clone(&peers), job };
+        Ok(sockets.into_iter().map(roster).collect())
     }
 
     /// Applies to the [`Coordinator`](crate::Coordinator), and waits until every rank has.
@@ -63,6 +101,7 @@ impl Roster {
     pub fn from_coordinator(
         coordinator: &[SocketAddr],
         application: &Application,
+        protocol: Protocol,
     ) -> Result<(Self, Config)> {
         let call = |&address: &SocketAddr| {
             let ip: IpAddr = match address.ip() {
@@ -77,7 +116,7 @@ impl Roster {
         let started = Instant::now();
         loop {
             let outcome = match coordinator.iter().find_map(call) {
-                Some((stream, everywhere)) => apply(stream, everywhere, application),
+                Some((stream, everywhere)) => apply(stream, everywhere, application, protocol),
                 None => Err(Error::Coordinator(Cause::Unreachable)),
             };
             match outcome {
@@ -111,6 +150,7 @@ fn apply(
     stream: TcpStream,
     everywhere: bool,
     application: &Application,
+    protocol: Protocol,
 ) -> Result<(Roster, Config)> {
     let (here, there) = (stream.local_addr().map_err(broken)?, stream.peer_addr().map_err(broken)?);
     let here: IpAddr = match here.ip() {
@@ -118,13 +158,13 @@ fn apply(
         IpAddr::V6(_) if everywhere => Ipv6Addr::UNSPECIFIED.into(),
         one => one,
     };
-    let (listener, address) = listen((here, 0).into()).map_err(system_error("listen for peers"))?;
+    let ((listener, socket), own) = listen_for_peers(here, protocol)?;
     stream.set_nodelay(true).map_err(broken)?;
     let patience = application.join_timeout.saturating_add(Applicant::GRACE);
     stream.set_read_timeout(Some(patience)).map_err(broken)?;
     let (mut reader, mut writer) = (io::BufReader::new(&stream), &stream);
 
-    let (serial, own) = (fresh_seed()? as u32, Listener { address, backlog: true });
+    let serial = fresh_seed()? as u32;
     let mut applicant = Applicant::new(application, serial, own, there.ip(), u32::MAX);
     let mut peers = Vec::new();
     loop {
@@ -135,7 +175,7 @@ fn apply(
         reader.read_exact(space).map_err(broken)?;
         let len = space.len();
         if let Some(config) = applicant.received(len, &mut |_, peer| peers.push(peer))? {
-            return Ok((Roster { listener, peers: peers.into(), job: 0 }, config));
+            return Ok((Roster { listener, socket, peers: peers.into(), job: 0 }, config));
         }
     }
 }

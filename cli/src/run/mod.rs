@@ -28,6 +28,8 @@ pub(crate) enum Transport {
     /// The best that there is, which is TCP
     Auto,
     Tcp,
+    /// Reliable datagrams, each authenticated with the job's key
+    Udp,
 }
 
 /// What `run` and `bench` share.

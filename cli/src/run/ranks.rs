@@ -87,6 +87,7 @@ impl<'a> Ranks<'a> {
             .stderr(Stdio::piped())
             .process_group(group.as_raw_pid());
         command.env(variables::SIZE, size.to_string()).env(variables::KEY, key::text(&key));
+        command.env(variables::TRANSPORT, crate::word(&arguments.placement.transport));
         command.env(variables::LAUNCHER, coordinator.address().to_string());
         command.envs(arguments.liveness.iter().map(|limit| (variables::LIVENESS, limit)));
         command.envs(arguments.join_timeout.iter().map(|limit| (variables::JOIN_TIMEOUT, limit)));

@@ -69,6 +69,7 @@ impl Machine<'_> {
             Err(LinkError::Closed) => self.dial_later(peer),
             Err(LinkError::Unreachable) => self.lose(peer, Cause::Unreachable),
             Err(LinkError::NoSocket) => self.lose(peer, Cause::NoSocket),
+            Err(LinkError::Refused(cause)) => self.lose(peer, cause),
         }
     }
 

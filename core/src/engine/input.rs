@@ -62,6 +62,7 @@ impl Machine<'_> {
                 Some(LinkError::Closed) => return self.drop_channel(id, Cause::Closed),
                 Some(LinkError::Unreachable) => return self.drop_channel(id, Cause::Unreachable),
                 Some(LinkError::NoSocket) => return self.drop_channel(id, Cause::NoSocket),
+                Some(LinkError::Refused(cause)) => return self.drop_channel(id, cause),
                 None if !channel.pipe.readable => return,
                 None if read == reads || read > 0 && self.state.stirred => {
                     return self.mark_readable(id);

@@ -71,7 +71,7 @@ impl Machine<'_> {
         }
     }
 
-    fn holds(&self, condition: Condition, now: Instant) -> bool {
+    fn holds(&mut self, condition: Condition, now: Instant) -> bool {
         let mut open = self.channels.iter().filter(|channel| channel.step == Step::Open);
         match condition {
             Condition::Time(at) => now >= at,
@@ -81,7 +81,7 @@ impl Machine<'_> {
                 open.all(|channel| channel.ending.heard_drained)
                     && self.peers.iter().all(|peer| peer.standing != Standing::Wanted)
             }
-            Condition::Closed => open.next().is_none(),
+            Condition::Closed => open.next().is_none() && !self.link.is_lingering(),
         }
     }
 
@@ -90,7 +90,8 @@ impl Machine<'_> {
         let mut next = self.state.watchers.first();
         while let Some(id) = next {
             next = List::<QUEUE>::after(self.slots, id);
-            match self.slots[id as usize].phase {
+            let phase = self.slot(id).phase;
+            match phase {
                 Phase::Watching(condition) if self.holds(condition, now) => {
                     self.state.watchers.remove(self.slots, id);
                     self.conclude(id, Phase::Complete);

@@ -1,6 +1,6 @@
 //! The bottom of the stack: byte streams to peers.
 
-use crate::{Instant, Rank};
+use crate::{Cause, Instant, Rank};
 
 /// The engine's number for a connection, below the length of [`Tables::channels`](super::Tables).
 /// A number is used again once it has been closed.
@@ -24,6 +24,8 @@ pub enum LinkError {
     Unreachable,
     /// This side cannot open another connection.
     NoSocket,
+    /// The peer will not have it, for this reason.
+    Refused(Cause),
 }
 
 /// A connection that the other side has opened.
@@ -77,6 +79,12 @@ pub trait Link {
     /// grid keeps neighbours together by it.
     fn host(&self, rank: Rank) -> u32 {
         rank.0
+    }
+
+    /// Whether a connection that has been closed still has bytes to deliver, which would be lost with
+    /// the link. A job does not end before they have arrived, or the link has given up.
+    fn is_lingering(&mut self) -> bool {
+        false
     }
 
     /// Closes the connection. What has been written should still arrive.

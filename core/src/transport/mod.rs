@@ -4,7 +4,7 @@
 //!
 //! | part | job | ready-made |
 //! |---|---|---|
-//! | [`Link`] | opens, reads and writes connections, and tells the time | [`Pool`] of TCP sockets, [`Streams`] |
+//! | [`Link`] | opens, reads and writes connections, and tells the time | [`Pool`] of TCP sockets, [`Reliable`] datagrams, [`Streams`] |
 //! | [`Storage`] and [`Scratch`] | the memory | [`FixedStorage`], [`FixedScratch`] |
 //! | [`Driver`] | guards the engine, and waits | [`Local`] |
 //!
@@ -16,6 +16,7 @@ mod driver;
 mod link;
 mod local;
 mod pool;
+mod reliable;
 mod storage;
 mod streams;
 
@@ -25,6 +26,9 @@ pub use driver::{Driver, Guard};
 pub use link::{ChannelId, Incoming, Link, LinkError};
 pub use local::{Idle, Local};
 pub use pool::{Applying, AsyncSocket, Line, Pool, SocketState, Sockets};
+pub use reliable::{
+    ConnectionEntry, Datagrams, FixedWindows, FragmentEntry, Reliable, WindowTables, Windows,
+};
 pub use storage::{FixedScratch, FixedStorage, Layout, Scratch, Storage, Tables};
 pub use streams::{Polled, Stream, Streams};
 

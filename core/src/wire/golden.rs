@@ -145,16 +145,51 @@ fn handshake() {
 
 #[test]
 fn notices() {
-    let at = |address: &str, backlog| Listener { address: address.parse().unwrap(), backlog };
+    let at = |address: &str, backlog| Listener {
+        address: address.parse().unwrap(),
+        backlog,
+        streams: true,
+        datagrams: backlog,
+    };
     pin(
         Notice::Listens { rank: Some(Rank(2)), listener: at("127.0.0.1:258", true) },
-        "01 01 02000000 00000000000000000000ffff7f000001 0201 01",
+        "01 01 02000000 00000000000000000000ffff7f000001 0201 01 01 01",
     );
     pin(
         Notice::Listens { rank: None, listener: at("[::1]:258", false) },
-        "01 00 00000000000000000000000000000001 0201 00",
+        "01 00 00000000000000000000000000000001 0201 00 01 00",
     );
     pin(Notice::Go { job: 3, rank: Rank(2) }, "02 0300000000000000 02000000");
     pin(Notice::Missing { rank: Rank(2), cause: Cause::Quit }, "03 02000000 06");
     pin(Notice::Refused { cause: Cause::Dismissed }, "04 0d");
+}
+
+/// The MAC here was computed with Python's `hmac` module.
+#[test]
+fn datagrams() {
+    use super::datagram::{Header, MAX_HEADER, Receipt, Signet, Terms, digest, widen};
+
+    let (id, terms) = (1, Terms { oldest: 1, newest: 2, name: 3, fragment: 258, window: 4 });
+    let receipt = Receipt { packet: 5, next: 6, later: 1 << 63, room: 7 };
+    const ID: &str = "0100000000000000";
+    const TERMS: &str = "01 02 0300000000000000 0201 04";
+    const RECEIPT: &str = "08000000 05000000 06000000 0000000000000080 07";
+    pin(Header::Open { id, terms }, &format!("01 {ID} {TERMS}"));
+    pin(Header::Accept { id, nonce: 9, terms }, &format!("02 {ID} 0900000000000000 {TERMS}"));
+    pin(Header::Refuse { id, cause: Cause::WrongKey, digest: 1 }, &format!("03 {ID} 08 {ID}"));
+    let longest = Header::Segment { id, packet: 8, receipt, sequence: Some(9) };
+    pin(longest, &format!("04 {ID} {RECEIPT} 01 09000000"));
+    pin(Header::Probe { id, packet: 8, receipt }, &format!("05 {ID} {RECEIPT}"));
+    pin(Header::Reset { id }, &format!("06 {ID}"));
+    assert_eq!(longest.encode(&mut [0; 99]), MAX_HEADER);
+
+    assert_eq!(
+        Signet::new(&Key::new([7; 32])).sign([1, 2], [&[3], &[4]])[..],
+        bytes("44376a6d28c178a10aedf5930a963e47")
+    );
+    assert_eq!(digest([&[1], &[2]]), 0xbedb_5bf1_cd5e_c111);
+    assert_eq!(
+        [widen(1, u32::MAX.into()), widen(u32::MAX, 1 << 32)],
+        [1 << 32 | 1, u32::MAX.into()]
+    );
 }

@@ -19,9 +19,20 @@ pub struct Listener {
     pub address: SocketAddr,
     /// Callers wait in a queue, so a refusal shows that the rank has ended. A board has none.
     pub backlog: bool,
+    /// It would have peers use TCP.
+    pub streams: bool,
+    /// It takes reliable datagrams, at the same port.
+    pub datagrams: bool,
 }
 
-fields!(Listener: address, backlog);
+fields!(Listener: address, backlog, streams, datagrams);
+
+impl Listener {
+    /// Whether these two talk by datagrams: if both can, and either would rather not use TCP.
+    pub fn uses_datagrams(&self, other: &Self) -> bool {
+        self.datagrams && other.datagrams && !(self.streams && other.streams)
+    }
+}
 
 /// What follows the handshake. Each takes [`Notice::LEN`] bytes, filled up with zeros.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -5,6 +5,7 @@
 
 pub(crate) mod applicant;
 pub(crate) mod codec;
+pub(crate) mod datagram;
 pub(crate) mod frame;
 #[cfg(test)]
 mod golden;

@@ -30,6 +30,11 @@ impl Board {
         self.alarm.take().into_iter().for_each(|(_, waker)| waker.wake());
     }
 
+    /// There will be an interrupt `at` that time.
+    pub(crate) fn hasten(&self, at: Instant) {
+        self.alarm.borrow_mut().iter_mut().for_each(|alarm| alarm.0 = alarm.0.min(at));
+    }
+
     fn alarm(&self) -> Instant {
         self.alarm.borrow().as_ref().map_or(Instant::NEVER, |(at, _)| *at)
     }

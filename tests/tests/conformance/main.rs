@@ -2,6 +2,8 @@
 
 mod applying;
 mod boards;
+mod datagram_faults;
+mod datagrams;
 mod ethernet;
 mod lan_faults;
 mod lines;

@@ -3,12 +3,13 @@ use std::time::Duration;
 
 use convoke_core::transport::{Config, Driver, Guard};
 use convoke_core::{Key, Rank};
-use convoke_tcp::{Node, Roster, fresh_seed};
+use convoke_tcp::{Node, Protocol, Roster, fresh_seed};
 use convoke_tests::conformance::{Harness, Setup};
 
-struct Tcp;
+/// Every `N`th rank wants UDP, and with 0 none.
+struct Sockets<const N: u32>;
 
-impl Harness for Tcp {
+impl<const N: u32> Harness for Sockets<N> {
     type Node = Node;
     const SEEDS: u64 = 1;
 
@@ -21,7 +22,10 @@ impl Harness for Tcp {
             node.block_on(body(&node)).unwrap()
         };
         thread::scope(|scope| {
-            let rosters = Roster::on_loopback(setup.ranks).unwrap().into_iter().zip(0..);
+            let protocol =
+                |rank: u32| if rank.is_multiple_of(N) { Protocol::Udp } else { Protocol::Tcp };
+            let rosters =
+                Roster::on_loopback((1..=setup.ranks).map(protocol)).unwrap().into_iter().zip(0..);
             let ranks: Vec<_> =
                 rosters.map(|(roster, rank)| scope.spawn(move || run(roster, rank))).collect();
             ranks.into_iter().map(|rank| rank.join().unwrap()).collect()
@@ -34,4 +38,16 @@ impl Harness for Tcp {
     }
 }
 
-convoke_tests::conformance!(Tcp);
+convoke_tests::conformance!(Sockets<0>);
+
+mod udp {
+    use super::Sockets;
+
+    convoke_tests::conformance!(Sockets<1>);
+}
+
+mod mixed {
+    use super::Sockets;
+
+    convoke_tests::conformance!(Sockets<2>);
+}

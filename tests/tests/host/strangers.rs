@@ -8,7 +8,7 @@ use std::time::Duration;
 use convoke::{Cause, Error, Limits, Rank, Result, Sum};
 use convoke_core::transport::{Application, Config, Driver};
 use convoke_core::{Key, job};
-use convoke_tcp::{Coordinator, Node, Roster, Terms, fresh_seed};
+use convoke_tcp::{Coordinator, Node, Protocol, Roster, Terms, fresh_seed};
 use convoke_tests::pattern;
 
 const KEY: Key = Key::new([1; 32]);
@@ -49,8 +49,11 @@ fn strangers_learn_nothing_and_do_not_hold_up_a_job() {
     let coordinator = coordinator(3, Config::JOIN_TIMEOUT);
     let _silent = pester(coordinator.address());
     let rank = |rank| -> Result<u32> {
-        let (roster, config) =
-            Roster::from_coordinator(&[coordinator.address()], &application(rank, 3))?;
+        let (roster, config) = Roster::from_coordinator(
+            &[coordinator.address()],
+            &application(rank, 3),
+            Protocol::Tcp,
+        )?;
         let address = roster.address(Rank(rank)).unwrap();
         assert!(address.ip().is_loopback());
         let node = Node::new(config, roster, &Limits::HOST)?;
@@ -69,7 +72,9 @@ fn strangers_learn_nothing_and_do_not_hold_up_a_job() {
 fn the_coordinator_says_why_a_rank_cannot_join() {
     let coordinator = coordinator(3, Duration::from_millis(500));
     let apply = |application: Application| {
-        Roster::from_coordinator(&[coordinator.address()], &application).map(drop).unwrap_err()
+        Roster::from_coordinator(&[coordinator.address()], &application, Protocol::Tcp)
+            .map(drop)
+            .unwrap_err()
     };
     let mut impostor = application(0, 3);
     impostor.key = Key::new([2; 32]);

@@ -120,7 +120,10 @@ impl<S: Sockets<N>, C: Clock, const N: usize> Applying<'_, '_, S, C, N> {
                 })?;
                 self.attempts = self.attempts.wrapping_add(1);
                 let address = (Ipv4Addr::UNSPECIFIED, pool.port).into();
-                let (listener, room) = (Listener { address, backlog: false }, pool.addresses.len());
+                let (listener, room) = (
+                    Listener { address, backlog: false, streams: true, datagrams: false },
+                    pool.addresses.len(),
+                );
                 let coordinator = (*self.coordinator.ip()).into();
                 none.insert(Applicant::new(
                     self.application,

@@ -1,0 +1,136 @@
+//! The memory of a reliable link. All of it is the caller's.
+
+use super::ConnectionEntry;
+use crate::Instant;
+use crate::wire::datagram::{MAC_LEN, MAX_HEADER};
+
+/// Room for what is known of one fragment.
+#[derive(Clone, Copy, Debug)]
+pub struct FragmentEntry {
+    pub(super) fate: Fate,
+    pub(super) len: u16,
+    /// The packet in which it was last sent, and when.
+    pub(super) packet: u64,
+    pub(super) sent: Instant,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Fate {
+    Vacant,
+    /// It is to be sent, perhaps again.
+    Due,
+    Flying,
+    Arrived,
+}
+
+impl FragmentEntry {
+    /// An entry that is not in use.
+    pub const EMPTY: Self = Self { fate: Fate::Vacant, len: 0, packet: 0, sent: Instant::ZERO };
+
+    /// The bytes that a datagram has beside its fragment.
+    pub const OVERHEAD: usize = MAX_HEADER + MAC_LEN;
+    /// The most fragments that can be on their way in each direction.
+    pub const MAX_WINDOW: usize = 64;
+}
+
+/// A reliable link's memory, lent for one call.
+pub struct WindowTables<'a, A> {
+    /// One for each peer that is connected at once, and at least one more for a caller.
+    pub connections: &'a mut [ConnectionEntry<A>],
+    /// For each connection, a window for each direction.
+    pub fragments: &'a mut [FragmentEntry],
+    /// As many for each fragment.
+    pub bytes: &'a mut [u8],
+}
+
+/// Owns a reliable link's memory.
+pub trait Windows<A> {
+    /// Lends the tables: the same ones each time, with what the link left in them.
+    fn tables(&mut self) -> WindowTables<'_, A>;
+}
+
+/// [`Windows`] whose sizes are fixed when the program is compiled: for each connection and direction,
+/// `WINDOW` fragments of `FRAGMENT` bytes. With [`FragmentEntry::OVERHEAD`] more, one must fit in a
+/// datagram.
+pub struct FixedWindows<
+    A,
+    const CONNECTIONS: usize,
+    const WINDOW: usize = 4,
+    const FRAGMENT: usize = 256,
+> {
+    connections: [ConnectionEntry<A>; CONNECTIONS],
+    fragments: [[[FragmentEntry; WINDOW]; 2]; CONNECTIONS],
+    bytes: [[[[u8; FRAGMENT]; WINDOW]; 2]; CONNECTIONS],
+}
+
+impl<A, const C: usize, const W: usize, const F: usize> FixedWindows<A, C, W, F> {
+    /// Empty windows.
+    #[allow(clippy::new_without_default, reason = "it is large, and meant for a static")]
+    pub const fn new() -> Self {
+        Self {
+            connections: [const { ConnectionEntry::EMPTY }; C],
+            fragments: [[[FragmentEntry::EMPTY; W]; 2]; C],
+            bytes: [[[[0; F]; W]; 2]; C],
+        }
+    }
+}
+
+impl<A, const C: usize, const W: usize, const F: usize> Windows<A> for FixedWindows<A, C, W, F> {
+    fn tables(&mut self) -> WindowTables<'_, A> {
+        WindowTables {
+            connections: &mut self.connections,
+            fragments: self.fragments.as_flattened_mut().as_flattened_mut(),
+            bytes: self.bytes.as_flattened_mut().as_flattened_mut().as_flattened_mut(),
+        }
+    }
+}
+
+impl<A, W: Windows<A>> Windows<A> for &mut W {
+    fn tables(&mut self) -> WindowTables<'_, A> {
+        (**self).tables()
+    }
+}
+
+/// One direction of one connection. A fragment's place is its number, round and round.
+pub(super) struct Window<'a> {
+    pub(super) entries: &'a mut [FragmentEntry],
+    bytes: &'a mut [u8],
+}
+
+impl<'a, A> WindowTables<'a, A> {
+    /// The fragments of a window, and the bytes of each.
+    pub(super) fn sizes(&self) -> (usize, usize) {
+        let window = self.fragments.len().checked_div(2 * self.connections.len()).unwrap_or(0);
+        (window, self.bytes.len().checked_div(self.fragments.len()).unwrap_or(0))
+    }
+
+    /// A connection, and its windows for sending and for receiving.
+    pub(super) fn open(self, index: usize) -> (&'a mut ConnectionEntry<A>, Window<'a>, Window<'a>) {
+        let (window, fragment) = self.sizes();
+        let (outgoing, incoming) =
+            self.fragments[2 * index * window..][..2 * window].split_at_mut(window);
+        let bytes = &mut self.bytes[2 * index * window * fragment..][..2 * window * fragment];
+        let (first, second) = bytes.split_at_mut(window * fragment);
+        let windows = (
+            Window { entries: outgoing, bytes: first },
+            Window { entries: incoming, bytes: second },
+        );
+        (&mut self.connections[index], windows.0, windows.1)
+    }
+}
+
+impl Window<'_> {
+    pub(super) fn len(&self) -> u64 {
+        self.entries.len() as u64
+    }
+
+    pub(super) fn entry(&mut self, sequence: u64) -> &mut FragmentEntry {
+        &mut self.entries[(sequence % self.len()) as usize]
+    }
+
+    pub(super) fn fragment(&mut self, sequence: u64) -> (&mut FragmentEntry, &mut [u8]) {
+        let (place, size) =
+            ((sequence % self.len()) as usize, self.bytes.len() / self.entries.len());
+        (&mut self.entries[place], &mut self.bytes[place * size..][..size])
+    }
+}

@@ -1,0 +1,130 @@
+//! Reliable links on a simulated network that loses, doubles, reorders and damages datagrams.
+
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
+use std::rc::Rc;
+use std::time::Duration;
+
+use convoke_core::transport::{Clock, Config, Datagrams, Reliable};
+use convoke_core::{Instant, Rank};
+use convoke_heap::HeapWindows;
+use convoke_tests::conformance::{Harness, Setup};
+
+use crate::boards::{self, Board};
+
+pub(crate) const LATENCY: Duration = Duration::from_micros(100);
+
+/// A datagram on its way.
+#[derive(Clone)]
+pub(crate) struct Flight {
+    pub(crate) from: usize,
+    pub(crate) to: usize,
+    pub(crate) at: Instant,
+    pub(crate) bytes: Vec<u8>,
+}
+
+/// Turns a datagram that is sent into those that arrive.
+type Weather = Box<dyn FnMut(Flight) -> Vec<Flight>>;
+
+pub(crate) struct Air {
+    boards: Vec<Board>,
+    weather: RefCell<Weather>,
+    /// For each rank, by time and order of sending.
+    queues: Vec<RefCell<BTreeMap<(Instant, u64), Flight>>>,
+    serial: Cell<u64>,
+}
+
+pub(crate) struct Socket(Rc<Air>, usize);
+
+impl Datagrams for Socket {
+    type Address = usize;
+
+    fn receive(&mut self, take: &mut dyn FnMut(usize, &[u8])) -> bool {
+        let (now, mut queue) = (self.0.boards[0].clone().now(), self.0.queues[self.1].borrow_mut());
+        let flight =
+            queue.first_entry().filter(|first| first.key().0 <= now).map(|first| first.remove());
+        flight.map(|flight| take(flight.from, &flight.bytes)).is_some()
+    }
+
+    fn send(&mut self, to: usize, parts: [&[u8]; 3]) {
+        let (air, at) = (&self.0, self.0.boards[0].clone().now() + LATENCY);
+        for flight in
+            air.weather.borrow_mut()(Flight { from: self.1, to, at, bytes: parts.concat() })
+        {
+            air.serial.update(|serial| serial + 1);
+            air.boards[flight.to].hasten(flight.at);
+            air.queues[flight.to].borrow_mut().insert((flight.at, air.serial.get()), flight);
+        }
+    }
+
+    fn poll_at(&self, _: Instant) -> Instant {
+        self.0.queues[self.1].borrow().first_key_value().map_or(Instant::NEVER, |(key, _)| key.0)
+    }
+}
+
+pub(crate) type Node = boards::Node<Reliable<Socket, Vec<usize>, HeapWindows<usize>, Board>>;
+
+/// Runs `body` on every rank, whose windows have so many fragments of so many bytes.
+pub(crate) fn launch<R>(
+    setup: Setup,
+    window: impl Fn(Rank) -> (usize, usize),
+    weather: impl FnMut(Flight) -> Vec<Flight> + 'static,
+    body: impl AsyncFn(&Node) -> R,
+) -> Vec<R> {
+    let (boards, ranks) = (Board::several(setup.ranks), setup.ranks as usize);
+    let (weather, queues) =
+        (RefCell::new(Box::new(weather) as Weather), vec![RefCell::default(); ranks]);
+    let air = Rc::new(Air { boards, weather, queues, serial: Cell::new(0) });
+    let task = async |rank: Rank| {
+        let (config, (fragments, bytes)) = (boards::config(setup, rank), window(rank));
+        let (socket, board) = (Socket(air.clone(), rank.index()), air.boards[rank.index()].clone());
+        let windows = HeapWindows::new(ranks + 1, fragments, bytes);
+        let link = Reliable::new(&config, socket, (0..ranks).collect(), windows, board).unwrap();
+        body(&boards::node_with(config, &setup.limits, link)).await
+    };
+    boards::run(&air.boards, (0..setup.ranks).map(Rank).map(&task))
+}
+
+/// Of a hundred datagrams, `loss` are lost, and `others` each are doubled, delayed and damaged.
+pub(crate) fn storm(seed: u64, loss: u8, others: u8) -> impl FnMut(Flight) -> Vec<Flight> {
+    let mut random = fastrand::Rng::with_seed(seed);
+    move |flight| {
+        let copies = usize::from(random.u8(..100) >= loss) + usize::from(random.u8(..100) < others);
+        let spoil = |mut flight: Flight| {
+            if random.u8(..100) < others {
+                flight.at = flight.at + LATENCY * random.u32(..30);
+            }
+            if random.u8(..100) < others {
+                let at = random.usize(..flight.bytes.len());
+                match random.bool() {
+                    true => flight.bytes[at] ^= 1 << random.u8(..8),
+                    false => flight.bytes.truncate(at),
+                }
+            }
+            flight
+        };
+        vec![flight; copies].into_iter().map(spoil).collect()
+    }
+}
+
+struct Stormy;
+
+impl Harness for Stormy {
+    type Node = Node;
+    const SEEDS: u64 = 3;
+    // A lost call costs a tenth of a second at least.
+    const PAUSE: Duration = Duration::from_secs(3);
+    const LIVENESS: Duration = Config::LIVENESS;
+
+    fn launch<R>(setup: Setup, body: impl AsyncFn(&Node) -> R) -> Vec<R> {
+        let window =
+            |rank: Rank| [(64, 1181), (4, 256), (1, 100)][(setup.seed as usize + rank.index()) % 3];
+        launch(setup, window, storm(setup.seed, 2, 1), body)
+    }
+
+    async fn freeze(node: &Node, duration: Duration) {
+        crate::freeze_local(node, duration).await;
+    }
+}
+
+convoke_tests::conformance!(Stormy);

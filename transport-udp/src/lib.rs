@@ -1,0 +1,132 @@
+//! A PC's UDP socket, for the core's [`Reliable`](convoke_core::transport::Reliable) link.
+//!
+//! Programs use the `convoke` crate, with `convoke run --transport udp`. A rank's waiting and its
+//! helper thread are in `convoke-tcp`, which sends to each peer by TCP or through this socket.
+
+#![forbid(unsafe_code)]
+
+use std::io::{self, ErrorKind, IoSliceMut};
+use std::net::SocketAddr;
+
+use convoke_core::Instant;
+use convoke_core::transport::Datagrams;
+use quinn_udp::{RecvMeta, Transmit, UdpSocketState};
+use socket2::SockRef;
+
+/// The system may join datagrams of one sender, up to this many bytes.
+const TRAIN: usize = 1 << 16;
+/// How many of those one system call receives.
+const BATCH: usize = 8;
+/// The longest train that is sent, which must fit in one IP packet's length.
+const LONGEST_TRAIN: usize = 60_000;
+/// Room for bursts from several peers. The system may allow less.
+const BUFFER: usize = 4 << 20;
+
+/// A socket that sends a run of datagrams to one peer in one system call, and receives several in
+/// one, where the system can.
+pub struct UdpSocket {
+    socket: mio::net::UdpSocket,
+    state: UdpSocketState,
+    /// Datagrams that are still to be sent. All but the last have the length given with their address.
+    train: Vec<u8>,
+    route: Option<(SocketAddr, usize)>,
+    inbox: Vec<u8>,
+    received: [RecvMeta; BATCH],
+    /// How many buffers of the inbox are filled, and the next datagram's buffer and place in it.
+    filled: usize,
+    next: (usize, usize),
+}
+
+impl UdpSocket {
+    /// Takes over a socket that is bound.
+    pub fn new(socket: std::net::UdpSocket) -> io::Result<Self> {
+        // A smaller buffer only loses more.
+        let _ = SockRef::from(&socket).set_recv_buffer_size(BUFFER);
+        let _ = SockRef::from(&socket).set_send_buffer_size(BUFFER);
+        let state = UdpSocketState::new((&socket).into())?;
+        Ok(Self {
+            socket: mio::net::UdpSocket::from_std(socket),
+            state,
+            train: Vec::new(),
+            route: None,
+            inbox: vec![0; BATCH * TRAIN],
+            received: [RecvMeta::default(); BATCH],
+            filled: 0,
+            next: (0, 0),
+        })
+    }
+
+    /// The longest datagram to send from `address`: off loopback, what every IPv6 path must carry.
+    pub fn mtu(address: SocketAddr) -> usize {
+        if address.ip().is_loopback() { 8192 } else { 1232 }
+    }
+
+    /// For registering with a poller.
+    pub fn source(&mut self) -> &mut impl mio::event::Source {
+        &mut self.socket
+    }
+
+    fn refill(&mut self) -> io::Result<usize> {
+        let mut buffers = self.inbox.chunks_mut(TRAIN).map(IoSliceMut::new);
+        let mut buffers: [_; BATCH] =
+            std::array::from_fn(|_| buffers.next().unwrap_or(IoSliceMut::new(&mut [])));
+        self.socket
+            .try_io(|| self.state.recv((&self.socket).into(), &mut buffers, &mut self.received))
+    }
+}
+
+impl Datagrams for UdpSocket {
+    type Address = SocketAddr;
+
+    fn receive(&mut self, take: &mut dyn FnMut(SocketAddr, &[u8])) -> bool {
+        if self.next.0 == self.filled {
+            match self.refill() {
+                Ok(filled @ 1..) => (self.filled, self.next) = (filled, (0, 0)),
+                // Word that an earlier datagram found nobody. There may be more behind it.
+                Err(error) => {
+                    return matches!(
+                        error.kind(),
+                        ErrorKind::ConnectionReset | ErrorKind::ConnectionRefused
+                    );
+                }
+                Ok(0) => return false,
+            }
+        }
+        let (buffer, start) = self.next;
+        let RecvMeta { addr, len, stride, .. } = self.received[buffer];
+        let end = len.min(start + stride.max(1));
+        self.next = if end < len { (buffer, end) } else { (buffer + 1, 0) };
+        take(addr, &self.inbox[buffer * TRAIN..][start..end]);
+        true
+    }
+
+    fn send(&mut self, to: SocketAddr, parts: [&[u8]; 3]) {
+        let (len, so_far) = (parts.iter().map(|part| part.len()).sum(), self.train.len());
+        let joins = self.route.is_some_and(|(address, stride)| {
+            (address, so_far % stride) == (to, 0)
+                && len <= stride
+                && so_far + len <= LONGEST_TRAIN.min(stride * self.state.max_gso_segments())
+        });
+        if !joins {
+            self.transmit(Instant::ZERO);
+            self.route = Some((to, len));
+        }
+        parts.iter().for_each(|part| self.train.extend_from_slice(part));
+    }
+
+    fn transmit(&mut self, _: Instant) {
+        if let Some((destination, stride)) = self.route.take() {
+            let segment_size = Some(stride).filter(|&stride| stride < self.train.len());
+            let train = Transmit {
+                destination,
+                ecn: None,
+                contents: &self.train,
+                segment_size,
+                src_ip: None,
+            };
+            // What the system refuses is lost, like any other datagram.
+            let _ = self.socket.try_io(|| self.state.try_send((&self.socket).into(), &train));
+            self.train.clear();
+        }
+    }
+}
