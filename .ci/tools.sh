@@ -49,6 +49,11 @@ SCRIPT
   PATH=$root/bin:$PATH
 }
 
+need_nft() {
+  PATH=$PATH:/usr/sbin:/sbin
+  command -v nft >/dev/null || { apt-get update -qq && apt-get install -qq --no-install-recommends nftables; }
+}
+
 MPICH=$CACHE/mpich
 
 # cc_mpich ARGUMENT...: the C compiler, strict, with MPICH's header and library.

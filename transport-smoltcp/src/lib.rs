@@ -1,7 +1,8 @@
 //! Convoke over the TCP sockets of your own smoltcp stack, with no `std` and no allocator.
 //!
 //! The [`Stack`] stays yours, in a `RefCell`. [`TcpSockets`] borrows it for each call, polls it,
-//! and touches only the sockets that it was given, so your others work as before.
+//! and touches only the sockets that it was given, so your others work as before. With the feature
+//! `udp`, a `UdpSocket` does the same for a [`Reliable`](convoke_core::transport::Reliable) link.
 //!
 //! ```
 //! use core::cell::RefCell;
@@ -35,6 +36,12 @@
 #![no_std]
 #![forbid(unsafe_code)]
 
-mod sockets;
+mod stack;
+mod tcp;
+#[cfg(feature = "udp")]
+mod udp;
 
-pub use sockets::{Stack, TcpSockets};
+pub use stack::Stack;
+pub use tcp::TcpSockets;
+#[cfg(feature = "udp")]
+pub use udp::UdpSocket;

@@ -46,8 +46,10 @@ fields!(Receipt: packet, next, later, room);
 /// `id` is the dialler's nonce, and names the connection.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Header {
+    /// No other rank than the `target` answers it.
     Open {
         id: u64,
+        target: u32,
         terms: Terms,
     },
     Accept {
@@ -83,7 +85,7 @@ pub(crate) enum Header {
 }
 
 variants! { Header:
-    1 Open { id, terms },
+    1 Open { id, target, terms },
     2 Accept { id, nonce, terms },
     3 Refuse { id, cause, digest },
     4 Segment { id, packet, receipt, sequence },

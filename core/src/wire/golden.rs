@@ -174,7 +174,7 @@ fn datagrams() {
     const ID: &str = "0100000000000000";
     const TERMS: &str = "01 02 0300000000000000 0201 04";
     const RECEIPT: &str = "08000000 05000000 06000000 0000000000000080 07";
-    pin(Header::Open { id, terms }, &format!("01 {ID} {TERMS}"));
+    pin(Header::Open { id, target: 9, terms }, &format!("01 {ID} 09000000 {TERMS}"));
     pin(Header::Accept { id, nonce: 9, terms }, &format!("02 {ID} 0900000000000000 {TERMS}"));
     pin(Header::Refuse { id, cause: Cause::WrongKey, digest: 1 }, &format!("03 {ID} 08 {ID}"));
     let longest = Header::Segment { id, packet: 8, receipt, sequence: Some(9) };

@@ -5,6 +5,7 @@ use std::time::Duration;
 use std::{env, process};
 
 use convoke::{Any, Comm, Error, Operation, Rank, Result, Sum, Tag, wait_all};
+use convoke_tests::pattern;
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, TryFutureExt, TryStreamExt};
 use stats_alloc::{INSTRUMENTED_SYSTEM, StatsAlloc};
@@ -121,6 +122,26 @@ async fn idle(world: &Comm<'_>, seconds: u64) -> Result<()> {
     Ok(())
 }
 
+/// Messages of many lengths go round the ring for so many `seconds`, and every byte is checked.
+async fn circle(world: &Comm<'_>, seconds: u64) -> Result<()> {
+    let (to, from, end) =
+        (world.neighbour(1), world.neighbour(-1), world.now() + Duration::from_secs(seconds));
+    for round in 0.. {
+        let len = [0, 1, 1000, 20_000, 400_000][round as usize % 5];
+        let (mut data, mut goes_on) =
+            (pattern(world.rank().0 + 10 * round, len), [u8::from(world.now() < end)]);
+        world.sendrecv_replace(to, TAG, from, TAG, &mut data).await?;
+        assert!(data == pattern(from.0 + 10 * round, len), "round {round}");
+        world.broadcast(Rank(0), &mut goes_on).await?;
+        match (round, world.rank(), goes_on) {
+            (_, _, [0]) => break,
+            (0, Rank(0), _) => println!("started"),
+            _ => {}
+        }
+    }
+    Ok(())
+}
+
 /// The PCs' side of the firmware `echo-and-job`, which is the last rank.
 async fn meet_board(world: &Comm<'_>) -> Result<()> {
     let (board, mut number) = (world.size() as u32 - 1, [1u32]);
@@ -138,6 +159,7 @@ fn main() -> Result<()> {
     convoke::run(async |world| match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
         ["barrier"] => world.barrier().await,
         ["meet-board"] => meet_board(world).await,
+        ["circle", seconds] => circle(world, seconds.parse().expect("seconds")).await,
         ["deadlock"] => deadlock(world).await,
         ["hidden-deadlock", seconds] => {
             hidden_deadlock(world, seconds.parse().expect("seconds")).await

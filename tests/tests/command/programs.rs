@@ -205,3 +205,18 @@ fn bench_reports_each_size() {
         (1, String::new(), "convoke: the benchmark needs at least 2 ranks\n".into())
     );
 }
+
+/// That they really use it is for `.ci/run network` to show.
+#[test]
+fn ranks_and_threads_can_be_told_to_use_udp() {
+    let (done, mut threads) =
+        ((0, String::new(), String::new()), std::process::Command::new(TEST_RANK));
+    assert_eq!(outcome(&mut run(5, &["--transport", "udp", TEST_RANK, "circle", "0"])), done);
+    threads.args(["circle", "0"]).env("CONVOKE_RANKS", "3");
+    assert_eq!(outcome(threads.env("CONVOKE_TRANSPORT", "UDP")), done);
+    let (status, _, error) = outcome(threads.env("CONVOKE_TRANSPORT", "pigeon"));
+    assert!(
+        status == 1 && error.contains("CONVOKE_TRANSPORT must be `auto`, `tcp` or `udp`"),
+        "{error}"
+    );
+}

@@ -127,7 +127,8 @@ fn a_cut_that_heals_in_time_only_delays_and_one_that_does_not_names_the_peer() {
 #[test]
 fn replays_and_reflections_change_nothing() {
     let tape = Rc::new(RefCell::new(Vec::<Flight>::new()));
-    for seed in 0..3 {
+    for seed in 0..10 {
+        tape.borrow_mut().retain(|_| seed % 2 == 1);
         let (tape, mut random) = (tape.clone(), fastrand::Rng::with_seed(seed));
         let weather = move |flight: Flight| {
             let mut tape = tape.borrow_mut();
@@ -136,6 +137,7 @@ fn replays_and_reflections_change_nothing() {
             tape.push(flight.clone());
             let replay = |_| {
                 let old = random.choice(tape.iter()).unwrap().clone();
+                // It may be the newest, and overtake its original.
                 Flight { to: random.usize(..3), at: flight.at, ..old }
             };
             (0..if is_reply { 0 } else { 6 }).map(replay).chain([flight.clone()]).collect()

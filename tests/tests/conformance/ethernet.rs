@@ -196,3 +196,49 @@ impl Harness for Ethernet {
 }
 
 convoke_tests::conformance!(Ethernet);
+
+mod udp {
+    use convoke_core::transport::{FixedWindows, Reliable};
+    use convoke_smoltcp::UdpSocket;
+    use smoltcp::socket::udp::{PacketBuffer, PacketMetadata, Socket};
+
+    use super::*;
+
+    type Windows = FixedWindows<SocketAddrV4, 10>;
+    type Node = boards::Node<
+        Reliable<UdpSocket<'static, 'static, Port>, Vec<SocketAddrV4>, Windows, Board>,
+    >;
+
+    struct Udp;
+
+    impl Harness for Udp {
+        type Node = Node;
+        const SEEDS: u64 = 2;
+        const PAUSE: Duration = Ethernet::PAUSE;
+        const LIVENESS: Duration = Config::LIVENESS;
+
+        fn launch<R>(setup: Setup, body: impl AsyncFn(&Node) -> R) -> Vec<R> {
+            Lan::new(setup.ranks, 5, setup.seed).run(async |rank, board| {
+                let buffer = || PacketBuffer::new(vec![PacketMetadata::EMPTY; 16], vec![0; 4000]);
+                let handle = board.stack.borrow_mut().sockets.add(Socket::new(buffer(), buffer()));
+                let socket = UdpSocket::new(board.stack, Box::leak(handle.into()), PORT);
+                let (config, addresses) =
+                    (boards::config(setup, rank), (0..board.ranks).map(address));
+                let link = Reliable::new(
+                    &config,
+                    socket,
+                    addresses.collect(),
+                    Windows::new(),
+                    board.board.clone(),
+                );
+                body(&boards::node_with(config, &setup.limits, link.unwrap())).await
+            })
+        }
+
+        async fn freeze(node: &Node, duration: Duration) {
+            crate::freeze_local(node, duration).await;
+        }
+    }
+
+    convoke_tests::conformance!(Udp);
+}

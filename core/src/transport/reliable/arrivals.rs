@@ -32,12 +32,13 @@ impl<D: Datagrams, W: Windows<D::Address>> Table<D, W> {
             let refusal = Header::Refuse { id, cause, digest: digest([datagram, &[]]) };
             (datagram.len() > MAX_HEADER).then_some((refusal, None))
         };
-        let is_our_call = |theirs: u64| {
+        let is_our_call = |target, theirs: u64| {
             let mut bytes = [0; MAX_HEADER];
-            let len = Header::Open { id, terms: ours }.encode(&mut bytes);
+            let len = Header::Open { id, target, terms: ours }.encode(&mut bytes);
             digest([&bytes[..len], &signet.sign([0; 2], [&bytes[..len], &[]])]) == theirs
         };
         match (header, known) {
+            (Header::Open { target, .. }, _) if u64::from(target) != self.origin[0] => None,
             (Header::Open { .. }, _) if !is_signed([0; 2]) => refuse(Cause::WrongKey),
             (Header::Open { terms, .. }, _)
                 if terms.newest.min(ours.newest) < terms.oldest.max(ours.oldest) =>
@@ -67,7 +68,9 @@ impl<D: Datagrams, W: Windows<D::Address>> Table<D, W> {
                     Header::Accept { nonce, terms, .. } if is_dialling && is_signed([0; 2]) => {
                         connection.on_accept(nonce, ours, terms, now);
                     }
-                    Header::Refuse { cause, digest, .. } if is_dialling && is_our_call(digest) => {
+                    Header::Refuse { cause, digest, .. }
+                        if is_dialling && is_our_call(connection.entry.target, digest) =>
+                    {
                         connection.end(LinkError::Refused(cause))
                     }
                     Header::Reset { .. }

@@ -1,10 +1,11 @@
 //! One connection, from its opening to its end, and all that it sends.
 
 use super::receiver::Receiver;
-use super::sender::{Sender, micros_between};
+use super::sender::{Sender, after, micros_between};
 use super::windows::{Fate, Window};
 use super::{Datagrams, Post};
 use crate::Instant;
+use crate::algorithm::mix;
 use crate::transport::{ChannelId, LinkError};
 use crate::wire::datagram::{Binding, Header, Receipt, Terms};
 
@@ -40,6 +41,8 @@ pub struct ConnectionEntry<A> {
     /// The called end's.
     pub(super) nonce: u64,
     pub(super) is_dialler: bool,
+    /// Whom it dialled.
+    pub(super) target: u32,
     pub(super) peer_name: u64,
     pub(super) channel: Option<ChannelId>,
     /// When the peer was last heard; while dialling, when it was last called.
@@ -61,6 +64,7 @@ impl<A> ConnectionEntry<A> {
         id: 0,
         nonce: 0,
         is_dialler: false,
+        target: 0,
         peer_name: 0,
         channel: None,
         heard: Instant::ZERO,
@@ -182,8 +186,16 @@ impl<A: Copy> Connection<'_, A> {
         entry.is_dirty = false;
         match entry.phase {
             Phase::Dialling if now >= entry.sender.alarm => {
-                post.send(to, Header::Open { id: entry.id, terms: post.terms }, Some([0; 2]), &[]);
-                entry.sender.alarm = super::sender::after(now, entry.sender.pace.timeout());
+                post.send(
+                    to,
+                    Header::Open { id: entry.id, target: entry.target, terms: post.terms },
+                    Some([0; 2]),
+                    &[],
+                );
+                // At odd times, so that no absent peer can keep in step with a stack's one ARP request a second.
+                let (wait, lot) =
+                    (entry.sender.pace.timeout(), mix(entry.id, now.as_nanos()) as u32);
+                entry.sender.alarm = after(now, wait / 2 + lot % wait);
                 entry.sender.pace.time_out();
                 entry.heard = now;
                 return;

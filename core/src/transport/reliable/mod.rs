@@ -208,6 +208,7 @@ impl<D: Datagrams, A: AsRef<[D::Address]>, W: Windows<D::Address>, C: Clock> Lin
         let (id, now) = (self.table.draw(&self.post.signet), self.now());
         let mut connection = self.table.get(index);
         connection.begin(Phase::Dialling, address, id, now);
+        connection.entry.target = peer.0;
         (connection.entry.channel, connection.entry.sender.alarm, self.alarm) =
             (Some(channel), now, now);
         Ok(())

@@ -6,19 +6,11 @@ use core::task::Waker;
 
 use convoke_core::Instant;
 use convoke_core::transport::{LinkError, SocketState, Sockets};
-use smoltcp::iface::{Interface, PollResult, SocketHandle, SocketSet};
+use smoltcp::iface::SocketHandle;
 use smoltcp::phy::Device;
 use smoltcp::socket::tcp::{Socket, State};
 
-/// A smoltcp interface, with its device and its sockets.
-pub struct Stack<'a, D> {
-    /// It must have this rank's address.
-    pub interface: Interface,
-    /// The network device.
-    pub device: D,
-    /// The job's sockets, and any of your own.
-    pub sockets: SocketSet<'a>,
-}
+use crate::Stack;
 
 /// `N` TCP sockets of a [`Stack`], lent to a [`Pool`](convoke_core::transport::Pool).
 ///
@@ -27,10 +19,6 @@ pub struct Stack<'a, D> {
 pub struct TcpSockets<'s, 'a, D, const N: usize> {
     stack: &'s RefCell<Stack<'a, D>>,
     handles: [SocketHandle; N],
-}
-
-fn stack_time(now: Instant) -> smoltcp::time::Instant {
-    smoltcp::time::Instant::from_micros((now.as_nanos() / 1000) as i64)
 }
 
 impl<'s, 'a, D, const N: usize> TcpSockets<'s, 'a, D, N> {
@@ -60,19 +48,15 @@ impl<'s, 'a, D, const N: usize> TcpSockets<'s, 'a, D, N> {
 
 impl<D: Device, const N: usize> Sockets<N> for TcpSockets<'_, '_, D, N> {
     fn poll(&mut self, now: Instant) {
-        let Stack { interface, device, sockets } = &mut *self.stack.borrow_mut();
-        interface.poll(stack_time(now), device, sockets);
+        self.stack.borrow_mut().poll(now);
     }
 
     fn transmit(&mut self, now: Instant) {
-        let Stack { interface, device, sockets } = &mut *self.stack.borrow_mut();
-        while interface.poll_egress(stack_time(now), device, sockets) != PollResult::None {}
+        self.stack.borrow_mut().transmit(now);
     }
 
     fn poll_at(&self, now: Instant) -> Instant {
-        let Stack { interface, sockets, .. } = &mut *self.stack.borrow_mut();
-        let due = interface.poll_at(stack_time(now), sockets);
-        due.map_or(Instant::NEVER, |due| Instant::from_nanos(due.total_micros() as u64 * 1000))
+        self.stack.borrow_mut().poll_at(now)
     }
 
     /// Only a poll brings news, so it is the device that must wake the job.

@@ -1,0 +1,67 @@
+"""Jobs over UDP, on real sockets with nftables in the way. It needs a network namespace of its own."""
+
+import socket
+import subprocess
+import time
+import unittest
+from pathlib import Path
+
+PROGRAMS = Path(__file__).resolve().parents[2] / "target/release"
+PATIENCE = 120
+
+
+def nft(script: str) -> str:
+    return subprocess.run(["nft", "-f", "-"], input=script, text=True, capture_output=True, check=True).stdout
+
+
+class Udp(unittest.TestCase):
+    def setUp(self) -> None:
+        self.assertEqual([name for _, name in socket.if_nameindex()], ["lo"], "run it through .ci/run network")
+        nft("table inet faults { chain input { type filter hook input priority 0; }; }")
+        self.addCleanup(nft, "delete table inet faults")
+
+    def drop(self, condition: str = "") -> None:
+        nft(f"add rule inet faults input meta l4proto udp {condition} counter drop")
+
+    def dropped(self) -> int:
+        words = nft("list table inet faults").split()
+        return int(words[words.index("packets") + 1])
+
+    def start(self, ranks: int, *words: str, liveness: int = 10) -> subprocess.Popen[str]:
+        options = ["-n", str(ranks), "--transport", "udp", "--liveness", str(liveness)]
+        command = [str(PROGRAMS / "convoke"), "run", *options, str(PROGRAMS / "test-rank"), *words]
+        job = self.enterContext(subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True))
+        self.addCleanup(job.terminate)
+        return job
+
+    def succeeds(self, job: subprocess.Popen[str]) -> None:
+        self.assertEqual((job.communicate(timeout=PATIENCE)[1], job.returncode), ("", 0))
+
+    def circling(self, seconds: int, liveness: int) -> subprocess.Popen[str]:
+        job = self.start(4, "circle", str(seconds), liveness=liveness)
+        assert job.stdout
+        self.assertEqual(job.stdout.readline(), "started\n")
+        return job
+
+    def test_a_tenth_is_lost(self) -> None:
+        self.drop("numgen random mod 100 < 10")
+        self.succeeds(self.circling(5, liveness=10))
+        self.assertGreater(self.dropped(), 100)
+
+    def test_a_cut_that_heals_in_time(self) -> None:
+        job = self.circling(5, liveness=10)
+        self.drop()
+        time.sleep(3)
+        self.assertGreater(self.dropped(), 0)
+        nft("flush chain inet faults input")
+        self.succeeds(job)
+
+    def test_a_cut_that_does_not(self) -> None:
+        job = self.circling(60, liveness=2)
+        self.drop()
+        self.assertRegex(job.communicate(timeout=PATIENCE)[1], r"rank \d has been silent for longer than")
+        self.assertEqual(job.returncode, 1)
+
+    def test_a_rank_that_computes_for_a_minute_still_answers_and_sends_again(self) -> None:
+        self.drop("numgen random mod 100 < 10")
+        self.succeeds(self.start(2, "idle", "60"))

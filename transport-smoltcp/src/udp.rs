@@ -1,0 +1,103 @@
+//! A UDP socket of a smoltcp stack, as a reliable link sees it.
+
+use core::cell::RefCell;
+use core::net::SocketAddrV4;
+
+use convoke_core::Instant;
+use convoke_core::transport::Datagrams;
+use smoltcp::iface::SocketHandle;
+use smoltcp::phy::Device;
+use smoltcp::socket::{Socket as AnyKind, udp::Socket};
+use smoltcp::wire::IpAddress;
+
+use crate::Stack;
+
+/// A UDP socket of a [`Stack`], lent to a [`Reliable`](convoke_core::transport::Reliable) link.
+///
+/// The link polls the stack. A frame's arrival must end its clock's sleep.
+pub struct UdpSocket<'s, 'a, D> {
+    stack: &'s RefCell<Stack<'a, D>>,
+    handle: &'s mut SocketHandle,
+    port: u16,
+    now: Instant,
+    /// Whom the queued datagrams are for.
+    last: Option<SocketAddrV4>,
+}
+
+impl<'s, 'a, D: Device> UdpSocket<'s, 'a, D> {
+    /// Binds the socket to `port`. It may move within the stack's set, so its `handle` is borrowed.
+    ///
+    /// # Panics
+    /// If that is not a UDP socket of the stack, or if `port` is 0.
+    pub fn new(stack: &'s RefCell<Stack<'a, D>>, handle: &'s mut SocketHandle, port: u16) -> Self {
+        let mut this = Self { stack, handle, port, now: Instant::ZERO, last: None };
+        this.reopen();
+        this
+    }
+
+    /// Forgets what is queued. Only a socket that is added anew also forgets whom it waits for.
+    fn reopen(&mut self) {
+        let sockets = &mut self.stack.borrow_mut().sockets;
+        #[allow(
+            irrefutable_let_patterns,
+            reason = "smoltcp's features decide what kinds there are"
+        )]
+        let AnyKind::Udp(mut socket) = sockets.remove(*self.handle) else {
+            panic!("the handle is not a UDP socket's")
+        };
+        socket.close();
+        assert!(socket.bind(self.port).is_ok(), "a UDP socket needs a port");
+        *self.handle = sockets.add(socket);
+    }
+
+    fn with<R>(&self, action: impl FnOnce(&mut Socket<'a>) -> R) -> R {
+        action(self.stack.borrow_mut().sockets.get_mut(*self.handle))
+    }
+}
+
+impl<D: Device> Datagrams for UdpSocket<'_, '_, D> {
+    type Address = SocketAddrV4;
+
+    fn receive(&mut self, take: &mut dyn FnMut(SocketAddrV4, &[u8])) -> bool {
+        self.with(|socket| {
+            let Ok((bytes, from)) = socket.recv() else { return false };
+            #[allow(
+                irrefutable_let_patterns,
+                reason = "smoltcp's features decide whether there is IPv6"
+            )]
+            if let IpAddress::Ipv4(ip) = from.endpoint.addr {
+                take(SocketAddrV4::new(ip, from.endpoint.port), bytes);
+            }
+            true
+        })
+    }
+
+    fn send(&mut self, to: SocketAddrV4, parts: [&[u8]; 3]) {
+        // A datagram that waits for ARP holds up all behind it, for ever if its peer is absent.
+        if self.last.replace(to) != Some(to) && self.with(|socket| socket.send_queue() > 0) {
+            self.reopen();
+        }
+        self.with(|socket| {
+            if let Ok(mut room) = socket.send(parts.iter().map(|part| part.len()).sum(), to) {
+                parts.iter().for_each(|part| {
+                    room.split_off_mut(..part.len()).unwrap_or_default().copy_from_slice(part)
+                });
+            }
+        });
+        self.transmit(self.now);
+    }
+
+    fn poll(&mut self, now: Instant) {
+        self.now = now;
+        self.stack.borrow_mut().poll(now);
+    }
+
+    fn transmit(&mut self, now: Instant) {
+        self.now = now;
+        self.stack.borrow_mut().transmit(now);
+    }
+
+    fn poll_at(&self, now: Instant) -> Instant {
+        self.stack.borrow_mut().poll_at(now)
+    }
+}
