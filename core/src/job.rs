@@ -53,7 +53,8 @@ pub async fn start(driver: &impl Driver) -> Result<Comm<'_>> {
     let endpoint = job.endpoint;
     let scratch = endpoint.blocks().block_size().try_into().unwrap_or(u32::MAX);
     let (given, mut least) = endpoint.engine(|machine| {
-        (machine.given_profile(), [scratch, machine.connection_limit(), machine.lot()])
+        let has_ether = machine.broadcaster().is_some().into();
+        (machine.given_profile(), [scratch, machine.connection_limit(), machine.lot(), has_ether])
     });
     let profile = match given {
         Some(profile) if profile.scratch > scratch => return Err(Error::Exhausted(Limit::Scratch)),
@@ -63,7 +64,7 @@ pub async fn start(driver: &impl Driver) -> Result<Comm<'_>> {
                 abandon(driver).await;
                 return Err(error);
             }
-            let profile = Profile::new(least[0], least[1]);
+            let profile = Profile { has_ether: least[3] == 1, ..Profile::new(least[0], least[1]) };
             endpoint.engine(|machine| machine.all_joined(profile, least[2]));
             profile
         }

@@ -8,7 +8,7 @@ use convoke_core::transport::Datagrams;
 use smoltcp::iface::SocketHandle;
 use smoltcp::phy::Device;
 use smoltcp::socket::{Socket as AnyKind, udp::Socket};
-use smoltcp::wire::IpAddress;
+use smoltcp::wire::{IpAddress, Ipv4Cidr};
 
 use crate::Stack;
 
@@ -85,6 +85,13 @@ impl<D: Device> Datagrams for UdpSocket<'_, '_, D> {
             }
         });
         self.transmit(self.now);
+    }
+
+    fn everyone(&mut self) -> Option<SocketAddrV4> {
+        let stack = self.stack.borrow();
+        let own = stack.interface.ipv4_addr()?;
+        let subnet = stack.interface.ip_addrs().iter().find(|cidr| cidr.address() == own.into())?;
+        Some(SocketAddrV4::new(Ipv4Cidr::new(own, subnet.prefix_len()).broadcast()?, self.port))
     }
 
     fn poll(&mut self, now: Instant) {

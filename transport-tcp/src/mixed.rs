@@ -2,15 +2,16 @@
 
 use std::io;
 use std::net::SocketAddr;
+use std::ops::Range;
 use std::sync::Arc;
 
 use convoke_core::transport::{
-    ChannelId, Clock, Config, FragmentEntry, Incoming, Link, LinkError, Listener, Reliable,
+    Broadcaster, ChannelId, Clock, Config, FragmentEntry, Incoming, Link, LinkError, Listener,
+    Reliable,
 };
 use convoke_core::{Instant, Rank, Result};
 use convoke_heap::HeapWindows;
 use convoke_udp::UdpSocket;
-use mio::Interest;
 
 use crate::link::TcpLink;
 use crate::poller::{DATAGRAMS, Poller};
@@ -19,6 +20,16 @@ use crate::{Roster, system_error};
 
 /// Entries for callers that have not proved themselves.
 const SPARE_CONNECTIONS: usize = 16;
+
+/// Above the ports that Linux hands out by itself.
+const BROADCAST_PORTS: Range<u64> = 61_000..65_536;
+
+/// A board has only its own socket to hear with. Without boards, each job has a port to itself, mostly.
+fn broadcast_port(peers: &[Listener], job: u64) -> u16 {
+    let Range { start, end } = BROADCAST_PORTS;
+    let board = peers.iter().find(|peer| !peer.backlog);
+    board.map_or((start + job % (end - start)) as u16, |board| board.address.port())
+}
 
 type Udp = Reliable<UdpSocket, Vec<SocketAddr>, HeapWindows<SocketAddr>, Epoch>;
 
@@ -56,9 +67,11 @@ impl HostLink {
         let own = peers.get(config.rank.index());
         let udp_peers =
             peers.iter().filter(|peer| own.is_some_and(|own| own.uses_datagrams(peer))).count();
+        let addresses: Vec<_> = peers.iter().map(|peer| peer.address).collect();
         let open = || -> io::Result<_> {
             let mut socket = UdpSocket::new(socket)?;
-            poller.registry.register(socket.source(), DATAGRAMS, Interest::READABLE)?;
+            socket.join_subnet(&addresses, broadcast_port(&peers, config.job));
+            socket.register(&poller.registry, DATAGRAMS)?;
             Ok(socket)
         };
         let udp = match own.filter(|_| udp_peers > 0) {
@@ -71,7 +84,6 @@ impl HostLink {
                     FragmentEntry::MAX_WINDOW,
                     fragment,
                 );
-                let addresses = peers.iter().map(|peer| peer.address).collect();
                 Some(Box::new(Reliable::new(config, socket, addresses, windows, tcp.epoch)?))
             }
             None => None,
@@ -161,6 +173,10 @@ impl Link for HostLink {
 
     fn host(&self, rank: Rank) -> u32 {
         self.tcp.host(rank)
+    }
+
+    fn broadcaster(&mut self) -> Option<Broadcaster<'_>> {
+        self.udp.as_mut()?.broadcaster()
     }
 
     fn is_lingering(&mut self) -> bool {

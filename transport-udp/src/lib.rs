@@ -5,11 +5,14 @@
 
 #![forbid(unsafe_code)]
 
+mod subnet;
+
 use std::io::{self, ErrorKind, IoSliceMut};
 use std::net::SocketAddr;
 
-use convoke_core::Instant;
 use convoke_core::transport::Datagrams;
+use convoke_core::{Instant, Rank};
+use mio::{Interest, Registry, Token};
 use quinn_udp::{RecvMeta, Transmit, UdpSocketState};
 use socket2::SockRef;
 
@@ -25,8 +28,10 @@ const BUFFER: usize = 4 << 20;
 /// A socket that sends a run of datagrams to one peer in one system call, and receives several in
 /// one, where the system can.
 pub struct UdpSocket {
-    socket: mio::net::UdpSocket,
-    state: UdpSocketState,
+    own: Port,
+    /// Where a broadcast goes, and the socket that hears those of others.
+    everyone: Option<SocketAddr>,
+    shared: Option<Port>,
     /// Datagrams that are still to be sent. All but the last have the length given with their address.
     train: Vec<u8>,
     route: Option<(SocketAddr, usize)>,
@@ -37,16 +42,28 @@ pub struct UdpSocket {
     next: (usize, usize),
 }
 
-impl UdpSocket {
-    /// Takes over a socket that is bound.
-    pub fn new(socket: std::net::UdpSocket) -> io::Result<Self> {
+struct Port {
+    socket: mio::net::UdpSocket,
+    state: UdpSocketState,
+}
+
+impl Port {
+    fn new(socket: std::net::UdpSocket) -> io::Result<Self> {
         // A smaller buffer only loses more.
         let _ = SockRef::from(&socket).set_recv_buffer_size(BUFFER);
         let _ = SockRef::from(&socket).set_send_buffer_size(BUFFER);
         let state = UdpSocketState::new((&socket).into())?;
+        Ok(Self { socket: mio::net::UdpSocket::from_std(socket), state })
+    }
+}
+
+impl UdpSocket {
+    /// Takes over a socket that is bound.
+    pub fn new(socket: std::net::UdpSocket) -> io::Result<Self> {
         Ok(Self {
-            socket: mio::net::UdpSocket::from_std(socket),
-            state,
+            own: Port::new(socket)?,
+            everyone: None,
+            shared: None,
             train: Vec::new(),
             route: None,
             inbox: vec![0; BATCH * TRAIN],
@@ -61,17 +78,30 @@ impl UdpSocket {
         if address.ip().is_loopback() { 8192 } else { 1232 }
     }
 
-    /// For registering with a poller.
-    pub fn source(&mut self) -> &mut impl mio::event::Source {
-        &mut self.socket
+    /// Sends and hears broadcasts at `port`, on the subnet of this host that has the most of the `peers`.
+    /// If that cannot be done, the job finds out as it would of a firewall.
+    pub fn join_subnet(&mut self, peers: &[SocketAddr], port: u16) {
+        self.everyone = subnet::broadcast_address(peers)
+            .filter(|_| self.own.socket.set_broadcast(true).is_ok())
+            .map(|ip| (ip, port).into());
+        self.shared = self.everyone.and_then(|at| subnet::bind_shared(at).and_then(Port::new).ok());
+    }
+
+    /// Has a poller give `token` when a datagram arrives.
+    pub fn register(&mut self, registry: &Registry, token: Token) -> io::Result<()> {
+        let mut ports = self.shared.iter_mut().chain([&mut self.own]);
+        ports.try_for_each(|port| registry.register(&mut port.socket, token, Interest::READABLE))
     }
 
     fn refill(&mut self) -> io::Result<usize> {
         let mut buffers = self.inbox.chunks_mut(TRAIN).map(IoSliceMut::new);
         let mut buffers: [_; BATCH] =
             std::array::from_fn(|_| buffers.next().unwrap_or(IoSliceMut::new(&mut [])));
-        self.socket
-            .try_io(|| self.state.recv((&self.socket).into(), &mut buffers, &mut self.received))
+        let mut receive = |Port { socket, state }: &Port| {
+            socket.try_io(|| state.recv(socket.into(), &mut buffers, &mut self.received))
+        };
+        // Connections come first, so that another job's broadcasts cannot shut them out.
+        receive(&self.own).or_else(|error| self.shared.as_ref().map_or(Err(error), receive))
     }
 }
 
@@ -105,13 +135,24 @@ impl Datagrams for UdpSocket {
         let joins = self.route.is_some_and(|(address, stride)| {
             (address, so_far % stride) == (to, 0)
                 && len <= stride
-                && so_far + len <= LONGEST_TRAIN.min(stride * self.state.max_gso_segments())
+                && so_far + len <= LONGEST_TRAIN.min(stride * self.own.state.max_gso_segments())
         });
         if !joins {
             self.transmit(Instant::ZERO);
             self.route = Some((to, len));
         }
         parts.iter().for_each(|part| self.train.extend_from_slice(part));
+    }
+
+    fn everyone(&mut self) -> Option<SocketAddr> {
+        self.everyone
+    }
+
+    fn report_unreached(&mut self, rank: Rank) {
+        eprintln!(
+            "convoke: UDP broadcast does not reach rank {rank}, so broadcasts follow a tree. \
+             A firewall or a router may be in the way"
+        );
     }
 
     fn transmit(&mut self, _: Instant) {
@@ -125,7 +166,8 @@ impl Datagrams for UdpSocket {
                 src_ip: None,
             };
             // What the system refuses is lost, like any other datagram.
-            let _ = self.socket.try_io(|| self.state.try_send((&self.socket).into(), &train));
+            let Port { socket, state } = &self.own;
+            let _ = socket.try_io(|| state.try_send(socket.into(), &train));
             self.train.clear();
         }
     }

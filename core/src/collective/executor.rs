@@ -3,16 +3,18 @@
 use core::cell::RefMut;
 use core::task::{Poll, ready};
 
+use super::Cast;
 use super::memory::Memory;
-use super::schedule::{Direction, Round, Schedule, Transfer, WIDTH, receive, send};
+use super::mover::Mover;
+use super::schedule::{Round, Schedule, WIDTH, receive, send};
 use super::shape::Span;
 use super::subset::Subset;
 use crate::endpoint::Endpoint;
-use crate::engine::{Caller, Condition, Outgoing, Part, Ticket, Wanted};
+use crate::engine::{Condition, Ticket};
 use crate::operation::{FINISHED, Turn};
 use crate::origin::Origin;
-use crate::wire::frame::{Context, Envelope};
-use crate::{Call, Comm, Error, Limit, Rank, Result};
+use crate::wire::frame::Context;
+use crate::{Call, Comm, Error, Limit, Result};
 
 /// After this many rounds in one poll, other operations and the link get a turn.
 const ROUNDS_PER_POLL: usize = 256;
@@ -29,6 +31,7 @@ pub(crate) struct Executor<'c, 'b> {
     /// Or what is wrong with the arguments.
     schedule: Result<Schedule<'b>>,
     activity: Activity,
+    cast: Cast,
     /// Borrowed when a round first needs it.
     scratch: Option<RefMut<'c, [u8]>>,
 }
@@ -38,6 +41,7 @@ enum Activity {
     Idle,
     Pausing,
     Transferring,
+    Casting,
     /// `len` is what the scratch holds, once that has come.
     Relaying {
         from: u32,
@@ -105,6 +109,7 @@ impl<'c, 'b> Executor<'c, 'b> {
             origin: Origin::here(),
             schedule,
             activity: Activity::Idle,
+            cast: Cast::NEW,
             scratch: None,
         }
     }
@@ -178,7 +183,7 @@ impl<'c, 'b> Executor<'c, 'b> {
         combine: Combine<'_>,
     ) -> Poll<Result<()>> {
         let Self { comm, subset, call, origin, .. } = *self;
-        let Self { run, schedule, activity, scratch, .. } = self;
+        let Self { run, schedule, activity, cast, scratch, .. } = self;
         let (endpoint, context) = (run.endpoint, run.context);
         let (schedule, caller) =
             (schedule.as_mut().map_err(|error| *error)?, turn.caller_at(endpoint)?);
@@ -203,7 +208,7 @@ impl<'c, 'b> Executor<'c, 'b> {
                 Activity::Idle => {
                     budget -= 1;
                     let Some(round) = schedule.next() else { return Poll::Ready(Ok(())) };
-                    mover.begin(round, combine)?
+                    begin(round, &mut mover.memory, combine)?
                 }
                 Activity::Pausing => {
                     ready!(endpoint.wait_for(ticket, Condition::Paused, caller))?;
@@ -211,6 +216,15 @@ impl<'c, 'b> Executor<'c, 'b> {
                 }
                 Activity::Transferring => {
                     ready!(mover.transfer_all(&schedule.transfers, &mut run.tickets))?;
+                    Activity::Idle
+                }
+                Activity::Casting => {
+                    let advance = endpoint.engine(|machine| Some(machine.broadcaster()?.advance));
+                    if let Some(advance) = advance
+                        && ready!(advance(cast, &mut mover, &schedule.shape, ticket))?
+                    {
+                        return Poll::Ready(Ok(()));
+                    }
                     Activity::Idle
                 }
                 Activity::Relaying { from, to, len: None } => {
@@ -235,100 +249,19 @@ impl<'c, 'b> Executor<'c, 'b> {
     }
 }
 
-/// Carries out rounds, for one poll.
-struct Mover<'a, 'c> {
-    comm: &'a Comm<'a>,
-    subset: Option<Subset<'a>>,
-    context: Context,
-    number: u32,
-    call: Call,
-    origin: Origin,
-    memory: Memory<'a, 'c>,
-    caller: Caller<'a>,
-}
-
-impl Mover<'_, '_> {
-    /// The job's rank for the schedule's.
-    #[inline]
-    fn in_job(&self, peer: u32) -> Rank {
-        self.comm.in_job(self.subset.map_or(Rank(peer), |subset| subset.get(peer as usize)))
-    }
-
-    fn begin(&mut self, round: Round, combine: Combine<'_>) -> Result<Activity> {
-        match round {
-            Round::Transfers => return Ok(Activity::Transferring),
-            Round::Relay { from, to } => return Ok(Activity::Relaying { from, to, len: None }),
-            Round::Copy { from, into } => {
-                let (from, into) = self.memory.both(from, into)?;
-                into.copy_from_slice(from);
-            }
-            Round::Combine { from, into, from_is_left } => {
-                let (from, into) = self.memory.both(from, into)?;
-                combine(from, into, from_is_left);
-            }
+fn begin(round: Round, memory: &mut Memory<'_, '_>, combine: Combine<'_>) -> Result<Activity> {
+    match round {
+        Round::Transfers => return Ok(Activity::Transferring),
+        Round::Cast => return Ok(Activity::Casting),
+        Round::Relay { from, to } => return Ok(Activity::Relaying { from, to, len: None }),
+        Round::Copy { from, into } => {
+            let (from, into) = memory.both(from, into)?;
+            into.copy_from_slice(from);
         }
-        Ok(Activity::Idle)
-    }
-
-    fn transfer_all(&mut self, transfers: &[Transfer], tickets: &mut [Ticket]) -> Poll<Result<()>> {
-        let mut outcome = Poll::Ready(Ok(()));
-        // Sends go first, so that none waits while a message that is there already is copied.
-        for sends in [true, false] {
-            for (&transfer, ticket) in transfers.iter().zip(&mut *tickets) {
-                let is_due =
-                    (transfer.direction == Direction::Send) == sends && *ticket != Ticket::Finished;
-                if is_due && self.transfer(transfer, true, ticket)?.is_pending() {
-                    outcome = Poll::Pending;
-                }
-            }
+        Round::Combine { from, into, from_is_left } => {
+            let (from, into) = memory.both(from, into)?;
+            combine(from, into, from_is_left);
         }
-        outcome
     }
-
-    /// Gives the number of elements moved, which with `exact` must be the span's.
-    fn transfer(
-        &mut self,
-        transfer: Transfer,
-        exact: bool,
-        ticket: &mut Ticket,
-    ) -> Poll<Result<usize>> {
-        let Transfer { direction, peer, span } = transfer;
-        let Self { context, number, call, origin, .. } = *self;
-        let (endpoint, peer) = (self.comm.endpoint, self.in_job(peer));
-        // Among some ranks the engine has no call to compare, and only the element's type travels.
-        let label = self.subset.map_or(call, |_| Call::point_to_point(call.element));
-        let envelope = Envelope {
-            context,
-            tag: number,
-            len: (span.len * self.memory.width) as u64,
-            call: label,
-        };
-        let Direction::Receive { origin: owner } = direction else {
-            let outgoing = Outgoing { to: peer, envelope, synchronous: false, origin };
-            let payload = Part::whole(self.memory.read(span)?);
-            return endpoint.send(ticket, &outgoing, payload, self.caller).map_ok(|()| span.len);
-        };
-        let wanted = Wanted { from: Some(peer), envelope, any_tag: false, origin };
-        let arrival =
-            ready!(endpoint.receive(ticket, &wanted, self.memory.write(span)?, self.caller))?;
-        let (theirs, count) = (arrival.envelope.call, arrival.envelope.count());
-        if arrival.taken && (count == span.len as u64 || !exact) {
-            return Poll::Ready(Ok(count as usize));
-        }
-        let (rank, theirs, mine) = match theirs == label || self.subset.is_some() {
-            true => (
-                self.in_job(owner),
-                Call { count, element: theirs.element, ..call },
-                Call { count: span.len as u64, ..call },
-            ),
-            false => (peer, theirs, call),
-        };
-        Poll::Ready(Err(Error::Mismatch {
-            number: self.subset.map_or(number, |_| 0),
-            rank,
-            call: theirs,
-            other: self.comm.in_job(self.comm.rank),
-            other_call: Some(mine),
-        }))
-    }
+    Ok(Activity::Idle)
 }

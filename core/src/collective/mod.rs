@@ -16,6 +16,7 @@ mod call;
 mod executor;
 mod gather;
 mod memory;
+mod mover;
 mod moving;
 mod neighbours;
 mod operations;
@@ -33,6 +34,7 @@ mod tests;
 mod tiles;
 mod tree;
 
+pub(crate) use broadcast::once::{Advance, Cast};
 pub use call::Call;
 #[cfg(test)]
 pub(crate) use call::Kind;

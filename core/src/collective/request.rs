@@ -69,6 +69,7 @@ impl<'c, 'b> Request<'c, 'b> {
             width,
             scratch: comm.profile.scratch as usize / width,
             few_peers: comm.profile.has_few_peers(comm.size),
+            has_ether: comm.profile.has_ether,
             large: comm.profile.large,
         };
         let call = Call { kind, ..Call::point_to_point(element) };

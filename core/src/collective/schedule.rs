@@ -45,6 +45,8 @@ pub(crate) fn receive(peer: usize, span: Span) -> Transfer {
 pub(crate) enum Round {
     /// The schedule's `transfers`, all at once.
     Transfers,
+    /// Broadcasts the output by sending it once. If that gets through, no later round is needed.
+    Cast,
     /// Passes on messages through the scratch, up to and including one that does not fill it.
     Relay {
         from: u32,
@@ -167,6 +169,10 @@ impl Plan<'_> {
 
     pub(crate) fn exchange(&mut self, to: usize, outgoing: Span, from: usize, incoming: Span) {
         self.together([receive(from, incoming), send(to, outgoing)]);
+    }
+
+    pub(crate) fn cast(&mut self) {
+        self.round(Round::Cast);
     }
 
     pub(crate) fn relay(&mut self, from: usize, to: usize) {

@@ -9,6 +9,7 @@ use crate::Rank;
 pub struct Profile {
     pub(crate) scratch: u32,
     pub(crate) connections: u32,
+    pub(crate) has_ether: bool,
     /// See [`Shape::large`].
     pub(crate) large: bool,
 }
@@ -19,7 +20,7 @@ impl Profile {
 
     /// Every rank has a scratch block of `scratch` bytes, and room for so many `connections`.
     pub const fn new(scratch: u32, connections: u32) -> Self {
-        Self { scratch, connections, large: false }
+        Self { scratch, connections, has_ether: false, large: false }
     }
 
     /// Whether some rank of `size` cannot connect to all others.
@@ -130,6 +131,8 @@ pub(crate) struct Shape<'a> {
     pub(crate) scratch: usize,
     /// Some rank cannot connect to all others, so only the edges of the job's tree may be used.
     pub(crate) few_peers: bool,
+    /// Every rank's link can send one datagram to all.
+    pub(crate) has_ether: bool,
     /// Choose as for a job of many ranks, so that every algorithm can be checked on a few.
     pub(crate) large: bool,
 }

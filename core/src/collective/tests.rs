@@ -59,6 +59,7 @@ impl Player {
             };
             match round {
                 None => return false,
+                Some(Round::Cast) => unreachable!("these ranks have no ether"),
                 Some(Round::Transfers) => {
                     self.open = self.schedule.transfers.to_vec();
                     self.rounds += 1;
@@ -181,6 +182,7 @@ impl Case {
                 width: 8,
                 scratch,
                 few_peers,
+                has_ether: false,
                 large: false,
             };
             Part { shape, input: values(me, 0..input.len), output: contents }
@@ -228,7 +230,7 @@ use Needs::{Nothing, Room, Tree};
 fn broadcasts() {
     use broadcast::*;
     let algorithms: [(Algorithm, _); _] =
-        [(binomial::plan, Nothing), (scatter_allgather::plan, Nothing), (tree::plan, Tree)];
+        [(binomial::plan, Nothing), (scatter_allgather::plan, Nothing), (binomial::plan, Tree)];
     sweep(&algorithms, &[true], |algorithm, c| {
         expect(algorithm, c, c.parts(|_| (c.count, c.count)), |_| values(c.root, 0..c.count));
     });

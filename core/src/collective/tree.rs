@@ -48,6 +48,24 @@ pub(super) fn toward(shape: &Shape<'_>, target: usize) -> Option<usize> {
         .map(|edge| edge.peer)
 }
 
+/// The tree along which data spreads from the root: the job's, if some rank has room for few peers.
+fn spreading(shape: &Shape<'_>) -> usize {
+    if shape.few_peers { 0 } else { shape.root }
+}
+
+/// Whom this rank gets the root's data from.
+pub(super) fn upstream(shape: &Shape<'_>) -> Option<usize> {
+    let mut edges = edges(shape, spreading(shape));
+    edges.find(|edge| edge.below.contains(&shape.root) != edge.to_parent).map(|edge| edge.peer)
+}
+
+/// Whom it passes that on to, the largest subtree first.
+pub(super) fn downstream(shape: &Shape<'_>) -> impl Iterator<Item = usize> {
+    let upstream = upstream(shape);
+    let peers = edges(shape, spreading(shape)).rev().map(|edge| edge.peer);
+    peers.filter(move |&peer| Some(peer) != upstream)
+}
+
 /// Carries a block from rank `from` to rank `to` over the job's tree. Every rank calls it, and
 /// only those two need know the block's length: it goes in pieces that fill the scratch, ended by
 /// one that does not.

@@ -126,11 +126,10 @@ impl Machine<'_> {
     /// Looks at a message as it arrives.
     #[inline]
     pub(super) fn inspect(&mut self, source: u32, envelope: &Envelope) -> Result<(), Cause> {
-        if !envelope.len.is_multiple_of(envelope.call.element.size() as u64) {
-            return Err(Cause::Garbled);
-        }
         if envelope.context.is_collective() {
             self.compare_message(source, envelope);
+        } else if !envelope.len.is_multiple_of(envelope.call.element.size() as u64) {
+            return Err(Cause::Garbled);
         }
         Ok(())
     }

@@ -55,7 +55,7 @@ use self::communicators::Communicators;
 use self::deadlock::Vigil;
 use self::list::{ATTENTION, List, NIL, QUEUE};
 use crate::time::millis;
-use crate::transport::{Layout, Link, Profile, Storage, Tables};
+use crate::transport::{Broadcaster, Layout, Link, Profile, Storage, Tables};
 use crate::{Instant, Key, Rank, Result};
 
 /// One rank's side of the protocol: connections, matching, flow control and liveness.
@@ -296,6 +296,10 @@ impl Machine<'_> {
 
     pub(crate) fn host(&self) -> u32 {
         self.link.host(self.rank())
+    }
+
+    pub(crate) fn broadcaster(&mut self) -> Option<Broadcaster<'_>> {
+        self.link.broadcaster()
     }
 
     fn note_fault(&mut self, blame: Blame) {

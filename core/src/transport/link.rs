@@ -1,5 +1,6 @@
 //! The bottom of the stack: byte streams to peers.
 
+use super::Broadcaster;
 use crate::{Cause, Instant, Rank};
 
 /// The engine's number for a connection, below the length of [`Tables::channels`](super::Tables).
@@ -79,6 +80,12 @@ pub trait Link {
     /// grid keeps neighbours together by it.
     fn host(&self, rank: Rank) -> u32 {
         rank.0
+    }
+
+    /// The ability to send a broadcast's data once, for all ranks. A link that has a
+    /// [`Reliable`](super::Reliable) one inside passes on that one's.
+    fn broadcaster(&mut self) -> Option<Broadcaster<'_>> {
+        None
     }
 
     /// Whether a connection that has been closed still has bytes to deliver, which would be lost with

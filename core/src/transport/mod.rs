@@ -13,6 +13,7 @@
 mod bridge;
 mod clock;
 mod driver;
+mod ether;
 mod link;
 mod local;
 mod pool;
@@ -23,6 +24,8 @@ mod streams;
 pub use bridge::Bridge;
 pub use clock::Clock;
 pub use driver::{Driver, Guard};
+pub use ether::Broadcaster;
+pub(crate) use ether::{Batch, Ether, Heard};
 pub use link::{ChannelId, Incoming, Link, LinkError};
 pub use local::{Idle, Local};
 pub use pool::{Applying, AsyncSocket, Line, Pool, SocketState, Sockets};

@@ -1,6 +1,6 @@
 //! The datagrams of the reliable protocol.
 //!
-//! Each is a header, for a `Segment` perhaps a fragment, and but for `Refuse` a MAC. The MAC also
+//! Each is a header, for a `Segment` or a `Cast` perhaps a fragment, and but for `Refuse` a MAC. The MAC also
 //! covers two words that do not travel, which bind it to one connection and one packet number.
 
 use hmac::{Hmac, Mac};
@@ -82,6 +82,11 @@ pub(crate) enum Header {
     Reset {
         id: u64,
     },
+    /// To everybody: a fragment of a broadcast follows. Here `id` is the root's nonce.
+    Cast {
+        id: u64,
+        index: u64,
+    },
 }
 
 variants! { Header:
@@ -91,6 +96,7 @@ variants! { Header:
     4 Segment { id, packet, receipt, sequence },
     5 Probe { id, packet, receipt },
     6 Reset { id },
+    7 Cast { id, index },
 }
 
 /// The words that a MAC covers beside the datagram.

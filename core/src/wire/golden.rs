@@ -181,6 +181,7 @@ fn datagrams() {
     pin(longest, &format!("04 {ID} {RECEIPT} 01 09000000"));
     pin(Header::Probe { id, packet: 8, receipt }, &format!("05 {ID} {RECEIPT}"));
     pin(Header::Reset { id }, &format!("06 {ID}"));
+    pin(Header::Cast { id, index: 1 }, &format!("07 {ID} {ID}"));
     assert_eq!(longest.encode(&mut [0; 99]), MAX_HEADER);
 
     assert_eq!(
@@ -191,5 +192,27 @@ fn datagrams() {
     assert_eq!(
         [widen(1, u32::MAX.into()), widen(u32::MAX, 1 << 32)],
         [1 << 32 | 1, u32::MAX.into()]
+    );
+}
+
+#[test]
+fn notes_of_a_broadcast() {
+    use super::once::{Marker, Note, Report, Way};
+
+    let marker = Marker { id: 1, way: Way::Blocked, fragment: 258, count: 4, call: Call::NONE };
+    let mut call = [0; 18];
+    Call::NONE.encode(&mut call);
+    pin(
+        marker,
+        &format!(
+            "0100000000000000 03 0201 04 {}",
+            const_hex::const_encode::<18, false>(&call).as_str()
+        ),
+    );
+    let report = Report { fragment: 258, room: 3, lost: 4, deaf: Some(Rank(5)) };
+    pin(report, "0201 03 04 01 05000000");
+    assert_eq!(
+        [marker.encode(&mut [0; 99]), report.encode(&mut [0; 99])],
+        [Marker::LEN, Report::LEN]
     );
 }

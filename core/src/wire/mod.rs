@@ -11,3 +11,4 @@ pub(crate) mod frame;
 mod golden;
 pub(crate) mod handshake;
 pub(crate) mod introduction;
+pub(crate) mod once;

@@ -14,9 +14,9 @@ use crate::datagrams::{Flight, LATENCY, launch, storm};
 const SECOND: Duration = Duration::from_secs(1);
 /// Few enough fragments to run out of room, and the usual ones of a PC.
 const SMALL: (usize, usize) = (2, 60);
-const LARGE: (usize, usize) = (64, 1181);
+pub(crate) const LARGE: (usize, usize) = (64, 1181);
 
-fn setup(ranks: u32, seed: u64) -> Setup {
+pub(crate) fn setup(ranks: u32, seed: u64) -> Setup {
     Setup { ranks, limits: Limits::HOST, configure: |_| (), seed }
 }
 
@@ -32,7 +32,7 @@ async fn shift(world: &Comm<'_>, lens: &[usize]) -> Result<()> {
 }
 
 /// Each rank's result, and the time at which the last one ended.
-fn run(
+pub(crate) fn run(
     setup: Setup,
     window: (usize, usize),
     weather: impl FnMut(Flight) -> Vec<Flight> + 'static,
@@ -99,7 +99,7 @@ fn a_small_job_survives_any_two_faults() {
     assert!(datagrams > 20 && (SECOND..2 * SECOND).contains(&longest), "{datagrams}, {longest:?}");
 }
 
-fn cut(during: std::ops::Range<Duration>) -> impl FnMut(Flight) -> Vec<Flight> {
+pub(crate) fn cut(during: std::ops::Range<Duration>) -> impl FnMut(Flight) -> Vec<Flight> {
     move |flight| {
         (!during.contains(&(flight.at - Instant::ZERO))).then_some(flight).into_iter().collect()
     }

@@ -34,22 +34,33 @@ pub(crate) struct Air {
     serial: Cell<u64>,
 }
 
-pub(crate) struct Socket(Rc<Air>, usize);
+const EVERYONE: usize = usize::MAX;
+
+pub(crate) struct Socket {
+    air: Rc<Air>,
+    rank: usize,
+    pub(crate) unreached: Vec<Rank>,
+}
 
 impl Datagrams for Socket {
     type Address = usize;
 
     fn receive(&mut self, take: &mut dyn FnMut(usize, &[u8])) -> bool {
-        let (now, mut queue) = (self.0.boards[0].clone().now(), self.0.queues[self.1].borrow_mut());
+        let (now, mut queue) =
+            (self.air.boards[0].clone().now(), self.air.queues[self.rank].borrow_mut());
         let flight =
             queue.first_entry().filter(|first| first.key().0 <= now).map(|first| first.remove());
         flight.map(|flight| take(flight.from, &flight.bytes)).is_some()
     }
 
     fn send(&mut self, to: usize, parts: [&[u8]; 3]) {
-        let (air, at) = (&self.0, self.0.boards[0].clone().now() + LATENCY);
+        if to == EVERYONE {
+            let (me, ranks) = (self.rank, self.air.boards.len());
+            return (0..ranks).filter(|&to| to != me).for_each(|to| self.send(to, parts));
+        }
+        let (air, at) = (&self.air, self.air.boards[0].clone().now() + LATENCY);
         for flight in
-            air.weather.borrow_mut()(Flight { from: self.1, to, at, bytes: parts.concat() })
+            air.weather.borrow_mut()(Flight { from: self.rank, to, at, bytes: parts.concat() })
         {
             air.serial.update(|serial| serial + 1);
             air.boards[flight.to].hasten(flight.at);
@@ -57,8 +68,19 @@ impl Datagrams for Socket {
         }
     }
 
+    fn everyone(&mut self) -> Option<usize> {
+        Some(EVERYONE)
+    }
+
+    fn report_unreached(&mut self, rank: Rank) {
+        self.unreached.push(rank);
+    }
+
     fn poll_at(&self, _: Instant) -> Instant {
-        self.0.queues[self.1].borrow().first_key_value().map_or(Instant::NEVER, |(key, _)| key.0)
+        self.air.queues[self.rank]
+            .borrow()
+            .first_key_value()
+            .map_or(Instant::NEVER, |(key, _)| key.0)
     }
 }
 
@@ -77,7 +99,10 @@ pub(crate) fn launch<R>(
     let air = Rc::new(Air { boards, weather, queues, serial: Cell::new(0) });
     let task = async |rank: Rank| {
         let (config, (fragments, bytes)) = (boards::config(setup, rank), window(rank));
-        let (socket, board) = (Socket(air.clone(), rank.index()), air.boards[rank.index()].clone());
+        let (socket, board) = (
+            Socket { air: air.clone(), rank: rank.index(), unreached: Vec::new() },
+            air.boards[rank.index()].clone(),
+        );
         let windows = HeapWindows::new(ranks + 1, fragments, bytes);
         let link = Reliable::new(&config, socket, (0..ranks).collect(), windows, board).unwrap();
         body(&boards::node_with(config, &setup.limits, link)).await

@@ -2,6 +2,7 @@
 
 mod applying;
 mod boards;
+mod broadcasts;
 mod datagram_faults;
 mod datagrams;
 mod ethernet;

@@ -13,5 +13,5 @@ pub(crate) fn plan(plan: &mut Plan<'_>, shape: &Shape<'_>) {
         let blocks = shape.output.part(shape.output_blocks.of_all(edge.below));
         if edge.to_parent { plan.send(edge.peer, blocks) } else { plan.receive(edge.peer, blocks) }
     }
-    broadcast::tree::plan(plan, &Shape { root: 0, ..*shape });
+    broadcast::binomial::plan(plan, &Shape { root: 0, ..*shape });
 }

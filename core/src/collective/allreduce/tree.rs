@@ -9,5 +9,5 @@ use crate::collective::{broadcast, reduce};
 pub(crate) fn plan(plan: &mut Plan<'_>, shape: &Shape<'_>) {
     let shape = &Shape { root: 0, ..*shape };
     reduce::binomial::plan(plan, shape);
-    broadcast::tree::plan(plan, shape);
+    broadcast::binomial::plan(plan, shape);
 }

@@ -15,5 +15,5 @@ pub(crate) fn plan(plan: &mut Plan<'_>, shape: &Shape<'_>) {
             plan.receive(edge.peer, Span::EMPTY)
         }
     }
-    broadcast::tree::plan(plan, &Shape { root: 0, ..*shape });
+    broadcast::binomial::plan(plan, &Shape { root: 0, ..*shape });
 }

@@ -1,17 +1,17 @@
 //! Binomial broadcast: whoever has the data sends it on, to the largest subtree first.
 //!
-//! ⌈log₂ p⌉ rounds of n bytes.
+//! ⌈log₂ p⌉ rounds of n bytes. For few peers it goes outwards from the root along the edges of the job's
+//! tree, in at most twice as many.
 
 use crate::collective::schedule::Plan;
 use crate::collective::shape::Shape;
-use crate::collective::tree::edges;
+use crate::collective::tree::{downstream, upstream};
 
 pub(crate) fn plan(plan: &mut Plan<'_>, shape: &Shape<'_>) {
-    for edge in edges(shape, shape.root).rev() {
-        if edge.to_parent {
-            plan.receive(edge.peer, shape.output)
-        } else {
-            plan.send(edge.peer, shape.output)
-        }
+    if let Some(peer) = upstream(shape) {
+        plan.receive(peer, shape.output);
+    }
+    for peer in downstream(shape) {
+        plan.send(peer, shape.output);
     }
 }

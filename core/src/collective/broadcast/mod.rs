@@ -1,18 +1,29 @@
 //! Broadcast.
 
 pub(super) mod binomial;
+pub(super) mod once;
 pub(super) mod scatter_allgather;
-pub(super) mod tree;
 
 use super::schedule::Algorithm;
 use super::shape::Shape;
 
 const SHORT: usize = 256 << 10;
+/// Up to this many bytes, the tree is done before a broadcast that is sent once has been set up.
+const TINY: usize = 4 << 10;
 
 pub(super) fn choose(shape: &Shape<'_>) -> Algorithm {
-    if shape.few_peers {
-        tree::plan
-    } else if !shape.exceeds(4) || shape.is_short(shape.output.len, SHORT) {
+    if shape.has_ether && shape.size > 2 && shape.output.len > TINY / shape.width {
+        |plan, shape| {
+            plan.cast();
+            by_messages(shape)(plan, shape);
+        }
+    } else {
+        by_messages(shape)
+    }
+}
+
+fn by_messages(shape: &Shape<'_>) -> Algorithm {
+    if shape.few_peers || !shape.exceeds(4) || shape.is_short(shape.output.len, SHORT) {
         binomial::plan
     } else {
         scatter_allgather::plan

@@ -26,7 +26,8 @@ impl<D: Datagrams, W: Windows<D::Address>> Table<D, W> {
         | Header::Refuse { id, .. }
         | Header::Segment { id, .. }
         | Header::Probe { id, .. }
-        | Header::Reset { id }) = header;
+        | Header::Reset { id }
+        | Header::Cast { id, .. }) = header;
         let known = self.find(|entry| entry.id == id);
         let refuse = |cause| {
             let refusal = Header::Refuse { id, cause, digest: digest([datagram, &[]]) };
@@ -48,7 +49,7 @@ impl<D: Datagrams, W: Windows<D::Address>> Table<D, W> {
             (Header::Open { terms, .. }, _) => {
                 let index = known.or_else(|| {
                     let (index, nonce) = (self.vacancy()?, self.draw(signet));
-                    self.get(index).begin(Phase::Called, from, id, now);
+                    self.get(index).begin(Phase::Called, Some(from), id, now);
                     self.get(index).agree(nonce, ours, terms);
                     Some(index)
                 })?;
@@ -63,6 +64,7 @@ impl<D: Datagrams, W: Windows<D::Address>> Table<D, W> {
             (_, None) => None,
             (_, Some(index)) => {
                 let mut connection = self.get(index);
+                let fragment = datagram.get(len..datagram.len().saturating_sub(MAC_LEN));
                 let is_dialling = connection.entry.phase == Phase::Dialling;
                 match header {
                     Header::Accept { nonce, terms, .. } if is_dialling && is_signed([0; 2]) => {
@@ -79,7 +81,7 @@ impl<D: Datagrams, W: Windows<D::Address>> Table<D, W> {
                         connection.end(LinkError::Closed);
                     }
                     Header::Segment { packet, receipt, sequence, .. } => {
-                        let fragment = datagram.get(len..datagram.len().checked_sub(MAC_LEN)?)?;
+                        let fragment = fragment?;
                         if connection.on_segment((packet, receipt), is_signed, now)
                             && let Some(sequence) = sequence
                         {
@@ -95,6 +97,9 @@ impl<D: Datagrams, W: Windows<D::Address>> Table<D, W> {
                         if connection.on_segment((packet, receipt), is_signed, now) =>
                     {
                         connection.entry.receiver.alarm = now;
+                    }
+                    Header::Cast { index, .. } => {
+                        connection.on_cast(index, fragment?, || is_signed([0; 2]));
                     }
                     _ => {}
                 }

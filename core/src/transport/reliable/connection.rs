@@ -30,6 +30,10 @@ pub(super) enum Phase {
     },
     /// What has arrived can still be read.
     Ended(LinkError),
+    /// It is no connection, but holds a broadcast's fragments from `next` on.
+    Listening {
+        next: u64,
+    },
 }
 
 /// Room for one connection of a [`Reliable`](super::Reliable) link, without its windows.
@@ -82,7 +86,9 @@ impl<A> ConnectionEntry<A> {
             Phase::Closing { by, .. } => {
                 self.sender.alarm.min(self.receiver.alarm).min(self.give_up(by))
             }
-            Phase::Free | Phase::Called | Phase::Ended(_) => Instant::NEVER,
+            Phase::Free | Phase::Called | Phase::Ended(_) | Phase::Listening { .. } => {
+                Instant::NEVER
+            }
         }
     }
 
@@ -103,8 +109,8 @@ pub(super) struct Connection<'a, A> {
 }
 
 impl<A: Copy> Connection<'_, A> {
-    pub(super) fn begin(&mut self, phase: Phase, address: A, id: u64, now: Instant) {
-        let (address, is_dialler) = (Some(address), phase == Phase::Dialling);
+    pub(super) fn begin(&mut self, phase: Phase, address: Option<A>, id: u64, now: Instant) {
+        let is_dialler = phase == Phase::Dialling;
         *self.entry = ConnectionEntry {
             phase,
             address,
@@ -113,7 +119,8 @@ impl<A: Copy> Connection<'_, A> {
             heard: now,
             ..ConnectionEntry::EMPTY
         };
-        self.incoming.entries.iter_mut().for_each(|entry| entry.fate = Fate::Vacant);
+        let fragments = self.incoming.entries.iter_mut().chain(&mut *self.outgoing.entries);
+        fragments.for_each(|entry| entry.fate = Fate::Vacant);
     }
 
     pub(super) fn agree(&mut self, nonce: u64, ours: Terms, theirs: Terms) {

@@ -2,7 +2,7 @@
 
 use core::task::Waker;
 
-use crate::Instant;
+use crate::{Instant, Rank};
 
 /// One socket for datagrams, under a [`Reliable`](super::Reliable) link. No method may block.
 ///
@@ -17,6 +17,18 @@ pub trait Datagrams {
     /// Sends the parts as one datagram, at the latest at the next [`transmit`](Self::transmit). One
     /// for which there is no room is dropped.
     fn send(&mut self, to: Self::Address, parts: [&[u8]; 3]);
+
+    /// The address by which one datagram reaches every rank on this network, if there is one.
+    /// [`receive`](Self::receive) must then give what others send there too.
+    fn everyone(&mut self) -> Option<Self::Address> {
+        None
+    }
+
+    /// What was sent to everyone does not reach `rank`, so from now on broadcasts follow the tree. One
+    /// rank of those concerned is told so, once.
+    fn report_unreached(&mut self, rank: Rank) {
+        let _ = rank;
+    }
 
     /// Lets a stack receive and run its timers.
     fn poll(&mut self, now: Instant) {

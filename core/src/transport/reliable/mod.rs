@@ -5,12 +5,14 @@
 //! | `arrivals` | what a datagram means |
 //! | `connection` | opening, closing, and what to send |
 //! | `sender`, `receiver` | the two ends of a stream |
+//! | `hearing` | datagrams that go to everybody |
 //! | `pace` | round trips and congestion |
 //! | `datagrams`, `windows` | the socket and the memory, which are the caller's |
 
 mod arrivals;
 mod connection;
 mod datagrams;
+mod hearing;
 mod pace;
 mod receiver;
 mod sender;
@@ -24,7 +26,7 @@ pub use datagrams::Datagrams;
 pub use windows::{FixedWindows, FragmentEntry, WindowTables, Windows};
 
 use self::connection::{Connection, Phase};
-use super::{ChannelId, Clock, Config, Idle, Incoming, Link, LinkError};
+use super::{Broadcaster, ChannelId, Clock, Config, Idle, Incoming, Link, LinkError};
 use crate::wire::codec::Wire;
 use crate::wire::datagram::{Binding, Header, MAX_HEADER, Signet, Terms, VERSION};
 use crate::{Error, Instant, Rank, Result};
@@ -50,6 +52,9 @@ pub struct Reliable<D: Datagrams, A, W: Windows<D::Address>, C> {
     /// The earliest alarm of any connection.
     alarm: Instant,
     has_more: bool,
+    /// How much of what went to everybody has been missed in a row, and whether the job has given that up.
+    unheard: u8,
+    is_blocked: bool,
 }
 
 struct Post<D> {
@@ -96,7 +101,8 @@ impl<D: Datagrams, W: Windows<D::Address>> Table<D, W> {
         Ok(self.get(index))
     }
 
-    /// A free entry, if need be at the cost of the oldest caller that has not shown itself alive.
+    /// A free entry, if need be at the cost of the oldest caller that has not shown itself alive, or
+    /// the oldest broadcast.
     fn vacancy(&mut self) -> Option<usize> {
         if let Some(free) = self.used().iter().position(|entry| entry.phase == Phase::Free) {
             return Some(free);
@@ -104,8 +110,10 @@ impl<D: Datagrams, W: Windows<D::Address>> Table<D, W> {
             self.unused += 1;
             return Some(self.unused - 1);
         }
-        let callers = self.used().iter().zip(0..).filter(|(entry, _)| entry.phase == Phase::Called);
-        callers.min_by_key(|(entry, _)| entry.heard).map(|(_, index)| index)
+        let entries = self.used().iter().zip(0..);
+        let spare =
+            entries.filter(|(e, _)| matches!(e.phase, Phase::Called | Phase::Listening { .. }));
+        spare.min_by_key(|(entry, _)| entry.heard).map(|(_, index)| index)
     }
 
     fn draw(&mut self, signet: &Signet) -> u64 {
@@ -151,6 +159,8 @@ impl<D: Datagrams, A: AsRef<[D::Address]>, W: Windows<D::Address>, C: Clock> Rel
             clock,
             alarm: Instant::NEVER,
             has_more: false,
+            unheard: 0,
+            is_blocked: false,
         })
     }
 
@@ -207,7 +217,7 @@ impl<D: Datagrams, A: AsRef<[D::Address]>, W: Windows<D::Address>, C: Clock> Lin
         let index = self.table.vacancy().ok_or(LinkError::Closed)?;
         let (id, now) = (self.table.draw(&self.post.signet), self.now());
         let mut connection = self.table.get(index);
-        connection.begin(Phase::Dialling, address, id, now);
+        connection.begin(Phase::Dialling, Some(address), id, now);
         connection.entry.target = peer.0;
         (connection.entry.channel, connection.entry.sender.alarm, self.alarm) =
             (Some(channel), now, now);
@@ -273,6 +283,10 @@ impl<D: Datagrams, A: AsRef<[D::Address]>, W: Windows<D::Address>, C: Clock> Lin
             self.alarm = self.alarm.min(alarm);
         }
         self.post.socket.transmit(now);
+    }
+
+    fn broadcaster(&mut self) -> Option<Broadcaster<'_>> {
+        Some(Broadcaster::new(self))
     }
 
     fn is_lingering(&mut self) -> bool {

@@ -1,0 +1,272 @@
+//! Broadcast on a LAN: the root sends each fragment once, to everybody, and the tree repairs.
+//!
+//! The root sends n bytes and what its children have missed. Each batch of up to 64 fragments costs
+//! three short messages on every edge of the tree:
+//!
+//! 1. The root sends a batch, and a `Marker` follows it down the tree. Then it sends the next batch.
+//! 2. A rank takes what it has heard of the marked batch, and a `Report` goes up the tree.
+//! 3. Ahead of the next marker, each rank asks its parent for what it has missed, and gets it.
+//!
+//! The root waits for the reports, so it is never more than two batches ahead of the slowest rank.
+//! Nothing depends on any fragment being heard, and all else is ordinary messages of the collective.
+//! The first marker has no batch. It names the run, which no earlier one's datagrams can pass for.
+
+use core::ops::Range;
+use core::task::{Poll, ready};
+
+use crate::collective::mover::Mover;
+use crate::collective::shape::Shape;
+use crate::collective::tree::{downstream, upstream};
+use crate::engine::{Machine, Ticket};
+use crate::transport::{Batch, Ether};
+use crate::wire::once::{MAX_NOTE, Marker, Note, Report, Way};
+use crate::{Cause, Error, Result};
+
+const FIRST_BATCH: u8 = 10;
+
+/// Moves a [`Cast`] on. It gives whether all the data has been passed on: if not, the tree must do that.
+pub(crate) type Advance =
+    fn(&mut Cast, &mut Mover<'_, '_>, &Shape<'_>, &mut Ticket) -> Poll<Result<bool>>;
+
+#[derive(Clone, Copy)]
+enum Step {
+    Ask,
+    BeMended,
+    Mark,
+    /// These three are with one child.
+    HearAsk,
+    Mend,
+    PassMarker,
+    Glean,
+    HearReport,
+    Report,
+}
+
+/// One rank's place in the steps above.
+pub(crate) struct Cast {
+    step: Step,
+    child: u8,
+    marker: Marker,
+    /// Of this rank, and of the subtrees that have reported.
+    report: Report,
+    /// The batch before the marked one: its first fragment, and how many it has.
+    first: usize,
+    count: u8,
+    /// Which of them this rank lacks, or the child that it is mending.
+    missing: u64,
+    /// At the root: the fragments that were sent after the marker, and the most that the next batch has.
+    ahead: u8,
+    limit: u8,
+    has_shrunk: bool,
+    /// A note may arrive over several polls.
+    note: [u8; MAX_NOTE],
+}
+
+/// Only a link that has an ether leads here.
+fn ether<R: Default>(machine: &mut Machine<'_>, action: impl FnOnce(&mut dyn Ether) -> R) -> R {
+    machine.broadcaster().map(|broadcaster| action(broadcaster.ether)).unwrap_or_default()
+}
+
+impl Cast {
+    pub(crate) const NEW: Self = Self {
+        step: Step::Mark,
+        child: 0,
+        marker: Marker::NONE,
+        report: Report::NONE,
+        first: 0,
+        count: 0,
+        missing: 0,
+        ahead: 0,
+        limit: FIRST_BATCH,
+        has_shrunk: false,
+        note: [0; _],
+    };
+
+    pub(crate) fn advance(
+        &mut self,
+        mover: &mut Mover<'_, '_>,
+        shape: &Shape<'_>,
+        ticket: &mut Ticket,
+    ) -> Poll<Result<bool>> {
+        let (parent, len) = (upstream(shape), mover.memory.output.len());
+        loop {
+            let child = downstream(shape).nth(self.child.into());
+            self.step = match (self.step, parent, child) {
+                (Step::Ask, Some(parent), _) if self.count > 0 => {
+                    ready!(say(mover, parent, self.missing, ticket))?;
+                    Step::BeMended
+                }
+                (Step::BeMended, Some(parent), _) if self.missing != 0 => {
+                    ready!(self.move_gap(mover, parent, false, ticket))?;
+                    Step::BeMended
+                }
+                (Step::Ask | Step::BeMended, ..) => Step::Mark,
+                (Step::Mark, None, _) => {
+                    self.lead(mover);
+                    Step::HearAsk
+                }
+                (Step::Mark, Some(parent), _) => {
+                    self.marker = ready!(self.hear(mover, parent, ticket))?;
+                    mover.agree(parent, self.marker.call)?;
+                    Step::HearAsk
+                }
+                (Step::HearAsk, _, Some(child)) if self.count > 0 => {
+                    self.missing = ready!(self.hear(mover, child, ticket))?;
+                    Step::Mend
+                }
+                (Step::Mend, _, Some(child)) if self.missing != 0 => {
+                    ready!(self.move_gap(mover, child, true, ticket))?;
+                    Step::Mend
+                }
+                (Step::HearAsk | Step::Mend, _, Some(_)) => Step::PassMarker,
+                (Step::PassMarker, _, Some(child)) => {
+                    ready!(say(mover, child, self.marker, ticket))?;
+                    self.child += 1;
+                    Step::HearAsk
+                }
+                (Step::HearAsk | Step::Mend | Step::PassMarker, _, None) => {
+                    self.first = self.first.saturating_add(self.count.into());
+                    (self.count, self.child) = (self.marker.count, 0);
+                    let is_complete = self.bytes(0..0, len).start == len;
+                    if is_complete || self.marker.way != Way::Once {
+                        let Marker { id, way, .. } = self.marker;
+                        let end = |ether: &mut dyn Ether| ether.end(id, way == Way::Blocked);
+                        mover.endpoint().engine(|machine| ether(machine, end));
+                        return Poll::Ready(Ok(is_complete));
+                    }
+                    Step::Glean
+                }
+                (Step::Glean, ..) => {
+                    self.glean(mover, parent.is_none());
+                    Step::HearReport
+                }
+                (Step::HearReport, _, Some(child)) => {
+                    let theirs = ready!(self.hear(mover, child, ticket))?;
+                    (self.report, self.child) = (self.report.and(theirs), self.child + 1);
+                    Step::HearReport
+                }
+                (Step::HearReport, _, None) => Step::Report,
+                (Step::Report, ..) => {
+                    if let Some(parent) = parent {
+                        ready!(say(mover, parent, self.report, ticket))?;
+                    }
+                    self.child = 0;
+                    Step::Ask
+                }
+            };
+            *ticket = Ticket::Unstarted;
+        }
+    }
+
+    /// Where these fragments lie, counted from the `first`, in data of `len` bytes.
+    fn bytes(&self, fragments: Range<usize>, len: usize) -> Range<usize> {
+        let at = |fragment| {
+            self.first.saturating_add(fragment).saturating_mul(self.marker.fragment.into()).min(len)
+        };
+        at(fragments.start)..at(fragments.end)
+    }
+
+    fn batch(&self, skip: u8) -> Batch {
+        let Marker { id, fragment, .. } = self.marker;
+        Batch { id, first: self.first as u64 + u64::from(skip), fragment: fragment.into() }
+    }
+
+    /// Sends or receives the first run of missing fragments.
+    fn move_gap(
+        &mut self,
+        mover: &mut Mover<'_, '_>,
+        peer: usize,
+        sends: bool,
+        ticket: &mut Ticket,
+    ) -> Poll<Result<()>> {
+        let start = self.missing.trailing_zeros();
+        let end = start + (self.missing >> start).trailing_ones();
+        let gap = self.bytes(start as usize..end as usize, mover.memory.output.len());
+        let (line, data) = (mover.line(peer), &mut mover.memory.output[gap]);
+        ready!(if sends { line.send(data, ticket) } else { line.receive(data, ticket) })?;
+        self.missing &= u64::MAX.unbounded_shl(end);
+        Poll::Ready(Ok(()))
+    }
+
+    fn hear<T: Note>(
+        &mut self,
+        mover: &Mover<'_, '_>,
+        peer: usize,
+        ticket: &mut Ticket,
+    ) -> Poll<Result<T>> {
+        let (line, note) = (mover.line(peer), &mut self.note[..T::LEN]);
+        ready!(line.receive(note, ticket))?;
+        let garbled = Error::Lost { rank: line.peer, cause: Cause::Garbled };
+        Poll::Ready(T::get(&mut &*note).ok().filter(T::is_sound).ok_or(garbled))
+    }
+
+    /// The root makes the next marker, from the reports on the last.
+    fn lead(&mut self, mover: &mut Mover<'_, '_>) {
+        let (Report { fragment, room, lost, deaf }, endpoint) = (self.report, mover.endpoint());
+        if self.marker == Marker::NONE {
+            let id = endpoint.engine(|machine| ether(machine, |ether| ether.begin()));
+            let way = if id.is_some() { Way::Once } else { Way::Tree };
+            self.marker = Marker { id: id.unwrap_or(0), way, call: mover.call, ..Marker::NONE };
+            return;
+        }
+        // Loss at a steady low rate is the medium's, and going slower would not mend it.
+        if lost > 2 + self.count / 16 {
+            (self.limit, self.has_shrunk) = (self.limit / 2, true);
+        } else if self.count > 0 {
+            self.limit += if self.has_shrunk { 1 } else { self.limit };
+        }
+        self.limit = self.limit.min(room).clamp(1, Marker::MAX_COUNT);
+        if let Some(rank) = deaf {
+            endpoint.engine(|machine| ether(machine, |ether| ether.complain(rank)));
+            self.marker.way = Way::Blocked;
+        } else if room == 0 {
+            self.marker.way = Way::Tree;
+        } else if self.marker.fragment == 0 {
+            self.marker.fragment = fragment;
+            self.send_batch(mover);
+        }
+        self.marker.count = core::mem::take(&mut self.ahead);
+    }
+
+    fn send_batch(&mut self, mover: &mut Mover<'_, '_>) {
+        let (batch, skip, data) =
+            (self.batch(self.count), self.count.into(), &*mover.memory.output);
+        let data = &data[self.bytes(skip..skip + usize::from(self.limit), data.len())];
+        self.ahead = data.len().div_ceil(batch.fragment) as u8;
+        mover.endpoint().engine(|machine| {
+            // The marker must not wait behind this batch, or the wire would be idle after it.
+            machine.flush();
+            ether(machine, |ether| ether.send(batch, data));
+        });
+    }
+
+    fn glean(&mut self, mover: &mut Mover<'_, '_>, is_root: bool) {
+        let (batch, endpoint, me) = (self.batch(0), mover.endpoint(), mover.rank());
+        let marked = self.bytes(0..self.count.into(), mover.memory.output.len());
+        let data = &mut mover.memory.output[marked];
+        let heard = endpoint.engine(|machine| {
+            ether(machine, |ether| if is_root { ether.at_root() } else { ether.take(batch, data) })
+        });
+        self.missing = heard.missing;
+        self.report = Report {
+            fragment: heard.fragment,
+            room: heard.room,
+            lost: heard.missing.count_ones() as u8,
+            deaf: heard.is_deaf.then_some(me),
+        };
+        if is_root && batch.fragment > 0 {
+            self.send_batch(mover);
+        }
+    }
+}
+
+fn say<T: Note>(
+    mover: &Mover<'_, '_>,
+    peer: usize,
+    note: T,
+    ticket: &mut Ticket,
+) -> Poll<Result<()>> {
+    let mut bytes = [0; MAX_NOTE];
+    note.encode(&mut bytes);
+    mover.line(peer).send(&bytes[..T::LEN], ticket)
+}

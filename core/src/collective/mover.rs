@@ -1,0 +1,163 @@
+//! From a round's transfers to sends and receives.
+
+use core::task::{Poll, ready};
+
+use super::memory::Memory;
+use super::schedule::{Direction, Transfer};
+use super::subset::Subset;
+use crate::endpoint::Endpoint;
+use crate::engine::{Caller, Outgoing, Part, Ticket, Wanted};
+use crate::origin::Origin;
+use crate::wire::frame::{Context, Envelope};
+use crate::{Call, Comm, Error, Rank, Result};
+
+/// Carries out rounds, for one poll.
+pub(crate) struct Mover<'a, 'c> {
+    pub(super) comm: &'a Comm<'a>,
+    pub(super) subset: Option<Subset<'a>>,
+    pub(super) context: Context,
+    pub(super) number: u32,
+    pub(super) call: Call,
+    pub(super) origin: Origin,
+    pub(super) memory: Memory<'a, 'c>,
+    pub(super) caller: Caller<'a>,
+}
+
+impl<'a> Mover<'a, '_> {
+    /// The job's rank for the schedule's.
+    #[inline]
+    fn in_job(&self, peer: u32) -> Rank {
+        self.comm.in_job(self.subset.map_or(Rank(peer), |subset| subset.get(peer as usize)))
+    }
+
+    pub(super) fn endpoint(&self) -> &'a dyn Endpoint {
+        self.comm.endpoint
+    }
+
+    /// This rank, in the job.
+    pub(super) fn rank(&self) -> Rank {
+        self.comm.in_job(self.comm.rank)
+    }
+
+    pub(super) fn line(&self, peer: usize) -> Line<'a> {
+        let Self { context, number, call, origin, caller, .. } = *self;
+        let label = self.subset.map_or(call, |_| Call::NONE);
+        let envelope = Envelope { context, tag: number, len: 0, call: label };
+        let (peer, me) = (self.in_job(peer as u32), self.rank());
+        Line { endpoint: self.endpoint(), peer, me, envelope, call, origin, caller }
+    }
+
+    /// `peer` says that it made this call.
+    pub(super) fn agree(&self, peer: usize, theirs: Call) -> Result<()> {
+        if theirs == self.call { Ok(()) } else { Err(self.line(peer).mismatch(theirs)) }
+    }
+
+    pub(super) fn transfer_all(
+        &mut self,
+        transfers: &[Transfer],
+        tickets: &mut [Ticket],
+    ) -> Poll<Result<()>> {
+        let mut outcome = Poll::Ready(Ok(()));
+        // Sends go first, so that none waits while a message that is there already is copied.
+        for sends in [true, false] {
+            for (&transfer, ticket) in transfers.iter().zip(&mut *tickets) {
+                let is_due =
+                    (transfer.direction == Direction::Send) == sends && *ticket != Ticket::Finished;
+                if is_due && self.transfer(transfer, true, ticket)?.is_pending() {
+                    outcome = Poll::Pending;
+                }
+            }
+        }
+        outcome
+    }
+
+    /// Gives the number of elements moved, which with `exact` must be the span's.
+    pub(super) fn transfer(
+        &mut self,
+        transfer: Transfer,
+        exact: bool,
+        ticket: &mut Ticket,
+    ) -> Poll<Result<usize>> {
+        let Transfer { direction, peer, span } = transfer;
+        let Self { context, number, call, origin, .. } = *self;
+        let (endpoint, peer) = (self.comm.endpoint, self.in_job(peer));
+        // Among some ranks the engine has no call to compare, and only the element's type travels.
+        let label = self.subset.map_or(call, |_| Call::point_to_point(call.element));
+        let envelope = Envelope {
+            context,
+            tag: number,
+            len: (span.len * self.memory.width) as u64,
+            call: label,
+        };
+        let Direction::Receive { origin: owner } = direction else {
+            let outgoing = Outgoing { to: peer, envelope, synchronous: false, origin };
+            let payload = Part::whole(self.memory.read(span)?);
+            return endpoint.send(ticket, &outgoing, payload, self.caller).map_ok(|()| span.len);
+        };
+        let wanted = Wanted { from: Some(peer), envelope, any_tag: false, origin };
+        let arrival =
+            ready!(endpoint.receive(ticket, &wanted, self.memory.write(span)?, self.caller))?;
+        let (theirs, count) = (arrival.envelope.call, arrival.envelope.count());
+        if arrival.taken && (count == span.len as u64 || !exact) {
+            return Poll::Ready(Ok(count as usize));
+        }
+        let (rank, theirs, mine) = match theirs == label || self.subset.is_some() {
+            true => (
+                self.in_job(owner),
+                Call { count, element: theirs.element, ..call },
+                Call { count: span.len as u64, ..call },
+            ),
+            false => (peer, theirs, call),
+        };
+        Poll::Ready(Err(Error::Mismatch {
+            number: self.subset.map_or(number, |_| 0),
+            rank,
+            call: theirs,
+            other: self.rank(),
+            other_call: Some(mine),
+        }))
+    }
+}
+
+/// Moves bytes that need not be whole elements, as messages of a collective, to and from one peer.
+pub(super) struct Line<'a> {
+    endpoint: &'a dyn Endpoint,
+    pub(super) peer: Rank,
+    me: Rank,
+    envelope: Envelope,
+    call: Call,
+    origin: Origin,
+    caller: Caller<'a>,
+}
+
+impl Line<'_> {
+    pub(super) fn send(&self, bytes: &[u8], ticket: &mut Ticket) -> Poll<Result<()>> {
+        let envelope = Envelope { len: bytes.len() as u64, ..self.envelope };
+        let outgoing =
+            Outgoing { to: self.peer, envelope, synchronous: false, origin: self.origin };
+        self.endpoint.send(ticket, &outgoing, Part::whole(bytes), self.caller)
+    }
+
+    pub(super) fn receive(&self, bytes: &mut [u8], ticket: &mut Ticket) -> Poll<Result<()>> {
+        let envelope = Envelope { len: bytes.len() as u64, ..self.envelope };
+        let wanted =
+            Wanted { from: Some(self.peer), envelope, any_tag: false, origin: self.origin };
+        let arrival = ready!(self.endpoint.receive(ticket, &wanted, bytes, self.caller))?;
+        let Envelope { context, call, .. } = arrival.envelope;
+        Poll::Ready(match arrival.taken && arrival.envelope == envelope {
+            true => Ok(()),
+            false if context.is_collective() => Err(self.mismatch(call)),
+            false => {
+                let (count, element) = (arrival.envelope.count(), call.element);
+                Err(self.mismatch(Call { count, element, ..self.call }))
+            }
+        })
+    }
+
+    fn mismatch(&self, theirs: Call) -> Error {
+        let Envelope { context, tag, .. } = self.envelope;
+        let number = if context.is_collective() { tag } else { 0 };
+        let (rank, other, other_call) = (self.peer, self.me, Some(self.call));
+        Error::Mismatch { number, rank, call: theirs, other, other_call }
+    }
+}
