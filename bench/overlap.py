@@ -2,19 +2,18 @@
 """How much of Cannon's shifts `--overlap` hides, on a 3x3 grid with slow links. Linux only.
 
 Each rank has a network namespace of its own on a bridge, and a token bucket limits what it sends.
-They all vanish with this script. It needs `unshare`, `ip` and `tc`, and root or user namespaces.
 The status is 1 if the overlapped loop takes more than 0.7 of the blocking loop's time.
 """
 
 import argparse
 import os
-import secrets
 import statistics
 import subprocess
 import sys
 import tempfile
-from contextlib import ExitStack
 from pathlib import Path
+
+import lan
 
 ROOT = Path(__file__).resolve().parent.parent
 CANNON = ROOT / "target/release/examples/cannon"
@@ -23,58 +22,18 @@ RANKS = range(Q * Q)
 GOAL = 0.7
 
 
-def call(line: str) -> None:
-    subprocess.run(line.split(), check=True)
-
-
-def make_network() -> None:
-    # `ip netns` keeps its names in /run. This mount is seen only in our own mount namespace.
-    call("mount -t tmpfs tmpfs /run")
-    call("ip link add lan up type bridge")
-    for rank in RANKS:
-        call(f"ip netns add rank{rank}")
-        call(f"ip link add port{rank} up master lan type veth peer name eth0 netns rank{rank}")
-        call(f"ip -n rank{rank} address add 192.0.2.{rank + 1}/24 dev eth0")
-        call(f"ip -n rank{rank} link set eth0 up")
-        call(f"ip -n rank{rank} link set lo up")
-        # Every kernel has Reno. BBR overruns the bucket, and its stalls swamp what is to be measured.
-        call(f"ip -n rank{rank} route replace 192.0.2.0/24 dev eth0 congctl reno")
-
-
-def limit(mbits: int | None) -> None:
-    queue = f"tbf rate {mbits}mbit burst 32kb latency 20ms" if mbits else "pfifo limit 10000"
-    for rank in RANKS:
-        call(f"tc -n rank{rank} qdisc replace dev eth0 root {queue}")
-
-
 def loop_time(folder: Path, work: int, *options: str) -> float:
     """Squares twice the identity, which costs a dense kernel as much as any other matrix."""
-    job = {
-        "CONVOKE_SIZE": str(len(RANKS)),
-        "CONVOKE_KEY": secrets.token_hex(32),
-        "CONVOKE_COORDINATOR": "192.0.2.1:7400",
-    }
-    words = [str(CANNON), "A.mtx", "A.mtx", "C.mtx", "--work", str(work), *options]
-    with ExitStack() as stack:
-        ranks = []
-        for rank in RANKS:
-            command = ["ip", "netns", "exec", f"rank{rank}", *words]
-            environment = os.environ | job | {"CONVOKE_RANK": str(rank)}
-            process = subprocess.Popen(command, cwd=folder, env=environment, stdout=subprocess.PIPE, text=True)
-            ranks.append(stack.enter_context(process))
-            stack.callback(process.kill)
-        said = [process.communicate()[0] for process in ranks]
-    if any(process.returncode for process in ranks):
-        sys.exit("cannon failed")
+    said = lan.run(RANKS, [str(CANNON), "A.mtx", "A.mtx", "C.mtx", "--work", str(work), *options], folder)
     size, _, *values = map(float, (folder / "C.mtx").read_text().split()[5:])
     if values[:: int(size) + 1] != [4] * int(size) or sum(values) != 4 * size:
         sys.exit("the product is wrong")
-    return float(said[0].split()[-2])
+    return float(said.split()[-2])
 
 
 def balanced_work(folder: Path, shifts: float) -> int:
     """The K at which the loop takes `shifts` seconds when the links have no limit."""
-    limit(None)
+    lan.limit(RANKS, None)
     work = 20
     for _ in range(3):
         seconds = statistics.median(loop_time(folder, work) for _ in range(3))
@@ -85,7 +44,7 @@ def balanced_work(folder: Path, shifts: float) -> int:
 def measure(folder: Path, size: int, mbits: int, rounds: int) -> float:
     entries = "".join(f"{at} {at} 2\n" for at in range(1, size + 1))
     (folder / "A.mtx").write_text(f"%%MatrixMarket matrix coordinate real general\n{size} {size} {size}\n{entries}")
-    limit(mbits)
+    lan.limit(RANKS, mbits)
     shifts = statistics.median(loop_time(folder, 1) for _ in range(3))
     work = balanced_work(folder, shifts)
     print(f"{size}x{size} on {Q}x{Q} ranks, {mbits} Mbit/s a rank, {len(os.sched_getaffinity(0))} cores, K = {work}")
@@ -94,9 +53,9 @@ def measure(folder: Path, size: int, mbits: int, rounds: int) -> float:
     rows = []
     print("   shifts   products   blocking overlapped      ratio")
     for _ in range(rounds):
-        limit(None)
+        lan.limit(RANKS, None)
         products = loop_time(folder, work)
-        limit(mbits)
+        lan.limit(RANKS, mbits)
         shifts = loop_time(folder, 1)
         blocking, overlapped = loop_time(folder, work), loop_time(folder, work, "--overlap")
         rows.append((shifts, products, blocking, overlapped, overlapped / blocking))
@@ -123,10 +82,8 @@ def main() -> None:
     if not arguments.inside:
         print(f"load average at the start: {os.getloadavg()[0]:.2f}", flush=True)
         subprocess.run(["cargo", "build", "--quiet", "--release", "--example", "cannon"], cwd=ROOT, check=True)
-        isolate = ["unshare", "--map-root-user", "--net", "--mount"]
-        os.execvp("unshare", [*isolate, sys.executable, __file__, "--inside", *sys.argv[1:]])
-    os.environ["PATH"] += ":/usr/sbin:/sbin"
-    make_network()
+        lan.isolate()
+    lan.make(RANKS)
     with tempfile.TemporaryDirectory() as folder:
         ratio = measure(Path(folder), arguments.size, arguments.rate, arguments.rounds)
     sys.exit(ratio > GOAL)

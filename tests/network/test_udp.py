@@ -23,9 +23,9 @@ class Udp(unittest.TestCase):
     def drop(self, condition: str = "") -> None:
         nft(f"add rule inet faults input meta l4proto udp {condition} counter drop")
 
-    def dropped(self) -> int:
+    def counted(self, unit: str = "packets") -> int:
         words = nft("list table inet faults").split()
-        return int(words[words.index("packets") + 1])
+        return int(words[words.index(unit) + 1])
 
     def start(self, ranks: int, *words: str, liveness: int = 10) -> subprocess.Popen[str]:
         options = ["-n", str(ranks), "--transport", "udp", "--liveness", str(liveness)]
@@ -46,13 +46,13 @@ class Udp(unittest.TestCase):
     def test_a_tenth_is_lost(self) -> None:
         self.drop("numgen random mod 100 < 10")
         self.succeeds(self.circling(5, liveness=10))
-        self.assertGreater(self.dropped(), 100)
+        self.assertGreater(self.counted(), 100)
 
     def test_a_cut_that_heals_in_time(self) -> None:
         job = self.circling(5, liveness=10)
         self.drop()
         time.sleep(3)
-        self.assertGreater(self.dropped(), 0)
+        self.assertGreater(self.counted(), 0)
         nft("flush chain inet faults input")
         self.succeeds(job)
 
@@ -65,3 +65,22 @@ class Udp(unittest.TestCase):
     def test_a_rank_that_computes_for_a_minute_still_answers_and_sends_again(self) -> None:
         self.drop("numgen random mod 100 < 10")
         self.succeeds(self.start(2, "idle", "60"))
+
+    def test_a_broadcast_is_sent_once(self) -> None:
+        nft("add rule inet faults input meta l4proto udp ip daddr 127.0.0.1 counter")
+        self.succeeds(self.start(6, "broadcast", "1000000", "4"))
+        # The tree would send 20 MB from rank to rank. Here that is only what overflowed a socket.
+        self.assertLess(self.counted("bytes"), 6_000_000)
+
+    def test_a_broadcast_is_repaired(self) -> None:
+        self.drop("numgen random mod 100 < 10")
+        self.succeeds(self.start(6, "broadcast", "2000000", "5"))
+        self.assertGreater(self.counted(), 20)
+
+    def test_a_blocked_broadcast_is_reported_once(self) -> None:
+        self.drop("ip daddr 127.255.255.255")
+        job = self.start(6, "broadcast", "1000000", "4")
+        times, said = job.communicate(timeout=PATIENCE)
+        self.assertRegex(said, r"^convoke: UDP broadcast does not reach rank \d, .*\n$")
+        self.assertEqual((len(times.split()), job.returncode), (4, 0))
+        self.assertLess(self.counted("bytes"), 1_000_000)

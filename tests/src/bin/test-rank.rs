@@ -4,7 +4,7 @@ use std::alloc::System;
 use std::time::Duration;
 use std::{env, process};
 
-use convoke::{Any, Comm, Error, Operation, Rank, Result, Sum, Tag, wait_all};
+use convoke::{Any, Comm, Error, Max, Operation, Rank, Result, Sum, Tag, wait_all};
 use convoke_tests::pattern;
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, TryFutureExt, TryStreamExt};
@@ -142,6 +142,24 @@ async fn circle(world: &Comm<'_>, seconds: u64) -> Result<()> {
     Ok(())
 }
 
+/// Prints the seconds of each broadcast from rank 0: the slowest rank's, after a barrier.
+async fn broadcast(world: &Comm<'_>, len: usize, times: u32) -> Result<()> {
+    for turn in 0..times {
+        let expected = pattern(turn, len);
+        let mut data = if world.rank() == Rank(0) { expected.clone() } else { vec![0; len] };
+        world.barrier().await?;
+        let start = world.now();
+        world.broadcast(Rank(0), &mut data).await?;
+        let mut seconds = [(world.now() - start).as_secs_f64()];
+        world.allreduce(&mut seconds, Max).await?;
+        assert!(data == expected, "broadcast {turn}");
+        if world.rank() == Rank(0) {
+            println!("{}", seconds[0]);
+        }
+    }
+    Ok(())
+}
+
 /// The PCs' side of the firmware `echo-and-job`, which is the last rank.
 async fn meet_board(world: &Comm<'_>) -> Result<()> {
     let (board, mut number) = (world.size() as u32 - 1, [1u32]);
@@ -160,6 +178,9 @@ fn main() -> Result<()> {
         ["barrier"] => world.barrier().await,
         ["meet-board"] => meet_board(world).await,
         ["circle", seconds] => circle(world, seconds.parse().expect("seconds")).await,
+        ["broadcast", len, times] => {
+            broadcast(world, len.parse().expect("bytes"), times.parse().expect("a count")).await
+        }
         ["deadlock"] => deadlock(world).await,
         ["hidden-deadlock", seconds] => {
             hidden_deadlock(world, seconds.parse().expect("seconds")).await
