@@ -84,3 +84,9 @@ class Udp(unittest.TestCase):
         self.assertRegex(said, r"^convoke: UDP broadcast does not reach rank \d, .*\n$")
         self.assertEqual((len(times.split()), job.returncode), (4, 0))
         self.assertLess(self.counted("bytes"), 1_000_000)
+
+    def test_a_network_with_short_packets_is_named_as_the_cause(self) -> None:
+        subprocess.run(["ip", "link", "set", "lo", "mtu", "1500"], check=True)
+        self.addCleanup(subprocess.run, ["ip", "link", "set", "lo", "mtu", "65536"], check=True)
+        job = self.start(2, "circle", "5", liveness=2)
+        self.assertIn("cannot carry datagrams of 8192 bytes", job.communicate(timeout=PATIENCE)[1])

@@ -20,6 +20,8 @@ use crate::{Roster, system_error};
 
 /// Entries for callers that have not proved themselves.
 const SPARE_CONNECTIONS: usize = 16;
+/// The bytes that all peers' windows in one direction share, since even short messages touch all of one.
+const WINDOWS: usize = 4 << 20;
 
 /// Above the ports that Linux hands out by itself.
 const BROADCAST_PORTS: Range<u64> = 61_000..65_536;
@@ -74,20 +76,15 @@ impl HostLink {
             socket.register(&poller.registry, DATAGRAMS)?;
             Ok(socket)
         };
-        let udp = match own.filter(|_| udp_peers > 0) {
-            Some(own) => {
-                let socket = open().map_err(system_error("open a UDP socket"))?;
-                let fragment = UdpSocket::mtu(own.address) - FragmentEntry::OVERHEAD;
-                // Two ranks that dial each other at once have two connections for a moment.
-                let windows = HeapWindows::new(
-                    2 * udp_peers + SPARE_CONNECTIONS,
-                    FragmentEntry::MAX_WINDOW,
-                    fragment,
-                );
-                Some(Box::new(Reliable::new(config, socket, addresses, windows, tcp.epoch)?))
-            }
-            None => None,
-        };
+        let mut udp = None;
+        if udp_peers > 0 {
+            let socket = open().map_err(system_error("open a UDP socket"))?;
+            let fragment = UdpSocket::mtu(&addresses) - FragmentEntry::OVERHEAD;
+            let window = (WINDOWS / (udp_peers * fragment)).clamp(8, FragmentEntry::MAX_WINDOW);
+            // Two ranks that dial each other at once have two connections for a moment.
+            let windows = HeapWindows::new(2 * udp_peers + SPARE_CONNECTIONS, window, fragment);
+            udp = Some(Box::new(Reliable::new(config, socket, addresses, windows, tcp.epoch)?));
+        }
         Ok(Self { tcp, udp, rank: config.rank, peers, is_udp: Vec::new() })
     }
 

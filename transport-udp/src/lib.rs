@@ -9,6 +9,7 @@ mod subnet;
 
 use std::io::{self, ErrorKind, IoSliceMut};
 use std::net::SocketAddr;
+use std::sync::Once;
 
 use convoke_core::transport::Datagrams;
 use convoke_core::{Instant, Rank};
@@ -73,9 +74,9 @@ impl UdpSocket {
         })
     }
 
-    /// The longest datagram to send from `address`: off loopback, what every IPv6 path must carry.
-    pub fn mtu(address: SocketAddr) -> usize {
-        if address.ip().is_loopback() { 8192 } else { 1232 }
+    /// The longest datagram to send among `peers`: off loopback, what every IPv6 path must carry.
+    pub fn mtu(peers: &[SocketAddr]) -> usize {
+        if peers.iter().all(|peer| peer.ip().is_loopback()) { 8192 } else { 1232 }
     }
 
     /// Sends and hears broadcasts at `port`, on the subnet of this host that has the most of the `peers`.
@@ -151,7 +152,7 @@ impl Datagrams for UdpSocket {
     fn report_unreached(&mut self, rank: Rank) {
         eprintln!(
             "convoke: UDP broadcast does not reach rank {rank}, so broadcasts follow a tree. \
-             A firewall or a router may be in the way"
+             It needs one IPv4 subnet, with no firewall in the way"
         );
     }
 
@@ -167,7 +168,11 @@ impl Datagrams for UdpSocket {
             };
             // What the system refuses is lost, like any other datagram.
             let Port { socket, state } = &self.own;
-            let _ = socket.try_io(|| state.try_send(socket.into(), &train));
+            let sent = socket.try_io(|| state.try_send(socket.into(), &train));
+            if sent.is_err_and(|error| error.raw_os_error() == Some(libc::EMSGSIZE)) {
+                static SAID: Once = Once::new();
+                SAID.call_once(|| eprintln!("convoke: the way to {destination} cannot carry datagrams of {stride} bytes: use --transport tcp"));
+            }
             self.train.clear();
         }
     }

@@ -98,6 +98,10 @@ impl fmt::Display for Call {
             NeighbourAlltoall => "neighbour_alltoall",
         })?;
         match (kind, count) {
+            // All that is known of it is the note with which one that is sent once begins.
+            (Multicast, _) if element == ElementType::VALUE => {
+                f.write_str(" of more than 4 KiB")?
+            }
             (Scatterv | Gatherv | Alltoallv, 0) => write!(f, " of {element}")?,
             _ => write!(f, " of {count} × {element}")?,
         }

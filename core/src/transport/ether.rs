@@ -45,6 +45,9 @@ pub(crate) trait Ether {
 
     fn send(&mut self, batch: Batch, data: &[u8]);
 
+    /// Reads what has arrived, and gives the number after the run's last fragment that has, if it listens.
+    fn reach(&mut self, id: u64) -> Option<u64>;
+
     /// Fills in what has come of a batch. The first of a run is empty, and starts the listening.
     fn take(&mut self, batch: Batch, data: &mut [u8]) -> Heard;
 

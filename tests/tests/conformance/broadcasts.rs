@@ -6,7 +6,9 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use convoke_core::transport::Guard;
-use convoke_core::{Cause, Comm, Error, Instant, Operation, Rank, Result, Tag, job, join};
+use convoke_core::{
+    Cause, Comm, Error, Instant, Operation, Rank, Result, Tag, job, join, wait_all,
+};
 use convoke_heap::Limits;
 use convoke_tests::conformance::Setup;
 use convoke_tests::pattern;
@@ -34,8 +36,8 @@ async fn spread(world: &Comm<'_>, root: u32, listed: &[Rank], salt: u32, len: us
 }
 
 /// Each rank's link carries 100 Mbit/s and queues 20 ms, and the `slow` rank takes in a fifth of that.
-/// Returns the bytes that the root sent and the time, against those of one copy.
-fn cost(loss: u8, slow: Option<usize>, listed: &[Rank]) -> (f64, f64) {
+/// With `fair`, what is short and for one rank passes the queue. Returns the bytes that the root sent and the time, against those of one copy.
+fn cost(loss: u8, slow: Option<usize>, listed: &[Rank], fair: bool) -> (f64, f64) {
     const LEN: usize = 4 * MEGABYTE;
     let (sent, mut lose) = (Rc::new(Cell::new(0)), storm(1, loss, 0));
     let (counter, mut sending, mut receiving) = (sent.clone(), [Instant::ZERO; 8], Instant::ZERO);
@@ -47,7 +49,9 @@ fn cost(loss: u8, slow: Option<usize>, listed: &[Rank]) -> (f64, f64) {
             counter.update(|sum| sum + if flight.from == 0 { bytes } else { 0 });
             sending[flight.from] = sending[flight.from].max(flight.at) + time;
         }
-        flight.at = sending[flight.from];
+        if !fair || is_cast(&flight) || bytes > 500 {
+            flight.at = sending[flight.from];
+        }
         if Some(flight.to) == slow {
             if receiving - flight.at > Duration::from_millis(20) {
                 return Vec::new();
@@ -80,8 +84,13 @@ fn the_payload_is_sent_once_and_at_the_pace_of_the_slowest() {
         (0, Some(4), &[], 1.2, 6.0),
         (0, Some(7), &[], 1.2, 7.5),
     ] {
-        let (bytes, time) = cost(loss, slow, listed);
-        assert!(bytes < most_bytes && time < most_time, "{loss}%, {slow:?}: {bytes}, {time}");
+        for fair in [false, true].into_iter().filter(|&fair| !fair || slow.is_none()) {
+            let (bytes, time) = cost(loss, slow, listed, fair);
+            assert!(
+                bytes < most_bytes && time < most_time,
+                "{loss}%, {slow:?}, {fair}: {bytes}, {time}"
+            );
+        }
     }
 }
 
@@ -196,15 +205,21 @@ fn where_broadcast_is_blocked_the_job_says_so_once_and_stops_trying() {
 
 #[test]
 fn a_cut_that_heals_is_not_taken_for_a_firewall() {
-    let weather = cut(Duration::from_millis(10)..Duration::from_secs(3));
-    let said = complaints(setup(5, 0), weather, async |world| {
-        let start = world.now();
-        spread(world, 0, &[], 0, 4 * MEGABYTE).await?;
-        assert!(start - Instant::ZERO < Duration::from_millis(5));
-        assert!(world.now() - start > Duration::from_secs(2));
-        Ok(())
-    });
-    assert_eq!(said, []);
+    for at_once in [1, 2, 3] {
+        let weather = cut(Duration::from_millis(10)..Duration::from_secs(3));
+        let said = complaints(setup(8, 0), weather, async |world| {
+            let start = world.now();
+            let mut data = vec![vec![0u8; 4 * MEGABYTE]; at_once];
+            wait_all(&mut Vec::from_iter(
+                data.iter_mut().map(|data| world.broadcast(Rank(0), data)),
+            ))
+            .await?;
+            assert!(start - Instant::ZERO < Duration::from_millis(5));
+            assert!(world.now() - start > Duration::from_secs(2));
+            Ok(())
+        });
+        assert_eq!(said, []);
+    }
 }
 
 #[test]
@@ -238,7 +253,17 @@ fn ranks_that_disagree_on_the_length_are_told() {
                 spread(world, 0, if is_multicast { &listed } else { &[] }, 0, len).await
             },
         );
-        assert!(matches!(results[2], Err(Error::Mismatch { .. })), "{lens:?}: {results:?}");
+        let Err(error @ Error::Mismatch { .. }) = results[2] else { panic!("{results:?}") };
+        let roots = if is_multicast && lens[1] == 30 {
+            "more than 4 KiB".into()
+        } else {
+            lens[0].to_string()
+        };
+        let said = error.to_string();
+        assert!(
+            said.contains(&format!("of {roots} ")) && said.contains(&format!("of {} ", lens[1])),
+            "{said}"
+        );
     }
 }
 

@@ -179,3 +179,34 @@ fn only_what_was_lost_is_sent_again_and_a_bottleneck_is_filled_but_not_flooded()
         assert!(bytes < most_bytes && time < most_time, "{loss}%: {bytes}, {time}");
     }
 }
+
+/// Rank 0 has three entries. Replayed calls take them all while rank 1's is half open, and then that is replayed.
+#[test]
+fn a_call_that_was_accepted_twice_is_made_again() {
+    let old_calls = Rc::new(RefCell::new(Vec::<Flight>::new()));
+    let program = async |world: &Comm<'_>| shift(world, &[10]).await;
+    for seed in 1..5 {
+        let old_calls = old_calls.clone();
+        let record = move |flight: Flight| {
+            old_calls
+                .borrow_mut()
+                .extend(((flight.to, flight.bytes[0]) == (0, 1)).then(|| flight.clone()));
+            vec![flight]
+        };
+        assert_eq!(run(setup(2, seed), SMALL, record, program).0, [Ok(()); 2]);
+    }
+    let weather = move |flight: Flight| match (flight.to, flight.bytes[0]) {
+        // So that only rank 1's call can connect them.
+        (1, 1) => Vec::new(),
+        (0, 1) => {
+            let replays = old_calls.take().into_iter().map(|old| Flight { at: flight.at, ..old });
+            [flight.clone()].into_iter().chain(replays).chain([flight.clone()]).collect()
+        }
+        _ => vec![flight],
+    };
+    let (results, time) = run(setup(2, 0), SMALL, weather, program);
+    assert!(
+        results == [Ok(()); 2] && (SECOND..5 * SECOND).contains(&time),
+        "{results:?}, {time:?}"
+    );
+}

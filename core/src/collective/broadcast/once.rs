@@ -4,7 +4,7 @@
 //! three short messages on every edge of the tree:
 //!
 //! 1. The root sends a batch, and a `Marker` follows it down the tree. Then it sends the next batch.
-//! 2. A rank takes what it has heard of the marked batch, and a `Report` goes up the tree.
+//! 2. A rank takes what it has heard of the marked batch, once no more of it is coming, and a `Report` goes up the tree.
 //! 3. Ahead of the next marker, each rank asks its parent for what it has missed, and gets it.
 //!
 //! The root waits for the reports, so it is never more than two batches ahead of the slowest rank.
@@ -13,16 +13,21 @@
 
 use core::ops::Range;
 use core::task::{Poll, ready};
+use core::time::Duration;
 
 use crate::collective::mover::Mover;
 use crate::collective::shape::Shape;
 use crate::collective::tree::{downstream, upstream};
-use crate::engine::{Machine, Ticket};
+use crate::engine::{Condition, Machine, Ticket};
 use crate::transport::{Batch, Ether};
 use crate::wire::once::{MAX_NOTE, Marker, Note, Report, Way};
-use crate::{Cause, Error, Result};
+use crate::{Cause, Error, Instant, Result};
 
 const FIRST_BATCH: u8 = 10;
+/// A marker may overtake its batch, since many queues let short flows go first. A rank then looks this often,
+/// until it has heard the batch's end, or for this long nothing.
+const NAP: Duration = Duration::from_micros(100);
+const QUIET: Duration = Duration::from_millis(20);
 
 /// Moves a [`Cast`] on. It gives whether all the data has been passed on: if not, the tree must do that.
 pub(crate) type Advance =
@@ -37,6 +42,8 @@ enum Step {
     HearAsk,
     Mend,
     PassMarker,
+    Listen,
+    Nap,
     Glean,
     HearReport,
     Report,
@@ -54,6 +61,9 @@ pub(crate) struct Cast {
     count: u8,
     /// Which of them this rank lacks, or the child that it is mending.
     missing: u64,
+    /// How far the fragments that were heard reach, and since when this rank has waited for more.
+    reach: u64,
+    since: Instant,
     /// At the root: the fragments that were sent after the marker, and the most that the next batch has.
     ahead: u8,
     limit: u8,
@@ -76,6 +86,8 @@ impl Cast {
         first: 0,
         count: 0,
         missing: 0,
+        reach: 0,
+        since: Instant::ZERO,
         ahead: 0,
         limit: FIRST_BATCH,
         has_shrunk: false,
@@ -134,7 +146,19 @@ impl Cast {
                         mover.endpoint().engine(|machine| ether(machine, end));
                         return Poll::Ready(Ok(is_complete));
                     }
-                    Step::Glean
+                    self.since = mover.endpoint().now();
+                    Step::Listen
+                }
+                (Step::Listen, Some(_), _) if self.is_more_coming(mover) => Step::Nap,
+                (Step::Listen, ..) => Step::Glean,
+                (Step::Nap, ..) => {
+                    let (endpoint, caller) = (mover.endpoint(), mover.caller);
+                    ready!(endpoint.wait_for(
+                        ticket,
+                        Condition::Time(endpoint.now() + NAP),
+                        caller
+                    ))?;
+                    Step::Listen
                 }
                 (Step::Glean, ..) => {
                     self.glean(mover, parent.is_none());
@@ -238,6 +262,18 @@ impl Cast {
             machine.flush();
             ether(machine, |ether| ether.send(batch, data));
         });
+    }
+
+    fn is_more_coming(&mut self, mover: &Mover<'_, '_>) -> bool {
+        let (endpoint, end) = (mover.endpoint(), self.batch(self.count));
+        let Some(reach) = endpoint.engine(|machine| ether(machine, |ether| ether.reach(end.id)))
+        else {
+            return false;
+        };
+        if core::mem::replace(&mut self.reach, reach) != reach {
+            self.since = endpoint.now();
+        }
+        reach < end.first && endpoint.now() - self.since < QUIET
     }
 
     fn glean(&mut self, mover: &mut Mover<'_, '_>, is_root: bool) {

@@ -30,9 +30,10 @@ pub(super) enum Phase {
     },
     /// What has arrived can still be read.
     Ended(LinkError),
-    /// It is no connection, but holds a broadcast's fragments from `next` on.
+    /// It is no connection, but holds a broadcast's fragments from `next` on. None has come from `reach` on.
     Listening {
         next: u64,
+        reach: u64,
     },
 }
 
@@ -148,6 +149,10 @@ impl<A: Copy> Connection<'_, A> {
         let Some(packet) =
             packet.filter(|&packet| is_signed(entry.binding(packet, !entry.is_dialler)))
         else {
+            // Its caller may have been accepted before, by an entry that has since made way. It is reset next.
+            if entry.phase == Phase::Called && now >= entry.heard.plus_millis(LINGER) {
+                entry.phase = Phase::Free;
+            }
             return false;
         };
         if entry.phase == Phase::Called {

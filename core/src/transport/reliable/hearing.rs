@@ -11,8 +11,8 @@ use crate::Rank;
 use crate::transport::{Batch, Clock, Ether, Heard, Link};
 use crate::wire::datagram::Header;
 
-/// A rank is deaf once it has missed this many fragments in a row. One batch counts for a third at most,
-/// because a cut in the network takes two.
+/// A rank is deaf once it has missed this many fragments in a row. One batch of each run counts for a third
+/// at most, because a cut in the network takes two.
 const DEAF: u8 = 24;
 
 impl<A: Copy> Connection<'_, A> {
@@ -23,7 +23,7 @@ impl<A: Copy> Connection<'_, A> {
 
     /// Within a run a replay does no harm, since a fragment's bytes never change.
     pub(super) fn on_cast(&mut self, index: u64, bytes: &[u8], is_signed: impl FnOnce() -> bool) {
-        let Phase::Listening { next } = self.entry.phase else { return };
+        let Phase::Listening { next, reach } = self.entry.phase else { return };
         if index.checked_sub(next).is_some_and(|ahead| ahead < 2 * self.incoming.len())
             && let (entry, space) = self.place(index)
             && let Some(space) = space.get_mut(..bytes.len())
@@ -31,6 +31,7 @@ impl<A: Copy> Connection<'_, A> {
         {
             space.copy_from_slice(bytes);
             (entry.fate, entry.len, entry.packet) = (Fate::Arrived, bytes.len() as u16, index);
+            self.entry.phase = Phase::Listening { next, reach: reach.max(index + 1) };
         }
     }
 
@@ -45,7 +46,9 @@ impl<A: Copy> Connection<'_, A> {
                 true => piece.copy_from_slice(&bytes[..piece.len()]),
                 false => missing |= 1 << (index - first),
             }
-            self.entry.phase = Phase::Listening { next: index + 1 };
+            if let Phase::Listening { next, .. } = &mut self.entry.phase {
+                *next = index + 1;
+            }
         }
         missing
     }
@@ -58,7 +61,7 @@ impl<D: Datagrams, A: AsRef<[D::Address]>, W: Windows<D::Address>, C: Clock> Rel
 
     fn listen(&mut self, id: u64) -> Option<usize> {
         let (index, now) = (self.table.vacancy()?, self.now());
-        self.table.get(index).begin(Phase::Listening { next: 0 }, None, id, now);
+        self.table.get(index).begin(Phase::Listening { next: 0, reach: 0 }, None, id, now);
         Some(index)
     }
 }
@@ -84,14 +87,19 @@ impl<D: Datagrams, A: AsRef<[D::Address]>, W: Windows<D::Address>, C: Clock> Eth
         self.post.socket.transmit(now);
     }
 
-    fn take(&mut self, batch: Batch, data: &mut [u8]) -> Heard {
-        // The marker may have come through another socket, and overtaken its batch.
+    fn reach(&mut self, id: u64) -> Option<u64> {
         for _ in 0..=2 * FragmentEntry::MAX_WINDOW / BATCH {
             self.refresh();
             if !self.has_more {
                 break;
             }
         }
+        let index = self.listening(id)?;
+        let Phase::Listening { reach, .. } = self.table.get(index).entry.phase else { return None };
+        Some(reach)
+    }
+
+    fn take(&mut self, batch: Batch, data: &mut [u8]) -> Heard {
         let (fragment, count) =
             (self.post.terms.fragment, data.chunks(batch.fragment.max(1)).len());
         let all = !u64::MAX.unbounded_shl(count as u32);
@@ -101,7 +109,8 @@ impl<D: Datagrams, A: AsRef<[D::Address]>, W: Windows<D::Address>, C: Clock> Eth
             return Heard { missing: all, fragment, ..Heard::default() };
         };
         let missing = self.table.get(index).hand_over(batch, data);
-        let more = (count as u8).min(DEAF / 3);
+        let runs = self.table.used().iter().filter(|e| matches!(e.phase, Phase::Listening { .. }));
+        let more = count.min(usize::from(DEAF / 3).div_ceil(runs.count())) as u8;
         self.unheard = if missing == all { self.unheard.saturating_add(more) } else { 0 };
         Heard { missing, fragment, room: self.post.terms.window, is_deaf: self.unheard >= DEAF }
     }

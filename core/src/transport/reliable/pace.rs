@@ -38,7 +38,8 @@ impl Pace {
     }
 
     pub(super) fn measure(&mut self, sample: u32) {
-        let sample = sample.clamp(1, u32::MAX / 16);
+        // A longer one is most likely that of a board that was computing.
+        let sample = sample.clamp(1, LONGEST_BACKOFF);
         (self.round_trip, self.variation) = match self.round_trip {
             0 => (sample, sample / 2),
             old => ((7 * old + sample) / 8, (3 * self.variation + old.abs_diff(sample)) / 4),
@@ -50,7 +51,10 @@ impl Pace {
             0 => FIRST_TIMEOUT,
             measured => measured + (4 * self.variation).max(GRAIN) + ACK_DELAY,
         };
-        first.saturating_mul(1 << self.backoffs.min(10)).min(LONGEST_BACKOFF).max(first)
+        first
+            .saturating_mul(1 << self.backoffs.min(10))
+            .min(LONGEST_BACKOFF)
+            .max(first.min(2 * LONGEST_BACKOFF))
     }
 
     /// How long a packet may be overtaken before it counts as lost.
