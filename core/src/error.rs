@@ -1,6 +1,7 @@
 //! What can go wrong, to which rank, and what to do about it.
 
 use core::fmt;
+use core::net::SocketAddrV4;
 
 use crate::graph::{Id, Shape};
 use crate::{Call, ElementType, Rank, Tag};
@@ -127,6 +128,19 @@ pub enum Error {
     /// The coordinator did not introduce this rank to the others.
     #[error("the coordinator {0}")]
     Coordinator(Cause),
+    /// Nobody answered to the job's name.
+    #[error(
+        "no coordinator has answered to the job's name within the join timeout: it is not running, \
+         has another name or key, is on another subnet, or a firewall drops UDP port 7399 or its answers"
+    )]
+    Undiscovered,
+    /// Two coordinators answered to the job's name.
+    #[error(
+        "the coordinators at {} and {} have the same name and key: end one, or give it another name",
+        Dotted(.0),
+        Dotted(.1)
+    )]
+    Namesakes(SocketAddrV4, SocketAddrV4),
     /// The operating system refused.
     #[error("cannot {action}: {error}")]
     System { action: &'static str, error: OsError },
@@ -146,6 +160,16 @@ impl fmt::Display for Numbered {
             0 => f.write_str("a multicast"),
             number => write!(f, "collective number {number}"),
         }
+    }
+}
+
+/// The address's own `Display` would cost every firmware that prints errors half a kilobyte.
+struct Dotted<'a>(&'a SocketAddrV4);
+
+impl fmt::Display for Dotted<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let [a, b, c, d] = self.0.ip().octets().map(u32::from);
+        write!(f, "{a}.{b}.{c}.{d}:{}", u32::from(self.0.port()))
     }
 }
 
@@ -210,6 +234,9 @@ pub enum Cause {
     /// Its storage holds fewer ranks than the job has.
     #[error("has no room for a job of this size: raise its limit `ranks`")]
     Small,
+    /// It has no TCP, and another rank has nothing else.
+    #[error("has only UDP, and another board only TCP: give the boards of a job one kind of link")]
+    OnlyUdp,
 }
 
 /// A part of a rank's storage that has run out.

@@ -20,6 +20,7 @@ pub mod variables {
     pub const KEY: &str = "CONVOKE_KEY";
     pub const LAUNCHER: &str = "CONVOKE_LAUNCHER";
     pub const COORDINATOR: &str = "CONVOKE_COORDINATOR";
+    pub const JOB: &str = "CONVOKE_JOB";
     pub const RANKS: &str = "CONVOKE_RANKS";
     pub const LIVENESS: &str = "CONVOKE_LIVENESS";
     pub const JOIN_TIMEOUT: &str = "CONVOKE_JOIN_TIMEOUT";
@@ -27,6 +28,11 @@ pub mod variables {
     pub const STATS: &str = "CONVOKE_STATS";
 
     pub const MAX_RANKS: u32 = 65_536;
+
+    /// A job's name: any text, less the spaces around it.
+    pub fn parse_name(text: &str) -> Option<String> {
+        Some(text.trim().to_owned()).filter(|name| !name.is_empty())
+    }
 
     /// A positive number of seconds, or `off`.
     pub fn parse_time_limit(text: &str) -> Option<Option<Duration>> {
@@ -42,6 +48,8 @@ pub mod variables {
 
 const A_RANK: &str = "this process's rank, from 0 to below CONVOKE_SIZE, or `any`";
 const A_SIZE: &str = "a number of ranks from 1 to 65536";
+const AN_ADDRESS: &str = "the HOST:PORT at which the launcher or rank 0 listens, with a host name \
+                          that resolves; or else unset, with the job's name in CONVOKE_JOB";
 
 pub(crate) enum Place {
     /// Every rank is in this process.
@@ -52,7 +60,9 @@ pub(crate) enum Place {
         /// `None` if it is left to the coordinator.
         size: Option<u32>,
         key: Key,
-        coordinator: Vec<SocketAddr>,
+        /// `None` if it is to be found by the job's name.
+        coordinator: Option<Vec<SocketAddr>>,
+        name: Option<String>,
         launched: bool,
     },
 }
@@ -108,7 +118,7 @@ impl Place {
     /// `threads` overrides the number of ranks that a process runs by itself.
     pub(crate) fn from_environment(threads: Option<u32>) -> Result<Self> {
         let is_set = |name: &&str| env::var_os(name).is_some_and(|value| !value.is_empty());
-        if ![RANK, SIZE, LAUNCHER, COORDINATOR].iter().any(is_set) {
+        if ![RANK, SIZE, LAUNCHER, COORDINATOR, JOB].iter().any(is_set) {
             let cores = || thread::available_parallelism().map_or(1, |cores| cores.get() as u32);
             let size = match threads {
                 Some(size @ 1..=MAX_RANKS) => size,
@@ -122,7 +132,11 @@ impl Place {
             false => text.parse().ok().map(|rank| Some(Rank(rank))),
         };
         let (expected, size) = (A_RANK, optional(SIZE, A_SIZE, size)?);
-        let rank = required(RANK, expected, rank)?;
+        let name = optional(JOB, "the job's name", parse_name)?;
+        let rank = match name {
+            Some(_) => optional(RANK, expected, rank)?.flatten(),
+            None => required(RANK, expected, rank)?,
+        };
         if rank.zip(size).is_some_and(|(rank, size)| rank.0 >= size) {
             return Err(Error::Setting { name: RANK, expected });
         } else if rank == Some(Rank(0)) && size.is_none() {
@@ -133,14 +147,11 @@ impl Place {
         }
         let launched = is_set(&LAUNCHER);
         let coordinator = match launched {
-            true => required(LAUNCHER, "left as `convoke run` sets it", address)?,
-            false => required(
-                COORDINATOR,
-                "the HOST:PORT at which the launcher or rank 0 listens, with a host name that resolves",
-                address,
-            )?,
+            true => Some(required(LAUNCHER, "left as `convoke run` sets it", address)?),
+            false if name.is_some() => optional(COORDINATOR, AN_ADDRESS, address)?,
+            false => Some(required(COORDINATOR, AN_ADDRESS, address)?),
         };
         let key = required(KEY, "the job's key: 64 hexadecimal digits", Key::parse)?;
-        Ok(Self::Among { rank, size, key, coordinator, launched })
+        Ok(Self::Among { rank, size, key, coordinator, name, launched })
     }
 }

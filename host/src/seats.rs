@@ -1,5 +1,6 @@
 //! The ranks that this process runs, each ready to start.
 
+use std::net::Ipv4Addr;
 use std::time::Duration;
 
 use convoke_core::transport::{Application, Config, Guard};
@@ -43,18 +44,26 @@ pub(crate) fn take(job: &Job) -> Result<Vec<Seat>> {
                 .map(seat)
                 .collect()
         }
-        Place::Among { rank, size, key, coordinator, launched } => {
+        Place::Among { rank, size, key, mut coordinator, name, launched } => {
             let coordinate = |size| {
                 make_room_for_files(3 * u64::from(size));
                 let mut terms = Terms::new(key.clone(), size);
                 (terms.local, terms.join_timeout) = (1, join_timeout);
-                Coordinator::start(coordinator[0], terms, drop)
+                // A job of one waits for nobody, and has no need to be seen.
+                terms.name = name.clone().filter(|_| size > 1);
+                let ip = if size > 1 { Ipv4Addr::UNSPECIFIED } else { Ipv4Addr::LOCALHOST };
+                let address = coordinator.as_ref().map_or((ip, 0).into(), |given| given[0]);
+                Coordinator::start(address, terms, drop)
             };
             let own =
                 size.filter(|_| !launched && rank == Some(Rank(0))).map(coordinate).transpose()?;
+            coordinator = coordinator.or(own.as_ref().map(|own| vec![own.address()]));
             let mut application = Application::new(rank, key, fresh_seed()?);
             (application.size, application.join_timeout) = (size, join_timeout);
-            let (roster, config) = Roster::from_coordinator(&coordinator, &application, protocol)?;
+            let (roster, config) = match coordinator {
+                Some(address) => Roster::from_coordinator(&address, &application, protocol)?,
+                None => Roster::by_name(&name.unwrap_or_default(), &application, protocol)?,
+            };
             make_room_for_files(3 * u64::from(config.size));
             Ok(vec![seat(roster, config, launched, own)?])
         }

@@ -7,10 +7,13 @@
 //! - A [`Roster`] tells a node where its peers listen. Within one process,
 //!   [`Roster::on_loopback`] makes one for each rank. Between processes, each rank gets its own
 //!   from [`Roster::from_coordinator`], and somebody runs a [`Coordinator`].
+//! - A [`Responder`] answers to a name on the local network, and [`seek`] finds all that do.
+//!   [`Roster::by_name`] finds a coordinator so.
 
 #![forbid(unsafe_code)]
 
 mod coordinator;
+mod discovery;
 mod link;
 mod mixed;
 mod node;
@@ -22,6 +25,7 @@ mod system;
 mod vigil;
 
 pub use coordinator::{Coordinator, News, Terms};
+pub use discovery::{Responder, seek};
 pub use mixed::HostLink;
 pub use node::Node;
 pub use roster::{Protocol, Roster};

@@ -6,10 +6,11 @@ use std::sync::Arc;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use convoke_core::transport::{Applicant, Application, Config, Listener};
+use convoke_core::transport::{Applicant, Application, Config, Listener, Name};
 use convoke_core::{Cause, Error, Rank, Result};
 use socket2::{Domain, Socket, Type};
 
+use crate::discovery::find_coordinator;
 use crate::{fresh_seed, system_error};
 
 const RETRY: Duration = Duration::from_millis(50);
@@ -45,7 +46,7 @@ pub(crate) fn stream_socket(address: SocketAddr) -> io::Result<Socket> {
 }
 
 /// Every peer may dial at once, so the backlog is as long as the system allows.
-pub(crate) fn listen(address: SocketAddr) -> io::Result<(TcpListener, SocketAddr)> {
+fn listen_for_streams(address: SocketAddr) -> io::Result<(TcpListener, SocketAddr)> {
     let socket = stream_socket(address)?;
     // On Windows this option would let another process take the port.
     socket.set_reuse_address(cfg!(unix) && address.port() != 0)?;
@@ -56,29 +57,25 @@ pub(crate) fn listen(address: SocketAddr) -> io::Result<(TcpListener, SocketAddr
     Ok((listener, address))
 }
 
-/// Listens at one port of `ip` for both protocols, since a peer may want the other.
+/// Listens at one port for both protocols, since a caller may want either.
+pub(crate) fn listen(address: SocketAddr) -> io::Result<((TcpListener, UdpSocket), SocketAddr)> {
+    let attempt = |_| {
+        let (listener, address) = listen_for_streams(address)?;
+        Ok(((listener, UdpSocket::bind(address)?), address))
+    };
+    let is_final = |outcome: &io::Result<_>| {
+        address.port() != 0 || !outcome.as_ref().is_err_and(|e| e.kind() == ErrorKind::AddrInUse)
+    };
+    (1..PORTS).map(attempt).find(is_final).unwrap_or_else(|| attempt(0))
+}
+
 fn listen_for_peers(
     ip: IpAddr,
     protocol: Protocol,
 ) -> Result<((TcpListener, UdpSocket), Listener)> {
-    let attempt = |_| {
-        let (listener, address) = listen((ip, 0).into())?;
-        let own = Listener {
-            address,
-            backlog: true,
-            streams: protocol == Protocol::Tcp,
-            datagrams: true,
-        };
-        io::Result::Ok(((listener, UdpSocket::bind(address)?), own))
-    };
-    let is_final = |outcome: &io::Result<_>| {
-        !outcome.as_ref().is_err_and(|e| e.kind() == ErrorKind::AddrInUse)
-    };
-    (1..PORTS)
-        .map(attempt)
-        .find(is_final)
-        .unwrap_or_else(|| attempt(0))
-        .map_err(system_error("listen for peers"))
+    let (sockets, address) = listen((ip, 0).into()).map_err(system_error("listen for peers"))?;
+    let streams = protocol == Protocol::Tcp;
+    Ok((sockets, Listener { address, backlog: true, streams, datagrams: true }))
 }
 
 impl Roster {
@@ -103,6 +100,27 @@ impl Roster {
         application: &Application,
         protocol: Protocol,
     ) -> Result<(Self, Config)> {
+        Self::join(|_| Ok(coordinator.to_vec()), application, protocol)
+    }
+
+    /// The same with the coordinator that answers to `name`, on any IPv4 subnet of this host.
+    pub fn by_name(
+        name: &str,
+        application: &Application,
+        protocol: Protocol,
+    ) -> Result<(Self, Config)> {
+        let name = Name::new(&application.key, name);
+        let find = |patience| Ok(vec![find_coordinator(&name, patience)?.into()]);
+        Self::join(find, application, protocol)
+    }
+
+    /// `find` is given the time that is left before each call, since a coordinator that has ended may
+    /// come back elsewhere.
+    fn join(
+        find: impl Fn(Duration) -> Result<Vec<SocketAddr>>,
+        application: &Application,
+        protocol: Protocol,
+    ) -> Result<(Self, Config)> {
         let call = |&address: &SocketAddr| {
             let ip: IpAddr = match address.ip() {
                 IpAddr::V4(Ipv4Addr::UNSPECIFIED) => Ipv4Addr::LOCALHOST.into(),
@@ -113,8 +131,14 @@ impl Roster {
             target.set_ip(ip);
             Some((TcpStream::connect_timeout(&target, CALL).ok()?, target != address))
         };
-        let started = Instant::now();
+        let (started, mut was_found) = (Instant::now(), false);
         loop {
+            let coordinator = match find(application.join_timeout.saturating_sub(started.elapsed()))
+            {
+                Err(Error::Undiscovered) if was_found => Vec::new(),
+                other => other?,
+            };
+            was_found = true;
             let outcome = match coordinator.iter().find_map(call) {
                 Some((stream, everywhere)) => apply(stream, everywhere, application, protocol),
                 None => Err(Error::Coordinator(Cause::Unreachable)),

@@ -16,6 +16,7 @@ use convoke_core::{Instant, Rank};
 use mio::{Interest, Registry, Token};
 use quinn_udp::{RecvMeta, Transmit, UdpSocketState};
 use socket2::SockRef;
+pub use subnet::{Subnet, bind_shared};
 
 /// The system may join datagrams of one sender, up to this many bytes.
 const TRAIN: usize = 1 << 16;

@@ -17,8 +17,8 @@ use std::os::unix::process::ExitStatusExt;
 use std::path::PathBuf;
 use std::process::ExitStatus;
 
-use clap::{Args, ValueEnum, value_parser};
-use convoke::variables::{MAX_RANKS, parse_time_limit};
+use clap::{ArgGroup, Args, ValueEnum, value_parser};
+use convoke::variables::{MAX_RANKS, parse_name, parse_time_limit};
 
 pub(crate) use launcher::launch;
 pub(crate) use supervisor::{Supervision, supervise};
@@ -47,13 +47,17 @@ pub(crate) struct Placement {
 }
 
 #[derive(Args)]
+#[command(group(ArgGroup::new("whereabouts").multiple(true).args(["job", "listen"])))]
 pub(crate) struct Arguments {
     #[command(flatten)]
     placement: Placement,
     /// Wait for this many more ranks, which are started elsewhere: boards, or other PCs
-    #[arg(long, value_name = "N", requires_all = ["listen", "key_file"], value_parser = value_parser!(u32).range(..i64::from(MAX_RANKS)))]
+    #[arg(long, value_name = "N", requires_all = ["whereabouts", "key_file"], value_parser = value_parser!(u32).range(..i64::from(MAX_RANKS)))]
     external: Option<u32>,
-    /// The HOST:PORT at which the external ranks apply; 0.0.0.0 is every address of this host
+    /// The job's name, by which external ranks find it on the local network
+    #[arg(long, value_name = "NAME", value_parser = name)]
+    job: Option<String>,
+    /// The HOST:PORT at which the external ranks apply; 0.0.0.0 is every address of this host [default with --job: 0.0.0.0:0]
     #[arg(long, value_name = "ADDR", requires = "external", value_parser = address)]
     listen: Option<SocketAddr>,
     /// Put "[RANK] " before each line of output
@@ -94,6 +98,10 @@ fn address(text: &str) -> std::io::Result<SocketAddr> {
     best.ok_or(std::io::Error::other("the host has no address"))
 }
 
+fn name(text: &str) -> Result<String, &'static str> {
+    parse_name(text).ok_or("give a name that is not blank")
+}
+
 fn time_limit(text: &str) -> Result<String, &'static str> {
     parse_time_limit(text)
         .map(|_| text.to_owned())
@@ -107,6 +115,7 @@ impl Arguments {
         Self {
             placement,
             external,
+            job: None,
             listen,
             tag_output,
             keep_going,
@@ -135,6 +144,7 @@ impl Arguments {
             self.liveness.as_ref().map(|limit| format!("--liveness={limit}")),
             self.join_timeout.as_ref().map(|limit| format!("--join-timeout={limit}")),
             self.external.map(|ranks| format!("--external={ranks}")),
+            self.job.as_ref().map(|name| format!("--job={name}")),
             self.listen.map(|address| format!("--listen={address}")),
         ];
         let key_file = self

@@ -72,7 +72,10 @@ impl<'a> Ranks<'a> {
         {
             terms.join_timeout = limit.unwrap_or(Duration::MAX);
         }
-        let address = arguments.listen.unwrap_or((Ipv4Addr::LOCALHOST, 0).into());
+        let is_open = size > terms.local;
+        terms.name = arguments.job.clone().filter(|_| is_open);
+        let ip = if is_open { Ipv4Addr::UNSPECIFIED } else { Ipv4Addr::LOCALHOST };
+        let address = arguments.listen.unwrap_or((ip, 0).into());
         let (reporter, news) = mpsc::unbounded_channel();
         let listener = arguments.external.map(|_| reporter.clone());
         let report = move |news: News| _ = listener.as_ref().map(|to| to.send(news.to_string()));
@@ -89,6 +92,7 @@ impl<'a> Ranks<'a> {
         command.env(variables::SIZE, size.to_string()).env(variables::KEY, key::text(&key));
         command.env(variables::TRANSPORT, crate::word(&arguments.placement.transport));
         command.env(variables::LAUNCHER, coordinator.address().to_string());
+        command.envs(arguments.job.iter().map(|name| (variables::JOB, name)));
         command.envs(arguments.liveness.iter().map(|limit| (variables::LIVENESS, limit)));
         command.envs(arguments.join_timeout.iter().map(|limit| (variables::JOIN_TIMEOUT, limit)));
         Ok(Self {

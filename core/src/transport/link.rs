@@ -9,6 +9,11 @@ use crate::{Cause, Instant, Rank};
 pub struct ChannelId(pub(crate) u32);
 
 impl ChannelId {
+    /// For using a link with no engine, as the coordinator does.
+    pub const fn new(number: u32) -> Self {
+        Self(number)
+    }
+
     /// The number, as an index into the link's own table.
     pub const fn index(self) -> usize {
         self.0 as usize

@@ -10,6 +10,7 @@
 //!
 //! [`job::run`](crate::job::run) runs a program on any driver.
 
+mod apply;
 mod bridge;
 mod clock;
 mod driver;
@@ -21,6 +22,7 @@ mod reliable;
 mod storage;
 mod streams;
 
+pub use apply::{Applying, ByName, Whereabouts};
 pub use bridge::Bridge;
 pub use clock::Clock;
 pub use driver::{Driver, Guard};
@@ -28,7 +30,7 @@ pub use ether::Broadcaster;
 pub(crate) use ether::{Batch, Ether, Heard};
 pub use link::{ChannelId, Incoming, Link, LinkError};
 pub use local::{Idle, Local};
-pub use pool::{Applying, AsyncSocket, Line, Pool, SocketState, Sockets};
+pub use pool::{AsyncSocket, Line, Pool, SocketState, Sockets};
 pub use reliable::{
     ConnectionEntry, Datagrams, FixedWindows, FragmentEntry, Reliable, WindowTables, Windows,
 };
@@ -40,4 +42,5 @@ pub use crate::engine::{
     CallEntry, ChannelEntry, CommunicatorEntry, Config, Engine, OperationEntry, PeerEntry,
 };
 pub use crate::wire::applicant::{Applicant, Application};
+pub use crate::wire::discovery::{Found, Name, Seeker};
 pub use crate::wire::introduction::{Introduction, Learnt, Listener, Notice};

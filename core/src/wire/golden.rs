@@ -110,7 +110,7 @@ fn codes() {
     assert_eq!(
         names::<Cause>(),
         "1Closed 2Failed 3Silent 4Unreachable 5Absent 6Quit 7Restarted 8WrongKey 9WrongVersion \
-         10WrongJob 11Garbled 12Full 13Dismissed 14NoSocket 15Small"
+         10WrongJob 11Garbled 12Full 13Dismissed 14NoSocket 15Small 16OnlyUdp"
     );
     assert_eq!(
         names::<Kind>(),
@@ -141,6 +141,23 @@ fn handshake() {
         identity.prove(&key, &mine, &theirs)[..],
         bytes(&format!("{fields} 08000000 25af787fae26176632c58b38cc78e919"))
     );
+}
+
+/// The nonce and the MACs here were computed with Python's `hmac` module.
+#[test]
+fn discovery() {
+    use super::discovery::{Found, Name, Seeker};
+
+    const NONCE: &str = "ee02332bf83c9fbd74501fc61954e94c";
+    let name = Name::new(&Key::new([7; 32]), "survey");
+    let question = Seeker::new(name.clone(), 1, 2).question(crate::Instant::ZERO).unwrap();
+    let fields = "0000000000000000 00000000 0000 98b9545246c1b63f9e7c783206e4b28f";
+    assert_eq!(question[..], bytes(&format!("434e564b3f {NONCE} {fields}")));
+    let found = Found { id: 3, address: "192.0.2.1:258".parse().unwrap() };
+    let answer = name.answer(&question, || Some(found)).unwrap();
+    let fields = "0300000000000000 c0000201 0201 96134c55b18717f8026367216a93864c";
+    assert_eq!(answer[..], bytes(&format!("434e564b21 {NONCE} {fields}")));
+    assert_eq!(Name::PORT, 7399);
 }
 
 #[test]

@@ -28,6 +28,11 @@ pub struct Listener {
 fields!(Listener: address, backlog, streams, datagrams);
 
 impl Listener {
+    /// Whether it takes TCP connections, as a PC does even if it would rather not.
+    pub fn has_tcp(&self) -> bool {
+        self.streams || self.backlog
+    }
+
     /// Whether these two talk by datagrams: if both can, and either would rather not use TCP.
     pub fn uses_datagrams(&self, other: &Self) -> bool {
         self.datagrams && other.datagrams && !(self.streams && other.streams)

@@ -1,11 +1,12 @@
 //! The bytes that travel. Everything is little-endian and of fixed width.
 //!
 //! A connection opens with a [`handshake`]. Between ranks, [`frame`]s follow; between a rank and
-//! the coordinator, the [`introduction`].
+//! the coordinator, the [`introduction`]. A rank may first find the coordinator by [`discovery`].
 
 pub(crate) mod applicant;
 pub(crate) mod codec;
 pub(crate) mod datagram;
+pub(crate) mod discovery;
 pub(crate) mod frame;
 #[cfg(test)]
 mod golden;

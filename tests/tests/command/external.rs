@@ -129,4 +129,13 @@ fn a_rank_that_never_comes_is_named() {
 fn external_ranks_need_an_address_and_a_key() {
     let (status, _, error) = outcome(&mut run(1, &["--external", "1", "true"]));
     assert!(status == 2 && error.contains("--listen") && error.contains("--key-file"), "{error}");
+    assert!(error.contains("--job"), "{error}");
+}
+
+#[test]
+fn a_named_job_with_no_external_ranks_stays_on_loopback() {
+    let script = "echo $CONVOKE_JOB ${CONVOKE_LAUNCHER%:*}";
+    assert_eq!(lines(&mut run(1, &["--job=-a b", "sh", "-c", script])), ["-a b 127.0.0.1"]);
+    let (status, _, error) = outcome(&mut run(1, &["--job", " ", "true"]));
+    assert!(status == 2 && error.contains("not blank"), "{error}");
 }

@@ -5,7 +5,9 @@ use std::sync::mpsc::{self, Receiver};
 use std::thread;
 use std::time::Duration;
 
-use convoke_core::transport::{Application, Driver, Engine, FixedScratch, FixedStorage, Local};
+use convoke_core::transport::{
+    Application, Config, Driver, Engine, FixedScratch, FixedStorage, Idle, Link, Local,
+};
 use convoke_core::{Cause, Comm, Error, Key, Limit, Rank, Result, Sum, job};
 use convoke_heap::Limits;
 use convoke_tcp::{Coordinator, News, Node, Protocol, Roster, Terms, fresh_seed};
@@ -13,16 +15,16 @@ use futures_util::future::{join, join_all, join3};
 
 use crate::lines::{Sockets, block_on};
 
-const KEY: Key = Key::new([1; 32]);
+pub(crate) const KEY: Key = Key::new([1; 32]);
 
-fn application(rank: Option<u32>) -> Application {
+pub(crate) fn application(rank: Option<u32>) -> Application {
     let mut application = Application::new(rank.map(Rank), KEY, fresh_seed().unwrap());
     application.join_timeout = Duration::from_secs(10);
     application
 }
 
 /// Rank 0 is the coordinator's own.
-fn coordinator(address: SocketAddr, size: u32) -> (Coordinator, Receiver<News>) {
+pub(crate) fn coordinator(address: SocketAddr, size: u32) -> (Coordinator, Receiver<News>) {
     let ((reporter, news), mut terms) = (mpsc::channel(), Terms::new(KEY, size));
     terms.local = 1;
     let report = move |news| reporter.send(news).unwrap();
@@ -35,7 +37,7 @@ async fn program(world: &Comm<'_>) -> Result<(u32, u32)> {
     Ok((world.rank().0, sum[0]))
 }
 
-fn pc(coordinator: SocketAddr) -> thread::JoinHandle<Result<(u32, u32)>> {
+pub(crate) fn pc(coordinator: SocketAddr) -> thread::JoinHandle<Result<(u32, u32)>> {
     thread::spawn(move || {
         let (roster, config) =
             Roster::from_coordinator(&[coordinator], &application(Some(0)), Protocol::Tcp)?;
@@ -49,6 +51,10 @@ async fn board(sockets: &Sockets, at: SocketAddr, application: Application) -> R
     let mut link = sockets.link(vec![sockets.address; 4], application.seed);
     let SocketAddr::V4(coordinator) = at else { unreachable!() };
     let config = link.apply(coordinator, &application).await?;
+    take_part(config, link).await
+}
+
+pub(crate) async fn take_part(config: Config, link: impl Link + Idle) -> Result<(u32, u32)> {
     let engine = Engine::new(config, link, FixedStorage::<4, 5>::new())?;
     job::run(&Local::new(engine, FixedScratch::<16>::default()), program).await
 }

@@ -60,6 +60,12 @@ impl AsyncSocket for Socket {
 
 pub(crate) struct Timer(tokio::time::Instant, Pin<Box<Sleep>>);
 
+impl Timer {
+    pub(crate) fn new() -> Self {
+        Self(tokio::time::Instant::now(), Box::pin(sleep(Duration::ZERO)))
+    }
+}
+
 impl Clock for Timer {
     fn now(&mut self) -> Instant {
         Instant::ZERO + self.0.elapsed()
@@ -99,8 +105,7 @@ impl Sockets {
     }
 
     pub(crate) fn link(&self, addresses: Vec<SocketAddrV4>, seed: u64) -> Link {
-        let timer = Timer(tokio::time::Instant::now(), Box::pin(sleep(Duration::ZERO)));
-        Pool::new(self.lines, addresses.leak(), self.address.port(), seed, timer)
+        Pool::new(self.lines, addresses.leak(), self.address.port(), seed, Timer::new())
     }
 }
 

@@ -3,6 +3,7 @@
 mod applying;
 mod boards;
 mod broadcasts;
+mod by_name;
 mod datagram_faults;
 mod datagrams;
 mod ethernet;

@@ -11,12 +11,11 @@ use convoke_core::{Cause, Rank};
 use mio::net::{TcpListener, TcpStream};
 use mio::{Events, Interest, Poll, Token};
 
+use super::hatch::Hatch;
 use super::places::{Applicant, Places};
 use super::visitor::Visitor;
-use super::{KICK, News, Terms};
+use super::{KICK, News, STRANGERS, Terms};
 
-/// Connections beyond one for each rank. Past that, the oldest that has not applied is dropped.
-const STRANGERS: usize = 64;
 /// No more refusals than this are reported.
 const REFUSALS: usize = 256;
 /// A board that has been silent for this long loses its place. If it is on, it applies anew.
@@ -25,6 +24,7 @@ const SILENCE: Duration = Duration::from_secs(4);
 pub(super) struct Desk {
     poll: Poll,
     listener: TcpListener,
+    hatch: Hatch,
     address: SocketAddr,
     terms: Terms,
     report: Box<dyn FnMut(News) + Send>,
@@ -46,7 +46,7 @@ pub(super) struct Desk {
 impl Desk {
     pub(super) fn new(
         poll: Poll,
-        (listener, address): (TcpListener, SocketAddr),
+        (listener, hatch, address): (TcpListener, Hatch, SocketAddr),
         terms: Terms,
         seed: u64,
         report: Box<dyn FnMut(News) + Send>,
@@ -54,6 +54,7 @@ impl Desk {
         Self {
             poll,
             listener,
+            hatch,
             address,
             places: Places::new(terms.size, terms.local),
             terms,
@@ -74,15 +75,25 @@ impl Desk {
         loop {
             // A job that is full waits only until each board is heard or dismissed.
             let deadline = self.deadline.filter(|_| self.places.lacking() != Some(0));
-            let next = self.boards().map(|(_, heard)| heard + SILENCE).chain(deadline).min();
+            let next = self.watched().map(|(_, heard)| heard + SILENCE).chain(deadline).min();
             let timeout = next.map(|next| next.saturating_duration_since(Instant::now()));
+            let timeout = timeout.into_iter().chain(self.hatch.transmit()).min();
             // It fails only when a signal interrupts it, and then there are no events.
             let _ = self.poll.poll(&mut events, timeout);
             for event in &events {
                 self.attend(event.token());
             }
             while let Ok((stream, _)) = self.listener.accept() {
-                self.admit(stream);
+                self.admit_stream(stream);
+            }
+            self.hatch.refresh();
+            while let Some((call, from)) = self.hatch.accept(Token(self.next_token)) {
+                let (token, introduction) = self.admit();
+                self.visitors.insert(token, Visitor::over_udp(call, from, introduction));
+                self.attend(token);
+            }
+            while let Some(token) = self.hatch.ready() {
+                self.attend(token);
             }
             loop {
                 match endings.try_recv() {
@@ -93,7 +104,7 @@ impl Desk {
                     Err(TryRecvError::Disconnected) => return,
                 }
             }
-            let silent = self.boards().filter(|(_, heard)| heard.elapsed() >= SILENCE);
+            let silent = self.watched().filter(|(_, heard)| heard.elapsed() >= SILENCE);
             for (token, _) in silent.collect::<Vec<_>>() {
                 self.dismiss(token, Cause::Closed);
             }
@@ -103,8 +114,14 @@ impl Desk {
 
     /// The boards that hold places, and when each was last heard.
     fn boards(&self) -> impl Iterator<Item = (Token, Instant)> {
-        let boards = self.visitors.iter().filter_map(|(&token, v)| Some((token, v.reminded?)));
-        boards.filter(|&(token, _)| self.places.holds(token))
+        self.watched().filter(|&(token, _)| self.places.holds(token))
+    }
+
+    /// Those, and all others that call by UDP, of whose end no kernel tells.
+    fn watched(&self) -> impl Iterator<Item = (Token, Instant)> {
+        let watched = self.visitors.iter();
+        let watched = watched.filter(|(token, v)| v.socket.is_some() || self.places.holds(**token));
+        watched.filter_map(|(&token, visitor)| Some((token, visitor.reminded?)))
     }
 
     fn fresh_number(&mut self) -> u64 {
@@ -112,7 +129,8 @@ impl Desk {
         self.seed
     }
 
-    fn admit(&mut self, mut stream: TcpStream) {
+    /// Makes room for one more visitor.
+    fn admit(&mut self) -> (Token, Introduction) {
         if self.visitors.len() >= self.terms.size as usize + STRANGERS {
             let oldest_of = |answered: bool| {
                 let others = self.visitors.iter().filter(|(token, _)| !self.places.holds(**token));
@@ -122,18 +140,20 @@ impl Desk {
         }
         let (token, seed) = (Token(self.next_token), self.fresh_number());
         self.next_token += 1;
-        let introduction =
-            Introduction::as_coordinator(self.terms.key.clone(), seed, self.terms.size);
+        (token, Introduction::as_coordinator(self.terms.key.clone(), seed, self.terms.size))
+    }
+
+    fn admit_stream(&mut self, mut stream: TcpStream) {
+        let (token, introduction) = self.admit();
         let both_ways = Interest::READABLE | Interest::WRITABLE;
         let registered = self.poll.registry().register(&mut stream, token, both_ways);
-        if let Ok(visitor) = registered.and_then(|()| Visitor::new(stream, introduction)) {
+        if let Ok(visitor) = registered.and_then(|()| Visitor::over_tcp(stream, introduction)) {
             self.visitors.insert(token, visitor);
         }
     }
 
     fn attend(&mut self, token: Token) {
         while let Some(visitor) = self.visitors.get_mut(&token) {
-            visitor.speak();
             let is_new = !self.places.holds(token) && !visitor.has_answer();
             match visitor.listen() {
                 Ok(None) => return,
@@ -152,7 +172,8 @@ impl Desk {
     }
 
     fn apply(&mut self, token: Token, rank: Option<Rank>, mut listener: Listener) {
-        let Visitor { from, is_near, .. } = self.visitors[&token];
+        let Visitor { from, is_near, socket, .. } = self.visitors[&token];
+        listener.address = socket.unwrap_or(listener.address);
         if listener.address.ip().is_unspecified() && !is_near {
             listener.address.set_ip(from);
         }
@@ -200,14 +221,17 @@ impl Desk {
         self.deadline = self.deadline.or(Instant::now().checked_add(self.terms.join_timeout));
         let late = self.deadline.is_some_and(|deadline| Instant::now() >= deadline);
         match (self.verdict, self.places.lacking()) {
-            (Some(verdict), _) => self.call_off(verdict),
+            (Some(verdict), _) => {
+                let all = self.places.take();
+                self.call_off(all, verdict);
+            }
             (None, Some(0)) if self.boards().all(|(_, heard)| heard >= self.filled) => {
                 self.introduce()
             }
             (None, Some(0)) => return self.lacking = 0,
             _ if late => {
-                let rank = self.places.first_missing();
-                self.call_off(Notice::Missing { rank, cause: Cause::Absent });
+                let (rank, all) = (self.places.first_missing(), self.places.take());
+                self.call_off(all, Notice::Missing { rank, cause: Cause::Absent });
             }
             (None, Some(count)) if count != self.lacking => {
                 self.lacking = count;
@@ -219,8 +243,8 @@ impl Desk {
         (self.deadline, self.lacking) = (None, 0);
     }
 
-    fn call_off(&mut self, why: Notice) {
-        for applicant in self.places.take() {
+    fn call_off(&mut self, applicants: Vec<Applicant>, why: Notice) {
+        for applicant in applicants {
             self.tell(applicant.visitor, Arc::default(), why);
         }
     }
@@ -229,6 +253,11 @@ impl Desk {
         let (job, all) = (self.fresh_number(), self.places.take());
         let (members, over) = all.split_at(self.terms.size as usize);
         let members = || members.iter().zip((0..).map(Rank));
+        if members().any(|(member, _)| !member.listener.datagrams)
+            && let Some((_, rank)) = members().find(|(member, _)| !member.listener.has_tcp())
+        {
+            return self.call_off(all, Notice::Missing { rank, cause: Cause::OnlyUdp });
+        }
         let list: Arc<[u8]> = members()
             .map(|(member, rank)| Notice::Listens { rank: Some(rank), listener: member.listener })
             .flat_map(Notice::to_bytes)

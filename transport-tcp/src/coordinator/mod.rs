@@ -1,6 +1,7 @@
 //! Introducing the ranks of a job to each other.
 
 mod desk;
+mod hatch;
 mod news;
 mod places;
 mod visitor;
@@ -10,18 +11,24 @@ use std::sync::mpsc::{self, Sender};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-use convoke_core::transport::Config;
+use convoke_core::transport::{Config, Name};
 use convoke_core::{Key, Rank, Result};
 use mio::net::TcpListener;
 use mio::{Interest, Poll, Token, Waker};
 pub use news::News;
 
 use self::desk::Desk;
+use self::hatch::Hatch;
 use crate::roster::listen;
-use crate::{fresh_seed, system_error};
+use crate::{Responder, fresh_seed, system_error};
 
 const LISTENER: Token = Token(0);
-const KICK: Token = Token(1);
+const DATAGRAMS: Token = Token(1);
+/// Visitors have the tokens above this one.
+const KICK: Token = Token(2);
+
+/// Connections beyond one for each rank. Past that, the oldest that has not applied is dropped.
+const STRANGERS: usize = 64;
 
 /// Whom a [`Coordinator`] waits for.
 #[derive(Clone, Debug)]
@@ -36,12 +43,14 @@ pub struct Terms {
     pub local: u32,
     /// It runs from when the first local rank applies, or the first of all if none is local.
     pub join_timeout: Duration,
+    /// The job's name. If it is set, ranks can find the coordinator by it.
+    pub name: Option<String>,
 }
 
 impl Terms {
     /// `size` ranks that hold `key`.
     pub const fn new(key: Key, size: u32) -> Self {
-        Self { key, size, local: 0, join_timeout: Config::JOIN_TIMEOUT }
+        Self { key, size, local: 0, join_timeout: Config::JOIN_TIMEOUT, name: None }
     }
 }
 
@@ -55,30 +64,35 @@ pub struct Coordinator {
     ended: Option<Sender<Rank>>,
     kick: Waker,
     thread: Option<JoinHandle<()>>,
+    responder: Option<Responder>,
 }
 
 impl Coordinator {
-    /// Listens at `address`. Its thread calls `report`, which must not block.
+    /// Listens at `address`, for TCP and UDP. Its thread calls `report`, which must not block.
     pub fn start(
         address: SocketAddr,
         terms: Terms,
         report: impl FnMut(News) + Send + 'static,
     ) -> Result<Self> {
-        let seed = fresh_seed()?;
+        let (seed, failed) = (fresh_seed()?, system_error("listen as the coordinator"));
+        let ((listener, socket), address) = listen(address).map_err(&failed)?;
+        let poll = Poll::new().map_err(&failed)?;
+        let hatch = Hatch::new(socket, &terms, (poll.registry(), DATAGRAMS))?;
+        let name = terms.name.as_ref().map(|name| Name::new(&terms.key, name));
+        let responder = name.map(|name| Responder::start(name, address)).transpose()?;
         let start = || {
-            let (listener, address) = listen(address)?;
             listener.set_nonblocking(true)?;
-            let (mut listener, poll) = (TcpListener::from_std(listener), Poll::new()?);
+            let mut listener = TcpListener::from_std(listener);
             poll.registry().register(&mut listener, LISTENER, Interest::READABLE)?;
             let kick = Waker::new(poll.registry(), KICK)?;
             let (ended, endings) = mpsc::channel();
-            let desk = Desk::new(poll, (listener, address), terms, seed, Box::new(report));
+            let desk = Desk::new(poll, (listener, hatch, address), terms, seed, Box::new(report));
             let thread = thread::Builder::new()
                 .name("convoke-coordinator".into())
                 .spawn(move || desk.serve(&endings))?;
-            Ok(Self { address, ended: Some(ended), kick, thread: Some(thread) })
+            Ok(Self { address, ended: Some(ended), kick, thread: Some(thread), responder })
         };
-        start().map_err(system_error("listen as the coordinator"))
+        start().map_err(failed)
     }
 
     /// Where it listens.
@@ -96,7 +110,7 @@ impl Coordinator {
 
 impl Drop for Coordinator {
     fn drop(&mut self) {
-        self.ended = None;
+        (self.responder, self.ended) = (None, None);
         if let (Ok(()), Some(thread)) = (self.kick.wake(), self.thread.take()) {
             let _ = thread.join();
         }

@@ -9,7 +9,6 @@ use core::net::SocketAddrV4;
 use core::ops::Range;
 use core::task::Waker;
 
-pub use apply::Applying;
 pub use line::{AsyncSocket, Line};
 pub use sockets::{SocketState, Sockets};
 
@@ -59,7 +58,7 @@ impl<'a, S: Sockets<N>, C: Clock, const N: usize> Pool<'a, S, C, N> {
     }
 
     /// A refusal is never final: the peer may not be up yet, or have no socket to spare.
-    fn call(&mut self, channel: ChannelId, address: SocketAddrV4) -> Result<(), LinkError> {
+    fn connect(&mut self, channel: ChannelId, address: SocketAddrV4) -> Result<(), LinkError> {
         if address.port() == 0 || address.ip().is_unspecified() {
             return Err(LinkError::Unreachable);
         }
@@ -112,7 +111,7 @@ impl<S: Sockets<N>, C: Clock, const N: usize> Link for Pool<'_, S, C, N> {
     }
 
     fn dial(&mut self, channel: ChannelId, peer: Rank) -> Result<(), LinkError> {
-        self.call(channel, *self.addresses.get(peer.index()).ok_or(LinkError::Unreachable)?)
+        self.connect(channel, *self.addresses.get(peer.index()).ok_or(LinkError::Unreachable)?)
     }
 
     fn incoming(&mut self) -> Option<Incoming> {

@@ -28,7 +28,11 @@ impl<D: Datagrams, W: Windows<D::Address>> Table<D, W> {
         | Header::Probe { id, .. }
         | Header::Reset { id }
         | Header::Cast { id, .. }) = header;
-        let known = self.find(|entry| entry.id == id);
+        // Boards that have one seed and no rank yet draw the same nonces, and differ only in address.
+        let known =
+            self.find(|entry| entry.id == id && entry.address == Some(from)).or_else(|| {
+                self.find(|entry| entry.id == id).filter(|_| !matches!(header, Header::Open { .. }))
+            });
         let refuse = |cause| {
             let refusal = Header::Refuse { id, cause, digest: digest([datagram, &[]]) };
             (datagram.len() > MAX_HEADER).then_some((refusal, None))

@@ -9,7 +9,7 @@ use crate::{Instant, Rank};
 /// Datagrams may be lost, doubled, reordered or damaged.
 pub trait Datagrams {
     /// Where a datagram comes from, or goes.
-    type Address: Copy;
+    type Address: Copy + PartialEq;
 
     /// Gives `take` the next datagram that has arrived. Returns whether there was one.
     fn receive(&mut self, take: &mut dyn FnMut(Self::Address, &[u8])) -> bool;

@@ -6,6 +6,7 @@
 //! | `connection` | opening, closing, and what to send |
 //! | `sender`, `receiver` | the two ends of a stream |
 //! | `hearing` | datagrams that go to everybody |
+//! | `introducing` | a board that applies, and the coordinator |
 //! | `pace` | round trips and congestion |
 //! | `datagrams`, `windows` | the socket and the memory, which are the caller's |
 
@@ -13,6 +14,7 @@ mod arrivals;
 mod connection;
 mod datagrams;
 mod hearing;
+mod introducing;
 mod pace;
 mod receiver;
 mod sender;
@@ -141,19 +143,11 @@ impl<D: Datagrams, A: AsRef<[D::Address]>, W: Windows<D::Address>, C: Clock> Rel
         let (Some(fragment), 1..=FragmentEntry::MAX_WINDOW) = (fragment, window) else {
             return Err(Error::Usage("a window must have 1 to 64 fragments, of 1 to 65535 bytes"));
         };
-        let (signet, rank) = (Signet::new(&config.key), u64::from(config.rank.0));
-        let name = signet.draw([rank, config.job], 0);
         let terms =
-            Terms { oldest: VERSION, newest: VERSION, name, fragment, window: window as u8 };
-        Ok(Self {
-            post: Post { socket, signet, terms },
-            table: Table {
-                windows,
-                unused: 0,
-                origin: [rank, config.seed],
-                drawn: 0,
-                socket: PhantomData,
-            },
+            Terms { oldest: VERSION, newest: VERSION, name: 0, fragment, window: window as u8 };
+        let mut link = Self {
+            post: Post { socket, signet: Signet::new(&config.key), terms },
+            table: Table { windows, unused: 0, origin: [0; 2], drawn: 0, socket: PhantomData },
             addresses,
             now: clock.now(),
             clock,
@@ -161,7 +155,26 @@ impl<D: Datagrams, A: AsRef<[D::Address]>, W: Windows<D::Address>, C: Clock> Rel
             has_more: false,
             unheard: 0,
             is_blocked: false,
-        })
+        };
+        link.identify(config);
+        Ok(link)
+    }
+
+    fn identify(&mut self, config: &Config) {
+        let rank = u64::from(config.rank.0);
+        self.table.origin = [rank, config.seed];
+        self.post.terms.name = self.post.signet.draw([rank, config.job], 0);
+    }
+
+    fn open(&mut self, channel: ChannelId, to: D::Address, target: u32) -> Result<(), LinkError> {
+        let index = self.table.vacancy().ok_or(LinkError::Closed)?;
+        let (id, now) = (self.table.draw(&self.post.signet), self.now());
+        let mut connection = self.table.get(index);
+        connection.begin(Phase::Dialling, Some(to), id, now);
+        connection.entry.target = target;
+        (connection.entry.channel, connection.entry.sender.alarm, self.alarm) =
+            (Some(channel), now, now);
+        Ok(())
     }
 
     /// The socket.
@@ -214,14 +227,7 @@ impl<D: Datagrams, A: AsRef<[D::Address]>, W: Windows<D::Address>, C: Clock> Lin
 
     fn dial(&mut self, channel: ChannelId, peer: Rank) -> Result<(), LinkError> {
         let address = *self.addresses.as_ref().get(peer.index()).ok_or(LinkError::Unreachable)?;
-        let index = self.table.vacancy().ok_or(LinkError::Closed)?;
-        let (id, now) = (self.table.draw(&self.post.signet), self.now());
-        let mut connection = self.table.get(index);
-        connection.begin(Phase::Dialling, Some(address), id, now);
-        connection.entry.target = peer.0;
-        (connection.entry.channel, connection.entry.sender.alarm, self.alarm) =
-            (Some(channel), now, now);
-        Ok(())
+        self.open(channel, address, peer.0)
     }
 
     fn incoming(&mut self) -> Option<Incoming> {
