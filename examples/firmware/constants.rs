@@ -7,7 +7,10 @@ use convoke_core::Key;
 /// Where `convoke run --listen` waits.
 pub const COORDINATOR: SocketAddrV4 = SocketAddrV4::new(Ipv4Addr::new(192, 0, 2, 1), 7400);
 
-/// Where this board listens for its peers.
+/// The NAME of `convoke run --job NAME`, for a board that searches for its coordinator.
+pub const JOB: &str = "sensors";
+
+/// Where this board listens for its peers. Over UDP, all boards of a job need the same.
 pub const PORT: u16 = 7401;
 
 /// The largest job that it has room for.

@@ -1,5 +1,6 @@
 """Emulated boards and PC ranks as processes. It needs `examples/firmware/lan` around it."""
 
+import os
 import queue
 import re
 import signal
@@ -25,9 +26,14 @@ PATIENCE = 90
 class Process:
     """Its standard output and error are read together, a line at a time."""
 
-    def __init__(self, *command: str | Path) -> None:
+    def __init__(self, *command: str | Path, variables: dict[str, str] | None = None) -> None:
         self.popen = subprocess.Popen(
-            command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
+            command,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            env=os.environ | (variables or {}),
         )
         self.said: list[str] = []
         self.unread: queue.Queue[str | None] = queue.Queue()
@@ -79,9 +85,17 @@ def board(number: int, image: str) -> Process:
     return Process(FIRMWARE / "board", str(number), IMAGES / image)
 
 
-def launcher(local: int, external: int, *program: str | Path, key: Path = KEY) -> Process:
-    options = ["-n", str(local), "--external", str(external), "--listen", "192.0.2.1:7400"]
+def launcher(local: int, external: int, *program: str | Path, key: Path = KEY, by_name: bool = False) -> Process:
+    """By name it listens on every address, at a port that the system picks."""
+    where = ["--job", "sensors"] if by_name else ["--listen", "192.0.2.1:7400"]
+    options = ["-n", str(local), "--external", str(external), *where]
     return Process(PROGRAMS / "convoke", "run", *options, "--tag-output", "--key-file", key, *program)
+
+
+def pc(rank: int, *program: str | Path) -> Process:
+    """A rank that is started by hand, and finds the job by its name."""
+    variables = {"CONVOKE_JOB": "sensors", "CONVOKE_RANK": str(rank), "CONVOKE_KEY": KEY.read_text()}
+    return Process(*program, variables=variables)
 
 
 def echo(number: int, text: bytes) -> bytes:

@@ -63,6 +63,13 @@ def logged_peak(running: Process) -> int:
     return int(running.until("peak stack")[-1].split()[2])
 
 
+def crowd_peak(ranks: int) -> int:
+    """That of the image with room for so many `ranks`, as the last of them."""
+    with board(1, f"crowd-{ranks}") as running, launcher(ranks - 1, 1, PROGRAMS / "test-rank", "crowd", by_name=True):
+        running.until("the job has ended")
+        return logged_peak(running)
+
+
 def peak_stacks() -> dict[str, int]:
     peaks = {}
     with board(1, "echo") as running:
@@ -78,16 +85,23 @@ def peak_stacks() -> dict[str, int]:
     with board(1, "tour") as running, launcher(3, 1, PROGRAMS / "examples/tour"):
         running.until("the job has ended")
         peaks["tour"] = logged_peak(running)
-    return peaks
+    with board(1, "sensor-udp") as running, launcher(7, 1, SENSORS, by_name=True):
+        running.until("the job has ended")
+        peaks["sensor-udp"] = logged_peak(running)
+    return peaks | {f"crowd-{ranks}": crowd_peak(ranks) for ranks in (8, 32)}
 
 
 def main() -> None:
     rows = {name: (*memory(IMAGES / name), peak) for name, peak in peak_stacks().items()}
     added = [job - bare for job, bare in zip(rows["echo-and-job"], rows["echo"], strict=True)]
-    nucleo = memory(FIRMWARE / "target/thumbv7em-none-eabihf/release/nucleo")
+    nucleos = [
+        (name, memory(FIRMWARE / "target/thumbv7em-none-eabihf/release" / name)) for name in ("nucleo", "nucleo-udp")
+    ]
     print(f"{'bytes':16}{'flash':>12}{'static RAM':>12}{'peak stack':>12}")
-    for name, row in [*rows.items(), ("nucleo", nucleo), ("Convoke adds", added)]:
+    for name, row in [*rows.items(), *nucleos, ("Convoke adds", added)]:
         print(f"{name:16}" + "".join(f"{size:12,}" for size in row))
+    few, many = (sum(rows[f"crowd-{ranks}"][1:]) for ranks in (8, 32))
+    print(f"\nAn idle peer over UDP: {(many - few) / 24:.1f} bytes of static RAM and stack")
     print("\nThe flash that it adds:")
     with_job, bare = parts(IMAGES / "echo-and-job"), parts(IMAGES / "echo")
     for part in PARTS:

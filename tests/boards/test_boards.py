@@ -21,7 +21,7 @@ def on_pcs_only(ranks: int, rounds: int = 3) -> list[str]:
     return expected
 
 
-class Boards(unittest.TestCase):
+class Bench(unittest.TestCase):
     def boards(self, image: str, count: int = 3) -> list[Process]:
         return [self.enterContext(board(number + 1, image)) for number in range(count)]
 
@@ -31,6 +31,8 @@ class Boards(unittest.TestCase):
         for each in boards:
             self.assertEqual(results(each.until("the job has ended")), expected)
 
+
+class Boards(Bench):
     def test_three_boards_and_two_pcs_get_the_bits_of_five_pcs(self) -> None:
         job = self.enterContext(launcher(2, 3, SENSORS))
         job.until("waiting at 192.0.2.1:7400 for ranks 2, 3, 4")
@@ -129,8 +131,9 @@ class Boards(unittest.TestCase):
         self.assertEqual(len(pcs.stdout.splitlines()), 4 * 21)
         self.assertEqual(job.status(), 0)
 
-    def test_the_documented_command(self) -> None:
-        with Process(FIRMWARE / "run") as demo:
-            for _ in range(5):
-                self.assertTrue(demo.until("checksum")[-1].endswith(on_pcs_only(5)[-1]))
-            self.assertEqual(demo.status(), 0)
+    def test_the_documented_commands(self) -> None:
+        for words in [], ["udp"]:
+            with self.subTest(words), Process(FIRMWARE / "run", *words) as demo:
+                for _ in range(5):
+                    self.assertTrue(demo.until("checksum")[-1].endswith(on_pcs_only(5)[-1]))
+                self.assertEqual(demo.status(), 0)

@@ -10,6 +10,9 @@ use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, TryFutureExt, TryStreamExt};
 use stats_alloc::{INSTRUMENTED_SYSTEM, StatsAlloc};
 
+#[path = "../../../examples/firmware/qemu/src/crowd.rs"]
+mod crowd;
+
 #[global_allocator]
 static ALLOCATOR: &StatsAlloc<System> = &INSTRUMENTED_SYSTEM;
 
@@ -177,6 +180,7 @@ fn main() -> Result<()> {
     convoke::run(async |world| match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
         ["barrier"] => world.barrier().await,
         ["meet-board"] => meet_board(world).await,
+        ["crowd"] => crowd::program(world, &mut [0; _]).await.map(|sum| println!("sum {sum}")),
         ["circle", seconds] => circle(world, seconds.parse().expect("seconds")).await,
         ["broadcast", len, times] => {
             broadcast(world, len.parse().expect("bytes"), times.parse().expect("a count")).await

@@ -2,18 +2,23 @@
 //!
 //! Usage: `nucleo-on-linux N`
 
-#[path = "../../nucleo/src/adapters.rs"]
-mod adapters;
 #[path = "../../constants.rs"]
+#[allow(dead_code, reason = "each link needs only some")]
 mod constants;
+#[cfg_attr(not(feature = "udp"), path = "../../nucleo/src/over_tcp.rs")]
+#[cfg_attr(feature = "udp", path = "../../nucleo/src/over_udp.rs")]
+mod link;
 #[path = "../../nucleo/src/node.rs"]
 mod node;
+#[path = "../../nucleo/src/timer.rs"]
+mod timer;
 
 use embassy_executor::Spawner;
 use embassy_net::{Runner, StackResources};
 use embassy_net_tuntap::TunTapDevice;
 use embassy_time::Timer;
-use node::{Round, SOCKETS};
+use link::{SOCKETS, Sockets};
+use node::Round;
 
 #[embassy_executor::task]
 async fn network(mut runner: Runner<'static, TunTapDevice>) -> ! {
@@ -48,9 +53,9 @@ async fn main(spawner: Spawner) {
     spawner.spawn(network(runner).expect("the only such task"));
     spawner.spawn(blink().expect("the only such task"));
 
-    let lines = node::lines(spawner, stack);
+    let mut sockets = Sockets::new(spawner, stack);
     loop {
-        match node::take_part(lines, seed(), report).await {
+        match sockets.take_part(seed(), report).await {
             Ok(checksum) => println!("checksum {checksum:08x}"),
             Err(error) => println!("{error}"),
         }

@@ -5,10 +5,14 @@
 #![no_std]
 #![no_main]
 
-mod adapters;
 #[path = "../../constants.rs"]
+#[allow(dead_code, reason = "each link needs only some")]
 mod constants;
+#[cfg_attr(not(feature = "udp"), path = "over_tcp.rs")]
+#[cfg_attr(feature = "udp", path = "over_udp.rs")]
+mod link;
 mod node;
+mod timer;
 
 use embassy_executor::Spawner;
 use embassy_net::{Runner, StackResources};
@@ -19,7 +23,8 @@ use embassy_stm32::rng::{self, Rng};
 use embassy_stm32::time::mhz;
 use embassy_stm32::{bind_interrupts, rcc};
 use embassy_time::Timer;
-use node::{Round, SOCKETS};
+use link::{SOCKETS, Sockets};
+use node::Round;
 use static_cell::StaticCell;
 use {defmt_rtt as _, panic_probe as _};
 
@@ -97,9 +102,9 @@ async fn main(spawner: Spawner) -> ! {
         embassy_net::new(device, node::addressed(HOST), resources, random.next_u64());
     spawner.spawn(defmt::unwrap!(network(runner).ok()));
 
-    let lines = node::lines(spawner, stack);
+    let mut sockets = Sockets::new(spawner, stack);
     loop {
-        match node::take_part(lines, random.next_u64(), report).await {
+        match sockets.take_part(random.next_u64(), report).await {
             Ok(checksum) => defmt::info!("checksum {=u32:08x}", checksum),
             Err(error) => defmt::error!("{}", defmt::Display2Format(&error)),
         }

@@ -5,7 +5,8 @@ use core::pin::pin;
 use core::time::Duration;
 
 use convoke_core::transport::{
-    Application, Clock, Config, Driver, Engine, FixedScratch, FixedStorage, Local, Pool,
+    Application, Clock, Config, Driver, Engine, FixedScratch, FixedStorage, Idle, Link, Local,
+    Pool, Storage,
 };
 use convoke_core::{Comm, Rank, Result, job};
 use convoke_smoltcp::TcpSockets;
@@ -14,21 +15,37 @@ use static_cell::ConstStaticCell as Static;
 
 use crate::constants::{COORDINATOR, KEY, PORT, RANKS};
 use crate::ethernet::Ethernet;
-use crate::{SocketMemory, Timer, log_peak_stack, network, seed};
+use crate::{Network, SocketMemory, Timer, log_peak_stack, network, seed};
 
 /// Collectives among 8 ranks need 3 connections, and one more socket listens.
 const CONNECTIONS: usize = 3;
 const SOCKETS: usize = CONNECTIONS + 1;
 
-type Storage = FixedStorage<RANKS, { CONNECTIONS + 2 }>;
-type Link<'a> =
+/// With room for a socket to search with.
+const ALL_SOCKETS: usize = SOCKETS + cfg!(feature = "udp") as usize;
+
+type TcpLink<'a> =
     Pool<'a, TcpSockets<'static, 'static, &'static mut Ethernet, SOCKETS>, Timer, SOCKETS>;
 
 /// Takes any rank in the jobs of a PC's `convoke run --external`.
 pub fn serve_with_pcs(program: impl AsyncFnMut(&Comm<'_>) -> Result<()>) -> ! {
-    serve(&mut [COORDINATOR; RANKS], program, |link, seed| {
+    serve(&mut [COORDINATOR; RANKS], program, |link, _, seed| {
         defmt::info!("applying to the coordinator");
         link.apply(COORDINATOR, &Application::new(None, KEY, seed)).wait()
+    })
+}
+
+/// The same, but it finds the coordinator by the job's name, through one more socket.
+#[cfg(feature = "udp")]
+pub fn serve_by_name(program: impl AsyncFnMut(&Comm<'_>) -> Result<()>) -> ! {
+    use convoke_core::transport::ByName;
+
+    let mut handle = None;
+    serve(&mut [crate::udp::NOWHERE; RANKS], program, |link, network, seed| {
+        let handle = handle.get_or_insert_with(|| crate::udp::add_socket(network));
+        let socket = convoke_smoltcp::UdpSocket::new(&network.0, handle, PORT);
+        let coordinator = ByName::new(crate::constants::JOB).through(socket);
+        link.apply(coordinator, &Application::new(None, KEY, seed)).wait()
     })
 }
 
@@ -38,7 +55,7 @@ pub fn serve_alone<const BOARDS: usize>(program: impl AsyncFnMut(&Comm<'_>) -> R
         core::array::from_fn(|place| Ipv4Addr::new(192, 0, 2, 11 + place as u8));
     let place = table.iter().position(|&board| board == crate::address());
     let rank = Rank(defmt::unwrap!(place, "this board is not in the table") as u32);
-    serve(&mut table.map(|board| SocketAddrV4::new(board, PORT)), program, |_, seed| {
+    serve(&mut table.map(|board| SocketAddrV4::new(board, PORT)), program, |_, _, seed| {
         Ok(Config::new(rank, BOARDS as u32, KEY, seed))
     })
 }
@@ -47,21 +64,26 @@ pub fn serve_alone<const BOARDS: usize>(program: impl AsyncFnMut(&Comm<'_>) -> R
 fn serve(
     addresses: &mut [SocketAddrV4],
     mut program: impl AsyncFnMut(&Comm<'_>) -> Result<()>,
-    enrol: impl Fn(&mut Link<'_>, u64) -> Result<Config>,
+    mut enrol: impl FnMut(&mut TcpLink<'_>, &Network, u64) -> Result<Config>,
 ) -> ! {
-    static PLACES: Static<[SocketStorage; SOCKETS]> = Static::new([SocketStorage::EMPTY; _]);
+    static PLACES: Static<[SocketStorage; ALL_SOCKETS]> = Static::new([SocketStorage::EMPTY; _]);
     static MEMORY: Static<[SocketMemory; SOCKETS]> = Static::new([[[0; _]; _]; _]);
-    static STORAGE: Static<Storage> = Static::new(Storage::new());
+    static STORAGE: Static<FixedStorage<RANKS, { CONNECTIONS + 2 }>> =
+        Static::new(FixedStorage::new());
 
     let (network, storage) = (network(PLACES.take()), STORAGE.take());
     let sockets = MEMORY.take().each_mut().map(|memory| network.add_socket(memory));
-    loop {
-        let seed = seed();
+    repeat(network, |seed| {
         let mut link =
             Pool::new(TcpSockets::new(&network.0, sockets), addresses, PORT, seed, Timer);
-        match enrol(&mut link, seed)
-            .and_then(|config| take_part(config, link, storage, &mut program))
-        {
+        take_part(enrol(&mut link, network, seed)?, link, &mut *storage, &mut program)
+    })
+}
+
+/// Gives each `job` a new seed, and logs how it ends.
+pub(crate) fn repeat(network: &Network, mut job: impl FnMut(u64) -> Result<()>) -> ! {
+    loop {
+        match job(seed()) {
             Ok(()) => defmt::info!("the job has ended"),
             Err(error) => defmt::error!("{}", defmt::Display2Format(&error)),
         }
@@ -70,10 +92,10 @@ fn serve(
     }
 }
 
-fn take_part(
+pub(crate) fn take_part(
     config: Config,
-    link: Link<'_>,
-    storage: &mut Storage,
+    link: impl Link + Idle,
+    storage: impl Storage,
     program: &mut impl AsyncFnMut(&Comm<'_>) -> Result<()>,
 ) -> Result<()> {
     defmt::info!("rank {} of {}", config.rank.0, config.size);

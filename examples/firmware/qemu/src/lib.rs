@@ -12,6 +12,8 @@ mod network;
 #[cfg(feature = "verbose")]
 pub mod sensor;
 mod timer;
+#[cfg(feature = "udp")]
+pub mod udp;
 
 use defmt_semihosting as _;
 pub use network::{Network, SocketMemory, address, network};

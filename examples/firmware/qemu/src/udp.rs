@@ -1,0 +1,70 @@
+//! A board with one UDP socket, which knows only its job's name and key.
+
+use core::net::{Ipv4Addr, SocketAddrV4};
+
+use convoke_core::transport::{Application, ByName, FixedStorage, FixedWindows, Reliable};
+use convoke_core::{Comm, Result};
+use convoke_smoltcp::UdpSocket;
+use smoltcp::iface::{SocketHandle, SocketStorage};
+use smoltcp::socket::udp::{PacketBuffer, PacketMetadata, Socket};
+use static_cell::ConstStaticCell as Static;
+
+use crate::constants::{JOB, KEY, PORT};
+use crate::jobs::{repeat, take_part};
+use crate::{Network, Timer, network};
+
+pub(crate) const NOWHERE: SocketAddrV4 = SocketAddrV4::new(Ipv4Addr::UNSPECIFIED, 0);
+
+/// For a job of up to `RANKS`. `CHANNELS` is the peers that are connected at once, plus 2.
+pub struct Memory<const RANKS: usize, const CHANNELS: usize> {
+    storage: FixedStorage<RANKS, CHANNELS>,
+    windows: FixedWindows<SocketAddrV4, CHANNELS>,
+    addresses: [SocketAddrV4; RANKS],
+}
+
+impl<const RANKS: usize, const CHANNELS: usize> Memory<RANKS, CHANNELS> {
+    pub const EMPTY: Self = Self {
+        storage: FixedStorage::new(),
+        windows: FixedWindows::new(),
+        addresses: [NOWHERE; _],
+    };
+}
+
+/// Call it once. Datagrams leave as they are sent, so few wait in that direction.
+pub(crate) fn add_socket(network: &Network) -> SocketHandle {
+    static RECEIVED: Static<([PacketMetadata; 16], [u8; 4096])> =
+        Static::new(([PacketMetadata::EMPTY; _], [0; _]));
+    static UNSENT: Static<([PacketMetadata; 4], [u8; 1024])> =
+        Static::new(([PacketMetadata::EMPTY; _], [0; _]));
+
+    let (received, unsent) = (RECEIVED.take(), UNSENT.take());
+    network.0.borrow_mut().sockets.add(Socket::new(
+        PacketBuffer::new(&mut received.0[..], &mut received.1[..]),
+        PacketBuffer::new(&mut unsent.0[..], &mut unsent.1[..]),
+    ))
+}
+
+/// Takes any rank in the jobs of a PC's `convoke run --job`.
+pub fn serve<const RANKS: usize, const CHANNELS: usize>(
+    Memory { storage, windows, addresses }: &mut Memory<RANKS, CHANNELS>,
+    mut program: impl AsyncFnMut(&Comm<'_>) -> Result<()>,
+) -> ! {
+    static PLACES: Static<[SocketStorage; 1]> = Static::new([SocketStorage::EMPTY]);
+
+    let network = network(PLACES.take());
+    let mut handle = add_socket(network);
+    repeat(network, |seed| {
+        defmt::info!("searching for the job {=str}", JOB);
+        let application = Application::new(None, KEY, seed);
+        let socket = UdpSocket::new(&network.0, &mut handle, PORT);
+        let mut link = Reliable::for_applicant(
+            &application,
+            socket,
+            &mut addresses[..],
+            &mut *windows,
+            Timer,
+        )?;
+        let config = link.apply(ByName::new(JOB), &application).wait()?;
+        take_part(config, link, &mut *storage, &mut program)
+    })
+}
