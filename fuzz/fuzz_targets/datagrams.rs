@@ -21,12 +21,15 @@ const EVERYONE: usize = 3;
 /// Each may cost half a second, and 20 in a row would look like a peer that is gone.
 const MOST_FAULTS: usize = 16;
 
+/// Datagrams, each with its sender.
+type Queue = VecDeque<(usize, Vec<u8>)>;
+
 #[derive(Default)]
 struct Network<'a> {
     /// For each fault: how many datagrams pass before it, its kind, a place and a value.
     faults: RefCell<VecDeque<&'a [u8; 4]>>,
     passed: Cell<u8>,
-    queues: [RefCell<VecDeque<(usize, Vec<u8>)>>; 3],
+    queues: [RefCell<Queue>; 3],
     late: RefCell<Vec<(usize, usize, Vec<u8>)>>,
     /// Of every `Accept`.
     nonces: RefCell<Vec<u64>>,

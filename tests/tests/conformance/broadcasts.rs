@@ -178,8 +178,9 @@ fn a_small_broadcast_survives_every_pattern_of_loss() {
             }
             is_late.then(|| Flight { at: flight.at + LATENCY, ..flight }).into_iter().collect()
         };
+        let setup = Setup { limits: Limits::SMALLEST, ..setup(3, 0) };
         let (results, _) =
-            run(setup(3, 0), LARGE, weather, async |world| spread(world, 1, &[], 0, 5000).await);
+            run(setup, (8, 1181), weather, async |world| spread(world, 1, &[], 0, 5000).await);
         assert_eq!((results, casts.get()), (vec![Ok(()); 3], 10), "{lost:b}");
     }
 }
