@@ -1,0 +1,81 @@
+//! The side that runs tasks.
+//!
+//! | file | job |
+//! |---|---|
+//! | `client` | one client's requests |
+//! | `process` | one task, from its start to the end of its process group |
+//! | `register` | the tasks of all clients, running and recent |
+//! | `machine` | what this host is, and how fast |
+
+mod client;
+mod machine;
+mod process;
+mod register;
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::Duration;
+
+use convoke_core::Key;
+use tokio::io::{AsyncRead, AsyncWrite, BufReader};
+use tokio::net::TcpListener;
+use tokio::task::JoinHandle;
+use tokio::time::{sleep, timeout};
+
+use self::register::Register;
+use crate::secure;
+
+/// How long a caller has for the handshake. Beyond so many callers, the oldest is dropped.
+const HANDSHAKE: Duration = Duration::from_secs(10);
+const STRANGERS: usize = 256;
+/// Between SIGTERM and SIGKILL, unless the client says.
+const GRACE: Duration = Duration::from_secs(1);
+
+/// Runs tasks for its clients, and ends a client's when that one leaves or falls silent.
+#[derive(Clone, Default)]
+pub struct Agent(Arc<Register>);
+
+impl Agent {
+    /// Serves one client that needs no key, until it has left and its tasks have ended.
+    pub async fn serve(
+        &self,
+        reader: impl AsyncRead + Send + 'static,
+        writer: impl AsyncWrite + Send + 'static,
+    ) {
+        client::serve(self.0.clone(), Box::pin(BufReader::new(reader)), Box::pin(writer)).await;
+    }
+
+    /// Serves whoever holds the `key`, for ever.
+    pub async fn listen(&self, listener: TcpListener, key: Key) {
+        tokio::spawn(self.0.clone().watch_activity());
+        let mut strangers = VecDeque::<JoinHandle<()>>::new();
+        loop {
+            let accepted = listener.accept().await;
+            strangers.retain(|stranger| !stranger.is_finished());
+            if accepted.is_err() || strangers.len() >= STRANGERS {
+                strangers.pop_front().inspect(|oldest| oldest.abort());
+            }
+            // Most likely there are too many open files.
+            let Ok((mut stream, _)) = accepted else {
+                sleep(Duration::from_millis(10)).await;
+                continue;
+            };
+            let (register, key) = (self.0.clone(), key.clone());
+            strangers.push_back(tokio::spawn(async move {
+                let shaken =
+                    timeout(HANDSHAKE, secure::shake_hands(&mut stream, &key, false)).await;
+                if let Ok(Ok(state)) = shaken {
+                    let (reader, writer) = secure::open(stream, state);
+                    tokio::spawn(client::serve(register, reader, writer));
+                }
+            }));
+        }
+    }
+
+    /// Ends every task.
+    pub async fn end(&self) {
+        while self.0.stop_all(GRACE) {
+            sleep(Duration::from_millis(10)).await;
+        }
+    }
+}

@@ -1,0 +1,184 @@
+//! The tasks of all clients, running and recent, and which of them show no sign of life.
+
+use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::os::unix::ffi::OsStrExt;
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::{Duration, Instant};
+
+use sysinfo::{Pid, ProcessRefreshKind, ProcessesToUpdate, System};
+use tokio::sync::watch;
+
+use crate::Status;
+use crate::protocol::{Launch, Listing, Terms};
+use crate::task::quote;
+
+/// The tasks that have ended and are remembered, and the bytes kept of a command and of its output.
+const RECENT: usize = 1000;
+const EXCERPT: usize = 256;
+const LOOK: Duration = Duration::from_millis(500);
+
+struct Running {
+    client: String,
+    command: String,
+    started: Instant,
+    active: Instant,
+    last_output: Vec<u8>,
+    leader: Option<u32>,
+    /// A sum of its processes' ids and times, which changes if any of them works, starts or ends.
+    traces: u64,
+    /// The grace, once it is to stop.
+    stop: watch::Sender<Option<Duration>>,
+}
+
+impl Running {
+    fn listing(&self, number: u64, status: Option<Status>) -> Listing {
+        Listing {
+            number,
+            client: self.client.clone(),
+            command: self.command.clone(),
+            status,
+            time: self.started.elapsed(),
+            idle: self.active.elapsed(),
+            last_output: String::from_utf8_lossy(&self.last_output).into(),
+        }
+    }
+
+    fn stop(&self, grace: Duration) {
+        self.stop.send_replace(Some(grace));
+    }
+}
+
+#[derive(Default)]
+struct Tasks {
+    count: u64,
+    running: BTreeMap<u64, Running>,
+    recent: VecDeque<Listing>,
+}
+
+#[derive(Default)]
+pub(super) struct Register(Mutex<Tasks>);
+
+/// A task's hold on its place in the register.
+pub(super) struct Entry {
+    pub(super) number: u64,
+    register: Arc<Register>,
+    stop: watch::Receiver<Option<Duration>>,
+}
+
+impl Register {
+    fn tasks(&self) -> MutexGuard<'_, Tasks> {
+        crate::lock(&self.0)
+    }
+
+    pub(super) fn enter(self: &Arc<Self>, terms: &Terms, launch: &Launch) -> Entry {
+        let words: Vec<_> = launch.words.iter().map(|word| quote(word.as_bytes())).collect();
+        let (command, now) = (words.join(&b' '), Instant::now());
+        let ((stop, stopped), mut tasks) = (watch::channel(None), self.tasks());
+        let task = Running {
+            client: terms.client.clone(),
+            command: String::from_utf8_lossy(&command[..command.len().min(EXCERPT)]).into(),
+            started: now,
+            active: now,
+            last_output: Vec::new(),
+            leader: None,
+            traces: 0,
+            stop,
+        };
+        tasks.count += 1;
+        let number = tasks.count;
+        tasks.running.insert(number, task);
+        Entry { number, register: self.clone(), stop: stopped }
+    }
+
+    /// Returns whether it is running.
+    pub(super) fn stop(&self, number: u64, grace: Duration) -> bool {
+        self.tasks().running.get(&number).inspect(|task| task.stop(grace)).is_some()
+    }
+
+    /// Returns whether any is.
+    pub(super) fn stop_all(&self, grace: Duration) -> bool {
+        self.tasks().running.values().inspect(|task| task.stop(grace)).count() > 0
+    }
+
+    pub(super) fn list(&self) -> Vec<Listing> {
+        let tasks = self.tasks();
+        let running = tasks.running.iter().map(|(&number, task)| task.listing(number, None));
+        let mut all: Vec<_> = tasks.recent.iter().cloned().chain(running).collect();
+        all.sort_by_key(|listing| listing.number);
+        all
+    }
+
+    pub(super) async fn watch_activity(self: Arc<Self>) {
+        loop {
+            tokio::time::sleep(LOOK).await;
+            if self.tasks().running.values().all(|task| task.active.elapsed() < LOOK) {
+                continue;
+            }
+            let Ok(traces) = tokio::task::spawn_blocking(traces).await else { return };
+            for task in self.tasks().running.values_mut() {
+                let now =
+                    task.leader.and_then(|leader| traces.get(&Pid::from_u32(leader)).copied());
+                if now.is_some_and(|now| std::mem::replace(&mut task.traces, now) != now) {
+                    task.active = Instant::now();
+                }
+            }
+        }
+    }
+}
+
+/// For each process, the sum over it and its descendants.
+fn traces() -> HashMap<Pid, u64> {
+    let (mut system, mut sums) = (System::new(), HashMap::new());
+    let times = ProcessRefreshKind::nothing().without_tasks().with_cpu();
+    system.refresh_processes_specifics(ProcessesToUpdate::All, true, times);
+    for (&pid, process) in system.processes() {
+        let trace = (u64::from(pid.as_u32()) << 32) + process.accumulated_cpu_time();
+        let ancestors = std::iter::successors(Some(pid), |&pid| system.process(pid)?.parent());
+        // An id that was used again while the list was read could close a circle.
+        for ancestor in ancestors.take(system.processes().len()) {
+            let sum: &mut u64 = sums.entry(ancestor).or_default();
+            *sum = sum.wrapping_add(trace);
+        }
+    }
+    sums
+}
+
+impl Entry {
+    fn change(&self, change: impl FnOnce(&mut Running)) {
+        self.register.tasks().running.get_mut(&self.number).map(change);
+    }
+
+    pub(super) fn set_leader(&self, leader: Option<u32>) {
+        self.change(|task| task.leader = leader);
+    }
+
+    pub(super) fn note_output(&self, bytes: &[u8]) {
+        self.change(|task| {
+            task.last_output.extend(&bytes[bytes.len().saturating_sub(EXCERPT)..]);
+            task.last_output.drain(..task.last_output.len().saturating_sub(EXCERPT));
+            task.active = Instant::now();
+        });
+    }
+
+    /// Completes, with the grace, when the task is to stop.
+    pub(super) async fn stopped(&self) -> Duration {
+        let mut stop = self.stop.clone();
+        stop.wait_for(Option::is_some).await.ok().and_then(|grace| *grace).unwrap_or_default()
+    }
+
+    pub(super) fn end(&self, status: Status) {
+        let mut tasks = self.register.tasks();
+        if let Some(task) = tasks.running.remove(&self.number) {
+            if tasks.recent.len() == RECENT {
+                tasks.recent.pop_front();
+            }
+            tasks.recent.push_back(task.listing(self.number, Some(status)));
+        }
+    }
+}
+
+impl Drop for Entry {
+    fn drop(&mut self) {
+        self.end(Status::Aborted);
+    }
+}

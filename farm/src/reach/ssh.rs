@@ -1,0 +1,99 @@
+//! An agent on a host where nothing is installed, through one ssh connection.
+//!
+//! The login shell, which may be of any kind, only starts `sh`. That reads a script from the connection,
+//! takes a copy of the `convoke` command unless it has this very one, and becomes the agent. Each side
+//! waits for the other's word, so nobody reads ahead into what is meant for the next program.
+
+use std::io;
+
+use sha2::{Digest, Sha256};
+use tokio::io::AsyncWriteExt;
+use tokio::process::Command;
+use tokio::sync::OnceCell;
+
+use super::{Connection, patiently};
+use crate::protocol::{CHUNK, GREETING};
+use crate::{Host, Settings};
+
+const LACKING: &str = "convoke-lacking ";
+
+/// `$copy` and `$length` are set first. The answer is `send`, or why there is nothing to send.
+const SCRIPT: &str = r#"
+folder=${XDG_CACHE_HOME:-$HOME/.cache}/convoke
+[ -f "$folder/$copy" ] && exec "$folder/$copy" agent --stdio
+printf '\nconvoke-lacking %s\n' "$(uname -sm)"
+read -r answer || exit
+if [ "$answer" != send ]; then
+  command -v convoke >/dev/null && exec convoke agent --stdio
+  echo "$answer: install convoke there" >&2
+  exit 1
+fi
+mkdir -p "$folder" && part=$(mktemp "$folder/part.XXXXXX") || exit
+printf '\nconvoke-lacking\n'
+head -c "$length" >"$part" && [ "$(($(wc -c <"$part")))" = "$length" ] && chmod 700 "$part" &&
+  mv -f "$part" "$folder/$copy" && exec "$folder/$copy" agent --stdio
+rm -f "$part"
+exit 1
+"#;
+
+/// The `convoke` command and the name of its copies, read once for all hosts.
+#[derive(Default)]
+pub(crate) struct Payload(OnceCell<Option<(Vec<u8>, String)>>);
+
+impl Payload {
+    async fn get(&self, settings: &Settings) -> io::Result<Option<&(Vec<u8>, String)>> {
+        let read = || async {
+            let Some(path) = settings.command.clone().or_else(|| which::which("convoke").ok())
+            else {
+                return Ok(None);
+            };
+            let bytes = tokio::fs::read(&path).await;
+            let bytes =
+                bytes.map_err(|e| io::Error::other(format!("cannot read {path:?}: {e}")))?;
+            let name = format!("convoke-{}", const_hex::encode(&Sha256::digest(&bytes)[..12]));
+            io::Result::Ok(Some((bytes, name)))
+        };
+        Ok(self.0.get_or_try_init(read).await?.as_ref())
+    }
+}
+
+pub(super) fn command(host: &Host, settings: &Settings) -> io::Result<Command> {
+    let words = settings.ssh.split_first();
+    let (program, options) = words.ok_or(io::Error::other("the ssh command is empty"))?;
+    let mut command = Command::new(program);
+    command.args(options).args([&host.login(), "sh"]);
+    Ok(command)
+}
+
+/// Gives the agent's greeting.
+pub(super) async fn install(
+    connection: &mut Connection,
+    payload: &Payload,
+    settings: &Settings,
+) -> io::Result<String> {
+    let uname = rustix::system::uname();
+    let ours =
+        format!("{} {}", uname.sysname().to_string_lossy(), uname.machine().to_string_lossy());
+    let payload = payload.get(settings).await?;
+    let (bytes, name) = payload.map_or((&[][..], "none"), |(bytes, name)| (bytes, name));
+    // Hosts of different kinds may share a home directory.
+    let copy = format!("{name}-$(uname -s)-$(uname -m)");
+    let script = format!("{{ copy={copy} length={}{SCRIPT}}}\n", bytes.len());
+    connection.writer.write_all(script.as_bytes()).await?;
+
+    let line = connection.line(&[GREETING, LACKING]).await?;
+    let Some(theirs) = line.strip_prefix(LACKING) else { return Ok(line) };
+    let answer = match payload {
+        None => "no convoke command is on the PATH here, to be copied".into(),
+        Some(_) if theirs != ours => format!("it is {theirs}, so a copy from {ours} would not run"),
+        Some(_) => "send".to_owned(),
+    };
+    connection.writer.write_all(format!("{answer}\n").as_bytes()).await?;
+    if answer == "send" {
+        connection.line(&[LACKING.trim_end()]).await?;
+        for chunk in bytes.chunks(CHUNK) {
+            patiently(connection.writer.write_all(chunk)).await?;
+        }
+    }
+    connection.line(&[GREETING]).await
+}
