@@ -5,11 +5,16 @@
 #[cfg(not(unix))]
 compile_error!("the convoke command needs Unix; the library does not");
 
+mod agent;
 mod bench;
+mod farm;
 mod graph;
+mod interrupt;
 mod key;
 mod lab;
+mod remote;
 mod run;
+mod table;
 
 use std::io::{self, ErrorKind};
 use std::process::ExitCode;
@@ -29,6 +34,14 @@ enum Command {
     /// Start N copies of a program on this host, as the ranks of one job
     #[command(after_help = "Example:\n  convoke run -n 4 target/release/examples/pi 1000000")]
     Run(run::Arguments),
+    /// Run many commands, each in the next free slot of this machine or of many
+    #[command(after_help = "Examples:\n  convoke farm gzip -k ::: *.log\n  \
+        find . -name '*.wav' -print0 | convoke farm -0 'lame {} {.}.mp3'\n  \
+        convoke farm --hosts lab.txt --joblog log --resume tasks.txt")]
+    Farm(farm::Arguments),
+    /// Stay on this host, and run tasks and ranks for whoever holds the key
+    #[command(after_help = "Example:\n  convoke agent --key-file lab.key --listen 0.0.0.0")]
+    Agent(agent::Arguments),
     /// Measure latency and bandwidth between N ranks on this host
     #[command(after_help = "Example:\n  convoke bench -n 2 pingpong allreduce")]
     Bench(bench::Arguments),
@@ -52,6 +65,8 @@ enum Command {
 fn main() -> ExitCode {
     let status = match Cli::parse().command {
         Command::Run(arguments) => run::launch(&arguments),
+        Command::Farm(arguments) => farm::run(arguments),
+        Command::Agent(arguments) => agent::run(&arguments),
         Command::Bench(arguments) => bench::launch(arguments),
         Command::Sim(arguments) => lab::sim::run(&arguments).map(|()| 0),
         Command::Check(arguments) => lab::check::run(&arguments),
@@ -72,4 +87,8 @@ fn main() -> ExitCode {
 /// The word by which the command line names `value`.
 fn word(value: &impl clap::ValueEnum) -> String {
     value.to_possible_value().map(|word| word.get_name().to_owned()).unwrap_or_default()
+}
+
+fn runtime() -> io::Result<tokio::runtime::Runtime> {
+    tokio::runtime::Builder::new_current_thread().enable_all().build()
 }

@@ -34,6 +34,11 @@ impl Shared {
     fn change<R>(self: &Arc<Self>, change: impl FnOnce(&mut Schedule) -> R) -> R {
         let mut schedule = lock(&self.schedule);
         let result = change(&mut schedule);
+        self.start_tasks(schedule);
+        result
+    }
+
+    fn start_tasks(self: &Arc<Self>, mut schedule: MutexGuard<'_, Schedule>) {
         while let Some((place, pending)) = schedule.next() {
             let this = self.clone();
             self.runtime.spawn(async move {
@@ -44,7 +49,6 @@ impl Shared {
         }
         drop(schedule);
         self.changed.notify_all();
-        result
     }
 
     fn wait_until(&self, holds: impl Fn(&Schedule) -> bool) -> MutexGuard<'_, Schedule> {

@@ -32,6 +32,7 @@ mod session;
 mod settings;
 mod task;
 
+pub use convoke_core::Key;
 pub use error::{Error, Result};
 pub use farm::Farm;
 pub use hosts::Host;

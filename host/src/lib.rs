@@ -37,6 +37,8 @@ pub use convoke_core::{
     TagFilter, View, ViewMut, algorithm, balanced_dimensions, graph, join, operation, wait_all,
     wait_any,
 };
+#[cfg(all(unix, feature = "farm"))]
+pub use convoke_farm as farm;
 pub use convoke_heap::{Edges, Limits};
 #[doc(hidden)]
 pub use environment::variables;

@@ -18,7 +18,10 @@ use std::path::PathBuf;
 use std::process::ExitStatus;
 
 use clap::{ArgGroup, Args, ValueEnum, value_parser};
-use convoke::variables::{MAX_RANKS, parse_name, parse_time_limit};
+use convoke::variables::{MAX_RANKS, parse_name};
+
+use crate::remote::time_limit;
+use crate::runtime;
 
 pub(crate) use launcher::launch;
 pub(crate) use supervisor::{Supervision, supervise};
@@ -91,7 +94,7 @@ fn ranks(text: &str) -> Result<u32, String> {
     }
 }
 
-fn address(text: &str) -> std::io::Result<SocketAddr> {
+pub(crate) fn address(text: &str) -> std::io::Result<SocketAddr> {
     let all: Vec<_> = text.to_socket_addrs()?.collect();
     // Boards speak IPv4.
     let best = all.into_iter().min_by_key(SocketAddr::is_ipv6);
@@ -100,12 +103,6 @@ fn address(text: &str) -> std::io::Result<SocketAddr> {
 
 fn name(text: &str) -> Result<String, &'static str> {
     parse_name(text).ok_or("give a name that is not blank")
-}
-
-fn time_limit(text: &str) -> Result<String, &'static str> {
-    parse_time_limit(text)
-        .map(|_| text.to_owned())
-        .ok_or("give a positive number of seconds, or \"off\"")
 }
 
 impl Arguments {
@@ -164,8 +161,4 @@ fn signal_code(signal: i32) -> u8 {
 
 fn exit_code(status: ExitStatus) -> u8 {
     status.signal().map(signal_code).or(status.code().map(|code| code as u8)).unwrap_or(1)
-}
-
-fn runtime() -> std::io::Result<tokio::runtime::Runtime> {
-    tokio::runtime::Builder::new_current_thread().enable_all().build()
 }

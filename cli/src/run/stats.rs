@@ -10,8 +10,10 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 use tokio::time::sleep;
 
+use crate::table::table;
+
 const HEADINGS: [&str; 7] =
-    ["rank", "sent", "bytes sent", "received", "bytes received", "computing s", "waiting s"];
+    [">rank", ">sent", ">bytes sent", ">received", ">bytes received", ">computing s", ">waiting s"];
 const NO_REPORT: &str = "no report: it was ended early, or ran no Convoke program";
 
 pub(super) struct Reports {
@@ -57,7 +59,7 @@ impl Reports {
         let rows = (0..self.started).map(|rank| (rank, self.of(Rank(rank))));
         match self.as_json {
             true => format!("{}\n", json!({ "ranks": rows.map(object).collect::<Value>() })),
-            false => table(rows),
+            false => table(&HEADINGS, rows.map(row)),
         }
     }
 }
@@ -85,17 +87,7 @@ fn cells(figures: Figures) -> impl Iterator<Item = String> {
     counts.map(|count| count.to_string()).into_iter().chain(times)
 }
 
-fn table(rows: impl Iterator<Item = (u32, Option<Figures>)>) -> String {
-    let mut lines = vec![HEADINGS.map(String::from).to_vec()];
-    lines.extend(rows.map(|(rank, figures)| {
-        [rank.to_string()].into_iter().chain(figures.into_iter().flat_map(cells)).collect()
-    }));
-    let width = |column| lines.iter().filter_map(|line| line.get(column)).map(String::len).max();
-    let widths: Vec<_> = (0..HEADINGS.len()).filter_map(width).collect();
-    let align = |line: &Vec<String>| {
-        let cells = line.iter().zip(&widths).map(|(cell, width)| format!("{cell:>width$}"));
-        let remark = (line.len() == 1).then(|| NO_REPORT.into());
-        cells.chain(remark).collect::<Vec<_>>().join("  ") + "\n"
-    };
-    lines.iter().map(align).collect()
+fn row((rank, figures): (u32, Option<Figures>)) -> Vec<String> {
+    let cells = figures.map_or(vec![NO_REPORT.into()], |figures| cells(figures).collect());
+    [vec![rank.to_string()], cells].concat()
 }

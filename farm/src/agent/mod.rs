@@ -14,6 +14,7 @@ mod register;
 
 use std::collections::VecDeque;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use convoke_core::Key;
@@ -72,10 +73,15 @@ impl Agent {
         }
     }
 
-    /// Ends every task.
+    /// Ends every task. Their clients are not told, so they take the agent for lost, and run them elsewhere.
     pub async fn end(&self) {
-        while self.0.stop_all(GRACE) {
-            sleep(Duration::from_millis(10)).await;
-        }
+        self.0.is_ending.store(true, Relaxed);
+        let ended = async {
+            while self.0.stop_all(GRACE) {
+                sleep(Duration::from_millis(10)).await;
+            }
+        };
+        // One that is still there has been killed, and only its output waits for a slow client.
+        let _ = timeout(2 * GRACE, ended).await;
     }
 }

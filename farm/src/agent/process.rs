@@ -74,8 +74,9 @@ pub(super) async fn run(
             status = Status::Failed(format!("cannot fetch {path:?}: {error}"));
         }
     }
-    entry.end(status.clone());
-    mouth.say(Event::Ended { status, time }).await;
+    if entry.end(status.clone()) {
+        mouth.say(Event::Ended { status, time }).await;
+    }
 }
 
 async fn fetch(path: &Path, place: u32, mouth: &Mouth) -> io::Result<()> {

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::os::unix::ffi::OsStrExt;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
@@ -56,7 +57,10 @@ struct Tasks {
 }
 
 #[derive(Default)]
-pub(super) struct Register(Mutex<Tasks>);
+pub(super) struct Register {
+    tasks: Mutex<Tasks>,
+    pub(super) is_ending: AtomicBool,
+}
 
 /// A task's hold on its place in the register.
 pub(super) struct Entry {
@@ -67,7 +71,7 @@ pub(super) struct Entry {
 
 impl Register {
     fn tasks(&self) -> MutexGuard<'_, Tasks> {
-        crate::lock(&self.0)
+        crate::lock(&self.tasks)
     }
 
     pub(super) fn enter(self: &Arc<Self>, terms: &Terms, launch: &Launch) -> Entry {
@@ -166,7 +170,8 @@ impl Entry {
         stop.wait_for(Option::is_some).await.ok().and_then(|grace| *grace).unwrap_or_default()
     }
 
-    pub(super) fn end(&self, status: Status) {
+    /// Returns whether its client is to hear of it.
+    pub(super) fn end(&self, status: Status) -> bool {
         let mut tasks = self.register.tasks();
         if let Some(task) = tasks.running.remove(&self.number) {
             if tasks.recent.len() == RECENT {
@@ -174,6 +179,7 @@ impl Entry {
             }
             tasks.recent.push_back(task.listing(self.number, Some(status)));
         }
+        !self.register.is_ending.load(Ordering::Relaxed)
     }
 }
 

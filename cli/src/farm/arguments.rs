@@ -1,0 +1,143 @@
+//! The command line of `convoke farm`.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::Result;
+use clap::{Args, Parser, value_parser};
+use convoke::farm::{Host, Settings};
+
+use super::source::is_task_file;
+use crate::remote::{Reach, Surroundings, time_limit};
+use crate::{Cli, Command};
+
+#[derive(Args)]
+pub(crate) struct Arguments {
+    /// How many tasks each host runs at once [default: its slots in the hosts file, or its cores]
+    #[arg(short = 'j', long, value_name = "N", value_parser = value_parser!(u32).range(1..=i64::from(Host::MAX_SLOTS)))]
+    jobs: Option<u32>,
+    #[command(flatten)]
+    reach: Reach,
+    /// The key of the resident agents among the hosts
+    #[arg(long, value_name = "FILE")]
+    key_file: Option<PathBuf>,
+    #[command(flatten)]
+    surroundings: Surroundings,
+    /// Copy this file to a task's host first. It may have {} in it
+    #[arg(long, value_name = "FILE")]
+    pub(super) send: Vec<OsString>,
+    /// Copy this file back afterwards. It may have {} in it
+    #[arg(long, value_name = "FILE")]
+    pub(super) fetch: Vec<OsString>,
+    /// Print outputs in the order of the tasks, and not as they end
+    #[arg(short = 'k', long)]
+    pub(super) keep_order: bool,
+    /// Put the task's arguments and a tab before each line of output
+    #[arg(long)]
+    pub(super) tag: bool,
+    /// Record each task that ends in this file
+    #[arg(long, value_name = "FILE")]
+    pub(super) joblog: Option<PathBuf>,
+    /// Leave out the commands that the job log shows to have succeeded
+    #[arg(long, requires = "joblog")]
+    pub(super) resume: bool,
+    /// End a task that has run for so many seconds; or write 5m, 2h or 1d
+    #[arg(long, value_name = "TIME", value_parser = duration)]
+    pub(super) timeout: Option<Duration>,
+    /// Try a task that fails up to N more times
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    retries: u32,
+    /// Start no more tasks once one has failed. "now" also ends those that run, and "soon,fail=3" waits for the third
+    #[arg(long, value_name = "WHEN", num_args = 0..=1, require_equals = true, default_missing_value = "soon", value_parser = halt)]
+    halt: Option<Halt>,
+    /// Print the commands, and run none
+    #[arg(long)]
+    pub(super) dry_run: bool,
+    /// Arguments that are read end with a NUL byte, and not with the line
+    #[arg(short = '0', long)]
+    pub(super) null: bool,
+    /// Each word of the COMMAND stays one word, and no shell reads it
+    #[arg(short = 'q', long)]
+    pub(super) quote: bool,
+    /// Show no progress and no summary
+    #[arg(long)]
+    pub(super) quiet: bool,
+    /// Print the summary as one JSON object, the last line on standard error
+    #[arg(long, conflicts_with = "quiet")]
+    pub(super) json: bool,
+    /// Seconds of silence after which a host counts as lost, or "off" [default: 10]
+    #[arg(long, value_name = "SECONDS", env = convoke::variables::LIVENESS, value_parser = time_limit)]
+    liveness: Option<String>,
+    /// A file with a shell command on each line, or - for standard input. Or a command, whose arguments follow :::, or are the
+    /// lines of the files after ::::, or of standard input. In it {} is the argument, {.} that without its extension, {/} that
+    /// without its folder, and {#} the task's number
+    #[arg(required = true, trailing_var_arg = true, value_name = "TASKFILE | COMMAND")]
+    pub(super) words: Vec<OsString>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Halt {
+    pub(super) failures: u64,
+    pub(super) ends_running: bool,
+}
+
+const NEVER: Halt = Halt { failures: u64::MAX, ends_running: false };
+
+fn halt(text: &str) -> Result<Halt, &'static str> {
+    let (when, count) = text.split_once(",fail=").unwrap_or((text, "1"));
+    match (when, count.parse()) {
+        ("now" | "soon", Ok(failures @ 1..)) => Ok(Halt { failures, ends_running: when == "now" }),
+        _ if text == "never" => Ok(NEVER),
+        _ => Err("give now, soon or never, and perhaps ,fail=N"),
+    }
+}
+
+pub(crate) fn duration(text: &str) -> Result<Duration, &'static str> {
+    let units = [('s', 1.0), ('m', 60.0), ('h', 3600.0), ('d', 86400.0)];
+    let split = units.iter().find_map(|&(unit, seconds)| Some((text.strip_suffix(unit)?, seconds)));
+    let (number, unit) = split.unwrap_or((text, 1.0));
+    let time =
+        number.parse().ok().and_then(|number: f64| Duration::try_from_secs_f64(number * unit).ok());
+    time.filter(|time| !time.is_zero())
+        .ok_or("give a positive number of seconds, or a time like 5m")
+}
+
+impl Arguments {
+    /// All from the first word on counts as the command. That is wrong for the value in `--halt now`, and for
+    /// options after a task file, so then the line is put another way and read again.
+    pub(super) fn amended(mut self) -> Self {
+        let mut line: Vec<_> = std::env::args_os().collect();
+        loop {
+            let (first, text) = (line.len() - self.words.len(), self.words[0].to_string_lossy());
+            let is_option = |word: &OsString| word.len() > 1 && word.as_encoded_bytes()[0] == b'-';
+            let is_when = matches!(text.split(',').next(), Some("now" | "soon" | "never"));
+            if line[first - 1] == "--halt" && is_when {
+                line.splice(first - 1..=first, [format!("--halt={text}").into()]);
+            } else if line[first - 1] != "--"
+                && self.words.get(1).is_some_and(is_option)
+                && is_task_file(&self.words[0])
+            {
+                let file = line.remove(first);
+                line.extend(["--".into(), file]);
+            } else {
+                return self;
+            }
+            let Command::Farm(again) = Cli::parse_from(&line).command else { return self };
+            self = again;
+        }
+    }
+
+    pub(super) fn halt(&self) -> Halt {
+        self.halt.unwrap_or(NEVER)
+    }
+
+    pub(super) fn settings(&self) -> Result<Settings> {
+        let mut settings =
+            self.reach.settings(self.key_file.as_deref(), self.liveness.as_deref())?;
+        self.surroundings.apply(&mut settings, !self.send.is_empty() || !self.fetch.is_empty());
+        (settings.slots, settings.retries) = (self.jobs, self.retries);
+        settings.halt_after = self.halt.map(|halt| halt.failures);
+        Ok(settings)
+    }
+}

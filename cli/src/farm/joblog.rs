@@ -1,0 +1,147 @@
+//! The job log: a line of JSON for the start of each run, and one for each task that has ended.
+//!
+//! It is only ever appended to, a whole line at a time. So a kill can at worst leave the last line short, and
+//! that one counts as not written.
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::io::{BufRead, BufReader, ErrorKind, Read, Write};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use convoke::farm::{Outcome, Status};
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+use super::collector::Label;
+
+const VERSION: u32 = 1;
+/// How every log starts.
+const OPENING: &[u8] = br#"{"convoke_joblog":"#;
+/// JSON takes up to 6 bytes for each of a command's.
+const LONGEST_LINE: u64 = 64 << 20;
+
+/// A command that is not UTF-8 is a list of its bytes.
+#[derive(Serialize, Deserialize)]
+#[serde(untagged)]
+enum Text {
+    Unicode(String),
+    Bytes(Vec<u8>),
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(untagged)]
+enum Line {
+    /// A run that is not resumed starts afresh, and what is above it no longer counts.
+    Run {
+        convoke_joblog: u32,
+        #[serde(default)]
+        resumed: bool,
+    },
+    Task {
+        task: u64,
+        status: Status,
+        host: String,
+        seconds: f64,
+        tries: u32,
+        command: Text,
+    },
+}
+
+/// How often each command has succeeded, by its hash.
+#[derive(Default)]
+pub(super) struct Done(HashMap<[u8; 16], u32>);
+
+fn hash(text: &[u8]) -> [u8; 16] {
+    let hash = Sha256::digest(text);
+    std::array::from_fn(|at| hash[at])
+}
+
+impl Done {
+    /// A log that does not exist yet is empty.
+    pub(super) fn read(path: &Path) -> Result<Self> {
+        match File::open(path) {
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(Self::default()),
+            file => file.map_err(Into::into).and_then(|file| Self::parse(&file)).map(|read| read.0),
+        }
+        .with_context(|| format!("cannot read the job log {path:?}"))
+    }
+
+    /// Also gives the length of the whole lines.
+    fn parse(file: &File) -> Result<(Self, u64)> {
+        let (mut reader, mut done, mut len) = (BufReader::new(file), Self::default(), 0);
+        let start = reader.fill_buf()?;
+        ensure!(start.starts_with(OPENING) || OPENING.starts_with(start), "it is not a job log");
+        for number in 1.. {
+            let mut line = Vec::new();
+            let read = (&mut reader).take(LONGEST_LINE).read_until(b'\n', &mut line)? as u64;
+            if !line.ends_with(b"\n") && read < LONGEST_LINE {
+                break;
+            }
+            len += read;
+            match serde_json::from_slice(&line) {
+                Ok(Line::Run { convoke_joblog: VERSION, resumed }) => done.0.retain(|_, _| resumed),
+                Ok(Line::Run { .. }) => bail!("a later version of convoke has written it"),
+                Ok(Line::Task { status, command, .. }) if status.is_success() => {
+                    let text = match &command {
+                        Text::Unicode(text) => text.as_bytes(),
+                        Text::Bytes(bytes) => bytes,
+                    };
+                    *done.0.entry(hash(text)).or_default() += 1;
+                }
+                Ok(Line::Task { .. }) => {}
+                Err(_) => ensure!(line.trim_ascii().is_empty(), "its line {number} is damaged"),
+            }
+        }
+        Ok((done, len))
+    }
+
+    /// Whether this command need not run. One that is given twice must have succeeded twice.
+    pub(super) fn take(&mut self, text: &[u8]) -> bool {
+        let times = self.0.get_mut(&hash(text)).filter(|times| **times > 0);
+        times.map(|times| *times -= 1).is_some()
+    }
+}
+
+pub(super) struct Joblog {
+    file: File,
+    path: PathBuf,
+}
+
+impl Joblog {
+    /// Nobody else can open it meanwhile. It also gives what has been done.
+    pub(super) fn open(path: &Path) -> Result<(Self, Done)> {
+        let open = || {
+            let file = File::options().read(true).append(true).create(true).open(path)?;
+            ensure!(file.metadata()?.is_file(), "it is not a regular file");
+            // Some network file systems have no locks.
+            let is_taken = matches!(file.try_lock(), Err(std::fs::TryLockError::WouldBlock));
+            ensure!(!is_taken, "another farm is writing it");
+            let (done, len) = Done::parse(&file)?;
+            file.set_len(len)?;
+            Ok((Self { file, path: path.into() }, done))
+        };
+        open().with_context(|| format!("cannot use the job log {path:?}"))
+    }
+
+    pub(super) fn begin(&mut self, resumed: bool) -> Result<()> {
+        self.write(&Line::Run { convoke_joblog: VERSION, resumed })
+    }
+
+    pub(super) fn record(&mut self, label: &Label, outcome: &Outcome) -> Result<()> {
+        let text = String::from_utf8(label.text.clone());
+        self.write(&Line::Task {
+            task: label.number,
+            status: outcome.status.clone(),
+            host: outcome.host.clone(),
+            seconds: outcome.time.as_millis() as f64 / 1e3,
+            tries: outcome.tries,
+            command: text.map_or_else(|error| Text::Bytes(error.into_bytes()), Text::Unicode),
+        })
+    }
+
+    fn write(&mut self, line: &Line) -> Result<()> {
+        let written = self.file.write_all((serde_json::to_string(line)? + "\n").as_bytes());
+        written.with_context(|| format!("cannot write the job log {:?}", self.path))
+    }
+}

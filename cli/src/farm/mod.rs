@@ -1,0 +1,99 @@
+//! `convoke farm`.
+//!
+//! | file | job |
+//! |---|---|
+//! | `arguments` | the command line |
+//! | `source`, `lines`, `template` | from a task file, or a command and its arguments, to tasks |
+//! | `feeder` | submits them, on a thread of its own, since its input may block |
+//! | `collector`, `output` | takes the outcomes; prints their output |
+//! | `joblog`, `progress` | what has been done: for a later run, and for the user |
+
+mod arguments;
+mod collector;
+mod feeder;
+mod joblog;
+mod lines;
+mod output;
+mod progress;
+mod source;
+mod template;
+
+use std::io::{self, Write};
+use std::sync::{Arc, OnceLock, mpsc};
+use std::thread;
+use std::time::Duration;
+
+use anyhow::Result;
+use convoke::farm::Farm;
+
+pub(crate) use self::arguments::Arguments;
+use self::collector::{Collector, Note};
+use self::feeder::{Feeder, Options};
+use self::joblog::{Done, Joblog};
+use self::output::Printer;
+use self::progress::Progress;
+use self::source::{Item, Source};
+use crate::interrupt;
+
+/// How many outcomes may wait for a slow reader of the output, before no more tasks start.
+const UNPRINTED: usize = 64;
+/// How long the last output and the summary may take after a signal.
+const LAST_WORDS: Duration = Duration::from_secs(1);
+
+pub(crate) fn run(arguments: Arguments) -> Result<u8> {
+    let arguments = arguments.amended();
+    let (source, settings) = (Source::open(&arguments)?, arguments.settings()?);
+    let options = Options::new(&arguments, source.width)?;
+    if arguments.dry_run {
+        let resumed = arguments.joblog.as_deref().filter(|_| arguments.resume);
+        return dry_run(source, resumed.map(Done::read).transpose()?.unwrap_or_default());
+    }
+    let (mut joblog, done) = arguments.joblog.as_deref().map(Joblog::open).transpose()?.unzip();
+    let done = done.filter(|_| arguments.resume).unwrap_or_default();
+    let farm = Arc::new(Farm::open(settings)?);
+    joblog.iter_mut().try_for_each(|joblog| joblog.begin(arguments.resume))?;
+
+    let slots: usize = farm.hosts().iter().map(|host| host.slots as usize).sum();
+    let ((notes, noted), signal) =
+        (mpsc::sync_channel(slots + UNPRINTED), Arc::new(OnceLock::new()));
+    interrupt::on_signal({
+        let (farm, notes, signal) = (farm.clone(), notes.clone(), signal.clone());
+        move |number| {
+            signal.get_or_init(|| number);
+            farm.abort();
+            let _ = notes.try_send(Note::Interrupted);
+            thread::sleep(LAST_WORDS);
+            interrupt::die_of(number)
+        }
+    })?;
+    let progress = Progress::start(&farm, source.len, arguments.quiet)?;
+    let printer = Printer::new(arguments.keep_order, progress.clone())?;
+    let feeder = Feeder { farm: farm.clone(), done, notes, progress: progress.clone(), options };
+    thread::Builder::new().spawn(move || feeder.feed(source))?;
+
+    let collector = Collector {
+        farm: &farm,
+        halt: arguments.halt(),
+        printer,
+        joblog,
+        progress: progress.clone(),
+    };
+    let collected = collector.collect(&noted);
+    let hosts = farm.hosts();
+    farm.abort();
+    progress.finish(&hosts, arguments.json);
+    signal.get().inspect(|&&signal| interrupt::die_of(signal));
+    collected.map(|failures| u8::from(failures > 0))
+}
+
+fn dry_run(source: Source, mut done: Done) -> Result<u8> {
+    let mut out = io::BufWriter::new(io::stdout());
+    for item in source.items {
+        match item? {
+            Item::Job(job) if done.take(&job.text) => {}
+            Item::Job(job) => out.write_all(&[&job.text[..], b"\n"].concat())?,
+            Item::Wait => out.write_all(b"wait\n")?,
+        }
+    }
+    Ok(out.flush().map(|()| 0)?)
+}
