@@ -31,8 +31,9 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Start N copies of a program on this host, as the ranks of one job
-    #[command(after_help = "Example:\n  convoke run -n 4 target/release/examples/pi 1000000")]
+    /// Start N copies of a program, here or on many hosts, as the ranks of one job
+    #[command(after_help = "Examples:\n  convoke run -n 4 target/release/examples/pi 1000000\n  \
+        convoke run -n 16 --hosts lab.txt --send target/release/examples/pi")]
     Run(run::Arguments),
     /// Run many commands, each in the next free slot of this machine or of many
     #[command(after_help = "Examples:\n  convoke farm gzip -k ::: *.log\n  \
@@ -64,7 +65,7 @@ enum Command {
 
 fn main() -> ExitCode {
     let status = match Cli::parse().command {
-        Command::Run(arguments) => run::launch(&arguments),
+        Command::Run(arguments) => run::run(&arguments),
         Command::Farm(arguments) => farm::run(arguments),
         Command::Agent(arguments) => agent::run(&arguments),
         Command::Bench(arguments) => bench::launch(arguments),

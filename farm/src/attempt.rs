@@ -32,7 +32,7 @@ pub(crate) async fn run(session: &Session, id: TaskId, task: &Task) -> Result<Ou
         return Ok(Outcome { status: Status::Failed(reason), ..outcome });
     }
 
-    let (mut exchange, mut file) = (session.exchange(), Incoming::default());
+    let (mut exchange, mut file, mut unfetched) = (session.exchange(), Incoming::default(), None);
     exchange.send(Request::Start(launch)).await;
     loop {
         let fault = match exchange.next().await? {
@@ -46,7 +46,12 @@ pub(crate) async fn run(session: &Session, id: TaskId, task: &Task) -> Result<Ou
                 let stored = file.take(path, piece).await;
                 stored.and_then(Result::err).map(|error| format!("cannot store {path:?}: {error}"))
             }
+            Event::Refused(reason) => {
+                unfetched.get_or_insert(reason);
+                None
+            }
             Event::Ended { status, time } => {
+                let trouble = trouble.or(unfetched.filter(|_| status.is_success()));
                 return Ok(Outcome {
                     status: trouble.map_or(status, Status::Failed),
                     time,

@@ -34,7 +34,8 @@ pub enum Request {
     Beat,
     /// The first. It is answered by `Settled` or `Refused`.
     Settle(Terms),
-    /// It is answered by any `Output`, `Fed` and `File`, and last by `Ended`; if detached, by `Detached`.
+    /// It is answered by any `Output` and `Fed`, by `File` or `Refused` for each fetch, and last by `Ended`.
+    /// If it is detached, only by `Detached`.
     Start(Launch),
     /// For the task's standard input, each after the last one's `Fed`. An empty one closes it.
     Input(#[serde(with = "serde_bytes")] Vec<u8>),

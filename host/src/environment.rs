@@ -91,7 +91,8 @@ fn size(text: &str) -> Option<u32> {
 }
 
 fn address(text: &str) -> Option<Vec<SocketAddr>> {
-    Some(text.to_socket_addrs().ok()?.collect::<Vec<_>>())
+    let each = text.split(',').map(|one| one.to_socket_addrs().ok()).collect::<Option<Vec<_>>>()?;
+    Some(each.into_iter().flatten().collect::<Vec<_>>())
         .filter(|all| all.first().is_some_and(|first| first.port() != 0))
 }
 

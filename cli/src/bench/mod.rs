@@ -37,11 +37,12 @@ pub(crate) struct Selection {
 /// Starts this very program as each rank.
 pub(crate) fn launch(Arguments { placement, selection }: Arguments) -> Result<u8> {
     ensure!(placement.ranks >= 2, "the benchmark needs at least 2 ranks");
-    let mut command = vec![std::env::current_exe()?.into(), OsString::from("bench-rank")];
+    let mut command = placement.words();
+    command.extend(["--".into(), std::env::current_exe()?.into(), OsString::from("bench-rank")]);
     command.extend(selection.csv.then(|| "--csv".into()));
     command.extend(selection.json.then(|| "--json".into()));
     command.extend(selection.cases.iter().map(|case| crate::word(case).into()));
-    run::launch(&run::Arguments::plain(placement, command))
+    run::launch(command, false)
 }
 
 pub(crate) fn rank(selection: &Selection) -> Result<()> {

@@ -11,14 +11,14 @@ use convoke::farm::Task;
 use convoke::farm::internals::{is_plain, quote};
 
 #[derive(Clone, Copy)]
-enum Field {
+pub(super) enum Field {
     Number,
     /// One list's argument, or else all; and what is cut from it.
     Argument(Option<usize>, fn(&[u8]) -> &[u8]),
 }
 
 #[derive(Clone)]
-enum Part {
+pub(super) enum Part {
     Byte(u8),
     Field(Field),
 }

@@ -1,16 +1,32 @@
 //! The process that the user started. It waits for the supervisor, and passes on an interrupt.
 
+use std::ffi::OsString;
+use std::io::{self, IsTerminal};
 use std::os::unix::process::ExitStatusExt;
+use std::process::Stdio;
 
 use anyhow::{Context, Result};
 use rustix::process::{Pid, Signal, kill_process};
 use tokio::process::Command;
 use tokio::signal::unix::{SignalKind, signal};
 
-use super::{Arguments, descendants, exit_code, runtime};
+use super::{descendants, exit_code, runtime};
 
-/// Runs the job, and returns the status to exit with.
-pub(crate) fn launch(arguments: &Arguments) -> Result<u8> {
+/// For a supervisor that passes its input on to another host. It may not read the terminal itself, and we
+/// may only in the foreground.
+fn relay_input() -> io::Result<Stdio> {
+    if !io::stdin().is_terminal() {
+        return Ok(Stdio::inherit());
+    } else if rustix::termios::tcgetpgrp(io::stdin()) != Ok(rustix::process::getpgrp()) {
+        return Ok(Stdio::null());
+    }
+    let (reader, mut writer) = io::pipe()?;
+    std::thread::Builder::new().spawn(move || io::copy(&mut io::stdin(), &mut writer))?;
+    Ok(reader.into())
+}
+
+/// Runs the job that these `words` would describe after `convoke run`, and returns the status to exit with.
+pub(crate) fn launch(words: impl IntoIterator<Item = OsString>, has_hosts: bool) -> Result<u8> {
     descendants::adopt_orphans()?;
     let strangers = descendants::children();
     let (status, interrupt) = runtime()?.block_on(async {
@@ -18,7 +34,8 @@ pub(crate) fn launch(arguments: &Arguments) -> Result<u8> {
             (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
         let mut supervisor = Command::new(std::env::current_exe()?)
             .args(["supervise", &std::process::id().to_string()])
-            .args(arguments.words())
+            .args(words)
+            .stdin(if has_hosts { relay_input()? } else { Stdio::inherit() })
             // So that it outlives a signal to the whole job's group.
             .process_group(0)
             .spawn()
@@ -41,8 +58,7 @@ pub(crate) fn launch(arguments: &Arguments) -> Result<u8> {
         }
     }
     if let Some(signal) = interrupt {
-        // A shell leaves its loop or script only if the signal is what ended its child.
-        signal_hook::low_level::emulate_default_handler(signal.as_raw())?;
+        crate::interrupt::die_of(signal.as_raw());
     }
     Ok(exit_code(status))
 }

@@ -4,6 +4,8 @@
 //! the one that the user started, and only waits. Its child, the *supervisor*, starts the ranks,
 //! introduces them, forwards their output and ends them.
 
+mod abroad;
+mod children;
 mod descendants;
 mod launcher;
 mod output;
@@ -11,16 +13,19 @@ mod ranks;
 mod stats;
 mod supervisor;
 
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsString;
+use std::io::{self, Write};
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::os::unix::process::ExitStatusExt;
 use std::path::PathBuf;
 use std::process::ExitStatus;
 
+use anyhow::Result;
 use clap::{ArgGroup, Args, ValueEnum, value_parser};
+use convoke::farm::Host;
 use convoke::variables::{MAX_RANKS, parse_name};
 
-use crate::remote::time_limit;
+use crate::remote::{Reach, Surroundings, time_limit};
 use crate::runtime;
 
 pub(crate) use launcher::launch;
@@ -44,7 +49,7 @@ pub(crate) struct Placement {
     /// How the ranks exchange messages
     #[arg(long, value_enum, default_value = "auto")]
     transport: Transport,
-    /// The job's key, from `convoke keygen` [default: a fresh key]
+    /// The key of the job and of any resident agents, from `convoke keygen` [default: a fresh key]
     #[arg(long, value_name = "FILE")]
     key_file: Option<PathBuf>,
 }
@@ -54,6 +59,16 @@ pub(crate) struct Placement {
 pub(crate) struct Arguments {
     #[command(flatten)]
     placement: Placement,
+    #[command(flatten)]
+    reach: Reach,
+    #[command(flatten)]
+    surroundings: Surroundings,
+    /// Copy the program to each host, for this job
+    #[arg(long, requires = "hosts")]
+    send: bool,
+    /// Print each rank and its host, and start nothing
+    #[arg(long)]
+    dry_run: bool,
     /// Wait for this many more ranks, which are started elsewhere: boards, or other PCs
     #[arg(long, value_name = "N", requires_all = ["whereabouts", "key_file"], value_parser = value_parser!(u32).range(..i64::from(MAX_RANKS)))]
     external: Option<u32>,
@@ -94,11 +109,11 @@ fn ranks(text: &str) -> Result<u32, String> {
     }
 }
 
-pub(crate) fn address(text: &str) -> std::io::Result<SocketAddr> {
+pub(crate) fn address(text: &str) -> io::Result<SocketAddr> {
     let all: Vec<_> = text.to_socket_addrs()?.collect();
     // Boards speak IPv4.
     let best = all.into_iter().min_by_key(SocketAddr::is_ipv6);
-    best.ok_or(std::io::Error::other("the host has no address"))
+    best.ok_or(io::Error::other("the host has no address"))
 }
 
 fn name(text: &str) -> Result<String, &'static str> {
@@ -106,52 +121,33 @@ fn name(text: &str) -> Result<String, &'static str> {
 }
 
 impl Arguments {
-    pub(crate) fn plain(placement: Placement, command: Vec<OsString>) -> Self {
-        let (external, listen, liveness, join_timeout) = (None, None, None, None);
-        let (tag_output, keep_going, stats, json) = (false, false, false, false);
-        Self {
-            placement,
-            external,
-            job: None,
-            listen,
-            tag_output,
-            keep_going,
-            stats,
-            json,
-            liveness,
-            join_timeout,
-            command,
-        }
-    }
-
     /// The number of ranks in the job.
     fn size(&self) -> u32 {
         self.placement.ranks + self.external.unwrap_or(0)
     }
+}
 
+impl Placement {
     /// The same, as a command line.
-    fn words(&self) -> impl Iterator<Item = OsString> {
-        let options = [
-            Some(format!("--ranks={}", self.placement.ranks)),
-            Some(format!("--transport={}", crate::word(&self.placement.transport))),
-            self.tag_output.then(|| "--tag-output".into()),
-            self.keep_going.then(|| "--keep-going".into()),
-            self.stats.then(|| "--stats".into()),
-            self.json.then(|| "--json".into()),
-            self.liveness.as_ref().map(|limit| format!("--liveness={limit}")),
-            self.join_timeout.as_ref().map(|limit| format!("--join-timeout={limit}")),
-            self.external.map(|ranks| format!("--external={ranks}")),
-            self.job.as_ref().map(|name| format!("--job={name}")),
-            self.listen.map(|address| format!("--listen={address}")),
-        ];
-        let key_file = self
-            .placement
-            .key_file
-            .iter()
-            .map(|path| [OsStr::new("--key-file="), path.as_os_str()].into_iter().collect());
-        let options = options.into_iter().flatten().map(OsString::from).chain(key_file);
-        options.chain(["--".into()]).chain(self.command.iter().cloned())
+    pub(crate) fn words(&self) -> Vec<OsString> {
+        let (ranks, transport) = (self.ranks.to_string(), crate::word(&self.transport));
+        let key_file = self.key_file.iter().flat_map(|path| ["--key-file".into(), path.into()]);
+        ["-n", &ranks, "--transport", &transport]
+            .map(OsString::from)
+            .into_iter()
+            .chain(key_file)
+            .collect()
     }
+}
+
+pub(crate) fn run(arguments: &Arguments) -> Result<u8> {
+    if !arguments.dry_run {
+        return launch(std::env::args_os().skip(2), arguments.reach.hosts.is_some());
+    }
+    let hosts = arguments.reach.hosts.as_ref().map_or(Ok(vec![Host::HERE]), Host::read_file)?;
+    let places = abroad::places(&hosts, arguments.placement.ranks).into_iter().enumerate();
+    let lines = places.map(|(rank, place)| format!("{rank} {}\n", hosts[place].login()));
+    Ok(io::stdout().write_all(lines.collect::<String>().as_bytes()).map(|()| 0)?)
 }
 
 /// The status that a shell gives a process that `signal` has killed.

@@ -5,12 +5,11 @@
 //! write to it but not the supervisor.
 
 use std::io::{self, Write};
-use std::os::fd::OwnedFd;
 use std::time::Duration;
 
 use convoke::Rank;
-use tokio::io::AsyncReadExt;
-use tokio::net::unix::pipe;
+pub(super) use convoke::farm::internals::Stream;
+use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio::task::JoinSet;
 use tokio::time::sleep;
@@ -19,12 +18,6 @@ use tokio::time::sleep;
 const LONGEST_LINE: usize = 16 << 20;
 /// How long a pipe must be quiet before its unfinished line counts as a prompt, or as its last.
 const QUIET: Duration = Duration::from_millis(100);
-
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Stream {
-    Out,
-    Error,
-}
 
 struct Piece {
     /// None for the supervisor's own words.
@@ -113,13 +106,12 @@ impl Output {
         &mut self,
         rank: Rank,
         stream: Stream,
-        pipe: OwnedFd,
+        mut pipe: impl AsyncRead + Send + Unpin + 'static,
         prompts: bool,
-    ) -> io::Result<()> {
+    ) {
         let out = self.out.as_mut().filter(|_| stream == Stream::Out);
         let Destination { pieces, readers, .. } = out.unwrap_or(&mut self.errors);
-        let (mut pipe, pieces, mut ending) =
-            (pipe::Receiver::from_owned_fd(pipe)?, pieces.clone(), self.ending.subscribe());
+        let (pieces, mut ending) = (pieces.clone(), self.ending.subscribe());
         let pass_on = async move |bytes: Vec<u8>| {
             bytes.is_empty() || pieces.send(Piece { rank: Some(rank), stream, bytes }).await.is_ok()
         };
@@ -148,7 +140,6 @@ impl Output {
             }
             pass_on(line).await;
         });
-        Ok(())
     }
 
     pub(super) async fn room(&self) -> Option<Room<'_>> {

@@ -1,29 +1,30 @@
-//! The supervisor's children: starting, introducing and collecting them.
+//! Starting, introducing and collecting the ranks, wherever they run.
 
-use std::collections::HashMap;
-use std::io::{self, ErrorKind, IsTerminal};
-use std::net::Ipv4Addr;
-use std::os::unix::ffi::OsStrExt;
-use std::os::unix::process::{CommandExt, ExitStatusExt};
-use std::path::Path;
-use std::process::{Command, ExitStatus, Stdio};
+use std::collections::BTreeSet;
+use std::ffi::OsString;
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use convoke::Rank;
+use convoke::farm::Host;
 use convoke::variables::{self, MAX_RANKS};
 use convoke_tcp::{Coordinator, News, Terms, fresh_key};
-use rustix::io::Errno;
-use rustix::process::{Pid, Signal, WaitOptions, kill_process, wait};
-use tokio::signal::unix::{self, SignalKind, signal};
+use convoke_udp::Subnet;
+use rustix::process::{Pid, Signal};
 use tokio::sync::mpsc;
 use tokio::time::{sleep, timeout};
 
-use super::output::{Output, Stream};
+use super::abroad::{Abroad, places};
+use super::children::Children;
+use super::output::Output;
 use super::stats::Reports;
 use super::supervisor::LOOK;
-use super::{Arguments, descendants, exit_code, signal_code};
+use super::{Arguments, signal_code};
 use crate::key;
+
+/// Time for word that a rank has been killed to come from its host.
+const JOURNEY: Duration = Duration::from_millis(500);
 
 pub(super) enum Ending {
     Success,
@@ -32,49 +33,82 @@ pub(super) enum Ending {
     OutputBroken,
 }
 
-/// A rank that has ended with another status than 0.
-struct Failure {
-    rank: Rank,
-    code: u8,
-    how: String,
+/// A rank has ended. `how` follows "failed with".
+pub(super) struct Exit {
+    pub(super) rank: Rank,
+    pub(super) code: u8,
+    pub(super) how: String,
 }
 
 /// Two pipes and a socket for each rank.
-fn files_for(ranks: u32) -> u64 {
+pub(super) fn files_for(ranks: u32) -> u64 {
     3 * u64::from(ranks) + 256
+}
+
+enum Crew {
+    Here(Box<Children>),
+    Abroad(Box<Abroad>),
+}
+
+impl Crew {
+    /// Completes when a rank may have ended.
+    async fn changed(&mut self) {
+        match self {
+            Self::Here(children) => children.changed().await,
+            Self::Abroad(abroad) => abroad.changed().await,
+        }
+    }
 }
 
 pub(super) struct Ranks<'a> {
     arguments: &'a Arguments,
-    command: Command,
+    crew: Crew,
     coordinator: Coordinator,
     /// What is to be said as soon as the output has room for it.
     news: mpsc::UnboundedReceiver<String>,
     reporter: mpsc::UnboundedSender<String>,
-    running: HashMap<Pid, Rank>,
-    stopped: Vec<Pid>,
-    sigchld: unix::Signal,
+    running: BTreeSet<Rank>,
     reports: Option<Reports>,
 }
 
+fn is_this_machine(host: &Host) -> bool {
+    let is_loopback = |name: &str| name.parse().is_ok_and(|ip: IpAddr| ip.is_loopback());
+    host.name().is_none_or(|name| name == "localhost" || is_loopback(name))
+}
+
+/// Where ranks may find a coordinator that listens at `address`.
+fn whereabouts(address: SocketAddr, is_spread: bool) -> Result<String> {
+    let subnets =
+        if is_spread && address.ip().is_unspecified() { Subnet::all()? } else { Vec::new() };
+    let others = subnets.into_iter().map(Subnet::own).filter(|ip| !ip.is_loopback());
+    Ok(others.fold(address.to_string(), |list, ip| format!("{list},{ip}:{}", address.port())))
+}
+
 impl<'a> Ranks<'a> {
-    /// The ranks join the launcher's process `group`, so that rank 0 may read from the terminal.
-    pub(super) fn new(arguments: &'a Arguments, group: Pid) -> Result<Self> {
-        let size = arguments.size();
+    /// `group` is the launcher's process group.
+    pub(super) async fn new(arguments: &'a Arguments, group: Pid) -> Result<Self> {
+        let (size, placement) = (arguments.size(), &arguments.placement);
         ensure!(size <= MAX_RANKS, "a job has at most {MAX_RANKS} ranks, and this one has {size}");
         // If that is refused, starting a rank says so.
         let _ = rlimit::increase_nofile_limit(files_for(size));
-        let key_file = arguments.placement.key_file.as_deref();
-        let key = key_file.map_or_else(|| Ok(fresh_key()?), key::read)?;
+        let mut settings = arguments
+            .reach
+            .settings(placement.key_file.as_deref(), arguments.liveness.as_deref())?;
+        arguments.surroundings.apply(&mut settings, arguments.send);
+        let last = places(&settings.hosts, placement.ranks).into_iter().max();
+        settings.hosts.truncate(last.map_or(0, |last| last + 1));
+
+        let key = settings.key.clone().map_or_else(fresh_key, Ok)?;
         let mut terms = Terms::new(key.clone(), size);
-        terms.local = arguments.placement.ranks;
+        let is_spread = !settings.hosts.iter().all(is_this_machine);
+        (terms.local, terms.is_spread) = (placement.ranks, is_spread);
         if let Some(limit) = arguments.join_timeout.as_deref().and_then(variables::parse_time_limit)
         {
             terms.join_timeout = limit.unwrap_or(Duration::MAX);
         }
         let is_open = size > terms.local;
         terms.name = arguments.job.clone().filter(|_| is_open);
-        let ip = if is_open { Ipv4Addr::UNSPECIFIED } else { Ipv4Addr::LOCALHOST };
+        let ip = if is_open || is_spread { Ipv4Addr::UNSPECIFIED } else { Ipv4Addr::LOCALHOST };
         let address = arguments.listen.unwrap_or((ip, 0).into());
         let (reporter, news) = mpsc::unbounded_channel();
         let listener = arguments.external.map(|_| reporter.clone());
@@ -82,30 +116,25 @@ impl<'a> Ranks<'a> {
         let coordinator =
             Coordinator::start(address, terms, report).with_context(|| format!("at {address}"))?;
 
-        let (program, words) = arguments.command.split_first().context("no program")?;
-        let mut command = Command::new(program);
-        command
-            .args(words)
-            .stdout(Stdio::piped())
-            .stderr(Stdio::piped())
-            .process_group(group.as_raw_pid());
-        command.env(variables::SIZE, size.to_string()).env(variables::KEY, key::text(&key));
-        command.env(variables::TRANSPORT, crate::word(&arguments.placement.transport));
-        command.env(variables::LAUNCHER, coordinator.address().to_string());
-        command.envs(arguments.job.iter().map(|name| (variables::JOB, name)));
-        command.envs(arguments.liveness.iter().map(|limit| (variables::LIVENESS, limit)));
-        command.envs(arguments.join_timeout.iter().map(|limit| (variables::JOIN_TIMEOUT, limit)));
-        Ok(Self {
-            arguments,
-            command,
-            coordinator,
-            news,
-            reporter,
-            running: HashMap::new(),
-            stopped: Vec::new(),
-            sigchld: signal(SignalKind::child())?,
-            reports: arguments.stats.then(|| Reports::new(arguments.json)).transpose()?,
-        })
+        let env = [
+            (variables::SIZE, Some(size.to_string())),
+            (variables::KEY, Some(key::text(&key))),
+            (variables::TRANSPORT, Some(crate::word(&placement.transport))),
+            (variables::LAUNCHER, Some(whereabouts(coordinator.address(), is_spread)?)),
+            (variables::JOB, arguments.job.clone()),
+            (variables::LIVENESS, arguments.liveness.clone()),
+            (variables::JOIN_TIMEOUT, arguments.join_timeout.clone()),
+        ];
+        let env = env
+            .into_iter()
+            .filter_map(|(name, value)| Some((OsString::from(name), value?.into())))
+            .collect();
+        let crew = match settings.hosts.is_empty() {
+            true => Crew::Here(Children::new(arguments, env, group)?.into()),
+            false => Crew::Abroad(Abroad::open(arguments, &settings, env).await?.into()),
+        };
+        let reports = arguments.stats.then(|| Reports::new(arguments.json)).transpose()?;
+        Ok(Self { arguments, crew, coordinator, news, reporter, running: BTreeSet::new(), reports })
     }
 
     /// Starts the ranks, and waits until all have ended or, without `--keep-going`, one has failed.
@@ -113,7 +142,7 @@ impl<'a> Ranks<'a> {
         let mut unstarted = (0..self.arguments.placement.ranks).map(Rank);
         let (mut first_failure, mut waited_for_interrupt) = (None, false);
         loop {
-            if let Some(Failure { rank, code, how }) = self.reap() {
+            if let Some(Exit { rank, code, how }) = self.reap() {
                 let reason = format!("rank {rank} failed with {how}");
                 if !self.arguments.keep_going {
                     return Ending::Failure { code, reason };
@@ -130,8 +159,8 @@ impl<'a> Ranks<'a> {
                     Ending::Failure { code, reason }
                 });
             } else if let Some(rank) = unstarted.next() {
-                if let Err(error) = self.start(rank, output) {
-                    return self.cannot_start(rank, &error);
+                if let Err(ending) = self.start(rank, output) {
+                    return ending;
                 }
                 tokio::task::yield_now().await;
             } else if self.have_ended() && (first_failure.is_none() || self.news.is_empty()) {
@@ -142,7 +171,7 @@ impl<'a> Ranks<'a> {
                     Some((room, news)) = async { Some((output.room().await?, self.news.recv().await?)) } => {
                         room.say(&news);
                     }
-                    _ = self.sigchld.recv() => {}
+                    () = self.crew.changed() => {}
                     () = output.broken() => return Ending::OutputBroken,
                 }
             }
@@ -153,73 +182,35 @@ impl<'a> Ranks<'a> {
         self.running.is_empty()
     }
 
-    #[allow(clippy::zombie_processes, reason = "`reap` waits for every child, orphans too")]
-    fn start(&mut self, rank: Rank, output: &mut Output) -> io::Result<()> {
-        let input = if rank == Rank(0) { Stdio::inherit() } else { Stdio::null() };
-        match &self.reports {
-            Some(reports) => self.command.env(variables::STATS, reports.file(rank)),
-            // This launcher may itself be a rank of another job.
-            None => self.command.env_remove(variables::STATS),
-        };
-        let mut child = self.command.env(variables::RANK, rank.to_string()).stdin(input).spawn()?;
-        self.running.insert(Pid::from_child(&child), rank);
-        self.reports.iter_mut().for_each(|reports| reports.expect(rank));
-        let prompts = rank == Rank(0) && io::stdin().is_terminal() && io::stdout().is_terminal();
-        let pipes = [
-            (Stream::Out, child.stdout.take().map(Into::into)),
-            (Stream::Error, child.stderr.take().map(Into::into)),
-        ];
-        for (stream, pipe) in pipes {
-            output.forward(rank, stream, pipe.ok_or(ErrorKind::BrokenPipe)?, prompts)?;
+    fn start(&mut self, rank: Rank, output: &mut Output) -> Result<(), Ending> {
+        match &mut self.crew {
+            Crew::Here(children) => children.start(rank, self.reports.as_ref(), output)?,
+            Crew::Abroad(abroad) => abroad.start(rank, self.reports.as_ref(), output),
         }
+        self.running.insert(rank);
+        self.reports.iter_mut().for_each(|reports| reports.expect(rank));
         Ok(())
     }
 
-    fn cannot_start(&self, rank: Rank, error: &io::Error) -> Ending {
-        let (program, size) = (self.command.get_program(), self.arguments.size());
-        let not_found = error.kind() == ErrorKind::NotFound;
-        let advice = if Errno::from_io_error(error) == Some(Errno::MFILE) {
-            format!("; {size} ranks need `ulimit -n` to be {}", files_for(size))
-        } else if not_found && !program.as_bytes().contains(&b'/') && Path::new(program).is_file() {
-            format!("; the one in this directory is {:?}", Path::new(".").join(program))
-        } else {
-            String::new()
-        };
-        let reason = format!("cannot start {program:?} as rank {rank}: {error}{advice}");
-        Ending::Failure { code: if not_found { 127 } else { 126 }, reason }
-    }
-
-    /// Collects the children that have ended, as far as the first rank that failed.
-    fn reap(&mut self) -> Option<Failure> {
-        let changes = WaitOptions::NOHANG | WaitOptions::UNTRACED | WaitOptions::CONTINUED;
-        while let Ok(Some((pid, status))) = wait(changes) {
-            self.stopped.retain(|&stopped| stopped != pid);
-            if status.stopped() || status.continued() {
-                self.stopped.extend(status.stopped().then_some(pid));
-                continue;
+    /// Collects the ranks that have ended, as far as the first that failed.
+    fn reap(&mut self) -> Option<Exit> {
+        loop {
+            let exit = match &mut self.crew {
+                Crew::Here(children) => children.reap()?,
+                Crew::Abroad(abroad) => abroad.reap()?,
+            };
+            self.running.remove(&exit.rank);
+            if exit.code != 0 {
+                return Some(exit);
             }
-            let status = ExitStatus::from_raw(status.as_raw());
-            match self.running.remove(&pid) {
-                Some(rank) if status.success() => self.coordinator.rank_has_ended(rank),
-                Some(rank) => {
-                    let mut how = status.to_string();
-                    if let Some(other) = self.stopped.iter().find_map(|pid| self.running.get(pid)) {
-                        how += &format!(
-                            ", while rank {other} was stopped: for a debugger, give --liveness off"
-                        );
-                    }
-                    return Some(Failure { rank, code: exit_code(status), how });
-                }
-                None => {}
-            }
+            self.coordinator.rank_has_ended(exit.rank);
         }
-        None
     }
 
     /// With `--stats`, completes when every rank that still runs has reported.
     pub(super) async fn reported(&self) {
         if let Some(reports) = &self.reports {
-            reports.wait_for(self.running.values().copied()).await;
+            reports.wait_for(self.running.iter().copied()).await;
         }
     }
 
@@ -228,20 +219,26 @@ impl<'a> Ranks<'a> {
         self.reports.as_ref().map(Reports::summary)
     }
 
-    pub(super) fn kill(&self) {
-        descendants::kill(self.running.keys().copied());
+    pub(super) async fn kill(&self) {
+        match &self.crew {
+            Crew::Here(children) => children.kill(),
+            Crew::Abroad(abroad) => abroad.leave().await,
+        }
     }
 
-    /// Asks the ranks to end, and waits for them for at most `grace`.
-    pub(super) async fn terminate(&mut self, grace: Duration) {
-        for &pid in self.running.keys() {
-            // One that we may not signal is passed over by SIGKILL too.
-            let _ = kill_process(pid, Signal::TERM);
+    /// Asks the ranks to end, and gives them the `grace` for it.
+    pub(super) async fn terminate(&mut self, mut grace: Duration) {
+        match &self.crew {
+            Crew::Here(children) => children.terminate(),
+            Crew::Abroad(abroad) => {
+                abroad.terminate(grace);
+                grace += JOURNEY;
+            }
         }
         let all_ended = async {
             while !self.running.is_empty() {
                 if self.reap().is_none() && !self.running.is_empty() {
-                    self.sigchld.recv().await;
+                    self.crew.changed().await;
                 }
             }
         };

@@ -44,7 +44,11 @@ pub(crate) fn supervise(supervision: &Supervision) -> Result<u8> {
 async fn run(arguments: &Arguments, launcher: Pid) -> Result<u8> {
     let mut interrupt = Interrupt { launcher, sigterm: signal(SignalKind::terminate())? };
     let mut output = Output::start(arguments.tag_output)?;
-    let mut ranks = Ranks::new(arguments, getpgid(Some(launcher))?)?;
+    let mut ranks = tokio::select! {
+        biased;
+        ranks = Ranks::new(arguments, getpgid(Some(launcher))?) => ranks?,
+        () = interrupt.wait() => return Ok(signal_code(Signal::TERM.as_raw())),
+    };
 
     let mut ending = tokio::select! {
         biased;
@@ -68,7 +72,7 @@ async fn run(arguments: &Arguments, launcher: Pid) -> Result<u8> {
             ranks.terminate(FAILURE_GRACE).await;
         }
     }
-    ranks.kill();
+    ranks.kill().await;
     descendants::kill_all_but(&[]);
 
     let interrupted = matches!(ending, Ending::Interrupted);

@@ -61,17 +61,15 @@ pub(super) async fn run(
     input: mpsc::Receiver<Vec<u8>>,
 ) {
     let started = Instant::now();
-    let mut status = match spawn(&launch, &terms) {
+    let status = match spawn(&launch, &terms) {
         Ok(child) => attend(child, &launch, &entry, &mouth, input).await,
         Err(error) => Status::Failed(format!("cannot be started: {error}")),
     };
     let time = started.elapsed();
     for (path, place) in launch.fetches.iter().zip(0..) {
         let fetched = fetch(&Path::new(&terms.directory).join(path), place, &mouth).await;
-        if let Err(error) = fetched
-            && status.is_success()
-        {
-            status = Status::Failed(format!("cannot fetch {path:?}: {error}"));
+        if let Err(error) = fetched {
+            mouth.say(Event::Refused(format!("cannot fetch {path:?}: {error}"))).await;
         }
     }
     if entry.end(status.clone()) {

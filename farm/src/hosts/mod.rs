@@ -63,8 +63,8 @@ impl Host {
         self.port
     }
 
-    /// What ssh is given.
-    pub(crate) fn login(&self) -> String {
+    /// Its name with any user, as ssh is given it; or `:`.
+    pub fn login(&self) -> String {
         let name = self.name().unwrap_or(":");
         self.user.as_ref().map_or_else(|| name.into(), |user| format!("{user}@{name}"))
     }

@@ -181,8 +181,11 @@ impl Desk {
         if let Some(former) = self.places.listening_at(listener.address) {
             self.dismiss(former, Cause::Closed);
         }
-        if let Err(cause) = self.places.apply(rank, Applicant { visitor: token, listener }, is_near)
-        {
+        if let Err(cause) = self.places.apply(
+            rank,
+            Applicant { visitor: token, listener },
+            is_near || self.terms.is_spread,
+        ) {
             self.refuse(token, cause);
         }
     }

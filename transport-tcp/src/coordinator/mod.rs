@@ -41,6 +41,8 @@ pub struct Terms {
     /// How many of them, from rank 0 on, are started on this host. Nobody else gets their places.
     /// None, unless set.
     pub local: u32,
+    /// Those ranks are started on other hosts too, so any caller may ask for one by its number.
+    pub is_spread: bool,
     /// It runs from when the first local rank applies, or the first of all if none is local.
     pub join_timeout: Duration,
     /// The job's name. If it is set, ranks can find the coordinator by it.
@@ -50,7 +52,14 @@ pub struct Terms {
 impl Terms {
     /// `size` ranks that hold `key`.
     pub const fn new(key: Key, size: u32) -> Self {
-        Self { key, size, local: 0, join_timeout: Config::JOIN_TIMEOUT, name: None }
+        Self {
+            key,
+            size,
+            local: 0,
+            is_spread: false,
+            join_timeout: Config::JOIN_TIMEOUT,
+            name: None,
+        }
     }
 }
 
