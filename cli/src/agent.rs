@@ -7,7 +7,10 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use clap::Args;
+use convoke::farm::Key;
 use convoke::farm::internals::Agent;
+use convoke_core::transport::Name;
+use convoke_tcp::Responder;
 use tokio::net::TcpListener;
 use tokio::net::unix::pipe::{Receiver, Sender};
 
@@ -28,6 +31,11 @@ pub(crate) struct Arguments {
     stdio: bool,
 }
 
+/// What agents answer to. No job can have it, since no variable or argument has a NUL.
+pub(crate) fn name(key: &Key) -> Name {
+    Name::new(key, "\0agent")
+}
+
 fn address(text: &str) -> io::Result<SocketAddr> {
     match (text.parse(), text.parse::<IpAddr>()) {
         (Ok(port), _) => Ok((Ipv4Addr::LOCALHOST, port).into()),
@@ -46,7 +54,12 @@ pub(crate) fn run(arguments: &Arguments) -> Result<u8> {
         let (key, address) = (key::read(key_file)?, arguments.listen);
         let listener = TcpListener::bind(address).await;
         let listener = listener.with_context(|| format!("cannot listen at {address}"))?;
-        eprintln!("convoke: the agent listens at {}", listener.local_addr()?);
+        let address = listener.local_addr()?;
+        let responder = Responder::start(name(&key), address);
+        eprintln!("convoke: the agent listens at {address}");
+        if let Err(error) = &responder {
+            eprintln!("convoke: only a hosts file will lead to it: {error}");
+        }
         agent.listen(listener, key).await;
         Ok(())
     };

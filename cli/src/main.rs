@@ -14,6 +14,7 @@ mod key;
 mod lab;
 mod remote;
 mod run;
+mod survey;
 mod table;
 
 use std::io::{self, ErrorKind};
@@ -43,6 +44,16 @@ enum Command {
     /// Stay on this host, and run tasks and ranks for whoever holds the key
     #[command(after_help = "Example:\n  convoke agent --key-file lab.key --listen 0.0.0.0")]
     Agent(agent::Arguments),
+    /// List machines: what each is, how fast, and how far from here
+    #[command(
+        after_help = "Examples:\n  convoke hosts --hosts lab.txt\n  convoke hosts --key-file lab.key"
+    )]
+    Hosts(survey::hosts::Arguments),
+    /// Show what the resident agents run and have run, or start or kill a task
+    #[command(after_help = "Examples:\n  convoke tasks --key-file lab.key\n  \
+        convoke tasks --key-file lab.key start node2 make all\n  \
+        convoke tasks --key-file lab.key kill node2 17")]
+    Tasks(survey::tasks::Arguments),
     /// Measure latency and bandwidth between N ranks on this host
     #[command(after_help = "Example:\n  convoke bench -n 2 pingpong allreduce")]
     Bench(bench::Arguments),
@@ -68,6 +79,8 @@ fn main() -> ExitCode {
         Command::Run(arguments) => run::run(&arguments),
         Command::Farm(arguments) => farm::run(arguments),
         Command::Agent(arguments) => agent::run(&arguments),
+        Command::Hosts(arguments) => survey::hosts::run(&arguments),
+        Command::Tasks(arguments) => survey::tasks::run(&arguments),
         Command::Bench(arguments) => bench::launch(arguments),
         Command::Sim(arguments) => lab::sim::run(&arguments).map(|()| 0),
         Command::Check(arguments) => lab::check::run(&arguments),

@@ -26,7 +26,7 @@ use std::time::Duration;
 use anyhow::Result;
 use convoke::farm::Farm;
 
-pub(crate) use self::arguments::Arguments;
+pub(crate) use self::arguments::{Arguments, duration};
 use self::collector::{Collector, Note};
 use self::feeder::{Feeder, Options};
 use self::joblog::{Done, Joblog};
