@@ -26,4 +26,5 @@ pub fn pinned<T: Copy>(values: impl IntoIterator<Item = T>, combine: impl Fn(T, 
 #[doc = include_str!("../../docs/checking.md")]
 #[doc = include_str!("../../docs/algorithms.md")]
 #[doc = include_str!("../../docs/mpi.md")]
+#[cfg_attr(unix, doc = include_str!("../../docs/farm.md"))]
 struct Manual;

@@ -5,6 +5,7 @@
 mod algorithms;
 mod ending;
 mod external;
+mod farming;
 mod numerics;
 mod programs;
 mod stats;

@@ -1,0 +1,75 @@
+//! `--joblog` and `--resume`.
+
+use super::*;
+
+/// Users keep their logs, so this one must be read by every later release.
+const VERSION_1: &str = r#"{"convoke_joblog":1,"resumed":false}
+{"task":1,"status":{"exited":0},"host":":","seconds":0.001,"tries":1,"command":"echo old"}
+{"convoke_joblog":1,"resumed":false}
+{"task":1,"status":{"exited":0},"host":"a port=1","seconds":0.001,"tries":1,"command":"echo a"}
+{"task":2,"status":{"killed":9},"host":":","seconds":0.001,"tries":2,"command":"echo b"}
+{"task":3,"status":"timed_out","host":":","seconds":1.0,"tries":1,"command":"echo c"}
+{"task":4,"status":"aborted","host":"","seconds":0.0,"tries":0,"command":"echo d"}
+{"task":5,"status":{"failed":"its host was lost"},"host":"b","seconds":0.0,"tries":3,"command":"echo e"}
+{"convoke_joblog":1,"resumed":true}
+{"task":3,"status":{"exited":0},"host":":","seconds":0.001,"tries":1,"command":[101,99,104,111,32,99]}
+"#;
+
+#[test]
+fn a_resumed_run_does_exactly_what_had_not_succeeded() {
+    let (lab, resume) = (Lab::new(), "--joblog log --resume echo ::: new e d c b a a old");
+    lab.write("log", VERSION_1);
+    assert_eq!(lab.output(&format!("--dry-run {resume}"), &[]).lines().count(), 6);
+    assert_eq!(lab.output(resume, &[]), "new\ne\nd\nb\na\nold\n");
+    assert_eq!(lab.output(resume, &[]), "");
+    assert_eq!(lab.output("--joblog log echo ::: a", &[]), "a\n");
+    assert_eq!(lab.output("--joblog log --resume echo ::: a b", &[]), "b\n");
+    assert!(lab.read("log").starts_with(VERSION_1));
+}
+
+#[test]
+fn a_log_that_is_cut_short_anywhere_is_resumed() {
+    let (lab, resume) = (Lab::new(), "-j1 --joblog log --resume echo ::: é b");
+    lab.output(resume, &[]);
+    let log = fs::read(lab.path("log")).unwrap();
+    let ends: Vec<_> = (1..=log.len()).filter(|&len| log[len - 1] == b'\n').collect();
+    for len in
+        (0..log.len()).filter(|len| len % 7 == 0 || ends.iter().any(|end| end.abs_diff(*len) < 5))
+    {
+        lab.write("log", &log[..len]);
+        assert_eq!(lab.output(resume, &[]), if len < ends[1] { "é\nb\n" } else { "b\n" }, "{len}");
+        assert_eq!(lab.output(resume, &[]), "");
+    }
+}
+
+#[test]
+fn a_farm_that_is_killed_loses_only_what_was_running() {
+    let (lab, words) = (
+        Lab::new(),
+        ["[ {} != 3 -o -e go ] || sleep 600; echo {} >>ran", ":::", "1", "2", "3", "4"],
+    );
+    let farm = lab.start("farm -j2 --joblog log", &words);
+    eventually(|| lab.read("log").lines().count() == 4);
+    assert!(lab.farm("--joblog log --resume", &words).2.contains("another farm is writing it"));
+    drop(farm);
+    lab.write("go", "");
+    lab.output("--joblog log --resume", &words);
+    assert!(lab.read("ran").len() == 8 && lab.read("ran").ends_with("3\n"));
+}
+
+#[test]
+fn a_file_that_cannot_be_used_is_left_as_it_is() {
+    let lab = Lab::new();
+    for (text, part) in [
+        ("my notes", "not a job log"),
+        ("{\"convoke_joblog\":2}\n", "a later version"),
+        ("{\"convoke_joblog\":1}\n{\"task\":\n{", "line 2 is damaged"),
+    ] {
+        lab.write("log", text);
+        let (status, out, error) = lab.farm("--joblog log echo ::: a", &[]);
+        assert!(
+            (status, &*out) == (1, "") && error.contains(part) && lab.read("log") == text,
+            "{error}"
+        );
+    }
+}

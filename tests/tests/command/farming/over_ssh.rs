@@ -1,0 +1,129 @@
+//! Farms and jobs on hosts that have nothing installed.
+
+use super::*;
+
+const OVER_SSH: &str = "--hosts hosts --ssh ./ssh";
+
+fn lab_with(hosts: &str) -> Lab {
+    let lab = Lab::new();
+    lab.write("hosts", hosts);
+    lab
+}
+
+#[test]
+fn each_host_is_called_once_and_one_that_is_unreachable_left_out() {
+    let lab = lab_with("127.0.0.2:1\n127.0.0.9\nme@127.0.0.3 slots=1\n");
+    // Each of the first two waits for the other.
+    let command = "touch {}; until [ -e 1 -a -e 2 ]; do sleep 0.01; done; echo $CONVOKE_HOST $A $B";
+    let mut farm = lab.convoke(
+        &format!("farm -k --quiet --env A --env B=b {OVER_SSH}"),
+        &[command, ":::", "1", "2", "3"],
+    );
+    let (status, out, error) = outcome(farm.env("A", "a"));
+    assert!(status == 0 && out.starts_with("127.0.0.2 a b\nme@127.0.0.3 a b\n"), "{out}");
+    assert_eq!(error, "convoke: 127.0.0.9 is left out: ssh: no route to 127.0.0.9\n");
+    let mut calls: Vec<_> = lab.read("calls").lines().map(String::from).collect();
+    calls.sort();
+    assert_eq!(calls, ["127.0.0.2 sh", "127.0.0.9 sh", "me@127.0.0.3 sh"]);
+}
+
+#[test]
+fn a_host_that_cannot_take_a_copy_says_why() {
+    let lab = lab_with("127.0.0.2\n127.0.0.3\n");
+    lab.write_program("home/127.0.0.2/bin/uname", "echo Plan9 mips");
+    lab.write("home/127.0.0.3/.cache", "a file");
+    let mut farm = lab.convoke(&format!("farm {OVER_SSH} echo ::: a"), &[]);
+    let (status, _, error) = outcome(farm.env("PATH", "/usr/bin:/bin"));
+    assert!(status == 1 && error.contains("127.0.0.2: it is Plan9 mips, so a copy"), "{error}");
+    assert!(error.contains("127.0.0.3: mkdir: "), "{error}");
+
+    std::os::unix::fs::symlink(&PROGRAMS["convoke"], lab.path("home/127.0.0.2/bin/convoke"))
+        .unwrap();
+    assert_eq!(lab.farm(&format!("{OVER_SSH} echo ::: a"), &[]).1, "a\n");
+}
+
+#[test]
+fn files_travel_to_hosts_that_share_none() {
+    let lab = lab_with("127.0.0.2:2");
+    lab.write_program("tool", "tr a-z A-Z <\"$1\"");
+    lab.write("in/a b.txt", "a".repeat(200_000));
+    lab.write("in/c.txt", "");
+    let options = format!("{OVER_SSH} --workdir work --send tool --send {{}} --fetch {{.}}.out");
+    lab.output(&options, &["./tool {} >{.}.out", ":::", "in/a b.txt", "in/c.txt"]);
+    assert!(lab.read("in/a b.out") == "A".repeat(200_000) && lab.path("in/c.out").exists());
+    assert!(lab.path("home/127.0.0.2/work/in/c.out").exists());
+
+    lab.write("d.txt", "");
+    let (status, _, error) = lab.farm(&options, &["true", ":::", "missing", "d.txt"]);
+    assert!(
+        status == 1
+            && error.contains("cannot send \"missing\"")
+            && error.contains("cannot fetch \"d.out\""),
+        "{error}"
+    );
+}
+
+#[test]
+fn a_dry_run_places_the_ranks_and_calls_nobody() {
+    let lab = lab_with("a:2\nme@b\n:\na\n");
+    let out = outcome(&mut lab.convoke(&format!("run -n 7 --dry-run {OVER_SSH} true"), &[])).1;
+    assert_eq!(out, "0 a\n1 a\n2 a\n3 me@b\n4 :\n5 a\n6 a\n");
+    assert_eq!(lab.output(&format!("--dry-run {OVER_SSH} echo ::: a"), &[]), "echo a\n");
+    lab.write("hosts", "a\n-oProxyCommand=x");
+    for command in ["run -n 1", "farm"] {
+        let (status, _, error) =
+            outcome(&mut lab.convoke(&format!("{command} {OVER_SSH} true ::: a"), &[]));
+        assert!(status == 1 && error.starts_with("convoke: hosts:2: "), "{error}");
+    }
+    assert!(!lab.path("calls").exists());
+}
+
+#[test]
+fn a_job_spans_ssh_an_agent_and_this_machine() {
+    let lab = Lab::new();
+    let (_agent, line) = lab.agent(3);
+    // The last host gets no rank, and is not called.
+    lab.write("hosts", format!("127.0.0.2:2\n{line}\n:\n127.0.0.9"));
+    let run = |options: &str, words: &[&str]| {
+        lab.convoke(&format!("run -n 4 --key-file key {OVER_SSH} {options}"), words)
+    };
+    let (status, _, error) =
+        outcome(&mut run("--send --stats", &[TEST_RANK, "broadcast", "100000", "2"]));
+    assert!(status == 0 && error.lines().count() == 5 && !error.contains("no report"), "{error}");
+
+    lab.write("input", "x".repeat(300_000));
+    let mut job = run("--tag-output", &["sh", "-c", "echo $CONVOKE_HOST $(wc -c) $(ls input)"]);
+    assert_eq!(
+        lines(job.stdin(fs::File::open(lab.path("input")).unwrap())),
+        [
+            "[0] 127.0.0.2 300000 input",
+            "[1] 127.0.0.2 0 input",
+            "[2] 127.0.0.3 0 input",
+            "[3] : 0 input"
+        ]
+    );
+
+    let (status, _, error) = outcome(&mut run("", &[TEST_RANK, "fail", "7"]));
+    assert!(
+        status == 7 && error.ends_with(&format!("rank 2 failed with exit status 7 on {line}\n")),
+        "{error}"
+    );
+}
+
+#[test]
+fn a_job_needs_all_its_hosts_and_leaves_nothing_on_them() {
+    let lab = lab_with("127.0.0.2\n127.0.0.3\n127.0.0.9");
+    let (status, _, error) =
+        outcome(&mut lab.convoke(&format!("run -n 3 {OVER_SSH} touch ran"), &[]));
+    assert!(
+        status == 1 && error.contains("no route to 127.0.0.9") && !lab.path("ran").exists(),
+        "{error}"
+    );
+    for signal in [Signal::TERM, Signal::KILL] {
+        lab.write("pids", "");
+        let job = lab.start(&format!("run -n 2 {OVER_SSH}"), &["sh", "-c", STUBBORN]);
+        let pids = lab.pids(2);
+        job.signal(signal);
+        eventually(|| !pids.iter().any(|pid| is_alive(pid)));
+    }
+}
