@@ -28,18 +28,26 @@ cargo_for() {
     cargo "$command" -Zbuild-std="$library" --target "$target" "$@"
 }
 
-# Debian's package may conflict with other QEMU packages, so it is unpacked and not installed.
+# unpack FOLDER PACKAGE...: Debian's, with what they need, and not installed. Installing may start a server, or
+# remove another package.
+unpack() {
+  local root=$1 packages package
+  shift
+  mkdir -p "$root/packages"
+  [[ $EUID != 0 ]] || apt-get update -qq
+  mapfile -t packages < <(apt-get -s install --reinstall --no-install-recommends "$@" | awk '$1 == "Inst" { print $2 }')
+  (cd "$root/packages" && apt-get download -qq -o APT::Sandbox::User="$(id -un)" "${packages[@]}")
+  for package in "$root"/packages/*.deb; do
+    dpkg-deb -x "$package" "$root"
+  done
+}
+
 need_qemu() {
-  local root=$CACHE/qemu packages package
+  local root=$CACHE/qemu
   command -v qemu-system-arm >/dev/null && return
   if [[ ! -x $root/bin/qemu-system-arm ]]; then
-    mkdir -p "$root/bin" "$root/packages"
-    [[ $EUID != 0 ]] || apt-get update -qq
-    mapfile -t packages < <(apt-get -s install --no-install-recommends qemu-system-arm | awk '$1 == "Inst" { print $2 }')
-    (cd "$root/packages" && apt-get download -qq -o APT::Sandbox::User="$(id -un)" "${packages[@]}")
-    for package in "$root"/packages/*.deb; do
-      dpkg-deb -x "$package" "$root"
-    done
+    unpack "$root" qemu-system-arm
+    mkdir -p "$root/bin"
     cat >"$root/bin/qemu-system-arm" <<SCRIPT
 #!/bin/sh
 LD_LIBRARY_PATH='$root/usr/lib/$(uname -m)-linux-gnu:$root/lib/$(uname -m)-linux-gnu' exec '$root/usr/bin/qemu-system-arm' "\$@"
@@ -56,9 +64,14 @@ need_nft() {
 
 MPICH=$CACHE/mpich
 
+# need_mpi mpich|openmpi
+need_mpi() {
+  [[ -x $CACHE/$1/bin/mpiexec ]] || micromamba create -qy -p "$CACHE/$1" -c conda-forge "$1=5"
+}
+
 # cc_mpich ARGUMENT...: the C compiler, strict, with MPICH's header and library.
 cc_mpich() {
-  [[ -x $MPICH/bin/mpiexec ]] || micromamba create -qy -p "$MPICH" -c conda-forge mpich=5
+  need_mpi mpich
   cc -std=c11 -O2 -Wall -Wextra -Werror -isystem "$MPICH/include" "$@" -L"$MPICH/lib" -Wl,-rpath,"$MPICH/lib" -lmpi
 }
 
@@ -66,6 +79,24 @@ cc_mpich() {
 on_loopback() {
   # shellcheck disable=SC2016 # The inner shell expands them.
   PATH=$PATH:/usr/sbin:/sbin unshare --map-root-user --net sh -c 'ip link set lo up && exec "$@"' - "$@"
+}
+
+# in_cluster COMMAND [ARGUMENT...]: with a network, mounts and processes of its own, which end with it. There sshd,
+# Slurm and GNU parallel are installed, and the MPIs are under $CONVOKE_CACHE. It needs root.
+in_cluster() {
+  local root=$CACHE/cluster daemon
+  need_nft
+  need_mpi mpich
+  need_mpi openmpi
+  if [[ ! -L $root/usr/sbin/slurmstepd ]]; then
+    unpack "$root" openssh-{client,server} slurm{ctld,d,-client} munge parallel
+    for daemon in slurm{ctld,d,stepd}; do
+      ln -sf "$daemon-wlm" "$root/usr/sbin/$daemon"
+    done
+  fi
+  # shellcheck disable=SC2016 # The inner shell expands them.
+  CONVOKE_CACHE=$CACHE PYTHONPATH=tests/network:tests/cluster unshare --net --uts --pid --fork --mount-proc --kill-child \
+    sh -c 'mount -t overlay overlay -o "ro,lowerdir=$0/usr:/usr" /usr && "$@"' "$root" "$@"
 }
 
 # need_crate NAME: the command of that name, from the crate of that name.

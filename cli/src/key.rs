@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use clap::Args;
+use convoke::variables::key_text;
 use convoke_core::Key;
 
 /// Far more than a key and any white space around it.
@@ -21,12 +22,8 @@ pub(crate) struct Arguments {
     key_file: Option<PathBuf>,
 }
 
-pub(crate) fn text(key: &Key) -> String {
-    const_hex::encode(key.reveal())
-}
-
 pub(crate) fn generate(arguments: Arguments) -> Result<()> {
-    let line = text(&convoke_tcp::fresh_key()?) + "\n";
+    let line = key_text(&convoke_tcp::fresh_key()?) + "\n";
     let Some(path) = arguments.file.or(arguments.key_file) else {
         return io::stdout().write_all(line.as_bytes()).context("cannot write the key");
     };

@@ -199,7 +199,9 @@ pub enum Cause {
     #[error("has been silent for longer than the liveness time: it is stopped or cut off")]
     Silent,
     /// Nobody listens at its address.
-    #[error("does not accept connections: it has ended, or its address is wrong")]
+    #[error(
+        "does not accept connections: it has ended, its address is wrong, or a firewall is in the way"
+    )]
     Unreachable,
     /// It did not turn up within the join timeout.
     #[error("did not join the job within the join timeout")]

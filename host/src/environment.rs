@@ -1,19 +1,22 @@
-//! What the environment says about this process's place in a job.
+//! Reading environment variables.
 
-use std::net::{SocketAddr, ToSocketAddrs};
+use std::env;
 use std::path::PathBuf;
 use std::time::Duration;
-use std::{env, thread};
 
-use convoke_core::{Error, Key, Rank, Result};
-use convoke_tcp::Protocol;
+use convoke_core::{Error, Result};
+use convoke_tcp::{Listening, Protocol, address_on};
 
 use self::variables::*;
 
 /// What the launcher and the library must agree on.
 #[allow(missing_docs, reason = "the manual describes the variables")]
 pub mod variables {
+    use std::net::SocketAddr;
+    use std::ops::RangeInclusive;
     use std::time::Duration;
+
+    use convoke_core::Key;
 
     pub const RANK: &str = "CONVOKE_RANK";
     pub const SIZE: &str = "CONVOKE_SIZE";
@@ -25,9 +28,26 @@ pub mod variables {
     pub const LIVENESS: &str = "CONVOKE_LIVENESS";
     pub const JOIN_TIMEOUT: &str = "CONVOKE_JOIN_TIMEOUT";
     pub const TRANSPORT: &str = "CONVOKE_TRANSPORT";
+    pub const INTERFACE: &str = "CONVOKE_INTERFACE";
+    pub const PORTS: &str = "CONVOKE_PORTS";
     pub const STATS: &str = "CONVOKE_STATS";
 
     pub const MAX_RANKS: u32 = 65_536;
+
+    pub fn key_text(key: &Key) -> String {
+        const_hex::encode(key.reveal())
+    }
+
+    pub fn address_list(addresses: &[SocketAddr]) -> String {
+        addresses.iter().map(SocketAddr::to_string).collect::<Vec<_>>().join(",")
+    }
+
+    /// `7400-7499`, or with a colon as MPICH and iptables have it.
+    pub fn parse_ports(text: &str) -> Option<RangeInclusive<u16>> {
+        let (first, last) = text.split_once(['-', ':']).unwrap_or((text, text));
+        let ports = first.trim().parse().ok()?..=last.trim().parse().ok()?;
+        Some(ports).filter(|ports| !ports.is_empty() && !ports.contains(&0))
+    }
 
     /// A job's name: any text, less the spaces around it.
     pub fn parse_name(text: &str) -> Option<String> {
@@ -46,29 +66,14 @@ pub mod variables {
     }
 }
 
-const A_RANK: &str = "this process's rank, from 0 to below CONVOKE_SIZE, or `any`";
-const A_SIZE: &str = "a number of ranks from 1 to 65536";
-const AN_ADDRESS: &str = "the HOST:PORT at which the launcher or rank 0 listens, with a host name \
-                          that resolves; or else unset, with the job's name in CONVOKE_JOB";
+pub(crate) const A_SIZE: &str = "a number of ranks from 1 to 65536";
 
-pub(crate) enum Place {
-    /// Every rank is in this process.
-    Alone { size: u32 },
-    Among {
-        /// `None` for any.
-        rank: Option<Rank>,
-        /// `None` if it is left to the coordinator.
-        size: Option<u32>,
-        key: Key,
-        /// `None` if it is to be found by the job's name.
-        coordinator: Option<Vec<SocketAddr>>,
-        name: Option<String>,
-        launched: bool,
-    },
+pub(crate) fn is_set(name: &str) -> bool {
+    env::var_os(name).is_some_and(|value| !value.is_empty())
 }
 
 /// An empty variable counts as unset.
-fn optional<T>(
+pub(crate) fn optional<T>(
     name: &'static str,
     expected: &'static str,
     parse: impl Fn(&str) -> Option<T>,
@@ -78,7 +83,7 @@ fn optional<T>(
     value.map(|value| parse(value).ok_or(Error::Setting { name, expected })).transpose()
 }
 
-fn required<T>(
+pub(crate) fn required<T>(
     name: &'static str,
     expected: &'static str,
     parse: impl Fn(&str) -> Option<T>,
@@ -86,14 +91,8 @@ fn required<T>(
     optional(name, expected, parse)?.ok_or(Error::Setting { name, expected })
 }
 
-fn size(text: &str) -> Option<u32> {
+pub(crate) fn size(text: &str) -> Option<u32> {
     text.parse().ok().filter(|size| (1..=MAX_RANKS).contains(size))
-}
-
-fn address(text: &str) -> Option<Vec<SocketAddr>> {
-    let each = text.split(',').map(|one| one.to_socket_addrs().ok()).collect::<Option<Vec<_>>>()?;
-    Some(each.into_iter().flatten().collect::<Vec<_>>())
-        .filter(|all| all.first().is_some_and(|first| first.port() != 0))
 }
 
 /// `None` if unset, and `Some(None)` if off.
@@ -110,49 +109,18 @@ pub(crate) fn protocol() -> Result<Protocol> {
     optional(TRANSPORT, "`auto`, `tcp` or `udp`", parse).map(Option::unwrap_or_default)
 }
 
+pub(crate) fn listening() -> Result<Listening> {
+    let expected =
+        "an interface or a subnet, like eth1 or 10.1.0.0/16, where this host has an address";
+    let mut listening = Listening::default();
+    listening.protocol = protocol()?;
+    listening.ip =
+        optional(INTERFACE, expected, |text| address_on(text).transpose())?.transpose()?;
+    listening.ports = optional(PORTS, "a range of ports, like 7400-7499", parse_ports)?;
+    Ok(listening)
+}
+
 /// Where the launcher wants this rank's figures, if it does.
 pub(crate) fn report_file() -> Option<PathBuf> {
     env::var_os(STATS).filter(|path| !path.is_empty()).map(PathBuf::from)
-}
-
-impl Place {
-    /// `threads` overrides the number of ranks that a process runs by itself.
-    pub(crate) fn from_environment(threads: Option<u32>) -> Result<Self> {
-        let is_set = |name: &&str| env::var_os(name).is_some_and(|value| !value.is_empty());
-        if ![RANK, SIZE, LAUNCHER, COORDINATOR, JOB].iter().any(is_set) {
-            let cores = || thread::available_parallelism().map_or(1, |cores| cores.get() as u32);
-            let size = match threads {
-                Some(size @ 1..=MAX_RANKS) => size,
-                Some(_) => return Err(Error::Setting { name: "`Job::threads`", expected: A_SIZE }),
-                None => optional(RANKS, A_SIZE, size)?.unwrap_or_else(cores),
-            };
-            return Ok(Self::Alone { size });
-        }
-        let rank = |text: &str| match text.eq_ignore_ascii_case("any") {
-            true => Some(None),
-            false => text.parse().ok().map(|rank| Some(Rank(rank))),
-        };
-        let (expected, size) = (A_RANK, optional(SIZE, A_SIZE, size)?);
-        let name = optional(JOB, "the job's name", parse_name)?;
-        let rank = match name {
-            Some(_) => optional(RANK, expected, rank)?.flatten(),
-            None => required(RANK, expected, rank)?,
-        };
-        if rank.zip(size).is_some_and(|(rank, size)| rank.0 >= size) {
-            return Err(Error::Setting { name: RANK, expected });
-        } else if rank == Some(Rank(0)) && size.is_none() {
-            return Err(Error::Setting {
-                name: SIZE,
-                expected: "set for rank 0, to the job's size",
-            });
-        }
-        let launched = is_set(&LAUNCHER);
-        let coordinator = match launched {
-            true => Some(required(LAUNCHER, "left as `convoke run` sets it", address)?),
-            false if name.is_some() => optional(COORDINATOR, AN_ADDRESS, address)?,
-            false => Some(required(COORDINATOR, AN_ADDRESS, address)?),
-        };
-        let key = required(KEY, "the job's key: 64 hexadecimal digits", Key::parse)?;
-        Ok(Self::Among { rank, size, key, coordinator, name, launched })
-    }
 }

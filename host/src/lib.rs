@@ -22,11 +22,12 @@
 //! is polled. MPI's "post a receive, send, wait" is a [`join`] here, and computing meanwhile is
 //! [`overlap`].
 
-#![forbid(unsafe_code)]
-
 mod environment;
 mod job;
+mod meeting;
 mod overlap;
+mod place;
+mod pmi;
 mod seats;
 mod stats;
 

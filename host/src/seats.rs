@@ -1,14 +1,15 @@
 //! The ranks that this process runs, each ready to start.
 
-use std::net::Ipv4Addr;
 use std::time::Duration;
 
-use convoke_core::transport::{Application, Config, Guard};
+use convoke_core::transport::{Config, Guard};
 use convoke_core::{Comm, Error, Rank, Result, job};
-use convoke_tcp::{Coordinator, Node, Roster, Terms, fresh_key, fresh_seed};
+use convoke_tcp::{Coordinator, Node, Roster, fresh_key, fresh_seed};
 
 use crate::environment::variables::{JOIN_TIMEOUT, LIVENESS};
-use crate::environment::{Place, protocol, report_file, time_limit};
+use crate::environment::{listening, protocol, report_file, time_limit};
+use crate::meeting::Meeting;
+use crate::place::Place;
 use crate::{Job, stats};
 
 /// Long enough for the launcher to see a failed rank exit, and short enough to end in a second.
@@ -25,18 +26,23 @@ pub(crate) fn take(job: &Job) -> Result<Vec<Seat>> {
     let liveness = time_limit(LIVENESS)?.unwrap_or(job.liveness);
     let join_timeout =
         time_limit(JOIN_TIMEOUT)?.map_or(job.join_timeout, |limit| limit.unwrap_or(Duration::MAX));
-    let protocol = protocol()?;
-    let seat = |roster, mut config: Config, launched, coordinator| {
+    let seat = |(roster, mut config): (Roster, Config), launched, coordinator| {
+        make_room_for_files(3 * u64::from(config.size));
         (config.liveness, config.join_timeout) = (liveness, join_timeout);
         let node = Node::new(config, roster, &job.limits)?;
         Ok(Seat { node, launched, _coordinator: coordinator })
     };
+    let meeting = || Ok::<_, Error>(Meeting { listening: listening()?, join_timeout });
     match Place::from_environment(job.threads)? {
         Place::Alone { size } => {
             make_room_for_files(u64::from(size) * (2 * u64::from(size) + 5));
-            let key = fresh_key()?;
+            let (key, protocol) = (fresh_key()?, protocol()?);
             let seat = |(roster, rank)| {
-                seat(roster, Config::new(Rank(rank), size, key.clone(), fresh_seed()?), false, None)
+                seat(
+                    (roster, Config::new(Rank(rank), size, key.clone(), fresh_seed()?)),
+                    false,
+                    None,
+                )
             };
             Roster::on_loopback((0..size).map(|_| protocol))?
                 .into_iter()
@@ -44,34 +50,19 @@ pub(crate) fn take(job: &Job) -> Result<Vec<Seat>> {
                 .map(seat)
                 .collect()
         }
-        Place::Among { rank, size, key, mut coordinator, name, launched } => {
-            let coordinate = |size| {
-                make_room_for_files(3 * u64::from(size));
-                let mut terms = Terms::new(key.clone(), size);
-                (terms.local, terms.join_timeout) = (1, join_timeout);
-                // A job of one waits for nobody, and has no need to be seen.
-                terms.name = name.clone().filter(|_| size > 1);
-                let ip = if size > 1 { Ipv4Addr::UNSPECIFIED } else { Ipv4Addr::LOCALHOST };
-                let address = coordinator.as_ref().map_or((ip, 0).into(), |given| given[0]);
-                Coordinator::start(address, terms, drop)
-            };
-            let own =
-                size.filter(|_| !launched && rank == Some(Rank(0))).map(coordinate).transpose()?;
-            coordinator = coordinator.or(own.as_ref().map(|own| vec![own.address()]));
-            let mut application = Application::new(rank, key, fresh_seed()?);
-            (application.size, application.join_timeout) = (size, join_timeout);
-            let (roster, config) = match coordinator {
-                Some(address) => Roster::from_coordinator(&address, &application, protocol)?,
-                None => Roster::by_name(&name.unwrap_or_default(), &application, protocol)?,
-            };
-            make_room_for_files(3 * u64::from(config.size));
-            Ok(vec![seat(roster, config, launched, own)?])
+        Place::Among(among) => {
+            let launched = among.launched;
+            let (joined, own) = meeting()?.among(among)?;
+            Ok(vec![seat(joined, launched, own)?])
+        }
+        Place::UnderPmi { pmi, rank, size, is_local } => {
+            Ok(vec![seat(meeting()?.through(pmi, rank, size, is_local)?, false, None)?])
         }
     }
 }
 
 /// The usual soft limit of 1,024 open files is too low for 32 threads that all talk to each other.
-fn make_room_for_files(sockets: u64) {
+pub(crate) fn make_room_for_files(sockets: u64) {
     // If it cannot be raised, a rank that runs out says so.
     let _ = rlimit::increase_nofile_limit(sockets + 256);
 }

@@ -4,57 +4,31 @@ Host `hub` has an interface on each of two subnets, and `left` and `right` have 
 default route unless a test adds one.
 """
 
-import os
 import re
 import socket
 import subprocess
 import sys
 import tempfile
 import unittest
+from contextlib import ExitStack
 from pathlib import Path
 
-PROGRAMS = Path(__file__).resolve().parents[2] / "target/release"
-PATIENCE = 60
+from host import PATIENCE, PROGRAMS, Host, Process
+
 KEY, OTHER_KEY = "1" * 64, "2" * 64
 PROGRAM = PROGRAMS / "test-rank", "crowd"
 
-Process = subprocess.Popen[str]
 
-
-class Host:
+class Member(Host):
     def __init__(self, test: unittest.TestCase) -> None:
+        super().__init__(test.enterContext(ExitStack()))
         self.test = test
-        # The namespace lives as long as this process, which ends with its input.
-        script = "ip link set lo up && echo && exec cat"
-        holder = subprocess.Popen(
-            ["unshare", "--net", "sh", "-c", script], stdin=subprocess.PIPE, stdout=subprocess.PIPE
-        )
-        self.pid = test.enterContext(holder).pid
-        assert holder.stdout and holder.stdout.readline()
 
-    def start(self, *command: str | Path, **variables: str) -> Process:
-        environment = os.environ | {f"CONVOKE_{name.upper()}": value for name, value in variables.items()}
-        command = "nsenter", f"--target={self.pid}", "--net", *command
-        process = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, env=environment)
-        self.test.enterContext(process)
-        self.test.addCleanup(process.terminate)
-        return process
-
-    def run(self, *command: str | Path, **variables: str) -> str:
-        process = self.start(*command, **variables)
-        output, error = process.communicate(timeout=PATIENCE)
-        self.test.assertEqual((error, process.returncode), ("", 0))
-        return output
-
-    def ip(self, words: str) -> None:
-        self.run("ip", *words.split())
-
-    def connect(self, other: "Host", interface: str, subnet: str) -> None:
+    def connect(self, other: Host, interface: str, subnet: str) -> None:
         """This host gets the subnet's address 1, and the other 2."""
-        self.ip(f"link add {interface} type veth peer name {interface} netns {other.pid}")
+        self.wire(interface, other, interface)
         for number, host in enumerate([self, other], 1):
             host.ip(f"address add {subnet}.{number}/24 dev {interface}")
-            host.ip(f"link set {interface} up")
 
     def rank(self, job: str = "a", key: str = KEY, **variables: str) -> Process:
         return self.start(*PROGRAM, job=job, key=key, **variables)
@@ -73,7 +47,7 @@ class Host:
 class Discovery(unittest.TestCase):
     def setUp(self) -> None:
         self.assertEqual([name for _, name in socket.if_nameindex()], ["lo"], "run it through .ci/run network")
-        self.hub, self.left, self.right = Host(self), Host(self), Host(self)
+        self.hub, self.left, self.right = Member(self), Member(self), Member(self)
         self.hub.connect(self.left, "west", "192.0.2")
         self.hub.connect(self.right, "east", "198.51.100")
 
@@ -109,7 +83,7 @@ class Discovery(unittest.TestCase):
             self.complete(3, self.left.rank(rank="0", size="3", transport=transport), *early)
 
     def test_an_interface_that_comes_up_during_the_search(self) -> None:
-        late = Host(self)
+        late = Member(self)
         rank, job = late.rank(), self.hub.launcher(1)
         with self.assertRaises(subprocess.TimeoutExpired):
             rank.wait(1)

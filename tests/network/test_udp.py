@@ -4,9 +4,9 @@ import socket
 import subprocess
 import time
 import unittest
-from pathlib import Path
 
-PROGRAMS = Path(__file__).resolve().parents[2] / "target/release"
+from host import PROGRAMS
+
 PATIENCE = 120
 
 

@@ -12,9 +12,11 @@
 
 #![forbid(unsafe_code)]
 
+mod addresses;
 mod coordinator;
 mod discovery;
 mod link;
+mod listening;
 mod mixed;
 mod node;
 mod poller;
@@ -24,9 +26,11 @@ mod spin;
 mod system;
 mod vigil;
 
+pub use addresses::{address_on, every_address};
 pub use coordinator::{Coordinator, News, Terms};
 pub use discovery::{Responder, seek};
+pub use listening::{Listening, Protocol};
 pub use mixed::HostLink;
 pub use node::Node;
-pub use roster::{Protocol, Roster};
+pub use roster::Roster;
 pub use system::{fresh_key, fresh_seed, system_error};

@@ -186,7 +186,7 @@ impl Link for TcpLink {
 
     fn dial(&mut self, channel: ChannelId, peer: Rank) -> Result<(), LinkError> {
         let Listener { address, backlog, .. } = self.peers[peer.index()];
-        let stream = crate::roster::stream_socket(address).map_err(|_| LinkError::NoSocket)?;
+        let stream = crate::listening::stream_socket(address).map_err(|_| LinkError::NoSocket)?;
         stream.set_nonblocking(true).map_err(|_| LinkError::NoSocket)?;
         if let Err(error) = stream.connect(&address.into())
             && error.kind() == ErrorKind::ConnectionRefused

@@ -23,7 +23,7 @@ use std::process::ExitStatus;
 use anyhow::Result;
 use clap::{ArgGroup, Args, ValueEnum, value_parser};
 use convoke::farm::Host;
-use convoke::variables::{MAX_RANKS, parse_name};
+use convoke::variables::{MAX_RANKS, parse_name, parse_ports};
 
 use crate::remote::{Reach, Surroundings, time_limit};
 use crate::runtime;
@@ -78,6 +78,12 @@ pub(crate) struct Arguments {
     /// The HOST:PORT at which the external ranks apply; 0.0.0.0 is every address of this host [default with --job: 0.0.0.0:0]
     #[arg(long, value_name = "ADDR", requires = "external", value_parser = address)]
     listen: Option<SocketAddr>,
+    /// The interface or subnet on which ranks on several hosts listen, like eth1 or 10.1.0.0/16; or a list, of which each host takes the first that it has
+    #[arg(long, value_name = "NAME", env = convoke::variables::INTERFACE, value_parser = name)]
+    interface: Option<String>,
+    /// The ports at which the ranks and this command may listen, like 7400-7499
+    #[arg(long, value_name = "FIRST-LAST", env = convoke::variables::PORTS, value_parser = ports)]
+    ports: Option<String>,
     /// Put "[RANK] " before each line of output
     #[arg(long)]
     tag_output: bool,
@@ -118,6 +124,10 @@ pub(crate) fn address(text: &str) -> io::Result<SocketAddr> {
 
 fn name(text: &str) -> Result<String, &'static str> {
     parse_name(text).ok_or("give a name that is not blank")
+}
+
+fn ports(text: &str) -> Result<String, &'static str> {
+    parse_ports(text).map(|_| text.to_owned()).ok_or("give a range of ports, like 7400-7499")
 }
 
 impl Arguments {

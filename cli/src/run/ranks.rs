@@ -2,15 +2,14 @@
 
 use std::collections::BTreeSet;
 use std::ffi::OsString;
-use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use convoke::Rank;
 use convoke::farm::Host;
-use convoke::variables::{self, MAX_RANKS};
-use convoke_tcp::{Coordinator, News, Terms, fresh_key};
-use convoke_udp::Subnet;
+use convoke::variables::{self, MAX_RANKS, address_list, key_text, parse_ports};
+use convoke_tcp::{Coordinator, News, Terms, address_on, every_address, fresh_key};
 use rustix::process::{Pid, Signal};
 use tokio::sync::mpsc;
 use tokio::time::{sleep, timeout};
@@ -21,7 +20,6 @@ use super::output::Output;
 use super::stats::Reports;
 use super::supervisor::LOOK;
 use super::{Arguments, signal_code};
-use crate::key;
 
 /// Time for word that a rank has been killed to come from its host.
 const JOURNEY: Duration = Duration::from_millis(500);
@@ -71,17 +69,24 @@ pub(super) struct Ranks<'a> {
     reports: Option<Reports>,
 }
 
-fn is_this_machine(host: &Host) -> bool {
-    let is_loopback = |name: &str| name.parse().is_ok_and(|ip: IpAddr| ip.is_loopback());
-    host.name().is_none_or(|name| name == "localhost" || is_loopback(name))
+fn ip_of(host: &Host) -> Option<IpAddr> {
+    host.name()?.parse().ok()
 }
 
-/// Where ranks may find a coordinator that listens at `address`.
-fn whereabouts(address: SocketAddr, is_spread: bool) -> Result<String> {
-    let subnets =
-        if is_spread && address.ip().is_unspecified() { Subnet::all()? } else { Vec::new() };
-    let others = subnets.into_iter().map(Subnet::own).filter(|ip| !ip.is_loopback());
-    Ok(others.fold(address.to_string(), |list, ip| format!("{list},{ip}:{}", address.port())))
+fn is_this_machine(host: &Host) -> bool {
+    host.name().is_none_or(|name| name == "localhost")
+        || ip_of(host).is_some_and(|ip| ip.is_loopback())
+}
+
+/// Where the coordinator listens for ranks on other hosts. A login node may lack the ranks' interface.
+fn outward_address(arguments: &Arguments, hosts: &[Host]) -> Result<IpAddr> {
+    let is_v6 = |host| !is_this_machine(host) && ip_of(host).is_some_and(|ip| ip.is_ipv6());
+    Ok(match arguments.interface.as_deref().map(address_on).transpose()?.flatten() {
+        Some(ip) => ip,
+        None if hosts.iter().any(is_v6) => Ipv6Addr::UNSPECIFIED.into(),
+        None if arguments.external.is_some() => Ipv4Addr::UNSPECIFIED.into(),
+        None => every_address()?,
+    })
 }
 
 impl<'a> Ranks<'a> {
@@ -108,7 +113,11 @@ impl<'a> Ranks<'a> {
         }
         let is_open = size > terms.local;
         terms.name = arguments.job.clone().filter(|_| is_open);
-        let ip = if is_open || is_spread { Ipv4Addr::UNSPECIFIED } else { Ipv4Addr::LOCALHOST };
+        terms.ports = arguments.ports.as_deref().and_then(parse_ports);
+        let ip = match is_open || is_spread {
+            true => outward_address(arguments, &settings.hosts)?,
+            false => Ipv4Addr::LOCALHOST.into(),
+        };
         let address = arguments.listen.unwrap_or((ip, 0).into());
         let (reporter, news) = mpsc::unbounded_channel();
         let listener = arguments.external.map(|_| reporter.clone());
@@ -116,11 +125,15 @@ impl<'a> Ranks<'a> {
         let coordinator =
             Coordinator::start(address, terms, report).with_context(|| format!("at {address}"))?;
 
+        let addresses =
+            if is_spread { coordinator.addresses()? } else { vec![coordinator.address()] };
         let env = [
             (variables::SIZE, Some(size.to_string())),
-            (variables::KEY, Some(key::text(&key))),
+            (variables::KEY, Some(key_text(&key))),
             (variables::TRANSPORT, Some(crate::word(&placement.transport))),
-            (variables::LAUNCHER, Some(whereabouts(coordinator.address(), is_spread)?)),
+            (variables::LAUNCHER, Some(address_list(&addresses))),
+            (variables::INTERFACE, arguments.interface.clone()),
+            (variables::PORTS, arguments.ports.clone()),
             (variables::JOB, arguments.job.clone()),
             (variables::LIVENESS, arguments.liveness.clone()),
             (variables::JOIN_TIMEOUT, arguments.join_timeout.clone()),

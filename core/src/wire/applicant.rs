@@ -63,7 +63,8 @@ impl<'a> Applicant<'a> {
         Self { introduction, application, listener, coordinator, room, size: None, heard: 0 }
     }
 
-    pub(crate) fn has_applied(&self) -> bool {
+    /// Whether the coordinator has proved itself, and the application is on its way.
+    pub fn has_applied(&self) -> bool {
         self.size.is_some()
     }
 

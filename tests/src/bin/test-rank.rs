@@ -175,8 +175,13 @@ async fn meet_board(world: &Comm<'_>) -> Result<()> {
     world.allreduce(&mut number, Sum).await
 }
 
+/// The word `then` starts another job.
 fn main() -> Result<()> {
     let arguments: Vec<String> = env::args().skip(1).collect();
+    arguments.split(|word| word == "then").try_for_each(run)
+}
+
+fn run(arguments: &[String]) -> Result<()> {
     convoke::run(async |world| match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
         ["barrier"] => world.barrier().await,
         ["meet-board"] => meet_board(world).await,

@@ -128,9 +128,7 @@ fn ranks_run_one_job_after_another() {
 
 #[test]
 fn without_a_launcher_rank_0_coordinates_even_if_it_starts_last() {
-    // On another address than the tests' own listeners, so that none takes the port meanwhile.
-    let host = if cfg!(target_os = "linux") { "127.0.0.77" } else { "127.0.0.1" };
-    let address = std::net::TcpListener::bind((host, 0)).unwrap().local_addr().unwrap().to_string();
+    let address = launchers::free_address(77);
     let ranks = ["2", "1", "0"].map(|rank| {
         let place =
             [("CONVOKE_RANK", rank), ("CONVOKE_SIZE", "3"), ("CONVOKE_COORDINATOR", &address)];

@@ -8,7 +8,7 @@ use std::time::Duration;
 use convoke::{Cause, Error, Limits, Rank, Result, Sum};
 use convoke_core::transport::{Application, Config, Driver};
 use convoke_core::{Key, job};
-use convoke_tcp::{Coordinator, Node, Protocol, Roster, Terms, fresh_seed};
+use convoke_tcp::{Coordinator, Listening, Node, Roster, Terms, fresh_seed};
 use convoke_tests::pattern;
 
 const KEY: Key = Key::new([1; 32]);
@@ -50,9 +50,9 @@ fn strangers_learn_nothing_and_do_not_hold_up_a_job() {
     let _silent = pester(coordinator.address());
     let rank = |rank| -> Result<u32> {
         let (roster, config) = Roster::from_coordinator(
-            &[coordinator.address()],
+            coordinator.address(),
             &application(rank, 3),
-            Protocol::Tcp,
+            &Listening::default(),
         )?;
         let address = roster.address(Rank(rank)).unwrap();
         assert!(address.ip().is_loopback());
@@ -69,10 +69,25 @@ fn strangers_learn_nothing_and_do_not_hold_up_a_job() {
 }
 
 #[test]
+fn of_several_addresses_a_rank_takes_the_one_where_its_coordinator_is() {
+    let here = std::net::SocketAddr::from(([127, 0, 0, 1], 0));
+    let silent = std::net::TcpListener::bind(here).unwrap();
+    let other = Coordinator::start(here, Terms::new(Key::new([2; 32]), 1), drop).unwrap();
+    let own = coordinator(1, Config::JOIN_TIMEOUT);
+    let addresses = [silent.local_addr().unwrap(), other.address(), own.address()];
+    let apply = |addresses: &[_]| {
+        Roster::from_coordinator(addresses, &application(0, 1), &Listening::default()).map(drop)
+    };
+    assert_eq!(apply(&addresses), Ok(()));
+    assert_eq!(apply(&[other.address(); 2]), apply(&[other.address()]));
+    assert!(apply(&[other.address()]).is_err());
+}
+
+#[test]
 fn the_coordinator_says_why_a_rank_cannot_join() {
     let coordinator = coordinator(3, Duration::from_millis(500));
     let apply = |application: Application| {
-        Roster::from_coordinator(&[coordinator.address()], &application, Protocol::Tcp)
+        Roster::from_coordinator(coordinator.address(), &application, &Listening::default())
             .map(drop)
             .unwrap_err()
     };

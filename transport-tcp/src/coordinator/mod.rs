@@ -7,6 +7,7 @@ mod places;
 mod visitor;
 
 use std::net::SocketAddr;
+use std::ops::RangeInclusive;
 use std::sync::mpsc::{self, Sender};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
@@ -19,7 +20,8 @@ pub use news::News;
 
 use self::desk::Desk;
 use self::hatch::Hatch;
-use crate::roster::listen;
+use crate::addresses::spelt_out;
+use crate::listening::listen;
 use crate::{Responder, fresh_seed, system_error};
 
 const LISTENER: Token = Token(0);
@@ -47,6 +49,8 @@ pub struct Terms {
     pub join_timeout: Duration,
     /// The job's name. If it is set, ranks can find the coordinator by it.
     pub name: Option<String>,
+    /// It takes the first of these that is free, if its address has the port 0.
+    pub ports: Option<RangeInclusive<u16>>,
 }
 
 impl Terms {
@@ -59,6 +63,7 @@ impl Terms {
             is_spread: false,
             join_timeout: Config::JOIN_TIMEOUT,
             name: None,
+            ports: None,
         }
     }
 }
@@ -83,8 +88,9 @@ impl Coordinator {
         terms: Terms,
         report: impl FnMut(News) + Send + 'static,
     ) -> Result<Self> {
-        let (seed, failed) = (fresh_seed()?, system_error("listen as the coordinator"));
-        let ((listener, socket), address) = listen(address).map_err(&failed)?;
+        let (seed, action) = (fresh_seed()?, "listen as the coordinator");
+        let ((listener, socket), address) = listen(address, terms.ports.clone(), action)?;
+        let failed = system_error(action);
         let poll = Poll::new().map_err(&failed)?;
         let hatch = Hatch::new(socket, &terms, (poll.registry(), DATAGRAMS))?;
         let name = terms.name.as_ref().map(|name| Name::new(&terms.key, name));
@@ -107,6 +113,11 @@ impl Coordinator {
     /// Where it listens.
     pub fn address(&self) -> SocketAddr {
         self.address
+    }
+
+    /// What to give [`Roster::from_coordinator`](crate::Roster::from_coordinator) on any host.
+    pub fn addresses(&self) -> Result<Vec<SocketAddr>> {
+        spelt_out(self.address)
     }
 
     /// `rank`'s process has ended, so ranks that wait for it, now or later, are told at once.

@@ -1,0 +1,123 @@
+"""An unchanged program under Slurm, both MPI launchers, and the variables of a Kubernetes indexed job."""
+
+import os
+import subprocess
+import unittest
+from contextlib import ExitStack
+from pathlib import Path
+
+from host import PATIENCE, Word
+from lab import TEST_RANK, Lab, eventually
+
+CACHE = Path(os.environ["CONVOKE_CACHE"])
+# Like Convoke's ranks, theirs would be misled by 127.0.1.1 and docker0.
+MPICH = [CACHE / "mpich/bin/mpiexec", "-localhost", "192.0.2.1"]
+OPEN_MPI = [CACHE / "openmpi/bin/mpirun", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none"]
+OPEN_MPI += ["--prtemca", "prte_if_include", "lan"]
+TWO_JOBS: list[Word] = [TEST_RANK, "crowd", "then", "crowd"]
+KEY = "1" * 64
+
+SLURM = """
+ClusterName=lab
+SlurmctldHost=login(192.0.2.1)
+SlurmUser=root
+AuthInfo=socket={folder}/munge.socket
+ProctrackType=proctrack/linuxproc
+TaskPlugin=task/none
+SlurmdParameters=config_overrides
+MailProg=/bin/true
+StateSaveLocation=/run
+SlurmdSpoolDir=/run
+NodeName=node[1-3] NodeAddr=192.0.2.[2-4] CPUs=4
+PartitionName=all Nodes=ALL Default=YES
+"""
+
+
+class Case(unittest.TestCase):
+    def setUp(self) -> None:
+        self.lab = Lab(self.enterContext(ExitStack()))
+
+    def completes(self, size: int, *launcher: Word, **variables: str) -> None:
+        status, output, error = self.lab.login.outcome(*launcher, *TWO_JOBS, **variables)
+        self.assertEqual((status, output), (0, f"sum {size * (size + 1) // 2}\n" * 2 * size), error)
+
+    def fails(self, part: str, *command: Word, **variables: str) -> None:
+        status, output, error = self.lab.login.outcome(*command, **variables)
+        self.assertEqual((status != 0, "sum" in output, part in error), (True, False, True), error)
+        eventually(lambda: not any(node.runs("test-rank") for node in self.lab.all))
+
+
+class Mpi(Case):
+    def test_mpich_needs_no_settings(self) -> None:
+        self.completes(7, *MPICH, "-f", "nodes", "-n", "7")
+        self.completes(4, *MPICH, "-hosts", "node1,node2", "-n", "4", transport="udp", interface="fast")
+
+    def test_mpich_on_one_host_stays_on_loopback(self) -> None:
+        job = self.lab.login.start(*MPICH, "-n", "3", TEST_RANK, "circle", "600")
+        assert job.stdout and job.stdout.readline() == "started\n"
+        # The ranks inherit the launcher's own listener.
+        lines = self.lab.login.run("ss", "-Hltunp").splitlines()
+        sockets = [line.split()[4] for line in lines if "test-rank" in line and "mpiexec" not in line]
+        self.assertEqual({socket.split(":")[0] for socket in sockets}, {"127.0.0.1"})
+
+    def test_under_mpich_a_rank_that_leaves_ends_the_job(self) -> None:
+        launcher = *MPICH, "-f", "nodes", "-n", "3"
+        self.fails("rank 2", *launcher, TEST_RANK, "fail", "0")
+        early = f"[ $PMI_RANK = 2 ] || exec {TEST_RANK} crowd"
+        self.fails("not every process", *launcher, "sh", "-c", early, join_timeout="2")
+
+    def test_under_mpich_a_host_that_is_cut_off_ends_the_ranks(self) -> None:
+        job = self.lab.login.start(*MPICH, "-f", "nodes", "-n", "3", TEST_RANK, "circle", "600", liveness="2")
+        assert job.stdout and job.stdout.readline() == "started\n"
+        self.lab.nodes[1].cut()
+        eventually(lambda: not any(node.runs("test-rank") for node in self.lab.nodes))
+
+    def test_open_mpi_needs_a_coordinator_and_a_key(self) -> None:
+        launcher = *OPEN_MPI, "--host", "node1:2,node2:2,node3:2", "-n", "6"
+        self.fails("started by Open MPI's mpirun", *launcher, *TWO_JOBS)
+        self.completes(6, *launcher, "-x", "CONVOKE_KEY", "-x", "CONVOKE_COORDINATOR=node1:7400", key=KEY)
+        self.completes(6, *launcher, "-x", "CONVOKE_KEY", "-x", "CONVOKE_JOB=named", key=KEY)
+
+
+class Kubernetes(Case):
+    def test_pods_whose_names_resolve_late(self) -> None:
+        job = {"key": KEY, "size": "3", "coordinator": "job-0.service:7400"}
+        pods = [node.start(*TWO_JOBS, JOB_COMPLETION_INDEX=str(at), **job) for at, node in enumerate(self.lab.nodes)]
+        with self.assertRaises(subprocess.TimeoutExpired):
+            pods[1].wait(1)
+        for node in self.lab.nodes:
+            with node.hosts.open("a") as hosts:
+                hosts.write("192.0.2.2 job-0.service\n")
+        self.assertEqual([pod.communicate(timeout=PATIENCE) for pod in pods], [("sum 6\nsum 6\n", "")] * 3)
+
+
+class Slurm(Case):
+    def setUp(self) -> None:
+        super().setUp()
+        lab, socket = self.lab, self.lab.folder / "munge.socket"
+        lab.write("slurm.conf", SLURM.format(folder=lab.folder))
+        lab.write("cgroup.conf", "CgroupPlugin=cgroup/v1\n")
+        os.environ["SLURM_CONF"] = str(lab.folder / "slurm.conf")
+        files = [f"--{name}-file={lab.folder}/munge.{name}" for name in ("pid", "seed")]
+        lab.login.start("munged", "--foreground", "--force", f"--socket={socket}", "--key-file=key", *files)
+        eventually(socket.exists)
+        lab.login.start("sh", "-c", "slurmctld -D 2>slurmctld.log")
+        for node in lab.nodes:
+            node.start("sh", "-c", f"slurmd -D 2>{node.name}.log")
+        eventually(lambda: lab.login.outcome("sinfo", "--noheader", "--format=%D %t")[1] == "3 idle\n")
+
+    def test_with_pmi2_it_needs_no_settings(self) -> None:
+        for nodes in "-N1", "-N3":
+            self.completes(4, "srun", "--quiet", "--mpi=pmi2", nodes, "-n4")
+        self.fails("rank 2", "srun", "--mpi=pmi2", "-N3", TEST_RANK, "fail", "0")
+
+    def test_without_it_a_coordinator_and_a_key(self) -> None:
+        self.fails("srun without --mpi=pmi2", "srun", "-N3", *TWO_JOBS)
+        self.completes(5, "srun", "-N3", "-n5", key=KEY, coordinator="node1:7400")
+
+    def test_in_an_allocation(self) -> None:
+        script = f"#!/bin/sh\nCONVOKE_RANKS=2 {TEST_RANK} crowd\n{TEST_RANK.with_name('convoke')} run -n 3 {TEST_RANK} crowd"
+        self.lab.write("script", script)
+        self.lab.login.run("sbatch", "--wait", "-N3", "-n6", "--output=batch.log", "script")
+        self.assertEqual((self.lab.folder / "batch.log").read_text(), "sum 3\n" * 2 + "sum 6\n" * 3)
+        self.completes(6, "salloc", "--quiet", "-N3", "-n6", *MPICH)

@@ -1,0 +1,91 @@
+//! Opening the sockets at which a rank or a coordinator is called.
+
+use std::io::{self, ErrorKind};
+use std::net::{IpAddr, SocketAddr, TcpListener, UdpSocket};
+use std::ops::RangeInclusive;
+
+use convoke_core::transport::Listener;
+use convoke_core::{Error, Result};
+use socket2::{Domain, Socket, Type};
+
+use crate::system_error;
+
+/// How many of the ports that the system picks are tried, for one that is free for UDP too.
+const PICKS: usize = 100;
+
+/// How a rank would have its peers reach it. Two use UDP if both can, and either wants it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Protocol {
+    /// A connection for each peer.
+    #[default]
+    Tcp,
+    /// Reliable datagrams, through one socket.
+    Udp,
+}
+
+/// How and where a rank takes its peers' calls.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Listening {
+    /// TCP, unless set.
+    pub protocol: Protocol,
+    /// Its address in a job that spans hosts. Unless set, the one by which it reaches the coordinator.
+    pub ip: Option<IpAddr>,
+    /// It takes the first of these that is free. Unless set, the system picks one.
+    pub ports: Option<RangeInclusive<u16>>,
+}
+
+pub(crate) type Sockets = (TcpListener, UdpSocket);
+
+pub(crate) fn stream_socket(address: SocketAddr) -> io::Result<Socket> {
+    Socket::new(Domain::for_address(address), Type::STREAM, None)
+}
+
+/// One port for both protocols, since a caller may want either.
+fn listen_at(address: SocketAddr) -> io::Result<(Sockets, SocketAddr)> {
+    let socket = stream_socket(address)?;
+    // On Windows this option would let another process take the port.
+    socket.set_reuse_address(cfg!(unix) && address.port() != 0)?;
+    socket.bind(&address.into())?;
+    // Every peer may dial at once, so the backlog is as long as the system allows.
+    socket.listen(i32::MAX)?;
+    let listener = TcpListener::from(socket);
+    let address = listener.local_addr()?;
+    Ok(((listener, UdpSocket::bind(address)?), address))
+}
+
+/// At the port of `address`, or if that is 0 at one of the `ports`.
+pub(crate) fn listen(
+    address: SocketAddr,
+    ports: Option<RangeInclusive<u16>>,
+    action: &'static str,
+) -> Result<(Sockets, SocketAddr)> {
+    let is_free = |outcome: &io::Result<_>| {
+        !outcome.as_ref().is_err_and(|error| error.kind() == ErrorKind::AddrInUse)
+    };
+    let outcome = match (address.port(), ports) {
+        (1.., _) => listen_at(address),
+        (0, Some(ports)) => ports
+            .map(|port| listen_at((address.ip(), port).into()))
+            .find(is_free)
+            .ok_or(Error::Usage(
+                "every port of the range that was given is in use on this host: \
+                     each rank needs one, and so does the coordinator",
+            ))?,
+        (0, None) => {
+            let found = (1..PICKS).map(|_| listen_at(address)).find(is_free);
+            found.unwrap_or_else(|| listen_at(address))
+        }
+    };
+    outcome.map_err(system_error(action))
+}
+
+impl Listening {
+    pub(crate) fn open(&self, ip: IpAddr) -> Result<(Sockets, Listener)> {
+        let ip = self.ip.filter(|_| !ip.is_loopback()).unwrap_or(ip);
+        let (sockets, address) = listen((ip, 0).into(), self.ports.clone(), "listen for peers")?;
+        let streams = self.protocol == Protocol::Tcp;
+        Ok((sockets, Listener { address, backlog: true, streams, datagrams: true }))
+    }
+}
