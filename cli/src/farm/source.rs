@@ -90,11 +90,13 @@ impl Source {
         let (mut command, mut lists) = split(&arguments.words)?;
         if let ([word], []) = (command, &lists[..]) {
             let (path, shown) = (Path::new(word), word.to_string_lossy());
-            if is_task_file(word) {
+            let is_executable = is_program(Path::new(".").join(word).as_os_str());
+            if word == "-" || is_task_file(word) && !is_executable {
                 (command, lists) = (&[], vec![List::File(word.clone())]);
             } else if path.is_file() {
+                let folder = if is_program(word) { "" } else { "./" };
                 bail!(
-                    "{word:?} may be a task file or a program: write `- < {shown}` or `{shown} {{}}`"
+                    "{word:?} may be a task file or a program: write `- < {shown}` or `{folder}{shown} {{}}`"
                 );
             } else if !is_program(word) && !shown.contains([' ', '{']) {
                 bail!("{word:?} is neither a task file nor a program on this machine");

@@ -27,8 +27,16 @@ pub(super) enum Part {
 pub(super) enum Template {
     /// A program and its arguments.
     Words(Vec<Pattern>),
-    /// For a shell, with the quote that each part stands in, or 0.
-    Script(Vec<(Part, u8)>),
+    /// For a shell.
+    Script(Vec<(Part, Place)>),
+}
+
+/// Where a part of a script stands.
+#[derive(Clone, Copy)]
+pub(super) struct Place {
+    /// The innermost quote, `+` for arithmetic, or 0.
+    quote: u8,
+    is_in_backticks: bool,
 }
 
 /// Text with fields in it.
@@ -124,7 +132,7 @@ impl Pattern {
     }
 
     /// Follows quotes, and the substitutions in which they begin afresh. Arithmetic is like double quotes.
-    fn in_quotes(self) -> Vec<(Part, u8)> {
+    fn in_quotes(self) -> Vec<(Part, Place)> {
         let (mut open, mut last, mut is_escaped) = (Vec::new(), [0; 2], false);
         let follow = |part| {
             let (inner, byte) =
@@ -142,7 +150,8 @@ impl Pattern {
                 _ => {}
             }
             last = [last[1], byte];
-            (part, inner.filter(|inner| b"'\"+".contains(inner)).unwrap_or(0))
+            let quote = inner.filter(|inner| b"'\"+".contains(inner)).unwrap_or(0);
+            (part, Place { quote, is_in_backticks: open.contains(&b'`') })
         };
         self.0.into_iter().map(follow).collect()
     }
@@ -186,9 +195,9 @@ impl Template {
     }
 }
 
-fn script(parts: &[(Part, u8)], arguments: &[Vec<u8>], number: u64) -> (Vec<Vec<u8>>, Vec<u8>) {
+fn script(parts: &[(Part, Place)], arguments: &[Vec<u8>], number: u64) -> (Vec<Vec<u8>>, Vec<u8>) {
     let (mut script, mut text, mut parameters) = (Vec::new(), Vec::new(), Vec::new());
-    for &(ref part, around) in parts {
+    for &(ref part, Place { quote: around, is_in_backticks }) in parts {
         let values = match *part {
             Part::Field(field) => field.values(arguments, number),
             Part::Byte(byte) => {
@@ -210,7 +219,11 @@ fn script(parts: &[(Part, u8)], arguments: &[Vec<u8>], number: u64) -> (Vec<Vec<
             );
             let fence: &[u8] =
                 if quoted == value || !b"'\"".contains(&around) { b"" } else { &[around] };
-            text.extend([gap.as_bytes(), fence, &quoted, fence].concat());
+            for byte in [gap.as_bytes(), fence, &quoted, fence].concat() {
+                // A shell looks for the closing backtick before it looks at any quotes.
+                text.extend((is_in_backticks && b"`\\".contains(&byte)).then_some(b'\\'));
+                text.push(byte);
+            }
             parameters.push(value);
         }
     }

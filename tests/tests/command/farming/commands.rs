@@ -71,7 +71,11 @@ fn fields_and_lists() {
 #[test]
 fn the_shell_is_skipped_where_none_is_needed() {
     let lab = Lab::new();
-    lab.write_program("parent", "#!/bin/sh\nps -o args= -p $PPID");
+    let arguments = match cfg!(target_os = "linux") {
+        true => "tr '\\0' ' ' </proc/$PPID/cmdline",
+        false => "ps -o args= -p $PPID",
+    };
+    lab.write_program("parent", &format!("#!/bin/sh\n{arguments}"));
     assert!(lab.output("", &["./parent", ":::", "a b"]).contains("agent --stdio"));
     assert!(lab.output("", &["./parent {}; :", ":::", "a b"]).starts_with("/bin/sh"));
     assert!(lab.farm("", &["exit", ":::", "3"]).2.contains("(exit status 3): exit 3"));
