@@ -3,6 +3,7 @@
 mod agents;
 mod commands;
 mod ending;
+mod examples;
 mod joblog;
 mod library;
 mod over_ssh;
@@ -61,9 +62,16 @@ fn eventually(holds: impl Fn() -> bool) {
     }
 }
 
+/// In a container an orphan may stay a zombie, which still takes signals.
+#[cfg(target_os = "linux")]
 fn is_alive(pid: &str) -> bool {
-    let state = Command::new("ps").args(["-o", "stat=", "-p", pid.trim()]).output().unwrap().stdout;
-    !matches!(state.trim_ascii(), [] | [b'Z', ..])
+    let process = procfs::process::Process::new(pid.trim().parse().unwrap());
+    process.is_ok_and(|process| process.is_alive())
+}
+
+#[cfg(not(target_os = "linux"))]
+fn is_alive(pid: &str) -> bool {
+    rustix::process::test_kill_process(Pid::from_raw(pid.trim().parse().unwrap()).unwrap()).is_ok()
 }
 
 impl Lab {
