@@ -41,7 +41,8 @@ fn main() -> Result<()> {
 
     let farm = hosts.open(&hosts.read()?)?;
     for (source, object) in sources.iter().zip(&objects) {
-        let words: [&OsStr; _] = [&cc, "-c".as_ref(), source.as_ref(), "-o".as_ref(), object.as_ref()];
+        let words: [&OsStr; _] =
+            [&cc, "-c".as_ref(), source.as_ref(), "-o".as_ref(), object.as_ref()];
         let task = Task::new(words.into_iter().chain(flags.iter().map(AsRef::as_ref)));
         farm.submit(headers.iter().fold(task.send(source).fetch(object), Task::send))?;
     }

@@ -61,7 +61,8 @@ fn solve(farm: &Farm, Arguments { a, b, .. }: &Arguments, n: usize) -> Result<Ma
     let program = std::env::current_exe()?;
     for column in 0..=n {
         let option = format!("--column={column}");
-        let words: [&OsStr; _] = [program.as_ref(), option.as_ref(), "--".as_ref(), a.as_ref(), b.as_ref()];
+        let words: [&OsStr; _] =
+            [program.as_ref(), option.as_ref(), "--".as_ref(), a.as_ref(), b.as_ref()];
         farm.submit(Task::new(words).send(&program).send(a).send(b))?;
     }
     let all = farm.wait_all().into_iter().map(answer).collect::<Result<Vec<_>>>()?;

@@ -24,7 +24,8 @@ impl Determinant {
             }
         }
         let lu = matrix.full_piv_lu();
-        let (pivots, swaps) = (lu.u().diagonal(), lu.p().determinant::<f64>() * lu.q().determinant::<f64>());
+        let (pivots, swaps) =
+            (lu.u().diagonal(), lu.p().determinant::<f64>() * lu.q().determinant::<f64>());
         Self {
             sign: swaps * pivots.map(f64::signum).product(),
             logarithm: logarithm + pivots.map(|pivot| pivot.abs().ln()).sum(),

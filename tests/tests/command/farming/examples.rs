@@ -30,7 +30,9 @@ impl Lab {
         self.write("A", file(a[0].len(), columns.collect()));
         self.write("b", file(1, b.into()));
         match self.example("cramer", agents, &["A", "b", "x"]) {
-            (0, out, _) => Ok((out, self.read("x").lines().skip(2).map(|x| x.parse().unwrap()).collect())),
+            (0, out, _) => {
+                Ok((out, self.read("x").lines().skip(2).map(|x| x.parse().unwrap()).collect()))
+            }
             (_, _, error) => Err(error),
         }
     }
