@@ -1,12 +1,14 @@
 //! Which task runs where, and what becomes of one that has failed. It has no I/O.
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use crate::{Error, Outcome, Result, Settings, Status, Task, TaskId};
 
 /// A task that has been on so many hosts when they were lost may be what kills them.
 const LOSSES: u32 = 3;
+/// So many tasks may wait for another host before they hold up those behind them.
+const PASSED_OVER: usize = 64;
 
 /// What one host has done.
 #[derive(Clone, Debug, Default)]
@@ -33,7 +35,8 @@ pub(crate) struct Pending {
     pub(crate) task: Task,
     failures: u32,
     losses: u32,
-    last_host: Option<usize>,
+    /// The hosts that it has been started on.
+    tried: BTreeSet<usize>,
 }
 
 #[derive(Default)]
@@ -44,8 +47,8 @@ pub(crate) struct Schedule {
     submitted: u64,
     failures: u64,
     is_aborted: bool,
-    /// Those that are to be tried again come first.
-    queue: VecDeque<Pending>,
+    /// The oldest is first, so those that are to be tried again come before the rest.
+    queue: BTreeMap<TaskId, Pending>,
     pub(crate) unfinished: BTreeSet<TaskId>,
     pub(crate) finished: BTreeMap<TaskId, Outcome>,
 }
@@ -75,44 +78,55 @@ impl Schedule {
     pub(crate) fn submit(&mut self, task: Task) -> TaskId {
         self.submitted += 1;
         let id = TaskId(self.submitted);
-        self.queue.push_back(Pending { id, task, failures: 0, losses: 0, last_host: None });
+        self.queue.insert(id, Pending { id, task, failures: 0, losses: 0, tried: BTreeSet::new() });
         self.unfinished.insert(id);
         id
     }
 
     /// Whether it has never had a slot.
     pub(crate) fn is_waiting(&self, id: TaskId) -> bool {
-        self.queue.iter().any(|pending| pending.id == id && pending.last_host.is_none())
+        self.queue.get(&id).is_some_and(|pending| pending.tried.is_empty())
     }
 
     pub(crate) fn withdraw(&mut self, id: TaskId) {
-        self.queue.retain(|pending| pending.id != id);
+        self.queue.remove(&id);
         self.unfinished.remove(&id);
     }
 
-    /// The next task that can start, and its host: the emptiest, and if possible not the one that it failed on.
+    /// The next task that can start, and its host.
     pub(crate) fn next(&mut self) -> Option<(usize, Pending)> {
-        let last_host = self.queue.front()?.last_host;
+        self.queue.first_key_value()?;
         if let Err(error) = self.check() {
+            let status = match error {
+                Error::Halted => Status::Aborted,
+                _ => Status::Failed("no host is left to run it".into()),
+            };
             // Whoever submitted one that never ran is told instead.
-            while let Some(Pending { id, failures, losses, .. }) =
-                self.queue.pop_front_if(|pending| pending.last_host.is_some())
-            {
-                let status = match error {
-                    Error::Halted => Status::Aborted,
-                    _ => Status::Failed("no host is left to run it".into()),
-                };
-                self.finish(Outcome { tries: failures + losses, ..Outcome::blank(id, status) });
+            let begun = self.queue.extract_if(.., |_, pending| !pending.tried.is_empty());
+            for (id, Pending { failures, losses, .. }) in begun.collect::<Vec<_>>() {
+                self.finish(Outcome {
+                    tries: failures + losses,
+                    ..Outcome::blank(id, status.clone())
+                });
             }
             return None;
         }
-        let free = self.hosts.iter().enumerate();
-        let free = free.filter(|(_, host)| host.trouble.is_none() && host.running < host.slots);
-        let (place, _) = free.min_by_key(|&(place, host)| {
-            (Some(place) == last_host, host.running * crate::Host::MAX_SLOTS / host.slots)
-        })?;
+        let mut first = self.queue.values().take(PASSED_OVER);
+        let (place, id) = first.find_map(|pending| Some((self.host_for(pending)?, pending.id)))?;
+        let mut pending = self.queue.remove(&id)?;
+        pending.tried.insert(place);
         self.hosts[place].running += 1;
-        Some((place, Pending { last_host: Some(place), ..self.queue.pop_front()? }))
+        Some((place, pending))
+    }
+
+    /// The emptiest with a free slot. A task waits for a host that it has not been on, if there is one:
+    /// a host on which everything fails at once is always the first to be free.
+    fn host_for(&self, Pending { tried, .. }: &Pending) -> Option<usize> {
+        let alive = || self.hosts.iter().enumerate().filter(|(_, host)| host.trouble.is_none());
+        let has_tried_all = alive().all(|(place, _)| tried.contains(&place));
+        let fit = alive().filter(|(place, _)| has_tried_all || !tried.contains(place));
+        let free = fit.filter(|(_, host)| host.running < host.slots);
+        Some(free.min_by_key(|(_, host)| host.running * crate::Host::MAX_SLOTS / host.slots)?.0)
     }
 
     /// A try has ended, or its host has been lost.
@@ -140,7 +154,7 @@ impl Schedule {
             }
         };
         if goes_again && self.check().is_ok() {
-            self.queue.push_front(pending);
+            self.queue.insert(pending.id, pending);
         } else {
             self.finish(Outcome { tries, ..outcome });
         }

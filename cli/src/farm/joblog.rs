@@ -48,6 +48,12 @@ enum Line {
     },
 }
 
+impl Line {
+    fn text(&self) -> Result<String> {
+        Ok(serde_json::to_string(self)? + "\n")
+    }
+}
+
 /// How often each command has succeeded, by its hash.
 #[derive(Default)]
 pub(super) struct Done(HashMap<[u8; 16], u32>);
@@ -125,23 +131,25 @@ impl Joblog {
     }
 
     pub(super) fn begin(&mut self, resumed: bool) -> Result<()> {
-        self.write(&Line::Run { convoke_joblog: VERSION, resumed })
+        self.write(&Line::Run { convoke_joblog: VERSION, resumed }.text()?)
     }
 
-    pub(super) fn record(&mut self, label: &Label, outcome: &Outcome) -> Result<()> {
+    /// The line for a task that has ended.
+    pub(super) fn line(label: &Label, outcome: &Outcome) -> Result<String> {
         let text = String::from_utf8(label.text.clone());
-        self.write(&Line::Task {
+        let line = Line::Task {
             task: label.number,
             status: outcome.status.clone(),
             host: outcome.host.clone(),
             seconds: outcome.time.as_millis() as f64 / 1e3,
             tries: outcome.tries,
             command: text.map_or_else(|error| Text::Bytes(error.into_bytes()), Text::Unicode),
-        })
+        };
+        line.text()
     }
 
-    fn write(&mut self, line: &Line) -> Result<()> {
-        let written = self.file.write_all((serde_json::to_string(line)? + "\n").as_bytes());
+    pub(super) fn write(&mut self, line: &str) -> Result<()> {
+        let written = self.file.write_all(line.as_bytes());
         written.with_context(|| format!("cannot write the job log {:?}", self.path))
     }
 }

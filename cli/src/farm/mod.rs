@@ -5,10 +5,11 @@
 //! | `arguments` | the command line |
 //! | `source`, `lines`, `template` | from a task file, or a command and its arguments, to tasks |
 //! | `feeder` | submits them, on a thread of its own, since its input may block |
-//! | `collector`, `output` | takes the outcomes; prints their output |
+//! | `collector`, `output`, `backlog` | takes the outcomes; prints their output; keeps what must wait its turn |
 //! | `joblog`, `progress` | what has been done: for a later run, and for the user |
 
 mod arguments;
+mod backlog;
 mod collector;
 mod feeder;
 mod joblog;
@@ -74,6 +75,7 @@ pub(crate) fn run(arguments: Arguments) -> Result<u8> {
     let collector = Collector {
         farm: &farm,
         halt: arguments.halt(),
+        signal: &signal,
         printer,
         joblog,
         progress: progress.clone(),

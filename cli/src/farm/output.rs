@@ -1,25 +1,16 @@
 //! Printing each task's output in one piece.
 
-use std::collections::BTreeMap;
-use std::fs::File;
-use std::io::{self, BufRead, BufReader, BufWriter, Read, Seek, SeekFrom, Write};
+use std::io::{self, BufRead, BufReader, BufWriter, Write};
 
 use anyhow::{Context, Result};
-use convoke::farm::{Outcome, TaskId};
+use convoke::farm::Outcome;
 
+use super::backlog::Backlog;
 use super::progress::Progress;
 
 pub(super) struct Printer {
     progress: Progress,
     backlog: Option<Backlog>,
-}
-
-/// The outputs that wait for an earlier task, one after another in a temporary file.
-struct Backlog {
-    file: File,
-    next: TaskId,
-    /// Where each one's standard output starts, where its standard error does, and where that ends.
-    waiting: BTreeMap<TaskId, [u64; 3]>,
 }
 
 /// With a `tag`, each line gets that, and the last one an end.
@@ -40,61 +31,47 @@ fn copy(from: &mut impl BufRead, to: impl Write, tag: Option<&str>) -> io::Resul
 
 impl Printer {
     pub(super) fn new(keeps_order: bool, progress: Progress) -> Result<Self> {
-        let file = keeps_order.then(tempfile::tempfile).transpose();
-        let file = file.context("cannot make a temporary file for --keep-order")?;
-        let backlog = file.map(|file| Backlog { file, next: TaskId(1), waiting: BTreeMap::new() });
-        Ok(Self { progress, backlog })
+        let backlog = keeps_order.then(Backlog::new).transpose();
+        Ok(Self {
+            progress,
+            backlog: backlog.context("cannot make a temporary file for --keep-order")?,
+        })
     }
 
+    /// Each task's `receipt` is handed to `deliver` once its output has been printed, now or in a later call.
     pub(super) fn print(
         &mut self,
         outcome: &mut Outcome,
         tag: Option<&str>,
-        complaint: Option<String>,
+        complaint: &str,
+        receipt: &str,
+        mut deliver: impl FnMut(&str) -> Result<()>,
     ) -> Result<()> {
         let (mut out, mut error) =
             (BufReader::new(&mut outcome.stdout), BufReader::new(&mut outcome.stderr));
-        let complaint = complaint.unwrap_or_default();
-        if let Some(Backlog { file, waiting, .. }) =
-            self.backlog.as_mut().filter(|b| b.next != outcome.id)
-        {
-            let mut keep = || {
-                let start = file.seek(SeekFrom::End(0))?;
-                let middle = copy(&mut out, &*file, tag).and_then(|()| file.stream_position())?;
-                copy(&mut error, &*file, tag)?;
-                file.write_all(complaint.as_bytes())?;
-                io::Result::Ok([start, middle, file.stream_position()?])
-            };
-            waiting
-                .insert(outcome.id, keep().context("cannot keep an output in a temporary file")?);
-            return Ok(());
+        let is_silent = out.fill_buf()?.is_empty() && error.fill_buf()?.is_empty();
+        let mut write = |part, to: &mut dyn Write| match part {
+            0 => copy(&mut out, to, tag),
+            1 => copy(&mut error, &mut *to, tag).and_then(|()| to.write_all(complaint.as_bytes())),
+            _ => to.write_all(if is_silent { b"" } else { receipt.as_bytes() }),
+        };
+        if let Some(backlog) = self.backlog.as_mut().filter(|b| b.holds_back(outcome.id.0)) {
+            let kept = backlog.keep(outcome.id.0, |part, mut file| write(part, &mut file));
+            kept.context("cannot keep an output in a temporary file")?;
+            return if is_silent { deliver(receipt) } else { Ok(()) };
         }
-        if !out.fill_buf()?.is_empty() || !error.fill_buf()?.is_empty() || !complaint.is_empty() {
+        if !is_silent || !complaint.is_empty() {
+            self.progress
+                .aside(|| write(0, &mut io::stdout()).and_then(|()| write(1, &mut io::stderr())))?;
+        }
+        deliver(receipt)?;
+        let Some(backlog) = &mut self.backlog else { return Ok(()) };
+        while let Some([mut out, mut error, receipt]) = backlog.advance()? {
             self.progress.aside(|| {
-                copy(&mut out, io::stdout(), tag)?;
-                copy(&mut error, io::stderr(), tag)?;
-                io::stderr().write_all(complaint.as_bytes())
+                copy(&mut out, io::stdout(), None)?;
+                copy(&mut error, io::stderr(), None)
             })?;
-        }
-        Ok(self.backlog.iter_mut().try_for_each(|backlog| backlog.advance(&self.progress))?)
-    }
-}
-
-impl Backlog {
-    /// The next one has been printed, so those right behind it follow.
-    fn advance(&mut self, progress: &Progress) -> io::Result<()> {
-        self.next.0 += 1;
-        while let Some([start, middle, end]) = self.waiting.remove(&self.next) {
-            self.next.0 += 1;
-            self.file.seek(SeekFrom::Start(start))?;
-            let part = |len| BufReader::new((&self.file).take(len));
-            progress.aside(|| {
-                copy(&mut part(middle - start), io::stdout(), None)?;
-                copy(&mut part(end - middle), io::stderr(), None)
-            })?;
-            if self.waiting.is_empty() {
-                self.file.set_len(0)?;
-            }
+            deliver(&io::read_to_string(receipt)?)?;
         }
         Ok(())
     }

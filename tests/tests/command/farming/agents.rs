@@ -180,3 +180,31 @@ fn hosts_are_described_and_measured() {
         assert!(hosts[1][figure].as_f64().unwrap() > 0.0, "{figure}");
     }
 }
+
+#[test]
+fn a_host_on_which_everything_fails_does_not_use_up_the_retries() {
+    let lab = Lab::new();
+    let ((_good, good), (_bad, bad)) = (lab.agent(1), lab.agent(2));
+    lab.write("hosts", format!("{good}\n{bad}"));
+    lab.write("list", "a\n".repeat(200));
+    // The good one is busy until the bad one has had several.
+    let command = "[ $CONVOKE_HOST = 127.0.0.1 ] || { touch bad{#}; exit 1; }; \
+        until [ -e bad9 ]; do sleep 0.01; done; echo {}";
+    let out = lab.output(&format!("-j1 --retries 1 {BY_AGENTS}"), &[command, "::::", "list"]);
+    assert_eq!(out, lab.read("list"));
+}
+
+#[test]
+fn a_farm_names_its_task_that_somebody_else_has_killed() {
+    let lab = Lab::new();
+    let (_agent, line) = lab.agent(1);
+    lab.write("hosts", &line);
+    let farm = lab.start(&format!("farm --quiet {BY_AGENTS}"), &[STUBBORN, ":::", "a"]);
+    lab.pids(1);
+    assert_eq!(outcome(&mut lab.convoke(&format!("tasks {BY_AGENTS} kill 127.0.0.1 1"), &[])).0, 0);
+    let (status, error) = farm.end();
+    assert!(
+        status == Some(1) && error.contains(&format!("1 failed on {line} (aborted)")),
+        "{error}"
+    );
+}

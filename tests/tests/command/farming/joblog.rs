@@ -58,6 +58,19 @@ fn a_farm_that_is_killed_loses_only_what_was_running() {
 }
 
 #[test]
+fn an_output_that_still_waits_its_turn_does_not_count_as_done() {
+    let lab = Lab::new();
+    lab.write("tasks", "[ -e go ] || sleep 600; echo a\necho b\necho >>silent");
+    let farm = lab.start("farm -k -j2 --joblog log tasks", &[]);
+    eventually(|| lab.read("log").contains("silent"));
+    drop(farm);
+    lab.write("go", "");
+    assert_eq!(lab.output("--joblog log --resume tasks", &[]), "a\nb\n");
+    assert_eq!(lab.output("--joblog log --resume tasks", &[]), "");
+    assert_eq!(lab.read("silent"), "\n");
+}
+
+#[test]
 fn a_file_that_cannot_be_used_is_left_as_it_is() {
     let lab = Lab::new();
     for (text, part) in [
