@@ -75,7 +75,9 @@ impl Session {
         tokio::spawn(serve(connection, terms.liveness, queue, routes.clone(), leaving, end));
         let sent = Default::default();
         let this = Self { host: host.clone(), cores: 0, requests, routes, leave, ended, sent };
-        match this.ask(Request::Settle(terms)).await? {
+        // An agent goes on beating while it waits for a file server that has hung.
+        let settled = reach::patiently(async { Ok(this.ask(Request::Settle(terms)).await) }).await;
+        match settled.map_err(|error| unreachable(error.to_string()))?? {
             Event::Settled { cores } => Ok(Self { cores, ..this }),
             other => Err(this.refusal(other)),
         }

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use tempfile::TempDir;
+use tokio::fs;
 use tokio::io::AsyncWriteExt;
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
@@ -32,12 +33,17 @@ pub(super) async fn serve(register: Arc<Register>, mut reader: Reader, mut write
     // A login script may have left a line unfinished.
     let greeted = writer.write_all(format!("\n{GREETING}{VERSION}\n").as_bytes()).await;
     let first = protocol::receive(&mut reader, Some(HANDSHAKE)).await;
-    let (Ok(()), Ok((id, Request::Settle(terms)))) = (greeted, first) else { return };
+    let (Ok(()), Ok((id, Request::Settle(mut terms)))) = (greeted, first) else { return };
     let ((events, queue), liveness) = (mpsc::channel(16), terms.liveness);
     let writing = tokio::spawn(protocol::send_all(writer, queue, liveness));
+    let settled = settle(&mut terms).await.unwrap_or_else(|error| {
+        let directory = &terms.directory;
+        Event::Refused(format!(
+            "cannot work in the directory {directory:?}: {error}; name another with --workdir"
+        ))
+    });
     let (running, work, file, scratch) = Default::default();
     let mut client = Client { register, terms: terms.into(), events, running, work, file, scratch };
-    let settled = client.settle().await;
     client.answer(id, settled);
     while let Ok((id, request)) = protocol::receive(&mut reader, liveness).await {
         while let Some(done) = client.work.try_join_next() {
@@ -55,23 +61,21 @@ pub(super) async fn serve(register: Arc<Register>, mut reader: Reader, mut write
     writing.abort();
 }
 
-impl Client {
-    async fn settle(&self) -> Event {
-        let directory = Path::new(&self.terms.directory);
-        let settle = async {
-            if self.terms.makes_directory {
-                tokio::fs::create_dir_all(directory).await?;
-            }
-            tokio::fs::metadata(directory.join(".")).await
-        };
-        match settle.await {
-            Ok(_) => Event::Settled { cores: machine::cores() },
-            Err(error) => Event::Refused(format!(
-                "cannot work in the directory {directory:?}: {error}; name another with --workdir"
-            )),
-        }
+async fn settle(terms: &mut Terms) -> io::Result<Event> {
+    if terms.makes_directory {
+        fs::create_dir_all(&terms.directory).await?;
     }
+    fs::metadata(Path::new(&terms.directory).join(".")).await?;
+    // A shell would put this right, but most tasks get none, and makefiles read it.
+    let directory = fs::canonicalize(&terms.directory).await?;
+    let inherited = fs::canonicalize(std::env::var_os("PWD").unwrap_or_default()).await;
+    if !inherited.is_ok_and(|inherited| inherited == directory) {
+        terms.env.insert(0, ("PWD".into(), directory.into()));
+    }
+    Ok(Event::Settled { cores: machine::cores() })
+}
 
+impl Client {
     fn answer(&mut self, id: u64, event: Event) {
         self.answer_later(id, async { event });
     }

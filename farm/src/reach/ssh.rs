@@ -17,21 +17,27 @@ use crate::{Host, Settings};
 
 const LACKING: &str = "convoke-lacking ";
 
-/// `$copy` and `$length` are set first. The answer is `send`, or why there is nothing to send.
+/// `$copy` and `$length` are set first. The answer is `send`, or why there is nothing to send. A copy is
+/// tried before it is trusted, since the host's C library may be older than ours.
 const SCRIPT: &str = r#"
 folder=${XDG_CACHE_HOME:-$HOME/.cache}/convoke
-[ -f "$folder/$copy" ] && exec "$folder/$copy" agent --stdio
+use_installed() {
+  command -v convoke >/dev/null && exec convoke agent --stdio
+  echo "$1: install convoke there" >&2
+  exit 1
+}
+use_copy() {
+  "$folder/$copy" --version </dev/null >/dev/null && exec "$folder/$copy" agent --stdio
+  use_installed "a copy does not run"
+}
+[ -f "$folder/$copy" ] && use_copy
 printf '\nconvoke-lacking %s\n' "$(uname -sm)"
 read -r answer || exit
-if [ "$answer" != send ]; then
-  command -v convoke >/dev/null && exec convoke agent --stdio
-  echo "$answer: install convoke there" >&2
-  exit 1
-fi
-mkdir -p "$folder" && part=$(mktemp "$folder/part.XXXXXX") || exit
+[ "$answer" = send ] || use_installed "$answer"
+mkdir -p "$folder" && part=$(mktemp "$folder/part.XXXXXX") || use_installed "it cannot keep a copy"
 printf '\nconvoke-lacking\n'
 head -c "$length" >"$part" && [ "$(($(wc -c <"$part")))" = "$length" ] && chmod 700 "$part" &&
-  mv -f "$part" "$folder/$copy" && exec "$folder/$copy" agent --stdio
+  mv -f "$part" "$folder/$copy" && use_copy
 rm -f "$part"
 exit 1
 "#;
@@ -89,11 +95,12 @@ pub(super) async fn install(
         Some(_) => "send".to_owned(),
     };
     connection.writer.write_all(format!("{answer}\n").as_bytes()).await?;
-    if answer == "send" {
-        connection.line(&[LACKING.trim_end()]).await?;
-        for chunk in bytes.chunks(CHUNK) {
-            patiently(connection.writer.write_all(chunk)).await?;
-        }
+    let line = connection.line(&[GREETING, LACKING.trim_end()]).await?;
+    if line.starts_with(GREETING) {
+        return Ok(line);
+    }
+    for chunk in bytes.chunks(CHUNK) {
+        patiently(connection.writer.write_all(chunk)).await?;
     }
     connection.line(&[GREETING]).await
 }

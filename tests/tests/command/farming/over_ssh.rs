@@ -64,6 +64,53 @@ fn files_travel_to_hosts_that_share_none() {
 }
 
 #[test]
+fn a_file_is_replaced_whatever_its_length_and_time() {
+    let (lab, long) = (lab_with("127.0.0.2"), "a".repeat(100_000));
+    for text in ["", "b", "c", &format!("{long}b"), &format!("{long}c"), &long, ""] {
+        lab.write("in", text);
+        fs::File::open(lab.path("in")).unwrap().set_modified(std::time::UNIX_EPOCH).unwrap();
+        lab.output(
+            &format!("{OVER_SSH} --workdir work --send in --fetch out cp -p in ::: out"),
+            &[],
+        );
+        assert!(lab.path("out").exists() && lab.read("out") == text, "{}", text.len());
+    }
+}
+
+#[test]
+fn a_file_that_the_host_shares_is_only_read() {
+    let lab = lab_with("127.0.0.2");
+    lab.write("data/in", "a".repeat(100_000));
+    let folder = fs::File::open(lab.path("data")).unwrap();
+    folder.set_modified(std::time::UNIX_EPOCH).unwrap();
+    lab.output(&format!("{OVER_SSH} --send {{}} --fetch {{}} true ::: data/in"), &[]);
+    assert_eq!(folder.metadata().unwrap().modified().unwrap(), std::time::UNIX_EPOCH);
+}
+
+#[test]
+fn a_task_with_no_shell_has_its_directory_in_pwd() {
+    let lab = lab_with("127.0.0.2");
+    let out = lab.output(&format!("{OVER_SSH} --workdir work printenv ::: PWD"), &[]);
+    assert_eq!(PathBuf::from(out.trim()), lab.path("home/127.0.0.2/work").canonicalize().unwrap());
+}
+
+#[test]
+fn an_installed_command_serves_where_a_copy_cannot() {
+    let lab = lab_with("127.0.0.2\n127.0.0.3\n");
+    lab.write("home/127.0.0.2/.cache", "a file");
+    // The copy stays without permission to run, as on a file system that is mounted noexec.
+    lab.write_program("home/127.0.0.3/bin/chmod", "");
+    let mut farm = lab.convoke(&format!("farm {OVER_SSH} echo ::: a"), &[]);
+    let error = outcome(farm.env("PATH", "/usr/bin:/bin")).2;
+    assert_eq!(error.matches(": install convoke there").count(), 2, "{error}");
+    for host in ["127.0.0.2", "127.0.0.3"] {
+        let script = format!("exec '{}' \"$@\"", PROGRAMS["convoke"]);
+        lab.write_program(&format!("home/{host}/bin/convoke"), &script);
+    }
+    assert_eq!(lab.output(&format!("{OVER_SSH} echo ::: a"), &[]), "a\n");
+}
+
+#[test]
 fn a_dry_run_places_the_ranks_and_calls_nobody() {
     let lab = lab_with("a:2\nme@b\n:\na\n");
     let out = outcome(&mut lab.convoke(&format!("run -n 7 --dry-run {OVER_SSH} true"), &[])).1;
