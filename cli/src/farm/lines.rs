@@ -22,18 +22,13 @@ pub(super) struct Lines {
 impl Lines {
     /// `-` is the standard input. With `null`, a NUL byte ends each, and all else is kept as it is.
     pub(super) fn open(path: &OsStr, null: bool) -> Result<Self> {
-        let (mut reader, name): (Box<dyn Read + Send>, _) = match path == "-" {
+        let (reader, name): (Box<dyn Read + Send>, _) = match path == "-" {
             true => (Box::new(io::stdin()), "standard input".into()),
             false => {
                 let file = File::open(path).with_context(|| format!("cannot read {path:?}"))?;
                 (Box::new(file), printable(path.as_encoded_bytes()))
             }
         };
-        if !null {
-            reader = Box::new(
-                DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(reader),
-            );
-        }
         let end = if null { 0 } else { b'\n' };
         Ok(Self { reader: Box::new(BufReader::new(reader)), name, number: 0, end })
     }
@@ -43,10 +38,24 @@ impl Lines {
         format!("{}:{}", self.name, self.number)
     }
 
+    /// Only where a byte-order mark may begin: the decoder waits for three bytes, and a first line may have two.
+    fn decode(&mut self) -> io::Result<()> {
+        if self.end != 0 && matches!(self.reader.fill_buf()?, [0xef | 0xfe | 0xff, ..]) {
+            let raw = std::mem::replace(&mut self.reader, Box::new(io::empty()));
+            let text =
+                DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(raw);
+            self.reader = Box::new(BufReader::new(text));
+        }
+        Ok(())
+    }
+
     fn read(&mut self) -> Result<Option<Vec<u8>>> {
         loop {
             let mut line = Vec::new();
             self.number += 1;
+            if self.number == 1 {
+                self.decode()?;
+            }
             if (&mut self.reader).take(LONGEST as u64 + 2).read_until(self.end, &mut line)? == 0 {
                 return Ok(None);
             }

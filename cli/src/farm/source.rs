@@ -99,7 +99,9 @@ impl Source {
                     "{word:?} may be a task file or a program: write `- < {shown}` or `{folder}{shown} {{}}`"
                 );
             } else if !is_program(word) && !shown.contains([' ', '{']) {
-                bail!("{word:?} is neither a task file nor a program on this machine");
+                bail!(
+                    "{word:?} is neither a task file nor a program on this machine; for one that only the hosts have, write `{shown} {{}}`"
+                );
             }
         }
         if lists.is_empty() {
@@ -140,6 +142,18 @@ fn shell_job(number: u64, text: Vec<u8>) -> Item {
     Item::Job(Job { number, task, arguments: vec![text.clone()], text })
 }
 
+/// What a script may end a line with, and a task would get wrong without a word.
+fn fault(line: &[u8]) -> Option<&'static str> {
+    let escapes =
+        |line: &[u8]| line.iter().rev().take_while(|&&byte| byte == b'\\').count() % 2 == 1;
+    if escapes(line) {
+        return Some("it ends in \\, but a task is one line");
+    }
+    let command = line.trim_ascii_end().strip_suffix(b"&")?;
+    (!escapes(command) && !command.ends_with(b"&"))
+        .then_some("it ends in &, so it would count as done at once: leave that out")
+}
+
 fn task_file(mut lines: Lines) -> Stream<Item> {
     let mut number = 0;
     Box::new(std::iter::from_fn(move || {
@@ -152,11 +166,8 @@ fn task_file(mut lines: Lines) -> Stream<Item> {
         let bare = line.split(|&byte| byte == b'#').next().unwrap_or_default().trim_ascii();
         if bare.strip_suffix(b";").unwrap_or(bare).eq_ignore_ascii_case(b"wait") {
             return Some(Ok(Item::Wait));
-        } else if line.iter().rev().take_while(|&&byte| byte == b'\\').count() % 2 == 1 {
-            return Some(Err(anyhow::anyhow!(
-                "{}: it ends in \\, but a task is one line",
-                lines.place()
-            )));
+        } else if let Some(fault) = fault(&line) {
+            return Some(Err(anyhow::anyhow!("{}: {fault}", lines.place())));
         }
         number += 1;
         Some(Ok(shell_job(number, line.trim_ascii_start().into())))
@@ -170,7 +181,7 @@ fn product(template: Template, first: Stream<Vec<u8>>, others: Vec<Vec<Vec<u8>>>
     };
     Box::new(first.map_ok(combine).flatten_ok().zip(1..).map(move |(arguments, number)| {
         let arguments = arguments?;
-        let (task, text) = template.task(&arguments, number);
+        let (task, text) = template.task(&arguments, number)?;
         Ok(Item::Job(Job { number, text, task, arguments }))
     }))
 }

@@ -1,6 +1,6 @@
 //! A command with `{}` and its kin in it.
 //!
-//! An argument never becomes part of what a shell reads. The script refers to it as a positional parameter,
+//! An argument never becomes part of what a shell reads. The script refers to it as a variable,
 //! in the way that suits the quotes around it, so if those are misjudged it can be split but never run.
 
 use std::ffi::{OsStr, OsString};
@@ -9,6 +9,8 @@ use std::os::unix::ffi::OsStrExt;
 use anyhow::{Result, ensure};
 use convoke::farm::Task;
 use convoke::farm::internals::{is_plain, quote};
+
+use crate::table::printable;
 
 #[derive(Clone, Copy)]
 pub(super) enum Field {
@@ -94,8 +96,11 @@ impl Pattern {
     pub(super) fn new(mut text: &[u8], width: usize) -> Result<Self> {
         let mut parts = Vec::new();
         while let Some(&byte) = text.first() {
-            let field =
-                Field::parse(text).filter(|_| !matches!(parts.last(), Some(Part::Byte(b'$'))));
+            let is_ours = !matches!(parts.last(), Some(Part::Byte(b'$')));
+            let is_foreign = text.starts_with(b"{%}")
+                || text.starts_with(b"{=") && text.windows(2).any(|end| end == b"=}");
+            ensure!(!(is_ours && is_foreign), "GNU parallel's {{%}} and {{= =}} are not supported");
+            let field = Field::parse(text).filter(|_| is_ours);
             if let Some((Field::Argument(Some(list), _), _)) = field {
                 ensure!(
                     (1..=width).contains(&list),
@@ -142,7 +147,9 @@ impl Pattern {
                 (_, Some(quote @ (b'\'' | b'"' | b'`')), _) if byte == quote => _ = open.pop(),
                 (_, Some(b'\''), _) => {}
                 (_, _, b'\\') => is_escaped = true,
-                (_, _, b'(') if last == *b"$(" || inner == Some(b'+') => open.push(b'+'),
+                (_, _, b'(') if last == *b"$(" || inner == Some(b'+') && last[1] != b'$' => {
+                    open.push(b'+')
+                }
                 (_, _, b'(') if last[1] == b'$' || inner != Some(b'"') => open.push(b'('),
                 (_, Some(b'(' | b'+'), b')') => _ = open.pop(),
                 (_, _, b'`' | b'"') => open.push(byte),
@@ -181,7 +188,7 @@ impl Template {
     }
 
     /// The task, and a line that would make a shell do the same.
-    pub(super) fn task(&self, arguments: &[Vec<u8>], number: u64) -> (Task, Vec<u8>) {
+    pub(super) fn task(&self, arguments: &[Vec<u8>], number: u64) -> Result<(Task, Vec<u8>)> {
         let (words, text) = match self {
             Self::Words(patterns) => {
                 let words: Vec<_> =
@@ -189,13 +196,17 @@ impl Template {
                 let text = words.iter().map(|word| quote(word)).collect::<Vec<_>>().join(&b' ');
                 (words, text)
             }
-            Self::Script(parts) => script(parts, arguments, number),
+            Self::Script(parts) => script(parts, arguments, number)?,
         };
-        (Task::new(words.iter().map(|word| OsStr::from_bytes(word))), text)
+        Ok((Task::new(words.iter().map(|word| OsStr::from_bytes(word))), text))
     }
 }
 
-fn script(parts: &[(Part, Place)], arguments: &[Vec<u8>], number: u64) -> (Vec<Vec<u8>>, Vec<u8>) {
+fn script(
+    parts: &[(Part, Place)],
+    arguments: &[Vec<u8>],
+    number: u64,
+) -> Result<(Vec<Vec<u8>>, Vec<u8>)> {
     let (mut script, mut text, mut parameters) = (Vec::new(), Vec::new(), Vec::new());
     for &(ref part, Place { quote: around, is_in_backticks }) in parts {
         let values = match *part {
@@ -207,18 +218,25 @@ fn script(parts: &[(Part, Place)], arguments: &[Vec<u8>], number: u64) -> (Vec<V
             }
         };
         for (value, place) in values.into_iter().zip(0..) {
-            let (gap, at, quoted) =
-                (if place > 0 { " " } else { "" }, parameters.len() + 1, quote(&value));
+            let (gap, quoted) = (if place > 0 { " " } else { "" }, quote(&value));
+            // There bash evaluates a variable's value, and runs any substitution in it.
+            ensure!(
+                around != b'+'
+                    || value.iter().all(|b| b.is_ascii_alphanumeric() || b"+- ".contains(b)),
+                "the argument {} stands in $((...)), and is not a whole number",
+                printable(&quoted)
+            );
+            let variable = format!("${{_convoke{}}}", parameters.len() + 1);
             script.extend(
                 match around {
-                    0 => format!("{gap}\"${{{at}}}\""),
-                    b'\'' => format!("{gap}'\"${{{at}}}\"'"),
-                    _ => format!("{gap}${{{at}}}"),
+                    0 => format!("{gap}\"{variable}\""),
+                    b'\'' => format!("{gap}'\"{variable}\"'"),
+                    _ => format!("{gap}{variable}"),
                 }
                 .bytes(),
             );
-            let fence: &[u8] =
-                if quoted == value || !b"'\"".contains(&around) { b"" } else { &[around] };
+            let quoted = if around == b'+' { value.clone() } else { quoted };
+            let fence: &[u8] = if quoted == value || around == 0 { b"" } else { &[around] };
             for byte in [gap.as_bytes(), fence, &quoted, fence].concat() {
                 // A shell looks for the closing backtick before it looks at any quotes.
                 text.extend((is_in_backticks && b"`\\".contains(&byte)).then_some(b'\\'));
@@ -227,6 +245,10 @@ fn script(parts: &[(Part, Place)], arguments: &[Vec<u8>], number: u64) -> (Vec<V
             parameters.push(value);
         }
     }
+    // A function, `set` or `shift` would give the parameters another meaning.
+    let names =
+        (1..=parameters.len()).flat_map(|at| format!("_convoke{at}=${{{at}}}; ").into_bytes());
+    let script = names.chain(script).collect();
     let shell = [b"/bin/sh".into(), b"-c".into(), b"--".into(), script, b"sh".into()];
-    (shell.into_iter().chain(parameters).collect(), text)
+    Ok((shell.into_iter().chain(parameters).collect(), text))
 }

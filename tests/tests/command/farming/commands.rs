@@ -25,6 +25,8 @@ fn an_argument_stays_data_wherever_it_stands() {
         "./show {} | cat",
         "./show \"{}\"",
         "./show '{}'",
+        "[ $(($(printf 1%.0s {}) + (0))) = 1 ] && ./show {}",
+        "f() { ./show {}; }; set -- other; f another",
         "x=\"$(./show {})\"; printf %s \"$x\"",
         "printf %s \"`./show {}`\"",
         "./show \"it's\" >/dev/null; (./show \\\" $((({#}))) >&2 2>&-) 2>/dev/null; ./show {}",
@@ -69,6 +71,17 @@ fn fields_and_lists() {
 }
 
 #[test]
+fn a_task_starts_as_soon_as_its_line_has_come() {
+    let lab = Lab::new();
+    let mut farm = Process(lab.convoke("farm touch", &[]).stdin(Stdio::piped()).spawn().unwrap());
+    for name in ["a", "b"] {
+        std::io::Write::write_fmt(farm.0.stdin.as_mut().unwrap(), format_args!("{name}\n"))
+            .unwrap();
+        eventually(|| lab.path(name).exists());
+    }
+}
+
+#[test]
 fn the_shell_is_skipped_where_none_is_needed() {
     let lab = Lab::new();
     let arguments = match cfg!(target_os = "linux") {
@@ -104,9 +117,14 @@ fn what_is_ambiguous_or_malformed_is_refused_before_anything_runs() {
     lab.write("long", format!("touch ran\n{}", "x".repeat(200_000)));
     lab.write("mac", "touch ran\recho b\r");
     lab.write("nul", "ran\0b\0");
+    lab.write("background", "touch ran \\&\ntrue & \nwait");
     lab.write_program("both", "touch ran");
     for (words, part) in [
         ("continued", "continued:2: it ends in \\"),
+        ("background", "background:2: it ends in &"),
+        ("touch ran{%} ran ::: a", "{%} and {= =} are not supported"),
+        ("touch {= s/a/b/ =} ::: ran", "{%} and {= =} are not supported"),
+        ("touch ran $(({})) ::: -1 a[$(>ran)]", "is not a whole number"),
         ("long", "long:2: a line must be shorter"),
         ("mac", "mac:1: it has a lone CR"),
         ("touch :::: nul", "give -0"),
