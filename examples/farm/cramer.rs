@@ -39,20 +39,22 @@ struct Arguments {
     column: Option<usize>,
 }
 
-fn work(a: &Matrix, b: &Matrix, column: usize) -> Result<()> {
+fn work(a: &Matrix, b: &Matrix, column: usize) {
     let element = |i, j| if j + 1 == column { b[[i, 0]] } else { a[[i, j]] };
     let Determinant { sign, logarithm, is_noise } =
         Determinant::of(DMatrix::from_fn(a.nrows(), a.ncols(), element));
-    ensure!(column > 0 || !is_noise, "the matrix is singular, or too nearly so for an f64");
-    println!("{sign} {logarithm}");
-    Ok(())
+    println!("{sign} {logarithm} {is_noise}");
 }
 
-/// The sign and the logarithm that a task has printed.
-fn answer(mut outcome: Outcome) -> Result<(f64, f64)> {
+/// What a task has printed.
+fn answer(mut outcome: Outcome) -> Result<Determinant> {
     let Outcome { id, status, host, stdout, stderr, .. } = &mut outcome;
-    match stdout.text()?.trim().split_once(' ') {
-        Some((sign, logarithm)) if status.is_success() => Ok((sign.parse()?, logarithm.parse()?)),
+    match stdout.text()?.split_whitespace().collect::<Vec<_>>()[..] {
+        [sign, logarithm, is_noise] if status.is_success() => Ok(Determinant {
+            sign: sign.parse()?,
+            logarithm: logarithm.parse()?,
+            is_noise: is_noise.parse()?,
+        }),
         _ => bail!("task {id} failed on {host} ({status})\n{}", stderr.text()?.trim_end()),
     }
 }
@@ -66,8 +68,10 @@ fn solve(farm: &Farm, Arguments { a, b, .. }: &Arguments, n: usize) -> Result<Ma
         farm.submit(Task::new(words).send(&program).send(a).send(b))?;
     }
     let all = farm.wait_all().into_iter().map(answer).collect::<Result<Vec<_>>>()?;
-    let quotient = |(sign, logarithm): (f64, f64)| sign * all[0].0 * (logarithm - all[0].1).exp();
-    let x = Matrix::from_shape_fn([n, 1], |(k, _)| quotient(all[k + 1]));
+    let (of_a, of_columns) = (&all[0], &all[1..]);
+    ensure!(!of_a.is_noise, "the matrix is singular, or too nearly so for an f64");
+    let quotient = |of: &Determinant| of.sign * of_a.sign * (of.logarithm - of_a.logarithm).exp();
+    let x = Matrix::from_shape_fn([n, 1], |(k, _)| quotient(&of_columns[k]));
     ensure!(x.iter().all(|x| x.is_finite()), "the solution is too large for an f64");
     Ok(x)
 }
@@ -81,7 +85,10 @@ fn main() -> Result<()> {
         "A must be n×n and b n×1, but they are {m}×{n} and {rows}×{columns}"
     );
     ensure!(a.iter().chain(&b).all(|value| value.is_finite()), "A or b has an infinity or a NaN");
-    let Some(output) = &arguments.x else { return work(&a, &b, arguments.column.unwrap_or(0)) };
+    let Some(output) = &arguments.x else {
+        work(&a, &b, arguments.column.unwrap_or(0));
+        return Ok(());
+    };
 
     // A host that is left out must not count as one that did not help.
     let mut hosts = arguments.hosts.read()?;
