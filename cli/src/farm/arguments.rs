@@ -111,7 +111,8 @@ impl Arguments {
         loop {
             let (first, text) = (line.len() - self.words.len(), self.words[0].to_string_lossy());
             let is_option = |word: &OsString| word.len() > 1 && word.as_encoded_bytes()[0] == b'-';
-            let is_when = matches!(text.split(',').next(), Some("now" | "soon" | "never"));
+            let is_when = matches!(text.split(',').next(), Some("now" | "soon" | "never"))
+                || text.parse::<i8>().is_ok();
             if line[first - 1] == "--halt" && is_when {
                 line.splice(first - 1..=first, [format!("--halt={text}").into()]);
             } else if line[first - 1] != "--"

@@ -2,7 +2,7 @@
 
 use std::ffi::OsStr;
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, Read};
+use std::io::{self, BufRead, BufReader, IsTerminal, Read};
 
 use anyhow::{Context, Result, ensure};
 use encoding_rs_io::DecodeReaderBytesBuilder;
@@ -23,7 +23,14 @@ impl Lines {
     /// `-` is the standard input. With `null`, a NUL byte ends each, and all else is kept as it is.
     pub(super) fn open(path: &OsStr, null: bool) -> Result<Self> {
         let (reader, name): (Box<dyn Read + Send>, _) = match path == "-" {
-            true => (Box::new(io::stdin()), "standard input".into()),
+            true => {
+                if io::stdin().is_terminal() {
+                    eprintln!(
+                        "convoke: reading the terminal until Ctrl-D; arguments can follow :::"
+                    );
+                }
+                (Box::new(io::stdin()), "standard input".into())
+            }
             false => {
                 let file = File::open(path).with_context(|| format!("cannot read {path:?}"))?;
                 (Box::new(file), printable(path.as_encoded_bytes()))

@@ -3,7 +3,7 @@
 //! | file | job |
 //! |---|---|
 //! | `arguments` | the command line |
-//! | `source`, `lines`, `template` | from a task file, or a command and its arguments, to tasks |
+//! | `source`, `lines`, `template`, `script` | from a task file, or a command and its arguments, to tasks |
 //! | `feeder` | submits them, on a thread of its own, since its input may block |
 //! | `collector`, `output`, `backlog` | takes the outcomes; prints their output; keeps what must wait its turn |
 //! | `joblog`, `progress` | what has been done: for a later run, and for the user |
@@ -16,6 +16,7 @@ mod joblog;
 mod lines;
 mod output;
 mod progress;
+mod script;
 mod source;
 mod template;
 

@@ -8,6 +8,8 @@ use convoke::farm::Outcome;
 use super::backlog::Backlog;
 use super::progress::Progress;
 
+const UNPRINTABLE: &str = "cannot print a task's output";
+
 pub(super) struct Printer {
     progress: Progress,
     backlog: Option<Backlog>,
@@ -62,15 +64,18 @@ impl Printer {
         }
         if !is_silent || !complaint.is_empty() {
             self.progress
-                .aside(|| write(0, &mut io::stdout()).and_then(|()| write(1, &mut io::stderr())))?;
+                .aside(|| write(0, &mut io::stdout()).and_then(|()| write(1, &mut io::stderr())))
+                .context(UNPRINTABLE)?;
         }
         deliver(receipt)?;
         let Some(backlog) = &mut self.backlog else { return Ok(()) };
         while let Some([mut out, mut error, receipt]) = backlog.advance()? {
-            self.progress.aside(|| {
-                copy(&mut out, io::stdout(), None)?;
-                copy(&mut error, io::stderr(), None)
-            })?;
+            self.progress
+                .aside(|| {
+                    copy(&mut out, io::stdout(), None)?;
+                    copy(&mut error, io::stderr(), None)
+                })
+                .context(UNPRINTABLE)?;
             deliver(&io::read_to_string(receipt)?)?;
         }
         Ok(())

@@ -62,8 +62,11 @@ impl List {
         })
     }
 
+    /// On macOS `/dev/stdin` and its kin go on where they were, even in a regular file.
     fn can_be_read_twice(&self) -> bool {
-        !matches!(self, Self::File(path) if path == "-" || !Path::new(path).is_file())
+        let Self::File(path) = self else { return true };
+        let (path, is_input) = (Path::new(path), path == "-" || path == "/dev/stdin");
+        path.is_file() && !is_input && !path.starts_with("/dev/fd")
     }
 }
 
@@ -112,6 +115,8 @@ impl Source {
             );
             lists.push(List::File("-".into()));
         }
+        let inputs = lists.iter().filter(|list| matches!(list, List::File(path) if path == "-"));
+        ensure!(inputs.count() <= 1, "the standard input can be only one of the lists");
         let (null, width) = (arguments.null, lists.len());
         let template =
             (!command.is_empty()).then(|| Template::command(command, arguments.quote, width));

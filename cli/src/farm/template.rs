@@ -1,7 +1,4 @@
 //! A command with `{}` and its kin in it.
-//!
-//! An argument never becomes part of what a shell reads. The script refers to it as a variable,
-//! in the way that suits the quotes around it, so if those are misjudged it can be split but never run.
 
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
@@ -10,7 +7,7 @@ use anyhow::{Result, ensure};
 use convoke::farm::Task;
 use convoke::farm::internals::{is_plain, quote};
 
-use crate::table::printable;
+use super::script::Script;
 
 #[derive(Clone, Copy)]
 pub(super) enum Field {
@@ -30,15 +27,7 @@ pub(super) enum Template {
     /// A program and its arguments.
     Words(Vec<Pattern>),
     /// For a shell.
-    Script(Vec<(Part, Place)>),
-}
-
-/// Where a part of a script stands.
-#[derive(Clone, Copy)]
-pub(super) struct Place {
-    /// The innermost quote, `+` for arithmetic, or 0.
-    quote: u8,
-    is_in_backticks: bool,
+    Script(Script),
 }
 
 /// Text with fields in it.
@@ -62,6 +51,15 @@ fn stem(path: &[u8]) -> &[u8] {
     &path[..path.len() - dot.map_or(0, |dot| dot + 1)]
 }
 
+/// Whether a shell would take the next word for a program's name.
+fn expects_program(line: &[u8]) -> bool {
+    match line.rsplit(|&byte| byte == b'\n').next().unwrap_or(line).trim_ascii() {
+        [.., b'\\' | b'>', _] => false,
+        [] => !line.trim_ascii().ends_with(b"\\"),
+        [.., last] => b";|&".contains(last),
+    }
+}
+
 impl Field {
     /// The field that `text` starts with, and its length.
     fn parse(text: &[u8]) -> Option<(Self, usize)> {
@@ -82,7 +80,7 @@ impl Field {
         Some((field, inside.len() + 2))
     }
 
-    fn values(self, arguments: &[Vec<u8>], number: u64) -> Vec<Vec<u8>> {
+    pub(super) fn values(self, arguments: &[Vec<u8>], number: u64) -> Vec<Vec<u8>> {
         match self {
             Self::Number => vec![number.to_string().into()],
             Self::Argument(Some(list), cut) => vec![cut(&arguments[list - 1]).into()],
@@ -135,33 +133,6 @@ impl Pattern {
         words.push(word);
         words
     }
-
-    /// Follows quotes, and the substitutions in which they begin afresh. Arithmetic is like double quotes.
-    fn in_quotes(self) -> Vec<(Part, Place)> {
-        let (mut open, mut last, mut is_escaped) = (Vec::new(), [0; 2], false);
-        let follow = |part| {
-            let (inner, byte) =
-                (open.last().copied(), if let Part::Byte(byte) = part { byte } else { 0 });
-            match (std::mem::take(&mut is_escaped), inner, byte) {
-                (true, ..) => {}
-                (_, Some(quote @ (b'\'' | b'"' | b'`')), _) if byte == quote => _ = open.pop(),
-                (_, Some(b'\''), _) => {}
-                (_, _, b'\\') => is_escaped = true,
-                (_, _, b'(') if last == *b"$(" || inner == Some(b'+') && last[1] != b'$' => {
-                    open.push(b'+')
-                }
-                (_, _, b'(') if last[1] == b'$' || inner != Some(b'"') => open.push(b'('),
-                (_, Some(b'(' | b'+'), b')') => _ = open.pop(),
-                (_, _, b'`' | b'"') => open.push(byte),
-                (_, _, b'\'') if inner != Some(b'"') => open.push(byte),
-                _ => {}
-            }
-            last = [last[1], byte];
-            let quote = inner.filter(|inner| b"'\"+".contains(inner)).unwrap_or(0);
-            (part, Place { quote, is_in_backticks: open.contains(&b'`') })
-        };
-        self.0.into_iter().map(follow).collect()
-    }
 }
 
 impl Template {
@@ -172,6 +143,10 @@ impl Template {
         };
         let mut words: Vec<_> = words.iter().map(|word| word.as_bytes()).collect();
         if !patterns(&words)?.iter().any(Pattern::has_field) {
+            ensure!(
+                quoted || !expects_program(&words.join(&b' ')),
+                "each argument would be run as a program: put {{}} in the command where it belongs"
+            );
             words.push(b"{}");
         }
         if quoted {
@@ -180,7 +155,7 @@ impl Template {
         let line = words.join(&b' ');
         let whole = Pattern::new(&line, width)?;
         if !is_plain(&whole.words(&vec![b"x".into(); width], 1).concat()) {
-            return Ok(Self::Script(whole.in_quotes()));
+            return Ok(Self::Script(Script::new(whole.0)));
         }
         let words: Vec<_> =
             line.split(u8::is_ascii_whitespace).filter(|word| !word.is_empty()).collect();
@@ -196,59 +171,8 @@ impl Template {
                 let text = words.iter().map(|word| quote(word)).collect::<Vec<_>>().join(&b' ');
                 (words, text)
             }
-            Self::Script(parts) => script(parts, arguments, number)?,
+            Self::Script(script) => script.fill(arguments, number)?,
         };
         Ok((Task::new(words.iter().map(|word| OsStr::from_bytes(word))), text))
     }
-}
-
-fn script(
-    parts: &[(Part, Place)],
-    arguments: &[Vec<u8>],
-    number: u64,
-) -> Result<(Vec<Vec<u8>>, Vec<u8>)> {
-    let (mut script, mut text, mut parameters) = (Vec::new(), Vec::new(), Vec::new());
-    for &(ref part, Place { quote: around, is_in_backticks }) in parts {
-        let values = match *part {
-            Part::Field(field) => field.values(arguments, number),
-            Part::Byte(byte) => {
-                script.push(byte);
-                text.push(byte);
-                continue;
-            }
-        };
-        for (value, place) in values.into_iter().zip(0..) {
-            let (gap, quoted) = (if place > 0 { " " } else { "" }, quote(&value));
-            // There bash evaluates a variable's value, and runs any substitution in it.
-            ensure!(
-                around != b'+'
-                    || value.iter().all(|b| b.is_ascii_alphanumeric() || b"+- ".contains(b)),
-                "the argument {} stands in $((...)), and is not a whole number",
-                printable(&quoted)
-            );
-            let variable = format!("${{_convoke{}}}", parameters.len() + 1);
-            script.extend(
-                match around {
-                    0 => format!("{gap}\"{variable}\""),
-                    b'\'' => format!("{gap}'\"{variable}\"'"),
-                    _ => format!("{gap}{variable}"),
-                }
-                .bytes(),
-            );
-            let quoted = if around == b'+' { value.clone() } else { quoted };
-            let fence: &[u8] = if quoted == value || around == 0 { b"" } else { &[around] };
-            for byte in [gap.as_bytes(), fence, &quoted, fence].concat() {
-                // A shell looks for the closing backtick before it looks at any quotes.
-                text.extend((is_in_backticks && b"`\\".contains(&byte)).then_some(b'\\'));
-                text.push(byte);
-            }
-            parameters.push(value);
-        }
-    }
-    // A function, `set` or `shift` would give the parameters another meaning.
-    let names =
-        (1..=parameters.len()).flat_map(|at| format!("_convoke{at}=${{{at}}}; ").into_bytes());
-    let script = names.chain(script).collect();
-    let shell = [b"/bin/sh".into(), b"-c".into(), b"--".into(), script, b"sh".into()];
-    Ok((shell.into_iter().chain(parameters).collect(), text))
 }

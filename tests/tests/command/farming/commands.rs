@@ -25,6 +25,10 @@ fn an_argument_stays_data_wherever_it_stands() {
         "./show {} | cat",
         "./show \"{}\"",
         "./show '{}'",
+        "./show {} # {}",
+        "# it's\n./show {}",
+        "./show \\{}",
+        "x=\"\\{}\"; ./show \"${x#?}\"",
         "[ $(($(printf 1%.0s {}) + (0))) = 1 ] && ./show {}",
         "f() { ./show {}; }; set -- other; f another",
         "x=\"$(./show {})\"; printf %s \"$x\"",
@@ -125,6 +129,10 @@ fn what_is_ambiguous_or_malformed_is_refused_before_anything_runs() {
         ("touch ran{%} ran ::: a", "{%} and {= =} are not supported"),
         ("touch {= s/a/b/ =} ::: ran", "{%} and {= =} are not supported"),
         ("touch ran $(({})) ::: -1 a[$(>ran)]", "is not a whole number"),
+        ("true; ::: ./both", "would be run as a program"),
+        ("true | ::: ./both", "would be run as a program"),
+        ("touch :::: - -", "only one of the lists"),
+        ("--halt 1 touch ::: ran", "give now, soon or never"),
         ("long", "long:2: a line must be shorter"),
         ("mac", "mac:1: it has a lone CR"),
         ("touch :::: nul", "give -0"),
@@ -143,6 +151,8 @@ fn what_is_ambiguous_or_malformed_is_refused_before_anything_runs() {
             "{words}: {error}"
         );
     }
+    // As an unset variable gives it.
+    assert!(lab.farm("", &["", ":::", "./both"]).2.contains("would be run as a program"));
 }
 
 #[test]
