@@ -1,13 +1,14 @@
 """The farm through a real ssh, and resident agents on a LAN."""
 
 import json
+import os
 import unittest
 from collections import Counter
 from contextlib import ExitStack
 from signal import Signals
 
-from host import PATIENCE, Process, interrupt
-from lab import CONVOKE, Lab, eventually
+from host import PATIENCE, PROGRAMS, Process, interrupt
+from cluster import CONVOKE, Lab, eventually
 
 # The tasks of the first round hold every slot until the file `go` is there.
 GATED = "touch begun-$CONVOKE_HOST; until [ -e go ]; do sleep 0.05; done; echo"
@@ -28,6 +29,21 @@ class Farm(unittest.TestCase):
         self.assertIn("node3 is left out", farm.communicate(timeout=PATIENCE)[1])
         self.assertEqual(farm.returncode, 0)
         self.assertEqual(self.lab.login.run("sh", "-c", "cat private/*.out").split(), list("11223344"))
+
+    def test_the_examples(self) -> None:
+        login, path = self.lab.login, f"{PROGRAMS}:{os.environ['PATH']}"
+        self.lab.write("main.c", "int six(void); int main(void) { return six(); }")
+        self.lab.write("six.c", "int six(void) { return 6; }")
+        login.run("sh", "-c", "mv *.c private")
+        build = PROGRAMS / "examples/cbuild", "--hosts", "nodes", "-o", "six", "private/main.c", "private/six.c"
+        login.run(*build, PATH=path)
+        self.assertEqual(login.outcome("./six")[0], 6)
+
+        self.lab.write("a", "%%MatrixMarket matrix array real general\n2 2\n2\n0\n0\n4\n")
+        self.lab.write("b", "%%MatrixMarket matrix array real general\n2 1\n2\n8\n")
+        login.run(PROGRAMS / "examples/cramer", "--hosts", "nodes", "a", "b", "x", PATH=path)
+        solution = (self.lab.folder / "x").read_text().splitlines()[-2:]
+        self.assertEqual([round(float(line.split()[-1]), 9) for line in solution], [1, 2])
 
     def test_the_tasks_of_hosts_that_die_run_elsewhere(self) -> None:
         numbers = [str(number) for number in range(30)]
@@ -58,7 +74,9 @@ class Farm(unittest.TestCase):
             agent = node.start(CONVOKE, "agent", "--key-file", key, "--listen", "0.0.0.0")
             assert agent.stderr and agent.stderr.readline()
         for network in "lan", "fast":
-            self.lab.switch.run("tc", *f"qdisc add dev {network}-3 root tbf rate 40mbit burst 32kb latency 50ms".split())
+            self.lab.switch.run(
+                "tc", *f"qdisc add dev {network}-3 root tbf rate 40mbit burst 32kb latency 50ms".split()
+            )
         hosts = json.loads(self.lab.login.run(CONVOKE, "hosts", "--key-file", "key", "--json"))
         speeds = {host["name"]: host["bytes_per_second"] for host in hosts}
         self.assertEqual((len(hosts), sorted(speeds)), (2, ["node1", "node2"]))

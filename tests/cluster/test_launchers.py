@@ -7,7 +7,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from host import PATIENCE, Word
-from lab import TEST_RANK, Lab, eventually
+from cluster import TEST_RANK, Lab, eventually
 
 CACHE = Path(os.environ["CONVOKE_CACHE"])
 # Like Convoke's ranks, theirs would be misled by 127.0.1.1 and docker0.
@@ -116,7 +116,9 @@ class Slurm(Case):
         self.completes(5, "srun", "-N3", "-n5", key=KEY, coordinator="node1:7400")
 
     def test_in_an_allocation(self) -> None:
-        script = f"#!/bin/sh\nCONVOKE_RANKS=2 {TEST_RANK} crowd\n{TEST_RANK.with_name('convoke')} run -n 3 {TEST_RANK} crowd"
+        script = (
+            f"#!/bin/sh\nCONVOKE_RANKS=2 {TEST_RANK} crowd\n{TEST_RANK.with_name('convoke')} run -n 3 {TEST_RANK} crowd"
+        )
         self.lab.write("script", script)
         self.lab.login.run("sbatch", "--wait", "-N3", "-n6", "--output=batch.log", "script")
         self.assertEqual((self.lab.folder / "batch.log").read_text(), "sum 3\n" * 2 + "sum 6\n" * 3)

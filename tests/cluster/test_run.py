@@ -4,7 +4,7 @@ import unittest
 from contextlib import ExitStack
 
 from host import PATIENCE, Process, Word
-from lab import CONVOKE, TEST_RANK, Lab, eventually
+from cluster import CONVOKE, TEST_RANK, Lab, eventually
 
 
 class Run(unittest.TestCase):

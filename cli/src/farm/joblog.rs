@@ -82,6 +82,7 @@ impl Done {
             let mut line = Vec::new();
             let read = (&mut reader).take(LONGEST_LINE).read_until(b'\n', &mut line)? as u64;
             if !line.ends_with(b"\n") && read < LONGEST_LINE {
+                ensure!(!line.trim_ascii().contains(&b'\r'), "its lines end in a lone CR");
                 break;
             }
             len += read;

@@ -75,6 +75,7 @@ fn a_file_that_cannot_be_used_is_left_as_it_is() {
     let lab = Lab::new();
     for (text, part) in [
         ("my notes", "not a job log"),
+        ("{\"convoke_joblog\":1}\r{}\r", "a lone CR"),
         ("{\"convoke_joblog\":2}\n", "a later version"),
         ("{\"convoke_joblog\":1}\n{\"task\":\n{", "line 2 is damaged"),
     ] {
