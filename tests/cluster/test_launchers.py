@@ -11,8 +11,8 @@ from cluster import TEST_RANK, Lab, eventually
 
 CACHE = Path(os.environ["CONVOKE_CACHE"])
 # Like Convoke's ranks, theirs would be misled by 127.0.1.1 and docker0.
-MPICH = [CACHE / "mpich/bin/mpiexec", "-localhost", "192.0.2.1"]
-OPEN_MPI = [CACHE / "openmpi/bin/mpirun", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none"]
+MPICH: list[Word] = [CACHE / "mpich/bin/mpiexec", "-localhost", "192.0.2.1"]
+OPEN_MPI: list[Word] = [CACHE / "openmpi/bin/mpirun", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none"]
 OPEN_MPI += ["--prtemca", "prte_if_include", "lan"]
 TWO_JOBS: list[Word] = [TEST_RANK, "crowd", "then", "crowd"]
 KEY = "1" * 64

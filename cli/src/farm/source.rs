@@ -1,6 +1,8 @@
 //! Where the tasks come from. Only the first list of arguments is read as it is needed.
 
 use std::ffi::{OsStr, OsString};
+use std::fs::File;
+use std::io::Read;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
@@ -45,6 +47,12 @@ enum List {
 
 fn is_program(word: &OsStr) -> bool {
     which::which(word).is_ok()
+}
+
+/// Every format of executable has a NUL in its header, and a task file has none.
+fn is_compiled(path: &Path) -> bool {
+    let mut start = [1; 16];
+    File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok() && start.contains(&0)
 }
 
 /// Whether `word` can only be a task file.
@@ -96,7 +104,7 @@ impl Source {
             let is_executable = is_program(Path::new(".").join(word).as_os_str());
             if word == "-" || is_task_file(word) && !is_executable {
                 (command, lists) = (&[], vec![List::File(word.clone())]);
-            } else if path.is_file() {
+            } else if path.is_file() && !(is_program(word) && is_compiled(path)) {
                 let folder = if is_program(word) { "" } else { "./" };
                 bail!(
                     "{word:?} may be a task file or a program: write `- < {shown}` or `{folder}{shown} {{}}`"

@@ -71,6 +71,7 @@ fn fields_and_lists() {
         .1
     };
     assert_eq!(from_input(&["echo"]), "x\ny y\n");
+    assert_eq!(from_input(&["/bin/echo"]), "x\ny y\n");
     assert_eq!(from_input(&["echo {}{}"]), "xx\ny yy y\n");
 }
 
