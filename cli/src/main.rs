@@ -8,6 +8,7 @@ compile_error!("the convoke command needs Unix; the library does not");
 mod agent;
 mod bench;
 mod farm;
+mod flow;
 mod graph;
 mod interrupt;
 mod key;
@@ -54,6 +55,13 @@ enum Command {
         convoke tasks --key-file lab.key start node2 make all\n  \
         convoke tasks --key-file lab.key kill node2 17")]
     Tasks(survey::tasks::Arguments),
+    /// Show the dataflow of a job that runs, or change it
+    #[command(
+        after_help = "Examples:\n  convoke flow --job demo --key-file job.key status --watch\n  \
+        convoke flow --job demo --key-file job.key replicate smooth\n  \
+        convoke flow --job demo --key-file job.key limit source smooth 50"
+    )]
+    Flow(flow::Arguments),
     /// Measure latency and bandwidth between N ranks on this host
     #[command(after_help = "Example:\n  convoke bench -n 2 pingpong allreduce")]
     Bench(bench::Arguments),
@@ -81,6 +89,7 @@ fn main() -> ExitCode {
         Command::Agent(arguments) => agent::run(&arguments),
         Command::Hosts(arguments) => survey::hosts::run(&arguments),
         Command::Tasks(arguments) => survey::tasks::run(&arguments),
+        Command::Flow(arguments) => flow::run(&arguments).map(|()| 0),
         Command::Bench(arguments) => bench::launch(arguments),
         Command::Sim(arguments) => lab::sim::run(&arguments).map(|()| 0),
         Command::Check(arguments) => lab::check::run(&arguments),

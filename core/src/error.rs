@@ -3,6 +3,7 @@
 use core::fmt;
 use core::net::SocketAddrV4;
 
+use crate::flow::Problem;
 use crate::graph::{Id, Shape};
 use crate::{Call, ElementType, Rank, Tag};
 
@@ -104,6 +105,9 @@ pub enum Error {
     /// A node halted too early, or its neighbour sent too much.
     #[error("the node at rank {to} halted without receiving a message from rank {from}")]
     Stranded { from: Rank, to: Rank },
+    /// A flow cannot start or go on, or refuses a change.
+    #[error("{}: {problem}", InFlow(*stage, *rank))]
+    Flow { problem: Problem, stage: Option<&'static str>, rank: Option<Rank> },
     /// This rank's storage is too small for what the program does.
     #[error("{0}")]
     Exhausted(Limit),
@@ -149,6 +153,16 @@ pub enum Error {
 impl fmt::Debug for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         fmt::Display::fmt(self, f)
+    }
+}
+
+struct InFlow(Option<&'static str>, Option<Rank>);
+
+impl fmt::Display for InFlow {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("the flow")?;
+        self.0.iter().try_for_each(|stage| write!(f, "'s stage `{stage}`"))?;
+        self.1.iter().try_for_each(|rank| write!(f, ", at rank {rank}"))
     }
 }
 

@@ -17,6 +17,7 @@
 //!
 //! The folders are layers, from the top:
 //!
+//! - [`flow`]: dataflow that balances itself.
 //! - [`algorithm`]: elections, waves and graph problems, each as a node.
 //! - [`graph`]: what a node is, and the one driver that runs it on a graph of ranks.
 //! - `group`: communicators of some ranks, and grids.
@@ -41,6 +42,7 @@ mod element;
 mod endpoint;
 mod engine;
 mod error;
+pub mod flow;
 pub mod graph;
 mod group;
 #[doc(hidden)]

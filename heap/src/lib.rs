@@ -3,6 +3,7 @@
 //! Buffers are reserved at the start and left untouched until used, so the system commits only
 //! the pages that a program needs. Nothing is allocated for a message.
 
+mod buffer;
 mod edges;
 mod windows;
 
@@ -14,6 +15,7 @@ use convoke_core::transport::{
     Storage, Tables,
 };
 
+pub use self::buffer::HeapBuffer;
 pub use self::edges::Edges;
 pub use self::windows::HeapWindows;
 

@@ -30,6 +30,7 @@ pub mod variables {
     pub const TRANSPORT: &str = "CONVOKE_TRANSPORT";
     pub const INTERFACE: &str = "CONVOKE_INTERFACE";
     pub const PORTS: &str = "CONVOKE_PORTS";
+    pub const CONTROL: &str = "CONVOKE_CONTROL";
     pub const STATS: &str = "CONVOKE_STATS";
 
     pub const MAX_RANKS: u32 = 65_536;

@@ -23,6 +23,7 @@
 //! [`overlap`].
 
 mod environment;
+pub mod flow;
 mod job;
 mod meeting;
 mod overlap;

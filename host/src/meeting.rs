@@ -9,6 +9,7 @@ use convoke_core::{Error, Key, Rank, Result};
 use convoke_tcp::{Coordinator, Listening, Roster, Terms, every_address, fresh_key, fresh_seed};
 
 use crate::environment::variables::{address_list, key_text};
+use crate::flow::Door;
 use crate::place::{Among, Whereabouts};
 use crate::pmi::Pmi;
 use crate::seats::make_room_for_files;
@@ -61,11 +62,18 @@ impl Meeting {
         };
         let own =
             size.filter(|_| !launched && rank == Some(Rank(0))).map(coordinate).transpose()?;
-        let application = self.application(rank, size, key)?;
+        let application = self.application(rank, size, key.clone())?;
         let joined = match own.as_ref().map(|own| own.address().into()).or(coordinator) {
             Some(address) => Roster::from_coordinator(address, &application, &self.listening)?,
-            None => Roster::by_name(&name.unwrap_or_default(), &application, &self.listening)?,
+            None => {
+                Roster::by_name(name.as_deref().unwrap_or_default(), &application, &self.listening)?
+            }
         };
+        if let Some(name) = name {
+            let mut addresses = (0..).map_while(|rank| joined.0.address(Rank(rank)));
+            let spans_hosts = addresses.any(|address| !address.ip().is_loopback());
+            Door { name, key, listening: self.listening.clone(), spans_hosts }.remember();
+        }
         Ok((joined, own))
     }
 

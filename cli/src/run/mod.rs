@@ -72,12 +72,15 @@ pub(crate) struct Arguments {
     /// Wait for this many more ranks, which are started elsewhere: boards, or other PCs
     #[arg(long, value_name = "N", requires_all = ["whereabouts", "key_file"], value_parser = value_parser!(u32).range(..i64::from(MAX_RANKS)))]
     external: Option<u32>,
-    /// The job's name, by which external ranks find it on the local network
+    /// The job's name, by which external ranks and `convoke flow` find it on the local network
     #[arg(long, value_name = "NAME", value_parser = name)]
     job: Option<String>,
     /// The HOST:PORT at which the external ranks apply; 0.0.0.0 is every address of this host [default with --job: 0.0.0.0:0]
     #[arg(long, value_name = "ADDR", requires = "external", value_parser = address)]
     listen: Option<SocketAddr>,
+    /// The HOST:PORT at which a flow's conductor takes requests from `convoke flow`; 0.0.0.0:0 is any [default: loopback, unless the job spans hosts]
+    #[arg(long, value_name = "ADDR", requires_all = ["job", "key_file"], value_parser = address)]
+    control: Option<SocketAddr>,
     /// The interface or subnet on which ranks on several hosts listen, like eth1 or 10.1.0.0/16; or a list, of which each host takes the first that it has
     #[arg(long, value_name = "NAME", env = convoke::variables::INTERFACE, value_parser = name)]
     interface: Option<String>,
@@ -122,7 +125,7 @@ pub(crate) fn address(text: &str) -> io::Result<SocketAddr> {
     best.ok_or(io::Error::other("the host has no address"))
 }
 
-fn name(text: &str) -> Result<String, &'static str> {
+pub(crate) fn name(text: &str) -> Result<String, &'static str> {
     parse_name(text).ok_or("give a name that is not blank")
 }
 

@@ -133,6 +133,7 @@ impl<'a> Ranks<'a> {
             (variables::TRANSPORT, Some(crate::word(&placement.transport))),
             (variables::LAUNCHER, Some(address_list(&addresses))),
             (variables::INTERFACE, arguments.interface.clone()),
+            (variables::CONTROL, arguments.control.map(|address| address.to_string())),
             (variables::PORTS, arguments.ports.clone()),
             (variables::JOB, arguments.job.clone()),
             (variables::LIVENESS, arguments.liveness.clone()),

@@ -1,0 +1,114 @@
+//! What the conductor knows of each rank, and of the trips that start there.
+
+use core::time::Duration;
+
+use super::gauge::Gauge;
+use super::ledger::Queue;
+use crate::Instant;
+use crate::engine::Ticket;
+use crate::flow::message::HOPS;
+use crate::flow::{MOST, has};
+
+/// How many trips can have started at one rank.
+pub(super) const DEPTH: usize = 16;
+
+/// A moment, and for how long until then the conductor's own stages have kept it from listening.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Stamp {
+    pub(super) at: Instant,
+    pub(super) away: Duration,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Hop {
+    pub(super) rank: usize,
+    pub(super) stage: usize,
+    /// The channel by which the trip comes, unless it starts here.
+    pub(super) via: usize,
+    /// The nanoseconds that it is expected to take.
+    pub(super) cost: u64,
+    pub(super) sent: Option<Stamp>,
+    pub(super) is_done: bool,
+    /// The rank is only being tried out.
+    pub(super) is_trial: bool,
+    /// The trip counts towards the rank's [key](RankEntry::key).
+    pub(super) holds_key: bool,
+}
+
+/// It has no hops while its slot is free.
+#[derive(Clone, Default)]
+pub(super) struct Trip {
+    pub(super) serial: u32,
+    pub(super) hops: heapless::Vec<Hop, HOPS>,
+    /// Empty once the results are back.
+    pub(super) load: Queue,
+    /// How many items it set out with, or a source may make.
+    pub(super) count: u32,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(super) enum Standing {
+    #[default]
+    Awaited,
+    Present,
+    Lost,
+}
+
+#[derive(Clone, Default)]
+pub(super) struct Mailbox<B> {
+    pub(super) inbox: B,
+    pub(super) receiving: Ticket,
+    /// Empty unless it is to be sent.
+    pub(super) outbox: B,
+    pub(super) sending: Ticket,
+}
+
+/// Room for one rank, in a conductor's [`Tables`](super::Tables): about 12 KiB, and two buffers.
+#[derive(Clone, Default)]
+pub struct RankEntry<B> {
+    pub(super) mail: Mailbox<B>,
+    pub(super) standing: Standing,
+    pub(super) is_roomy: bool,
+    pub(super) host: u32,
+    /// The stages that it has code for, and those of which it is a copy.
+    pub(super) able: u32,
+    pub(super) placed: u32,
+    /// A stage of which it is to get one batch, to show its speed.
+    pub(super) trial: Option<usize>,
+
+    pub(super) trips: [Trip; DEPTH],
+    /// The hops of each stage that it has yet to do, and the cost of all.
+    pub(super) assigned: [u16; MOST],
+    pub(super) burden: u64,
+    pub(super) last_heard: Stamp,
+    pub(super) gauges: [Gauge; MOST],
+
+    /// A rank that hands a batch on may have to wait until the next takes it. So that none wait in a circle, a rank is in
+    /// such trips for one stage at a time, its key, and they lead only to higher keys. This is the stage, and how many.
+    pub(super) key: (usize, u32),
+    /// A rank that it has lost, or itself if those are several that live.
+    pub(super) parted: Option<usize>,
+
+    /// The planner's: its time for an item relative to others', what is planned for it, and the stages on its host.
+    pub(super) pace: Option<f32>,
+    pub(super) planned: u32,
+    pub(super) near: u32,
+}
+
+impl<B> RankEntry<B> {
+    pub(super) fn can_run(&self, stage: usize) -> bool {
+        self.standing == Standing::Present && has(self.able, stage)
+    }
+
+    pub(super) fn takes_key(&self, stage: usize) -> bool {
+        self.is_roomy && (self.key.0 == stage || self.key.1 == 0)
+    }
+
+    /// A new copy is measured afresh.
+    pub(super) fn place(&mut self, stages: u32) {
+        for stage in crate::flow::each(stages & !self.placed) {
+            self.gauges[stage] = Gauge::default();
+        }
+        (self.placed, self.trial) = (stages, None);
+    }
+}

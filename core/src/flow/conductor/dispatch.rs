@@ -1,0 +1,232 @@
+//! Starting trips: which items, how many, and through which ranks.
+//!
+//! A trip starts only if each of its stages has a copy with room, which is all the back-pressure there is between
+//! stages. Room is a time: enough work to last until the conductor has heard and answered. So a faster copy takes more.
+
+use core::time::Duration;
+
+use super::Conductor;
+use super::crew::{DEPTH, Hop, RankEntry, Trip};
+use super::ledger::Queue;
+use crate::flow::buffer::is_roomy;
+use crate::flow::graph::Kind;
+use crate::flow::message::{BATCH_BYTES, HOPS, Order, TripId, label, write_encoded};
+use crate::flow::problem::Fault;
+use crate::flow::wiring::{FORK, HELD};
+use crate::flow::{Buffer, each, has};
+
+/// The seconds that an item is taken to cost until one has been timed, and that a batch should.
+pub(super) const UNKNOWN: f32 = 1e-3;
+const BATCH_TIME: f32 = 1e-3;
+const MOST_ITEMS: u32 = 2048;
+/// The nanoseconds of work that any rank may have waiting, for when the conductor is late.
+const SLACK: u64 = 2_000_000;
+/// A source stops while some queue after it has the items of so many seconds, or all items have so many bytes.
+const LOOKAHEAD: f32 = 0.1;
+const MOST_BYTES: usize = 256 << 20;
+
+type Hops = heapless::Vec<Hop, HOPS>;
+
+impl<B: Buffer> Conductor<'_, B> {
+    /// Later stages go first, which empties the flow before it fills it.
+    pub(super) fn dispatch(&mut self) -> Result<(), Fault> {
+        self.refusing = 0;
+        for stage in (0..self.flow.stages.len()).rev() {
+            while let waiting @ 1.. = self.waiting(stage) {
+                let count = self.batch(stage, waiting);
+                let Some(hops) = self.route(stage, count, waiting) else { break };
+                self.start(hops, count).map_err(|problem| problem.of(stage))?;
+            }
+        }
+        Ok(())
+    }
+
+    fn is_source(&self, stage: usize) -> bool {
+        self.flow.stages[stage].kind == Kind::Source
+    }
+
+    /// The items that wait for `stage`, or that a source may make.
+    fn waiting(&mut self, stage: usize) -> u32 {
+        if !self.is_source(stage) {
+            return self.ledger.queues[stage].len;
+        } else if has(self.ended, stage) || self.rewiring.is_some() {
+            return 0;
+        }
+        let (ledger, (used, free)) = (&self.ledger, self.ledger.usage(stage));
+        let room = |place: usize| {
+            let (meter, copies) = match place {
+                ..FORK => (&self.served[place], self.copies[place]),
+                FORK..HELD => (&ledger.channels[place - FORK].items, 1),
+                _ => (&ledger.channels[place - HELD].items, 1),
+            };
+            let enough = (meter.rate * LOOKAHEAD).max(meter.recent() as f32 / 4.0) as u32;
+            enough.max(2 * copies + 2).saturating_sub(ledger.queues[place].len)
+        };
+        let queued = each(ledger.wiring.reach[stage]).filter(|&place| ledger.queues[place].len > 0);
+        let first = each(ledger.wiring.outputs(stage)).map(|channel| ledger.wiring.to(channel));
+        let room = queued.chain(first).map(room).fold(free as u32, u32::min);
+        let room = if ledger.bytes > MOST_BYTES { room.min(u32::from(used == 0)) } else { room };
+        self.refusing |= if room == 0 { ledger.wiring.outputs(stage) } else { 0 };
+        room.saturating_sub(self.promised[stage])
+    }
+
+    /// The channel along which a trip may go on from `stage`.
+    fn onward(&self, stage: usize) -> Option<usize> {
+        let wiring = &self.ledger.wiring;
+        wiring
+            .outlet(stage, 0)
+            .filter(|&channel| has(wiring.direct, channel) && !self.ledger.holds(channel))
+    }
+
+    /// It starts at one item, and at most doubles.
+    fn batch(&self, first: usize, waiting: u32) -> u32 {
+        let next =
+            |&stage: &usize| self.onward(stage).map(|channel| self.ledger.wiring.to(channel));
+        let fitting = core::iter::successors(Some(first), next).take(HOPS).map(|stage| {
+            let typical = &self.typical[stage];
+            let time = BATCH_TIME.max(typical.delay.unwrap_or_default().as_secs_f32() / 4.0);
+            let most = (time / typical.service()).min(BATCH_BYTES as f32 / typical.bytes()) as u64;
+            if has(self.cramped, stage) || !is_roomy::<B>() { 1 } else { most.min(typical.total) }
+        });
+        let share = waiting.div_ceil(self.copies[first].max(1)).min(MOST_ITEMS);
+        fitting.fold(share.into(), u64::min).max(1) as u32
+    }
+
+    fn route(&mut self, first: usize, count: u32, waiting: u32) -> Option<Hops> {
+        let (mut hops, mut stage, mut via, mut arrival) = (Hops::new(), first, 0, 0);
+        let mut entries = self.ledger.wiring.inputs(first);
+        loop {
+            let Some((mut hop, end)) =
+                self.choose(stage, count, arrival, hops.is_empty().then_some(waiting))
+            else {
+                self.refusing |= entries;
+                return None;
+            };
+            hop.via = via;
+            if !self.join(&mut hops, &mut hop) || hops.push(hop).is_err() {
+                return Some(hops);
+            }
+            let Some(channel) = self.onward(stage).filter(|_| !hops.is_full()) else {
+                return Some(hops);
+            };
+            (stage, via, arrival, entries) =
+                (self.ledger.wiring.to(channel), channel, end, entries | 1 << channel);
+        }
+    }
+
+    /// Whether the trip can go straight on to `next`, and if so takes the keys for that.
+    fn join(&self, hops: &mut Hops, next: &mut Hop) -> bool {
+        let Some(from) = hops.last().map(|hop| hop.rank).filter(|&from| from != next.rank) else {
+            return true;
+        };
+        let (sender, receiver) = (&self.ranks[from], &self.ranks[next.rank]);
+        let is_apart =
+            |one: &RankEntry<B>| one.parted.is_some_and(|rank| rank == from || rank == next.rank);
+        let is_new = next.rank != self.flow.conductor.index()
+            && hops.iter().all(|hop| hop.rank != next.rank);
+        let entry = hops.iter_mut().find(|hop| hop.rank == from).filter(|entry| {
+            is_new && sender.takes_key(entry.stage) && receiver.takes_key(next.stage)
+        });
+        let Some(entry) = entry.filter(|_| !is_apart(sender) && !is_apart(receiver)) else {
+            return false;
+        };
+        (entry.holds_key, next.holds_key) = (true, true);
+        true
+    }
+
+    /// Of the copies with room, the one that would be done first, and in how many nanoseconds. The items get there in
+    /// `arrival`. If the trip starts there, `waiting` is the length of their queue.
+    fn choose(
+        &self,
+        stage: usize,
+        count: u32,
+        arrival: u64,
+        waiting: Option<u32>,
+    ) -> Option<(Hop, u64)> {
+        let (typical, is_source) = (&self.typical[stage], self.is_source(stage));
+        let (mut best, mut soonest) = (None::<(Hop, u64)>, (u64::MAX, 0));
+        for (rank, entry) in self.ranks.iter().enumerate() {
+            let is_trial = entry.trial == Some(stage) && (entry.is_roomy || count == 1);
+            if !has(entry.placed, stage) && !is_trial {
+                continue;
+            }
+            let gauge = Some(&entry.gauges[stage])
+                .filter(|own| own.is_measured() && !is_trial)
+                .unwrap_or(typical);
+            let cost = (if gauge.is_measured() { gauge.cost() } else { UNKNOWN }
+                * count as f32
+                * 1e9) as u64;
+            let cost = cost.min(u64::MAX >> 24);
+            let delay = gauge.delay.unwrap_or(Duration::ZERO).as_nanos() as u64;
+            // A source may wait for its item, with the rank's other stages behind it.
+            let slack = SLACK + 2 * delay + if is_source { 0 } else { 2 * cost };
+            let has_room = entry.assigned[stage] == 0
+                || entry.burden <= arrival + slack
+                    && usize::from(entry.assigned[stage]) < HOPS * DEPTH;
+            let can_start =
+                entry.mail.outbox.is_empty() && entry.trips.iter().any(|trip| trip.hops.is_empty());
+            let end = entry.burden.max(arrival + delay) + cost;
+            soonest = soonest.min((end, cost));
+            let is_better = best.is_none_or(|(hop, best)| (!is_trial, end) < (!hop.is_trial, best));
+            if has_room && (can_start || waiting.is_none()) && is_better {
+                let hop = Hop {
+                    rank,
+                    stage,
+                    via: 0,
+                    cost,
+                    sent: None,
+                    is_done: false,
+                    is_trial,
+                    holds_key: false,
+                };
+                best = Some((hop, end));
+            }
+        }
+        // The last items wait for a fast copy, if that would be through with all of them sooner.
+        let rest = waiting
+            .filter(|_| self.ended == self.sources)
+            .map(|waiting| u64::from(waiting.div_ceil(count)));
+        best.filter(|&(_, end)| {
+            rest.is_none_or(|rest| {
+                end <= soonest.0.saturating_add((rest - 1).saturating_mul(soonest.1))
+            })
+        })
+    }
+
+    fn start(&mut self, mut hops: Hops, mut count: u32) -> Result<(), crate::flow::Problem> {
+        let (Hop { rank, stage, .. }, last) = (hops[0], hops[hops.len() - 1].stage);
+        let (mut load, is_source) = (Queue::default(), self.is_source(stage));
+        let entry = &mut self.ranks[rank];
+        while load.len < count
+            && entry.mail.outbox.len() < BATCH_BYTES
+            && let Some(item) = self.ledger.board(stage, last, &mut load)
+        {
+            write_encoded(&mut entry.mail.outbox, item)?;
+        }
+        if is_source {
+            self.promised[stage] += count;
+        } else {
+            count = load.len;
+        }
+        let slot = entry.trips.iter().position(|trip| trip.hops.is_empty()).unwrap_or(0);
+        let trip = TripId {
+            slot: (rank * DEPTH + slot) as u32,
+            serial: entry.trips[slot].serial.wrapping_add(1),
+        };
+        let route = hops.iter().map(|hop| (hop.rank as u32, hop.stage as u8)).collect();
+        label(&mut entry.mail.outbox, &Order { trip, route, hop: 0, wanted: count })?;
+        for hop in &hops {
+            let entry = &mut self.ranks[hop.rank];
+            entry.assigned[hop.stage] += 1;
+            entry.burden += hop.cost;
+            entry.trial.take_if(|_| hop.is_trial);
+            if hop.holds_key {
+                entry.key = (hop.stage, entry.key.1 + 1);
+            }
+        }
+        hops[0].sent = Some(self.now);
+        self.ranks[rank].trips[slot] = Trip { serial: trip.serial, hops, load, count };
+        self.trips += 1;
+        Ok(())
+    }
+}

@@ -1,0 +1,294 @@
+//! The conductor's sends, receives and timer.
+//!
+//! It always has a receive posted for every rank, and never waits for a send. So a worker that waits for it never waits long.
+
+use core::cell::Cell;
+use core::task::Poll;
+
+use super::changes::PATIENCE;
+use super::crew::{RankEntry, Stamp, Standing};
+use super::{Conductor, Tables};
+use crate::endpoint::Endpoint;
+use crate::engine::{Caller, Condition, Ticket};
+use crate::flow::buffer::encode;
+use crate::flow::control::{Answer, Request};
+use crate::flow::message::label;
+use crate::flow::post::{Post, Slip, Topic, is_peers};
+use crate::flow::problem::Fault;
+use crate::flow::{Buffer, Problem};
+use crate::operation::Claim;
+use crate::{Any, Error, Instant, Rank, Result, Source};
+
+/// How often one poll goes round the ranks.
+const SWEEPS: usize = 32;
+
+enum Failure {
+    Flow(Fault),
+    Own(Error),
+}
+
+impl From<Fault> for Failure {
+    fn from(fault: Fault) -> Self {
+        Self::Flow(fault)
+    }
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        Self::Own(error)
+    }
+}
+
+/// It cancels what its ranks have started.
+struct Crew<'a, B>(&'a Post<'a>, &'a mut [RankEntry<B>]);
+
+impl<B> Crew<'_, B> {
+    fn cancel(&mut self) {
+        for ticket in
+            self.1.iter_mut().flat_map(|entry| [&mut entry.mail.sending, &mut entry.mail.receiving])
+        {
+            self.0.comm.endpoint.cancel(ticket);
+            *ticket = Ticket::Unstarted;
+        }
+    }
+}
+
+impl<B> Drop for Crew<'_, B> {
+    fn drop(&mut self) {
+        self.cancel();
+    }
+}
+
+/// Runs the flow to its end, or until this rank `has_left` it, and then tells every other.
+pub(in crate::flow) async fn conduct<B: Buffer>(
+    post: &Post<'_>,
+    tables: Tables<'_, B>,
+    has_left: &Cell<bool>,
+) -> Result<()> {
+    let ranks =
+        tables.ranks.get_mut(..post.comm.size()).ok_or(post.error(Problem::FewEntries.into()));
+    let mut crew = Crew(post, ranks.unwrap_or_default());
+    crew.1.fill_with(RankEntry::default);
+    let conductor = match crew.1.is_empty() {
+        true => Err(Problem::FewEntries.into()),
+        false => Conductor::new(post.flow, Tables { ranks: &mut *crew.1, items: tables.items }),
+    };
+    let ended = match conductor {
+        Ok(conductor) => {
+            let claim = || Claim::new(post.comm.endpoint);
+            let (request, answer, alarm) = (Slip::new(), B::default(), Instant::NEVER);
+            let mut driver = Driver {
+                post,
+                conductor,
+                request,
+                answer,
+                asker: None,
+                askers: Any.into(),
+                desk: claim(),
+                timer: claim(),
+                alarm,
+            };
+            post.drive(|caller| match has_left.get() {
+                true => Poll::Ready(Ok(Err(Failure::Flow(Problem::ConductorFailed.into())))),
+                false => driver.poll(caller).map(Ok),
+            })
+            .await?
+        }
+        Err(fault) => Err(fault.into()),
+    };
+    crew.cancel();
+    let (fault, outcome) = match ended {
+        Ok(()) => (None, Ok(())),
+        Err(Failure::Flow(fault)) => (Some(fault), Err(post.error(fault))),
+        Err(Failure::Own(error)) => (Some(Problem::ConductorFailed.into()), Err(error)),
+    };
+    let mut slip = Slip::new();
+    label(&mut slip, &fault).map_err(|problem| post.error(problem.into()))?;
+    for rank in post.comm.ranks().filter(|&rank| rank != post.comm.rank) {
+        match post.send(rank, Topic::Stop, &slip).await {
+            Err(error) if !is_peers(&error) => return outcome.and(Err(error)),
+            _ => {}
+        }
+    }
+    outcome
+}
+
+/// Whose request is being served.
+#[derive(Clone, Copy)]
+struct Asker {
+    rank: Rank,
+    serial: u8,
+    is_second: bool,
+    /// Once there is an answer: when to give up, if it is not taken.
+    deadline: Instant,
+}
+
+struct Driver<'a, B> {
+    post: &'a Post<'a>,
+    conductor: Conductor<'a, B>,
+    request: Slip,
+    /// Empty until it is ready.
+    answer: B,
+    asker: Option<Asker>,
+    /// Any rank, until this one is the last.
+    askers: Source,
+    /// The receive of a request, or the send of its answer.
+    desk: Claim<&'a dyn Endpoint>,
+    timer: Claim<&'a dyn Endpoint>,
+    alarm: Instant,
+}
+
+impl<B: Buffer> Driver<'_, B> {
+    fn poll(&mut self, caller: Caller<'_>) -> Poll<Result<(), Failure>> {
+        for _ in 0..SWEEPS {
+            let mut has_moved = self.ring(caller)?;
+            for rank in 0..self.conductor.ranks.len() {
+                has_moved |= self.listen(rank, caller)? | self.speak(rank, caller)?;
+            }
+            has_moved |= self.conductor.has_started && self.serve(caller)?;
+            if !has_moved {
+                return Poll::Pending;
+            }
+            self.look_at_clock();
+            if self.conductor.step()? {
+                return Poll::Ready(Ok(()));
+            }
+            if let Some(outcome) = self.conductor.rewire() {
+                self.reply(outcome);
+                self.conductor.step()?;
+            }
+        }
+        caller.waker.wake_by_ref();
+        Poll::Pending
+    }
+
+    fn look_at_clock(&mut self) {
+        self.conductor.set_time(Stamp { at: self.post.comm.now(), away: self.post.away.get() });
+    }
+
+    /// Like the next three, it returns whether anything has happened.
+    fn ring(&mut self, caller: Caller<'_>) -> Result<bool> {
+        let due =
+            self.conductor.poll_at().min(self.asker.map_or(Instant::NEVER, |asker| asker.deadline));
+        // One that rings early does no harm.
+        if due < self.alarm || due == Instant::NEVER {
+            self.timer.cancel();
+            (self.timer.ticket, self.alarm) = (Ticket::Unstarted, due);
+        }
+        let has_rung = self.alarm != Instant::NEVER
+            && self
+                .post
+                .comm
+                .endpoint
+                .wait_for(&mut self.timer.ticket, Condition::Time(self.alarm), caller)?
+                .is_ready();
+        self.alarm = if has_rung { Instant::NEVER } else { self.alarm };
+        Ok(has_rung)
+    }
+
+    fn listen(&mut self, rank: usize, caller: Caller<'_>) -> Result<bool, Failure> {
+        let RankEntry { mail, standing: Standing::Awaited | Standing::Present, .. } =
+            &mut self.conductor.ranks[rank]
+        else {
+            return Ok(false);
+        };
+        match self.post.poll_receive(
+            (&mut mail.receiving, caller),
+            Rank(rank as u32).into(),
+            Topic::Note,
+            &mut mail.inbox,
+        ) {
+            Poll::Pending => return Ok(false),
+            Poll::Ready(Ok(_)) => {
+                let inbox = core::mem::take(&mut mail.inbox);
+                self.look_at_clock();
+                self.conductor.hear(rank, &inbox)?;
+                self.conductor.ranks[rank].mail.inbox = inbox;
+            }
+            Poll::Ready(Err(Error::TooLong { .. })) => {
+                return Err(Fault::from(Problem::TooLong).at(self.post.comm.rank.index()).into());
+            }
+            Poll::Ready(Err(error)) if is_peers(&error) => self.conductor.lose(rank)?,
+            Poll::Ready(Err(error)) => return Err(error.into()),
+        }
+        Ok(true)
+    }
+
+    fn speak(&mut self, rank: usize, caller: Caller<'_>) -> Result<bool, Failure> {
+        let mail = &mut self.conductor.ranks[rank].mail;
+        if mail.outbox.is_empty() {
+            return Ok(false);
+        }
+        match self.post.poll_send(
+            (&mut mail.sending, caller),
+            Rank(rank as u32),
+            Topic::Order,
+            &mail.outbox,
+        ) {
+            Poll::Pending => return Ok(false),
+            Poll::Ready(Err(error)) if !is_peers(&error) => return Err(error.into()),
+            // A rank that is gone may have left results, so its loss is taken from the receive.
+            Poll::Ready(_) => mail.outbox.resize(0),
+        }
+        Ok(true)
+    }
+
+    fn serve(&mut self, caller: Caller<'_>) -> Result<bool> {
+        let turn = (&mut self.desk.ticket, caller);
+        let outcome = match self.asker {
+            None => self
+                .post
+                .poll_receive(turn, self.askers, Topic::Request, &mut self.request)
+                .map_ok(Some),
+            Some(_) if self.answer.is_empty() => return Ok(false),
+            Some(asker) if self.conductor.now.at >= asker.deadline => {
+                self.desk.cancel();
+                self.desk.ticket = Ticket::Unstarted;
+                Poll::Ready(Ok(None))
+            }
+            Some(asker) => self
+                .post
+                .poll_send(turn, asker.rank, Topic::Answer(asker.is_second), &self.answer)
+                .map_ok(|()| None),
+        };
+        match outcome {
+            Poll::Pending => return Ok(false),
+            Poll::Ready(Err(Error::NoSender)) => self.askers = self.post.comm.rank.into(),
+            Poll::Ready(Ok(Some(rank))) => self.take_request(rank),
+            Poll::Ready(Err(error)) if !is_peers(&error) => return Err(error),
+            Poll::Ready(_) => self.asker = None,
+        }
+        Ok(true)
+    }
+
+    fn take_request(&mut self, rank: Rank) {
+        let slip = core::mem::take(&mut self.request);
+        let Ok(Request { serial, is_second, room, change }) = postcard::from_bytes(&slip) else {
+            return;
+        };
+        self.asker = Some(Asker { rank, serial, is_second, deadline: Instant::NEVER });
+        self.answer.resize(0);
+        self.look_at_clock();
+        let Some(change) = change else {
+            self.reply(Ok(()));
+            if self.conductor.report(&mut self.answer).is_err() || self.answer.len() > room as usize
+            {
+                self.reply(Err(Problem::TooLong.into()));
+            }
+            return;
+        };
+        let outcome = self.conductor.change(change);
+        if self.conductor.rewiring.is_none() {
+            self.reply(outcome);
+        }
+    }
+
+    fn reply(&mut self, outcome: Result<(), Fault>) {
+        if let Some(asker) = &mut self.asker {
+            asker.deadline = self.conductor.now.at + PATIENCE;
+            self.answer.resize(0);
+            // It fits in the smallest buffer.
+            let _ = encode(&mut self.answer, &Answer::from((asker.serial, outcome.err())));
+        }
+    }
+}

@@ -1,0 +1,96 @@
+//! Writing a report, and telling a slow stage from a slow link.
+
+use super::Conductor;
+use super::plan::Planner;
+use crate::Rank;
+use crate::flow::buffer::encode;
+use crate::flow::report::Row;
+use crate::flow::wiring::HELD;
+use crate::flow::{Buffer, ChannelReport, CopyReport, MOST, Problem, StageReport, each, has};
+
+/// With no load this high, nothing in the graph is to blame.
+const NOTABLE: f32 = 0.5;
+
+#[derive(PartialEq)]
+enum Bottleneck {
+    Stage(usize),
+    Channel(usize),
+}
+
+impl<B: Buffer> Conductor<'_, B> {
+    fn bottleneck(&self, loads: &[f32; MOST]) -> Option<Bottleneck> {
+        let (ledger, wiring) = (&self.ledger, &self.ledger.wiring);
+        let held = (0..wiring.len()).filter(|&channel| ledger.queues[HELD + channel].len > 0);
+        if let Some(channel) = held.max_by_key(|&channel| {
+            (has(wiring.cut, channel), ledger.channels[channel].blocked.rate as u64)
+        }) {
+            return Some(Bottleneck::Channel(channel));
+        }
+        let stage = (0..MOST)
+            .max_by(|&a, &b| loads[a].total_cmp(&loads[b]))
+            .filter(|&stage| loads[stage] >= NOTABLE)?;
+        // Over its copies, how much more time goes to links than to work.
+        let gauges = self
+            .ranks
+            .iter()
+            .filter(|entry| has(entry.placed, stage))
+            .map(|entry| &entry.gauges[stage]);
+        let excess: f32 = gauges
+            .filter(|it| it.is_measured())
+            .map(|it| (it.link() - it.service()) / it.cost())
+            .sum();
+        let fullest = each(wiring.inputs(stage) | wiring.outputs(stage))
+            .max_by_key(|&at| ledger.channels[at].bytes.rate as u64);
+        Some(fullest.filter(|_| excess > 0.0).map_or(Bottleneck::Stage(stage), Bottleneck::Channel))
+    }
+
+    pub(super) fn report(&mut self, to: &mut B) -> Result<(), Problem> {
+        let planner = Planner::new(self);
+        let loads = core::array::from_fn(|stage| planner.load(stage));
+        let (bottleneck, wiring, backlogs) =
+            (self.bottleneck(&loads), &self.ledger.wiring, self.ledger.backlogs());
+        encode(to, &Row::Balancing { is_on: self.balancer.is_on, plans: self.balancer.plans })?;
+        for (stage, node) in self.flow.stages.iter().enumerate() {
+            let report = StageReport {
+                name: node.name,
+                keeps_state: node.keeps_state,
+                is_pinned: has(self.balancer.pinned, stage),
+                items: self.served[stage].total,
+                rate: self.served[stage].rate,
+                load: loads[stage],
+                is_bottleneck: bottleneck == Some(Bottleneck::Stage(stage)),
+            };
+            encode(to, &Row::Stage(report))?;
+            for (entry, rank) in
+                self.ranks.iter().zip(0..).filter(|(entry, _)| has(entry.placed, stage))
+            {
+                let gauge = &entry.gauges[stage];
+                let report = CopyReport {
+                    stage: node.name,
+                    rank: Rank(rank),
+                    items: gauge.total,
+                    service_rate: gauge.is_measured().then(|| 1.0 / gauge.service()),
+                    link_seconds: gauge.link(),
+                };
+                encode(to, &Row::Copy(report))?;
+            }
+        }
+        self.ledger.channels[..wiring.len()].iter().enumerate().try_for_each(|(at, channel)| {
+            let report = ChannelReport {
+                from: self.flow.stages[wiring.from(at)].name,
+                to: self.flow.stages[wiring.to(at)].name,
+                is_connected: !has(wiring.cut, at),
+                limit: channel.limit.map(|limit| limit.0),
+                items: channel.items.total,
+                direct_items: channel.direct,
+                rate: channel.items.rate,
+                byte_rate: channel.bytes.rate,
+                backlog: backlogs[at],
+                blocked_seconds: channel.blocked.total as f32 / 1e9,
+                blocked: channel.blocked.rate / 1e9,
+                is_bottleneck: bottleneck == Some(Bottleneck::Channel(at)),
+            };
+            encode(to, &Row::Channel(report))
+        })
+    }
+}

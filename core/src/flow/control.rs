@@ -1,0 +1,111 @@
+//! Looking at a flow and changing it, from any of its ranks.
+
+use core::future::pending;
+use core::marker::PhantomData;
+
+use serde::{Deserialize, Serialize};
+
+use super::buffer::encode;
+use super::post::{Post, Slip, Topic, is_peers};
+use super::problem::Fault;
+use super::{Buffer, Report};
+use crate::{Error, Rank, Result};
+
+/// A change to a flow that runs. None loses, doubles or reorders an item.
+///
+/// A channel is named by the stages at its ends. A stage whose copies have been changed so is left alone by the balancing,
+/// until that is switched on again.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each variant's description covers its fields")]
+pub enum Change<'a> {
+    /// Items wait in the channel, and soon hold back their source.
+    Disconnect { from: &'a str, to: &'a str },
+    /// Leads the disconnected channel of `from` to its former stage, or to any other that takes its type.
+    Connect { from: &'a str, to: &'a str },
+    /// Leads a channel to the stage `instead`.
+    Redirect { from: &'a str, to: &'a str, instead: &'a str },
+    /// Lets so many items a second through a channel, or with `None` any number.
+    Limit { from: &'a str, to: &'a str, rate: Option<f32> },
+    /// Adds a copy on `rank`, or on the best spare rank.
+    Replicate { stage: &'a str, rank: Option<Rank> },
+    /// Moves the copy on the rank `from`, or the slowest, to the rank `to`, or to the best spare rank.
+    Move { stage: &'a str, from: Option<Rank>, to: Option<Rank> },
+    /// Ends the copy on `rank`, or the slowest, once it has done what it has.
+    Retire { stage: &'a str, rank: Option<Rank> },
+    /// Switches the balancing on or off.
+    Balance(bool),
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Request<'a> {
+    pub(super) serial: u8,
+    pub(super) is_second: bool,
+    /// For the answer.
+    pub(super) room: u32,
+    /// `None` asks for a report.
+    #[serde(borrow)]
+    pub(super) change: Option<Change<'a>>,
+}
+
+/// A report's rows may follow.
+pub(super) type Answer = (u8, Option<Fault>);
+
+/// A rank's line to the conductor of its flow, which serves one request at a time.
+pub struct Control<'a, B> {
+    post: &'a Post<'a>,
+    is_second: bool,
+    /// It tells an answer from that to a request that was dropped.
+    serial: u8,
+    buffer: PhantomData<B>,
+}
+
+impl<'a, B: Buffer> Control<'a, B> {
+    pub(super) fn new(post: &'a Post<'a>) -> Self {
+        Self { post, is_second: false, serial: 0, buffer: PhantomData }
+    }
+
+    /// One more, for the requests that come from outside the job.
+    #[doc(hidden)]
+    pub fn second(&self) -> Self {
+        Self { is_second: true, ..Self::new(self.post) }
+    }
+
+    /// What the stages and channels are doing.
+    pub async fn status(&mut self) -> Result<Report<B>> {
+        self.ask(None).await.map(Report::new)
+    }
+
+    /// It returns when the change is in force, and a refusal leaves the flow as it was. Items that are already on their
+    /// way along a channel still arrive where it led.
+    pub async fn change(&mut self, change: Change<'_>) -> Result<()> {
+        self.ask(Some(change)).await.map(drop)
+    }
+
+    async fn ask(&mut self, change: Option<Change<'_>>) -> Result<B> {
+        self.serial = self.serial.wrapping_add(1);
+        let Self { post, is_second, serial, .. } = *self;
+        let (mut slip, mut answer, conductor) = (Slip::new(), B::default(), post.flow.conductor);
+        // Only a name that no stage can have makes it too long.
+        encode(&mut slip, &Request { serial, is_second, room: B::CAPACITY as u32, change })
+            .map_err(|_| post.error(super::Problem::NoSuchStage.into()))?;
+        let mut exchange = post.send(conductor, Topic::Request, &slip).await;
+        loop {
+            match exchange {
+                // The flow is at its end.
+                Err(error) if is_peers(&error) => return pending().await,
+                other => other?,
+            }
+            match postcard::from_bytes::<Answer>(&answer) {
+                Ok((number, None)) if number == serial => return Ok(answer),
+                Ok((number, Some(fault))) if number == serial => return Err(post.error(fault)),
+                _ => {}
+            }
+            exchange =
+                match post.receive(conductor.into(), Topic::Answer(is_second), &mut answer).await {
+                    Err(Error::Cancelled { .. }) => Err(Error::Timeout),
+                    received => received.map(drop),
+                };
+        }
+    }
+}

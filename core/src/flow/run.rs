@@ -1,0 +1,85 @@
+//! One rank's whole part in a flow.
+
+use core::cell::Cell;
+use core::future::pending;
+
+use embassy_futures::select::{Either, Either3, select, select3};
+
+use super::conductor::conduct;
+use super::message::open;
+use super::post::{Post, Slip, Topic};
+use super::problem::Fault;
+use super::worker::work;
+use super::{Buffer, Control, Flow, Stages, Tables};
+use crate::{Comm, Error, Result};
+
+impl Flow {
+    /// Runs `stages` for a flow that another rank conducts, until it ends. It takes two buffers, and links none of the
+    /// conductor's code.
+    ///
+    /// Like a collective, every rank of `comm` must call this or [`run`](Self::run), in the same order as its other
+    /// flows and graph algorithms.
+    pub async fn serve<B: Buffer>(&self, comm: &Comm<'_>, stages: impl Stages) -> Result<()> {
+        let post = Post::new(comm, self)?;
+        if comm.rank == self.conductor {
+            return Err(Error::Usage("the conductor of a flow must run it, and cannot only serve"));
+        }
+        take_part::<B>(&post, stages, pending()).await
+    }
+
+    /// The same on any rank, with `tables` that only the conductor uses.
+    ///
+    /// `supervise` runs beside the stages, in the same task, and may look at the flow and change it. It is dropped when
+    /// the flow ends. If it fails, this rank leaves the flow.
+    pub async fn run<B: Buffer>(
+        &self,
+        comm: &Comm<'_>,
+        tables: Tables<'_, B>,
+        stages: impl Stages,
+        supervise: impl AsyncFnOnce(&mut Control<'_, B>) -> Result<()>,
+    ) -> Result<()> {
+        let post = Post::new(comm, self)?;
+        let mut control = Control::new(&post);
+        let part = take_part::<B>(&post, stages, supervise(&mut control));
+        if comm.rank != self.conductor {
+            return part.await;
+        }
+        let (mut left, has_left) = (Ok(()), Cell::new(false));
+        let part = async {
+            left = part.await;
+            has_left.set(true);
+            pending().await
+        };
+        let (Either::First(conducted) | Either::Second(conducted)) =
+            select(part, conduct(&post, tables, &has_left)).await;
+        left.and(conducted)
+    }
+}
+
+async fn take_part<B: Buffer>(
+    post: &Post<'_>,
+    stages: impl Stages,
+    supervise: impl Future<Output = Result<()>>,
+) -> Result<()> {
+    const {
+        assert!(
+            B::CAPACITY >= 128 && B::CAPACITY < 1 << 30,
+            "a flow's buffer holds from 128 bytes to under 1 GiB"
+        )
+    };
+    let stop = async {
+        let mut slip = Slip::new();
+        post.receive(post.flow.conductor.into(), Topic::Stop, &mut slip).await?;
+        let fault = open::<Option<Fault>>(&slip)
+            .map_or_else(|problem| Some(problem.into()), |(_, fault)| fault);
+        fault.map_or(Ok(()), |fault| Err(post.error(fault)))
+    };
+    let supervise = async {
+        supervise.await?;
+        pending().await
+    };
+    match select3(stop, work::<B>(post, stages), supervise).await {
+        Either3::First(ended) | Either3::Third(ended) => ended,
+        Either3::Second(Err(error)) => Err(error),
+    }
+}

@@ -1,0 +1,158 @@
+//! What every rank does: it takes a batch, runs a stage on it, and hands it on. It remembers nothing.
+
+use core::convert::Infallible;
+use core::future::{pending, poll_fn};
+use core::pin::pin;
+use core::time::Duration;
+
+use super::buffer::is_roomy;
+use super::message::{Done, Note, Order, label, open};
+use super::post::{Post, Slip, Topic, is_peers};
+use super::problem::Fault;
+use super::stages::Batch;
+use super::{Buffer, MOST, Problem, Stages};
+use crate::{Any, Error, Rank, Result};
+
+struct Worker<'a, B> {
+    post: &'a Post<'a>,
+    input: B,
+    output: B,
+    /// How long the next rank has kept the last batch waiting.
+    blocked: Duration,
+}
+
+/// It goes on until it is dropped, unless this rank's own engine fails.
+pub(super) async fn work<B: Buffer>(
+    post: &Post<'_>,
+    mut stages: impl Stages,
+) -> Result<Infallible> {
+    let (comm, conductor, is_roomy) = (&post.comm, post.flow.conductor, is_roomy::<B>());
+    let mut worker =
+        Worker { post, input: B::default(), output: B::default(), blocked: Duration::ZERO };
+    let host = comm.endpoint.engine(|machine| machine.host());
+    worker
+        .tell(Note::Hello { seal: post.flow.seal(), able: stages.able(), is_roomy, host })
+        .await?;
+    let from = if is_roomy && comm.rank != conductor { Any.into() } else { conductor.into() };
+    let fault = loop {
+        match post.receive(from, Topic::Order, &mut worker.input).await {
+            Ok(_) => match worker.serve(&mut stages).await? {
+                Ok(()) => {}
+                Err(fault) => break fault,
+            },
+            Err(Error::TooLong { .. }) => break Problem::TooLong.into(),
+            Err(Error::Cancelled { .. }) => {}
+            Err(Error::Lost { rank, .. }) if comm.here(rank) != Some(conductor) => {
+                worker.part(comm.here(rank)).await?
+            }
+            Err(error) if is_peers(&error) => return pending().await,
+            Err(error) => return Err(error),
+        }
+    };
+    worker.tell(Note::Failed(fault.at(comm.rank.index()))).await?;
+    pending().await
+}
+
+impl<B: Buffer> Worker<'_, B> {
+    /// If the conductor is gone, the wait for its word to stop says so.
+    async fn send_home(&self, bytes: &[u8]) -> Result<()> {
+        match self.post.send(self.post.flow.conductor, Topic::Note, bytes).await {
+            Err(error) if is_peers(&error) => pending().await,
+            sent => sent,
+        }
+    }
+
+    async fn tell(&self, note: Note) -> Result<()> {
+        let mut slip = Slip::new();
+        label(&mut slip, &note).map_err(|problem| self.post.error(problem.into()))?;
+        self.send_home(&slip).await
+    }
+
+    async fn part(&self, rank: Option<Rank>) -> Result<()> {
+        match rank {
+            Some(rank) => self.tell(Note::Parted(rank.0)).await,
+            None => Ok(()),
+        }
+    }
+
+    /// Runs the order in the input, and then each next stage of its trip that is on this rank too.
+    async fn serve(&mut self, stages: &mut impl Stages) -> Result<Result<(), Fault>> {
+        let comm = &self.post.comm;
+        let (len, mut order) = match open::<Order>(&self.input) {
+            Ok((records, order)) => (records.len(), order),
+            Err(problem) => return Ok(Err(problem.into())),
+        };
+        self.input.resize(len);
+        loop {
+            let stage = order.route.get(usize::from(order.hop)).map(|hop| usize::from(hop.1));
+            let Some(stage) = stage.filter(|&stage| stage < MOST) else {
+                return Ok(Err(Problem::OtherFlow.into()));
+            };
+            let done = self.run(stages, stage, &order).await;
+            order.hop += 1;
+            let next = order.route.get(usize::from(order.hop)).map(|hop| Rank(hop.0));
+            let labelled = done.map(Note::Done).and_then(|note| {
+                match next {
+                    None => label(&mut self.output, &note)?,
+                    Some(rank) if rank != comm.rank => label(&mut self.output, &order)?,
+                    Some(_) => {}
+                }
+                Ok(note)
+            });
+            match (labelled, next) {
+                (Err(problem), _) => return Ok(Err(problem.of(stage))),
+                (Ok(_), None) => return self.send_home(&self.output).await.map(Ok),
+                (Ok(note), Some(rank)) => {
+                    self.tell(note).await?;
+                    if rank != comm.rank {
+                        return self.hand_on(rank).await.map(Ok);
+                    }
+                    core::mem::swap(&mut self.input, &mut self.output);
+                }
+            }
+        }
+    }
+
+    async fn run(
+        &mut self,
+        stages: &mut impl Stages,
+        stage: usize,
+        order: &Order,
+    ) -> Result<Done, Problem> {
+        let (post, input, output) = (self.post, &*self.input, &mut self.output);
+        output.resize(0);
+        let mut batch =
+            Batch { stage, input, output, wanted: order.wanted, count: 0, has_ended: false };
+        let (mut start, mut end) = (None, None);
+        {
+            let mut run = pin!(stages.run(&mut batch));
+            let timed = poll_fn(|cx| {
+                let (before, outcome, after) =
+                    (post.comm.now(), run.as_mut().poll(cx), post.comm.now());
+                post.away.set(post.away.get() + (after - before));
+                (start, end) = (start.or(Some(before)), Some(after));
+                outcome
+            });
+            timed.await?;
+        }
+        Ok(Done {
+            trip: order.trip,
+            hop: order.hop,
+            count: batch.count,
+            bytes: batch.output.len() as u32,
+            busy: (end.unwrap_or_default() - start.unwrap_or_default()).as_nanos() as u64,
+            blocked: core::mem::take(&mut self.blocked).as_nanos() as u64,
+            has_ended: batch.has_ended,
+        })
+    }
+
+    async fn hand_on(&mut self, to: Rank) -> Result<()> {
+        let start = self.post.comm.now();
+        let sent = self.post.send(to, Topic::Order, &self.output).await;
+        self.blocked = self.post.comm.now() - start;
+        match sent {
+            Err(error) if is_peers(&error) => self.part(Some(to)).await,
+            sent => sent,
+        }
+    }
+}

@@ -1,0 +1,126 @@
+//! The conductor's side of `convoke flow`.
+//!
+//! Each request is a job of two ranks: a thread here, and the command. So finding, proving the key and keeping out strangers
+//! are those of any job.
+
+use std::net::{Ipv4Addr, SocketAddr};
+use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::thread;
+
+use convoke_core::flow::Change;
+use convoke_core::{Comm, Key, Operation, Rank, Result};
+use convoke_tcp::{Coordinator, Listening, Terms, system_error};
+use futures_channel::{mpsc, oneshot};
+use futures_util::StreamExt;
+
+use super::Control;
+use super::remote::{Answer, Line, PATIENCE, TAG};
+use crate::environment::optional;
+use crate::environment::variables::CONTROL;
+use crate::place::Whereabouts;
+
+/// That of the job that this process last joined.
+static DOOR: Mutex<Option<Door>> = Mutex::new(None);
+
+/// What a job with a name needs to take requests.
+#[derive(Clone)]
+pub(crate) struct Door {
+    pub(crate) name: String,
+    pub(crate) key: Key,
+    pub(crate) listening: Listening,
+    pub(crate) spans_hosts: bool,
+}
+
+impl Door {
+    pub(crate) fn remember(self) {
+        *DOOR.lock().unwrap_or_else(PoisonError::into_inner) = Some(self);
+    }
+
+    pub(super) fn of_this_job() -> Option<Self> {
+        DOOR.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    fn address(&self) -> Result<SocketAddr> {
+        let parse =
+            |text: &str| text.parse().ok().or_else(|| Some(Whereabouts::parse(text)?.own()));
+        let outward =
+            self.listening.ip.filter(|ip| ip.is_ipv4()).unwrap_or(Ipv4Addr::UNSPECIFIED.into());
+        let ip = if self.spans_hosts { outward } else { Ipv4Addr::LOCALHOST.into() };
+        Ok(optional(CONTROL, "a HOST:PORT of the flow's conductor, like 0.0.0.0:0", parse)?
+            .unwrap_or((ip, 0).into()))
+    }
+}
+
+type Request = (Vec<u8>, oneshot::Sender<Answer>);
+
+pub(super) struct Gateway {
+    coordinator: Arc<Coordinator>,
+    requests: mpsc::UnboundedReceiver<Request>,
+}
+
+impl Gateway {
+    pub(super) fn open(door: Door) -> Result<Self> {
+        let line = Line::new(&door.key, door.listening.clone());
+        let mut terms = Terms::new(line.key.clone(), 2);
+        (terms.local, terms.join_timeout) = (1, std::time::Duration::MAX);
+        (terms.name, terms.ports) = (Some(door.name.clone()), door.listening.ports.clone());
+        let (coordinator, (sender, requests)) =
+            (Arc::new(Coordinator::start(door.address()?, terms, drop)?), mpsc::unbounded());
+        let (address, open) = (coordinator.address(), Arc::downgrade(&coordinator));
+        thread::Builder::new()
+            .name("convoke-gateway".into())
+            .spawn(move || attend(&line, address, &open, &sender))
+            .map_err(system_error("start a thread"))?;
+        Ok(Self { coordinator, requests })
+    }
+
+    pub(super) async fn serve(mut self, mut control: Control<'_>) -> Result<()> {
+        while let Some((request, caller)) = self.requests.next().await {
+            let answer = match postcard::from_bytes::<Option<Change<'_>>>(&request) {
+                Ok(Some(change)) => control
+                    .change(change)
+                    .await
+                    .map(|()| Vec::new())
+                    .map_err(|error| error.to_string()),
+                Ok(None) => control
+                    .status()
+                    .await
+                    .map(|report| report.bytes().into())
+                    .map_err(|error| error.to_string()),
+                Err(_) => Err("the job's version of Convoke does not know this request".into()),
+            };
+            // The caller may have left.
+            let _ = caller.send(answer);
+        }
+        Ok(())
+    }
+}
+
+impl Drop for Gateway {
+    fn drop(&mut self) {
+        self.requests.close();
+        self.coordinator.rank_has_ended(Rank(1));
+    }
+}
+
+fn attend(
+    line: &Line,
+    address: SocketAddr,
+    open: &Weak<Coordinator>,
+    requests: &mpsc::UnboundedSender<Request>,
+) {
+    let serve = async |pair: &Comm<'_>| {
+        let ((request, _), (caller, answer)) =
+            (pair.recv_value(Rank(1), TAG).timeout(PATIENCE).await?, oneshot::channel());
+        let _ = requests.unbounded_send((request, caller));
+        let answer = answer.await.unwrap_or(Err("the flow has ended".into()));
+        pair.send_value(Rank(1), TAG, &answer).timeout(PATIENCE).await
+    };
+    // The coordinator must outlast a wait for it, to say that it is over.
+    while let Some(_coordinator) = open.upgrade().filter(|_| !requests.is_closed()) {
+        if line.join(address, Some(Rank(0)), serve).is_err() {
+            // A caller's failure is its own to report.
+            thread::sleep(PATIENCE / 100);
+        }
+    }
+}
