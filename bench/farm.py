@@ -51,14 +51,14 @@ def local(lab: Lab) -> bool:
         "xargs": "xargs -P2 -n1 /bin/true <numbers",
         "GNU parallel": "parallel -j2 /bin/true <numbers",
     }
-    ours, xargs, _ = race(lab, 7, lines)
+    ours, xargs, _ = race(lab, 15, lines)
     return goal("time over that of xargs", ours / xargs, most=1.2)
 
 
 def shell(lab: Lab) -> bool:
     lab.write("tasks", "/bin/true >/dev/null\n" * TASKS)
     lines = {"convoke farm": f"{FARM} -j2 tasks", "xargs with sh -c": r"xargs -P2 -n1 -d'\n' sh -c <tasks"}
-    ours, xargs = race(lab, 7, lines)
+    ours, xargs = race(lab, 15, lines)
     return goal("time over that of xargs, with a shell", ours / xargs, most=1.2)
 
 
@@ -74,7 +74,7 @@ def ssh(lab: Lab) -> bool:
 
 
 def unequal(lab: Lab) -> bool:
-    tasks, periods = 300, [0.6 / speed for speed in range(1, 6)]
+    tasks, periods = 600, [0.6 / speed for speed in range(1, 6)]
     for node, period in zip(lab.nodes, periods, strict=True):
         (node.home / "period").write_text(f"{period:.3f}")
     lab.write("sleeps", "sleep $(cat ~/period)\n" * tasks)

@@ -35,6 +35,7 @@ impl Shared {
         let mut schedule = lock(&self.schedule);
         let result = change(&mut schedule);
         self.start_tasks(schedule);
+        self.changed.notify_all();
         result
     }
 
@@ -44,11 +45,16 @@ impl Shared {
             self.runtime.spawn(async move {
                 let session = this.sessions[place].as_ref().expect("a host with slots was reached");
                 let ending = attempt::run(session, pending.id, &pending.task).await;
-                this.change(|schedule| schedule.end(place, pending, ending));
+                {
+                    let mut schedule = lock(&this.schedule);
+                    schedule.end(place, pending, ending);
+                    this.start_tasks(schedule);
+                }
+                // The slot's next task goes out first, since the threads that wait may take this one's core.
+                tokio::task::yield_now().await;
+                this.changed.notify_all();
             });
         }
-        drop(schedule);
-        self.changed.notify_all();
     }
 
     fn wait_until(&self, holds: impl Fn(&Schedule) -> bool) -> MutexGuard<'_, Schedule> {

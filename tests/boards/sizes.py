@@ -34,13 +34,18 @@ def memory(image: Path) -> tuple[int, int]:
     return flash, sum(section["sh_size"] for section in loaded if section["sh_flags"] & SH_FLAGS.SHF_WRITE)
 
 
+def has(symbol: str, name: str) -> bool:
+    """In either of Rust's manglings, a name follows its length or stands between marks."""
+    return re.search(rf"{len(name)}{name}|[.$]{name}[.$]", symbol) is not None
+
+
 def parts(image: Path) -> Counter[str]:
     with ELFFile.load_from_path(image) as elf:
         symbols = elf.get_section_by_name(".symtab").iter_symbols()
         functions = {each["st_value"]: each for each in symbols if each["st_info"]["type"] == "STT_FUNC"}
     sizes: Counter[str] = Counter()
     for function in functions.values():
-        fitting = (part for part, names in PARTS.items() if re.search(rf"[\d.$]({names})[\d.$E]", function.name))
+        fitting = (part for part, names in PARTS.items() if any(has(function.name, name) for name in names.split("|")))
         sizes[next(fitting, list(PARTS)[-1])] += function["st_size"]
     sizes[list(PARTS)[-1]] += memory(image)[0] - sizes.total()
     return sizes
@@ -85,6 +90,9 @@ def peak_stacks() -> dict[str, int]:
     with board(1, "tour") as running, launcher(3, 1, PROGRAMS / "examples/tour"):
         running.until("the job has ended")
         peaks["tour"] = logged_peak(running)
+    with board(1, "stage") as running, launcher(1, 1, PROGRAMS / "examples/stage"):
+        running.until("the job has ended")
+        peaks["stage"] = logged_peak(running)
     with board(1, "sensor-udp") as running, launcher(7, 1, SENSORS, by_name=True):
         running.until("the job has ended")
         peaks["sensor-udp"] = logged_peak(running)

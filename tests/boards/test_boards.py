@@ -131,6 +131,15 @@ class Boards(Bench):
         self.assertEqual(len(pcs.stdout.splitlines()), 4 * 21)
         self.assertEqual(job.status(), 0)
 
+    def test_boards_are_a_stage_of_a_flow_that_outlives_one(self) -> None:
+        boards = self.boards("stage", 2)
+        job = self.enterContext(launcher(1, 2, PROGRAMS / "examples/stage", "10000"))
+        boards[1].until("rank 2 of 3")
+        time.sleep(1)
+        boards[1].kill()
+        job.until(f"the total power is {100 * 16 * sum(x * x for x in range(100))}$")
+        job.until("rank 2 (has been silent|closed its connection)")
+
     def test_the_documented_commands(self) -> None:
         for words in [], ["udp"]:
             with self.subTest(words), Process(FIRMWARE / "run", *words) as demo:

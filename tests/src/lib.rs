@@ -26,5 +26,6 @@ pub fn pinned<T: Copy>(values: impl IntoIterator<Item = T>, combine: impl Fn(T, 
 #[doc = include_str!("../../docs/checking.md")]
 #[doc = include_str!("../../docs/algorithms.md")]
 #[doc = include_str!("../../docs/mpi.md")]
+#[doc = include_str!("../../docs/flow.md")]
 #[cfg_attr(unix, doc = include_str!("../../docs/farm.md"))]
 struct Manual;

@@ -24,7 +24,7 @@ pub(super) fn figure(value: f32) -> String {
         1e4.. => (value / 1e3, "k"),
         _ => (value, ""),
     };
-    let places = if value >= 100.0 || value < 0.005 { 0 } else { 1 + usize::from(value < 10.0) };
+    let places = if (0.005..100.0).contains(&value) { 1 + usize::from(value < 10.0) } else { 0 };
     format!("{value:.places$}{unit}")
 }
 

@@ -3,13 +3,14 @@
 use core::future::pending;
 use core::marker::PhantomData;
 
+use embassy_futures::join::join;
 use serde::{Deserialize, Serialize};
 
 use super::buffer::encode;
 use super::post::{Post, Slip, Topic, is_peers};
 use super::problem::Fault;
 use super::{Buffer, Report};
-use crate::{Error, Rank, Result};
+use crate::{Rank, Result};
 
 /// A change to a flow that runs. None loses, doubles or reorders an item.
 ///
@@ -52,6 +53,8 @@ pub(super) struct Request<'a> {
 pub(super) type Answer = (u8, Option<Fault>);
 
 /// A rank's line to the conductor of its flow, which serves one request at a time.
+///
+/// On a rank that grants no credit, a call that is dropped half done holds up all others until that rank makes the next.
 pub struct Control<'a, B> {
     post: &'a Post<'a>,
     is_second: bool,
@@ -89,23 +92,22 @@ impl<'a, B: Buffer> Control<'a, B> {
         // Only a name that no stage can have makes it too long.
         encode(&mut slip, &Request { serial, is_second, room: B::CAPACITY as u32, change })
             .map_err(|_| post.error(super::Problem::NoSuchStage.into()))?;
-        let mut exchange = post.send(conductor, Topic::Request, &slip).await;
-        loop {
-            match exchange {
-                // The flow is at its end.
-                Err(error) if is_peers(&error) => return pending().await,
-                other => other?,
+        let receive = async {
+            loop {
+                post.receive(conductor.into(), Topic::Answer(is_second), &mut answer).await?;
+                match postcard::from_bytes::<Answer>(&answer) {
+                    Ok((number, fault)) if number == serial => return Ok(fault),
+                    _ => {}
+                }
             }
-            match postcard::from_bytes::<Answer>(&answer) {
-                Ok((number, None)) if number == serial => return Ok(answer),
-                Ok((number, Some(fault))) if number == serial => return Err(post.error(fault)),
-                _ => {}
-            }
-            exchange =
-                match post.receive(conductor.into(), Topic::Answer(is_second), &mut answer).await {
-                    Err(Error::Cancelled { .. }) => Err(Error::Timeout),
-                    received => received.map(drop),
-                };
+        };
+        let (sent, answered) = join(post.send(conductor, Topic::Request, &slip), receive).await;
+        match sent.and(answered) {
+            Ok(None) => Ok(answer),
+            Ok(Some(fault)) => Err(post.error(fault)),
+            // The flow is at its end.
+            Err(error) if is_peers(&error) => pending().await,
+            Err(error) => Err(error),
         }
     }
 }

@@ -1,4 +1,4 @@
-//! Calls every collective and graph algorithm on a Cortex-M0, which has no atomics, with no allocator to link.
+//! Calls every collective and graph algorithm, and conducts a flow, on a Cortex-M0, which has no atomics, with no allocator to link.
 //!
 //! It is linked and never run, so its serial port is only opaque to the optimiser.
 
@@ -8,6 +8,7 @@
 use core::convert::Infallible;
 use core::hint::black_box;
 
+use convoke_core::flow::{Change, Tables};
 use convoke_core::transport::{
     Clock, Config, Driver, Engine, FixedScratch, FixedStorage, Local, Polled, Streams,
 };
@@ -19,6 +20,9 @@ use panic_halt as _;
 
 #[path = "../../../examples/tour/tour.rs"]
 mod tour;
+
+#[path = "../../../examples/stage/stage.rs"]
+mod stage;
 
 struct Serial;
 
@@ -83,7 +87,15 @@ async fn program(world: &Comm<'_>) -> Result<()> {
     join(grid.send_view(peer, Tag(0), whole.column(0)), grid.recv_view(Any, Any, whole.column(1)))
         .await?;
     grid.gather_views(root, whole.row(0), &|rank| whole.row(rank.index())).await?;
+    conduct(world).await?;
     tour::tour(world, |name, result| _ = black_box((name, result))).await
+}
+
+async fn conduct(world: &Comm<'_>) -> Result<()> {
+    let (graph, mut ranks, mut items) = (stage::Power::new(), <[_; 2]>::default(), <[_; 4]>::default());
+    let tables = Tables::<heapless::Vec<u8, 128>> { ranks: &mut ranks, items: &mut items };
+    let stages = (graph.ends.0.items([[1; _]]), graph.stage(), graph.ends.1.with(async |power| _ = black_box(power)));
+    graph.flow.run(world, tables, stages, async |control| control.change(Change::Balance(true)).await).await
 }
 
 fn run() -> Result<()> {

@@ -6,6 +6,7 @@ mod algorithms;
 mod ending;
 mod external;
 mod farming;
+mod flows;
 mod launchers;
 mod numerics;
 mod programs;

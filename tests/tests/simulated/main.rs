@@ -2,6 +2,7 @@
 
 mod checker;
 mod collectives;
+mod flows;
 mod graphs;
 mod grids;
 mod groups;

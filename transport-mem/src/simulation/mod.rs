@@ -60,6 +60,7 @@ impl Simulation {
                 capacity: 64 << 10,
                 latency: Duration::ZERO,
                 bandwidth: None,
+                special_bandwidths: BTreeMap::new(),
                 partitions: Vec::new(),
             },
             crashes: BTreeSet::new(),
@@ -104,6 +105,13 @@ impl Simulation {
     /// number unless set.
     pub fn bandwidth(mut self, bytes_per_second: u64) -> Self {
         self.routes.bandwidth = Some(bytes_per_second.max(1));
+        self
+    }
+
+    /// The same for one rank, as for a slow link.
+    #[track_caller]
+    pub fn bandwidth_of(mut self, rank: Rank, bytes_per_second: u64) -> Self {
+        self.routes.special_bandwidths.insert(self.member(rank).index(), bytes_per_second.max(1));
         self
     }
 

@@ -116,7 +116,7 @@ impl Network {
         let (from, to) = (self.ends[end ^ 1].rank, self.ends[end].rank);
         let len = if let Delivery::Bytes(len) = delivery { len } else { 0 };
         let busy_until = &mut self.hosts[from].busy_until;
-        *busy_until = self.now.max(*busy_until) + self.routes.transmission(len);
+        *busy_until = self.now.max(*busy_until) + self.routes.transmission(from, len);
         let arrival = self.routes.arrival(from, to, *busy_until).max(self.ends[end].last_arrival);
         (self.ends[end].last_arrival, self.dispatched) = (arrival, self.dispatched + 1);
         self.deliveries.insert((arrival, self.dispatched), (end, delivery));

@@ -1,6 +1,6 @@
 //! How long bytes take from one rank to another.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::time::Duration;
 
@@ -19,14 +19,17 @@ pub(super) struct Routes {
     pub(super) latency: Duration,
     /// Of each rank's way out, in bytes a second.
     pub(super) bandwidth: Option<u64>,
+    pub(super) special_bandwidths: BTreeMap<usize, u64>,
     pub(super) partitions: Vec<Partition>,
 }
 
 impl Routes {
     /// How long a rank takes to put out so many bytes.
-    pub(super) fn transmission(&self, bytes: usize) -> Duration {
+    pub(super) fn transmission(&self, rank: usize, bytes: usize) -> Duration {
         let nanos = |bandwidth| bytes as u128 * 1_000_000_000 / u128::from(bandwidth);
-        Duration::from_nanos_u128(self.bandwidth.map_or(0, nanos))
+        Duration::from_nanos_u128(
+            self.special_bandwidths.get(&rank).copied().or(self.bandwidth).map_or(0, nanos),
+        )
     }
 
     /// When what leaves rank `from` at `departure` reaches rank `to`. What a partition stops is

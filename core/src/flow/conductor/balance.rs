@@ -58,7 +58,7 @@ impl<B: Buffer> Conductor<'_, B> {
             .filter_map(|channel| Some(channel.items.rate / channel.limit?.0));
         let (limited, is_on) = (limits.fold(0.0, f32::max), self.balancer.is_on);
         let mut planner = Planner::new(self);
-        planner.learn(period);
+        planner.learn();
         let Some((peak, busiest)) = planner.peak(movable).filter(|_| is_on && !is_held) else {
             return;
         };

@@ -11,10 +11,11 @@ use crate::flow::problem::Fault;
 use crate::flow::{Buffer, Change, Problem, each, has};
 use crate::{Instant, Rank};
 
-pub(super) const PATIENCE: Duration = Duration::from_secs(10);
+const PATIENCE: Duration = Duration::from_secs(10);
 
 /// A channel that is to lead to a stage, or to be cut.
 #[derive(Clone, Copy)]
+#[cfg_attr(test, derive(Hash))]
 pub(super) struct Rewiring {
     channel: usize,
     to: Option<usize>,

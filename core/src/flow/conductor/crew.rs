@@ -14,12 +14,14 @@ pub(super) const DEPTH: usize = 16;
 
 /// A moment, and for how long until then the conductor's own stages have kept it from listening.
 #[derive(Clone, Copy, Default)]
+#[cfg_attr(test, derive(Hash))]
 pub(super) struct Stamp {
     pub(super) at: Instant,
     pub(super) away: Duration,
 }
 
 #[derive(Clone, Copy)]
+#[cfg_attr(test, derive(Hash))]
 pub(super) struct Hop {
     pub(super) rank: usize,
     pub(super) stage: usize,
@@ -37,6 +39,7 @@ pub(super) struct Hop {
 
 /// It has no hops while its slot is free.
 #[derive(Clone, Default)]
+#[cfg_attr(test, derive(Hash))]
 pub(super) struct Trip {
     pub(super) serial: u32,
     pub(super) hops: heapless::Vec<Hop, HOPS>,
@@ -47,6 +50,7 @@ pub(super) struct Trip {
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
+#[cfg_attr(test, derive(Hash))]
 pub(super) enum Standing {
     #[default]
     Awaited,

@@ -99,19 +99,24 @@ impl<B: Buffer> Conductor<'_, B> {
             let Some((mut hop, end)) =
                 self.choose(stage, count, arrival, hops.is_empty().then_some(waiting))
             else {
-                self.refusing |= entries;
-                return None;
+                break;
             };
             hop.via = via;
-            if !self.join(&mut hops, &mut hop) || hops.push(hop).is_err() {
+            if !self.join(&mut hops, &mut hop) {
                 return Some(hops);
+            } else if !hops.is_empty() && self.ledger.queues[stage].len > 0 {
+                // Items that came by way of the conductor go first, or trips would keep them waiting for ever.
+                break;
             }
+            hops.extend([hop]);
             let Some(channel) = self.onward(stage).filter(|_| !hops.is_full()) else {
                 return Some(hops);
             };
             (stage, via, arrival, entries) =
                 (self.ledger.wiring.to(channel), channel, end, entries | 1 << channel);
         }
+        self.refusing |= entries;
+        None
     }
 
     /// Whether the trip can go straight on to `next`, and if so takes the keys for that.

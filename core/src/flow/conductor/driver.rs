@@ -5,7 +5,6 @@
 use core::cell::Cell;
 use core::task::Poll;
 
-use super::changes::PATIENCE;
 use super::crew::{RankEntry, Stamp, Standing};
 use super::{Conductor, Tables};
 use crate::endpoint::Endpoint;
@@ -119,8 +118,6 @@ struct Asker {
     rank: Rank,
     serial: u8,
     is_second: bool,
-    /// Once there is an answer: when to give up, if it is not taken.
-    deadline: Instant,
 }
 
 struct Driver<'a, B> {
@@ -168,8 +165,7 @@ impl<B: Buffer> Driver<'_, B> {
 
     /// Like the next three, it returns whether anything has happened.
     fn ring(&mut self, caller: Caller<'_>) -> Result<bool> {
-        let due =
-            self.conductor.poll_at().min(self.asker.map_or(Instant::NEVER, |asker| asker.deadline));
+        let due = self.conductor.poll_at();
         // One that rings early does no harm.
         if due < self.alarm || due == Instant::NEVER {
             self.timer.cancel();
@@ -241,11 +237,6 @@ impl<B: Buffer> Driver<'_, B> {
                 .poll_receive(turn, self.askers, Topic::Request, &mut self.request)
                 .map_ok(Some),
             Some(_) if self.answer.is_empty() => return Ok(false),
-            Some(asker) if self.conductor.now.at >= asker.deadline => {
-                self.desk.cancel();
-                self.desk.ticket = Ticket::Unstarted;
-                Poll::Ready(Ok(None))
-            }
             Some(asker) => self
                 .post
                 .poll_send(turn, asker.rank, Topic::Answer(asker.is_second), &self.answer)
@@ -266,7 +257,7 @@ impl<B: Buffer> Driver<'_, B> {
         let Ok(Request { serial, is_second, room, change }) = postcard::from_bytes(&slip) else {
             return;
         };
-        self.asker = Some(Asker { rank, serial, is_second, deadline: Instant::NEVER });
+        self.asker = Some(Asker { rank, serial, is_second });
         self.answer.resize(0);
         self.look_at_clock();
         let Some(change) = change else {
@@ -284,8 +275,7 @@ impl<B: Buffer> Driver<'_, B> {
     }
 
     fn reply(&mut self, outcome: Result<(), Fault>) {
-        if let Some(asker) = &mut self.asker {
-            asker.deadline = self.conductor.now.at + PATIENCE;
+        if let Some(asker) = self.asker {
             self.answer.resize(0);
             // It fits in the smallest buffer.
             let _ = encode(&mut self.answer, &Answer::from((asker.serial, outcome.err())));

@@ -29,9 +29,8 @@ impl Meter {
 const MEMORY: f32 = 0.2;
 const PRECISION: f32 = 0.03;
 const MOST_SAMPLES: f32 = 400.0;
-const FEWEST_SAMPLES: f32 = 3.0;
 /// The batches over which the noise is judged.
-const NOISE_SAMPLES: f32 = 32.0;
+const NOISE_SAMPLES: f32 = 128.0;
 /// So that nothing is divided by nothing.
 const SHORTEST: f32 = 1e-9;
 
@@ -59,9 +58,11 @@ pub(super) struct Gauge {
     transit: f32,
     /// The transit of an item that it has handed on. Either end of a link may be the slow one.
     onward: f32,
+    /// The last batch's cost of an item, and its relative change from the one before.
     last: f32,
-    /// The relative variance of a batch. It is taken between neighbours, so that a step is no noise.
-    pub(super) noise: f32,
+    step: f32,
+    /// The mean of how far each such change undoes the one before. That is the variance of noise, and nothing for a step.
+    reversal: f32,
 }
 
 impl Gauge {
@@ -70,9 +71,10 @@ impl Gauge {
         if self.is_measured() {
             let scale = self.cost().max((time / count + self.last) / 2.0);
             let step = (time / count - self.last) / scale;
-            self.noise += (step * step / 2.0 - self.noise) / NOISE_SAMPLES.min(self.total as f32);
+            let reversal = -step * core::mem::replace(&mut self.step, step);
+            self.reversal += (reversal - self.reversal) / NOISE_SAMPLES.min(self.total as f32);
         }
-        let wanted = (self.noise / (PRECISION * PRECISION)).clamp(FEWEST_SAMPLES, MOST_SAMPLES);
+        let wanted = (self.noise() / (PRECISION * PRECISION)).clamp(1.0, MOST_SAMPLES);
         // A stage that takes next to no time must forget too.
         let passed = time.max((now - self.last_at).as_secs_f32());
         let keep = 1.0 - (passed / MEMORY).min(1.0 / wanted);
@@ -119,8 +121,31 @@ impl Gauge {
         self.each(self.bytes)
     }
 
+    /// The relative variance of a batch.
+    pub(super) fn noise(&self) -> f32 {
+        self.reversal.max(0.0)
+    }
+
     /// The square of the cost's relative standard error.
     pub(super) fn doubt(&self) -> f32 {
-        self.noise / self.samples.max(1.0)
+        self.noise() / self.samples.max(1.0)
+    }
+}
+
+/// The proofs stop the clock, so only counts tell their states apart.
+#[cfg(test)]
+mod counts {
+    use core::hash::{Hash, Hasher};
+
+    impl Hash for super::Meter {
+        fn hash<H: Hasher>(&self, state: &mut H) {
+            self.total.hash(state);
+        }
+    }
+
+    impl Hash for super::Gauge {
+        fn hash<H: Hasher>(&self, state: &mut H) {
+            (self.total, self.delay).hash(state);
+        }
     }
 }

@@ -23,6 +23,7 @@ const CATCH_UP: Duration = Duration::from_millis(20);
 
 /// Room for one item, in a conductor's [`Tables`](super::Tables).
 #[derive(Clone, Debug, Default)]
+#[cfg_attr(test, derive(Hash))]
 pub struct ItemEntry<B> {
     bytes: B,
     /// The gates that have let it in.
@@ -37,6 +38,7 @@ pub struct ItemEntry<B> {
 
 /// Items, first in and first out.
 #[derive(Clone, Copy, Default)]
+#[cfg_attr(test, derive(Hash))]
 pub(super) struct Queue {
     head: u32,
     tail: u32,
@@ -347,5 +349,36 @@ impl Channel {
             *next = start + Duration::from_nanos((1e9 / *rate) as u64);
         }
         is_due
+    }
+}
+
+#[cfg(test)]
+mod inspection {
+    use core::hash::{Hash, Hasher};
+
+    use super::*;
+
+    impl<B: Buffer> Ledger<'_, B> {
+        pub(in super::super) fn has_overtaken(&self) -> bool {
+            self.all().any(|(.., entry)| entry.is_at_gate)
+        }
+    }
+
+    impl<B: Buffer + Hash> Hash for Ledger<'_, B> {
+        fn hash<H: Hasher>(&self, state: &mut H) {
+            self.wiring.cut.hash(state);
+            (0..self.wiring.len())
+                .for_each(|at| (self.wiring.to(at), self.channels[at].items).hash(state));
+            self.queues
+                .iter()
+                .enumerate()
+                .filter(|(_, queue)| queue.len > 0)
+                .for_each(|it| it.hash(state));
+            for ring in &self.rings {
+                (ring.oldest, ring.next).hash(state);
+                each(self.wiring.gates).for_each(|gate| ring.awaited[gate].hash(state));
+            }
+            self.all().for_each(|(.., entry)| entry.hash(state));
+        }
     }
 }

@@ -7,6 +7,7 @@
 //! | `dispatch`, `returns` | starting trips; taking their results, or giving them up |
 //! | `gauge`, `plan`, `balance` | measuring; where stages should run; when to move them |
 //! | `changes`, `status` | what users ask |
+//! | `proofs` | every state of some small flows |
 
 mod balance;
 mod changes;
@@ -16,6 +17,8 @@ mod driver;
 mod gauge;
 mod ledger;
 mod plan;
+#[cfg(test)]
+mod proofs;
 mod returns;
 mod status;
 
@@ -120,14 +123,18 @@ impl<'a, B: Buffer> Conductor<'a, B> {
             }
             self.start_stages()?;
         }
+        self.keep_time();
+        self.ledger.advance(self.now.at);
+        self.dispatch()?;
+        Ok(self.ended == self.sources && self.trips == 0 && self.ledger.is_empty())
+    }
+
+    fn keep_time(&mut self) {
         let period = self.period();
         if self.now.at >= self.last_reading + period {
             self.read_meters(period);
             self.review(period);
         }
-        self.ledger.advance(self.now.at);
-        self.dispatch()?;
-        Ok(self.ended == self.sources && self.trips == 0 && self.ledger.is_empty())
     }
 
     fn poll_at(&self) -> Instant {
@@ -140,7 +147,7 @@ impl<'a, B: Buffer> Conductor<'a, B> {
         let longest = stages
             .map(|stage| self.typical[stage].cost() / self.copies[stage].max(1) as f32)
             .fold(0.0, f32::max);
-        PERIOD.max(Duration::from_millis((1e3 * ITEMS_IN_A_PERIOD * longest) as u32 as u64))
+        PERIOD.max(Duration::from_millis((1e3 * ITEMS_IN_A_PERIOD * longest) as u64))
     }
 
     fn read_meters(&mut self, period: Duration) {

@@ -28,6 +28,7 @@ const LINK_MEMORY: Duration = Duration::from_secs(60);
 
 pub(super) struct Planner<'c, 'a, B> {
     pub(super) conductor: &'c mut Conductor<'a, B>,
+    period: Duration,
     /// For each stage: seconds for an item, in its code and on links.
     work: [f32; MOST],
     link: [f32; MOST],
@@ -38,12 +39,17 @@ pub(super) struct Planner<'c, 'a, B> {
 impl<'c, 'a, B: Buffer> Planner<'c, 'a, B> {
     /// The plan starts as what is placed.
     pub(super) fn new(conductor: &'c mut Conductor<'a, B>) -> Self {
-        let mut this = Self { conductor, work: [UNKNOWN; _], link: [0.0; _], capacity: [0.0; _] };
+        let mut this = Self {
+            period: conductor.period(),
+            conductor,
+            work: [UNKNOWN; _],
+            link: [0.0; _],
+            capacity: [0.0; _],
+        };
         for stage in 0..this.conductor.flow.stages.len() {
             let mean = |of: &dyn Fn(&Gauge, f32) -> f32| {
                 let ranks = this.conductor.ranks.iter();
-                let copies = ranks
-                    .filter(|entry| has(entry.placed, stage) && entry.gauges[stage].is_measured());
+                let copies = ranks.filter(|entry| this.is_current(entry, stage));
                 let (sum, count) = copies.fold((0.0, 0.0), |(sum, count), entry| {
                     (sum + of(&entry.gauges[stage], entry.pace.unwrap_or(1.0)), count + 1.0)
                 });
@@ -59,12 +65,21 @@ impl<'c, 'a, B: Buffer> Planner<'c, 'a, B> {
         this
     }
 
-    /// Learns the paces, from what has been measured in the last `while_`.
-    pub(super) fn learn(&mut self, while_: Duration) {
+    /// Whether it is a copy that has had items lately. One that has not may have missed a change in their cost.
+    fn is_current(&self, entry: &RankEntry<B>, stage: usize) -> bool {
+        let (gauge, latest) = (&entry.gauges[stage], self.conductor.typical[stage].last_at);
+        let lately = self.period.as_secs_f32().max(2.0 * gauge.cost());
+        has(entry.placed, stage)
+            && gauge.is_measured()
+            && (latest - gauge.last_at).as_secs_f32() <= lately
+    }
+
+    /// Learns the paces, from what has been measured in the last period.
+    pub(super) fn learn(&mut self) {
         let Conductor { ranks, typical, now, .. } = &mut *self.conductor;
         for entry in ranks.iter_mut() {
             let is_fresh = |&(_, gauge): &(usize, &Gauge)| {
-                gauge.is_measured() && now.at - gauge.last_at <= while_
+                gauge.is_measured() && now.at - gauge.last_at <= self.period
             };
             let fresh = entry
                 .gauges
@@ -74,7 +89,7 @@ impl<'c, 'a, B: Buffer> Planner<'c, 'a, B> {
                 .filter(|&(stage, _)| self.work[stage] > TELLING);
             if let Some((stage, gauge)) = fresh.max_by_key(|(_, gauge)| gauge.last_at) {
                 let doubt =
-                    if has(entry.placed, stage) { gauge.doubt() } else { typical[stage].noise }
+                    if has(entry.placed, stage) { gauge.doubt() } else { typical[stage].noise() }
                         / HALF_TRUSTED;
                 let pace = (gauge.service() / self.work[stage] + doubt * entry.pace.unwrap_or(1.0))
                     / (1.0 + doubt);
@@ -115,7 +130,7 @@ impl<'c, 'a, B: Buffer> Planner<'c, 'a, B> {
 
     pub(super) fn cost(&self, entry: &RankEntry<B>, stage: usize) -> f32 {
         let (gauge, usual) = (&entry.gauges[stage], self.link[stage]);
-        if gauge.is_measured() && has(entry.placed, stage) {
+        if self.is_current(entry, stage) {
             return gauge.cost();
         }
         // One batch alone shows the link's delay too, which many would hide.

@@ -45,6 +45,7 @@ impl<B: Buffer> Conductor<'_, B> {
     }
 
     pub(super) fn report(&mut self, to: &mut B) -> Result<(), Problem> {
+        self.keep_time();
         let planner = Planner::new(self);
         let loads = core::array::from_fn(|stage| planner.load(stage));
         let (bottleneck, wiring, backlogs) =
