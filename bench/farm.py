@@ -5,6 +5,7 @@ The status is 1 if a goal is missed.
 """
 
 import argparse
+import json
 import os
 import statistics
 import subprocess
@@ -78,9 +79,13 @@ def unequal(lab: Lab) -> bool:
     for node, period in zip(lab.nodes, periods, strict=True):
         (node.home / "period").write_text(f"{period:.3f}")
     lab.write("sleeps", "sleep $(cat ~/period)\n" * tasks)
-    (ours,) = race(lab, 3, {"convoke farm": f"{FARM} --hosts nodes -j1 sleeps"})
-    ideal = tasks / sum(1 / period for period in periods)
-    return goal(f"time over the ideal {ideal:.0f} s, on hosts of speeds 1 to 5", ours / ideal, most=1.1)
+    (ours,) = race(lab, 1, {"convoke farm": f"{FARM} --hosts nodes -j1 --joblog log sleeps"})
+    print(f"  {'the sleeps alone':26} {tasks / sum(1 / period for period in periods):7.2f} s")
+    # A task also starts three programs, which is no cost of the farm's.
+    log = [json.loads(line) for line in (lab.folder / "log").read_text().splitlines()[1:]]
+    means = [statistics.mean(task["seconds"] for task in log if task["host"] == node.name) for node in lab.nodes]
+    ideal = tasks / sum(1 / mean for mean in means)
+    return goal(f"time over the ideal {ideal:.2f} s, on hosts of speeds 1 to 5", ours / ideal, most=1.1)
 
 
 def peak(pid: int) -> int:

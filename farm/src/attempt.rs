@@ -15,12 +15,22 @@ impl Outcome {
 }
 
 /// It fails only if the host is lost.
-pub(crate) async fn run(session: &Session, id: TaskId, task: &Task) -> Result<Outcome> {
+pub(crate) async fn run(
+    session: &Session,
+    id: TaskId,
+    task: &Task,
+    slots: Option<u32>,
+) -> Result<Outcome> {
     let mut outcome =
         Outcome { host: session.host.to_string(), ..Outcome::blank(id, Status::Aborted) };
     let fetches = task.fetches.iter().map(Into::into).collect();
-    let launch =
-        Launch { words: task.words.clone(), timeout: task.timeout, fetches, ..Launch::default() };
+    let launch = Launch {
+        words: task.words.clone(),
+        timeout: task.timeout,
+        fetches,
+        slots,
+        ..Launch::default()
+    };
     let mut trouble =
         (!protocol::fits(&launch)).then(|| "the command is longer than 2 MiB".to_owned());
     for file in &task.sends {

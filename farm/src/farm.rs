@@ -41,10 +41,11 @@ impl Shared {
 
     fn start_tasks(self: &Arc<Self>, mut schedule: MutexGuard<'_, Schedule>) {
         while let Some((place, pending)) = schedule.next() {
-            let this = self.clone();
+            let (this, slots) =
+                (self.clone(), schedule.queues_ahead.then_some(schedule.hosts[place].slots));
             self.runtime.spawn(async move {
                 let session = this.sessions[place].as_ref().expect("a host with slots was reached");
-                let ending = attempt::run(session, pending.id, &pending.task).await;
+                let ending = attempt::run(session, pending.id, &pending.task, slots).await;
                 {
                     let mut schedule = lock(&this.schedule);
                     schedule.end(place, pending, ending);

@@ -72,6 +72,8 @@ pub struct Launch {
     pub fetches: Vec<OsString>,
     /// It outlives its client.
     pub is_detached: bool,
+    /// It waits until fewer than so many such tasks of its client run. The first of them sets the number.
+    pub slots: Option<u32>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -207,7 +209,7 @@ mod tests {
         let requests = [
             (Request::Beat, "0700"),
             (Request::Settle(terms), "0701016301010200000000"),
-            (Request::Start(launch), "070201000261620000010000"),
+            (Request::Start(launch), "07020100026162000001000000"),
             (Request::Input(vec![9]), "07030109"),
             (Request::Stop(time), "07040102"),
             (Request::File("a".into(), Piece::Bytes(vec![9])), "0705000161010109"),

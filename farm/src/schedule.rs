@@ -42,6 +42,7 @@ pub(crate) struct Pending {
 #[derive(Default)]
 pub(crate) struct Schedule {
     pub(crate) hosts: Vec<Tally>,
+    pub(crate) queues_ahead: bool,
     retries: u32,
     halt_after: Option<u64>,
     submitted: u64,
@@ -57,6 +58,7 @@ impl Schedule {
     pub(crate) fn new(hosts: Vec<Tally>, settings: &Settings) -> Self {
         Self {
             hosts,
+            queues_ahead: settings.queues_ahead,
             retries: settings.retries,
             halt_after: settings.halt_after,
             ..Self::default()
@@ -125,7 +127,8 @@ impl Schedule {
         let alive = || self.hosts.iter().enumerate().filter(|(_, host)| host.trouble.is_none());
         let has_tried_all = alive().all(|(place, _)| tried.contains(&place));
         let fit = alive().filter(|(place, _)| has_tried_all || !tried.contains(place));
-        let free = fit.filter(|(_, host)| host.running < host.slots);
+        let free =
+            fit.filter(|(_, host)| host.running < host.slots << u32::from(self.queues_ahead));
         Some(free.min_by_key(|(_, host)| host.running * crate::Host::MAX_SLOTS / host.slots)?.0)
     }
 

@@ -37,6 +37,10 @@ pub struct Settings {
     pub retries: u32,
     /// Once so many tasks have failed, no more start.
     pub halt_after: Option<u64>,
+    /// Each slot's next task already waits at its host, which spares the slot a round trip. That task can no longer go
+    /// elsewhere, or be held back by a failure.
+    #[doc(hidden)]
+    pub queues_ahead: bool,
 }
 
 impl Default for Settings {
@@ -54,6 +58,7 @@ impl Default for Settings {
             liveness: Some(Config::LIVENESS),
             retries: 0,
             halt_after: None,
+            queues_ahead: false,
         }
     }
 }

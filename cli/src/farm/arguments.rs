@@ -139,6 +139,9 @@ impl Arguments {
         self.surroundings.apply(&mut settings, !self.send.is_empty() || !self.fetch.is_empty());
         (settings.slots, settings.retries) = (self.jobs, self.retries);
         settings.halt_after = self.halt.map(|halt| halt.failures);
+        let copies_nothing = self.send.is_empty() && self.fetch.is_empty();
+        settings.queues_ahead =
+            settings.hosts.is_empty() && self.halt.is_none() && self.retries == 0 && copies_nothing;
         Ok(settings)
     }
 }

@@ -8,12 +8,13 @@ use std::sync::Arc;
 use tempfile::TempDir;
 use tokio::fs;
 use tokio::io::AsyncWriteExt;
-use tokio::sync::mpsc;
+use tokio::sync::{Semaphore, mpsc};
 use tokio::task::JoinSet;
 
 use super::process::{self, Mouth};
 use super::register::Register;
 use super::{GRACE, HANDSHAKE, machine};
+use crate::Host;
 use crate::files::Incoming;
 use crate::protocol::{self, Event, GREETING, Launch, Reader, Request, Terms, VERSION, Writer};
 
@@ -27,6 +28,7 @@ struct Client {
     work: JoinSet<Option<u64>>,
     file: Incoming,
     scratch: Option<TempDir>,
+    slots: Option<Arc<Semaphore>>,
 }
 
 pub(super) async fn serve(register: Arc<Register>, mut reader: Reader, mut writer: Writer) {
@@ -42,8 +44,9 @@ pub(super) async fn serve(register: Arc<Register>, mut reader: Reader, mut write
             "cannot work in the directory {directory:?}: {error}; name another with --workdir"
         ))
     });
-    let (running, work, file, scratch) = Default::default();
-    let mut client = Client { register, terms: terms.into(), events, running, work, file, scratch };
+    let (running, work, file, scratch, slots) = Default::default();
+    let mut client =
+        Client { register, terms: terms.into(), events, running, work, file, scratch, slots };
     client.answer(id, settled);
     while let Ok((id, request)) = protocol::receive(&mut reader, liveness).await {
         while let Some(done) = client.work.try_join_next() {
@@ -124,10 +127,13 @@ impl Client {
         let (entry, (input, fed)) = (self.register.enter(&self.terms, &launch), mpsc::channel(2));
         let (number, terms) = (entry.number, self.terms.clone());
         if launch.is_detached {
-            tokio::spawn(process::run(launch, terms, entry, Mouth(None), fed));
+            tokio::spawn(process::run(launch, terms, entry, Mouth(None), fed, None));
             return self.answer(id, Event::Detached(number));
         }
-        let run = process::run(launch, terms, entry, Mouth(Some((id, self.events.clone()))), fed);
+        let new = |count: u32| Arc::new(Semaphore::new(count.clamp(1, Host::MAX_SLOTS) as usize));
+        let slots = launch.slots.map(|count| self.slots.get_or_insert_with(|| new(count)).clone());
+        let run =
+            process::run(launch, terms, entry, Mouth(Some((id, self.events.clone()))), fed, slots);
         self.work.spawn(async move {
             run.await;
             Some(id)

@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use rustix::process::{Pid, Signal, kill_process_group};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 use tokio::process::{Child, ChildStdin, Command};
-use tokio::sync::{mpsc, watch};
+use tokio::sync::{Semaphore, mpsc, watch};
 use tokio::time::{sleep, timeout};
 
 use super::GRACE;
@@ -59,13 +59,21 @@ pub(super) async fn run(
     entry: Entry,
     mouth: Mouth,
     input: mpsc::Receiver<Vec<u8>>,
+    slots: Option<Arc<Semaphore>>,
 ) {
+    let slot = tokio::select! {
+        biased;
+        _ = entry.stopped() => None,
+        slot = async { slots.as_ref()?.acquire().await.ok() } => Some(slot),
+    };
     let started = Instant::now();
-    let status = match spawn(&launch, &terms) {
-        Ok(child) => attend(child, &launch, &entry, &mouth, input).await,
-        Err(error) => Status::Failed(format!("cannot be started: {error}")),
+    let status = match slot.as_ref().map(|_| spawn(&launch, &terms)) {
+        Some(Ok(child)) => attend(child, &launch, &entry, &mouth, input).await,
+        Some(Err(error)) => Status::Failed(format!("cannot be started: {error}")),
+        None => Status::Aborted,
     };
     let time = started.elapsed();
+    drop(slot);
     for (path, place) in launch.fetches.iter().zip(0..) {
         let fetched = fetch(&Path::new(&terms.directory).join(path), place, &mouth).await;
         if let Err(error) = fetched {

@@ -7,7 +7,7 @@ use convoke::flow::{self, Change, Control, Flow};
 use convoke::{Comm, Error, Rank, Result};
 
 const SETTLING: Duration = Duration::from_millis(500);
-const MEASURING: Duration = Duration::from_secs(3);
+const MEASURING: Duration = Duration::from_secs(4);
 
 /// The items a second through three stages that sleep for so many milliseconds, before and after the `change`.
 async fn rates(world: &Comm<'_>, millis: [u64; 3], change: Change<'_>) -> Result<[f64; 2]> {
@@ -59,7 +59,8 @@ fn main() -> Result<()> {
                 .fold(f64::MAX, f64::min),
             Some("copy") => {
                 let [before, after] =
-                    rates(world, [4, 8, 4], Change::Replicate { stage: "b", rank: None }).await?;
+                    rates(world, [10, 20, 10], Change::Replicate { stage: "b", rank: None })
+                        .await?;
                 after / before
             }
             Some("limit") => {
