@@ -95,12 +95,9 @@ impl<B: Buffer> Conductor<'_, B> {
     fn route(&mut self, first: usize, count: u32, waiting: u32) -> Option<Hops> {
         let (mut hops, mut stage, mut via, mut arrival) = (Hops::new(), first, 0, 0);
         let mut entries = self.ledger.wiring.inputs(first);
-        loop {
-            let Some((mut hop, end)) =
-                self.choose(stage, count, arrival, hops.is_empty().then_some(waiting))
-            else {
-                break;
-            };
+        while let Some((mut hop, end)) =
+            self.choose(stage, count, arrival, hops.is_empty().then_some(waiting))
+        {
             hop.via = via;
             if !self.join(&mut hops, &mut hop) {
                 return Some(hops);
@@ -149,9 +146,12 @@ impl<B: Buffer> Conductor<'_, B> {
         waiting: Option<u32>,
     ) -> Option<(Hop, u64)> {
         let (typical, is_source) = (&self.typical[stage], self.is_source(stage));
+        let is_ending = self.ended == self.sources;
         let (mut best, mut soonest) = (None::<(Hop, u64)>, (u64::MAX, 0));
         for (rank, entry) in self.ranks.iter().enumerate() {
-            let is_trial = entry.trial == Some(stage) && (entry.is_roomy || count == 1);
+            // The last items wait for the fastest copy, and a trial would be preferred to that.
+            let is_trial =
+                entry.trial == Some(stage) && (entry.is_roomy || count == 1) && !is_ending;
             if !has(entry.placed, stage) && !is_trial {
                 continue;
             }
@@ -188,9 +188,7 @@ impl<B: Buffer> Conductor<'_, B> {
             }
         }
         // The last items wait for a fast copy, if that would be through with all of them sooner.
-        let rest = waiting
-            .filter(|_| self.ended == self.sources)
-            .map(|waiting| u64::from(waiting.div_ceil(count)));
+        let rest = waiting.filter(|_| is_ending).map(|waiting| u64::from(waiting.div_ceil(count)));
         best.filter(|&(_, end)| {
             rest.is_none_or(|rest| {
                 end <= soonest.0.saturating_add((rest - 1).saturating_mul(soonest.1))

@@ -209,3 +209,37 @@ fn a_map_keeps_unequal_workers_busy_when_their_speeds_change() {
         assert_near(seconds, 4.0, 0.1);
     }
 }
+
+/// After the move, the stage's one copy is faster than the stage has usually been, and so than a rank on trial is taken to be.
+#[test]
+fn a_rank_on_trial_does_not_keep_the_last_items_from_the_others() {
+    for items in 20..60 {
+        let program = async |world: &Comm<'_>| {
+            let mut graph = Flow::new();
+            let (source, sink) = (graph.source::<u32>("source"), graph.sink::<u32>("sink"));
+            let round = graph.branch::<u32, u32, u32>("round");
+            graph.connect(source, round);
+            graph.connect(round.first(), round);
+            graph.connect(round.second(), sink);
+            let mut done = 0;
+            let turn = async |left: u32| {
+                let time =
+                    [10, 50][left as usize % 2] * if world.rank() == Rank(1) { 4 } else { 1 };
+                let next = left.checked_sub(1).map_or(Branch::Second(0), Branch::First);
+                after(world, millis(time), next).await
+            };
+            let stages = (source.items([items]), round.with(turn), sink.with(async |_| done += 1));
+            let supervise = async |control: &mut Control<'_>| {
+                if world.rank() == Rank(0) {
+                    world.sleep(millis(1000)).await?;
+                    control.change(Change::Move { stage: "round", from: None, to: None }).await?;
+                    control.change(Change::Balance(true)).await?;
+                }
+                Ok(())
+            };
+            graph.balance(false);
+            flow::run_with(world, &graph, stages, supervise).await.map(|()| done)
+        };
+        assert_eq!(lan(4).run(program), [1, 0, 0, 0].map(Ok), "{items}");
+    }
+}
