@@ -31,6 +31,8 @@ pub struct ItemEntry<B> {
     next: u32,
     /// On a trip, the trip's last stage.
     place: u8,
+    /// On a trip, its first stage. It starts there again if the trip is given up, and by then that may lead elsewhere.
+    start: Option<u8>,
     /// The channel that it last entered.
     via: u8,
     is_at_gate: bool,
@@ -131,7 +133,8 @@ impl<'a, B: Buffer> Ledger<'a, B> {
     pub(super) fn enqueue(&mut self, item: usize, place: usize) {
         let mut queue = self.queues[place];
         self.push(&mut queue, item);
-        (self.queues[place], self.items[item].place) = (queue, place as u8);
+        let entry = &mut self.items[item];
+        (self.queues[place], entry.place, entry.start) = (queue, place as u8, None);
     }
 
     #[inline]
@@ -147,8 +150,9 @@ impl<'a, B: Buffer> Ledger<'a, B> {
     pub(super) fn board(&mut self, first: usize, last: usize, load: &mut Queue) -> Option<&[u8]> {
         let item = self.dequeue(first)?;
         self.push(load, item);
-        self.items[item].place = last as u8;
-        Some(&self.items[item].bytes)
+        let entry = &mut self.items[item];
+        (entry.place, entry.start) = (last as u8, Some(first as u8));
+        Some(&entry.bytes)
     }
 
     /// A new item, for which its origin has room.
@@ -168,7 +172,7 @@ impl<'a, B: Buffer> Ledger<'a, B> {
         let entry = &mut self.items[item];
         self.bytes -= entry.bytes.len();
         entry.bytes.release();
-        entry.place = NOWHERE;
+        (entry.place, entry.start) = (NOWHERE, None);
     }
 
     /// An item has left `stage` by an output, as these bytes.
@@ -184,7 +188,7 @@ impl<'a, B: Buffer> Ledger<'a, B> {
             (self.wiring.outlet(stage, port).ok_or(Problem::OtherFlow)?, &mut self.items[item]);
         self.bytes = self.bytes - entry.bytes.len() + bytes.len();
         entry.bytes.resize(0);
-        entry.via = channel as u8;
+        (entry.via, entry.start) = (channel as u8, None);
         put(&mut entry.bytes, bytes)?;
         match self.wiring.twins[channel] {
             0 => self.enter(item, channel),
@@ -333,10 +337,8 @@ impl<'a, B: Buffer> Ledger<'a, B> {
 impl<B> ItemEntry<B> {
     #[inline]
     fn gates_ahead(&self, wiring: &Wiring<'_>) -> u64 {
-        wiring
-            .reach
-            .get(usize::from(self.place))
-            .map_or(0, |&reach| reach as u64 & wiring.gates & !self.passed)
+        let reach = |place: u8| wiring.reach.get(usize::from(place)).map_or(0, |&set| set as u64);
+        (reach(self.place) | self.start.map_or(0, reach)) & wiring.gates & !self.passed
     }
 }
 

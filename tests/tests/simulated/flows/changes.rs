@@ -232,3 +232,33 @@ fn a_disconnected_channel_holds_back_its_source() {
     );
     assert_near(rate, 200.0, 0.05);
 }
+
+/// An item is between `a` and `b` when `a` is led to another sink. Then `b`'s rank dies, and the item goes the new way.
+#[test]
+fn an_item_that_is_done_again_after_a_redirect_still_arrives() {
+    let logs = [(); 2].map(|()| RefCell::new(Vec::new()));
+    Simulation::new(3).crash(Rank(2), millis(500)).run(async |world| {
+        let (mut graph, logs) = (Flow::new(), &logs);
+        let source = graph.source::<u8>("source");
+        let [a, b] = ["a", "b"].map(|name| graph.stage::<u8, u8>(name));
+        let sinks = ["sink", "other"].map(|name| graph.sink::<u8>(name));
+        graph.connect(source, a);
+        graph.connect(a, b);
+        graph.connect(b, sinks[0]);
+        let stages = (
+            source.items([7]),
+            a.with(async |item| item),
+            b.with(async |item| after(world, millis(1000), item).await),
+            [0, 1].map(|at| sinks[at].with(async move |item| logs[at].borrow_mut().push(item))),
+        );
+        let supervise = async |control: &mut Control<'_>| {
+            if world.rank() == Rank(0) {
+                world.sleep(millis(100)).await?;
+                control.change(Change::Redirect { from: "a", to: "b", instead: "other" }).await?;
+            }
+            Ok(())
+        };
+        flow::run_with(world, &graph, stages, supervise).await
+    });
+    assert_eq!(logs.map(RefCell::into_inner).concat(), [7]);
+}
