@@ -62,6 +62,8 @@ pub enum Problem {
     LastCopy,
     #[error("items that the change would put out of order are still under way after 10 s")]
     Busy,
+    #[error("the code that supervises it has failed")]
+    SupervisorFailed,
 }
 
 /// A problem, and the stage and the rank that it concerns.

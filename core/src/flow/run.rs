@@ -6,11 +6,11 @@ use core::future::pending;
 use embassy_futures::select::{Either, Either3, select, select3};
 
 use super::conductor::conduct;
-use super::message::open;
+use super::message::{Note, open};
 use super::post::{Post, Slip, Topic};
 use super::problem::Fault;
-use super::worker::work;
-use super::{Buffer, Control, Flow, Stages, Tables};
+use super::worker::{tell, work};
+use super::{Buffer, Control, Flow, Problem, Stages, Tables};
 use crate::{Comm, Error, Result};
 
 impl Flow {
@@ -30,7 +30,7 @@ impl Flow {
     /// The same on any rank, with `tables` that only the conductor uses.
     ///
     /// `supervise` runs beside the stages, in the same task, and may look at the flow and change it. It is dropped when
-    /// the flow ends. If it fails, this rank leaves the flow.
+    /// the flow ends. If it fails, the flow does on every rank.
     pub async fn run<B: Buffer>(
         &self,
         comm: &Comm<'_>,
@@ -74,12 +74,22 @@ async fn take_part<B: Buffer>(
             .map_or_else(|problem| Some(problem.into()), |(_, fault)| fault);
         fault.map_or(Ok(()), |fault| Err(post.error(fault)))
     };
+    let mut supervised = Ok(());
     let supervise = async {
-        supervise.await?;
+        supervised = supervise.await;
+        if post.comm.rank == post.flow.conductor {
+            supervised?;
+        }
+        // To leave without a word would keep the others waiting for as long as this rank lives.
+        if supervised.is_err() {
+            let fault = Fault::from(Problem::SupervisorFailed).at(post.comm.rank.index());
+            tell(post, Note::Failed(fault)).await?;
+        }
         pending().await
     };
-    match select3(stop, work::<B>(post, stages), supervise).await {
+    let ended = match select3(stop, work::<B>(post, stages), supervise).await {
         Either3::First(ended) | Either3::Third(ended) => ended,
         Either3::Second(Err(error)) => Err(error),
-    }
+    };
+    supervised.and(ended)
 }

@@ -30,9 +30,7 @@ pub(super) async fn work<B: Buffer>(
     let mut worker =
         Worker { post, input: B::default(), output: B::default(), blocked: Duration::ZERO };
     let host = comm.endpoint.engine(|machine| machine.host());
-    worker
-        .tell(Note::Hello { seal: post.flow.seal(), able: stages.able(), is_roomy, host })
-        .await?;
+    tell(post, Note::Hello { seal: post.flow.seal(), able: stages.able(), is_roomy, host }).await?;
     let from = if is_roomy && comm.rank != conductor { Any.into() } else { conductor.into() };
     let fault = loop {
         match post.receive(from, Topic::Order, &mut worker.input).await {
@@ -49,28 +47,28 @@ pub(super) async fn work<B: Buffer>(
             Err(error) => return Err(error),
         }
     };
-    worker.tell(Note::Failed(fault.at(comm.rank.index()))).await?;
+    tell(post, Note::Failed(fault.at(comm.rank.index()))).await?;
     pending().await
 }
 
+/// If the conductor is gone, the wait for its word to stop says so.
+async fn send_home(post: &Post<'_>, bytes: &[u8]) -> Result<()> {
+    match post.send(post.flow.conductor, Topic::Note, bytes).await {
+        Err(error) if is_peers(&error) => pending().await,
+        sent => sent,
+    }
+}
+
+pub(super) async fn tell(post: &Post<'_>, note: Note) -> Result<()> {
+    let mut slip = Slip::new();
+    label(&mut slip, &note).map_err(|problem| post.error(problem.into()))?;
+    send_home(post, &slip).await
+}
+
 impl<B: Buffer> Worker<'_, B> {
-    /// If the conductor is gone, the wait for its word to stop says so.
-    async fn send_home(&self, bytes: &[u8]) -> Result<()> {
-        match self.post.send(self.post.flow.conductor, Topic::Note, bytes).await {
-            Err(error) if is_peers(&error) => pending().await,
-            sent => sent,
-        }
-    }
-
-    async fn tell(&self, note: Note) -> Result<()> {
-        let mut slip = Slip::new();
-        label(&mut slip, &note).map_err(|problem| self.post.error(problem.into()))?;
-        self.send_home(&slip).await
-    }
-
     async fn part(&self, rank: Option<Rank>) -> Result<()> {
         match rank {
-            Some(rank) => self.tell(Note::Parted(rank.0)).await,
+            Some(rank) => tell(self.post, Note::Parted(rank.0)).await,
             None => Ok(()),
         }
     }
@@ -101,9 +99,9 @@ impl<B: Buffer> Worker<'_, B> {
             });
             match (labelled, next) {
                 (Err(problem), _) => return Ok(Err(problem.of(stage))),
-                (Ok(_), None) => return self.send_home(&self.output).await.map(Ok),
+                (Ok(_), None) => return send_home(self.post, &self.output).await.map(Ok),
                 (Ok(note), Some(rank)) => {
-                    self.tell(note).await?;
+                    tell(self.post, note).await?;
                     if rank != comm.rank {
                         return self.hand_on(rank).await.map(Ok);
                     }

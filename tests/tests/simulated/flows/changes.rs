@@ -262,3 +262,29 @@ fn an_item_that_is_done_again_after_a_redirect_still_arrives() {
     });
     assert_eq!(logs.map(RefCell::into_inner).concat(), [7]);
 }
+
+#[test]
+fn a_supervisor_that_fails_ends_the_flow_on_every_rank() {
+    for limits in [Limits::HOST, Limits::SMALLEST] {
+        let results = Simulation::new(3).limits(limits).run(async |world| {
+            let mut graph = Flow::new();
+            let (source, stage, sink) =
+                (graph.source::<u8>("source"), graph.stage::<u8, u8>("a"), graph.sink("sink"));
+            graph.connect(source, stage);
+            graph.connect(stage, sink);
+            let stages = (
+                source.items(0..100),
+                stage.with(async |item| after(world, millis(10), item).await),
+                sink.with(async |_| ()),
+            );
+            let supervise = async |control: &mut Control<'_>| match world.rank() {
+                Rank(1) => control.change(Change::Retire { stage: "a", rank: None }).await,
+                _ => Ok(()),
+            };
+            let ended = flow::run_with(world, &graph, stages, supervise).await;
+            world.barrier().await.map(|()| problem(&ended))
+        });
+        let others = Problem::SupervisorFailed;
+        assert_eq!(results, [others, Problem::LastCopy, others].map(|problem| Ok(Some(problem))));
+    }
+}
