@@ -19,6 +19,9 @@ use crate::environment::optional;
 use crate::environment::variables::CONTROL;
 use crate::place::Whereabouts;
 
+/// How often it tries to listen.
+const ATTEMPTS: u32 = 300;
+
 /// That of the job that this process last joined.
 static DOOR: Mutex<Option<Door>> = Mutex::new(None);
 
@@ -40,7 +43,7 @@ impl Door {
         DOOR.lock().unwrap_or_else(PoisonError::into_inner).clone()
     }
 
-    fn address(&self) -> Result<SocketAddr> {
+    pub(super) fn address(&self) -> Result<SocketAddr> {
         let parse =
             |text: &str| text.parse().ok().or_else(|| Some(Whereabouts::parse(text)?.own()));
         let outward =
@@ -59,13 +62,16 @@ pub(super) struct Gateway {
 }
 
 impl Gateway {
-    pub(super) fn open(door: Door) -> Result<Self> {
+    pub(super) fn open(door: &Door, address: SocketAddr) -> Result<Self> {
         let line = Line::new(&door.key, door.listening.clone());
         let mut terms = Terms::new(line.key.clone(), 2);
         (terms.local, terms.join_timeout) = (1, std::time::Duration::MAX);
         (terms.name, terms.ports) = (Some(door.name.clone()), door.listening.ports.clone());
-        let (coordinator, (sender, requests)) =
-            (Arc::new(Coordinator::start(door.address()?, terms, drop)?), mpsc::unbounded());
+        // The flow before, perhaps another rank's, takes a moment to give up the port.
+        let start = || Coordinator::start(address, terms.clone(), drop);
+        let attempt = |_| start().inspect_err(|_| thread::sleep(PATIENCE / ATTEMPTS)).ok();
+        let coordinator = Arc::new((1..ATTEMPTS).find_map(attempt).map_or_else(start, Ok)?);
+        let (sender, requests) = mpsc::unbounded();
         let (address, open) = (coordinator.address(), Arc::downgrade(&coordinator));
         thread::Builder::new()
             .name("convoke-gateway".into())
@@ -121,6 +127,24 @@ fn attend(
         if line.join(address, Some(Rank(0)), serve).is_err() {
             // A caller's failure is its own to report.
             thread::sleep(PATIENCE / 100);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::net::TcpListener;
+
+    use super::*;
+
+    #[test]
+    fn flows_that_follow_each_other_take_the_same_port() {
+        let port = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).unwrap().local_addr().unwrap();
+        let (name, key) = (String::from("test"), Key::new([7; _]));
+        let door = Door { name, key, listening: Listening::default(), spans_hosts: false };
+        for micros in (0..2000).step_by(100) {
+            let _gateway = Gateway::open(&door, port).unwrap();
+            thread::sleep(std::time::Duration::from_micros(micros));
         }
     }
 }

@@ -60,7 +60,7 @@ pub async fn run(comm: &Comm<'_>, flow: &Flow, stages: impl Stages) -> Result<()
 /// The same, with code that may look at the flow and change it.
 ///
 /// `supervise` runs in the same task as this rank's stages, so it should await and not block. It is dropped when the flow
-/// ends. If it fails, this rank leaves the flow.
+/// ends. If it fails, the flow does on every rank.
 pub async fn run_with(
     comm: &Comm<'_>,
     flow: &Flow,
@@ -72,9 +72,11 @@ pub async fn run_with(
         true => (vec![RankEntry::default(); comm.size()], vec![ItemEntry::default(); ITEMS]),
         false => Default::default(),
     };
-    let gateway = conducts.then(Door::of_this_job).flatten().map(Gateway::open).transpose()?;
-    let supervise = async |control: &mut Control<'_>| match gateway {
-        Some(gateway) => {
+    let door = conducts.then(Door::of_this_job).flatten();
+    let supervise = async |control: &mut Control<'_>| match door {
+        Some(door) => {
+            // Here, so that the other ranks hear if it fails.
+            let gateway = Gateway::open(&door, door.address()?)?;
             try_join(gateway.serve(control.second()), supervise(control)).await.map(drop)
         }
         None => supervise(control).await,
