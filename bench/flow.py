@@ -38,12 +38,22 @@ def main() -> None:
     assert all(run["in_order"] and run["items_in"] == run["items_out"] for run in pipelines)
     met = [
         goal("pipeline: unbalanced, over the best", [run["static_rate"] / run["ideal_rate"] for run in pipelines]),
-        goal("from 3 s after a change, over the best", [run["balanced_rate"] / run["ideal_rate"] for run in pipelines], 0.9),
-        goal("reconfigurations for a change", [plans for run in pipelines for plans in run["reconfigurations"]], most=2),
+        goal(
+            "from 3 s after a change, over the best",
+            [run["balanced_rate"] / run["ideal_rate"] for run in pipelines],
+            0.9,
+        ),
+        goal(
+            "reconfigurations for a change", [plans for run in pipelines for plans in run["reconfigurations"]], most=2
+        ),
         goal("rowfarm: time over the ideal", rowfarm(), most=1.1),
         goal("rate with one more copy, over that without", list(map(float, runs(5, "flow-rank", "copy"))), 1.9),
         goal("rate over its limit", list(map(float, runs(4, "flow-rank", "limit"))), 0.95, 1.05),
-        goal("million items a second through trivial stages", [float(x) / 1e6 for x in runs(4, "flow-rank", "trivial")], 1),
+        goal(
+            "million items a second through trivial stages",
+            [float(x) / 1e6 for x in runs(4, "flow-rank", "trivial")],
+            1,
+        ),
     ]
     print(f"load average {os.getloadavg()[0]:.2f}")
     sys.exit(not all(met))

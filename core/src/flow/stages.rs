@@ -96,8 +96,10 @@ pub struct Batch<'a, B> {
     pub(super) stage: usize,
     pub(super) input: &'a [u8],
     pub(super) output: &'a mut B,
-    /// How many a source may make.
+    /// How many a source may make, or the trip has set out with.
     pub(super) wanted: u32,
+    /// Whether the batch takes so much longer than it was meant to that the rest should go back.
+    pub(super) is_overdue: &'a dyn Fn() -> bool,
     pub(super) count: u32,
     pub(super) has_ended: bool,
 }
@@ -119,7 +121,7 @@ pub trait Stages {
 struct Coded<I, S, F>(u8, F, PhantomData<fn(I) -> S>);
 
 impl<I: DeserializeOwned, S: Shape> Stage<I, S> {
-    /// The stage's code. It may be given an item again, if what it made of it was lost with a rank.
+    /// The stage's code. It may be given an item again, if what it made of it was lost or sent back.
     pub fn with(self, code: impl AsyncFn(I) -> S::Value) -> impl Stages {
         Coded::<I, S, _>(self.index, code, PhantomData)
     }
@@ -144,6 +146,9 @@ impl<I: DeserializeOwned, S: Shape, F: AsyncFnMut(I) -> S::Value> Stages for Cod
             };
             S::write(self.1(item).await, batch.output)?;
             batch.count += 1;
+            if batch.should_stop() {
+                break;
+            }
         }
         Ok(())
     }
@@ -158,7 +163,8 @@ impl<O: Serialize> Stage<(), Made<O>, true> {
         Listed(self.index, items.into_iter().fuse())
     }
 
-    /// A source that waits for its items. Each goes on its way at once, and `None` is the end.
+    /// A source that waits for its items. `None` is the end. Its rank's other stages wait meanwhile, so
+    /// [place](super::Flow::place) it apart from them.
     pub fn awaits(self, next: impl AsyncFnMut() -> Option<O>) -> impl Stages {
         Awaited(self.index, Some(next))
     }
@@ -170,7 +176,11 @@ impl<T: Iterator<Item: Serialize>> Stages for Listed<T> {
     }
 
     async fn run(&mut self, batch: &mut Batch<'_, impl Buffer>) -> Result<(), Problem> {
-        while batch.count < batch.wanted && batch.output.len() < BATCH_BYTES && !batch.has_ended {
+        while batch.count < batch.wanted
+            && batch.output.len() < BATCH_BYTES
+            && !batch.has_ended
+            && !batch.should_stop()
+        {
             batch.make(self.1.next())?;
         }
         Ok(())
@@ -190,6 +200,11 @@ impl<O: Serialize, F: AsyncFnMut() -> Option<O>> Stages for Awaited<F> {
 }
 
 impl<B: Buffer> Batch<'_, B> {
+    /// Looking at the clock costs as much as a small item does.
+    fn should_stop(&self) -> bool {
+        self.count % 8 == 1 && self.count < self.wanted && (self.is_overdue)()
+    }
+
     fn make(&mut self, item: Option<impl Serialize>) -> Result<(), Problem> {
         self.has_ended = item.is_none();
         self.count += u32::from(item.is_some());

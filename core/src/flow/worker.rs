@@ -6,12 +6,16 @@ use core::pin::pin;
 use core::time::Duration;
 
 use super::buffer::is_roomy;
+use super::graph::Kind;
 use super::message::{Done, Note, Order, label, open};
 use super::post::{Post, Slip, Topic, is_peers};
 use super::problem::Fault;
 use super::stages::Batch;
 use super::{Buffer, MOST, Problem, Stages};
-use crate::{Any, Error, Rank, Result};
+use crate::{Any, Error, Instant, Rank, Result};
+
+/// Batches are meant to take a millisecond, but items can turn out heavier than those before them.
+const OVERDUE: Duration = Duration::from_millis(30);
 
 struct Worker<'a, B> {
     post: &'a Post<'a>,
@@ -119,16 +123,30 @@ impl<B: Buffer> Worker<'_, B> {
     ) -> Result<Done, Problem> {
         let (post, input, output) = (self.post, &*self.input, &mut self.output);
         output.resize(0);
-        let mut batch =
-            Batch { stage, input, output, wanted: order.wanted, count: 0, has_ended: false };
-        let (mut start, mut end) = (None, None);
+        // A stage with state has its next batch behind this one, and must keep the order.
+        let may_stop = post
+            .flow
+            .stages
+            .get(stage)
+            .is_some_and(|node| !node.keeps_state || node.kind == Kind::Source);
+        let (start, mut end) = (post.comm.now(), Instant::ZERO);
+        let is_overdue = &|| may_stop && post.comm.now() - start > OVERDUE;
+        let mut batch = Batch {
+            stage,
+            input,
+            output,
+            wanted: order.wanted,
+            is_overdue,
+            count: 0,
+            has_ended: false,
+        };
         {
             let mut run = pin!(stages.run(&mut batch));
             let timed = poll_fn(|cx| {
                 let (before, outcome, after) =
                     (post.comm.now(), run.as_mut().poll(cx), post.comm.now());
                 post.away.set(post.away.get() + (after - before));
-                (start, end) = (start.or(Some(before)), Some(after));
+                end = after;
                 outcome
             });
             timed.await?;
@@ -138,7 +156,7 @@ impl<B: Buffer> Worker<'_, B> {
             hop: order.hop,
             count: batch.count,
             bytes: batch.output.len() as u32,
-            busy: (end.unwrap_or_default() - start.unwrap_or_default()).as_nanos() as u64,
+            busy: (end - start).as_nanos() as u64,
             blocked: core::mem::take(&mut self.blocked).as_nanos() as u64,
             has_ended: batch.has_ended,
         })

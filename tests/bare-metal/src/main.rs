@@ -92,10 +92,18 @@ async fn program(world: &Comm<'_>) -> Result<()> {
 }
 
 async fn conduct(world: &Comm<'_>) -> Result<()> {
-    let (graph, mut ranks, mut items) = (stage::Power::new(), <[_; 2]>::default(), <[_; 4]>::default());
+    let (graph, mut ranks, mut items) =
+        (stage::Power::new(), <[_; 2]>::default(), <[_; 4]>::default());
     let tables = Tables::<heapless::Vec<u8, 128>> { ranks: &mut ranks, items: &mut items };
-    let stages = (graph.ends.0.items([[1; _]]), graph.stage(), graph.ends.1.with(async |power| _ = black_box(power)));
-    graph.flow.run(world, tables, stages, async |control| control.change(Change::Balance(true)).await).await
+    let stages = (
+        graph.ends.0.items([[1; _]]),
+        graph.stage(),
+        graph.ends.1.with(async |power| _ = black_box(power)),
+    );
+    graph
+        .flow
+        .run(world, tables, stages, async |control| control.change(Change::Balance(true)).await)
+        .await
 }
 
 fn run() -> Result<()> {

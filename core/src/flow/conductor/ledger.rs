@@ -113,7 +113,7 @@ impl<'a, B: Buffer> Ledger<'a, B> {
     }
 
     #[inline]
-    pub(super) fn push(&mut self, queue: &mut Queue, item: usize) {
+    fn push(&mut self, queue: &mut Queue, item: usize) {
         match queue.len {
             0 => queue.head = item as u32,
             _ => self.items[queue.tail as usize].next = item as u32,
@@ -130,7 +130,7 @@ impl<'a, B: Buffer> Ledger<'a, B> {
     }
 
     #[inline]
-    pub(super) fn enqueue(&mut self, item: usize, place: usize) {
+    fn enqueue(&mut self, item: usize, place: usize) {
         let mut queue = self.queues[place];
         self.push(&mut queue, item);
         let entry = &mut self.items[item];
@@ -153,6 +153,13 @@ impl<'a, B: Buffer> Ledger<'a, B> {
         let entry = &mut self.items[item];
         (entry.place, entry.start) = (last as u8, Some(first as u8));
         Some(&entry.bytes)
+    }
+
+    /// Items that a trip has not done wait at its `first` stage again.
+    pub(super) fn send_back(&mut self, mut load: Queue, first: usize) {
+        while let Some(item) = self.pop(&mut load) {
+            self.enqueue(item, first);
+        }
     }
 
     /// A new item, for which its origin has room.

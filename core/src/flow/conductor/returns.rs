@@ -49,8 +49,14 @@ impl<B: Buffer> Conductor<'_, B> {
             .get(at)
             .filter(|hop| hop.rank == from && !hop.is_done)
             .ok_or(Problem::OtherFlow)?;
-        let is_source = self.flow.stages[hop.stage].kind == Kind::Source;
-        if done.count > trip.count || done.count < trip.count && !is_source {
+        let (node, first) = (&self.flow.stages[hop.stage], trip.hops[0].stage);
+        let is_source = node.kind == Kind::Source;
+        let fewest = match node.keeps_state {
+            _ if is_source => 0,
+            true => trip.count,
+            false => 1,
+        };
+        if !(fewest..=trip.count).contains(&done.count) {
             return Err(Problem::OtherFlow);
         }
         trip.hops[at].is_done = true;
@@ -82,6 +88,7 @@ impl<B: Buffer> Conductor<'_, B> {
                     (item, _) => self.ledger.leave(item, hop.stage, port, bytes)?,
                 }
             }
+            self.ledger.send_back(load, first);
         }
         if is_source {
             self.promised[hop.stage] -= count;
@@ -173,10 +180,8 @@ impl<B: Buffer> Conductor<'_, B> {
             if trip.hops.is_empty() || !is_broken(&trip.hops) {
                 continue;
             }
-            let (mut load, hops) = (trip.load, self.close(owner, slot));
-            while let Some(item) = self.ledger.pop(&mut load) {
-                self.ledger.enqueue(item, hops[0].stage);
-            }
+            let (load, hops) = (trip.load, self.close(owner, slot));
+            self.ledger.send_back(load, hops[0].stage);
             hops.into_iter().filter(|hop| !hop.is_done).for_each(|hop| self.relieve(hop));
         }
     }

@@ -243,3 +243,44 @@ fn a_rank_on_trial_does_not_keep_the_last_items_from_the_others() {
         assert_eq!(lan(4).run(program), [1, 0, 0, 0].map(Ok), "{items}");
     }
 }
+
+#[test]
+fn heavy_items_after_light_ones_are_shared_out_too() {
+    let program = async |world: &Comm<'_>| {
+        let (start, mut results) = (world.now(), Vec::new());
+        let work = async |(): &(), item: u32| {
+            if item < 20_000 { item } else { after(world, millis(100), item).await }
+        };
+        Map::new().run(world, || ((), 0..20_400), work, async |item| results.push(item)).await?;
+        Ok::<_, Error>((results, (world.now() - start).as_secs_f64()))
+    };
+    let (results, seconds) = lan(9).run(program).swap_remove(0).unwrap();
+    assert!(results.into_iter().eq(0..20_400));
+    assert_near(seconds, 5.0, 0.25);
+}
+
+#[test]
+fn of_two_chains_on_one_far_rank_neither_starves() {
+    let program = async |world: &Comm<'_>| {
+        let (mut graph, done) = (Flow::new(), [const { std::cell::Cell::new(0) }; 2]);
+        let chains =
+            [(0, ["s", "a", "x"]), (1, ["t", "b", "y"])].map(|(at, [source, stage, sink])| {
+                let (source, stage, sink) =
+                    (graph.source::<u8>(source), graph.stage::<u8, u8>(stage), graph.sink(sink));
+                graph.connect(source, stage);
+                graph.connect(stage, sink);
+                let (items, done) =
+                    (std::iter::repeat(0).take_while(|_| !is_after(world, 3)), &done[at]);
+                let count = async move |_| done.set(done.get() + u32::from(!is_after(world, 3)));
+                (
+                    source.items(items),
+                    stage.with(async |item| after(world, millis(2), item).await),
+                    sink.with(count),
+                )
+            });
+        flow::run(world, &graph, chains).await?;
+        Ok::<_, Error>(done.map(|done| f64::from(done.get())))
+    };
+    let [first, second] = Simulation::new(2).latency(millis(20)).run(program)[0].unwrap();
+    assert!(first.min(second) > (first + second) / 4.0, "{first} and {second}");
+}

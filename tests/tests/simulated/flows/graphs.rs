@@ -6,7 +6,8 @@ use super::*;
 
 #[test]
 fn a_mistake_in_the_graph_is_an_error_on_every_rank() {
-    let mistakes: [(fn(&mut Flow), Problem); 7] = [
+    type Mistake = fn(&mut Flow);
+    let mistakes: [(Mistake, Problem); 7] = [
         (|graph| _ = graph.sink::<u8>("sink"), Problem::BadName),
         (
             |graph| (1..33).for_each(|len| _ = graph.sink::<u8>("n".repeat(len).leak())),
@@ -189,4 +190,33 @@ fn ranks_with_several_stages_do_not_wait_for_each_other() {
             [250, 0, 0].map(Ok)
         );
     }
+}
+
+#[test]
+fn maps_run_side_by_side_on_parts_of_a_job_whose_stages_send_messages_of_their_own() {
+    let program = async |world: &Comm<'_>| {
+        let (half, mut got) = (
+            world.split(Some(world.rank().0 % 2), -(world.rank().0 as i32)).await?.unwrap(),
+            Vec::new(),
+        );
+        let echo = async |base: &u32, item: u32| {
+            let mut item = [item];
+            half.sendrecv_replace(
+                half.rank(),
+                convoke::Tag(0),
+                convoke::Any,
+                convoke::Any,
+                &mut item,
+            )
+            .await
+            .unwrap();
+            base + item[0]
+        };
+        Map::new()
+            .run(&half, || (100 * world.rank().0, 0..3), echo, async |sum| got.push(sum))
+            .await?;
+        Ok::<_, Error>(got)
+    };
+    let results = Simulation::new(6).run(program);
+    assert_eq!(results[3..], [Ok(vec![]), Ok(vec![400, 401, 402]), Ok(vec![500, 501, 502])]);
 }

@@ -127,6 +127,19 @@ fn a_fork_gives_each_item_to_both_sides_while_one_is_cut() {
 }
 
 #[test]
+fn a_trip_that_a_redirect_has_overtaken_is_replayed() {
+    let mut flow = chain(&["a", "b"]);
+    flow.sink::<u8>("other");
+    let changes = [Change::Redirect { from: "a", to: "b", instead: "other" }];
+    let logs: [&[&[u8]]; 3] = [&[&[], &[0, 1]], &[&[0], &[1]], &[&[0, 1], &[]]];
+    prove(
+        Case { items: 2, mortal: &[2], ..case(&flow, 3, &changes) },
+        &logs,
+        &[Seen::RewiringWaited],
+    );
+}
+
+#[test]
 fn a_worker_dies_before_or_after_a_change() {
     let changes = [Change::Replicate { stage: "a", rank: Some(Rank(2)) }];
     for flow in [chain(&["a", "b"]), cycle(false)] {

@@ -9,5 +9,7 @@ mod stage;
 #[cortex_m_rt::entry]
 fn main() -> ! {
     let graph = stage::Power::new();
-    qemu_board::jobs::serve_with_pcs(async |world| graph.flow.serve::<heapless::Vec<u8, 128>>(world, graph.stage()).await)
+    qemu_board::jobs::serve_with_pcs(async |world| {
+        graph.flow.serve::<heapless::Vec<u8, 128>>(world, graph.stage()).await
+    })
 }
