@@ -3,7 +3,7 @@
 //! Each item goes round the loop three times. At first `smooth` takes three times as long as the others, and from halfway
 //! `refine` does. The balancing is off for the first part, to show the rate without it.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::time::Duration;
 
 use clap::Parser;
@@ -37,9 +37,13 @@ struct Item {
     hard: usize,
 }
 
-/// It stands for a computation, so it keeps the thread as one would.
+/// It stands for a computation, so it keeps the thread as one would. A sleep always ends late, and the next is shorter by that.
 fn work(stage: usize, item: Item) -> Item {
-    std::thread::sleep(SERVICE * if item.hard == stage { SLOWER } else { 1 });
+    thread_local!(static LATE: Cell<Duration> = const { Cell::new(Duration::ZERO) });
+    let time = SERVICE * if item.hard == stage { SLOWER } else { 1 } - LATE.get();
+    let start = std::time::Instant::now();
+    std::thread::sleep(time);
+    LATE.set(start.elapsed().saturating_sub(time).min(SERVICE / 2));
     item
 }
 
