@@ -36,6 +36,8 @@ def memory(image: Path) -> tuple[int, int]:
 
 def has(symbol: str, name: str) -> bool:
     """In either of Rust's manglings, a name follows its length or stands between marks."""
+    # The newer one ends with the crate that has instantiated the function.
+    symbol = re.sub(r"Cs[^\W_]+_\d+echo(_and_job)?$", "", symbol)
     return re.search(rf"{len(name)}{name}|[.$]{name}[.$]", symbol) is not None
 
 

@@ -29,7 +29,8 @@ class Host:
     def start(self, *command: Word, **variables: str) -> Process:
         """A variable in lower case is one of Convoke's."""
         named = {f"CONVOKE_{name.upper()}" if name.islower() else name: value for name, value in variables.items()}
-        enter = ["nsenter", f"--target={self.pid}", "--net", "--uts", "--mount", "--pid"]
+        # A shell's background job ignores SIGINT, and then `nsenter` could not pass on a death by it.
+        enter = ["env", "--default-signal", "nsenter", f"--target={self.pid}", "--net", "--uts", "--mount", "--pid"]
         process = subprocess.Popen(
             [*enter, "env", f"--chdir={self.folder}", *command],
             stdin=subprocess.DEVNULL,
