@@ -4,6 +4,8 @@ use core::fmt;
 
 use bytemuck::{Pod, Zeroable};
 
+use crate::operator::Operand;
+
 /// A type whose slices travel as they lie in memory.
 ///
 /// The fixed-width integers and floats, arrays of them and [`Located`] values are elements.
@@ -24,6 +26,12 @@ use bytemuck::{Pod, Zeroable};
 pub trait Element: Pod {
     /// What messages say about this type, so that a receiver can refuse another.
     const TYPE: ElementType;
+
+    /// What the built-in operator with this code gives, if it takes this type.
+    #[doc(hidden)]
+    fn combined(_operator: u8, _left: Self, _right: Self) -> Option<Self> {
+        None
+    }
 }
 
 /// The elements in a scratch block, which is aligned for them unless it is empty.
@@ -74,10 +82,20 @@ macro_rules! numbers {
         $(
             impl Element for $number {
                 const TYPE: ElementType = ElementType::new::<Self>($code);
+
+                #[inline]
+                fn combined(operator: u8, left: Self, right: Self) -> Option<Self> {
+                    Operand::by_code(operator, left, right)
+                }
             }
 
             impl Element for Located<$number> {
                 const TYPE: ElementType = ElementType::new::<Self>(LOCATED | $code);
+
+                #[inline]
+                fn combined(operator: u8, left: Self, right: Self) -> Option<Self> {
+                    Operand::by_code(operator, left, right)
+                }
             }
         )*
 

@@ -7,8 +7,12 @@
 use core::task::{Context, Poll, Waker};
 
 use crate::engine::{Arrival, Caller, Condition, Intent, Machine, Outgoing, Part, Ticket, Wanted};
+use crate::shared::pager::AnyThread;
 use crate::transport::{Driver, Scratch};
 use crate::{Instant, Result};
+
+#[doc(hidden)]
+pub type RegionPoll<'a> = &'a mut dyn FnMut(&mut Machine<'_>, &mut Ticket) -> Poll<Result<()>>;
 
 #[doc(hidden)]
 pub trait Endpoint {
@@ -42,6 +46,11 @@ pub trait Endpoint {
         condition: Condition,
         caller: Caller<'_>,
     ) -> Poll<Result<()>>;
+
+    /// One poll of anything that concerns a window or a shared memory.
+    fn poll_region(&self, ticket: &mut Ticket, poll: RegionPoll<'_>) -> Poll<Result<()>>;
+
+    fn for_any_thread(&self) -> Option<&dyn AnyThread>;
 
     /// Ends a started operation that is not complete.
     fn withdraw(&self, id: u32);
@@ -117,6 +126,14 @@ impl<D: Driver> Endpoint for D {
         caller: Caller<'_>,
     ) -> Poll<Result<()>> {
         self.with_engine(|engine| engine.machine().watch(ticket, condition, caller))
+    }
+
+    fn poll_region(&self, ticket: &mut Ticket, poll: RegionPoll<'_>) -> Poll<Result<()>> {
+        self.with_engine(|engine| poll(&mut engine.machine(), ticket))
+    }
+
+    fn for_any_thread(&self) -> Option<&dyn AnyThread> {
+        self.any_thread()
     }
 
     fn withdraw(&self, id: u32) {

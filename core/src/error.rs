@@ -108,6 +108,18 @@ pub enum Error {
     /// A flow cannot start or go on, or refuses a change.
     #[error("{}: {problem}", InFlow(*stage, *rank))]
     Flow { problem: Problem, stage: Option<&'static str>, rank: Option<Rank> },
+    /// An access does not fit the window of `rank`, or with no rank the shared memory. Nothing has been sent.
+    #[error("{count} elements at {at} do not fit {}, which has {len}", Target(*rank))]
+    OutOfBounds { rank: Option<Rank>, at: u64, count: u64, len: u64 },
+    /// A shared memory has no lock of that number.
+    #[error("there is no lock {lock}: the shared memory was given {locks}")]
+    NoSuchLock { lock: u32, locks: u32 },
+    /// A lock can never be had, and what it guards may be half changed.
+    #[error("rank {rank} dropped or closed its window or shared memory while it held this lock")]
+    Forfeited { rank: Rank },
+    /// Another rank has failed to open the same window or shared memory, and has been told why.
+    #[error("rank {rank} could not make its part of the window or shared memory")]
+    Unopened { rank: Rank },
     /// This rank's storage is too small for what the program does.
     #[error("{0}")]
     Exhausted(Limit),
@@ -163,6 +175,17 @@ impl fmt::Display for InFlow {
         f.write_str("the flow")?;
         self.0.iter().try_for_each(|stage| write!(f, "'s stage `{stage}`"))?;
         self.1.iter().try_for_each(|rank| write!(f, ", at rank {rank}"))
+    }
+}
+
+struct Target(Option<Rank>);
+
+impl fmt::Display for Target {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.0 {
+            Some(rank) => write!(f, "the window of rank {rank}"),
+            None => f.write_str("the shared memory"),
+        }
     }
 }
 
@@ -295,6 +318,20 @@ pub enum Limit {
     /// The edges that a node can gather.
     #[error("the graph has more edges than the node's list holds: give it a longer one")]
     Edges,
+    /// Windows and shared memories that are open at once.
+    #[error(
+        "no room is left for a window or shared memory: close one, or raise the limit `regions`"
+    )]
+    Regions,
+    /// The bytes of this rank's part of one.
+    #[error("this rank has too little memory for its part of a window or shared memory")]
+    RegionBytes,
+    /// The pages that a shared memory can cache.
+    #[error("a shared memory needs room for a page: raise the limit `cache`")]
+    Cache,
+    /// The locks of a window or a shared memory, on a board.
+    #[error("a window or shared memory has too many locks: raise the limit `locks`")]
+    Locks,
 }
 
 /// An error number of the operating system, with the means to print it.

@@ -3,7 +3,7 @@
 
 use core::task::{Poll, Waker};
 
-pub use crate::endpoint::Endpoint;
+pub use crate::endpoint::{Endpoint, RegionPoll};
 pub use crate::engine::{
     Arrival, Caller, Condition, Group, Intent, Machine, Outgoing, Part, Ticket, Transfer, Wanted,
 };
@@ -12,6 +12,10 @@ pub use crate::graph::slot::UNREADABLE;
 pub use crate::observed::{Observed, Observer};
 use crate::operation::Port;
 pub use crate::origin::Origin;
+pub use crate::shared::pager::{AnyThread, Pager};
+pub use crate::shared::tables::{
+    Access, FrameEntry, LockEntry, Mapping, MemberEntry, Needs, RegionEntry, RegionTables,
+};
 use crate::transport::Profile;
 pub use crate::wire::frame::{Context, Envelope};
 use crate::{Comm, Operation};

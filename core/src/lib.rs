@@ -20,6 +20,7 @@
 //! - [`flow`]: dataflow that balances itself.
 //! - [`algorithm`]: elections, waves and graph problems, each as a node.
 //! - [`graph`]: what a node is, and the one driver that runs it on a graph of ranks.
+//! - [`shared`]: windows, and shared memory in software.
 //! - `group`: communicators of some ranks, and grids.
 //! - `collective`: each algorithm as a schedule of rounds, and the one executor that runs them.
 //! - [`operation`]: the state machines that [`Comm`] builds, and the ways to combine them.
@@ -54,6 +55,7 @@ pub mod operation;
 mod operator;
 mod origin;
 mod postage;
+pub mod shared;
 mod time;
 pub mod transport;
 mod view;

@@ -2,8 +2,9 @@
 
 use core::task::{Context, Poll, Waker};
 
-use crate::endpoint::Endpoint;
+use crate::endpoint::{Endpoint, RegionPoll};
 use crate::engine::{Arrival, Caller, Condition, Intent, Machine, Outgoing, Part, Ticket, Wanted};
+use crate::shared::pager::AnyThread;
 use crate::transport::Scratch;
 use crate::{Instant, Result};
 
@@ -95,6 +96,14 @@ impl<O: Observer> Endpoint for Observed<'_, O> {
         caller: Caller<'_>,
     ) -> Poll<Result<()>> {
         self.poll(ticket, |ticket| self.inner.wait_for(ticket, condition, caller))
+    }
+
+    fn poll_region(&self, ticket: &mut Ticket, poll: RegionPoll<'_>) -> Poll<Result<()>> {
+        self.poll(ticket, |ticket| self.inner.poll_region(ticket, poll))
+    }
+
+    fn for_any_thread(&self) -> Option<&dyn AnyThread> {
+        self.inner.for_any_thread()
     }
 
     fn withdraw(&self, id: u32) {

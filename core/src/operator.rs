@@ -75,17 +75,32 @@ operators! {
     12 MaxLoc
 }
 
+/// A type that built-in operators take.
+pub(crate) trait Operand: Sized {
+    fn by_code(operator: u8, left: Self, right: Self) -> Option<Self>;
+}
+
 macro_rules! rules {
-    ($element:ty: $($operator:ident($left:ident, $right:ident) => $result:expr;)*) => {$(
-        impl Operator<$element> for $operator {
+    ($element:ty: $($operator:ident($left:ident, $right:ident) => $result:expr;)*) => {
+        impl Operand for $element {
+            #[inline]
+            fn by_code(operator: u8, left: Self, right: Self) -> Option<Self> {
+                match operator {
+                    $($operator::ID => Some($operator.combine(left, right)),)*
+                    _ => None,
+                }
+            }
+        }
+
+        $(impl Operator<$element> for $operator {
             const CODE: u8 = Self::ID;
 
             #[inline]
             fn combine(&self, $left: $element, $right: $element) -> $element {
                 $result
             }
-        }
-    )*};
+        })*
+    };
 }
 
 macro_rules! integers {

@@ -5,61 +5,23 @@
 
 mod common;
 
-use std::io::{Write, stdout};
 use std::mem::swap;
 use std::ops::Range;
-use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::{Context, Result};
-use clap::Parser;
+use anyhow::Result;
 use convoke::{Comm, Grid, Rank, Tag, balanced_dimensions, join, overlap, wait_all};
 
+use common::plate::{Arguments, relax_row};
 use common::tiles::{gather_tiles, tile, view, view_mut};
-use common::{Matrix, files, flat, flat_mut};
-
-/// Lets a hot disc and a warm bar cool in a plate whose edges are held at 0, and draws the result.
-#[derive(Parser)]
-struct Arguments {
-    /// The PNG file to write
-    #[arg(default_value = "heat.png")]
-    picture: PathBuf,
-    /// The plate's rows of cells
-    #[arg(long, default_value_t = 251)]
-    height: usize,
-    /// The plate's columns of cells
-    #[arg(long, default_value_t = 400)]
-    width: usize,
-    /// The number of time steps
-    #[arg(long, default_value_t = 1000)]
-    steps: u64,
-    /// Also write the temperatures, in Matrix Market format
-    #[arg(long, value_name = "T.mtx")]
-    values: Option<PathBuf>,
-}
-
-/// α·Δt/Δx². The scheme is stable up to 1/4.
-const RATE: f64 = 0.2;
-
-/// The temperature at the start, at a point of the plate from (0, 0) to (`aspect`, 1).
-fn initial(x: f64, y: f64, aspect: f64) -> f64 {
-    if (x - 0.35 * aspect).hypot(y - 0.4) < 0.22 {
-        1.0
-    } else if (0.65..0.85).contains(&(x / aspect)) && y > 0.25 {
-        0.7
-    } else {
-        0.0
-    }
-}
+use common::{Matrix, flat, flat_mut};
 
 /// One time step for these cells.
 fn relax(now: &Matrix, next: &mut Matrix, [rows, columns]: [Range<usize>; 2]) {
     let (width, now, next) = (now.ncols(), flat(now), flat_mut(next));
     for row in rows {
-        for at in row * width + columns.start..row * width + columns.end {
-            let around = now[at - width] + now[at + width] + now[at - 1] + now[at + 1];
-            next[at] = now[at] + RATE * (around - 4.0 * now[at]);
-        }
+        let around = [row - 1, row, row + 1].map(|row| &now[row * width..][..width]);
+        relax_row(around, &mut next[row * width..][..width], columns.clone());
     }
 }
 
@@ -113,33 +75,16 @@ fn diffuse(
     Ok(())
 }
 
-/// A pixel for each cell: from black at 0, through red and yellow, to white at 1.
-fn draw(path: &Path, plate: &Matrix) -> Result<()> {
-    let colour = |heat: &f64| [0.0, 1.0, 2.0].map(|from| ((3.0 * heat - from) * 255.0) as u8);
-    let pixels: Vec<_> = plate.iter().flat_map(colour).collect();
-    files::replace(path, |file| {
-        let mut encoder = png::Encoder::new(file, plate.ncols() as u32, plate.nrows() as u32);
-        encoder.set_color(png::ColorType::Rgb);
-        let mut writer = encoder.write_header()?;
-        writer.write_image_data(&pixels)?;
-        Ok(writer.finish()?)
-    })
-}
-
 async fn heat(world: &Comm<'_>, arguments: &Arguments) -> Result<()> {
-    let &Arguments { height, width, steps, .. } = arguments;
-    let shape = [height, width];
-    files::check_size(shape).context("bad --height or --width")?;
+    let shape = arguments.shape()?;
     let [across, down] = balanced_dimensions(world.size(), [0, 0])?;
     let grid = world.grid([down, across], [false, false]).await?;
 
     let [rows, columns] = tile(&grid, shape, grid.rank());
     let (h, w) = (rows.len(), columns.len());
     let mut framed = Matrix::zeros([h + 2, w + 2]);
-    let centre = |cell: usize| (cell as f64 + 0.5) / height as f64;
     for (i, j) in ndarray::indices((h, w)) {
-        let (x, y) = (centre(columns.start + j), centre(rows.start + i));
-        framed[[i + 1, j + 1]] = initial(x, y, width as f64 / height as f64);
+        framed[[i + 1, j + 1]] = arguments.initial(rows.start + i, columns.start + j);
     }
 
     // A plate smaller than the grid leaves some ranks without cells. They are past its edge.
@@ -147,15 +92,12 @@ async fn heat(world: &Comm<'_>, arguments: &Arguments) -> Result<()> {
     if has_cells(&grid.rank()) {
         let neighbours = [(0, -1), (0, 1), (1, -1), (1, 1)]
             .map(|(dimension, step)| grid.shift(dimension, step).to.filter(has_cells));
-        diffuse(&grid, neighbours, &mut framed, steps)?;
+        diffuse(&grid, neighbours, &mut framed, arguments.steps)?;
     }
 
     let cells = view(&framed).block([1..h + 1, 1..w + 1]);
     if let Some(plate) = gather_tiles(&grid, cells, shape).await? {
-        draw(&arguments.picture, &plate)?;
-        arguments.values.iter().try_for_each(|path| files::write(path, &plate))?;
-        let (mean, picture) = (plate.sum() / plate.len() as f64, arguments.picture.display());
-        writeln!(stdout(), "mean temperature {mean} on {down}×{across} ranks; wrote {picture}")?;
+        arguments.report(&plate, &format!("{down}×{across}"))?;
     }
     Ok(())
 }

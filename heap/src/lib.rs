@@ -5,6 +5,7 @@
 
 mod buffer;
 mod edges;
+mod regions;
 mod windows;
 
 use std::cell::{RefCell, RefMut};
@@ -17,6 +18,9 @@ use convoke_core::transport::{
 
 pub use self::buffer::HeapBuffer;
 pub use self::edges::Edges;
+use self::regions::HeapRegions;
+#[doc(hidden)]
+pub use self::regions::Mapped;
 pub use self::windows::HeapWindows;
 
 /// How much memory a rank may use. Running out is an error that names one of these fields.
@@ -46,6 +50,10 @@ pub struct Limits {
     /// Scratch blocks lent at once: one to each reduction, serde value, view, `sendrecv_replace` and
     /// communicator.
     pub scratch_blocks: usize,
+    /// Windows and shared memories that are open at once.
+    pub regions: usize,
+    /// The pages that each shared memory caches, unless it is transparent and so has room for all.
+    pub cache: usize,
 }
 
 impl Limits {
@@ -61,6 +69,8 @@ impl Limits {
         segment: 512 << 10,
         scratch: 1 << 30,
         scratch_blocks: 4096,
+        regions: 1024,
+        cache: 1 << 20,
     };
 
     /// The smallest buffers that work, and no credit at all. A program that runs with these relies
@@ -91,6 +101,7 @@ pub struct HeapStorage {
     max_communicators: usize,
     bytes: Vec<u8>,
     layout: Layout,
+    regions: HeapRegions,
 }
 
 impl HeapStorage {
@@ -110,6 +121,7 @@ impl HeapStorage {
             max_communicators: limits.communicators,
             bytes: vec![0; channels * layout.total()],
             layout,
+            regions: HeapRegions::new(limits),
         }
     }
 }
@@ -125,6 +137,7 @@ impl Storage for HeapStorage {
             communicators: &mut self.communicators,
             bytes: &mut self.bytes,
             layout: self.layout,
+            regions: Some(&mut self.regions),
         }
     }
 

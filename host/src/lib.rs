@@ -30,6 +30,7 @@ mod overlap;
 mod place;
 mod pmi;
 mod seats;
+pub mod shared;
 mod stats;
 
 pub use convoke_core::{

@@ -15,6 +15,7 @@
 mod addresses;
 mod coordinator;
 mod discovery;
+mod faulting;
 mod link;
 mod listening;
 mod mixed;

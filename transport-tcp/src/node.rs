@@ -14,6 +14,7 @@ use std::task::{Context, Poll, Wake, Waker};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
+use convoke_core::internals::AnyThread;
 use convoke_core::transport::{Config, Driver, Engine, Guard, Link, Scratch};
 use convoke_core::{Error, Instant, Result};
 use convoke_heap::{HeapScratch, HeapStorage, Limits};
@@ -27,6 +28,8 @@ use crate::{HostLink, Roster, system_error};
 /// How often the helper looks in; and how often when ranks have no core to spare for that.
 const NAP: Duration = Duration::from_millis(5);
 const CROWDED_NAP: Duration = Duration::from_millis(25);
+/// The same while a window or a shared memory is open, since peers then wait for the helper.
+const SERVING_NAP: Duration = Duration::from_micros(100);
 
 /// The holders of a node's [`Signal`]: the node, its waker and its helper.
 const OWN_SIGNALS: usize = 3;
@@ -46,14 +49,14 @@ pub struct Node {
     helper: Option<JoinHandle<()>>,
 }
 
-struct Guarded {
+pub(crate) struct Guarded {
     engine: Engine<HostLink, HeapStorage>,
     /// When the thread that is asleep in the poller will wake by itself.
     alarm: Option<Instant>,
 }
 
-struct Shared {
-    guarded: Mutex<Guarded>,
+pub(crate) struct Shared {
+    pub(crate) guarded: Mutex<Guarded>,
     poller: Arc<Poller>,
     /// The program waits in an executor that knows nothing of our sockets.
     delegated: AtomicBool,
@@ -199,7 +202,7 @@ impl Shared {
 
     fn help(&self, program: &Signal, nap: Duration) {
         let _passive = Passive::new();
-        let mut refreshes = self.poller.refreshes.load(Relaxed);
+        let (mut refreshes, mut is_serving) = (self.poller.refreshes.load(Relaxed), false);
         thread::park_timeout(nap);
         while !self.stopping.load(SeqCst) {
             let unserved = refreshes == self.poller.refreshes.load(Relaxed);
@@ -218,8 +221,9 @@ impl Shared {
             }
             self.dormant.store(false, SeqCst);
             refreshes = self.poller.refreshes.load(Relaxed);
+            is_serving = self.guarded.try_lock().map_or(is_serving, |it| it.engine.is_serving());
             if !self.stopping.load(SeqCst) && !self.delegated.load(SeqCst) {
-                thread::park_timeout(nap);
+                thread::park_timeout(if is_serving { SERVING_NAP } else { nap });
             }
         }
     }
@@ -268,6 +272,10 @@ impl Driver for Node {
         // A wake-up that was meant for the enclosing future may have been taken here.
         self.signal.woken.store(nested, Relaxed);
         polled.map(drop)
+    }
+
+    fn any_thread(&self) -> Option<&dyn AnyThread> {
+        Some(&*self.shared)
     }
 
     fn watch(&self, _: &Waker) {

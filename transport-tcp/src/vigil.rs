@@ -35,9 +35,22 @@ impl Drop for Passive {
 
 /// What a deadlocked rank waits for, and what it has instead, as lines.
 pub(crate) fn report(rank: Rank, machine: &mut Machine<'_>) -> String {
-    let mut waits = machine.waits().map(|wait| format!("waits to {wait}"));
-    let mut lines: Vec<_> = waits.by_ref().take(REPORTED).collect();
-    match waits.count() {
+    let mut lines: Vec<_> =
+        machine.waits().take(REPORTED).map(|wait| format!("waits to {wait}")).collect();
+    let mut waits = machine.waits().count();
+    machine.region_waits(&mut |lock, peer| {
+        waits += 1;
+        lines.extend((waits <= REPORTED).then(|| match (lock, peer) {
+            (Some(lock), Some(peer)) => format!(
+                "waits for lock {lock} of a window or shared memory, which rank {peer} keeps"
+            ),
+            (_, Some(peer)) => format!(
+                "waits behind an operation on the window of rank {peer} that is no longer polled"
+            ),
+            (_, None) => "waits for a window or shared memory".into(),
+        }));
+    });
+    match waits - lines.len() {
         0 if lines.is_empty() => lines.push("waits for a future that nothing will wake".into()),
         0 => {}
         more => lines.push(format!("waits for {more} more operations")),

@@ -29,13 +29,15 @@ pub(crate) enum Kind {
     Split,
     NeighbourAllgather,
     NeighbourAlltoall,
+    Window,
+    Share,
 }
 
 variants! { Kind:
     0 None, 1 Barrier, 2 Broadcast, 3 Scatter, 4 Scatterv, 5 Gather, 6 Gatherv, 7 Allgather,
     8 Allgatherv, 9 Alltoall, 10 AlltoallInPlace, 11 Alltoallv, 12 Reduce, 13 Allreduce,
     14 ReduceScatter, 15 ReduceScatterv, 16 Scan, 17 Multicast, 18 Split, 19 NeighbourAllgather,
-    20 NeighbourAlltoall,
+    20 NeighbourAlltoall, 21 Window, 22 Share,
 }
 
 /// A collective's kind, root, count, element type and operator, as an error shows them.
@@ -78,6 +80,13 @@ impl fmt::Display for Call {
             Split if root == 0 => return f.write_str("split"),
             Split if root == 1 => return f.write_str("duplicate"),
             Split => return write!(f, "grid (dimensions and options with checksum {root:08x})"),
+            Window if ElementType(root).size() > 0 => {
+                return write!(f, "window of {}", ElementType(root));
+            }
+            Window => return f.write_str("window"),
+            Share => {
+                return write!(f, "share (type, length and settings with checksum {root:08x})");
+            }
             Broadcast => "broadcast",
             Scatter => "scatter",
             Scatterv => "scatterv",

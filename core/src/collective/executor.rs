@@ -143,6 +143,18 @@ impl<'c, 'b> Executor<'c, 'b> {
         self.run.end(Some(error)).err().unwrap_or(error)
     }
 
+    /// Ends it with `error` as if it had started, so that the other ranks do not wait for this one.
+    pub(crate) fn spoil(&mut self, error: Error) -> Error {
+        let (context, call) = (self.run.context, self.call);
+        if self.run.stage == Stage::Unstarted
+            && let Ok(number) =
+                self.run.endpoint.engine(|machine| machine.begin_collective(context, call))
+        {
+            self.run.stage = Stage::Running { number };
+        }
+        self.refuse(error)
+    }
+
     /// It has an option that all ranks must have.
     pub(crate) fn vary(&mut self) {
         self.call.root ^= 1;

@@ -36,9 +36,7 @@ mod tree;
 
 pub(crate) use broadcast::once::{Advance, Cast};
 pub use call::Call;
-#[cfg(test)]
-pub(crate) use call::Kind;
-pub(crate) use call::checksum;
+pub(crate) use call::{Kind, checksum};
 pub(crate) use executor::Executor;
 pub use operations::{Collective, Reduction};
 pub use shape::Profile;

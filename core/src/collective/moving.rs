@@ -231,6 +231,14 @@ impl Comm<'_> {
         request.poll(terms).executor(allgather::choose)
     }
 
+    /// The allgather by which a window or a shared memory is opened.
+    #[track_caller]
+    pub(crate) fn reports(&self, kind: Kind, terms: u32) -> Executor<'_, '_> {
+        Request::staged(self, kind, <[u64; 2]>::TYPE, [0, 0])
+            .poll(terms)
+            .executor(allgather::choose)
+    }
+
     /// The length of a block, from a buffer that holds all blocks at `root` and one elsewhere.
     fn block_count_at(&self, root: Rank, len: usize) -> usize {
         if self.rank == root { len.div_ceil(self.size()) } else { len }

@@ -11,7 +11,7 @@ use crate::{Element, Operation, Operator, Result};
 /// A collective that only moves data, made by one of the methods of [`Comm`](crate::Comm).
 #[must_use = "an operation starts when it is awaited, waited for or tested"]
 pub struct Collective<'c, 'b> {
-    pub(super) executor: Executor<'c, 'b>,
+    pub(crate) executor: Executor<'c, 'b>,
     pub(super) input: &'b [u8],
     pub(super) output: &'b mut [u8],
 }

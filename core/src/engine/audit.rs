@@ -73,9 +73,13 @@ impl Machine<'_> {
         self.spoilage(context).map_or(Ok(()), Err)
     }
 
+    pub(super) fn next_collective(&self, context: Context) -> u32 {
+        self.latest(context).unwrap_or(0).wrapping_add(1)
+    }
+
     /// Gives a collective its number.
     pub(crate) fn begin_collective(&mut self, context: Context, call: Call) -> Result<u32> {
-        let number = self.latest(context).unwrap_or(0).wrapping_add(1);
+        let number = self.next_collective(context);
         self.check_collective(context, number)?;
         self.record(context, number, call)?;
         self.sequence_mut(context).into_iter().for_each(|sequence| sequence.latest = number);

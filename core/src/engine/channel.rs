@@ -90,6 +90,10 @@ pub(super) enum Body {
         slot: u32,
         left: u32,
     },
+    /// It is read whole.
+    Note {
+        len: u16,
+    },
     /// Its receive is gone.
     Skip {
         left: u32,

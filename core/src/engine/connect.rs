@@ -192,6 +192,7 @@ impl Machine<'_> {
         let cause = if gave_up && before.rebuffed { Cause::Dismissed } else { cause };
         (self.peer(peer).standing, self.state.vigil.calm) = (Standing::Lost(cause), 0);
         self.fail_all(Fault::Lost(cause), &|slot| slot.peer == peer);
+        self.retry_regions_soon();
         match before.standing {
             Standing::Open => self.shut(before.channel, cause),
             Standing::Wanted => {

@@ -11,7 +11,8 @@
 use super::channel::{Standing, Step};
 use super::list::NIL;
 use super::slot::Phase;
-use super::{Machine, OperationEntry, Transfer};
+use super::{Condition, Machine, OperationEntry, Transfer};
+use crate::Instant;
 use crate::wire::frame::{Context, Frame};
 
 /// The ticks for which a rank must be stuck. By then any error that a tick can find has been found.
@@ -89,12 +90,14 @@ impl Machine<'_> {
             || state.run != 0 && self.spoilage(Context::JOB.collective()).is_none();
         let is_still = |slot: &OperationEntry| match slot.phase {
             Phase::Posted(_) => slot.peer != NIL || reaches_all,
+            Phase::Watching(Condition::Region(wait)) => !wait.is_pause(),
             Phase::Watching(_) | Phase::Fresh | Phase::Streaming { .. } | Phase::Pulling => false,
             _ => true,
         };
         let mut open = self.channels.iter().filter(|channel| channel.step == Step::Open);
         self.used_slots().all(is_still)
             && state.woken.first().is_none()
+            && state.notes.retry_at == Instant::NEVER
             && self.peers.iter().all(|peer| peer.standing != Standing::Wanted)
             && open.all(|channel| channel.pipe.is_flushed() && !channel.awaits_verdict())
     }

@@ -6,6 +6,7 @@
 use super::Machine;
 use super::channel::{Body, LOOPBACK, Step};
 use super::list::NIL;
+use super::notes::Errand;
 use super::slot::Attention;
 use crate::Cause;
 use crate::transport::LinkError;
@@ -116,6 +117,13 @@ impl Machine<'_> {
                 Flow::Parked
             }
             Body::Data { .. } => Flow::Hungry,
+            Body::Note { len } if self.pipe(id).buffered().len() < len.into() => Flow::Hungry,
+            Body::Note { len } => {
+                self.serve(Errand::Read { channel: id, len: len.into() })?;
+                self.pipe(id).consume(len.into());
+                self.channel(id).body = Body::None;
+                Flow::Again
+            }
             Body::Skip { left } => {
                 let mut pipe = self.pipe(id);
                 let skipped = pipe.buffered().len().min(left as usize);
@@ -194,6 +202,7 @@ impl Machine<'_> {
             Frame::Padding { len } => self.channel(id).body = Body::Skip { left: len.into() },
             Frame::Stuck { wave } => self.channel(id).wave = wave,
             Frame::Deadlock => self.on_deadlock(),
+            Frame::Note { len } => self.on_note(id, len)?,
         }
         Ok(())
     }

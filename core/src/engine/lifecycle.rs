@@ -177,6 +177,13 @@ impl Machine<'_> {
         }
     }
 
+    /// It can go on, but not in this poll, so that a loop of such lets the executor's other tasks run.
+    pub(super) fn wake_later(&mut self, id: u32) {
+        let stirred = self.state.stirred;
+        self.wake(id);
+        self.state.stirred = stirred;
+    }
+
     #[inline]
     pub(crate) fn take_wakers(&mut self) -> Wakers {
         if self.state.woken.first().is_none() {

@@ -57,6 +57,15 @@ impl<const WHICH: usize> List<WHICH> {
         self.tail = id;
     }
 
+    pub(super) fn push_front(&mut self, slots: &mut [OperationEntry], id: u32) {
+        slots[id as usize].links[WHICH] = Links { previous: NIL, next: self.head };
+        match self.head {
+            NIL => self.tail = id,
+            head => slots[head as usize].links[WHICH].previous = id,
+        }
+        self.head = id;
+    }
+
     pub(super) fn remove(&mut self, slots: &mut [OperationEntry], id: u32) {
         let Links { previous, next } = slots[id as usize].links[WHICH];
         match previous {

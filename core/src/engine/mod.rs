@@ -11,6 +11,7 @@
 //! | `held` | matching a message for which the sender has no credit |
 //! | `communicators`, `calls`, `audit` | the tables of communicators and collectives; ranks that disagree on a collective |
 //! | `lifecycle` | an operation's entry: starting, waking, failing, cancelling |
+//! | `notes` | windows and shared memories |
 //! | `watch` | deadlines, and the end of the job |
 //! | `tick` | heartbeats, and whatever would otherwise be a silent hang |
 //! | `deadlock`, `transfer` | a job in which every rank waits; what each waits for, in words |
@@ -28,6 +29,7 @@ mod inbox;
 mod input;
 mod lifecycle;
 mod list;
+mod notes;
 mod output;
 mod pipe;
 mod receive;
@@ -54,8 +56,9 @@ use self::channel::{LOOPBACK, Queue, READABLE, WRITABLE};
 use self::communicators::Communicators;
 use self::deadlock::Vigil;
 use self::list::{ATTENTION, List, NIL, QUEUE};
+use self::notes::{Errand, Notes};
 use crate::time::millis;
-use crate::transport::{Broadcaster, Layout, Link, Profile, Storage, Tables};
+use crate::transport::{Broadcaster, Layout, Link, Profile, Regions, Storage, Tables};
 use crate::{Instant, Key, Rank, Result};
 
 /// One rank's side of the protocol: connections, matching, flow control and liveness.
@@ -131,6 +134,7 @@ struct State {
     communicators: Communicators,
     audit: Audit,
     vigil: Vigil,
+    notes: Notes,
 
     last_tick: Instant,
     tick_period: u32,
@@ -153,6 +157,7 @@ pub struct Machine<'a> {
     communicators: &'a mut [CommunicatorEntry],
     bytes: &'a mut [u8],
     layout: Layout,
+    regions: Option<&'a mut dyn Regions>,
 }
 
 impl<L: Link, S: Storage> Engine<L, S> {
@@ -192,6 +197,7 @@ impl<L: Link, S: Storage> Engine<L, S> {
             communicators: Communicators::new(config.profile.is_none()),
             audit: Audit::NEW,
             vigil: Vigil::NEW,
+            notes: Notes::NEW,
             last_tick: link.now(),
             tick_period: tick::period_for(liveness),
             redial_at: Instant::NEVER,
@@ -225,7 +231,14 @@ impl<L: Link, S: Storage> Engine<L, S> {
         if !state.readable.is_empty() {
             return Instant::ZERO;
         }
-        self.link.poll_at().min(state.next_tick()).min(state.redial_at).min(state.deadline)
+        let timers = state.redial_at.min(state.deadline).min(state.notes.retry_at);
+        self.link.poll_at().min(state.next_tick()).min(timers)
+    }
+
+    /// Whether it serves a window or a shared memory, whose users wait for it even while the program
+    /// does not.
+    pub fn is_serving(&self) -> bool {
+        self.state.notes.regions > 0
     }
 
     /// Whether the first thing to go wrong was a peer's doing: it was lost, or dropped a collective
@@ -258,7 +271,7 @@ impl<L: Link, S: Storage> Engine<L, S> {
         if self.state.communicators.unused == self.storage.tables().communicators.len() {
             self.storage.grow_communicators();
         }
-        let Tables { operations, peers, channels, calls, communicators, bytes, layout } =
+        let Tables { operations, peers, channels, calls, communicators, bytes, layout, regions } =
             self.storage.tables();
         Machine {
             link: &mut self.link,
@@ -270,6 +283,7 @@ impl<L: Link, S: Storage> Engine<L, S> {
             communicators,
             bytes,
             layout,
+            regions,
         }
     }
 }
@@ -328,6 +342,10 @@ impl Machine<'_> {
         }
         if now >= self.state.next_tick() {
             self.tick(now);
+        }
+        if now >= self.state.notes.retry_at {
+            // Only a note can be garbled.
+            let _ = self.serve(Errand::Retry);
         }
         self.flush();
         if now >= self.state.deadline || self.state.watching_channels {

@@ -55,6 +55,9 @@ impl Machine<'_> {
         self.pipe(id).flush();
         self.wake_writer(id);
         let ChannelEntry { ending, pipe, .. } = *self.channel(id);
+        if self.state.notes.is_blocked && !pipe.stalled && !pipe.sealed {
+            self.retry_regions_soon();
+        }
         if ending.heard_close && pipe.sealed && pipe.is_flushed() {
             self.drop_channel(id, Cause::Failed);
         }

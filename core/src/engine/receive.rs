@@ -98,10 +98,7 @@ impl Machine<'_> {
         let advance = |machine: &mut Self, id| {
             if machine.slot(id).phase == Phase::Posted(Intent::Peek) {
                 if first {
-                    // Not at once, so that a loop of peeks lets the executor's other tasks run.
-                    let stirred = machine.state.stirred;
-                    machine.wake(id);
-                    machine.state.stirred = stirred;
+                    machine.wake_later(id);
                 } else if machine.is_cleared_everywhere(id) {
                     machine.state.posted.remove(machine.slots, id);
                     machine.slot(id).phase = Phase::Missed;

@@ -8,6 +8,7 @@ use core::task::Poll;
 
 use super::channel::{LOOPBACK, Standing, Step};
 use super::list::{List, QUEUE};
+use super::notes::Wait;
 use super::slot::{Fault, Phase};
 use super::{Caller, Intent, Machine, Stage, Ticket};
 use crate::wire::frame::Frame;
@@ -25,6 +26,8 @@ pub enum Condition {
     Drained,
     /// Peers are told goodbye, and every connection is closed.
     Closed,
+    /// A region has said that its task can go on.
+    Region(Wait),
 }
 
 impl Machine<'_> {
@@ -48,6 +51,7 @@ impl Machine<'_> {
         match condition {
             Condition::Time(at) => return self.state.deadline = self.state.deadline.min(at),
             Condition::Paused => return self.state.deadline = Instant::ZERO,
+            Condition::Region(_) => return,
             Condition::Announced(_) => {}
             Condition::Drained => self.state.stage = Stage::Finished,
             Condition::Closed => self.state.stage = Stage::Closing,
@@ -76,6 +80,7 @@ impl Machine<'_> {
         match condition {
             Condition::Time(at) => now >= at,
             Condition::Paused => true,
+            Condition::Region(_) => false,
             Condition::Announced(_) => open.all(|c| c.beat.is_none() && c.pipe.is_flushed()),
             Condition::Drained => {
                 open.all(|channel| channel.ending.heard_drained)
@@ -99,6 +104,7 @@ impl Machine<'_> {
                 Phase::Watching(Condition::Time(at)) => {
                     self.state.deadline = self.state.deadline.min(at)
                 }
+                Phase::Watching(Condition::Region(_)) => {}
                 _ => self.state.watching_channels = true,
             }
         }

@@ -4,6 +4,7 @@ use core::pin::pin;
 use core::task::{Context, Poll, Waker};
 
 use super::{Engine, Link, Scratch, Storage};
+use crate::shared::pager::AnyThread;
 use crate::{Error, Result};
 
 /// Gives one caller at a time a rank's [`Engine`].
@@ -49,6 +50,12 @@ pub trait Driver: Guard {
     /// The job's task, which `waker` wakes, is about to wait in an executor: keep the engine
     /// served meanwhile.
     fn watch(&self, waker: &Waker);
+
+    /// The engine, if it can be used from a handler of page faults.
+    #[doc(hidden)]
+    fn any_thread(&self) -> Option<&dyn AnyThread> {
+        None
+    }
 
     /// Runs `future` to its end on this thread.
     fn block_on<F: Future>(&self, future: F) -> Result<F::Output> {

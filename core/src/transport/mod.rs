@@ -5,7 +5,7 @@
 //! | part | job | ready-made |
 //! |---|---|---|
 //! | [`Link`] | opens, reads and writes connections, and tells the time | [`Pool`] of TCP sockets, [`Reliable`] datagrams, [`Streams`] |
-//! | [`Storage`] and [`Scratch`] | the memory | [`FixedStorage`], [`FixedScratch`] |
+//! | [`Storage`] and [`Scratch`] | the memory | [`FixedStorage`], [`FixedScratch`], [`FixedRegions`] |
 //! | [`Driver`] | guards the engine, and waits | [`Local`] |
 //!
 //! [`job::run`](crate::job::run) runs a program on any driver.
@@ -41,6 +41,7 @@ pub use crate::collective::Profile;
 pub use crate::engine::{
     CallEntry, ChannelEntry, CommunicatorEntry, Config, Engine, OperationEntry, PeerEntry,
 };
+pub use crate::shared::tables::{FixedRegions, Regions};
 pub use crate::wire::applicant::{Applicant, Application};
 pub use crate::wire::discovery::{Found, Name, Seeker};
 pub use crate::wire::introduction::{Introduction, Learnt, Listener, Notice};

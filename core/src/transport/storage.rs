@@ -2,7 +2,7 @@
 
 use core::cell::{RefCell, RefMut};
 
-use super::{CallEntry, ChannelEntry, CommunicatorEntry, OperationEntry, PeerEntry};
+use super::{CallEntry, ChannelEntry, CommunicatorEntry, OperationEntry, PeerEntry, Regions};
 use crate::Limit;
 
 /// The sizes of one channel's three buffers, in bytes.
@@ -43,6 +43,8 @@ pub struct Tables<'a> {
     pub bytes: &'a mut [u8],
     /// How each channel's bytes are divided.
     pub layout: Layout,
+    /// Room for windows and shared memories, if there is any.
+    pub regions: Option<&'a mut dyn Regions>,
 }
 
 /// Owns an engine's memory.
@@ -126,6 +128,7 @@ impl<
             communicators: &mut self.communicators,
             bytes: bytemuck::cast_slice_mut(&mut self.bytes),
             layout: Layout { read: B, write: B, credit: C },
+            regions: None,
         }
     }
 }

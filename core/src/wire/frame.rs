@@ -185,6 +185,9 @@ pub(crate) enum Frame {
     Stuck { wave: u64 },
     /// No rank will ever go on.
     Deadlock,
+
+    /// The next `len` bytes are a [`Letter`](super::note::Letter) and its payload.
+    Note { len: u16 },
 }
 
 variants! { Frame:
@@ -212,4 +215,5 @@ variants! { Frame:
     22 Padding { len },
     23 Stuck { wave },
     24 Deadlock,
+    25 Note { len },
 }

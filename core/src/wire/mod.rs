@@ -12,4 +12,5 @@ pub(crate) mod frame;
 mod golden;
 pub(crate) mod handshake;
 pub(crate) mod introduction;
+pub(crate) mod note;
 pub(crate) mod once;

@@ -1,8 +1,9 @@
-//! What the numerical programs share: their start and end, matrix files, and tiles.
+//! What the numerical programs share: their start and end, matrix files, tiles, and a plate that cools.
 
 #![allow(dead_code, reason = "each program uses only a part")]
 
 pub(crate) mod files;
+pub(crate) mod plate;
 pub(crate) mod tiles;
 
 use std::path::Path;

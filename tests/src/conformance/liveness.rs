@@ -17,15 +17,6 @@ fn impatient<H: Harness>(ranks: u32) -> impl Iterator<Item = Setup> {
     setups::<H>(ranks, &[Limits::HOST]).map(move |setup| Setup { configure, ..setup })
 }
 
-/// The rank that an error calls lost.
-#[track_caller]
-fn lost<T: Debug>(result: Result<T>) -> Rank {
-    match result {
-        Err(Error::Lost { rank, .. }) => rank,
-        other => panic!("{other:?} names no lost rank"),
-    }
-}
-
 /// Runs `program` on all but the `crashing` ranks, which vanish once the job has started.
 fn survives<H: Harness>(
     ranks: u32,

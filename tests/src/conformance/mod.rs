@@ -8,13 +8,15 @@ pub mod cancelling;
 pub mod flow;
 pub mod groups;
 pub mod liveness;
+pub mod memory;
 pub mod messages;
+pub mod windows;
 
 use std::fmt::Debug;
 use std::time::Duration;
 
 use convoke_core::transport::{Config, Driver};
-use convoke_core::{Comm, Rank, Result, Tag, job};
+use convoke_core::{Comm, Error, Rank, Result, Tag, job};
 use convoke_heap::Limits;
 
 /// One job for a [`Harness`] to run.
@@ -100,6 +102,15 @@ fn message<T: Debug>(result: Result<T>) -> String {
     result.expect_err("it should have failed").to_string()
 }
 
+/// The rank that an error calls lost.
+#[track_caller]
+fn lost<T: Debug>(result: Result<T>) -> Rank {
+    match result {
+        Err(Error::Lost { rank, .. }) => rank,
+        other => panic!("{other:?} names no lost rank"),
+    }
+}
+
 /// Makes a test of each conformance case, for a [`Harness`].
 #[macro_export]
 macro_rules! conformance {
@@ -152,6 +163,22 @@ macro_rules! conformance {
                 a_collective_spoils_only_collectives,
                 an_unpolled_operation_does_not_fail_a_wait_for_another_rank,
                 an_unpolled_operation_is_reported,
+            ],
+            windows: [
+                puts_and_gets_carry_any_length,
+                no_addition_is_lost,
+                compare_and_swap_has_one_winner,
+                a_flush_comes_before_a_message,
+                locks_keep_out_and_share,
+                out_of_bounds_harms_nothing,
+                a_cancelled_operation_leaves_the_window_usable,
+                a_dead_target_or_holder_is_named,
+            ],
+            memory: [
+                every_mode_keeps_every_write,
+                a_lock_hands_on_what_it_guards,
+                a_flag_that_is_watched_changes,
+                a_dead_owner_is_named,
             ],
             liveness: [
                 a_crash_names_the_rank,

@@ -10,7 +10,8 @@ use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
 use convoke_core::internals::{
-    Arrival, Caller, Condition, Endpoint, Intent, Machine, Outgoing, Part, Ticket, Transfer, Wanted,
+    AnyThread, Arrival, Caller, Condition, Endpoint, Intent, Machine, Outgoing, Part, RegionPoll,
+    Ticket, Transfer, Wanted,
 };
 use convoke_core::transport::Scratch;
 use convoke_core::{Error, Instant, Limit, Rank, Result};
@@ -295,6 +296,16 @@ impl Endpoint for Proxy<'_> {
             return Poll::Ready(Ok(()));
         };
         self.poll((ticket, caller), (Kind::Timer(at), &[]), |_, _| Poll::Pending).map_ok(drop)
+    }
+
+    fn poll_region(&self, _: &mut Ticket, _: RegionPoll<'_>) -> Poll<Result<()>> {
+        let what = "uses a window or shared memory, which only the simulator runs";
+        self.state.borrow_mut().mishap.get_or_insert(Mishap::Uncheckable { rank: self.rank, what });
+        Poll::Pending
+    }
+
+    fn for_any_thread(&self) -> Option<&dyn AnyThread> {
+        None
     }
 
     fn withdraw(&self, serial: u32) {

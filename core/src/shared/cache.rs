@@ -1,0 +1,464 @@
+//! A rank's copies of pages: getting them, giving them up, and sending its changes home.
+//!
+//! Page `p` can only be in frame `p mod frames`. A copy that was only read makes way in silence. The
+//! rank has one *fault* under way at a time, which belongs to no task: a task looks whether its page
+//! is there, starts a fault if it can, and looks again when woken. So a task may be dropped at any time.
+//!
+//! With many writers, the first write to a copy makes a *twin* of it. To *publish* is to send home
+//! what differs from the twin, and to have the home recall the other copies. One of those that has a
+//! twin itself is only marked stale, and goes when it is published in its turn.
+
+use core::time::Duration;
+
+use super::region::{GARBLED, part, require};
+use super::tables::Mapping;
+use super::task::{Step, Task};
+use super::{Halt, Key, Mode, Post, Region, diff};
+use crate::wire::note::{Note, Refusal, Want};
+use crate::{Cause, Instant};
+
+/// How long a page that has just come is kept for its task, or else rivals could pass it to and fro
+/// with none of them ever using it. It ends as soon as the task has run.
+const HOLD: Duration = Duration::from_millis(20);
+/// The same after a page fault, whose instruction runs again unseen.
+const LINGER: Duration = Duration::from_micros(20);
+/// The longest payload of a `Diff`, which is put together on the stack.
+const DIFF: usize = if cfg!(target_os = "none") { 144 } else { 2304 };
+
+/// What the program may do with a frame.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[doc(hidden)]
+pub enum Access {
+    None,
+    Read,
+    Write,
+}
+
+/// Room for one cached page, without its bytes.
+#[derive(Clone, Copy, Hash)]
+pub struct FrameEntry {
+    pub(super) page: u32,
+    pub(super) access: Access,
+    has_twin: bool,
+    is_stale: bool,
+    /// Its bytes are on their way home, and must stay as they are.
+    is_busy: bool,
+    /// See [`HOLD`].
+    held_for: Access,
+    held_until: Instant,
+}
+
+impl FrameEntry {
+    /// An entry that is not in use.
+    pub const EMPTY: Self = Self {
+        page: 0,
+        access: Access::None,
+        has_twin: false,
+        is_stale: false,
+        is_busy: false,
+        held_for: Access::None,
+        held_until: Instant::ZERO,
+    };
+
+    fn allows(&self, page: u32, need: Access) -> bool {
+        self.page == page && self.access >= need
+    }
+}
+
+/// The bytes of the frames.
+pub(super) enum Frames<'a> {
+    Plain { bytes: &'a mut [u8], page: usize },
+    Mapped(&'a mut dyn Mapping),
+}
+
+impl Frames<'_> {
+    pub(super) fn bytes(&mut self, index: usize) -> &mut [u8] {
+        match self {
+            Self::Plain { bytes, page } => &mut bytes[index * *page..][..*page],
+            Self::Mapped(mapping) => mapping.frame(index),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Hash)]
+pub(super) struct CacheState {
+    fault: Option<Fault>,
+    /// Why a fault has failed. Recalls for it may still be about, so there can be no other.
+    failure: Option<Refusal>,
+    twins: usize,
+    /// Something waits for a frame that is held.
+    is_contended: bool,
+    /// See [`Region::pass_on`].
+    pub(super) is_reserved: bool,
+}
+
+impl CacheState {
+    pub(super) const NEW: Self =
+        Self { fault: None, failure: None, twins: 0, is_contended: false, is_reserved: false };
+
+    pub(super) fn is_idle(&self) -> bool {
+        self.fault.is_none()
+    }
+}
+
+#[derive(Clone, Copy, Hash)]
+struct Fault {
+    page: u32,
+    want: Want,
+    /// What its task will do with the page, if anything.
+    need: Access,
+    stage: Stage,
+}
+
+#[derive(Clone, Copy, PartialEq, Hash)]
+enum Stage {
+    /// The changes before byte `at` have gone.
+    Diffing {
+        at: u32,
+    },
+    Due,
+    Asked,
+}
+
+/// A `Recall` that has yet to be answered.
+#[derive(Clone, Copy, Hash)]
+pub(super) struct Recall {
+    page: u32,
+    keeps_copy: bool,
+    /// Once the program has lost its access: the bytes that need not, or no longer, be returned.
+    sent: Option<u32>,
+}
+
+/// What tasks do.
+impl Region<'_> {
+    fn frame_of(&self, page: u32) -> usize {
+        page as usize % self.frames.len()
+    }
+
+    fn allow(&mut self, index: usize, access: Access) {
+        if core::mem::replace(&mut self.frames[index].access, access) != access
+            && let Frames::Mapped(mapping) = &mut self.cache
+        {
+            mapping.protect(index, access);
+        }
+    }
+
+    /// Does `action` to each page's part of the `len` bytes at `offset`, with that part's place among them.
+    pub(super) fn visit(
+        &mut self,
+        post: &mut dyn Post,
+        (task, need): (&mut Task, Access),
+        (offset, len): (u64, usize),
+        action: &mut dyn FnMut(&mut [u8], usize),
+    ) -> Step {
+        let unit = self.state.plan.unit;
+        while task.done < len {
+            task.await_breath()?;
+            let at = offset as usize + task.done;
+            let index = self.obtain(post, task, (at / unit) as u32, need)?;
+            let count = (unit - at % unit).min(len - task.done);
+            action(&mut self.cache.bytes(index)[at % unit..][..count], task.done);
+            task.done += count;
+            self.let_go(post, index, need, Instant::ZERO);
+        }
+        Ok(())
+    }
+
+    /// After a page fault, whose cause is not known: if the page can be read, it was a write.
+    pub(super) fn touch(&mut self, post: &mut dyn Post, task: &mut Task, page: u32) -> Step {
+        if task.done == 0 {
+            task.done = 1 + usize::from(self.frames[self.frame_of(page)].access == Access::Read);
+        }
+        let need = if task.done == 2 { Access::Write } else { Access::Read };
+        let (index, until) = (self.obtain(post, task, page, need)?, post.now() + LINGER);
+        self.let_go(post, index, need, until);
+        Ok(())
+    }
+
+    /// The frame, once it has the page and allows what is needed.
+    fn obtain(&mut self, post: &mut dyn Post, task: &Task, page: u32, need: Access) -> Step<usize> {
+        let (index, plan) = (self.frame_of(page), self.state.plan);
+        loop {
+            let frame = self.frames[index];
+            if frame.allows(page, need) {
+                return Ok(index);
+            }
+            if plan.has_twins() && frame.allows(page, Access::Read) && !frame.is_busy {
+                self.make_twin(index);
+                continue;
+            }
+            self.await_cache(task)?;
+            if frame.is_busy || frame.page != page && self.is_held(post, index) {
+                return Err(Halt::Wait(Key::Later));
+            }
+            if frame.has_twin {
+                self.publish_frame(post, index)?;
+            } else if frame.access == Access::Write {
+                self.fault(post, frame.page, Want::Nothing, Access::None)?;
+            } else {
+                if frame.page != page {
+                    self.allow(index, Access::None);
+                    self.frames[index] = FrameEntry { page, ..FrameEntry::EMPTY };
+                }
+                let want = match (plan.mode, need) {
+                    (Some(Mode::Migrating), _) | (Some(Mode::OneWriter), Access::Write) => {
+                        Want::Write
+                    }
+                    _ => Want::Read,
+                };
+                self.state.counters.faults += 1;
+                self.fault(post, page, want, need)?;
+            }
+        }
+    }
+
+    fn await_cache(&self, task: &Task) -> Step {
+        let CacheState { failure, is_reserved, .. } = self.state.cache;
+        failure.map_or(Ok(()), Err)?;
+        task.await_turn(Key::Cache, self.state.cache.is_idle(), is_reserved)
+    }
+
+    fn make_twin(&mut self, index: usize) {
+        let unit = self.state.plan.unit;
+        self.twins[index * unit..][..unit].copy_from_slice(self.cache.bytes(index));
+        self.frames[index].has_twin = true;
+        self.state.cache.twins += 1;
+        self.allow(index, Access::Write);
+    }
+
+    /// Waits until every write so far has reached its home, and no other rank has a copy without it.
+    /// That also drops the stale copies here.
+    pub(super) fn publish(&mut self, post: &mut dyn Post, task: &mut Task) -> Step {
+        if !self.state.plan.has_twins() {
+            return Ok(());
+        }
+        loop {
+            self.await_cache(task)?;
+            let rest = if self.state.cache.twins == 0 { &[] } else { &self.frames[task.done..] };
+            let Some(ahead) = rest.iter().position(|frame| frame.has_twin) else { return Ok(()) };
+            task.done += ahead + 1;
+            self.publish_frame(post, task.done - 1)?;
+        }
+    }
+
+    fn publish_frame(&mut self, post: &mut dyn Post, index: usize) -> Step {
+        self.allow(index, Access::Read);
+        self.frames[index].is_busy = true;
+        self.fault(post, self.frames[index].page, Want::Publish, Access::None)
+    }
+
+    /// Starts a fault, and waits unless it is over at once.
+    fn fault(&mut self, post: &mut dyn Post, page: u32, want: Want, need: Access) -> Step {
+        let stage = if want == Want::Publish { Stage::Diffing { at: 0 } } else { Stage::Due };
+        self.state.cache.fault = Some(Fault { page, want, need, stage });
+        self.state.cache.is_reserved = false;
+        self.pursue_fault(post);
+        if self.state.cache.is_idle() { Ok(()) } else { Err(Halt::Wait(Key::Grant)) }
+    }
+
+    fn is_held(&mut self, post: &mut dyn Post, index: usize) -> bool {
+        let until = self.frames[index].held_until;
+        let is_held = until != Instant::ZERO && post.now() < until;
+        if is_held {
+            self.state.cache.is_contended = true;
+            post.retry_at(until);
+        }
+        is_held
+    }
+
+    /// The frame has been used as `need` says. If it was held for that, it is now only `until` then.
+    fn let_go(&mut self, post: &mut dyn Post, index: usize, need: Access, until: Instant) {
+        let frame = &mut self.frames[index];
+        if frame.held_for == Access::None || need < frame.held_for {
+            return;
+        }
+        (frame.held_for, frame.held_until) = (Access::None, until);
+        if core::mem::take(&mut self.state.cache.is_contended) {
+            (0..self.size()).for_each(|requester| self.obey_recall(post, requester));
+            post.wake(Key::Later);
+        }
+    }
+}
+
+/// A fault's course.
+impl Region<'_> {
+    pub(super) fn pursue_fault(&mut self, post: &mut dyn Post) {
+        let Some(mut fault) = self.state.cache.fault else { return };
+        match self.pursue(post, &mut fault) {
+            Ok(true) => self.state.cache.fault = Some(fault),
+            outcome => self.end_fault(post, outcome.err()),
+        }
+    }
+
+    /// Returns whether the fault goes on.
+    fn pursue(&mut self, post: &mut dyn Post, fault: &mut Fault) -> Result<bool, Refusal> {
+        let Fault { page, want, ref mut stage, .. } = *fault;
+        let (home, index) = (page % self.size(), self.frame_of(page));
+        self.check(post, home)?;
+        if let Stage::Diffing { at } = stage {
+            if !self.send_changes(post, page, at)? {
+                return Ok(true);
+            }
+            self.drop_twin(index);
+            if *at == 0 {
+                return Ok(false);
+            }
+            self.state.counters.diffs += 1;
+            *stage = Stage::Due;
+        }
+        let has_copy = self.frames[index].allows(page, Access::Read);
+        if *stage == Stage::Due && self.tell(post, home, Note::Request { page, want, has_copy })? {
+            *stage = Stage::Asked;
+        }
+        Ok(true)
+    }
+
+    /// Returns whether all have gone. If there were none, `at` stays 0.
+    fn send_changes(
+        &mut self,
+        post: &mut dyn Post,
+        page: u32,
+        at: &mut u32,
+    ) -> Result<bool, Refusal> {
+        let (index, unit) = (self.frame_of(page), self.state.plan.unit);
+        let home = &self.members[(page % self.size()) as usize];
+        let (new, old) = (&*self.cache.bytes(index), &self.twins[index * unit..][..unit]);
+        let out = &mut [0; DIFF][..DIFF.min(self.state.chunk)];
+        while let Some(ahead) = diff::first_change(&new[*at as usize..], &old[*at as usize..]) {
+            let start = *at as usize + ahead;
+            let (covered, len) = diff::encode(&new[start..], &old[start..], out);
+            if !self.state.send(
+                post,
+                home,
+                Note::Diff { page, offset: start as u32 },
+                &out[..len],
+            )? {
+                return Ok(false);
+            }
+            *at = (start + covered) as u32;
+        }
+        Ok(true)
+    }
+
+    fn drop_twin(&mut self, index: usize) {
+        let frame = &mut self.frames[index];
+        (frame.has_twin, frame.is_busy) = (false, false);
+        if core::mem::take(&mut frame.is_stale) {
+            self.allow(index, Access::None);
+        }
+        self.state.cache.twins -= 1;
+    }
+
+    /// The fault that has been put to the home `from`.
+    fn asked_of(&self, from: u32) -> Result<Fault, Cause> {
+        let is_meant =
+            |fault: &Fault| fault.stage == Stage::Asked && self.is_home(from, fault.page);
+        self.state.cache.fault.filter(is_meant).ok_or(GARBLED)
+    }
+
+    /// The frame that a fault is to fill. Nobody can use it meanwhile.
+    fn vacant(&mut self, fault: Fault) -> Result<&mut [u8], Cause> {
+        let index = self.frame_of(fault.page);
+        require(fault.need != Access::None && self.frames[index].access == Access::None)?;
+        Ok(self.cache.bytes(index))
+    }
+
+    pub(super) fn on_fill(&mut self, from: u32, offset: u32, piece: &[u8]) -> Result<(), Cause> {
+        self.count_transfer(from, offset);
+        let frame = self.vacant(self.asked_of(from)?)?;
+        part(frame, offset.into(), piece.len()).map(|into| into.copy_from_slice(piece))
+    }
+
+    pub(super) fn count_transfer(&mut self, from: u32, offset: u32) {
+        self.state.counters.transfers += u64::from(offset == 0 && from != self.state.me);
+    }
+
+    pub(super) fn on_grant(
+        &mut self,
+        post: &mut dyn Post,
+        from: u32,
+        is_blank: bool,
+        refusal: Option<Refusal>,
+    ) -> Result<(), Cause> {
+        let fault = self.asked_of(from)?;
+        if is_blank {
+            self.vacant(fault)?.fill(0);
+        }
+        if refusal.is_none() && fault.need != Access::None {
+            let index = self.frame_of(fault.page);
+            self.allow(index, if fault.want == Want::Write { Access::Write } else { Access::Read });
+            let frame = &mut self.frames[index];
+            (frame.held_for, frame.held_until) = (fault.need, post.now() + HOLD);
+        }
+        self.end_fault(post, refusal);
+        Ok(())
+    }
+
+    fn end_fault(&mut self, post: &mut dyn Post, failure: Option<Refusal>) {
+        (self.state.cache.fault, self.state.cache.failure) = (None, failure);
+        post.wake(Key::Grant);
+        self.pass_on(post, Key::Cache);
+    }
+}
+
+/// What homes ask.
+impl Region<'_> {
+    pub(super) fn on_recall(
+        &mut self,
+        post: &mut dyn Post,
+        from: u32,
+        page: u32,
+        requester: u32,
+        keeps_copy: bool,
+    ) -> Result<(), Cause> {
+        require(self.is_home(from, page) && requester < self.size())?;
+        require(self.member(requester).recall.is_none())?;
+        self.member(requester).recall = Some(Recall { page, keeps_copy, sent: None });
+        self.obey_recall(post, requester);
+        Ok(())
+    }
+
+    pub(super) fn obey_recall(&mut self, post: &mut dyn Post, requester: u32) {
+        let Some(recall @ Recall { page, .. }) = self.member(requester).recall else { return };
+        let Some(mut sent) = recall.sent.or_else(|| self.give_up(post, requester, recall)) else {
+            return;
+        };
+        let (index, home) = (self.frame_of(page), page % self.size());
+        let was_returning = sent < self.state.plan.unit as u32;
+        let mut outcome = Ok(true);
+        if was_returning {
+            let (to, bytes) = (&self.members[home as usize], &*self.cache.bytes(index));
+            let piece = |offset| Note::Return { page, offset };
+            outcome = self.state.send_page(post, to, (bytes, &mut sent), &piece);
+            if outcome != Ok(false) {
+                self.frames[index].is_busy = false;
+            }
+        }
+        if outcome == Ok(true) {
+            outcome = self.tell(post, home, Note::Yield { requester });
+        }
+        self.member(requester).recall =
+            (outcome == Ok(false)).then_some(Recall { sent: Some(sent), ..recall });
+    }
+
+    /// Takes the page from the program, unless it is held. Returns the bytes that need not go home.
+    fn give_up(&mut self, post: &mut dyn Post, requester: u32, recall: Recall) -> Option<u32> {
+        let (index, all) = (self.frame_of(recall.page), self.state.plan.unit as u32);
+        let frame = self.frames[index];
+        if !frame.allows(recall.page, Access::Read) {
+            return Some(all);
+        }
+        if self.is_held(post, index) {
+            return None;
+        }
+        self.state.counters.invalidations +=
+            u64::from(!recall.keeps_copy && requester != self.state.me);
+        if frame.has_twin {
+            self.frames[index].is_stale = true;
+            return Some(all);
+        }
+        self.allow(index, if recall.keeps_copy { Access::Read } else { Access::None });
+        self.frames[index].is_busy |= frame.access == Access::Write;
+        Some(if frame.access == Access::Write { 0 } else { all })
+    }
+}

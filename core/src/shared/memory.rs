@@ -1,0 +1,197 @@
+//! Shared memory in software, as a program sees it.
+
+use core::marker::PhantomData;
+
+use super::diff::GROUP;
+use super::operations::Handle;
+use super::task::Goal;
+use super::{Accessing, Fencing, Fetching, Opening, Plan, Storing};
+use crate::collective::{Kind, checksum};
+use crate::{Comm, Element, Error, Result};
+
+/// How the ranks may hold copies of a page.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
+#[non_exhaustive]
+pub enum Mode {
+    /// One copy, which moves to whoever reads or writes it. Sequentially consistent.
+    Migrating = 1,
+    /// Many readers, or one writer, for whom the other copies are invalidated. Sequentially consistent.
+    OneWriter = 2,
+    /// Each rank writes its own copy, and what it has changed is merged at locks and barriers. Release
+    /// consistent: a write is sure to be seen only after a barrier, or by a later holder of a lock that
+    /// its writer has unlocked since. Ranks that write different bytes of a page do not disturb each other.
+    ManyWriters = 3,
+}
+
+/// The settings of a [`Memory`]. All its ranks give the same.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[must_use = "settings do nothing until they are given to `share`"]
+pub struct Sharing {
+    mode: Mode,
+    page: usize,
+    locks: u32,
+}
+
+impl Sharing {
+    const LARGEST_PAGE: usize = 16 << 20;
+    const MOST_LOCKS: u32 = 1 << 16;
+
+    /// Pages of 4,096 bytes, and one lock.
+    pub const fn new(mode: Mode) -> Self {
+        Self { mode, page: 4096, locks: 1 }
+    }
+
+    /// The bytes of a page: a multiple of 8, up to 16 MiB.
+    pub const fn page(self, bytes: usize) -> Self {
+        Self { page: bytes, ..self }
+    }
+
+    /// How many locks there are, up to 65,536.
+    pub const fn locks(self, locks: u32) -> Self {
+        Self { locks, ..self }
+    }
+
+    #[doc(hidden)]
+    pub const fn page_len(self) -> usize {
+        self.page
+    }
+
+    fn plan(self, width: usize, len: usize) -> Result<Plan> {
+        let Self { mode, page, locks } = self;
+        if !(GROUP..=Self::LARGEST_PAGE).contains(&page) || !page.is_multiple_of(GROUP) {
+            return Err(Error::Usage("a page's bytes must be a multiple of 8, from 8 to 16 MiB"));
+        }
+        if locks > Self::MOST_LOCKS {
+            return Err(Error::Usage("a shared memory has at most 65,536 locks"));
+        }
+        let plan = Plan::memory(mode, width, len, page, locks);
+        match len.checked_mul(width).and(u32::try_from(plan.pages).ok()) {
+            Some(_) => Ok(plan),
+            None => Err(Error::Usage(
+                "a shared memory has fewer than 2³² pages, and every rank can count its bytes",
+            )),
+        }
+    }
+}
+
+/// What a shared memory has cost this rank so far.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
+#[non_exhaustive]
+pub struct Counters {
+    /// The times that it had to ask for a page, or for the right to write one.
+    pub faults: u64,
+    /// The pages whose bytes have come from another rank: for its cache, or back to their home.
+    pub transfers: u64,
+    /// The copies that it has lost to other ranks.
+    pub invalidations: u64,
+    /// The times that it has sent home its changes to a page, with many writers.
+    pub diffs: u64,
+    /// The messages that it has sent to other ranks, locks included. A page's bytes go with one.
+    pub messages: u64,
+}
+
+/// # Shared memory
+impl Comm<'_> {
+    /// A collective that gives the ranks one memory of `len` elements, all zeros.
+    ///
+    /// If any rank has no room, all fail. Making it needs a scratch block of 16 bytes for each rank.
+    #[track_caller]
+    pub fn share<T: Element>(&self, len: usize, sharing: Sharing) -> Opening<'_, Memory<'_, T>> {
+        let Sharing { mode, page, locks } = sharing;
+        let terms = [
+            T::TYPE.0 as usize,
+            len,
+            (len as u64 >> 32) as usize,
+            mode as usize,
+            page,
+            locks as usize,
+        ];
+        let (executor, plan) =
+            (self.reports(Kind::Share, checksum(terms)), sharing.plan(size_of::<T>(), len));
+        Opening::new(self, executor, plan, |handle| Memory { handle, element: PhantomData })
+    }
+}
+
+/// One memory for all ranks of a communicator, whose pages move to where they are used.
+///
+/// Places count elements. A read or a write goes page by page, and each page's part of it is done
+/// whole. If it is cancelled, some pages may have been written.
+///
+/// Whatever a lost rank had stays with it: its copies, the pages whose home it was, and its locks. An
+/// operation that needs one of those fails, and after a page has, so does all on this rank that needs
+/// another. A memory that is dropped and not [closed](Self::close) is served until the job ends.
+pub struct Memory<'c, T> {
+    handle: Handle<'c>,
+    element: PhantomData<T>,
+}
+
+impl<'c, T: Element> Memory<'c, T> {
+    /// Fills `buffer` from element `at` on.
+    pub fn read<'b>(&self, at: usize, buffer: &'b mut [T]) -> Accessing<'_, 'b> {
+        self.handle.access(Goal::Read { at }, &[], buffer)
+    }
+
+    /// Writes `data` from element `at` on.
+    pub fn write<'b>(&self, at: usize, data: &'b [T]) -> Accessing<'_, 'b> {
+        self.handle.access(Goal::Write { at }, data, &mut [])
+    }
+
+    /// Reads one element.
+    pub fn get(&self, at: usize) -> Fetching<'_, T> {
+        self.handle.fetch(Goal::Read { at }, &[])
+    }
+
+    /// Writes one element.
+    pub fn set(&self, at: usize, value: T) -> Storing<'_, T> {
+        Storing { run: self.handle.run(Goal::Write { at }), value }
+    }
+
+    /// Takes a lock alone, and sees all that its earlier holders wrote. Locks are numbered from 0.
+    ///
+    /// Ranks that wait get it in turn. If its holder is lost, or drops the memory, they get an error.
+    pub fn lock(&self, lock: u32) -> Accessing<'_, 'static> {
+        self.handle.command(Goal::Lock { lock, is_exclusive: true })
+    }
+
+    /// A [`lock`](Self::lock) that others who only share it may hold too.
+    pub fn lock_shared(&self, lock: u32) -> Accessing<'_, 'static> {
+        self.handle.command(Goal::Lock { lock, is_exclusive: false })
+    }
+
+    /// Makes this rank's writes visible, and gives the lock back.
+    pub fn unlock(&self, lock: u32) -> Accessing<'_, 'static> {
+        self.handle.command(Goal::Unlock { lock })
+    }
+
+    /// A collective after which every rank sees what all have written before it.
+    #[track_caller]
+    pub fn barrier(&self) -> Fencing<'_> {
+        self.handle.fence(true)
+    }
+
+    /// What it has cost this rank so far.
+    pub fn counters(&self) -> Counters {
+        let Handle { comm, index } = self.handle;
+        let counters = comm
+            .endpoint
+            .engine(|machine| machine.with_region(index, |region, _| region.state.counters));
+        counters.unwrap_or_default()
+    }
+
+    /// A collective that frees it.
+    #[track_caller]
+    pub fn close(self) -> Fencing<'c> {
+        self.handle.close()
+    }
+
+    /// For the host's handler of page faults.
+    #[doc(hidden)]
+    pub fn pager(&self) -> Option<super::Pager<'c>> {
+        Some(super::Pager {
+            engine: self.handle.comm.endpoint.for_any_thread()?,
+            index: self.handle.index,
+        })
+    }
+}

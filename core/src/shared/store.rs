@@ -1,0 +1,181 @@
+//! The memory of a rank's windows and shared memories. All of it is the caller's.
+
+use core::any::Any;
+
+use self::tables::*;
+use crate::Limit;
+use crate::transport::{Storage, Tables};
+
+/// What the implementers of [`Regions`] see.
+pub(crate) mod tables {
+    pub use super::{FixedRegions, Mapping, Needs, RegionTables, Regions};
+    pub use crate::shared::cache::{Access, FrameEntry};
+    pub use crate::shared::locks::LockEntry;
+    pub use crate::shared::region::{MemberEntry, RegionEntry};
+}
+
+/// The sizes of a region's tables.
+#[derive(Clone, Copy, Debug)]
+#[doc(hidden)]
+pub struct Needs {
+    pub members: usize,
+    pub locks: usize,
+    /// The most frames that are of use. Unless that is none, it needs at least one.
+    pub frames: usize,
+    pub(super) bytes: usize,
+    pub(super) bytes_per_frame: usize,
+}
+
+#[doc(hidden)]
+impl Needs {
+    pub fn bytes(&self, frames: usize) -> usize {
+        self.bytes.saturating_add(frames.saturating_mul(self.bytes_per_frame))
+    }
+}
+
+/// One region's memory, lent for one call.
+#[doc(hidden)]
+pub struct RegionTables<'a> {
+    pub entry: &'a mut RegionEntry,
+    pub members: &'a mut [MemberEntry],
+    pub locks: &'a mut [LockEntry],
+    pub frames: &'a mut [FrameEntry],
+    pub bytes: &'a mut [u8],
+    pub mapping: Option<&'a mut dyn Mapping>,
+}
+
+/// A frame for every page, which the program also sees as ordinary memory.
+pub trait Mapping {
+    /// The engine's own view, which is never protected.
+    fn frame(&mut self, index: usize) -> &mut [u8];
+
+    /// Sets what the program may do there. At first that is nothing.
+    fn protect(&mut self, index: usize, access: Access);
+}
+
+/// Owns the memory of a rank's windows and shared memories.
+pub trait Regions {
+    /// Makes room for a region, with empty entries and zeroed bytes, and returns its index.
+    /// `mapping` is whatever this kind of storage takes for a [`Mapping`].
+    #[doc(hidden)]
+    fn claim(
+        &mut self,
+        entry: RegionEntry,
+        needs: &Needs,
+        mapping: Option<&mut dyn Any>,
+    ) -> Result<usize, Limit>;
+
+    /// Every index that is in use is below this.
+    #[doc(hidden)]
+    fn bound(&self) -> usize;
+
+    #[doc(hidden)]
+    fn tables(&mut self, index: usize) -> Option<RegionTables<'_>>;
+
+    #[doc(hidden)]
+    fn free(&mut self, index: usize);
+}
+
+/// Room for `REGIONS` [windows](super::Window) or [shared memories](super::Memory), fixed when the
+/// program is compiled. Give the engine the pair of its [`Storage`] and this.
+///
+/// Each has up to `RANKS` ranks and `BYTES` bytes here. A shared memory caches up to `CACHE` pages,
+/// and its locks, rounded up to a multiple of its ranks, must be at most `LOCKS`.
+///
+/// | | needs of `BYTES` |
+/// |---|---|
+/// | a window | its own, and a scratch block's size or 16 for each rank if that is more |
+/// | a shared memory | a page and 1 + ⌈ranks / 8⌉ for each of the ⌈pages / ranks⌉ that this rank keeps, and a page for each that it caches: two with many writers |
+#[derive(Clone, Hash)]
+pub struct FixedRegions<
+    const RANKS: usize,
+    const BYTES: usize,
+    const CACHE: usize = 0,
+    const LOCKS: usize = RANKS,
+    const REGIONS: usize = 1,
+>([Room<RANKS, BYTES, CACHE, LOCKS>; REGIONS]);
+
+#[derive(Clone, Hash)]
+struct Room<const RANKS: usize, const BYTES: usize, const CACHE: usize, const LOCKS: usize> {
+    /// With how many members, locks and frames it has.
+    tenant: Option<(RegionEntry, [usize; 3])>,
+    members: [MemberEntry; RANKS],
+    locks: [LockEntry; LOCKS],
+    frames: [FrameEntry; CACHE],
+    bytes: [u8; BYTES],
+}
+
+impl<const R: usize, const B: usize, const C: usize, const L: usize, const N: usize>
+    FixedRegions<R, B, C, L, N>
+{
+    /// Room that nothing uses yet.
+    #[allow(clippy::new_without_default, reason = "it is large, and meant for a static")]
+    pub const fn new() -> Self {
+        Self(
+            [const {
+                Room {
+                    tenant: None,
+                    members: [MemberEntry::EMPTY; R],
+                    locks: [LockEntry::EMPTY; L],
+                    frames: [FrameEntry::EMPTY; C],
+                    bytes: [0; B],
+                }
+            }; N],
+        )
+    }
+}
+
+impl<const R: usize, const B: usize, const C: usize, const L: usize, const N: usize> Regions
+    for FixedRegions<R, B, C, L, N>
+{
+    fn claim(
+        &mut self,
+        entry: RegionEntry,
+        needs: &Needs,
+        _: Option<&mut dyn Any>,
+    ) -> Result<usize, Limit> {
+        let index = self.0.iter().position(|room| room.tenant.is_none()).ok_or(Limit::Regions)?;
+        let (room, frames) = (&mut self.0[index], needs.frames.min(C.max(1)));
+        room.members.get_mut(..needs.members).ok_or(Limit::Ranks)?.fill(MemberEntry::EMPTY);
+        room.locks.get_mut(..needs.locks).ok_or(Limit::Locks)?.fill(LockEntry::EMPTY);
+        room.frames.get_mut(..frames).ok_or(Limit::Cache)?.fill(FrameEntry::EMPTY);
+        room.bytes.get_mut(..needs.bytes(frames)).ok_or(Limit::RegionBytes)?.fill(0);
+        room.tenant = Some((entry, [needs.members, needs.locks, frames]));
+        Ok(index)
+    }
+
+    fn bound(&self) -> usize {
+        N
+    }
+
+    fn tables(&mut self, index: usize) -> Option<RegionTables<'_>> {
+        let room = self.0.get_mut(index)?;
+        let (entry, [members, locks, frames]) = room.tenant.as_mut()?;
+        Some(RegionTables {
+            entry,
+            members: &mut room.members[..*members],
+            locks: &mut room.locks[..*locks],
+            frames: &mut room.frames[..*frames],
+            bytes: &mut room.bytes,
+            mapping: None,
+        })
+    }
+
+    fn free(&mut self, index: usize) {
+        self.0[index].tenant = None;
+    }
+}
+
+impl<S: Storage, R: Regions> Storage for (S, R) {
+    fn tables(&mut self) -> Tables<'_> {
+        Tables { regions: Some(&mut self.1), ..self.0.tables() }
+    }
+
+    fn grow(&mut self) {
+        self.0.grow();
+    }
+
+    fn grow_communicators(&mut self) {
+        self.0.grow_communicators();
+    }
+}

@@ -1,0 +1,228 @@
+//! What a program has asked of a region, as steps that may have to wait.
+//!
+//! A task borrows nothing: its buffers are lent to each step.
+
+use super::tables::Access;
+use super::{Key, Post, Region};
+use crate::wire::note::Refusal;
+use crate::{Error, Rank};
+
+/// After moving this many bytes in one step, a task lets the engine see to other things.
+const BREATH: usize = 1 << 20;
+
+/// Why a step ends early.
+pub(crate) enum Halt {
+    Wait(Key),
+    Fail(Error),
+}
+
+impl From<Error> for Halt {
+    fn from(error: Error) -> Self {
+        Self::Fail(error)
+    }
+}
+
+impl From<Refusal> for Halt {
+    fn from(refusal: Refusal) -> Self {
+        Self::Fail(refusal.into())
+    }
+}
+
+pub(super) type Step<T = ()> = Result<T, Halt>;
+
+/// Places are counted in elements.
+#[derive(Clone, Copy, Debug, PartialEq, Hash)]
+pub(super) enum Goal {
+    Put {
+        target: Rank,
+        at: usize,
+        operator: u8,
+    },
+    Get {
+        target: Rank,
+        at: usize,
+    },
+    Fetch {
+        target: Rank,
+        at: usize,
+        operator: u8,
+    },
+    Flush {
+        target: Rank,
+    },
+    /// Flush all of a window, or publish all of a shared memory.
+    Settle,
+    Lock {
+        lock: u32,
+        is_exclusive: bool,
+    },
+    Unlock {
+        lock: u32,
+    },
+    Read {
+        at: usize,
+    },
+    Write {
+        at: usize,
+    },
+    Touch {
+        page: u32,
+    },
+}
+
+#[derive(Clone, Copy, Hash)]
+pub(crate) struct Task {
+    goal: Goal,
+    /// How far it has got: mostly in bytes.
+    pub(super) done: usize,
+    /// Where that was when this step began.
+    began: usize,
+    /// The open question at its target, or the request for its lock, is this task's.
+    pub(super) has_claim: bool,
+    waited: Option<Key>,
+}
+
+impl Task {
+    pub(super) fn new(goal: Goal) -> Self {
+        Self { goal, done: 0, began: 0, has_claim: false, waited: None }
+    }
+
+    /// Goes as far as it can. After it has failed, it must be [abandoned](Self::abandon).
+    pub(crate) fn step(
+        &mut self,
+        region: &mut Region<'_>,
+        post: &mut dyn Post,
+        buffers: (&[u8], &mut [u8]),
+    ) -> Step {
+        self.began = self.done;
+        let outcome = self.pursue(region, post, buffers);
+        self.leave_line(region, post);
+        if let Err(Halt::Wait(key)) = outcome {
+            self.waited = Some(key);
+        }
+        outcome
+    }
+
+    fn pursue(
+        &mut self,
+        region: &mut Region<'_>,
+        post: &mut dyn Post,
+        (input, output): (&[u8], &mut [u8]),
+    ) -> Step {
+        match self.goal {
+            Goal::Put { target, at, operator } => {
+                let offset = region.locate(Some(target), at, input.len())?;
+                region.put(post, (self, target.0), (offset, operator), input)
+            }
+            Goal::Get { target, at } => {
+                let offset = region.locate(Some(target), at, output.len())?;
+                region.get(post, (self, target.0), offset, output)
+            }
+            Goal::Fetch { target, at, operator } => {
+                let offset = region.locate(Some(target), at, output.len())?;
+                region.fetch(post, (self, target.0), (offset, operator), (input, output))
+            }
+            Goal::Flush { target } => {
+                region.check_rank(target)?;
+                region.flush(post, self, [target.0, 1])
+            }
+            Goal::Settle if region.state.plan.mode.is_some() => region.publish(post, self),
+            Goal::Settle => region.flush(post, self, [0, region.size()]),
+            Goal::Lock { lock, is_exclusive } => {
+                region.check_lock(lock)?;
+                region.take_lock(post, self, lock, is_exclusive)?;
+                region.publish(post, self)?;
+                self.has_claim = false;
+                Ok(())
+            }
+            Goal::Unlock { lock } => {
+                region.check_lock(lock)?;
+                if !region.holds(lock) {
+                    return Err(
+                        Error::Usage("this rank does not hold the lock that it unlocks").into()
+                    );
+                }
+                match region.state.plan.mode {
+                    None => region.flush(post, self, [lock, 1])?,
+                    Some(_) => region.publish(post, self)?,
+                }
+                region.leave(post, lock, false);
+                Ok(())
+            }
+            Goal::Read { at } => {
+                let place = (region.locate(None, at, output.len())?, output.len());
+                region.visit(post, (self, Access::Read), place, &mut |part, done| {
+                    output[done..][..part.len()].copy_from_slice(part)
+                })
+            }
+            Goal::Write { at } => {
+                let place = (region.locate(None, at, input.len())?, input.len());
+                region.visit(post, (self, Access::Write), place, &mut |part, done| {
+                    part.copy_from_slice(&input[done..][..part.len()])
+                })
+            }
+            Goal::Touch { page } => region.touch(post, self, page),
+        }
+    }
+
+    /// It will take no more steps.
+    pub(crate) fn abandon(&mut self, region: &mut Region<'_>, post: &mut dyn Post) {
+        match self.goal {
+            _ if !self.has_claim => {}
+            Goal::Lock { lock, .. } => region.leave(post, lock, false),
+            Goal::Get { target, .. } | Goal::Fetch { target, .. } => {
+                region.drop_question(post, self, target.0)
+            }
+            _ => {}
+        }
+        self.has_claim = false;
+        self.leave_line(region, post);
+    }
+
+    /// If its turn had come and it has not taken it, that goes to the next.
+    fn leave_line(&mut self, region: &mut Region<'_>, post: &mut dyn Post) {
+        if let Some(key) = self.waited.take() {
+            region.pass_on(post, key);
+        }
+    }
+
+    /// Waits in the line for `key`, unless that is free and not kept for another.
+    pub(super) fn await_turn(&self, key: Key, is_idle: bool, is_reserved: bool) -> Step {
+        let may_go = is_idle && (!is_reserved || self.waited == Some(key));
+        if may_go { Ok(()) } else { Err(Halt::Wait(key)) }
+    }
+
+    pub(super) fn await_breath(&self) -> Step {
+        if self.done - self.began < BREATH { Ok(()) } else { Err(Halt::Wait(Key::Pause)) }
+    }
+}
+
+/// Checking a task's arguments.
+impl Region<'_> {
+    fn check_rank(&self, rank: Rank) -> Result<(), Error> {
+        if rank.0 < self.size() {
+            Ok(())
+        } else {
+            Err(Error::NoSuchRank { rank, size: self.size() })
+        }
+    }
+
+    fn check_lock(&self, lock: u32) -> Result<(), Error> {
+        match self.state.plan {
+            plan if lock < plan.locks => Ok(()),
+            plan if plan.mode.is_none() => self.check_rank(Rank(lock)),
+            plan => Err(Error::NoSuchLock { lock, locks: plan.locks }),
+        }
+    }
+
+    /// The byte at which element `at` lies in the window of `target`, or in the shared memory, if
+    /// `bytes` fit there.
+    fn locate(&self, target: Option<Rank>, at: usize, bytes: usize) -> Result<u64, Error> {
+        target.map_or(Ok(()), |target| self.check_rank(target))?;
+        let (plan, member) = (&self.state.plan, target.map(|target| &self.members[target.index()]));
+        let (at, count) = (at as u64, (bytes / plan.width) as u64);
+        let len = member.map_or(plan.len as u64, |member| member.len);
+        let offset = at.checked_mul(plan.width as u64).filter(|_| at <= len && count <= len - at);
+        offset.ok_or(Error::OutOfBounds { rank: member.map(|member| member.rank), at, count, len })
+    }
+}

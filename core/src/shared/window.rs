@@ -1,0 +1,154 @@
+//! One-sided communication, as a program sees it.
+
+use core::marker::PhantomData;
+
+use super::operations::Handle;
+use super::plan::LARGEST_FETCH;
+use super::task::Goal;
+use super::{Accessing, Fencing, Fetching, Opening, Plan};
+use crate::collective::Kind;
+use crate::wire::note::{COMPARE, REPLACE};
+use crate::{Comm, Element, Operator, Rank, Sum};
+
+/// # Windows
+impl Comm<'_> {
+    /// A collective that gives each rank a window of its own `len` elements, all zeros.
+    ///
+    /// If any rank has no room, all fail. Making it needs a scratch block of 16 bytes for each rank.
+    #[track_caller]
+    pub fn window<T: Element>(&self, len: usize) -> Opening<'_, Window<'_, T>> {
+        let plan = Plan::window::<T>(len, self.size(), self.endpoint.blocks().block_size());
+        let executor = self.reports(Kind::Window, T::TYPE.0);
+        Opening::new(self, executor, Ok(plan), |handle| Window { handle, element: PhantomData })
+    }
+}
+
+/// Memory at each rank of a communicator, which all of them read and write with no matching call.
+///
+/// A rank uses its own part in the same way, at the cost of a copy. Places count elements, and one
+/// that is out of bounds fails before anything is sent.
+///
+/// One rank's operations on one target take effect in the order in which they complete; those that
+/// are joined, in any order. Each element of up to 48 bytes is changed whole, whatever else goes on.
+///
+/// An operation that is cancelled may have taken effect, in part or whole. A window that is dropped
+/// and not [closed](Self::close) is served until the job ends.
+pub struct Window<'c, T> {
+    handle: Handle<'c>,
+    element: PhantomData<T>,
+}
+
+impl<'c, T: Element> Window<'c, T> {
+    /// Writes `data` to the target's window, from element `at` on.
+    ///
+    /// It is complete as soon as `data` is on its way. Another rank is sure to see it only after a
+    /// [`flush`](Self::flush), an [`unlock`](Self::unlock) or a [`fence`](Self::fence).
+    pub fn put<'b>(&self, target: Rank, at: usize, data: &'b [T]) -> Accessing<'_, 'b> {
+        self.handle.access(Goal::Put { target, at, operator: REPLACE }, data, &mut [])
+    }
+
+    /// Fills `buffer` from the target's window, from element `at` on.
+    pub fn get<'b>(&self, target: Rank, at: usize, buffer: &'b mut [T]) -> Accessing<'_, 'b> {
+        self.handle.access(Goal::Get { target, at }, &[], buffer)
+    }
+
+    /// A [`put`](Self::put) that combines each element with the one that is there, by a built-in operator.
+    pub fn accumulate<'b, O: Operator<T>>(
+        &self,
+        target: Rank,
+        at: usize,
+        data: &'b [T],
+        _operator: O,
+    ) -> Accessing<'_, 'b> {
+        self.handle.access(Goal::Put { target, at, operator: code::<T, O>() }, data, &mut [])
+    }
+
+    /// Adds `value` to one element, and gives what that was before.
+    pub fn fetch_and_add(&self, target: Rank, at: usize, value: T) -> Fetching<'_, T>
+    where
+        Sum: Operator<T>,
+    {
+        self.fetch_and_combine(target, at, value, Sum)
+    }
+
+    /// Combines `value` into one element by a built-in operator, and gives what that was before.
+    pub fn fetch_and_combine<O: Operator<T>>(
+        &self,
+        target: Rank,
+        at: usize,
+        value: T,
+        _operator: O,
+    ) -> Fetching<'_, T> {
+        self.fetch(Goal::Fetch { target, at, operator: code::<T, O>() }, &[value])
+    }
+
+    /// Replaces one element, and gives what it was before.
+    pub fn swap(&self, target: Rank, at: usize, value: T) -> Fetching<'_, T> {
+        self.fetch(Goal::Fetch { target, at, operator: REPLACE }, &[value])
+    }
+
+    /// Replaces one element by `new` if it has the very bytes of `expected`. Gives what it was before.
+    pub fn compare_and_swap(
+        &self,
+        target: Rank,
+        at: usize,
+        expected: T,
+        new: T,
+    ) -> Fetching<'_, T> {
+        self.fetch(Goal::Fetch { target, at, operator: COMPARE }, &[expected, new])
+    }
+
+    fn fetch(&self, goal: Goal, operands: &[T]) -> Fetching<'_, T> {
+        const {
+            assert!(
+                size_of::<T>() <= LARGEST_FETCH,
+                "an element that is fetched has at most 16 bytes"
+            )
+        };
+        self.handle.fetch(goal, operands)
+    }
+
+    /// Completes when this rank's puts and accumulates so far have taken effect at the target.
+    pub fn flush(&self, target: Rank) -> Accessing<'_, 'static> {
+        self.handle.command(Goal::Flush { target })
+    }
+
+    /// A [`flush`](Self::flush) of every target.
+    pub fn flush_all(&self) -> Accessing<'_, 'static> {
+        self.handle.command(Goal::Settle)
+    }
+
+    /// A collective after which every rank's earlier operations have taken effect.
+    #[track_caller]
+    pub fn fence(&self) -> Fencing<'_> {
+        self.handle.fence(false)
+    }
+
+    /// Takes the lock of the target's window, alone. It only keeps out those who take it too.
+    ///
+    /// Ranks that wait get it in turn. If its holder is lost, or drops the window, they get an error.
+    pub fn lock(&self, target: Rank) -> Accessing<'_, 'static> {
+        self.handle.command(Goal::Lock { lock: target.0, is_exclusive: true })
+    }
+
+    /// A [`lock`](Self::lock) that others who only share it may hold too.
+    pub fn lock_shared(&self, target: Rank) -> Accessing<'_, 'static> {
+        self.handle.command(Goal::Lock { lock: target.0, is_exclusive: false })
+    }
+
+    /// Flushes the target, and gives its lock back.
+    pub fn unlock(&self, target: Rank) -> Accessing<'_, 'static> {
+        self.handle.command(Goal::Unlock { lock: target.0 })
+    }
+
+    /// A [`fence`](Self::fence) that then frees the window's memory.
+    #[track_caller]
+    pub fn close(self) -> Fencing<'c> {
+        self.handle.close()
+    }
+}
+
+fn code<T: Element, O: Operator<T>>() -> u8 {
+    const { assert!(O::CODE != 0, "a window's target can only apply a built-in operator") };
+    O::CODE
+}
