@@ -95,6 +95,9 @@ def peak_stacks() -> dict[str, int]:
     with board(1, "stage") as running, launcher(1, 1, PROGRAMS / "examples/stage"):
         running.until("the job has ended")
         peaks["stage"] = logged_peak(running)
+    with board(1, "counter") as running, launcher(1, 1, PROGRAMS / "examples/counter", "50"):
+        running.until("the job has ended")
+        peaks["counter"] = logged_peak(running)
     with board(1, "sensor-udp") as running, launcher(7, 1, SENSORS, by_name=True):
         running.until("the job has ended")
         peaks["sensor-udp"] = logged_peak(running)

@@ -140,6 +140,15 @@ class Boards(Bench):
         job.until(f"the total power is {100 * 16 * sum(x * x for x in range(100))}$")
         job.until("rank 2 (has been silent|closed its connection)")
 
+    def test_boards_share_a_window_and_a_memory_with_pcs(self) -> None:
+        boards = self.boards("counter", 2)
+        job = self.enterContext(launcher(2, 2, PROGRAMS / "examples/counter", "50"))
+        for running in boards:
+            running.until("window = 200, dsm = 200$")
+        job.until("window = 200$")
+        job.until("dsm = 200$")
+        self.assertEqual(job.status(), 0)
+
     def test_the_documented_commands(self) -> None:
         for words in [], ["udp"]:
             with self.subTest(words), Process(FIRMWARE / "run", *words) as demo:

@@ -210,6 +210,9 @@ impl<L: Link, S: Storage> Engine<L, S> {
         machine.peers.fill(PeerEntry::EMPTY);
         machine.channels.fill(ChannelEntry::EMPTY);
         machine.calls.fill(CallEntry::EMPTY);
+        if let Some(regions) = &mut machine.regions {
+            (0..regions.bound()).for_each(|index| regions.free(index));
+        }
         machine.open_loopback();
         Ok(engine)
     }
@@ -228,7 +231,7 @@ impl<L: Link, S: Storage> Engine<L, S> {
     /// no news before then.
     pub fn poll_at(&self) -> Instant {
         let state = &self.state;
-        if !state.readable.is_empty() {
+        if !state.readable.is_empty() || state.notes.lazy.is_some() {
             return Instant::ZERO;
         }
         let timers = state.redial_at.min(state.deadline).min(state.notes.retry_at);
@@ -325,6 +328,9 @@ impl Machine<'_> {
     /// Does a bounded round of everything that needs no lent buffer. Returns whether an operation
     /// has been woken since the last round.
     pub(crate) fn pump(&mut self) -> bool {
+        if let Some(channel) = self.state.notes.lazy.take() {
+            self.mark_dirty(channel);
+        }
         self.flush();
         self.link.refresh();
         while let Some(channel) = self.link.ready() {

@@ -14,7 +14,7 @@ use crate::shared::tables::RegionEntry;
 use crate::shared::{Halt, Key, Plan, Post, Region, Task};
 use crate::wire::codec::Wire;
 use crate::wire::frame::Frame;
-use crate::wire::note::{Letter, NOTE_OVERHEAD, Name, Refusal};
+use crate::wire::note::{Letter, NOTE_OVERHEAD, Name, Note, Refusal};
 use crate::{Cause, Comm, Error, Instant, Limit, Rank, Result};
 
 /// The longest payload of a note. It is handled whole, from the read buffer.
@@ -36,14 +36,22 @@ pub(super) struct Notes {
     pub(super) retry_at: Instant,
     /// A note has found no room since the last retry.
     pub(super) is_blocked: bool,
+    /// A channel whose latest put waits for the next round, so that its flush can share the write.
+    pub(super) lazy: Option<u32>,
     /// Counts the tasks that have begun since one last waited.
     streak: u8,
     pub(super) regions: u32,
 }
 
 impl Notes {
-    pub(super) const NEW: Self =
-        Self { server: None, retry_at: Instant::NEVER, is_blocked: false, streak: 0, regions: 0 };
+    pub(super) const NEW: Self = Self {
+        server: None,
+        retry_at: Instant::NEVER,
+        is_blocked: false,
+        lazy: None,
+        streak: 0,
+        regions: 0,
+    };
 }
 
 /// What a region's task waits for.
@@ -74,8 +82,15 @@ impl Post for Postbox<'_, '_> {
             let frame = Frame::Note { len: 0 }.encode(&mut header);
             let len = letter.encode(&mut header[frame..]);
             Frame::Note { len: (len + payload.len()) as u16 }.encode(&mut header);
-            self.machine.mark_dirty(channel);
-            self.machine.pipe(channel).put_bytes(&header[..frame + len], payload)
+            let is_sent = self.machine.pipe(channel).put_bytes(&header[..frame + len], payload);
+            let due = match letter.note {
+                Note::Put { .. } if is_sent => {
+                    self.machine.state.notes.lazy.replace(channel).filter(|&other| other != channel)
+                }
+                _ => Some(channel),
+            };
+            due.into_iter().for_each(|channel| self.machine.mark_dirty(channel));
+            is_sent
         });
         self.machine.state.notes.is_blocked |= !is_sent;
         Ok(is_sent)
@@ -139,7 +154,7 @@ impl Machine<'_> {
             for index in 0..self.regions.as_ref().map_or(0, |regions| regions.bound()) {
                 self.with_region(index, |region, post| region.retry(post));
             }
-            self.end_waits(&|_| true, true);
+            self.end_waits(&|wait| wait.key.ends_with_retry(), true);
             return Ok(());
         };
         let peer = Rank(self.channel(channel).peer);

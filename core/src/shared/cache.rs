@@ -176,7 +176,13 @@ impl Region<'_> {
     }
 
     /// The frame, once it has the page and allows what is needed.
-    fn obtain(&mut self, post: &mut dyn Post, task: &Task, page: u32, need: Access) -> Step<usize> {
+    fn obtain(
+        &mut self,
+        post: &mut dyn Post,
+        task: &mut Task,
+        page: u32,
+        need: Access,
+    ) -> Step<usize> {
         let (index, plan) = (self.frame_of(page), self.state.plan);
         loop {
             let frame = self.frames[index];
@@ -188,10 +194,15 @@ impl Region<'_> {
                 continue;
             }
             self.await_cache(task)?;
-            if frame.is_busy || frame.page != page && self.is_held(post, index) {
-                return Err(Halt::Wait(Key::Later));
+            let must_wait = frame.is_busy || frame.page != page && self.is_held(post, index);
+            if must_wait || frame.access == Access::Write {
+                // Or else another task could fill the frame again.
+                task.keep_turn(Key::Cache, &mut self.state.cache.is_reserved);
             }
-            if frame.has_twin {
+            if must_wait {
+                return Err(Halt::Wait(Key::Later));
+            } else if frame.has_twin {
+                self.frames[index].is_stale = true;
                 self.publish_frame(post, index)?;
             } else if frame.access == Access::Write {
                 self.fault(post, frame.page, Want::Nothing, Access::None)?;
@@ -207,6 +218,7 @@ impl Region<'_> {
                     _ => Want::Read,
                 };
                 self.state.counters.faults += 1;
+                task.use_turn(&mut self.state.cache.is_reserved);
                 self.fault(post, page, want, need)?;
             }
         }
@@ -237,6 +249,7 @@ impl Region<'_> {
             let rest = if self.state.cache.twins == 0 { &[] } else { &self.frames[task.done..] };
             let Some(ahead) = rest.iter().position(|frame| frame.has_twin) else { return Ok(()) };
             task.done += ahead + 1;
+            task.use_turn(&mut self.state.cache.is_reserved);
             self.publish_frame(post, task.done - 1)?;
         }
     }
@@ -251,7 +264,6 @@ impl Region<'_> {
     fn fault(&mut self, post: &mut dyn Post, page: u32, want: Want, need: Access) -> Step {
         let stage = if want == Want::Publish { Stage::Diffing { at: 0 } } else { Stage::Due };
         self.state.cache.fault = Some(Fault { page, want, need, stage });
-        self.state.cache.is_reserved = false;
         self.pursue_fault(post);
         if self.state.cache.is_idle() { Ok(()) } else { Err(Halt::Wait(Key::Grant)) }
     }
@@ -397,7 +409,9 @@ impl Region<'_> {
     fn end_fault(&mut self, post: &mut dyn Post, failure: Option<Refusal>) {
         (self.state.cache.fault, self.state.cache.failure) = (None, failure);
         post.wake(Key::Grant);
-        self.pass_on(post, Key::Cache);
+        if !self.state.cache.is_reserved {
+            self.pass_on(post, Key::Cache);
+        }
     }
 }
 

@@ -62,7 +62,7 @@ impl Entry<'_> {
     fn set(&mut self, rank: u32, has_copy: bool, owns: bool) {
         let (byte, bit) = (&mut self.0[1 + rank as usize / 8], rank % 8);
         *byte = *byte & !(1 << bit) | u8::from(has_copy) << bit;
-        self.0[0] = self.0[0] & !OWNED | u8::from(owns) * OWNED;
+        self.0[0] = self.0[0] & !OWNED | if owns { OWNED } else { 0 };
     }
 
     fn is_in_the_way(&self, rank: u32, requester: u32, want: Want) -> bool {

@@ -33,6 +33,7 @@ enum Mine {
     Asked {
         is_exclusive: bool,
         is_wanted: bool,
+        is_sent: bool,
     },
     Refused(Refusal),
     Held,
@@ -134,7 +135,7 @@ impl Region<'_> {
 
     pub(super) fn retry_locks(&mut self, post: &mut dyn Post) {
         for lock in 0..self.state.plan.locks {
-            self.give_back(post, lock);
+            self.write_to_keeper(post, lock);
             if self.keeps(self.state.me, lock) {
                 self.hand_out(post, lock);
             }
@@ -155,29 +156,32 @@ impl Region<'_> {
         lock: u32,
         is_exclusive: bool,
     ) -> Step {
-        let (keeper, mine) = (lock % self.size(), *self.mine(lock));
-        match mine {
-            Mine::Held if task.has_claim => return Ok(()),
-            Mine::Refused(refusal) if task.has_claim => return Err(refusal.into()),
+        match self.mine(lock) {
             _ if task.has_claim => {}
             Mine::Held | Mine::Refused(_) | Mine::Asked { is_wanted: true, .. } => {
                 return Err(
                     Error::Usage("this rank already holds that lock, or waits for it").into()
                 );
             }
-            Mine::Free if !self.tell(post, keeper, Note::Lock { lock, is_exclusive })? => {
-                return Err(Halt::Wait(Key::Later));
+            mine @ Mine::Free => {
+                (*mine, task.has_claim) =
+                    (Mine::Asked { is_exclusive, is_wanted: true, is_sent: false }, true);
+                self.write_to_keeper(post, lock);
             }
-            Mine::Leaving { .. } => {}
-            Mine::Asked { is_exclusive: was, .. } if was != is_exclusive => {}
             // A request that was given up keeps its turn for whoever asks the same.
-            Mine::Free | Mine::Asked { .. } => {
-                (*self.mine(lock), task.has_claim) =
-                    (Mine::Asked { is_exclusive, is_wanted: true }, true)
+            Mine::Asked { is_exclusive: was, is_wanted, .. } if *was == is_exclusive => {
+                (*is_wanted, task.has_claim) = (true, true)
+            }
+            Mine::Asked { .. } | Mine::Leaving { .. } => {}
+        }
+        match *self.mine(lock) {
+            Mine::Held => Ok(()),
+            Mine::Refused(refusal) => Err(refusal.into()),
+            _ => {
+                self.check(post, lock % self.size())?;
+                Err(Halt::Wait(Key::Lock(lock)))
             }
         }
-        self.check(post, keeper)?;
-        Err(Halt::Wait(Key::Lock(lock)))
     }
 
     pub(super) fn on_locked(
@@ -188,7 +192,9 @@ impl Region<'_> {
         refusal: Option<Refusal>,
     ) -> Result<(), Cause> {
         require(self.keeps(from, lock))?;
-        let Mine::Asked { is_wanted, .. } = *self.mine(lock) else { return Err(GARBLED) };
+        let Mine::Asked { is_wanted, is_sent: true, .. } = *self.mine(lock) else {
+            return Err(GARBLED);
+        };
         *self.mine(lock) = refusal.map_or(Mine::Held, Mine::Refused);
         if !is_wanted {
             self.leave(post, lock, false);
@@ -209,7 +215,7 @@ impl Region<'_> {
             mine @ Mine::Held => *mine = Mine::Leaving { forfeits },
             Mine::Free | Mine::Leaving { .. } => {}
         }
-        self.give_back(post, lock);
+        self.write_to_keeper(post, lock);
     }
 
     /// The program can no longer unlock anything.
@@ -217,12 +223,23 @@ impl Region<'_> {
         (0..self.state.plan.locks).for_each(|lock| self.leave(post, lock, true));
     }
 
-    /// Only a retry finds a lock that could not go at once, and that wakes whoever waits for it.
-    fn give_back(&mut self, post: &mut dyn Post, lock: u32) {
-        if let Mine::Leaving { forfeits } = *self.mine(lock)
-            && self.tell(post, lock % self.size(), Note::Unlock { lock, forfeits }) != Ok(false)
-        {
-            *self.mine(lock) = Mine::Free;
-        }
+    /// Sends what is due. What finds no room is left to a retry, which wakes whoever waits for it.
+    fn write_to_keeper(&mut self, post: &mut dyn Post, lock: u32) {
+        let (keeper, mine) = (lock % self.size(), *self.mine(lock));
+        *self.mine(lock) = match mine {
+            Mine::Asked { is_exclusive, is_wanted, is_sent: false } => {
+                match self.tell(post, keeper, Note::Lock { lock, is_exclusive }) {
+                    Ok(is_sent) => Mine::Asked { is_exclusive, is_wanted, is_sent },
+                    Err(refusal) if is_wanted => Mine::Refused(refusal),
+                    Err(_) => Mine::Free,
+                }
+            }
+            Mine::Leaving { forfeits }
+                if self.tell(post, keeper, Note::Unlock { lock, forfeits }) != Ok(false) =>
+            {
+                Mine::Free
+            }
+            _ => mine,
+        };
     }
 }

@@ -33,6 +33,8 @@ mod opening;
 mod operations;
 pub(crate) mod pager;
 mod plan;
+#[cfg(test)]
+mod proofs;
 mod region;
 mod store;
 mod task;

@@ -2,7 +2,7 @@
 //!
 //! A put has no answer. Notes between two ranks keep their order, so the answer to any later question
 //! confirms it. A rank has one question open at each other, whose answer waits in a place of its own
-//! until the task is polled.
+//! until the task is polled. Its other tasks for that target wait in line meanwhile.
 
 use super::plan::LARGEST_FETCH;
 use super::region::{GARBLED, part, require};
@@ -161,20 +161,33 @@ impl Region<'_> {
         }
     }
 
-    /// Sends a question whose answer has `len` bytes, when it is this task's turn.
-    fn ask(
+    /// Sends a note for the target's window, when it is this task's turn.
+    fn send_in_turn(
         &mut self,
         post: &mut dyn Post,
-        (task, target): (&Task, u32),
+        (task, target): (&mut Task, u32),
         (note, payload): (Note, &[u8]),
-        len: u32,
     ) -> Step {
         self.check(post, target)?;
         let member = &mut self.members[target as usize];
         task.await_turn(Key::Turn(target), member.asking.is_idle(), member.asking.is_reserved)?;
-        if !self.state.send(post, member, note, payload)? {
-            return Err(Halt::Wait(Key::Later));
+        if self.state.send(post, member, note, payload)? {
+            return Ok(());
         }
+        task.keep_turn(Key::Turn(target), &mut member.asking.is_reserved);
+        Err(Halt::Wait(Key::Later))
+    }
+
+    /// Sends a question whose answer has `len` bytes.
+    fn ask(
+        &mut self,
+        post: &mut dyn Post,
+        (task, target): (&mut Task, u32),
+        question: (Note, &[u8]),
+        len: u32,
+    ) -> Step {
+        self.send_in_turn(post, (task, target), question)?;
+        let member = self.member(target);
         let puts =
             if member.asking.puts == Puts::Confirmed { Puts::Confirmed } else { Puts::Covered };
         let question = Question::Open { len, got: 0, is_wanted: len > 0 };
@@ -229,11 +242,8 @@ impl Region<'_> {
                     piece,
                 );
             } else {
-                let member = &mut self.members[target as usize];
-                if !self.state.send(post, member, Note::Put { offset, operator }, piece)? {
-                    return Err(Halt::Wait(Key::Later));
-                }
-                member.asking.puts = Puts::Uncovered;
+                self.send_in_turn(post, (task, target), (Note::Put { offset, operator }, piece))?;
+                self.member(target).asking.puts = Puts::Uncovered;
             }
             task.done += piece.len();
         }

@@ -19,6 +19,9 @@ use crate::{Comm, Error, Operation, Rank, Result};
 /// A rank's elements, and the longest payload that it takes: none if it has no part.
 type Report = [u64; 2];
 
+/// This rank's part, and the reports.
+type Begun<'c> = (Result<usize>, RefMut<'c, [u8]>);
+
 /// A [`Window`](super::Window) or a [`Memory`](super::Memory) in the making.
 #[must_use = "an operation starts when it is awaited, waited for or tested"]
 pub struct Opening<'c, R, M = ()> {
@@ -27,8 +30,7 @@ pub struct Opening<'c, R, M = ()> {
     plan: Result<Plan>,
     mapping: Option<M>,
     make: fn(Handle<'c>) -> R,
-    /// This rank's part, and the reports.
-    begun: Option<(Result<usize>, RefMut<'c, [u8]>)>,
+    begun: Option<Begun<'c>>,
 }
 
 impl<'c, R, M: Any> Opening<'c, R, M> {
@@ -52,7 +54,7 @@ impl<'c, R, M: Any> Opening<'c, R, M> {
         Opening { comm, executor, plan, mapping: mapping.ok(), make, begun }
     }
 
-    fn begin(&mut self) -> Poll<Result<(Result<usize>, RefMut<'c, [u8]>)>> {
+    fn begin(&mut self) -> Poll<Result<Begun<'c>>> {
         self.executor.ready()?;
         let (comm, mut part, mut report) = (self.comm, Err(FINISHED), [0; 2]);
         let reports = comm.endpoint.blocks().lend(comm.size() * size_of::<Report>());

@@ -28,14 +28,14 @@ pub(crate) trait Post {
     fn retry_at(&mut self, at: Instant);
 }
 
-/// What a task waits for. A retry wakes them all.
+/// What a task waits for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Key {
     /// Nothing: it only lets others have a turn.
     Pause,
     /// Room to write, or a frame that is in use.
     Later,
-    /// Its turn to ask something of this member's window.
+    /// Its turn to send something to this member's window.
     Turn(u32),
     Answer(u32),
     /// Its turn to ask for a page.
@@ -47,6 +47,11 @@ pub(crate) enum Key {
 impl Key {
     pub(crate) fn is_for_all(self) -> bool {
         matches!(self, Self::Later | Self::Lock(_))
+    }
+
+    /// Whether every retry ends the wait. The others would lose their places.
+    pub(crate) fn ends_with_retry(self) -> bool {
+        matches!(self, Self::Later | Self::Answer(_) | Self::Lock(_))
     }
 
     /// Whether many may be in line for it.
@@ -264,6 +269,7 @@ impl<'a> Region<'a> {
             self.answer(post, rank);
             self.obey_recall(post, rank);
             self.run_errands(post, rank);
+            while self.check(post, rank).is_err() && post.wake(Key::Turn(rank)) {}
         }
         self.pursue_fault(post);
         self.retry_locks(post);
@@ -273,11 +279,12 @@ impl<'a> Region<'a> {
     /// So a task that asks again and again cannot shut out the others.
     pub(super) fn pass_on(&mut self, post: &mut dyn Post, key: Key) {
         match key {
-            Key::Turn(rank) if self.member(rank).asking.is_idle() => {
-                self.member(rank).asking.is_reserved = post.wake(key)
+            Key::Turn(rank) => {
+                let asking = &mut self.member(rank).asking;
+                asking.is_reserved = asking.is_idle() && post.wake(key);
             }
-            Key::Cache if self.state.cache.is_idle() => {
-                self.state.cache.is_reserved = post.wake(key)
+            Key::Cache => {
+                self.state.cache.is_reserved = self.state.cache.is_idle() && post.wake(key)
             }
             _ => {}
         }

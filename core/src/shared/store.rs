@@ -77,7 +77,7 @@ pub trait Regions {
 }
 
 /// Room for `REGIONS` [windows](super::Window) or [shared memories](super::Memory), fixed when the
-/// program is compiled. Give the engine the pair of its [`Storage`] and this.
+/// program is compiled. Give the engine the pair of its [`Storage`] and a `&mut` to this.
 ///
 /// Each has up to `RANKS` ranks and `BYTES` bytes here. A shared memory caches up to `CACHE` pages,
 /// and its locks, rounded up to a multiple of its ranks, must be at most `LOCKS`.
@@ -166,9 +166,9 @@ impl<const R: usize, const B: usize, const C: usize, const L: usize, const N: us
     }
 }
 
-impl<S: Storage, R: Regions> Storage for (S, R) {
+impl<S: Storage, R: Regions> Storage for (S, &mut R) {
     fn tables(&mut self) -> Tables<'_> {
-        Tables { regions: Some(&mut self.1), ..self.0.tables() }
+        Tables { regions: Some(self.1), ..self.0.tables() }
     }
 
     fn grow(&mut self) {

@@ -79,12 +79,15 @@ pub(crate) struct Task {
     began: usize,
     /// The open question at its target, or the request for its lock, is this task's.
     pub(super) has_claim: bool,
-    waited: Option<Key>,
+    /// The line in which it waits, or whose turn it has.
+    line: Option<Key>,
+    /// Within a step: the line whose turn it will keep, if it has to wait for something else.
+    keeps: Option<Key>,
 }
 
 impl Task {
     pub(super) fn new(goal: Goal) -> Self {
-        Self { goal, done: 0, began: 0, has_claim: false, waited: None }
+        Self { goal, done: 0, began: 0, has_claim: false, line: None, keeps: None }
     }
 
     /// Goes as far as it can. After it has failed, it must be [abandoned](Self::abandon).
@@ -96,10 +99,12 @@ impl Task {
     ) -> Step {
         self.began = self.done;
         let outcome = self.pursue(region, post, buffers);
-        self.leave_line(region, post);
-        if let Err(Halt::Wait(key)) = outcome {
-            self.waited = Some(key);
-        }
+        let line = match outcome {
+            Err(Halt::Wait(key)) if key.is_queue() => Some(key),
+            Err(Halt::Wait(_)) => self.keeps,
+            _ => None,
+        };
+        self.move_to(line, region, post);
         outcome
     }
 
@@ -176,20 +181,32 @@ impl Task {
             _ => {}
         }
         self.has_claim = false;
-        self.leave_line(region, post);
+        self.move_to(None, region, post);
     }
 
-    /// If its turn had come and it has not taken it, that goes to the next.
-    fn leave_line(&mut self, region: &mut Region<'_>, post: &mut dyn Post) {
-        if let Some(key) = self.waited.take() {
-            region.pass_on(post, key);
-        }
+    /// Any turn that it had in another line goes to the next there.
+    fn move_to(&mut self, line: Option<Key>, region: &mut Region<'_>, post: &mut dyn Post) {
+        let left = core::mem::replace(&mut self.line, line);
+        let left = [left, self.keeps.take().filter(|&key| Some(key) != left)];
+        left.into_iter()
+            .flatten()
+            .filter(|&key| Some(key) != line)
+            .for_each(|key| region.pass_on(post, key));
     }
 
     /// Waits in the line for `key`, unless that is free and not kept for another.
     pub(super) fn await_turn(&self, key: Key, is_idle: bool, is_reserved: bool) -> Step {
-        let may_go = is_idle && (!is_reserved || self.waited == Some(key));
+        let may_go = is_idle && (!is_reserved || [self.line, self.keeps].contains(&Some(key)));
         if may_go { Ok(()) } else { Err(Halt::Wait(key)) }
+    }
+
+    /// It has the turn, and must wait for something else before it can use it.
+    pub(super) fn keep_turn(&mut self, key: Key, is_reserved: &mut bool) {
+        (self.keeps, *is_reserved) = (Some(key), true);
+    }
+
+    pub(super) fn use_turn(&mut self, is_reserved: &mut bool) {
+        (self.keeps, *is_reserved) = (None, false);
     }
 
     pub(super) fn await_breath(&self) -> Step {

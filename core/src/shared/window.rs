@@ -41,7 +41,7 @@ pub struct Window<'c, T> {
 impl<'c, T: Element> Window<'c, T> {
     /// Writes `data` to the target's window, from element `at` on.
     ///
-    /// It is complete as soon as `data` is on its way. Another rank is sure to see it only after a
+    /// It is complete as soon as `data` is free again. Another rank is sure to see it only after a
     /// [`flush`](Self::flush), an [`unlock`](Self::unlock) or a [`fence`](Self::fence).
     pub fn put<'b>(&self, target: Rank, at: usize, data: &'b [T]) -> Accessing<'_, 'b> {
         self.handle.access(Goal::Put { target, at, operator: REPLACE }, data, &mut [])

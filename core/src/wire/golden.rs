@@ -82,6 +82,33 @@ fn frames() {
     pin(Frame::Padding { len: 9 }, "16 09");
     pin(Frame::Stuck { wave: 2 << 32 | 5 }, "17 05000000 02000000");
     pin(Frame::Deadlock, "18");
+    pin(Frame::Note { len: 300 }, "19 2c01");
+}
+
+#[test]
+fn notes() {
+    use super::note::{Letter, Name, Note, Refusal, Want};
+
+    let region = Name { context: Context::WORLD, number: 7 };
+    pin(Letter { region, from: 2, note: Note::Answer }, "04000000 07000000 02000000 04");
+    pin(Note::Put { offset: 1 << 32 | 9, operator: 1 }, "01 09000000 01000000 01");
+    pin(Note::Get { offset: 9, len: 8 }, "02 09000000 00000000 08000000");
+    pin(Note::Fetch { offset: 9, operator: 255 }, "03 09000000 00000000 ff");
+    pin(Note::Lock { lock: 3, is_exclusive: true }, "05 03000000 01");
+    let refusal = Some(Refusal::Forfeited { rank: Rank(2) });
+    pin(Note::Locked { lock: 3, refusal }, "06 03000000 01 02 02000000");
+    pin(Note::Unlock { lock: 3, forfeits: false }, "07 03000000 00");
+    pin(Note::Request { page: 5, want: Want::Write, has_copy: true }, "08 05000000 02 01");
+    pin(Note::Fill { offset: 48 }, "09 30000000");
+    let refusal = Some(Refusal::Lost { rank: Rank(2), cause: Cause::Silent });
+    pin(Note::Grant { is_blank: false, refusal }, "0a 00 01 01 02000000 03");
+    pin(Note::Recall { page: 5, requester: 2, keeps_copy: true }, "0b 05000000 02000000 01");
+    pin(Note::Return { page: 5, offset: 48 }, "0c 05000000 30000000");
+    pin(Note::Yield { requester: 2 }, "0d 02000000");
+    pin(Note::Diff { page: 5, offset: 48 }, "0e 05000000 30000000");
+    for (want, code) in [(Want::Read, "01"), (Want::Nothing, "03"), (Want::Publish, "04")] {
+        pin(want, code);
+    }
 }
 
 #[test]

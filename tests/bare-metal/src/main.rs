@@ -1,4 +1,4 @@
-//! Calls every collective and graph algorithm, and conducts a flow, on a Cortex-M0, which has no atomics, with no allocator to link.
+//! Calls every collective and graph algorithm, conducts a flow and shares memory, on a Cortex-M0, which has no atomics, with no allocator to link.
 //!
 //! It is linked and never run, so its serial port is only opaque to the optimiser.
 
@@ -10,7 +10,7 @@ use core::hint::black_box;
 
 use convoke_core::flow::{Change, Tables};
 use convoke_core::transport::{
-    Clock, Config, Driver, Engine, FixedScratch, FixedStorage, Local, Polled, Streams,
+    Clock, Config, Driver, Engine, FixedRegions, FixedScratch, FixedStorage, Local, Polled, Streams,
 };
 use convoke_core::{
     Any, Comm, Instant, Key, Located, MaxLoc, Rank, Result, Sum, Tag, ViewMut, balanced_dimensions,
@@ -20,6 +20,9 @@ use panic_halt as _;
 
 #[path = "../../../examples/tour/tour.rs"]
 mod tour;
+
+#[path = "../../../examples/counter/counter.rs"]
+mod counter;
 
 #[path = "../../../examples/stage/stage.rs"]
 mod stage;
@@ -88,6 +91,7 @@ async fn program(world: &Comm<'_>) -> Result<()> {
         .await?;
     grid.gather_views(root, whole.row(0), &|rank| whole.row(rank.index())).await?;
     conduct(world).await?;
+    black_box(counter::in_a_window(world, 9).await? + counter::in_shared_memory(world, 9).await?);
     tour::tour(world, |name, result| _ = black_box((name, result))).await
 }
 
@@ -109,7 +113,8 @@ async fn conduct(world: &Comm<'_>) -> Result<()> {
 fn run() -> Result<()> {
     let config = black_box(Config::new(Rank(0), 2, Key::new([0; 32]), 0));
     let link = Streams::<_, _, 1>::new([(Rank(1), Polled(Serial))], Timer);
-    let engine = Engine::new(config, link, FixedStorage::<2, 3, 8, 80, 0, 2, 2>::new())?;
+    let mut regions = FixedRegions::<2, 256, 1>::new();
+    let engine = Engine::new(config, link, (FixedStorage::<2, 3, 8, 80, 0, 2, 2>::new(), &mut regions))?;
     let board = Local::new(engine, FixedScratch::<64, 4>::default());
     board.block_on(job::run(&board, program))?
 }

@@ -9,6 +9,8 @@ mod farming;
 mod flows;
 mod launchers;
 mod numerics;
+#[cfg(target_os = "linux")]
+mod paging;
 mod programs;
 mod stats;
 mod streams;

@@ -203,6 +203,8 @@ fn heat_follows_the_stencil_with_the_same_bits_on_any_grid() {
         }
         for ranks in [1, 6, 9] {
             assert_eq!(bits(&folder.result(ranks, &format!("{line} 25"))), bits(&plate));
+            #[cfg(target_os = "linux")]
+            assert_eq!(bits(&folder.result(ranks, &format!("dsm_{line} 25"))), bits(&plate));
         }
     }
 }

@@ -21,6 +21,12 @@ fn pi() {
 }
 
 #[test]
+fn counter() {
+    assert_eq!(lines(&mut run(4, &[&PROGRAMS["counter"]])), ["dsm = 40000", "window = 40000"]);
+    assert_eq!(example("counter", 3, &["7"]), ["dsm = 21", "window = 21"]);
+}
+
+#[test]
 fn hello() {
     assert_eq!(example("hello", 2, &[]), ["hello from rank 0 of 2", "hello from rank 1 of 2"]);
 }

@@ -60,6 +60,13 @@ fn every_kind_of_wait_can_be_part_of_one() {
             _ => world.barrier().await,
         },
         ranks(2) => async |world| {
+            let window = world.window::<u8>(0).await?;
+            window.lock(world.rank()).await?;
+            world.barrier().await?;
+            window.lock(world.neighbour(1)).await?;
+            world.sleep(LONG).await
+        },
+        ranks(2) => async |world| {
             let nap = || thread::sleep(Duration::from_millis(100));
             overlap(world.recv(Any, TAG, &mut [0u8]), nap).map(drop)
         },

@@ -2,5 +2,6 @@
 
 mod deadlocks;
 mod firmware_loop;
+mod sharing;
 mod strangers;
 mod threads;

@@ -8,6 +8,7 @@ mod grids;
 mod groups;
 mod matching;
 mod planted;
+mod sharing;
 mod simulator;
 mod verdicts;
 

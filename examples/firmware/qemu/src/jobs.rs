@@ -29,7 +29,12 @@ type TcpLink<'a> =
 
 /// Takes any rank in the jobs of a PC's `convoke run --external`.
 pub fn serve_with_pcs(program: impl AsyncFnMut(&Comm<'_>) -> Result<()>) -> ! {
-    serve(&mut [COORDINATOR; RANKS], program, |link, _, seed| {
+    serve_with_pcs_in(storage(), program)
+}
+
+/// The same, in storage to which room for windows and shared memory may have been added.
+pub fn serve_with_pcs_in(storage: impl Storage, program: impl AsyncFnMut(&Comm<'_>) -> Result<()>) -> ! {
+    serve(storage, &mut [COORDINATOR; RANKS], program, |link, _, seed| {
         defmt::info!("applying to the coordinator");
         link.apply(COORDINATOR, &Application::new(None, KEY, seed)).wait()
     })
@@ -41,7 +46,7 @@ pub fn serve_by_name(program: impl AsyncFnMut(&Comm<'_>) -> Result<()>) -> ! {
     use convoke_core::transport::ByName;
 
     let mut handle = None;
-    serve(&mut [crate::udp::NOWHERE; RANKS], program, |link, network, seed| {
+    serve(storage(), &mut [crate::udp::NOWHERE; RANKS], program, |link, network, seed| {
         let handle = handle.get_or_insert_with(|| crate::udp::add_socket(network));
         let socket = convoke_smoltcp::UdpSocket::new(&network.0, handle, PORT);
         let coordinator = ByName::new(crate::constants::JOB).through(socket);
@@ -55,28 +60,34 @@ pub fn serve_alone<const BOARDS: usize>(program: impl AsyncFnMut(&Comm<'_>) -> R
         core::array::from_fn(|place| Ipv4Addr::new(192, 0, 2, 11 + place as u8));
     let place = table.iter().position(|&board| board == crate::address());
     let rank = Rank(defmt::unwrap!(place, "this board is not in the table") as u32);
-    serve(&mut table.map(|board| SocketAddrV4::new(board, PORT)), program, |_, _, seed| {
+    serve(storage(), &mut table.map(|board| SocketAddrV4::new(board, PORT)), program, |_, _, seed| {
         Ok(Config::new(rank, BOARDS as u32, KEY, seed))
     })
 }
 
+/// The engine's memory. It can be taken once.
+pub fn storage() -> impl Storage {
+    static STORAGE: Static<FixedStorage<RANKS, { CONNECTIONS + 2 }>> =
+        Static::new(FixedStorage::new());
+    STORAGE.take()
+}
+
 /// `addresses` has each rank's, or room for them. `enrol` finds this board's part in a job.
 fn serve(
+    mut storage: impl Storage,
     addresses: &mut [SocketAddrV4],
     mut program: impl AsyncFnMut(&Comm<'_>) -> Result<()>,
     mut enrol: impl FnMut(&mut TcpLink<'_>, &Network, u64) -> Result<Config>,
 ) -> ! {
     static PLACES: Static<[SocketStorage; ALL_SOCKETS]> = Static::new([SocketStorage::EMPTY; _]);
     static MEMORY: Static<[SocketMemory; SOCKETS]> = Static::new([[[0; _]; _]; _]);
-    static STORAGE: Static<FixedStorage<RANKS, { CONNECTIONS + 2 }>> =
-        Static::new(FixedStorage::new());
 
-    let (network, storage) = (network(PLACES.take()), STORAGE.take());
+    let network = network(PLACES.take());
     let sockets = MEMORY.take().each_mut().map(|memory| network.add_socket(memory));
     repeat(network, |seed| {
         let mut link =
             Pool::new(TcpSockets::new(&network.0, sockets), addresses, PORT, seed, Timer);
-        take_part(enrol(&mut link, network, seed)?, link, &mut *storage, &mut program)
+        take_part(enrol(&mut link, network, seed)?, link, &mut storage, &mut program)
     })
 }
 

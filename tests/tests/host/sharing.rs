@@ -1,0 +1,164 @@
+//! What a host adds to windows and shared memory: service while it computes, and page faults.
+
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
+use std::thread;
+
+use convoke::shared::{Mode, Sharing};
+use convoke::{Error, Job, Rank};
+
+/// Rank 1 does not call the library until rank 0 is done.
+#[test]
+fn a_target_that_computes_still_serves() {
+    let is_done = AtomicBool::new(false);
+    let result = Job::new().threads(2).run(async |world| {
+        let window = world.window::<u64>(1).await?;
+        let memory = world.share::<u64>(2, Sharing::new(Mode::Migrating).page(8)).await?;
+        memory.set(world.rank().index(), 5).await?;
+        memory.barrier().await?;
+        if world.rank() == Rank(1) {
+            while !is_done.load(SeqCst) {
+                thread::yield_now();
+            }
+            return Ok([0; 2]);
+        }
+        window.lock(Rank(1)).await?;
+        window.put(Rank(1), 0, &[7]).await?;
+        window.unlock(Rank(1)).await?;
+        let seen = [window.fetch_and_add(Rank(1), 0, 1).await?, memory.get(1).await?];
+        is_done.store(true, SeqCst);
+        Ok::<_, Error>(seen)
+    });
+    assert_eq!(result, Ok([7, 5]));
+}
+
+#[cfg(target_os = "linux")]
+#[allow(unsafe_code, reason = "slices of transparent memory are")]
+mod transparent {
+    use std::io::Write;
+
+    use convoke::shared::Transparent;
+    use convoke::{Comm, Result};
+
+    use super::*;
+
+    const PAGE: usize = 64 << 10;
+    const MODES: [Mode; 3] = [Mode::Migrating, Mode::OneWriter, Mode::ManyWriters];
+
+    async fn open<'c>(world: &'c Comm<'_>, len: usize, mode: Mode) -> Result<Transparent<'c, u64>> {
+        Transparent::open(world, len, Sharing::new(mode).page(PAGE)).await
+    }
+
+    fn succeeds(ranks: u32, program: impl AsyncFn(&Comm<'_>) -> Result<()> + Sync) {
+        assert_eq!(Job::new().threads(ranks).run(program), Ok(()));
+    }
+
+    /// Rank 2 takes part with explicit reads and writes, as a board would.
+    #[test]
+    fn a_lock_guards_loads_and_stores() {
+        succeeds(3, async |world| {
+            for mode in MODES {
+                if world.rank() == Rank(2) {
+                    let memory = world.share::<u64>(1, Sharing::new(mode).page(PAGE)).await?;
+                    memory.lock(0).await?;
+                    memory.set(0, memory.get(0).await? + 1000).await?;
+                    memory.unlock(0).await?;
+                    memory.barrier().await?;
+                    memory.close().await?;
+                    continue;
+                }
+                let memory = open(world, 1, mode).await?;
+                for _ in 0..100 {
+                    memory.lock(0).await?;
+                    memory.elements().store(0, memory.elements().load(0) + 1);
+                    memory.unlock(0).await?;
+                }
+                memory.barrier().await?;
+                assert_eq!(memory.elements().load(0), 1200, "{mode:?}");
+                memory.close().await?;
+            }
+            Ok(())
+        });
+    }
+
+    #[test]
+    fn ranks_take_turns_by_watching_a_flag() {
+        succeeds(2, async |world| {
+            let memory = open(world, 1, Mode::OneWriter).await?;
+            for turn in (0..20).skip(world.rank().index()).step_by(2) {
+                while memory.elements().load(0) != turn {}
+                memory.elements().store(0, turn + 1);
+            }
+            memory.close().await
+        });
+    }
+
+    /// Every page is written by two ranks or more, with three threads each.
+    #[test]
+    fn any_thread_may_fault() {
+        const PART: usize = 1000;
+        succeeds(3, async |world| {
+            for mode in MODES {
+                let memory = open(world, 27 * PART, mode).await?;
+                thread::scope(|scope| {
+                    for first in 0..3 {
+                        let starts =
+                            (3 * first + world.rank().index()..27).step_by(9).map(|at| at * PART);
+                        // SAFETY: each part is one thread's until the barrier.
+                        let part = |start| {
+                            (start as u64, unsafe {
+                                memory.elements().slice_mut(start..start + PART)
+                            })
+                        };
+                        let parts: Vec<_> = starts.map(part).collect();
+                        scope.spawn(move || {
+                            for (start, part) in parts {
+                                part.iter_mut()
+                                    .zip(start..)
+                                    .for_each(|(cell, value)| *cell = value);
+                            }
+                        });
+                    }
+                });
+                memory.barrier().await?;
+                // SAFETY: nobody writes any more.
+                let all = unsafe { memory.elements().slice(0..27 * PART) };
+                assert!(all.iter().copied().eq(0..27 * PART as u64), "{mode:?}");
+                memory.close().await?;
+            }
+            Ok(())
+        });
+    }
+
+    #[test]
+    fn a_system_call_gets_only_the_pages_that_are_here() {
+        succeeds(1, async |world| {
+            let memory =
+                Transparent::<u8>::open(world, 4, Sharing::new(Mode::OneWriter).page(PAGE)).await?;
+            let (_reader, mut pipe) = std::io::pipe().unwrap();
+            // SAFETY: nobody writes it.
+            let bytes = unsafe { memory.elements().slice(0..4) };
+            assert_eq!(
+                pipe.write(bytes).unwrap_err().raw_os_error(),
+                Some(rustix::io::Errno::FAULT.raw_os_error())
+            );
+            assert_eq!(memory.counters().faults, 0);
+            memory.elements().load(0);
+            assert_eq!((pipe.write(bytes).unwrap(), memory.counters().faults), (4, 1));
+            memory.close().await
+        });
+    }
+
+    #[test]
+    fn pages_that_cannot_be_mapped_are_refused() {
+        succeeds(2, async |world| {
+            let refusal = async |len, page| {
+                let sharing = Sharing::new(Mode::OneWriter).page(page);
+                Transparent::<u8>::open(world, len, sharing).await.err().unwrap().to_string()
+            };
+            assert!(refusal(10, 1000).await.contains("must be a multiple of the system's"));
+            assert!(refusal(32_769 * PAGE, PAGE).await.contains("at most 32,768 pages"));
+            open(world, 0, Mode::OneWriter).await?.close().await
+        });
+    }
+}

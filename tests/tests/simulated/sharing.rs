@@ -1,0 +1,218 @@
+//! Windows and shared memory, against a plain array, and what they cost.
+
+use std::time::Duration;
+
+use convoke::shared::{Counters, Mode, Sharing};
+use convoke::{Comm, Error, Limit, Limits, Rank, Result, Sum, wait_all};
+use convoke_mem::{Conditions, Simulation, check};
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+
+const MODES: [Mode; 3] = [Mode::Migrating, Mode::OneWriter, Mode::ManyWriters];
+const LEN: usize = 150;
+
+/// For each round, who writes each run of elements, and how long that is.
+fn rounds() -> impl Strategy<Value = Vec<Vec<(u32, usize)>>> {
+    prop::collection::vec(prop::collection::vec((0..6u32, 0..25usize), 0..=6), 1..4)
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 100, rng_seed: RngSeed::Fixed(10), failure_persistence: None, ..Default::default() })]
+
+    /// It is on a communicator whose ranks are in reverse, and each rank's writes are joined.
+    #[test]
+    fn both_kinds_hold_what_an_array_would(
+        conditions: Conditions,
+        (ranks, cache, page) in (1..6u32, 1..5usize, 1..30usize),
+        mode in prop::sample::select(&MODES),
+        rounds in rounds(),
+    ) {
+        let mut limits = conditions.limits();
+        (limits.cache, limits.connections) = (cache, usize::MAX);
+        let results = conditions.simulation(ranks).limits(limits).run(async |world| {
+            let comm = world.split(0, -(world.rank().0 as i32)).await?.unwrap();
+            let memory = comm.share::<u16>(LEN, Sharing::new(mode).page(8 * page)).await?;
+            let (window, mut array) = (comm.window::<u16>(LEN).await?, [0; LEN]);
+            for (round, runs) in (1..).zip(&rounds) {
+                let (mut mine, mut at) = (Vec::new(), 0);
+                for &(writer, len) in runs.iter().filter(|run| run.0 < ranks) {
+                    (at..at + len).for_each(|at| array[at] = 1000 * round + at as u16);
+                    mine.extend((writer == comm.rank().0).then_some(at..at + len));
+                    at += len;
+                }
+                let writes = mine.iter().map(|run| memory.write(run.start, &array[run.clone()]));
+                let puts = mine.iter().map(|run| window.put(Rank(0), run.start, &array[run.clone()]));
+                wait_all(&mut writes.chain(puts).collect::<Vec<_>>()).await?;
+                memory.barrier().await?;
+                window.fence().await?;
+                let [mut read, mut got] = [[0; LEN]; 2];
+                wait_all(&mut [memory.read(0, &mut read), window.get(Rank(0), 0, &mut got)]).await?;
+                assert_eq!([read, got], [array; 2]);
+                comm.barrier().await?;
+            }
+            window.close().await?;
+            memory.close().await
+        });
+        prop_assert_eq!(results, vec![Ok(()); ranks as usize]);
+    }
+}
+
+/// Each of two ranks writes its half of a page, and computes between writes.
+fn halves(mode: Mode) -> u64 {
+    let messages = Simulation::new(2).run(async |world| {
+        let memory = world.share::<u64>(512, Sharing::new(mode)).await?;
+        for at in (0..256).map(|at| 256 * world.rank().index() + at) {
+            memory.set(at, at as u64).await?;
+            world.sleep(Duration::from_millis(5)).await?;
+        }
+        memory.barrier().await?;
+        let mut all = [0; 512];
+        memory.read(0, &mut all).await?;
+        assert!(all.into_iter().eq(0..512));
+        memory.barrier().await?;
+        Ok::<_, Error>(memory.counters().messages)
+    });
+    messages.into_iter().map(Result::unwrap).sum()
+}
+
+#[test]
+fn many_writers_are_free_of_false_sharing() {
+    let (one, many) = (halves(Mode::OneWriter), halves(Mode::ManyWriters));
+    assert!(one >= 10 * many && many > 0, "{one} and {many}");
+}
+
+/// Rank 1 writes page 0, rank 2 reads it, and rank 1 writes again.
+#[test]
+fn counters_follow_the_protocol() {
+    let counted = |mode| {
+        let counters = Simulation::new(3).run(async |world| {
+            let memory = world.share::<u64>(1, Sharing::new(mode)).await?;
+            for (actor, value) in [(1, 1), (2, 1), (1, 2)] {
+                match world.rank().0 {
+                    1 if actor == 1 => memory.set(0, value).await?,
+                    2 if actor == 2 => assert_eq!(memory.get(0).await?, value),
+                    _ => {}
+                }
+                memory.barrier().await?;
+            }
+            let Counters { faults, transfers, invalidations, diffs, messages, .. } =
+                memory.counters();
+            Ok::<_, Error>([faults, transfers, invalidations, diffs, messages])
+        });
+        counters.into_iter().collect::<Result<Vec<_>>>().unwrap()
+    };
+    assert_eq!(counted(Mode::Migrating), [[0, 2, 0, 0, 5], [2, 1, 1, 0, 3], [1, 1, 1, 0, 2]]);
+    assert_eq!(counted(Mode::OneWriter), [[0, 1, 0, 0, 5], [2, 0, 0, 0, 3], [1, 1, 1, 0, 2]]);
+    assert_eq!(counted(Mode::ManyWriters), [[0, 0, 0, 0, 5], [1, 0, 0, 2, 3], [1, 1, 1, 0, 2]]);
+}
+
+#[test]
+fn a_read_fault_takes_two_round_trips() {
+    const LATENCY: Duration = Duration::from_millis(10);
+    let times = Simulation::new(3).latency(LATENCY).run(async |world| {
+        let memory = world.share::<u64>(1, Sharing::new(Mode::OneWriter)).await?;
+        if world.rank() == Rank(1) {
+            memory.set(0, 1).await?;
+        }
+        memory.barrier().await?;
+        let start = world.now();
+        if world.rank() == Rank(2) {
+            memory.get(0).await?;
+        }
+        Ok::<_, Error>((world.now() - start).as_millis())
+    });
+    assert!(matches!(times[2], Ok(1..=44)), "{times:?}");
+}
+
+#[test]
+fn if_one_rank_has_no_room_all_are_told_and_can_go_on() {
+    let mut small = Limits::HOST;
+    small.regions = 1;
+    let errors = Simulation::new(3).limits_of(Rank(1), small).run(async |world| {
+        let first = world.window::<u8>(1).await?;
+        let refused = world.window::<u8>(1).await.err();
+        first.close().await?;
+        let huge =
+            world.window::<u64>(if world.rank() == Rank(2) { usize::MAX } else { 1 }).await.err();
+        for _ in 0..2000 {
+            world.window::<u8>(1).await?.close().await?;
+        }
+        Ok::<_, Error>([refused.unwrap(), huge.unwrap()])
+    });
+    let blames = |rank| Error::Unopened { rank: Rank(rank) };
+    let [regions, bytes] = [Limit::Regions, Limit::RegionBytes].map(Error::Exhausted);
+    assert_eq!(
+        errors,
+        [Ok([blames(1), blames(2)]), Ok([regions, blames(2)]), Ok([blames(1), bytes])]
+    );
+}
+
+fn failure(program: impl AsyncFn(&Comm<'_>) -> Result<()>) -> String {
+    Simulation::new(2).run(program).remove(1).unwrap_err().to_string()
+}
+
+#[test]
+fn misuse_is_named() {
+    let share = async |world: &Comm<'_>, sharing| world.share::<u8>(10, sharing).await.map(drop);
+    let sharing = Sharing::new(Mode::OneWriter);
+    let types = failure(async |world| match world.rank() {
+        Rank(0) => world.window::<u8>(1).await.map(drop),
+        _ => world.window::<f64>(1).await.map(drop),
+    });
+    assert!(types.contains("window of u8") && types.contains("window of f64"), "{types}");
+    let modes =
+        failure(async |world| share(world, Sharing::new(MODES[world.rank().index()])).await);
+    assert!(modes.contains("called share (type, length and settings"), "{modes}");
+    for page in [0, 12, 32 << 20] {
+        assert!(
+            failure(async |world| share(world, sharing.page(page)).await).contains("multiple of 8")
+        );
+    }
+    assert!(
+        failure(async |world| share(world, sharing.locks(1 << 17)).await).contains("65,536 locks")
+    );
+    assert_eq!(
+        failure(async |world| world.share::<u8>(10, sharing).await?.set(10, 0).await),
+        "1 elements at 10 do not fit the shared memory, which has 10"
+    );
+    assert_eq!(
+        failure(async |world| world.share::<u8>(10, sharing).await?.lock(1).await),
+        "there is no lock 1: the shared memory was given 1"
+    );
+}
+
+#[test]
+fn a_lock_that_is_dropped_with_its_window_is_refused() {
+    let error = failure(async |world| {
+        let window = world.window::<u8>(1).await?;
+        if world.rank() == Rank(0) {
+            window.lock(Rank(1)).await?;
+        }
+        world.barrier().await?;
+        if world.rank() == Rank(1) { window.lock_shared(Rank(1)).await } else { Ok(()) }
+    });
+    assert_eq!(
+        error,
+        "rank 0 dropped or closed its window or shared memory while it held this lock"
+    );
+}
+
+#[test]
+fn ten_thousand_joined_operations_each_take_effect_once() {
+    let totals = Simulation::new(2).run(async |world| {
+        let window = world.window::<u32>(1).await?;
+        let adds = (0..10_000).map(|_| window.fetch_and_combine(world.neighbour(1), 0, 1, Sum));
+        wait_all(&mut adds.collect::<Vec<_>>()).await?;
+        window.swap(world.neighbour(1), 0, 0).await
+    });
+    assert_eq!(totals, [Ok(10_000); 2]);
+}
+
+#[test]
+fn the_checker_says_that_it_cannot_follow() {
+    let verdict = check(2, async |world| world.window::<u8>(1).await.map(drop)).to_string();
+    assert!(
+        verdict.contains("uses a window or shared memory, which only the simulator runs"),
+        "{verdict}"
+    );
+}
