@@ -45,6 +45,7 @@ class PlantedFaults(unittest.TestCase):
             ("LogicalXor", "operator=LogicalXor", "operator=BitXor", "element"),
             ("MinLoc", "operator=MinLoc", "operator=MaxLoc", "element"),
             ("grid of 1 dimensions", " step=-1\n", " step=1\n", "MPICH answers"),
+            ("window of u16", "operator=BitOr in=", "operator=BitXor in=", "element"),
         ]
         scenarios = generate.scenarios(3)
         run_both(self.folder, scenarios)

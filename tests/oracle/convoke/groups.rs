@@ -6,29 +6,40 @@ use convoke::{Comm, Operation, Result};
 
 use crate::grids::AnyGrid;
 use crate::step::Step;
+use crate::windows::AnyWindow;
 
 pub(crate) enum Made<'e> {
     Plain(Comm<'e>),
     Grid(AnyGrid<'e>),
 }
 
-/// The communicators, by their numbers in the script.
+/// The communicators and windows, by their numbers in the script.
 pub(crate) struct Slots<'w, 'e> {
-    world: &'w Comm<'e>,
+    /// The world, and those that have had a window.
+    lent: HashMap<usize, &'w Comm<'e>>,
     made: HashMap<usize, Made<'e>>,
+    pub(crate) windows: HashMap<usize, AnyWindow<'w>>,
 }
 
 impl<'w, 'e> Slots<'w, 'e> {
     pub(crate) fn new(world: &'w Comm<'e>) -> Self {
-        Self { world, made: HashMap::new() }
+        Self { lent: HashMap::from([(0, world)]), made: HashMap::new(), windows: HashMap::new() }
     }
 
     pub(crate) fn comm(&self, slot: usize) -> &Comm<'e> {
-        match (slot != 0).then(|| &self.made[&slot]) {
-            None => self.world,
+        match self.made.get(&slot) {
+            None => self.lent[&slot],
             Some(Made::Plain(comm)) => comm,
             Some(Made::Grid(grid)) => grid.comm(),
         }
+    }
+
+    /// A window borrows its communicator, so one that is kept between steps needs it never to be freed.
+    pub(crate) fn lend(&mut self, slot: usize) -> &'w Comm<'e> {
+        if let Some(Made::Plain(comm)) = self.made.remove(&slot) {
+            self.lent.insert(slot, Box::leak(Box::new(comm)));
+        }
+        self.lent[&slot]
     }
 
     pub(crate) fn grid(&self, slot: usize) -> Option<&AnyGrid<'e>> {

@@ -4,9 +4,11 @@
 mod grids;
 mod groups;
 mod moving;
+mod operands;
 mod reducing;
 mod step;
 mod views;
+mod windows;
 
 use std::error::Error;
 use std::fs::{self, File};
@@ -21,7 +23,8 @@ use self::step::Step;
 /// A module for each family of calls. It gives `None` if the call is not one of its own.
 type Family = fn(&mut Step<'_>, &mut Slots<'_, '_>) -> Option<Result<()>>;
 
-const FAMILIES: [Family; 5] = [moving::run, reducing::run, groups::run, grids::run, views::run];
+const FAMILIES: [Family; 6] =
+    [moving::run, reducing::run, groups::run, grids::run, windows::run, views::run];
 
 fn run(world: &Comm<'_>, folder: &Path) -> Result<(), Box<dyn Error + Send + Sync>> {
     let own = |name: &str| folder.join(format!("{name}-{}", world.rank()));

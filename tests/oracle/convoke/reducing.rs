@@ -1,11 +1,9 @@
 //! Reductions.
 
-use convoke::{
-    BitAnd, BitOr, BitXor, Comm, Element, Located, LogicalAnd, LogicalOr, LogicalXor, Max, MaxLoc,
-    Min, MinLoc, Operation, Operator, Product, Result, Sum,
-};
+use convoke::{Comm, Element, Operation, Operator, Result};
 
 use crate::groups::Slots;
+use crate::operands::operands;
 use crate::step::Step;
 
 pub(crate) fn run(step: &mut Step<'_>, slots: &mut Slots<'_, '_>) -> Option<Result<()>> {
@@ -18,28 +16,7 @@ pub(crate) fn run(step: &mut Step<'_>, slots: &mut Slots<'_, '_>) -> Option<Resu
             }
         };
     }
-    macro_rules! integer {
-        ($type:ty) => {
-            one_of!($type: Sum Product Min Max LogicalAnd LogicalOr LogicalXor BitAnd BitOr BitXor)
-        };
-    }
-    match step.word("type")? {
-        "u8" => integer!(u8),
-        "u16" => integer!(u16),
-        "u32" => integer!(u32),
-        "u64" => integer!(u64),
-        "i8" => integer!(i8),
-        "i16" => integer!(i16),
-        "i32" => integer!(i32),
-        "i64" => integer!(i64),
-        "f32" => one_of!(f32: Sum Product Min Max),
-        "f64" => one_of!(f64: Sum Product Min Max),
-        "located_i32" => one_of!(Located<i32>: MinLoc MaxLoc),
-        "located_f32" => one_of!(Located<f32>: MinLoc MaxLoc),
-        "located_f64" => one_of!(Located<f64>: MinLoc MaxLoc),
-        "affine" => one_of!([u32; 2]: compose),
-        _ => None,
-    }
+    operands!(step, one_of, compose)
 }
 
 /// An element stands for x ↦ ax + b, and the left one is applied first.

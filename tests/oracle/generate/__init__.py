@@ -2,13 +2,14 @@
 
 from scenario import Scenario
 
-from . import collectives, grids, groups, views
+from . import collectives, grids, groups, views, windows
 
 FAMILIES = [
     (collectives.scenarios, collectives.KINDS),
     (groups.scenarios, groups.KINDS),
     (grids.scenarios, grids.KINDS),
     (views.scenarios, views.KINDS),
+    (windows.scenarios, windows.KINDS),
 ]
 KINDS = {kind for _, kinds in FAMILIES for kind in kinds}
 # With 9 ranks alltoall changes its algorithm, and 12 make a grid whose three sides are all above 1.

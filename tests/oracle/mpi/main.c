@@ -8,7 +8,7 @@
 
 #include "oracle.h"
 
-static bool (*const FAMILIES[])(const Step *) = {moving, reducing, groups, grids, views};
+static bool (*const FAMILIES[])(const Step *) = {moving, reducing, groups, grids, windows, views};
 
 MPI_Comm slots[SLOTS];
 static FILE *values, *answers, *outputs;

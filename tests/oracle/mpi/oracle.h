@@ -55,6 +55,7 @@ bool reducing(const Step *step);
 bool groups(const Step *step);
 bool grids(const Step *step);
 bool views(const Step *step);
+bool windows(const Step *step);
 
 /* groups.c */
 MPI_Comm subset(MPI_Comm comm, const Numbers *ranks);
