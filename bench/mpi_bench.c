@@ -12,15 +12,12 @@
  *   bcast      the root moves on by one rank every operation
  *   allreduce  sum of f64
  */
-#include <mpi.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
-enum { BATCHES = 7, WINDOW = 64, MAX_BYTES = 4 << 20 };
-static const double BATCH_SECONDS = 0.03;
+#include "mpi_method.h"
+
+enum { WINDOW = 64, MAX_BYTES = 4 << 20 };
 static const int SIZES[] = {8, 1 << 10, 64 << 10, 1 << 20, MAX_BYTES};
-#define WORLD MPI_COMM_WORLD
 
 static int rank, ranks;
 static double *out, *in;
@@ -89,18 +86,16 @@ static const struct bench {
     {"alltoall", alltoall, from_every_rank, 1},
 };
 
-static double seconds_per_run(const struct bench *c, int n, long runs) {
-    MPI_Barrier(WORLD);
-    double start = MPI_Wtime();
-    for (long turn = 0; turn < runs; turn++) c->run(n, turn);
-    double mine = (MPI_Wtime() - start) / runs, slowest;
-    MPI_Allreduce(&mine, &slowest, 1, MPI_DOUBLE, MPI_MAX, WORLD);
-    return slowest;
-}
+struct sized {
+    const struct bench *c;
+    int n;
+};
 
-static int ascending(const void *a, const void *b) {
-    double x = *(const double *)a, y = *(const double *)b;
-    return (x > y) - (x < y);
+static double batch(const void *what, long runs) {
+    const struct sized *sized = what;
+    double start = MPI_Wtime();
+    for (long turn = 0; turn < runs; turn++) sized->c->run(sized->n, turn);
+    return (MPI_Wtime() - start) / runs;
 }
 
 static void measure(const struct bench *c, int bytes) {
@@ -111,14 +106,8 @@ static void measure(const struct bench *c, int bytes) {
         fprintf(stderr, "%s: wrong answer at %d bytes\n", c->name, bytes);
         MPI_Abort(WORLD, 1);
     }
-    seconds_per_run(c, n, 2);
-    long runs = 1 + BATCH_SECONDS / seconds_per_run(c, n, 4);
-    double batch[BATCHES];
-    for (int i = 0; i < BATCHES; i++) batch[i] = seconds_per_run(c, n, runs);
-    qsort(batch, BATCHES, sizeof *batch, ascending);
-    if (rank == 0)
-        printf("%s,%d,%d,%.3f\n", c->name, ranks, bytes,
-               batch[BATCHES / 2] * 1e6 / c->operations_per_run);
+    double figure = microseconds(batch, &(struct sized){c, n}) / c->operations_per_run;
+    if (rank == 0) printf("%s,%d,%d,%.3f\n", c->name, ranks, bytes, figure);
 }
 
 int main(int argc, char **argv) {

@@ -8,6 +8,7 @@ use std::ffi::OsString;
 
 use anyhow::{Result, ensure};
 use clap::{Args, ValueEnum};
+use convoke::{Comm, Rank};
 
 use self::cases::{Buffers, Case};
 use self::report::{Format, Report, Row};
@@ -45,6 +46,20 @@ pub(crate) fn launch(Arguments { placement, selection }: Arguments) -> Result<u8
     run::launch(command, false)
 }
 
+/// The microseconds that one operation takes. Its answer is checked once, outside the timed loop.
+async fn measure(world: &Comm<'_>, case: Case, bytes: usize, buffers: &mut Buffers) -> Result<f64> {
+    let count = bytes / size_of::<f64>();
+    buffers.clear(count, world.size());
+    case.run(world, count, 0, buffers).await?;
+    let is_right = world.rank() != Rank(1) || case.is_right(count, world.size(), buffers);
+    ensure!(is_right, "{} gave a wrong answer at {bytes} bytes", crate::word(&case));
+
+    let batch = async |runs| {
+        method::time(runs, async |turn| case.run(world, count, turn, buffers).await).await
+    };
+    Ok(method::microseconds(world, batch).await? / case.operations_per_run() as f64)
+}
+
 pub(crate) fn rank(selection: &Selection) -> Result<()> {
     let format = match (selection.csv, selection.json) {
         (true, _) => Format::Csv,
@@ -57,7 +72,7 @@ pub(crate) fn rank(selection: &Selection) -> Result<()> {
         let mut report = (world.rank().0 == 0).then(|| Report::begin(format));
         for &case in Case::value_variants().iter().filter(is_wanted) {
             for &bytes in case.sizes() {
-                let microseconds = method::measure(world, case, bytes, &mut buffers).await?;
+                let microseconds = measure(world, case, bytes, &mut buffers).await?;
                 if let Some(report) = &mut report {
                     report.add(Row {
                         case: crate::word(&case),
