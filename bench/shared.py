@@ -51,12 +51,11 @@ def windows(rounds: int) -> bool:
     for side, peer in times.items():
         line(side, peer.__getitem__)
     line("convoke", ours.__getitem__)
-    line("ratio: fastest MPI over convoke", ratio)
+    line("convoke, the target computing", lambda case: ours[f"{case}-busy"])
+    met = [goal(f"  {case}: the fastest MPI over convoke", [ratio(case)], least=1) for case in ("get", "put")]
     # With this setting the target never answers a put, so the flush returns without knowing that it has arrived.
     del times["mpich:ofi"]
-    line("ratio without mpich:ofi", ratio)
-    line("convoke, the target computing", lambda case: ours[f"{case}-busy"])
-    return True
+    return goal("  put: the same, without mpich:ofi", [ratio("put")], least=1) and all(met)
 
 
 def faults(rounds: int) -> bool:
