@@ -114,7 +114,8 @@ fn run() -> Result<()> {
     let config = black_box(Config::new(Rank(0), 2, Key::new([0; 32]), 0));
     let link = Streams::<_, _, 1>::new([(Rank(1), Polled(Serial))], Timer);
     let mut regions = FixedRegions::<2, 256, 1>::new();
-    let engine = Engine::new(config, link, (FixedStorage::<2, 3, 8, 80, 0, 2, 2>::new(), &mut regions))?;
+    let engine =
+        Engine::new(config, link, (FixedStorage::<2, 3, 8, 80, 0, 2, 2>::new(), &mut regions))?;
     let board = Local::new(engine, FixedScratch::<64, 4>::default());
     board.block_on(job::run(&board, program))?
 }

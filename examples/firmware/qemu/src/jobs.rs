@@ -33,7 +33,10 @@ pub fn serve_with_pcs(program: impl AsyncFnMut(&Comm<'_>) -> Result<()>) -> ! {
 }
 
 /// The same, in storage to which room for windows and shared memory may have been added.
-pub fn serve_with_pcs_in(storage: impl Storage, program: impl AsyncFnMut(&Comm<'_>) -> Result<()>) -> ! {
+pub fn serve_with_pcs_in(
+    storage: impl Storage,
+    program: impl AsyncFnMut(&Comm<'_>) -> Result<()>,
+) -> ! {
     serve(storage, &mut [COORDINATOR; RANKS], program, |link, _, seed| {
         defmt::info!("applying to the coordinator");
         link.apply(COORDINATOR, &Application::new(None, KEY, seed)).wait()
@@ -60,9 +63,12 @@ pub fn serve_alone<const BOARDS: usize>(program: impl AsyncFnMut(&Comm<'_>) -> R
         core::array::from_fn(|place| Ipv4Addr::new(192, 0, 2, 11 + place as u8));
     let place = table.iter().position(|&board| board == crate::address());
     let rank = Rank(defmt::unwrap!(place, "this board is not in the table") as u32);
-    serve(storage(), &mut table.map(|board| SocketAddrV4::new(board, PORT)), program, |_, _, seed| {
-        Ok(Config::new(rank, BOARDS as u32, KEY, seed))
-    })
+    serve(
+        storage(),
+        &mut table.map(|board| SocketAddrV4::new(board, PORT)),
+        program,
+        |_, _, seed| Ok(Config::new(rank, BOARDS as u32, KEY, seed)),
+    )
 }
 
 /// The engine's memory. It can be taken once.
