@@ -76,7 +76,11 @@ impl fmt::Display for Call {
         let Self { kind, operator, element, root, count } = *self;
         f.write_str(match kind {
             None => return f.write_str("nothing more"),
-            Barrier => return f.write_str("barrier"),
+            Barrier if root == 0 => return f.write_str("barrier"),
+            Barrier => {
+                let verb = if root == 1 { "fence or barrier" } else { "close" };
+                return write!(f, "{verb} of what collective number {count} opened");
+            }
             Split if root == 0 => return f.write_str("split"),
             Split if root == 1 => return f.write_str("duplicate"),
             Split => return write!(f, "grid (dimensions and options with checksum {root:08x})"),

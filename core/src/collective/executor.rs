@@ -155,6 +155,11 @@ impl<'c, 'b> Executor<'c, 'b> {
         self.refuse(error)
     }
 
+    /// This barrier belongs to the window or shared memory that collective `number` opened.
+    pub(crate) fn fence(&mut self, number: u32, closes: bool) {
+        (self.call.root, self.call.count) = (1 + u32::from(closes), number.into());
+    }
+
     /// It has an option that all ranks must have.
     pub(crate) fn vary(&mut self) {
         self.call.root ^= 1;

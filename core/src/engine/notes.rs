@@ -7,7 +7,7 @@ use core::any::Any;
 use core::task::{Poll, ready};
 
 use super::channel::{Body, Standing};
-use super::list::{List, QUEUE};
+use super::list::{List, NIL, QUEUE};
 use super::slot::Phase;
 use super::{Caller, Condition, Machine, Ticket};
 use crate::shared::tables::RegionEntry;
@@ -103,9 +103,22 @@ impl Post for Postbox<'_, '_> {
         }
     }
 
-    fn wake(&mut self, key: Key) -> bool {
+    fn wake(&mut self, key: Key) {
         let wait = Wait { region: self.region, key };
-        self.machine.end_waits(&|other| other == wait, key.is_for_all())
+        self.machine.end_waits(&|other| other == wait);
+    }
+
+    /// The hint is the entry of the next in line, unless that has gone since.
+    fn wake_first(&mut self, key: Key, hint: &mut u32) -> bool {
+        let (machine, wait) = (&mut *self.machine, Wait { region: self.region, key });
+        let is_in_line = |id: &u32| machine.wait_of(*id) == Some(wait);
+        let start = Some(*hint).filter(is_in_line).or(machine.state.watchers.first());
+        let watchers = core::iter::successors(start, |&id| List::<QUEUE>::after(machine.slots, id));
+        let mut line = watchers.filter(is_in_line);
+        let Some(first) = line.next() else { return false };
+        *hint = line.next().unwrap_or(NIL);
+        machine.end_wait(first);
+        true
     }
 
     fn now(&mut self) -> Instant {
@@ -139,7 +152,7 @@ impl Machine<'_> {
     #[doc(hidden)]
     pub fn region_waits(&mut self, each: &mut dyn FnMut(Option<u32>, Option<Rank>)) {
         for id in self.slot_ids() {
-            if let Phase::Watching(Condition::Region(Wait { region, key })) = self.slot(id).phase {
+            if let Some(Wait { region, key }) = self.wait_of(id) {
                 let rank = self.with_region(region as usize, |region, _| region.awaited(key));
                 each(if let Key::Lock(lock) = key { Some(lock) } else { None }, rank.flatten());
             }
@@ -154,7 +167,7 @@ impl Machine<'_> {
             for index in 0..self.regions.as_ref().map_or(0, |regions| regions.bound()) {
                 self.with_region(index, |region, post| region.retry(post));
             }
-            self.end_waits(&|wait| wait.key.ends_with_retry(), true);
+            self.end_waits(&|wait| wait.key.ends_with_retry());
             return Ok(());
         };
         let peer = Rank(self.channel(channel).peer);
@@ -196,19 +209,29 @@ impl Machine<'_> {
         })
     }
 
-    /// Ends the first of the waits that `picks`, or all. Returns whether there was one.
-    fn end_waits(&mut self, picks: &dyn Fn(Wait) -> bool, all: bool) -> bool {
-        let (mut next, mut found) = (self.state.watchers.first(), false);
-        while let Some(id) = next.filter(|_| all || !found) {
+    fn wait_of(&self, id: u32) -> Option<Wait> {
+        match self.slots.get(id as usize)?.phase {
+            Phase::Watching(Condition::Region(wait)) => Some(wait),
+            _ => None,
+        }
+    }
+
+    fn end_wait(&mut self, id: u32) {
+        self.state.watchers.remove(self.slots, id);
+        self.conclude(id, Phase::Complete);
+    }
+
+    /// Ends the waits that `picks`, of those that are in no line. They all come before any that is.
+    fn end_waits(&mut self, picks: &dyn Fn(Wait) -> bool) {
+        let mut next = self.state.watchers.first();
+        while let Some(id) = next {
             next = List::<QUEUE>::after(self.slots, id);
-            if matches!(self.slot(id).phase, Phase::Watching(Condition::Region(wait)) if picks(wait))
-            {
-                self.state.watchers.remove(self.slots, id);
-                self.conclude(id, Phase::Complete);
-                found = true;
+            match self.wait_of(id) {
+                Some(wait) if wait.key.is_queue() => return,
+                Some(wait) if picks(wait) => self.end_wait(id),
+                _ => {}
             }
         }
-        found
     }
 
     /// The longest payload that this rank's buffers take.
@@ -241,6 +264,12 @@ impl Machine<'_> {
     pub(crate) fn free_region(&mut self, index: usize) {
         self.regions.iter_mut().for_each(|regions| regions.free(index));
         self.state.notes.regions -= 1;
+        // The waits of operations that were leaked must not take the next tenant's turns.
+        for id in self.slot_ids() {
+            if self.wait_of(id).is_some_and(|wait| wait.region == index as u32) {
+                self.end_wait(id);
+            }
+        }
     }
 
     /// One poll of a task.

@@ -6,7 +6,7 @@
 use super::channel::{Body, LOOPBACK, Standing, Step};
 use super::list::{List, NIL, QUEUE};
 use super::slot::{Attention, Fault, Phase};
-use super::{Intent, Machine, OperationEntry, Stage, State};
+use super::{Condition, Intent, Machine, OperationEntry, Stage, State};
 use crate::time::millis;
 use crate::wire::frame::Frame;
 use crate::{Cause, Instant};
@@ -165,7 +165,8 @@ impl Machine<'_> {
         }
         for id in self.slot_ids() {
             let slot = self.slot(id);
-            if !slot.is_waiting() || slot.attention != Attention::None {
+            let is_for_region = matches!(slot.phase, Phase::Watching(Condition::Region(_)));
+            if !(slot.is_waiting() || is_for_region) || slot.attention != Attention::None {
                 continue;
             }
             slot.strikes = slot.strikes.saturating_add(1).min(longest);

@@ -10,7 +10,7 @@
 
 use core::time::Duration;
 
-use super::region::{GARBLED, part, require};
+use super::region::{GARBLED, Line, part, require};
 use super::tables::Mapping;
 use super::task::{Step, Task};
 use super::{Halt, Key, Mode, Post, Region, diff};
@@ -41,6 +41,8 @@ pub struct FrameEntry {
     pub(super) access: Access,
     has_twin: bool,
     is_stale: bool,
+    /// If it is among the changed frames: the next of those.
+    next: Option<u32>,
     /// Its bytes are on their way home, and must stay as they are.
     is_busy: bool,
     /// See [`HOLD`].
@@ -55,6 +57,7 @@ impl FrameEntry {
         access: Access::None,
         has_twin: false,
         is_stale: false,
+        next: None,
         is_busy: false,
         held_for: Access::None,
         held_until: Instant::ZERO,
@@ -85,16 +88,27 @@ pub(super) struct CacheState {
     fault: Option<Fault>,
     /// Why a fault has failed. Recalls for it may still be about, so there can be no other.
     failure: Option<Refusal>,
-    twins: usize,
+    /// The frames that have had a twin since they were last taken from here: how many, the oldest
+    /// and the newest.
+    changed: u32,
+    ends: [u32; 2],
     /// Something waits for a frame that is held.
     is_contended: bool,
-    /// See [`Region::pass_on`].
-    pub(super) is_reserved: bool,
+    /// A page fault waits for the end of the fault that is under way.
+    is_awaited: bool,
+    pub(super) line: Line,
 }
 
 impl CacheState {
-    pub(super) const NEW: Self =
-        Self { fault: None, failure: None, twins: 0, is_contended: false, is_reserved: false };
+    pub(super) const NEW: Self = Self {
+        fault: None,
+        failure: None,
+        changed: 0,
+        ends: [0; 2],
+        is_contended: false,
+        is_awaited: false,
+        line: Line::EMPTY,
+    };
 
     pub(super) fn is_idle(&self) -> bool {
         self.fault.is_none()
@@ -197,7 +211,7 @@ impl Region<'_> {
             let must_wait = frame.is_busy || frame.page != page && self.is_held(post, index);
             if must_wait || frame.access == Access::Write {
                 // Or else another task could fill the frame again.
-                task.keep_turn(Key::Cache, &mut self.state.cache.is_reserved);
+                task.keep_turn(self, Key::Cache);
             }
             if must_wait {
                 return Err(Halt::Wait(Key::Later));
@@ -209,7 +223,7 @@ impl Region<'_> {
             } else {
                 if frame.page != page {
                     self.allow(index, Access::None);
-                    self.frames[index] = FrameEntry { page, ..FrameEntry::EMPTY };
+                    self.frames[index] = FrameEntry { page, next: frame.next, ..FrameEntry::EMPTY };
                 }
                 let want = match (plan.mode, need) {
                     (Some(Mode::Migrating), _) | (Some(Mode::OneWriter), Access::Write) => {
@@ -218,24 +232,35 @@ impl Region<'_> {
                     _ => Want::Read,
                 };
                 self.state.counters.faults += 1;
-                task.use_turn(&mut self.state.cache.is_reserved);
+                task.use_turn(self, Key::Cache);
                 self.fault(post, page, want, need)?;
             }
         }
     }
 
-    fn await_cache(&self, task: &Task) -> Step {
-        let CacheState { failure, is_reserved, .. } = self.state.cache;
-        failure.map_or(Ok(()), Err)?;
-        task.await_turn(Key::Cache, self.state.cache.is_idle(), is_reserved)
+    fn await_cache(&mut self, task: &Task) -> Step {
+        let cache = &mut self.state.cache;
+        cache.failure.map_or(Ok(()), Err)?;
+        if !task.jumps_lines() {
+            return task.await_turn(self, Key::Cache);
+        }
+        cache.is_awaited |= !cache.is_idle();
+        if cache.is_idle() { Ok(()) } else { Err(Halt::Wait(Key::Later)) }
     }
 
     fn make_twin(&mut self, index: usize) {
         let unit = self.state.plan.unit;
         self.twins[index * unit..][..unit].copy_from_slice(self.cache.bytes(index));
         self.frames[index].has_twin = true;
-        self.state.cache.twins += 1;
         self.allow(index, Access::Write);
+        if self.frames[index].next.is_none() {
+            let CacheState { changed, ends: [oldest, newest], .. } = &mut self.state.cache;
+            match *changed {
+                0 => *oldest = index as u32,
+                _ => self.frames[*newest as usize].next = Some(index as u32),
+            }
+            (self.frames[index].next, *newest, *changed) = (Some(0), index as u32, *changed + 1);
+        }
     }
 
     /// Waits until every write so far has reached its home, and no other rank has a copy without it.
@@ -244,13 +269,23 @@ impl Region<'_> {
         if !self.state.plan.has_twins() {
             return Ok(());
         }
+        // One more than the frames that it has yet to look at. Other tasks may go on changing some.
+        if task.done == 0 {
+            task.done = 1 + self.state.cache.changed as usize;
+        }
         loop {
             self.await_cache(task)?;
-            let rest = if self.state.cache.twins == 0 { &[] } else { &self.frames[task.done..] };
-            let Some(ahead) = rest.iter().position(|frame| frame.has_twin) else { return Ok(()) };
-            task.done += ahead + 1;
-            task.use_turn(&mut self.state.cache.is_reserved);
-            self.publish_frame(post, task.done - 1)?;
+            let CacheState { changed, ends: [oldest, _], .. } = &mut self.state.cache;
+            if task.done == 1 || *changed == 0 {
+                return Ok(());
+            }
+            let index = *oldest as usize;
+            *oldest = self.frames[index].next.take().unwrap_or(0);
+            (task.done, *changed) = (task.done - 1, *changed - 1);
+            if self.frames[index].has_twin {
+                task.use_turn(self, Key::Cache);
+                self.publish_frame(post, index)?;
+            }
         }
     }
 
@@ -358,7 +393,6 @@ impl Region<'_> {
         if core::mem::take(&mut frame.is_stale) {
             self.allow(index, Access::None);
         }
-        self.state.cache.twins -= 1;
     }
 
     /// The fault that has been put to the home `from`.
@@ -409,7 +443,10 @@ impl Region<'_> {
     fn end_fault(&mut self, post: &mut dyn Post, failure: Option<Refusal>) {
         (self.state.cache.fault, self.state.cache.failure) = (None, failure);
         post.wake(Key::Grant);
-        if !self.state.cache.is_reserved {
+        if core::mem::take(&mut self.state.cache.is_awaited) {
+            post.wake(Key::Later);
+        }
+        if !self.state.cache.line.is_reserved {
             self.pass_on(post, Key::Cache);
         }
     }

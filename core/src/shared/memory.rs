@@ -168,12 +168,12 @@ impl<'c, T: Element> Memory<'c, T> {
     /// A collective after which every rank sees what all have written before it.
     #[track_caller]
     pub fn barrier(&self) -> Fencing<'_> {
-        self.handle.fence(true)
+        self.handle.barrier()
     }
 
     /// What it has cost this rank so far.
     pub fn counters(&self) -> Counters {
-        let Handle { comm, index } = self.handle;
+        let Handle { comm, index, .. } = self.handle;
         let counters = comm
             .endpoint
             .engine(|machine| machine.with_region(index, |region, _| region.state.counters));
@@ -183,7 +183,7 @@ impl<'c, T: Element> Memory<'c, T> {
     /// A collective that frees it.
     #[track_caller]
     pub fn close(self) -> Fencing<'c> {
-        self.handle.close()
+        self.handle.fence(true)
     }
 
     /// For the host's handler of page faults.

@@ -5,7 +5,7 @@
 //! until the task is polled. Its other tasks for that target wait in line meanwhile.
 
 use super::plan::LARGEST_FETCH;
-use super::region::{GARBLED, part, require};
+use super::region::{GARBLED, Line, part, require};
 use super::task::{Step, Task};
 use super::{Halt, Key, Post, Region};
 use crate::Cause;
@@ -16,8 +16,7 @@ use crate::wire::note::{COMPARE, Note, Refusal};
 pub(super) struct Asking {
     question: Question,
     puts: Puts,
-    /// See [`Region::pass_on`].
-    pub(super) is_reserved: bool,
+    pub(super) line: Line,
 }
 
 #[derive(Clone, Copy, PartialEq, Hash)]
@@ -44,7 +43,7 @@ enum Puts {
 
 impl Asking {
     pub(super) const NEW: Self =
-        Self { question: Question::None, puts: Puts::Confirmed, is_reserved: false };
+        Self { question: Question::None, puts: Puts::Confirmed, line: Line::EMPTY };
 
     pub(super) fn is_idle(&self) -> bool {
         self.question == Question::None
@@ -156,7 +155,7 @@ impl Region<'_> {
 
     pub(super) fn after_answer(&mut self, post: &mut dyn Post, from: u32) {
         match self.member(from).asking.question {
-            Question::Answered { .. } => _ = post.wake(Key::Answer(from)),
+            Question::Answered { .. } => post.wake(Key::Answer(from)),
             _ => self.pass_on(post, Key::Turn(from)),
         }
     }
@@ -169,12 +168,11 @@ impl Region<'_> {
         (note, payload): (Note, &[u8]),
     ) -> Step {
         self.check(post, target)?;
-        let member = &mut self.members[target as usize];
-        task.await_turn(Key::Turn(target), member.asking.is_idle(), member.asking.is_reserved)?;
-        if self.state.send(post, member, note, payload)? {
+        task.await_turn(self, Key::Turn(target))?;
+        if self.state.send(post, &self.members[target as usize], note, payload)? {
             return Ok(());
         }
-        task.keep_turn(Key::Turn(target), &mut member.asking.is_reserved);
+        task.keep_turn(self, Key::Turn(target));
         Err(Halt::Wait(Key::Later))
     }
 
@@ -191,7 +189,8 @@ impl Region<'_> {
         let puts =
             if member.asking.puts == Puts::Confirmed { Puts::Confirmed } else { Puts::Covered };
         let question = Question::Open { len, got: 0, is_wanted: len > 0 };
-        member.asking = Asking { question, puts, is_reserved: false };
+        (member.asking.question, member.asking.puts) = (question, puts);
+        task.use_turn(self, Key::Turn(target));
         Ok(())
     }
 

@@ -74,15 +74,18 @@ impl<'c, R, M: Any> Opening<'c, R, M> {
 
     fn finish(&self, index: usize, reports: &[Report]) -> Result<R> {
         let least = (Layout::MIN_BUFFER - NOTE_OVERHEAD) as u64;
-        let failed = reports.iter().position(|&[_, room]| room < least);
-        self.comm.endpoint.engine(|machine| match failed {
-            Some(_) => machine.free_region(index),
-            None => _ = machine.with_region(index, |region, _| region.learn(reports)),
-        });
-        match failed {
-            Some(rank) => Err(Error::Unopened { rank: self.comm.in_job(Rank(rank as u32)) }),
-            None => Ok((self.make)(Handle { comm: self.comm, index })),
+        let (comm, failed) = (self.comm, reports.iter().position(|&[_, room]| room < least));
+        if let Some(rank) = failed {
+            comm.endpoint.engine(|machine| machine.free_region(index));
+            return Err(Error::Unopened { rank: comm.in_job(Rank(rank as u32)) });
         }
+        let number = comm.endpoint.engine(|machine| {
+            machine.with_region(index, |region, _| {
+                region.learn(reports);
+                region.state.name.number
+            })
+        });
+        Ok((self.make)(Handle { comm, index, number: number.ok_or(FINISHED)? }))
     }
 }
 

@@ -16,6 +16,8 @@ use crate::{Comm, Element, Operation, Result};
 pub(super) struct Handle<'c> {
     pub(super) comm: &'c Comm<'c>,
     pub(super) index: usize,
+    /// Of the collective that opened it.
+    pub(super) number: u32,
 }
 
 impl<'c> Handle<'c> {
@@ -47,16 +49,17 @@ impl<'c> Handle<'c> {
         Fetching { run: self.run(goal), operands, given: given.len() as u8, value: T::zeroed() }
     }
 
-    /// With many writers, `again` drops the copies that have gone stale during the barrier.
     #[track_caller]
-    pub(super) fn fence(&self, again: bool) -> Fencing<'c> {
-        let (before, after) = (self.run(Goal::Settle), again.then(|| self.run(Goal::Settle)));
-        Fencing { before, barrier: self.comm.barrier(), after, closes: false, is_finished: false }
+    pub(super) fn fence(&self, closes: bool) -> Fencing<'c> {
+        let mut barrier = self.comm.barrier();
+        barrier.executor.fence(self.number, closes);
+        Fencing { before: self.run(Goal::Settle), barrier, after: None, closes, is_finished: false }
     }
 
+    /// A fence that also drops the copies that have gone stale meanwhile.
     #[track_caller]
-    pub(super) fn close(self) -> Fencing<'c> {
-        Fencing { closes: true, ..self.fence(false) }
+    pub(super) fn barrier(&self) -> Fencing<'c> {
+        Fencing { after: Some(self.run(Goal::Settle)), ..self.fence(false) }
     }
 }
 

@@ -20,8 +20,12 @@ pub(crate) trait Post {
     /// Fails if `rank` is lost.
     fn check(&self, rank: Rank) -> Result<(), Refusal>;
 
-    /// Wakes the first task that waits for `key`, or [all](Key::is_for_all). Returns whether any did.
-    fn wake(&mut self, key: Key) -> bool;
+    /// Wakes the tasks that wait for `key`, which is no line's.
+    fn wake(&mut self, key: Key);
+
+    /// Wakes the first task in the line for `key`, and returns whether there was one. `hint` is the
+    /// engine's own, kept from the last such call.
+    fn wake_first(&mut self, key: Key, hint: &mut u32) -> bool;
 
     fn now(&mut self) -> Instant;
 
@@ -45,10 +49,6 @@ pub(crate) enum Key {
 }
 
 impl Key {
-    pub(crate) fn is_for_all(self) -> bool {
-        matches!(self, Self::Later | Self::Lock(_))
-    }
-
     /// Whether every retry ends the wait. The others would lose their places.
     pub(crate) fn ends_with_retry(self) -> bool {
         matches!(self, Self::Later | Self::Answer(_) | Self::Lock(_))
@@ -57,6 +57,24 @@ impl Key {
     /// Whether many may be in line for it.
     pub(crate) fn is_queue(self) -> bool {
         matches!(self, Self::Turn(_) | Self::Cache)
+    }
+}
+
+/// The tasks that wait for one thing that only one of them can have.
+#[derive(Clone, Copy, Hash)]
+pub(super) struct Line {
+    /// It is kept for a task that has been woken, or that waits for something else first.
+    pub(super) is_reserved: bool,
+    pub(super) may_have_waiters: bool,
+    hint: u32,
+}
+
+impl Line {
+    pub(super) const EMPTY: Self = Self { is_reserved: false, may_have_waiters: false, hint: 0 };
+
+    fn wake_first(&mut self, post: &mut dyn Post, key: Key) -> bool {
+        self.may_have_waiters = self.may_have_waiters && post.wake_first(key, &mut self.hint);
+        self.may_have_waiters
     }
 }
 
@@ -269,7 +287,9 @@ impl<'a> Region<'a> {
             self.answer(post, rank);
             self.obey_recall(post, rank);
             self.run_errands(post, rank);
-            while self.check(post, rank).is_err() && post.wake(Key::Turn(rank)) {}
+            while self.check(post, rank).is_err()
+                && self.member(rank).asking.line.wake_first(post, Key::Turn(rank))
+            {}
         }
         self.pursue_fault(post);
         self.retry_locks(post);
@@ -278,15 +298,17 @@ impl<'a> Region<'a> {
     /// If what the line for `key` waits for is free, keeps it for the first in line and wakes that.
     /// So a task that asks again and again cannot shut out the others.
     pub(super) fn pass_on(&mut self, post: &mut dyn Post, key: Key) {
+        let (is_idle, line) = self.line(key);
+        line.is_reserved = is_idle && line.wake_first(post, key);
+    }
+
+    /// Whether what the line for `key` waits for is free, and the line.
+    pub(super) fn line(&mut self, key: Key) -> (bool, &mut Line) {
         match key {
             Key::Turn(rank) => {
-                let asking = &mut self.member(rank).asking;
-                asking.is_reserved = asking.is_idle() && post.wake(key);
+                (self.member(rank).asking.is_idle(), &mut self.member(rank).asking.line)
             }
-            Key::Cache => {
-                self.state.cache.is_reserved = self.state.cache.is_idle() && post.wake(key)
-            }
-            _ => {}
+            _ => (self.state.cache.is_idle(), &mut self.state.cache.line),
         }
     }
 }

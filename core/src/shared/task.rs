@@ -100,7 +100,10 @@ impl Task {
         self.began = self.done;
         let outcome = self.pursue(region, post, buffers);
         let line = match outcome {
-            Err(Halt::Wait(key)) if key.is_queue() => Some(key),
+            Err(Halt::Wait(key)) if key.is_queue() => {
+                region.line(key).1.may_have_waiters = true;
+                Some(key)
+            }
             Err(Halt::Wait(_)) => self.keeps,
             _ => None,
         };
@@ -194,19 +197,27 @@ impl Task {
             .for_each(|key| region.pass_on(post, key));
     }
 
-    /// Waits in the line for `key`, unless that is free and not kept for another.
-    pub(super) fn await_turn(&self, key: Key, is_idle: bool, is_reserved: bool) -> Step {
-        let may_go = is_idle && (!is_reserved || [self.line, self.keeps].contains(&Some(key)));
-        if may_go { Ok(()) } else { Err(Halt::Wait(key)) }
+    /// Waits in the line for `key`, unless what that is for is free and not kept for another.
+    pub(super) fn await_turn(&self, region: &mut Region<'_>, key: Key) -> Step {
+        let (is_idle, line) = region.line(key);
+        if is_idle && (!line.is_reserved || [self.line, self.keeps].contains(&Some(key))) {
+            return Ok(());
+        }
+        Err(Halt::Wait(key))
     }
 
     /// It has the turn, and must wait for something else before it can use it.
-    pub(super) fn keep_turn(&mut self, key: Key, is_reserved: &mut bool) {
-        (self.keeps, *is_reserved) = (Some(key), true);
+    pub(super) fn keep_turn(&mut self, region: &mut Region<'_>, key: Key) {
+        (self.keeps, region.line(key).1.is_reserved) = (Some(key), true);
     }
 
-    pub(super) fn use_turn(&mut self, is_reserved: &mut bool) {
-        (self.keeps, *is_reserved) = (None, false);
+    pub(super) fn use_turn(&mut self, region: &mut Region<'_>, key: Key) {
+        (self.keeps, region.line(key).1.is_reserved) = (None, false);
+    }
+
+    /// A page fault stops its whole thread, and with it perhaps the tasks that are ahead in a line.
+    pub(super) fn jumps_lines(&self) -> bool {
+        matches!(self.goal, Goal::Touch { .. })
     }
 
     pub(super) fn await_breath(&self) -> Step {

@@ -31,6 +31,9 @@ impl Comm<'_> {
 /// One rank's operations on one target take effect in the order in which they complete; those that
 /// are joined, in any order. Each element of up to 48 bytes is changed whole, whatever else goes on.
 ///
+/// A rank's operations on one target take turns. One that has been started must go on being polled, or be
+/// dropped, since the others wait for it: [`join`](crate::join) them.
+///
 /// An operation that is cancelled may have taken effect, in part or whole. A window that is dropped
 /// and not [closed](Self::close) is served until the job ends.
 pub struct Window<'c, T> {
@@ -144,7 +147,7 @@ impl<'c, T: Element> Window<'c, T> {
     /// A [`fence`](Self::fence) that then frees the window's memory.
     #[track_caller]
     pub fn close(self) -> Fencing<'c> {
-        self.handle.close()
+        self.handle.fence(true)
     }
 }
 

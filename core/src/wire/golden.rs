@@ -143,7 +143,7 @@ fn codes() {
         names::<Kind>(),
         "0None 1Barrier 2Broadcast 3Scatter 4Scatterv 5Gather 6Gatherv 7Allgather 8Allgatherv \
          9Alltoall 10AlltoallInPlace 11Alltoallv 12Reduce 13Allreduce 14ReduceScatter \
-         15ReduceScatterv 16Scan 17Multicast 18Split 19NeighbourAllgather 20NeighbourAlltoall"
+         15ReduceScatterv 16Scan 17Multicast 18Split 19NeighbourAllgather 20NeighbourAlltoall 21Window 22Share"
     );
 }
 

@@ -171,7 +171,8 @@ extern "C" fn handle(signal: c_int, info: *mut libc::siginfo_t, context: *mut c_
 /// The elements of a [`Transparent`](super::Transparent) memory, as they lie in this process.
 ///
 /// Other ranks change them, so no reference to them is safe. [`load`](Self::load) and
-/// [`store`](Self::store) are, and each is one access that the compiler neither drops nor reorders.
+/// [`store`](Self::store) are, and the compiler neither drops nor reorders them. An element that is
+/// wider than the processor's word is not read or written at once.
 ///
 /// **The kernel fetches no page.** A system call that is given one which this rank does not have
 /// just then fails with `EFAULT`, or stops short. Nor can one be the buffer of a Convoke operation:

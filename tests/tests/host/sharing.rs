@@ -38,7 +38,7 @@ mod transparent {
     use std::io::Write;
 
     use convoke::shared::Transparent;
-    use convoke::{Comm, Result};
+    use convoke::{Comm, Operation, Result};
 
     use super::*;
 
@@ -127,6 +127,20 @@ mod transparent {
                 memory.close().await?;
             }
             Ok(())
+        });
+    }
+
+    #[test]
+    fn a_fault_does_not_wait_for_the_operations_of_its_own_thread() {
+        succeeds(2, async |world| {
+            let memory = open(world, 6 * PAGE / 8, Mode::OneWriter).await?;
+            let [mut first, mut second] = [1, 3].map(|page| memory.get(page * PAGE / 8));
+            let early = [first.test()?, second.test()?];
+            assert_eq!(memory.elements().load(5 * PAGE / 8), 0);
+            for (get, early) in [first, second].into_iter().zip(early) {
+                assert_eq!(early.map_or_else(|| get.wait(), Ok)?, 0);
+            }
+            memory.close().await
         });
     }
 

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use convoke::shared::{Counters, Mode, Sharing};
-use convoke::{Comm, Error, Limit, Limits, Rank, Result, Sum, wait_all};
+use convoke::{Comm, Error, Limit, Limits, Operation, Rank, Result, Sum, Tag, wait_all};
 use convoke_mem::{Conditions, Simulation, check};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
@@ -179,6 +179,48 @@ fn misuse_is_named() {
         failure(async |world| world.share::<u8>(10, sharing).await?.lock(1).await),
         "there is no lock 1: the shared memory was given 1"
     );
+}
+
+#[test]
+fn ranks_that_close_different_windows_disagree() {
+    let error = failure(async |world| {
+        let (first, second) = (world.window::<u8>(1).await?, world.window::<u8>(1).await?);
+        if world.rank() == Rank(0) { first.close().await } else { second.close().await }
+    });
+    let names =
+        |number| error.contains(&format!("close of what collective number {number} opened"));
+    assert!(names(1) && names(2), "{error}");
+}
+
+#[test]
+fn an_answer_behind_an_unpolled_receive_is_an_error() {
+    let error = failure(async |world| {
+        let (window, mut data) = (world.window::<u8>(1).await?, vec![0u8; 8 << 20]);
+        if world.rank() == Rank(0) {
+            return world.send(Rank(1), Tag(0), &data).await;
+        }
+        world.probe(Rank(0), Tag(0)).await?;
+        let mut receive = world.recv(Rank(0), Tag(0), &mut data);
+        receive.test()?;
+        world.sleep(Duration::from_millis(100)).await?;
+        window.swap(Rank(0), 0, 1).await.map(drop)
+    });
+    assert_eq!(error, Error::Neglected { rank: Rank(0) }.to_string());
+}
+
+#[test]
+fn a_leaked_operation_does_not_hold_up_the_next_window() {
+    let results = Simulation::new(2).run(async |world| {
+        let peer = world.neighbour(1);
+        let window = world.window::<u8>(1).await?;
+        let (mut first, mut second) = (window.swap(peer, 0, 1), window.swap(peer, 0, 2));
+        assert_eq!((first.test()?, second.test()?), (None, None));
+        std::mem::forget((first, second));
+        window.close().await?;
+        let window = world.window::<u8>(1).await?;
+        wait_all(&mut [1, 2, 3].map(|value| window.swap(peer, 0, value))).await
+    });
+    assert_eq!(results, [Ok(()); 2]);
 }
 
 #[test]

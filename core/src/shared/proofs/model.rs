@@ -141,13 +141,15 @@ impl Post for Postbox<'_> {
         }
     }
 
-    fn wake(&mut self, key: Key) -> bool {
+    fn wake(&mut self, key: Key) {
+        self.wires.waits[self.rank].retain(|wait| wait.1 != key);
+    }
+
+    fn wake_first(&mut self, key: Key, _: &mut u32) -> bool {
         let waits = &mut self.wires.waits[self.rank];
         let first = waits.iter().position(|wait| wait.1 == key);
-        match first {
-            _ if key.is_queue() && self.scene.planted == Some(Planted::LostWake) => {}
-            Some(first) if !key.is_for_all() => _ = waits.remove(first),
-            _ => waits.retain(|wait| wait.1 != key),
+        if self.scene.planted != Some(Planted::LostWake) {
+            first.map(|first| waits.remove(first));
         }
         first.is_some()
     }
