@@ -104,11 +104,10 @@ mod transparent {
                     for first in 0..3 {
                         let starts =
                             (3 * first + world.rank().index()..27).step_by(9).map(|at| at * PART);
-                        // SAFETY: each part is one thread's until the barrier.
                         let part = |start| {
-                            (start as u64, unsafe {
-                                memory.elements().slice_mut(start..start + PART)
-                            })
+                            // SAFETY: each part is one thread's until the barrier.
+                            let part = unsafe { memory.elements().slice_mut(start..start + PART) };
+                            (start as u64, part)
                         };
                         let parts: Vec<_> = starts.map(part).collect();
                         scope.spawn(move || {

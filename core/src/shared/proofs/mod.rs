@@ -133,11 +133,8 @@ fn nobody_starves_for_a_lock() {
 
 /// Rank 1 has two tasks, and they take turns for its one question or fault.
 fn two_tasks(mode: Option<Mode>) -> Scene {
-    let programs = vec![
-        (1, fixed(&[Read(X)])),
-        (1, vec![vec![Write(Y, 0), Settle]]),
-        (2, fixed(&[Write(X, 0)])),
-    ];
+    let programs =
+        [(1, fixed(&[Read(X)])), (1, vec![vec![Write(Y, 0), Settle]]), (2, fixed(&[Write(X, 0)]))];
     let programs = programs[..if mode.is_some() { 3 } else { 2 }].to_vec();
     Scene { programs, repeats: true, frames: 1, capacity: 2, ..scene(mode, |_| Vec::new()) }
 }
