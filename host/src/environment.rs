@@ -28,6 +28,7 @@ pub mod variables {
     pub const LIVENESS: &str = "CONVOKE_LIVENESS";
     pub const JOIN_TIMEOUT: &str = "CONVOKE_JOIN_TIMEOUT";
     pub const TRANSPORT: &str = "CONVOKE_TRANSPORT";
+    pub const ONE_COPY: &str = "CONVOKE_ONE_COPY";
     pub const INTERFACE: &str = "CONVOKE_INTERFACE";
     pub const PORTS: &str = "CONVOKE_PORTS";
     pub const CONTROL: &str = "CONVOKE_CONTROL";
@@ -101,20 +102,36 @@ pub(crate) fn time_limit(name: &'static str) -> Result<Option<Option<Duration>>>
     optional(name, "a positive number of seconds, or `off`", parse_time_limit)
 }
 
-pub(crate) fn protocol() -> Result<Protocol> {
+/// On unless set.
+pub(crate) fn switch(name: &'static str) -> Result<bool> {
     let parse = |text: &str| match &*text.to_ascii_lowercase() {
-        "auto" | "tcp" => Some(Protocol::Tcp),
+        "on" => Some(true),
+        "off" => Some(false),
+        _ => None,
+    };
+    Ok(optional(name, "`on` or `off`", parse)?.unwrap_or(true))
+}
+
+/// How a rank listens, but not where.
+pub(crate) fn transport() -> Result<Listening> {
+    let parse = |text: &str| match &*text.to_ascii_lowercase() {
+        "auto" => Some(Protocol::Auto),
+        "shm" => Some(Protocol::Shm),
+        "tcp" => Some(Protocol::Tcp),
         "udp" => Some(Protocol::Udp),
         _ => None,
     };
-    optional(TRANSPORT, "`auto`, `tcp` or `udp`", parse).map(Option::unwrap_or_default)
+    let mut listening = Listening::default();
+    listening.protocol =
+        optional(TRANSPORT, "`auto`, `shm`, `tcp` or `udp`", parse)?.unwrap_or_default();
+    listening.one_copy = switch(ONE_COPY)?;
+    Ok(listening)
 }
 
 pub(crate) fn listening() -> Result<Listening> {
     let expected =
         "an interface or a subnet, like eth1 or 10.1.0.0/16, where this host has an address";
-    let mut listening = Listening::default();
-    listening.protocol = protocol()?;
+    let mut listening = transport()?;
     listening.ip =
         optional(INTERFACE, expected, |text| address_on(text).transpose())?.transpose()?;
     listening.ports = optional(PORTS, "a range of ports, like 7400-7499", parse_ports)?;

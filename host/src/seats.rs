@@ -7,7 +7,7 @@ use convoke_core::{Comm, Error, Rank, Result, job};
 use convoke_tcp::{Coordinator, Node, Roster, fresh_key, fresh_seed};
 
 use crate::environment::variables::{JOIN_TIMEOUT, LIVENESS};
-use crate::environment::{listening, protocol, report_file, time_limit};
+use crate::environment::{listening, report_file, time_limit, transport};
 use crate::meeting::Meeting;
 use crate::place::Place;
 use crate::{Job, stats};
@@ -27,7 +27,7 @@ pub(crate) fn take(job: &Job) -> Result<Vec<Seat>> {
     let join_timeout =
         time_limit(JOIN_TIMEOUT)?.map_or(job.join_timeout, |limit| limit.unwrap_or(Duration::MAX));
     let seat = |(roster, mut config): (Roster, Config), launched, coordinator| {
-        make_room_for_files(3 * u64::from(config.size));
+        make_room_for_files(4 * u64::from(config.size));
         (config.liveness, config.join_timeout) = (liveness, join_timeout);
         let node = Node::new(config, roster, &job.limits)?;
         Ok(Seat { node, launched, _coordinator: coordinator })
@@ -35,8 +35,8 @@ pub(crate) fn take(job: &Job) -> Result<Vec<Seat>> {
     let meeting = || Ok::<_, Error>(Meeting { listening: listening()?, join_timeout });
     match Place::from_environment(job.threads)? {
         Place::Alone { size } => {
-            make_room_for_files(u64::from(size) * (2 * u64::from(size) + 5));
-            let (key, protocol) = (fresh_key()?, protocol()?);
+            make_room_for_files(u64::from(size) * (4 * u64::from(size) + 8));
+            let (key, transport) = (fresh_key()?, transport()?);
             let seat = |(roster, rank)| {
                 seat(
                     (roster, Config::new(Rank(rank), size, key.clone(), fresh_seed()?)),
@@ -44,7 +44,7 @@ pub(crate) fn take(job: &Job) -> Result<Vec<Seat>> {
                     None,
                 )
             };
-            Roster::on_loopback((0..size).map(|_| protocol))?
+            Roster::on_loopback((0..size).map(|_| transport.clone()))?
                 .into_iter()
                 .zip(0..)
                 .map(seat)

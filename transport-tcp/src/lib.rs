@@ -1,4 +1,4 @@
-//! Convoke over TCP sockets, and to the peers that want it over the socket of `convoke-udp`.
+//! Convoke over TCP sockets; within a host through `convoke-shm`, and to the peers that want it through `convoke-udp`.
 //!
 //! Programs for PCs use the `convoke` crate, which sets this one up from the environment.
 //!

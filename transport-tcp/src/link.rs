@@ -1,83 +1,62 @@
 //! A rank's TCP sockets, as the engine sees them.
 
 use std::io::{self, ErrorKind};
-use std::net::IpAddr;
 use std::sync::Arc;
-use std::time::Duration;
 
-use convoke_core::transport::{ChannelId, Clock, Incoming, Link, LinkError, Listener};
-use convoke_core::{Instant, Rank};
+use convoke_core::transport::{ChannelId, LinkError, Listener};
+use mio::event::Event;
 use mio::net::{TcpListener, TcpStream};
-use mio::{Events, Interest, Token};
+use mio::{Interest, Token};
 
-use crate::mixed::Epoch;
 use crate::poller::{LISTENER, Poller};
 use crate::socket::{Socket, dial_error};
-use crate::spin::{Advice, Spin};
 
 const BOTH_WAYS: Interest = Interest::READABLE.add(Interest::WRITABLE);
 /// After this many transfers in a row, taking a socket out of the poller is worth two system calls.
 const LONG_STREAK: u32 = 64;
 
+/// The methods that have no comment are those of [`Link`](convoke_core::transport::Link).
 pub(crate) struct TcpLink {
     poller: Arc<Poller>,
-    peers: Arc<[Listener]>,
     listener: TcpListener,
     listener_is_ready: bool,
     accepted: Option<TcpStream>,
     sockets: Vec<Option<Socket>>,
-    open: usize,
+    pub(crate) open: usize,
     news: Vec<ChannelId>,
-    /// The news is fresh from a sleep, so the next refresh need not ask again.
-    refreshed: bool,
     /// The channel that last carried bytes. While spinning, it is tried without asking.
     hot: Option<ChannelId>,
     /// How many transfers in a row that was.
     streak: u32,
     /// The hot socket is out of the poller, which spares each of its packets the poller's work.
     unwatched: bool,
-    tries: u32,
-    pub(crate) spin: Spin,
-    pub(crate) epoch: Epoch,
 }
 
 impl TcpLink {
-    pub(crate) fn new(
-        listener: std::net::TcpListener,
-        peers: Arc<[Listener]>,
-        poller: Arc<Poller>,
-        may_spin: bool,
-    ) -> io::Result<Self> {
+    pub(crate) fn new(listener: std::net::TcpListener, poller: Arc<Poller>) -> io::Result<Self> {
         listener.set_nonblocking(true)?;
         let mut listener = TcpListener::from_std(listener);
         poller.registry.register(&mut listener, LISTENER, Interest::READABLE)?;
         Ok(Self {
             poller,
-            peers,
             listener,
             listener_is_ready: true,
             accepted: None,
             sockets: Vec::new(),
             open: 0,
             news: Vec::new(),
-            refreshed: false,
             hot: None,
             streak: 0,
             unwatched: false,
-            tries: 0,
-            spin: Spin::new(may_spin),
-            epoch: Epoch(std::time::Instant::now()),
         })
     }
 
-    pub(crate) fn absorb(&mut self, events: &Events) {
-        self.refreshed = true;
-        for event in events {
-            self.listener_is_ready |= event.token() == LISTENER;
-            if let Some(Some(socket)) = self.sockets.get_mut(event.token().0) {
-                socket.closing |= event.is_read_closed() || event.is_error();
-                self.news.push(socket.channel);
-            }
+    /// The poller has reported `event`.
+    pub(crate) fn absorb(&mut self, event: &Event) {
+        self.listener_is_ready |= event.token() == LISTENER;
+        if let Some(Some(socket)) = self.sockets.get_mut(event.token().0) {
+            socket.closing |= event.is_read_closed() || event.is_error();
+            self.news.push(socket.channel);
         }
     }
 
@@ -100,20 +79,16 @@ impl TcpLink {
         }
     }
 
-    #[inline(never)]
-    fn ask_poller(&mut self, spinning: bool) {
-        // If another thread is asleep in the queue, it will pass the events on.
-        if let Ok(mut queue) = self.poller.clone().queue.try_lock() {
-            self.absorb(queue.wait(Duration::ZERO));
-            self.refreshed = false;
-            if spinning {
-                self.unwatch_hot();
-            }
-        }
+    /// Has the hot socket read without asking the poller, if that is `wanted` or must be. Returns whether so.
+    #[inline]
+    pub(crate) fn try_hot(&mut self, wanted: bool) -> bool {
+        let hot = self.hot.filter(|_| wanted || self.unwatched);
+        self.news.extend(hot);
+        hot.is_some()
     }
 
     /// Only while no thread sleeps in the poller.
-    fn unwatch_hot(&mut self) {
+    pub(crate) fn unwatch_hot(&mut self) {
         if let Some(hot) = self.hot.filter(|_| !self.unwatched && self.streak >= LONG_STREAK)
             && let Some(socket) = &mut self.sockets[hot.index()]
         {
@@ -143,7 +118,6 @@ impl TcpLink {
                 self.hot = Some(channel);
             }
             self.streak = self.streak.saturating_add(1);
-            self.spin.note_activity();
             // On Unix a short transfer is as good as `WouldBlock`, which saves a system call.
             if try_again || !cfg!(unix) {
                 self.news.push(channel);
@@ -151,41 +125,17 @@ impl TcpLink {
         }
         len
     }
-}
 
-impl Link for TcpLink {
-    fn now(&mut self) -> Instant {
-        let now = self.epoch.now();
-        self.spin.note_time(now);
-        now
-    }
-
-    fn refresh(&mut self) {
-        self.poller.count_refresh();
-        if std::mem::take(&mut self.refreshed) {
-            return;
-        }
-        let spinning = self.spin.advice() != Advice::Sleep;
-        if let Some(hot) = self.hot.filter(|_| spinning || self.unwatched) {
-            self.news.push(hot);
-            self.tries = self.tries.wrapping_add(1);
-            if spinning && !self.tries.is_multiple_of(if self.open == 1 { 64 } else { 2 }) {
-                return;
-            }
-        }
-        self.ask_poller(spinning);
-    }
-
-    fn ready(&mut self) -> Option<ChannelId> {
+    pub(crate) fn ready(&mut self) -> Option<ChannelId> {
         self.news.pop()
     }
 
-    fn poll_at(&self) -> Instant {
-        if self.news.is_empty() { Instant::NEVER } else { Instant::ZERO }
+    pub(crate) fn has_news(&self) -> bool {
+        !self.news.is_empty()
     }
 
-    fn dial(&mut self, channel: ChannelId, peer: Rank) -> Result<(), LinkError> {
-        let Listener { address, backlog, .. } = self.peers[peer.index()];
+    pub(crate) fn dial(&mut self, channel: ChannelId, peer: &Listener) -> Result<(), LinkError> {
+        let Listener { address, backlog, .. } = *peer;
         let stream = crate::listening::stream_socket(address).map_err(|_| LinkError::NoSocket)?;
         stream.set_nonblocking(true).map_err(|_| LinkError::NoSocket)?;
         if let Err(error) = stream.connect(&address.into())
@@ -197,7 +147,7 @@ impl Link for TcpLink {
         self.attach(socket).map_err(|_| LinkError::NoSocket)
     }
 
-    fn incoming(&mut self) -> Option<Incoming> {
+    pub(crate) fn has_incoming(&mut self) -> bool {
         if self.listener_is_ready && self.accepted.is_none() {
             match self.listener.accept() {
                 Ok((stream, _)) => self.accepted = Some(stream),
@@ -205,38 +155,28 @@ impl Link for TcpLink {
                 Err(error) => self.listener_is_ready = error.kind() != ErrorKind::WouldBlock,
             }
         }
-        self.accepted.as_ref().map(|_| Incoming::Stranger)
+        self.accepted.is_some()
     }
 
-    fn accept(&mut self, channel: ChannelId) {
+    pub(crate) fn accept(&mut self, channel: ChannelId) {
         if let Some(stream) = self.accepted.take() {
             // The engine finds the channel closed, and the peer dials again.
             let _ = self.attach(Socket::new(stream, channel, false));
         }
     }
 
-    fn read(&mut self, channel: ChannelId, buffers: [&mut [u8]; 2]) -> Result<usize, LinkError> {
+    pub(crate) fn read(&mut self, channel: ChannelId, buffers: [&mut [u8]; 2]) -> Result<usize, LinkError> {
         let socket = self.socket(channel)?;
         let (len, closing) = (socket.read(buffers)?, socket.closing);
         Ok(self.note_transfer(channel, len, closing))
     }
 
-    fn write(&mut self, channel: ChannelId, buffers: [&[u8]; 2]) -> Result<usize, LinkError> {
+    pub(crate) fn write(&mut self, channel: ChannelId, buffers: [&[u8]; 2]) -> Result<usize, LinkError> {
         let len = self.socket(channel)?.write(buffers)?;
         Ok(self.note_transfer(channel, len, false))
     }
 
-    /// Ranks that listen at one address are on one host.
-    fn host(&self, rank: Rank) -> u32 {
-        match self.peers[rank.index()].address.ip() {
-            IpAddr::V4(address) => address.to_bits(),
-            IpAddr::V6(address) => {
-                (0..4).fold(0, |sum, word| sum ^ (address.to_bits() >> (32 * word)) as u32)
-            }
-        }
-    }
-
-    fn close(&mut self, channel: ChannelId) {
+    pub(crate) fn close(&mut self, channel: ChannelId) {
         if let Some(mut socket) = self.sockets.get_mut(channel.index()).and_then(Option::take) {
             // Closing it takes it out of the queue anyway.
             let _ = self.poller.registry.deregister(&mut socket.stream);

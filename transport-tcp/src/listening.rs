@@ -6,6 +6,7 @@ use std::ops::RangeInclusive;
 
 use convoke_core::transport::Listener;
 use convoke_core::{Error, Result};
+use convoke_shm::Door;
 use socket2::{Domain, Socket, Type};
 
 use crate::system_error;
@@ -17,33 +18,56 @@ const PICKS: usize = 100;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Protocol {
-    /// A connection for each peer.
+    /// Shared memory with the ranks of this host and user, on Linux, and TCP with the others.
     #[default]
+    Auto,
+    /// Shared memory, or else an error.
+    Shm,
+    /// A connection for each peer.
     Tcp,
     /// Reliable datagrams, through one socket.
     Udp,
 }
 
 /// How and where a rank takes its peers' calls.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Listening {
-    /// TCP, unless set.
+    /// [`Protocol::Auto`], unless set.
     pub protocol: Protocol,
+    /// It may read a long message from the memory of a sender on its host. It does, unless set.
+    pub one_copy: bool,
     /// Its address in a job that spans hosts. Unless set, the one by which it reaches the coordinator.
     pub ip: Option<IpAddr>,
     /// It takes the first of these that is free. Unless set, the system picks one.
     pub ports: Option<RangeInclusive<u16>>,
 }
 
-pub(crate) type Sockets = (TcpListener, UdpSocket);
+impl Default for Listening {
+    fn default() -> Self {
+        Self { protocol: Protocol::Auto, one_copy: true, ip: None, ports: None }
+    }
+}
+
+/// What a rank listens with, and how.
+#[derive(Debug)]
+pub(crate) struct Sockets {
+    pub(crate) listener: TcpListener,
+    /// At the same port.
+    pub(crate) socket: UdpSocket,
+    pub(crate) door: Option<Door>,
+    pub(crate) protocol: Protocol,
+    pub(crate) one_copy: bool,
+}
+
+type Bound = ((TcpListener, UdpSocket), SocketAddr);
 
 pub(crate) fn stream_socket(address: SocketAddr) -> io::Result<Socket> {
     Socket::new(Domain::for_address(address), Type::STREAM, None)
 }
 
 /// One port for both protocols, since a caller may want either.
-fn listen_at(address: SocketAddr) -> io::Result<(Sockets, SocketAddr)> {
+fn listen_at(address: SocketAddr) -> io::Result<Bound> {
     let socket = stream_socket(address)?;
     // On Windows this option would let another process take the port.
     socket.set_reuse_address(cfg!(unix) && address.port() != 0)?;
@@ -60,7 +84,7 @@ pub(crate) fn listen(
     address: SocketAddr,
     ports: Option<RangeInclusive<u16>>,
     action: &'static str,
-) -> Result<(Sockets, SocketAddr)> {
+) -> Result<Bound> {
     let is_free = |outcome: &io::Result<_>| {
         !outcome.as_ref().is_err_and(|error| error.kind() == ErrorKind::AddrInUse)
     };
@@ -84,8 +108,19 @@ pub(crate) fn listen(
 impl Listening {
     pub(crate) fn open(&self, ip: IpAddr) -> Result<(Sockets, Listener)> {
         let ip = self.ip.filter(|_| !ip.is_loopback()).unwrap_or(ip);
-        let (sockets, address) = listen((ip, 0).into(), self.ports.clone(), "listen for peers")?;
-        let streams = self.protocol == Protocol::Tcp;
+        let Self { protocol, one_copy, .. } = *self;
+        let ((listener, socket), address) =
+            listen((ip, 0).into(), self.ports.clone(), "listen for peers")?;
+        let door = match protocol {
+            Protocol::Auto => Door::open(address).ok(),
+            Protocol::Shm if !cfg!(target_os = "linux") => {
+                return Err(Error::Usage("the transport `shm` needs Linux: use `auto`"));
+            }
+            Protocol::Shm => Some(Door::open(address).map_err(system_error("listen for peers"))?),
+            Protocol::Tcp | Protocol::Udp => None,
+        };
+        let sockets = Sockets { listener, socket, door, protocol, one_copy };
+        let streams = protocol != Protocol::Udp;
         Ok((sockets, Listener { address, backlog: true, streams, datagrams: true }))
     }
 }

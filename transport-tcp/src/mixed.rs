@@ -1,27 +1,36 @@
-//! A rank's link: TCP to some peers, and reliable datagrams to the others.
+//! A rank's link: shared memory, TCP or reliable datagrams, as suits each peer.
 
 use std::io;
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::ops::Range;
 use std::sync::Arc;
+use std::time::Duration;
 
 use convoke_core::transport::{
-    Broadcaster, ChannelId, Clock, Config, FragmentEntry, Incoming, Link, LinkError, Listener,
+    Broadcaster, ChannelId, Clock, Config, FragmentEntry, Incoming, Lender, Link, LinkError, Listener,
     Reliable,
 };
-use convoke_core::{Instant, Rank, Result};
+use convoke_core::{Error, Instant, Rank, Result};
 use convoke_heap::HeapWindows;
+use convoke_shm::{Settings, ShmLink};
 use convoke_udp::UdpSocket;
+use mio::Events;
 
 use crate::link::TcpLink;
-use crate::poller::{DATAGRAMS, Poller};
-use crate::spin::Spin;
-use crate::{Roster, system_error};
+use crate::listening::Sockets;
+use crate::poller::{DATAGRAMS, NEARBY, Poller};
+use crate::spin::{Advice, Spin};
+use crate::{Protocol, Roster, system_error};
 
 /// Entries for callers that have not proved themselves.
 const SPARE_CONNECTIONS: usize = 16;
 /// The bytes that all peers' windows in one direction share, since even short messages touch all of one.
 const WINDOWS: usize = 4 << 20;
+
+/// While a rank spins on shared memory alone, the poller has only calls and deaths to report. It is asked after
+/// so many nanoseconds, or so many refreshes.
+const POLLER_PERIOD: u64 = 200_000;
+const POLLER_TRIES: u32 = 8192;
 
 /// Above the ports that Linux hands out by itself.
 const BROADCAST_PORTS: Range<u64> = 61_000..65_536;
@@ -35,7 +44,7 @@ fn broadcast_port(peers: &[Listener], job: u64) -> u16 {
 
 type Udp = Reliable<UdpSocket, Vec<SocketAddr>, HeapWindows<SocketAddr>, Epoch>;
 
-/// The TCP link's clock, so that both tell one time.
+/// The link's clock, so that its parts tell one time.
 #[derive(Clone, Copy)]
 pub(crate) struct Epoch(pub(crate) std::time::Instant);
 
@@ -45,15 +54,45 @@ impl Clock for Epoch {
     }
 }
 
+#[derive(Clone, Copy)]
+enum Medium {
+    Shm,
+    Tcp,
+    Udp,
+}
+
 /// The [`Link`] of a [`Node`](crate::Node).
 pub struct HostLink {
-    pub(crate) tcp: TcpLink,
-    /// Only if some peer is reached so.
+    tcp: TcpLink,
+    /// Each only if some peer may be reached so.
+    shm: Option<ShmLink>,
     udp: Option<Box<Udp>>,
+    protocol: Protocol,
     rank: Rank,
     peers: Arc<[Listener]>,
     /// For each channel.
-    is_udp: Vec<bool>,
+    media: Vec<Medium>,
+    /// Of the call that waits.
+    incoming: Medium,
+    poller: Arc<Poller>,
+    /// The news is fresh from a sleep, so the next refresh need not ask again.
+    refreshed: bool,
+    /// Refreshes since the poller was asked, and when that was.
+    tries: u32,
+    asked: Instant,
+    spin: Spin,
+    epoch: Epoch,
+}
+
+/// Calls a method of the part that `channel` belongs to.
+macro_rules! on_medium {
+    ($link:ident.$method:ident($channel:ident $(, $argument:expr)*)) => {
+        match ($link.media.get($channel.index()), &mut $link.shm, &mut $link.udp) {
+            (Some(Medium::Shm), Some(shm), _) => shm.$method($channel $(, $argument)*),
+            (Some(Medium::Udp), _, Some(udp)) => udp.$method($channel $(, $argument)*),
+            _ => $link.tcp.$method($channel $(, $argument)*),
+        }
+    };
 }
 
 impl HostLink {
@@ -61,115 +100,222 @@ impl HostLink {
         config: &Config,
         roster: Roster,
         poller: Arc<Poller>,
-        may_spin: bool,
+        is_crowded: bool,
     ) -> Result<Self> {
-        let Roster { listener, socket, peers, .. } = roster;
-        let tcp = TcpLink::new(listener, peers.clone(), poller.clone(), may_spin);
-        let tcp = tcp.map_err(system_error("listen for peers"))?;
-        let own = peers.get(config.rank.index());
-        let udp_peers =
-            peers.iter().filter(|peer| own.is_some_and(|own| own.uses_datagrams(peer))).count();
-        let addresses: Vec<_> = peers.iter().map(|peer| peer.address).collect();
-        let open = || -> io::Result<_> {
-            let mut socket = UdpSocket::new(socket)?;
-            socket.join_subnet(&addresses, broadcast_port(&peers, config.job));
-            socket.register(&poller.registry, DATAGRAMS)?;
-            Ok(socket)
-        };
-        let mut udp = None;
-        if udp_peers > 0 {
-            let socket = open().map_err(system_error("open a UDP socket"))?;
-            let fragment = UdpSocket::mtu(&addresses) - FragmentEntry::OVERHEAD;
-            let window = (WINDOWS / (udp_peers * fragment)).clamp(8, FragmentEntry::MAX_WINDOW);
-            // Two ranks that dial each other at once have two connections for a moment.
-            let windows = HeapWindows::new(2 * udp_peers + SPARE_CONNECTIONS, window, fragment);
-            udp = Some(Box::new(Reliable::new(config, socket, addresses, windows, tcp.epoch)?));
+        let ranks = roster.ranks_on_host_of(config.rank);
+        let Roster { sockets, peers, .. } = roster;
+        let Sockets { listener, socket, door, protocol, one_copy } = sockets;
+        if protocol == Protocol::Shm && ranks < peers.len() {
+            return Err(Error::Usage(
+                "the transport `shm` is for the ranks of one host, and this job spans several: use `auto`",
+            ));
         }
-        Ok(Self { tcp, udp, rank: config.rank, peers, is_udp: Vec::new() })
+        let tcp = TcpLink::new(listener, poller.clone()).map_err(system_error("listen for peers"))?;
+        let settings = Settings { ranks, is_crowded, one_copy, token: NEARBY };
+        let shm = door.map(|door| ShmLink::new(door, &poller.registry, settings));
+        let epoch = Epoch(std::time::Instant::now());
+        Ok(Self {
+            tcp,
+            shm: shm.transpose().map_err(system_error("set up shared memory"))?,
+            udp: open_udp(config, socket, &peers, &poller, epoch)?,
+            protocol,
+            rank: config.rank,
+            peers,
+            media: Vec::new(),
+            incoming: Medium::Tcp,
+            poller,
+            refreshed: false,
+            tries: 0,
+            asked: Instant::ZERO,
+            spin: Spin::new(is_crowded),
+            epoch,
+        })
     }
 
     pub(crate) fn spin(&mut self) -> &mut Spin {
-        &mut self.tcp.spin
+        &mut self.spin
     }
 
-    fn assign(&mut self, channel: ChannelId, is_udp: bool) {
-        self.is_udp.resize(self.is_udp.len().max(channel.index() + 1), false);
-        self.is_udp[channel.index()] = is_udp;
+    /// From now on, any news either is known or wakes the poller.
+    pub(crate) fn prepare_to_sleep(&mut self) {
+        self.tcp.watch_all();
+        self.shm.iter_mut().for_each(|shm| shm.prepare_to_sleep());
+    }
+
+    pub(crate) fn absorb(&mut self, events: &Events) {
+        (self.refreshed, self.tries, self.asked) = (true, 0, self.spin.now());
+        for event in events {
+            self.tcp.absorb(event);
+            self.shm.iter_mut().for_each(|shm| shm.absorb(event.token()));
+        }
+    }
+
+    #[inline(never)]
+    fn ask_poller(&mut self, is_spinning: bool) {
+        // If another thread is asleep in the queue, it will pass the events on.
+        if let Ok(mut queue) = self.poller.clone().queue.try_lock() {
+            self.absorb(queue.wait(Duration::ZERO));
+            self.refreshed = false;
+            if is_spinning {
+                self.tcp.unwatch_hot();
+            }
+        }
     }
 
     #[inline]
-    fn udp_of(&mut self, channel: ChannelId) -> Option<&mut Udp> {
-        self.udp.as_deref_mut().filter(|_| self.is_udp.get(channel.index()) == Some(&true))
+    fn refresh_sockets(&mut self) {
+        let advice = self.spin.advice();
+        let is_spinning = advice == Advice::Spin || advice == Advice::Yield && self.tcp.open == 1;
+        let tries = match (self.tcp.try_hot(is_spinning), self.tcp.open) {
+            _ if advice == Advice::Sleep => 1,
+            (_, 0) if self.spin.nanos_since(self.asked) < POLLER_PERIOD => POLLER_TRIES,
+            (true, 1) => 64,
+            (true, _) if is_spinning => 2,
+            _ => 1,
+        };
+        self.tries += 1;
+        if self.tries >= tries {
+            self.ask_poller(is_spinning);
+        }
     }
 
+    fn assign(&mut self, channel: ChannelId, medium: Medium) {
+        self.media.resize(self.media.len().max(channel.index() + 1), Medium::Tcp);
+        self.media[channel.index()] = medium;
+    }
+
+    #[inline]
+    fn shm_of(&mut self, channel: ChannelId) -> Option<&mut ShmLink> {
+        self.shm.as_mut().filter(|_| matches!(self.media.get(channel.index()), Some(Medium::Shm)))
+    }
+
+    #[inline]
     fn note(&mut self, moved: Result<usize, LinkError>) -> Result<usize, LinkError> {
         if moved.is_ok_and(|len| len > 0) {
-            self.spin().note_activity();
+            self.spin.note_activity();
         }
         moved
     }
 }
 
+fn open_udp(
+    config: &Config,
+    socket: std::net::UdpSocket,
+    peers: &[Listener],
+    poller: &Poller,
+    epoch: Epoch,
+) -> Result<Option<Box<Udp>>> {
+    let own = peers.get(config.rank.index());
+    let udp_peers =
+        peers.iter().filter(|peer| own.is_some_and(|own| own.uses_datagrams(peer))).count();
+    if udp_peers == 0 {
+        return Ok(None);
+    }
+    let addresses: Vec<_> = peers.iter().map(|peer| peer.address).collect();
+    let open = || -> io::Result<_> {
+        let mut socket = UdpSocket::new(socket)?;
+        socket.join_subnet(&addresses, broadcast_port(peers, config.job));
+        socket.register(&poller.registry, DATAGRAMS)?;
+        Ok(socket)
+    };
+    let socket = open().map_err(system_error("open a UDP socket"))?;
+    let fragment = UdpSocket::mtu(&addresses) - FragmentEntry::OVERHEAD;
+    let window = (WINDOWS / (udp_peers * fragment)).clamp(8, FragmentEntry::MAX_WINDOW);
+    // Two ranks that dial each other at once have two connections for a moment.
+    let windows = HeapWindows::new(2 * udp_peers + SPARE_CONNECTIONS, window, fragment);
+    Ok(Some(Box::new(Reliable::new(config, socket, addresses, windows, epoch)?)))
+}
+
 impl Link for HostLink {
     fn now(&mut self) -> Instant {
-        self.tcp.now()
+        let now = self.epoch.now();
+        self.spin.note_time(now);
+        now
     }
 
     fn refresh(&mut self) {
-        self.tcp.refresh();
+        self.poller.count_refresh();
+        if !std::mem::take(&mut self.refreshed) {
+            self.refresh_sockets();
+        }
         self.udp.iter_mut().for_each(|udp| udp.refresh());
+        self.shm.iter_mut().for_each(|shm| _ = shm.refresh());
     }
 
     fn ready(&mut self) -> Option<ChannelId> {
-        self.tcp.ready().or_else(|| self.udp.as_mut()?.ready())
+        let nearby = self.shm.as_mut().and_then(|shm| shm.ready());
+        nearby.or_else(|| self.tcp.ready()).or_else(|| self.udp.as_mut()?.ready())
     }
 
     fn poll_at(&self) -> Instant {
-        self.udp.iter().map(|udp| udp.poll_at()).fold(self.tcp.poll_at(), Instant::min)
+        if self.tcp.has_news() || self.shm.as_ref().is_some_and(|shm| shm.has_news()) {
+            return Instant::ZERO;
+        }
+        self.udp.as_ref().map_or(Instant::NEVER, |udp| udp.poll_at())
     }
 
     fn dial(&mut self, channel: ChannelId, peer: Rank) -> Result<(), LinkError> {
-        self.assign(
-            channel,
-            self.peers[self.rank.index()].uses_datagrams(&self.peers[peer.index()]),
-        );
-        match self.udp_of(channel) {
-            Some(udp) => udp.dial(channel, peer),
-            None => self.tcp.dial(channel, peer),
-        }
+        let (own, other) = (self.peers[self.rank.index()], self.peers[peer.index()]);
+        let is_nearby = own.address.ip() == other.address.ip();
+        let (medium, outcome) = match (&mut self.udp, &mut self.shm) {
+            (Some(udp), _) if own.uses_datagrams(&other) => (Medium::Udp, udp.dial(channel, peer)),
+            (_, Some(shm)) if is_nearby => match shm.dial(channel, other.address) {
+                Err(LinkError::Unreachable) if self.protocol == Protocol::Auto => {
+                    (Medium::Tcp, self.tcp.dial(channel, &other))
+                }
+                outcome => (Medium::Shm, outcome),
+            },
+            _ => (Medium::Tcp, self.tcp.dial(channel, &other)),
+        };
+        self.assign(channel, medium);
+        outcome
     }
 
     fn incoming(&mut self) -> Option<Incoming> {
-        self.udp.as_mut().and_then(|udp| udp.incoming()).or_else(|| self.tcp.incoming())
+        if let Some(incoming) = self.udp.as_mut().and_then(|udp| udp.incoming()) {
+            self.incoming = Medium::Udp;
+            return Some(incoming);
+        }
+        let is_nearby = self.shm.as_mut().is_some_and(|shm| shm.has_incoming());
+        self.incoming = if is_nearby { Medium::Shm } else { Medium::Tcp };
+        (is_nearby || self.tcp.has_incoming()).then_some(Incoming::Stranger)
     }
 
     fn accept(&mut self, channel: ChannelId) {
-        let is_udp = self.udp.as_mut().is_some_and(|udp| udp.incoming().is_some());
-        self.assign(channel, is_udp);
-        match self.udp_of(channel) {
-            Some(udp) => udp.accept(channel),
-            None => self.tcp.accept(channel),
-        }
+        self.assign(channel, self.incoming);
+        on_medium!(self.accept(channel));
     }
 
     fn read(&mut self, channel: ChannelId, buffers: [&mut [u8]; 2]) -> Result<usize, LinkError> {
-        let Some(udp) = self.udp_of(channel) else { return self.tcp.read(channel, buffers) };
-        let moved = udp.read(channel, buffers);
+        let moved = on_medium!(self.read(channel, buffers));
         self.note(moved)
     }
 
     fn write(&mut self, channel: ChannelId, buffers: [&[u8]; 2]) -> Result<usize, LinkError> {
-        let Some(udp) = self.udp_of(channel) else { return self.tcp.write(channel, buffers) };
-        let moved = udp.write(channel, buffers);
+        let moved = on_medium!(self.write(channel, buffers));
         self.note(moved)
+    }
+
+    fn room(&mut self, channel: ChannelId, wanted: usize) -> usize {
+        self.shm_of(channel).map_or(wanted, |shm| shm.room(channel, wanted))
+    }
+
+    fn lender(&mut self, channel: ChannelId) -> Option<Lender<'_>> {
+        self.shm_of(channel)?.lender(channel)
     }
 
     fn transmit(&mut self) {
         self.udp.iter_mut().for_each(|udp| udp.transmit());
     }
 
+    /// Ranks that listen at one address are on one host.
     fn host(&self, rank: Rank) -> u32 {
-        self.tcp.host(rank)
+        match self.peers[rank.index()].address.ip() {
+            IpAddr::V4(address) => address.to_bits(),
+            IpAddr::V6(address) => {
+                (0..4).fold(0, |sum, word| sum ^ (address.to_bits() >> (32 * word)) as u32)
+            }
+        }
     }
 
     fn broadcaster(&mut self) -> Option<Broadcaster<'_>> {
@@ -181,9 +327,6 @@ impl Link for HostLink {
     }
 
     fn close(&mut self, channel: ChannelId) {
-        match self.udp_of(channel) {
-            Some(udp) => udp.close(channel),
-            None => self.tcp.close(channel),
-        }
+        on_medium!(self.close(channel));
     }
 }

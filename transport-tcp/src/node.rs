@@ -36,7 +36,7 @@ const OWN_SIGNALS: usize = 3;
 /// Time for the other ranks of a deadlock to report, before this one's failure ends the job.
 const REPORT_TIME: Duration = Duration::from_millis(400);
 
-/// One rank of a job over TCP or UDP: the [`Driver`] that [`convoke_core::job::run`] takes.
+/// One rank of a job on a host: the [`Driver`] that [`convoke_core::job::run`] takes.
 ///
 /// Dropping it closes its connections, which peers take for a crash unless the job has finished.
 pub struct Node {
@@ -88,7 +88,7 @@ impl Node {
         let crowded = roster.ranks_on_host_of(config.rank) > cores;
         config.job ^= roster.job;
         let poller = Arc::new(Poller::new().map_err(system_error("create a poller"))?);
-        let link = HostLink::new(&config, roster, poller.clone(), !crowded)?;
+        let link = HostLink::new(&config, roster, poller.clone(), crowded)?;
         let storage = HeapStorage::new(limits, config.size as usize);
         let name = format!("convoke-{}", config.rank);
         let shared = Arc::new(Shared {
@@ -191,13 +191,13 @@ impl Shared {
         });
         let timeout = {
             let Guarded { engine, alarm } = &mut *lock(&self.guarded);
-            engine.link().tcp.watch_all();
+            engine.link().prepare_to_sleep();
             *alarm.insert(engine.poll_at()) - engine.link().now()
         };
         let events = queue.wait(if cancelled.load(SeqCst) { Duration::ZERO } else { timeout });
         let Guarded { engine, alarm } = &mut *lock(&self.guarded);
         *alarm = None;
-        engine.link().tcp.absorb(events);
+        engine.link().absorb(events);
     }
 
     fn help(&self, program: &Signal, nap: Duration) {

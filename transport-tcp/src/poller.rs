@@ -10,6 +10,7 @@ use mio::{Events, Poll, Registry, Token, Waker};
 /// Channels have their numbers as tokens.
 pub(crate) const LISTENER: Token = Token(usize::MAX - 1);
 pub(crate) const DATAGRAMS: Token = Token(usize::MAX - 3);
+pub(crate) const NEARBY: Token = Token(usize::MAX - 4);
 const KICK: Token = Token(usize::MAX - 2);
 
 pub(crate) struct Poller {

@@ -2,7 +2,7 @@
 
 use std::io::{self, ErrorKind, Read, Write};
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
-use std::net::{TcpListener, TcpStream, ToSocketAddrs, UdpSocket};
+use std::net::{TcpStream, ToSocketAddrs};
 use std::sync::Arc;
 use std::thread;
 use std::time::{Duration, Instant};
@@ -12,7 +12,8 @@ use convoke_core::{Cause, Error, Rank, Result};
 
 use crate::addresses::worth_calling;
 use crate::discovery::find_coordinator;
-use crate::{Listening, Protocol, fresh_seed};
+use crate::listening::Sockets;
+use crate::{Listening, fresh_seed};
 
 /// The pause between two rounds of calls is a tenth of the time so far, within these bounds.
 const SHORTEST_PAUSE: Duration = Duration::from_millis(50);
@@ -26,23 +27,19 @@ const NOBODY: Error = Error::Coordinator(Cause::Unreachable);
 /// A rank's listener, and the address of every rank.
 #[derive(Debug)]
 pub struct Roster {
-    pub(crate) listener: TcpListener,
-    /// At the same port.
-    pub(crate) socket: UdpSocket,
+    pub(crate) sockets: Sockets,
     pub(crate) peers: Arc<[Listener]>,
     pub(crate) job: u64,
 }
 
 impl Roster {
-    /// A roster for each rank of a job within this process, with the protocol that each wants.
-    pub fn on_loopback(protocols: impl IntoIterator<Item = Protocol>) -> Result<Vec<Self>> {
-        let listen = |protocol| {
-            Listening { protocol, ..Listening::default() }.open(Ipv4Addr::LOCALHOST.into())
-        };
+    /// A roster for each rank of a job within this process, each listening in its own way.
+    pub fn on_loopback(ranks: impl IntoIterator<Item = Listening>) -> Result<Vec<Self>> {
+        let listen = |listening: Listening| listening.open(Ipv4Addr::LOCALHOST.into());
         let (sockets, peers): (Vec<_>, Vec<_>) =
-            protocols.into_iter().map(listen).collect::<Result<_>>()?;
+            ranks.into_iter().map(listen).collect::<Result<_>>()?;
         let (peers, job) = (peers.into(), fresh_seed()?);
-        let roster = |(listener, socket)| Self { listener, socket, peers: Arc::clone(&peers), job };
+        let roster = |sockets| Self { sockets, peers: Arc::clone(&peers), job };
         Ok(sockets.into_iter().map(roster).collect())
     }
 
@@ -164,7 +161,7 @@ impl Call<'_> {
         own: IpAddr,
         is_trusted: &mut bool,
     ) -> Result<(Roster, Config)> {
-        let ((listener, socket), own) = self.listening.open(own)?;
+        let (sockets, own) = self.listening.open(own)?;
         stream.set_nodelay(true).map_err(broken)?;
         let patience = self.application.join_timeout.saturating_add(Applicant::GRACE);
         let (mut reader, mut writer) = (io::BufReader::new(stream), stream);
@@ -185,7 +182,7 @@ impl Call<'_> {
             reader.read_exact(space).map_err(broken)?;
             let len = space.len();
             if let Some(config) = applicant.received(len, &mut |_, peer| peers.push(peer))? {
-                return Ok((Roster { listener, socket, peers: peers.into(), job: 0 }, config));
+                return Ok((Roster { sockets, peers: peers.into(), job: 0 }, config));
             }
         }
     }

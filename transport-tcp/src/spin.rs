@@ -15,7 +15,8 @@ pub(crate) enum Advice {
 }
 
 pub(crate) struct Spin {
-    allowed: bool,
+    /// The host has more ranks than cores, so whoever waits is in the way of one that does not.
+    is_crowded: bool,
     /// There has been activity since the clock was last read.
     active: bool,
     since: Instant,
@@ -23,8 +24,8 @@ pub(crate) struct Spin {
 }
 
 impl Spin {
-    pub(crate) fn new(allowed: bool) -> Self {
-        Self { allowed, active: false, since: Instant::ZERO, now: Instant::ZERO }
+    pub(crate) fn new(is_crowded: bool) -> Self {
+        Self { is_crowded, active: false, since: Instant::ZERO, now: Instant::ZERO }
     }
 
     pub(crate) fn note_activity(&mut self) {
@@ -49,15 +50,14 @@ impl Spin {
         self.advice()
     }
 
-    fn nanos_since(&self, earlier: Instant) -> u64 {
+    pub(crate) fn nanos_since(&self, earlier: Instant) -> u64 {
         self.now.as_nanos().saturating_sub(earlier.as_nanos())
     }
 
     pub(crate) fn advice(&self) -> Advice {
         match self.nanos_since(self.since) {
-            _ if !self.allowed => Advice::Sleep,
-            idle if self.active || idle < SELFISH => Advice::Spin,
-            idle if idle < SPIN => Advice::Yield,
+            idle if !self.is_crowded && (self.active || idle < SELFISH) => Advice::Spin,
+            idle if self.active || idle < SPIN => Advice::Yield,
             _ => Advice::Sleep,
         }
     }

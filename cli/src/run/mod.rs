@@ -33,8 +33,11 @@ pub(crate) use supervisor::{Supervision, supervise};
 
 #[derive(Clone, Copy, ValueEnum)]
 pub(crate) enum Transport {
-    /// The best that there is, which is TCP
+    /// Shared memory within a host, and TCP between hosts and to boards
     Auto,
+    /// Shared memory alone, for the ranks of one Linux host
+    Shm,
+    /// TCP, even within a host
     Tcp,
     /// Reliable datagrams, each authenticated with the job's key
     Udp,

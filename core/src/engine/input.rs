@@ -203,6 +203,9 @@ impl Machine<'_> {
             Frame::Stuck { wave } => self.channel(id).wave = wave,
             Frame::Deadlock => self.on_deadlock(),
             Frame::Note { len } => self.on_note(id, len)?,
+            Frame::Lend { .. } | Frame::Return { .. } | Frame::Kept { .. } => {
+                (self.loans(id).ok_or(Cause::Garbled)?.on_frame)(self, id, frame)?;
+            }
         }
         Ok(())
     }

@@ -309,6 +309,7 @@ impl Machine<'_> {
 
     fn release(&mut self, id: u32) {
         self.attend(id);
+        self.state.receives -= u32::from(core::mem::take(&mut self.slot(id).is_receive));
         let free = self.state.free;
         let slot = self.slot(id);
         (slot.phase, slot.waker, slot.orphan) = (Phase::Free, None, slot.debt.is_some());

@@ -8,6 +8,7 @@
 //! | `connect`, `admit` | dialling and losing a peer; the handshake |
 //! | `input`, `output` | frames from and to a channel |
 //! | `send`, `receive` | the two sides of a message, and matching |
+//! | `loan` | a long message that its receiver reads from the sender's memory |
 //! | `held` | matching a message for which the sender has no credit |
 //! | `communicators`, `calls`, `audit` | the tables of communicators and collectives; ranks that disagree on a collective |
 //! | `lifecycle` | an operation's entry: starting, waking, failing, cancelling |
@@ -29,6 +30,7 @@ mod inbox;
 mod input;
 mod lifecycle;
 mod list;
+mod loan;
 mod notes;
 mod output;
 mod pipe;
@@ -45,6 +47,7 @@ pub use communicators::CommunicatorEntry;
 pub use config::Config;
 pub(crate) use lifecycle::Wakers;
 pub use lifecycle::{Caller, Group, Ticket};
+pub(crate) use loan::{LOANS, Loans};
 pub use receive::{Arrival, Intent, Wanted};
 pub use send::{Outgoing, Part};
 pub use slot::OperationEntry;
@@ -106,6 +109,8 @@ struct State {
     /// Entries from here on have never been used.
     unused: u32,
     free: u32,
+    /// How many entries are receives.
+    receives: u32,
     /// Receives and probes without a match, oldest first.
     posted: List<QUEUE>,
     watchers: List<QUEUE>,
@@ -179,6 +184,7 @@ impl<L: Link, S: Storage> Engine<L, S> {
             serial: 0,
             unused: 0,
             free: NIL,
+            receives: 0,
             posted: List::EMPTY,
             watchers: List::EMPTY,
             woken: List::EMPTY,

@@ -4,6 +4,7 @@
 //! when there is room, so it needs neither credit nor storage.
 
 use super::channel::{Body, ChannelEntry, LOOPBACK, Step};
+use super::loan::Loan;
 use super::slot::{Debt, Phase};
 use super::{Machine, Stage};
 use crate::Cause;
@@ -79,6 +80,7 @@ impl Machine<'_> {
             let (mine, send) = (slot.handle(id), slot.remote);
             let frame = match slot.debt {
                 Some(Debt::Accept) => Frame::Accept { send, receive: mine, upto: slot.granted },
+                Some(Debt::Return) => Frame::Return { send, has_read: slot.loan == Loan::Read },
                 Some(Debt::Done) => Frame::Done { send },
                 Some(Debt::Stop) => Frame::Stop { send },
                 Some(Debt::Abort) | None => Frame::Abort { send: mine },

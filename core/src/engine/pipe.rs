@@ -173,6 +173,23 @@ impl Pipe<'_> {
         self.put_bytes(&header[..len], payload)
     }
 
+    /// How much of a payload of `len` bytes is best written now. If none, the channel is stalled.
+    #[inline]
+    pub(super) fn fitting(&mut self, len: usize) -> usize {
+        if len <= COPY_LIMIT || self.id.0 == LOOPBACK {
+            return len;
+        }
+        let ahead = self.state.write.len() + PAYLOAD_OFFSET + MAX_FRAME;
+        match self.link.room(self.id, ahead + len) {
+            0 => {
+                self.flush();
+                self.state.stalled = true;
+                0
+            }
+            room => room.saturating_sub(ahead).clamp(COPY_LIMIT, len),
+        }
+    }
+
     pub(super) fn put_bytes(&mut self, header: &[u8], payload: &[u8]) -> bool {
         let spare = self.write.len() - header.len() - payload.len();
         if self.state.write.len() > spare.min(BATCH) {

@@ -8,6 +8,7 @@ use core::task::Poll;
 use super::channel::{Body, ChannelEntry, Standing, Step};
 use super::inbox::Record;
 use super::list::{List, NIL, QUEUE};
+use super::loan::Loan;
 use super::slot::{Debt, Fault, Phase};
 use super::{Blame, Caller, Machine, OperationEntry, Ticket};
 use crate::origin::Origin;
@@ -123,7 +124,9 @@ impl Machine<'_> {
             self.want(from.0)?;
         }
         let id = self.occupy()?;
+        self.state.receives += 1;
         let slot = self.slot(id);
+        slot.is_receive = true;
         slot.peer = wanted.from.map_or(NIL, |from| from.0);
         (slot.envelope, slot.any_tag, slot.origin) =
             (wanted.envelope, wanted.any_tag, wanted.origin);
@@ -340,8 +343,13 @@ impl Machine<'_> {
     }
 
     fn pull(&mut self, id: u32, buffer: &mut [u8]) {
-        let OperationEntry { peer, envelope, granted, mut done, .. } = *self.slot(id);
+        let OperationEntry { peer, envelope, granted, mut done, loan, .. } = *self.slot(id);
         let (channel, room) = (self.peer(peer).channel, envelope.len.min(buffer.len() as u64));
+        if matches!(loan, Loan::Open { .. })
+            && let Some(loans) = self.loans(channel)
+        {
+            return (loans.read)(self, channel, id, buffer);
+        }
         if room > granted {
             self.slot(id).granted = room;
             self.owe(id, Debt::Accept);
@@ -368,13 +376,19 @@ impl Machine<'_> {
         }
     }
 
-    pub(super) fn on_data(&mut self, channel: u32, receive: Handle, len: u32) -> Result<(), Cause> {
+    /// The receive that a frame of the peer's is about, unless it has been cancelled.
+    pub(super) fn pulling(&mut self, channel: u32, receive: Handle) -> Option<u32> {
         let peer = self.channel(channel).peer;
-        let id = self.resolve(receive, peer).filter(|&id| self.slot(id).phase == Phase::Pulling);
-        self.channel(channel).body = match id {
-            Some(id) if len == 0 || u64::from(len) > self.slot(id).granted - self.slot(id).done => {
-                return Err(Cause::Garbled);
-            }
+        self.resolve(receive, peer).filter(|&id| self.slot(id).phase == Phase::Pulling)
+    }
+
+    pub(super) fn on_data(&mut self, channel: u32, receive: Handle, len: u32) -> Result<(), Cause> {
+        let expects = |slot: &OperationEntry| {
+            (1..=slot.granted - slot.done).contains(&len.into())
+                && matches!(slot.loan, Loan::None | Loan::Over)
+        };
+        self.channel(channel).body = match self.pulling(channel, receive) {
+            Some(id) if !expects(self.slot(id)) => return Err(Cause::Garbled),
             Some(id) => Body::Data { slot: id, left: len },
             None => Body::Skip { left: len },
         };

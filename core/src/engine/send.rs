@@ -76,7 +76,7 @@ impl Machine<'_> {
         };
         let len = outgoing.envelope.len;
         match is_clear(self) {
-            Some(channel) if !outgoing.synchronous && self.is_short(channel, len) => {
+            Some(channel) if self.is_short(channel, len) && !self.must_wait(outgoing) => {
                 if !self.has_credit(channel, len) {
                     // A rank that only sends does not read, so credit may be waiting.
                     self.state.stirred |= self.pump();
@@ -87,6 +87,16 @@ impl Machine<'_> {
             }
             _ => false,
         }
+    }
+
+    /// A collective relies on no buffering, so its message waits if that may save a copy.
+    #[inline]
+    fn must_wait(&mut self, &Outgoing { to, envelope, synchronous, .. }: &Outgoing) -> bool {
+        synchronous
+            || envelope.context.is_collective()
+                && envelope.len > PAGE as u64
+                && (self.peer(to.0).open_channel())
+                    .is_some_and(|channel| self.is_for_loan(channel, envelope.len))
     }
 
     /// Whether such a message to a rank like this one can be complete before its receive starts.
@@ -117,7 +127,9 @@ impl Machine<'_> {
 
     fn put_message(&mut self, channel: u32, envelope: Envelope, payload: &[u8]) -> bool {
         self.return_credit_with_a_write(channel);
-        let put = self.pipe(channel).put_with(Frame::Message { envelope }, payload);
+        let mut pipe = self.pipe(channel);
+        let put = (payload.is_empty() || pipe.fitting(payload.len()) > 0)
+            && pipe.put_with(Frame::Message { envelope }, payload);
         if put {
             self.channel(channel).credit -= (payload.len() + ENVELOPE_COST) as u32;
         }
@@ -128,10 +140,10 @@ impl Machine<'_> {
     fn start_send(&mut self, outgoing: &Outgoing) -> Result<u32> {
         let to = outgoing.to.0;
         self.want(to)?;
-        let id = self.occupy()?;
+        let (id, synchronous) = (self.occupy()?, self.must_wait(outgoing));
         let slot = self.slot(id);
         (slot.peer, slot.envelope, slot.synchronous, slot.origin) =
-            (to, outgoing.envelope, outgoing.synchronous, outgoing.origin);
+            (to, outgoing.envelope, synchronous, outgoing.origin);
         if let Some(fault) = self.obstacle(to, &outgoing.envelope) {
             self.slot(id).phase = Phase::Failed(fault);
             return Ok(id);
@@ -164,8 +176,11 @@ impl Machine<'_> {
             Phase::Streaming { queued } => {
                 if queued {
                     self.detach_send(id);
+                    self.slot(id).phase = Phase::Streaming { queued: false };
                 }
-                self.stream(channel, id, part);
+                if !self.loans(channel).is_some_and(|loans| (loans.lend)(self, channel, id, part)) {
+                    self.stream(channel, id, part);
+                }
             }
             _ => {}
         }
@@ -184,18 +199,25 @@ impl Machine<'_> {
         let mut queued = false;
         while done < end.min(stop) && !queued {
             let bytes = &part.bytes[(done - part.offset) as usize..(end - part.offset) as usize];
-            let bytes = &bytes[..bytes.len().min(chunk)];
-            let frame = Frame::Data { receive: remote, len: bytes.len() as u32 };
-            queued = !self.pipe(channel).put_with(frame, bytes);
-            done += if queued { 0 } else { bytes.len() as u64 };
+            let mut pipe = self.pipe(channel);
+            let len = pipe.fitting(bytes.len().min(chunk));
+            let frame = Frame::Data { receive: remote, len: len as u32 };
+            queued = len == 0 || !pipe.put_with(frame, &bytes[..len]);
+            done += if queued { 0 } else { len as u64 };
         }
+        self.slot(id).done = done;
+        self.await_room(channel, id, queued);
+        if !queued && done < end {
+            self.wake(id);
+        }
+    }
+
+    /// An accepted send has written something, and with `queued` has found no room for more.
+    pub(super) fn await_room(&mut self, channel: u32, id: u32, queued: bool) {
         self.mark_dirty(channel);
-        let slot = self.slot(id);
-        (slot.done, slot.phase) = (done, Phase::Streaming { queued });
+        self.slot(id).phase = Phase::Streaming { queued };
         if queued {
             self.channels[channel as usize].writers.push(self.slots, id);
-        } else if done < end {
-            self.wake(id);
         }
     }
 

@@ -3,6 +3,7 @@
 use core::task::Waker;
 
 use super::list::{Links, NIL};
+use super::loan::Loan;
 use super::{Condition, Group, Intent};
 use crate::origin::Origin;
 use crate::wire::frame::{Context, Envelope, Handle};
@@ -59,6 +60,7 @@ pub(super) enum Fault {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Debt {
     Accept,
+    Return,
     Done,
     Stop,
     Abort,
@@ -93,6 +95,10 @@ pub struct OperationEntry {
     pub(super) done: u64,
     /// Bytes of the payload that the receiver has room for.
     pub(super) granted: u64,
+    pub(super) is_receive: bool,
+    pub(super) loan: Loan,
+    /// Where the sender has said that the payload lies.
+    pub(super) address: usize,
     pub(super) debt: Option<Debt>,
     /// The operation is gone, and only its debt remains.
     pub(super) orphan: bool,
@@ -130,6 +136,9 @@ impl OperationEntry {
         remote: Handle { slot: 0, serial: 0 },
         done: 0,
         granted: 0,
+        is_receive: false,
+        loan: Loan::None,
+        address: 0,
         debt: None,
         orphan: false,
         waker: None,

@@ -1,6 +1,6 @@
 //! The bottom of the stack: byte streams to peers.
 
-use super::Broadcaster;
+use super::{Broadcaster, Lender};
 use crate::{Cause, Instant, Rank};
 
 /// The engine's number for a connection, below the length of [`Tables::channels`](super::Tables).
@@ -77,6 +77,17 @@ pub trait Link {
 
     /// Writes what fits from the buffers, in order, and returns how many bytes that was.
     fn write(&mut self, channel: ChannelId, buffers: [&[u8]; 2]) -> Result<usize, LinkError>;
+
+    /// How many bytes a write would take now, as far as the link knows: what it refuses costs a copy.
+    /// It may say 0 until there is room for `wanted`, or for a good part of that, and then names the channel.
+    fn room(&mut self, _channel: ChannelId, wanted: usize) -> usize {
+        wanted
+    }
+
+    /// The ability to read a long message from the memory of this channel's peer.
+    fn lender(&mut self, _channel: ChannelId) -> Option<Lender<'_>> {
+        None
+    }
 
     /// No more is written for now, so a link that gathers writes should send them.
     fn transmit(&mut self) {}

@@ -188,6 +188,13 @@ pub(crate) enum Frame {
 
     /// The next `len` bytes are a [`Letter`](super::note::Letter) and its payload.
     Note { len: u16 },
+
+    /// In place of `Data`: you may read the whole payload at this address of mine.
+    Lend { receive: Handle, address: u64, is_sender_busy: bool },
+    /// I have read it, or else want it as `Data`.
+    Return { send: Handle, has_read: bool },
+    /// The payload was at that address all the while.
+    Kept { receive: Handle },
 }
 
 variants! { Frame:
@@ -216,4 +223,7 @@ variants! { Frame:
     23 Stuck { wave },
     24 Deadlock,
     25 Note { len },
+    26 Lend { receive, address, is_sender_busy },
+    27 Return { send, has_read },
+    28 Kept { receive },
 }

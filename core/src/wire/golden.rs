@@ -83,6 +83,11 @@ fn frames() {
     pin(Frame::Stuck { wave: 2 << 32 | 5 }, "17 05000000 02000000");
     pin(Frame::Deadlock, "18");
     pin(Frame::Note { len: 300 }, "19 2c01");
+    let handle = Handle { slot: 3, serial: 4 };
+    let lend = Frame::Lend { receive: handle, address: 1 << 32 | 9, is_sender_busy: true };
+    pin(lend, "1a 03000000 04000000 09000000 01000000 01");
+    pin(Frame::Return { send: handle, has_read: true }, "1b 03000000 04000000 01");
+    pin(Frame::Kept { receive: handle }, "1c 03000000 04000000");
 }
 
 #[test]

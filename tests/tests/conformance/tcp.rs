@@ -3,13 +3,21 @@ use std::time::Duration;
 
 use convoke_core::transport::{Config, Driver, Guard};
 use convoke_core::{Key, Rank};
-use convoke_tcp::{Node, Protocol, Roster, fresh_seed};
+use convoke_tcp::{Listening, Node, Protocol, Roster, fresh_seed};
 use convoke_tests::conformance::{Harness, Setup};
 
-/// Every `N`th rank wants UDP, and with 0 none.
-struct Sockets<const N: u32>;
+/// Ranks take turns at `COUNT` of these, from `FIRST` on: how they listen, and whether with one copy.
+const WAYS: [(Protocol, bool); 5] = [
+    (Protocol::Shm, true),
+    (Protocol::Auto, false),
+    (Protocol::Auto, true),
+    (Protocol::Udp, true),
+    (Protocol::Tcp, true),
+];
 
-impl<const N: u32> Harness for Sockets<N> {
+struct Sockets<const FIRST: usize, const COUNT: usize>;
+
+impl<const FIRST: usize, const COUNT: usize> Harness for Sockets<FIRST, COUNT> {
     type Node = Node;
     const SEEDS: u64 = 1;
 
@@ -22,10 +30,13 @@ impl<const N: u32> Harness for Sockets<N> {
             node.block_on(body(&node)).unwrap()
         };
         thread::scope(|scope| {
-            let protocol =
-                |rank: u32| if rank.is_multiple_of(N) { Protocol::Udp } else { Protocol::Tcp };
-            let rosters =
-                Roster::on_loopback((1..=setup.ranks).map(protocol)).unwrap().into_iter().zip(0..);
+            let ways = WAYS[FIRST..][..COUNT].iter().cycle().take(setup.ranks as usize);
+            let listening = ways.map(|&way| {
+                let mut listening = Listening::default();
+                (listening.protocol, listening.one_copy) = way;
+                listening
+            });
+            let rosters = Roster::on_loopback(listening).unwrap().into_iter().zip(0..);
             let ranks: Vec<_> =
                 rosters.map(|(roster, rank)| scope.spawn(move || run(roster, rank))).collect();
             ranks.into_iter().map(|rank| rank.join().unwrap()).collect()
@@ -38,16 +49,18 @@ impl<const N: u32> Harness for Sockets<N> {
     }
 }
 
-convoke_tests::conformance!(Sockets<0>);
+convoke_tests::conformance!(Sockets<4, 1>);
 
 mod udp {
-    use super::Sockets;
-
-    convoke_tests::conformance!(Sockets<1>);
+    convoke_tests::conformance!(super::Sockets<3, 1>);
 }
 
-mod mixed {
-    use super::Sockets;
+#[cfg(target_os = "linux")]
+mod shm {
+    convoke_tests::conformance!(super::Sockets<0, 1>);
+}
 
-    convoke_tests::conformance!(Sockets<2>);
+/// The first two ranks share memory, and only one of them reads the other's.
+mod mixed {
+    convoke_tests::conformance!(super::Sockets<1, 4>);
 }

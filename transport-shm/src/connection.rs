@@ -1,0 +1,217 @@
+//! The rings to one peer, with the bell that wakes it.
+
+use std::io::{self, ErrorKind};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::time::Instant;
+
+use convoke_core::transport::{LinkError, Pull};
+
+use crate::choice::{Choice, Way};
+use crate::door::Line;
+use crate::memory::{Mapping, new_file};
+use crate::ring::{Extent, Rings};
+
+/// The logarithms of the least and the most bulk bytes of a ring. A larger one would not stay in the cache.
+pub(crate) const SMALLEST: u8 = 12;
+pub(crate) const LARGEST: u8 = 18;
+/// A shorter read is not worth two looks at the clock.
+const TIMED: usize = 16 << 10;
+
+/// When a long message is read straight from its sender's memory.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum OneCopy {
+    Never,
+    IfFaster,
+    Always,
+}
+
+pub(crate) struct Connection {
+    pub(crate) line: Line,
+    /// The side that was called has none until the caller's file has come.
+    rings: Option<Rings<Mapping>>,
+    bulk: usize,
+    /// The peer's, once it has come.
+    bell: Option<OwnedFd>,
+    owes_bell: bool,
+    /// The peer has closed its end, or this side has failed. Some bytes may still be in the ring.
+    end: Option<LinkError>,
+    /// What the engine waits to be told of: input, and room for so many bytes.
+    awaits_input: bool,
+    awaits_room: Option<usize>,
+    one_copy: OneCopy,
+    choice: Option<Box<Choice>>,
+}
+
+impl Connection {
+    pub(crate) fn answered(line: Line, one_copy: OneCopy) -> Self {
+        Self {
+            line,
+            rings: None,
+            bulk: 0,
+            bell: None,
+            owes_bell: false,
+            end: None,
+            awaits_input: true,
+            awaits_room: None,
+            one_copy,
+            choice: None,
+        }
+    }
+
+    /// The caller makes the rings, of 2 to the power `scale` bytes.
+    pub(crate) fn called(
+        line: Line,
+        scale: u8,
+        own_bell: BorrowedFd<'_>,
+        one_copy: OneCopy,
+    ) -> io::Result<Self> {
+        let file = new_file(Extent::with_bulk(1 << scale).bytes())?;
+        let mut connection = Self::answered(line, one_copy);
+        connection.map(&file, scale, true)?;
+        connection.line.give(scale, &[own_bell, file.as_fd()])?;
+        Ok(connection)
+    }
+
+    fn map(&mut self, file: &OwnedFd, scale: u8, is_caller: bool) -> io::Result<()> {
+        self.bulk = 1 << scale.clamp(SMALLEST, LARGEST);
+        let size = Extent::with_bulk(self.bulk);
+        self.rings = Some(Rings::new(Mapping::new(file, size.bytes())?, size, is_caller));
+        Ok(())
+    }
+
+    /// The socket has news.
+    pub(crate) fn listen(&mut self, own_bell: BorrowedFd<'_>) {
+        while self.end.is_none() {
+            self.end = match self.line.take() {
+                Ok((scale, files)) => self.take_files(scale, files, own_bell).err(),
+                Err(error) if error.kind() == ErrorKind::WouldBlock => return,
+                Err(_) => Some(LinkError::Closed),
+            };
+        }
+    }
+
+    fn take_files(
+        &mut self,
+        scale: u8,
+        files: Vec<OwnedFd>,
+        own_bell: BorrowedFd<'_>,
+    ) -> Result<(), LinkError> {
+        let mut files = files.into_iter();
+        self.bell = Some(files.next().ok_or(LinkError::NoSocket)?);
+        if self.rings.is_none() {
+            let file = files.next().ok_or(LinkError::NoSocket)?;
+            self.map(&file, scale, false).or(Err(LinkError::NoSocket))?;
+            self.line.give(0, &[own_bell]).or(Err(LinkError::Closed))?;
+        }
+        self.ring_bell();
+        Ok(())
+    }
+
+    #[inline]
+    fn ring_bell(&mut self) {
+        self.owes_bell |= self.rings.as_mut().is_some_and(Rings::owes_bell);
+        if self.owes_bell
+            && let Some(bell) = &self.bell
+        {
+            // It is never read, and would take centuries to overflow.
+            let _ = rustix::io::write(bell, &1u64.to_ne_bytes());
+            self.owes_bell = false;
+        }
+    }
+
+    pub(crate) fn ask_for_bell(&self) {
+        self.rings.iter().for_each(Rings::ask_for_bell);
+    }
+
+    /// Whether something has happened that the engine waits for. It is told once.
+    #[inline]
+    pub(crate) fn take_news(&mut self) -> bool {
+        let Some(rings) = &mut self.rings else { return false };
+        let has_news = self.awaits_input && rings.has_input()
+            || self.awaits_room.is_some_and(|wanted| rings.room(wanted) > 0);
+        if has_news {
+            (self.awaits_input, self.awaits_room) = (false, None);
+        }
+        has_news
+    }
+
+    /// With the bytes read, says whether it has stopped short of some that have come, or of the end.
+    #[inline]
+    pub(crate) fn read(&mut self, [first, second]: [&mut [u8]; 2]) -> Result<(usize, bool), LinkError> {
+        let Some(rings) = &mut self.rings else { return self.end.map_or(Ok((0, false)), Err) };
+        let mut len = 0;
+        if !first.is_empty() {
+            let timing = self.choice.as_mut().filter(|_| first.len() >= TIMED);
+            let timing = timing.map(|choice| (choice, Instant::now()));
+            (len, _) = rings.read(first, true).or(Err(LinkError::Closed))?;
+            if let Some((choice, start)) = timing.filter(|_| len > 0) {
+                choice.record(Way::Ring, len, start.elapsed());
+            }
+        }
+        let mut has_more = false;
+        if len == first.len() {
+            let (more, stopped) = rings.read(second, false).or(Err(LinkError::Closed))?;
+            (len, has_more) = (len + more, stopped);
+        }
+        self.awaits_input = len < first.len() + second.len() && !has_more;
+        self.ring_bell();
+        match self.end {
+            Some(error) if len == 0 && !has_more => Err(error),
+            end => Ok((len, has_more || end.is_some())),
+        }
+    }
+
+    #[inline]
+    pub(crate) fn write(&mut self, [frames, payload]: [&[u8]; 2]) -> Result<usize, LinkError> {
+        self.end.map_or(Ok(()), Err)?;
+        let Some(rings) = &mut self.rings else { return Ok(0) };
+        let mut len = rings.write(frames, false);
+        if len == frames.len() && !payload.is_empty() {
+            len += rings.write(payload, true);
+        }
+        if let rest @ 1.. = frames.len() + payload.len() - len {
+            self.awaits_room = Some(rest);
+        }
+        self.ring_bell();
+        Ok(len)
+    }
+
+    pub(crate) fn room(&mut self, wanted: usize) -> usize {
+        // A write tells of the end.
+        let Some(rings) = self.rings.as_mut().filter(|_| self.end.is_none()) else { return wanted };
+        let room = rings.room(wanted);
+        if room == 0 {
+            self.awaits_room.get_or_insert(wanted);
+        }
+        room
+    }
+}
+
+impl Pull for Connection {
+    fn least(&self) -> usize {
+        self.bulk / 2
+    }
+
+    fn prefers(&mut self, len: u64, is_sender_busy: bool) -> bool {
+        match self.one_copy {
+            OneCopy::IfFaster => {
+                self.choice.get_or_insert_default().choose(len, is_sender_busy) == Way::Direct
+            }
+            other => other == OneCopy::Always,
+        }
+    }
+
+    fn pull(&mut self, address: u64, into: &mut [u8]) -> bool {
+        let start = Instant::now();
+        let outcome = self.line.process.read(address, into);
+        match (&outcome, &mut self.choice) {
+            (Ok(()), Some(choice)) => choice.record(Way::Direct, into.len(), start.elapsed()),
+            // A fault concerns only this buffer.
+            (Err(error), _) if error.raw_os_error() != Some(libc::EFAULT) => {
+                (self.one_copy, self.choice) = (OneCopy::Never, None);
+            }
+            _ => {}
+        }
+        outcome.is_ok()
+    }
+}

@@ -1,0 +1,46 @@
+//! Byte streams through shared memory, between the ranks of one Linux host.
+//!
+//! Programs use the `convoke` crate, and `convoke-tcp` chooses for each peer between this and a socket.
+//!
+//! | file | job |
+//! |---|---|
+//! | `door` | how two ranks of one user meet, and hand each other a file and a bell |
+//! | `memory`, `process` | that file, mapped; and a peer's own memory. All `unsafe` is in these |
+//! | `ring` | a stream in each direction with no lock, and the flags by which a side sleeps |
+//! | `choice` | whether a long message is read from its sender's memory, or comes through the ring |
+//! | `connection`, `link` | all that for one peer, and for all of them |
+//!
+//! Nothing has a name in the file system, so the kernel frees all of it however a process ends.
+
+cfg_select! {
+    target_os = "linux" => {
+        mod choice;
+        mod connection;
+        mod door;
+        mod link;
+        mod memory;
+        mod process;
+        mod ring;
+
+        pub use door::Door;
+        pub use link::ShmLink;
+    }
+    _ => {
+        mod absent;
+
+        pub use absent::{Door, ShmLink};
+    }
+}
+
+/// What a [`ShmLink`] is told of its rank.
+#[derive(Clone, Copy, Debug)]
+pub struct Settings {
+    /// The job's ranks on this host, which decides the size of a ring.
+    pub ranks: usize,
+    /// They outnumber the cores, so that two can seldom copy at once.
+    pub is_crowded: bool,
+    /// It may read a long message from its sender's memory.
+    pub one_copy: bool,
+    /// Stands for the door and the bell in the poller, where a connection has its channel's number.
+    pub token: mio::Token,
+}

@@ -1,0 +1,180 @@
+//! A rank's connections to the others on its host.
+
+use std::io::{self, ErrorKind};
+use std::net::SocketAddr;
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+
+use convoke_core::transport::{ChannelId, Lender, LinkError};
+use mio::unix::SourceFd;
+use mio::{Interest, Registry, Token};
+use rustix::event::{EventfdFlags, eventfd};
+
+use crate::connection::{Connection, LARGEST, OneCopy, SMALLEST};
+use crate::door::Line;
+use crate::{Door, Settings};
+
+/// The bulk of all rings on a host, if every rank talks to every other. Each is mapped twice.
+const ALL_RINGS: usize = 100 << 20;
+
+/// The part of a [`Link`](convoke_core::transport::Link) that leads to ranks on the same host. Its
+/// methods are that trait's. Its owner waits in a poller, and passes on the events.
+pub struct ShmLink {
+    door: Door,
+    door_is_ready: bool,
+    caller: Option<Line>,
+    bell: OwnedFd,
+    registry: Registry,
+    token: Token,
+    scale: u8,
+    one_copy: OneCopy,
+    connections: Vec<Option<Connection>>,
+    open: Vec<ChannelId>,
+    news: Vec<ChannelId>,
+}
+
+#[allow(missing_docs, reason = "see the trait")]
+impl ShmLink {
+    pub fn new(mut door: Door, registry: &Registry, settings: Settings) -> io::Result<Self> {
+        let Settings { ranks, is_crowded, one_copy, token } = settings;
+        let bell = eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?;
+        registry.register(&mut SourceFd(&bell.as_raw_fd()), token, Interest::READABLE)?;
+        registry.register(&mut door.0, token, Interest::READABLE)?;
+        let share = ALL_RINGS / (ranks * ranks.saturating_sub(1)).max(1);
+        Ok(Self {
+            door,
+            door_is_ready: true,
+            caller: None,
+            bell,
+            registry: registry.try_clone()?,
+            token,
+            scale: (share.max(1).ilog2() as u8).clamp(SMALLEST, LARGEST),
+            one_copy: match (one_copy, is_crowded) {
+                (false, _) => OneCopy::Never,
+                (true, false) => OneCopy::IfFaster,
+                (true, true) => OneCopy::Always,
+            },
+            connections: Vec::new(),
+            open: Vec::new(),
+            news: Vec::new(),
+        })
+    }
+
+    /// The poller has reported `token`.
+    pub fn absorb(&mut self, token: Token) {
+        self.door_is_ready |= token == self.token;
+        if let Some(Some(connection)) = self.connections.get_mut(token.0) {
+            connection.listen(self.bell.as_fd());
+            self.news.push(ChannelId::new(token.0 as u32));
+        }
+    }
+
+    /// Looks at every ring, and returns whether there is news.
+    #[inline]
+    pub fn refresh(&mut self) -> bool {
+        for &channel in &self.open {
+            if self.connections[channel.index()].as_mut().is_some_and(Connection::take_news) {
+                self.news.push(channel);
+            }
+        }
+        self.has_news()
+    }
+
+    #[inline]
+    pub fn has_news(&self) -> bool {
+        !self.news.is_empty()
+    }
+
+    pub fn is_in_use(&self) -> bool {
+        !self.open.is_empty()
+    }
+
+    /// From now on, any news either is known or wakes the poller.
+    pub fn prepare_to_sleep(&mut self) {
+        self.connections.iter().flatten().for_each(Connection::ask_for_bell);
+        self.refresh();
+    }
+
+    #[inline]
+    pub fn ready(&mut self) -> Option<ChannelId> {
+        self.news.pop()
+    }
+
+    /// `address` is the peer's TCP address, on this host. It is [`LinkError::Unreachable`] if no rank
+    /// of this user has a door for that.
+    pub fn dial(&mut self, channel: ChannelId, address: SocketAddr) -> Result<(), LinkError> {
+        let trouble = |error: io::Error| match error.kind() {
+            ErrorKind::ConnectionRefused | ErrorKind::PermissionDenied => LinkError::Unreachable,
+            ErrorKind::WouldBlock | ErrorKind::BrokenPipe => LinkError::Closed,
+            _ => LinkError::NoSocket,
+        };
+        let line = Line::call(address).map_err(trouble)?;
+        let connection = Connection::called(line, self.scale, self.bell.as_fd(), self.one_copy);
+        self.attach(channel, connection.map_err(trouble)?).map_err(trouble)
+    }
+
+    fn attach(&mut self, channel: ChannelId, mut connection: Connection) -> io::Result<()> {
+        let index = channel.index();
+        self.registry.register(&mut connection.line.socket, Token(index), Interest::READABLE)?;
+        if self.connections.len() <= index {
+            self.connections.resize_with(index + 1, || None);
+        }
+        self.connections[index] = Some(connection);
+        self.open.push(channel);
+        self.absorb(Token(index));
+        Ok(())
+    }
+
+    #[inline]
+    pub fn has_incoming(&mut self) -> bool {
+        if self.door_is_ready && self.caller.is_none() {
+            match self.door.answer() {
+                Ok(line) => self.caller = Some(line),
+                // After any other error there may be more, so the next round tries again.
+                Err(error) => self.door_is_ready = error.kind() != ErrorKind::WouldBlock,
+            }
+        }
+        self.caller.is_some()
+    }
+
+    pub fn accept(&mut self, channel: ChannelId) {
+        if let Some(line) = self.caller.take() {
+            // The engine finds the channel closed, and the peer dials again.
+            let _ = self.attach(channel, Connection::answered(line, self.one_copy));
+        }
+    }
+
+    #[inline]
+    fn connection(&mut self, channel: ChannelId) -> Result<&mut Connection, LinkError> {
+        self.connections.get_mut(channel.index()).and_then(Option::as_mut).ok_or(LinkError::Closed)
+    }
+
+    #[inline]
+    pub fn read(&mut self, channel: ChannelId, into: [&mut [u8]; 2]) -> Result<usize, LinkError> {
+        let (len, has_more) = self.connection(channel)?.read(into)?;
+        if has_more {
+            self.news.push(channel);
+        }
+        Ok(len)
+    }
+
+    #[inline]
+    pub fn write(&mut self, channel: ChannelId, buffers: [&[u8]; 2]) -> Result<usize, LinkError> {
+        self.connection(channel)?.write(buffers)
+    }
+
+    pub fn room(&mut self, channel: ChannelId, wanted: usize) -> usize {
+        self.connection(channel).map_or(wanted, |connection| connection.room(wanted))
+    }
+
+    pub fn lender(&mut self, channel: ChannelId) -> Option<Lender<'_>> {
+        Some(Lender::new(self.connection(channel).ok()?))
+    }
+
+    pub fn close(&mut self, channel: ChannelId) {
+        if let Some(mut connection) = self.connections.get_mut(channel.index()).and_then(Option::take) {
+            // Closing it takes it out of the queue anyway.
+            let _ = self.registry.deregister(&mut connection.line.socket);
+            self.open.retain(|&open| open != channel);
+        }
+    }
+}

@@ -1,0 +1,259 @@
+//! A byte stream in each direction between two sides, with no lock.
+//!
+//! A direction has a ring of *cells*, each a cache line with a stamp, and a ring of *bulk* bytes. A
+//! short write lies in its cell, so the reader gets the news and the bytes in one cache miss. A
+//! longer one goes to the bulk in pieces, with a cell for each, so that both sides copy at once.
+//! The stamp has a bit that flips with each lap, and nobody clears anything.
+//!
+//! The reader tells how far it has got only after each eighth of a ring, and the writer looks only
+//! when it runs short. So a side that waits for room is sure of seven eighths.
+//!
+//! A side that would sleep raises a flag, and then looks for news. A side that has made news then
+//! looks for the flag. With a fence in the middle of each, one of the two sees the other.
+
+#[cfg(test)]
+mod tests;
+
+use std::sync::atomic::Ordering::{self, Acquire, Relaxed, Release};
+
+const LINE: usize = 64;
+const STAMP: usize = 4;
+const INLINE: usize = LINE - STAMP;
+/// Long enough for a copy to reach its full speed, and short enough for the reader to start soon.
+const PIECE: usize = 8 << 10;
+
+/// A stamp is these bits and a length.
+const EVEN_LAP: u32 = 1 << 31;
+const OPENS_PAYLOAD: u32 = 1 << 30;
+
+/// Where a direction keeps its words, two lines apart since processors fetch lines in pairs.
+const CELLS_READ: usize = 0;
+const BULK_READ: usize = 4;
+const READER_IS_AWAKE: usize = 2 * LINE;
+const FIRST_CELL: usize = 4 * LINE;
+
+/// What both sides see, all zeros at first. It is a trait so that loom can stand in for it.
+pub(crate) trait Memory {
+    fn load(&self, at: usize, order: Ordering) -> u32;
+    fn store(&self, at: usize, word: u32, order: Ordering);
+    /// Sequentially consistent.
+    fn fence(&self);
+    fn put(&self, at: usize, bytes: &[u8]);
+    fn get(&self, at: usize, bytes: &mut [u8]);
+    /// These bytes are the next to be written.
+    fn claim(&self, _at: usize, _len: usize) {}
+}
+
+/// The peer has written what no ring would.
+#[derive(Debug, PartialEq)]
+pub(crate) struct Corrupt;
+
+/// A count of cells and of bulk bytes. As a position it wraps round, and as a size both are powers of two.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Extent {
+    cells: u32,
+    bulk: u32,
+}
+
+impl Extent {
+    /// The size of a direction with so many bytes of bulk.
+    pub(crate) fn with_bulk(bulk: usize) -> Self {
+        Self { cells: (bulk / 512).clamp(2, 256) as u32, bulk: bulk as u32 }
+    }
+
+    /// The memory that both directions take.
+    pub(crate) fn bytes(self) -> usize {
+        2 * (FIRST_CELL + self.cells as usize * LINE + self.bulk as usize)
+    }
+
+    fn since(self, earlier: Self) -> Self {
+        let cells = self.cells.wrapping_sub(earlier.cells);
+        Self { cells, bulk: self.bulk.wrapping_sub(earlier.bulk) }
+    }
+
+    fn pass(&mut self, len: usize) {
+        self.cells = self.cells.wrapping_add(1);
+        if len > INLINE {
+            self.bulk = self.bulk.wrapping_add(len.next_multiple_of(LINE) as u32);
+        }
+    }
+}
+
+/// One direction, as one side sees it.
+struct Lane {
+    start: usize,
+    size: Extent,
+    /// How far this side has got.
+    next: Extent,
+    /// How far the reader has said that it has got.
+    told: Extent,
+}
+
+impl Lane {
+    fn cell(&self) -> usize {
+        self.start + FIRST_CELL + (self.next.cells & (self.size.cells - 1)) as usize * LINE
+    }
+
+    fn lap(&self) -> u32 {
+        if self.next.cells & self.size.cells == 0 { EVEN_LAP } else { 0 }
+    }
+
+    /// Where the next bulk bytes lie, and how many there are up to the end of the ring.
+    fn bulk(&self) -> (usize, usize) {
+        let at = (self.next.bulk & (self.size.bulk - 1)) as usize;
+        let first = self.start + FIRST_CELL + self.size.cells as usize * LINE;
+        (first + at, self.size.bulk as usize - at)
+    }
+
+    fn free(&self) -> Extent {
+        let Extent { cells, bulk } = self.next.since(self.told);
+        let cells = self.size.cells.saturating_sub(cells);
+        Extent { cells, bulk: self.size.bulk.saturating_sub(bulk) / LINE as u32 * LINE as u32 }
+    }
+}
+
+/// One side's ends of the two streams.
+pub(crate) struct Rings<M> {
+    memory: M,
+    outbound: Lane,
+    inbound: Lane,
+    /// The bytes of the next inbound cell that have been read.
+    offset: usize,
+    /// The peer may be waiting for something that this side has done since it last looked.
+    has_made_news: bool,
+}
+
+impl<M: Memory> Rings<M> {
+    /// Exactly one of the two sides `is_first`.
+    pub(crate) fn new(memory: M, size: Extent, is_first: bool) -> Self {
+        let lane = |is_low: bool| {
+            let start = if is_low { 0 } else { size.bytes() / 2 };
+            Lane { start, size, next: Extent::default(), told: Extent::default() }
+        };
+        let (outbound, inbound) = (lane(is_first), lane(!is_first));
+        Self { memory, outbound, inbound, offset: 0, has_made_news: false }
+    }
+
+    /// The bytes that a write would take now. It is 0 until that is `wanted`, or half the ring.
+    #[inline]
+    pub(crate) fn room(&mut self, wanted: usize) -> usize {
+        let lane = &mut self.outbound;
+        let room = |lane: &Lane| {
+            let Extent { cells, bulk } = lane.free();
+            let room = (bulk as usize).min(cells as usize * PIECE);
+            if room >= wanted.min(lane.size.bulk as usize / 2) { room } else { 0 }
+        };
+        if room(lane) < wanted {
+            let [cells, bulk] =
+                [CELLS_READ, BULK_READ].map(|at| self.memory.load(lane.start + at, Acquire));
+            lane.told = Extent { cells, bulk };
+        }
+        room(lane)
+    }
+
+    /// Writes what fits, and returns how much that was. A reader stops before a `payload`, so that
+    /// it can read that straight to its place.
+    #[inline]
+    pub(crate) fn write(&mut self, bytes: &[u8], payload: bool) -> usize {
+        let mut done = 0;
+        while done < bytes.len() {
+            let (room, rest) = (self.room(1), &bytes[done..]);
+            let lane = &mut self.outbound;
+            let (at, len) = match lane.bulk() {
+                _ if room == 0 => break,
+                _ if rest.len() <= INLINE => (lane.cell() + STAMP, rest.len()),
+                (at, to_end) => (at, rest.len().min(room).min(to_end).min(PIECE)),
+            };
+            self.memory.put(at, &rest[..len]);
+            let mark = if payload && done == 0 { OPENS_PAYLOAD } else { 0 };
+            self.memory.store(lane.cell(), lane.lap() | mark | len as u32, Release);
+            lane.pass_written(&self.memory, len);
+            (done, self.has_made_news) = (done + len, true);
+        }
+        done
+    }
+
+    #[inline]
+    fn stamp(&self) -> Option<u32> {
+        let stamp = self.memory.load(self.inbound.cell(), Acquire);
+        (stamp & EVEN_LAP == self.inbound.lap()).then_some(stamp)
+    }
+
+    #[inline]
+    pub(crate) fn has_input(&self) -> bool {
+        self.stamp().is_some()
+    }
+
+    /// Reads what has come. Returns how much that was, and whether it has stopped before a payload,
+    /// which it does unless it is `greedy` or has read nothing.
+    #[inline]
+    pub(crate) fn read(&mut self, into: &mut [u8], greedy: bool) -> Result<(usize, bool), Corrupt> {
+        let mut done = 0;
+        while let Some(stamp) = self.stamp().filter(|_| done < into.len()) {
+            if stamp & OPENS_PAYLOAD != 0 && done > 0 && !greedy {
+                return Ok((done, true));
+            }
+            let whole = (stamp & (OPENS_PAYLOAD - 1)) as usize;
+            let at = match self.inbound.bulk() {
+                _ if whole <= self.offset => return Err(Corrupt),
+                _ if whole <= INLINE => self.inbound.cell() + STAMP,
+                (at, to_end) if whole <= to_end => at,
+                _ => return Err(Corrupt),
+            };
+            let len = (whole - self.offset).min(into.len() - done);
+            self.memory.get(at + self.offset, &mut into[done..][..len]);
+            (done, self.offset) = (done + len, self.offset + len);
+            if self.offset == whole {
+                self.pass_read(whole);
+            }
+        }
+        Ok((done, false))
+    }
+
+    #[inline]
+    fn pass_read(&mut self, len: usize) {
+        let lane = &mut self.inbound;
+        lane.next.pass(len);
+        self.offset = 0;
+        let untold = lane.next.since(lane.told);
+        if untold.cells > lane.size.cells / 8 || untold.bulk > lane.size.bulk / 8 {
+            self.memory.store(lane.start + CELLS_READ, lane.next.cells, Release);
+            self.memory.store(lane.start + BULK_READ, lane.next.bulk, Release);
+            (lane.told, self.has_made_news) = (lane.next, true);
+        }
+    }
+
+    /// Asks to be woken by the peer's next news. The caller must look for news afterwards.
+    pub(crate) fn ask_for_bell(&self) {
+        self.memory.store(self.inbound.start + READER_IS_AWAKE, 0, Relaxed);
+        self.memory.fence();
+    }
+
+    /// After writing or reading: whether the peer must now be woken.
+    #[inline]
+    pub(crate) fn owes_bell(&mut self) -> bool {
+        if !std::mem::take(&mut self.has_made_news) {
+            return false;
+        }
+        let flag = self.outbound.start + READER_IS_AWAKE;
+        self.memory.fence();
+        let is_owed = self.memory.load(flag, Relaxed) == 0;
+        if is_owed {
+            // If this wipes out a newer request, the bell that is about to ring answers that too.
+            self.memory.store(flag, 1, Relaxed);
+        }
+        is_owed
+    }
+}
+
+impl Lane {
+    /// The next message is likely to be as long, and its lines can be fetched while this one travels.
+    #[inline]
+    fn pass_written(&mut self, memory: &impl Memory, len: usize) {
+        self.next.pass(len);
+        if INLINE < len && len <= PIECE / 2 {
+            let (at, to_end) = self.bulk();
+            memory.claim(at, len.min(to_end).min(self.free().bulk as usize));
+        }
+    }
+}
