@@ -31,6 +31,8 @@ pub struct Comm<'e> {
     pub(crate) size: u32,
     pub(crate) profile: Profile,
     pub(crate) members: Members<'e>,
+    /// Its ranks that are the first on their hosts, if collectives go by that.
+    pub(crate) leaders: Members<'e>,
     pub(crate) _place: Option<Place<'e>>,
 }
 

@@ -17,6 +17,7 @@ pub use crate::shared::tables::{
     Access, FrameEntry, LockEntry, Mapping, MemberEntry, Needs, RegionEntry, RegionTables,
 };
 use crate::transport::Profile;
+pub use crate::transport::index::{IndexItem, IndexKey, IndexTable, Verdict};
 pub use crate::wire::frame::{Context, Envelope};
 use crate::{Comm, Operation};
 

@@ -4,7 +4,7 @@ use core::future::poll_fn;
 use core::pin::pin;
 use core::time::Duration;
 
-use crate::collective::Profile;
+use crate::collective::{Profile, view_of_hosts};
 use crate::endpoint::Endpoint;
 use crate::engine::Condition;
 use crate::group::Members;
@@ -54,7 +54,10 @@ pub async fn start(driver: &impl Driver) -> Result<Comm<'_>> {
     let scratch = endpoint.blocks().block_size().try_into().unwrap_or(u32::MAX);
     let (given, mut least) = endpoint.engine(|machine| {
         let has_ether = machine.broadcaster().is_some().into();
-        (machine.given_profile(), [scratch, machine.connection_limit(), machine.lot(), has_ether])
+        let (connections, has_cores) = (machine.connection_limit(), (!machine.is_crowded()).into());
+        let [view, complement] = view_of_hosts(machine);
+        let own = [scratch, connections, machine.lot(), has_ether, has_cores, view, complement];
+        (machine.given_profile(), own)
     });
     let profile = match given {
         Some(profile) if profile.scratch > scratch => return Err(Error::Exhausted(Limit::Scratch)),
@@ -64,12 +67,18 @@ pub async fn start(driver: &impl Driver) -> Result<Comm<'_>> {
                 abandon(driver).await;
                 return Err(error);
             }
-            let profile = Profile { has_ether: least[3] == 1, ..Profile::new(least[0], least[1]) };
-            endpoint.engine(|machine| machine.all_joined(profile, least[2]));
+            let [scratch, connections, lot, has_ether, has_cores, view, complement] = least;
+            let profile = Profile {
+                has_ether: has_ether == 1,
+                is_crowded: has_cores == 0,
+                knows_hosts: view == !complement,
+                ..Profile::new(scratch, connections)
+            };
+            endpoint.engine(|machine| machine.all_joined(profile, lot));
             profile
         }
     };
-    Ok(Comm { context: Context::WORLD, profile, ..job })
+    Comm { context: Context::WORLD, profile, ..job }.with_leaders()
 }
 
 /// Waits until every rank has finished and every message has arrived, and closes the connections.
@@ -106,6 +115,7 @@ pub(crate) fn control(endpoint: &dyn Endpoint) -> Comm<'_> {
         size,
         profile: Profile::LEAST,
         members: Members::All,
+        leaders: Members::All,
         _place: None,
     }
 }

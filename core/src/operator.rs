@@ -1,6 +1,6 @@
 //! How a reduction combines two values.
 
-use crate::{Element, Located};
+use crate::{Element, ElementType, Located};
 
 /// Combines two elements in a reduction.
 ///
@@ -73,6 +73,12 @@ operators! {
     11 MinLoc
     /// The [`Located`] value that [`Max`] picks. A tie goes to the lower index.
     12 MaxLoc
+}
+
+/// Whether the operator with this code gives the same bits however its operands are bracketed.
+pub(crate) fn is_exact(code: u8, element: ElementType) -> bool {
+    let rounds = matches!(code, Sum::ID | Product::ID) && [f32::TYPE, f64::TYPE].contains(&element);
+    code != 0 && !rounds
 }
 
 /// A type that built-in operators take.

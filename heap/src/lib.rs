@@ -1,10 +1,11 @@
 //! A rank's memory on a heap, sized at run time, for the transports that have one.
 //!
 //! Buffers are reserved at the start and left untouched until used, so the system commits only
-//! the pages that a program needs. Nothing is allocated for a message.
+//! the pages that a program needs. Nothing is allocated for a message, unless many wait ahead of it.
 
 mod buffer;
 mod edges;
+mod index;
 mod regions;
 mod windows;
 
@@ -18,6 +19,7 @@ use convoke_core::transport::{
 
 pub use self::buffer::HeapBuffer;
 pub use self::edges::Edges;
+use self::index::HeapIndex;
 use self::regions::HeapRegions;
 #[doc(hidden)]
 pub use self::regions::Mapped;
@@ -102,6 +104,7 @@ pub struct HeapStorage {
     bytes: Vec<u8>,
     layout: Layout,
     regions: HeapRegions,
+    index: HeapIndex,
 }
 
 impl HeapStorage {
@@ -122,6 +125,7 @@ impl HeapStorage {
             bytes: vec![0; channels * layout.total()],
             layout,
             regions: HeapRegions::new(limits),
+            index: HeapIndex::default(),
         }
     }
 }
@@ -138,6 +142,7 @@ impl Storage for HeapStorage {
             bytes: &mut self.bytes,
             layout: self.layout,
             regions: Some(&mut self.regions),
+            index: Some(&mut self.index),
         }
     }
 

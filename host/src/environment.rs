@@ -29,6 +29,7 @@ pub mod variables {
     pub const JOIN_TIMEOUT: &str = "CONVOKE_JOIN_TIMEOUT";
     pub const TRANSPORT: &str = "CONVOKE_TRANSPORT";
     pub const ONE_COPY: &str = "CONVOKE_ONE_COPY";
+    pub const PIN: &str = "CONVOKE_PIN";
     pub const INTERFACE: &str = "CONVOKE_INTERFACE";
     pub const PORTS: &str = "CONVOKE_PORTS";
     pub const CONTROL: &str = "CONVOKE_CONTROL";

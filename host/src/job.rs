@@ -94,6 +94,8 @@ impl Job {
         program: impl AsyncFn(&Comm<'_>) -> Result<T, E> + Sync,
     ) -> Result<T, E> {
         let run_one = |seat: Seat| {
+            #[cfg(target_os = "linux")]
+            let _pinned = seat.share.and_then(crate::cores::pin);
             let run = || seat.node.block_on(seat.run(&program))?;
             Outcome::of(&seat, panic::catch_unwind(AssertUnwindSafe(run)))
         };

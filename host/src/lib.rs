@@ -22,6 +22,8 @@
 //! is polled. MPI's "post a receive, send, wait" is a [`join`] here, and computing meanwhile is
 //! [`overlap`].
 
+#[cfg(target_os = "linux")]
+mod cores;
 mod environment;
 pub mod flow;
 mod job;

@@ -6,8 +6,8 @@ use convoke_core::transport::{Config, Guard};
 use convoke_core::{Comm, Error, Rank, Result, job};
 use convoke_tcp::{Coordinator, Node, Roster, fresh_key, fresh_seed};
 
-use crate::environment::variables::{JOIN_TIMEOUT, LIVENESS};
-use crate::environment::{listening, report_file, time_limit, transport};
+use crate::environment::variables::{JOIN_TIMEOUT, LIVENESS, PIN};
+use crate::environment::{listening, report_file, switch, time_limit, transport};
 use crate::meeting::Meeting;
 use crate::place::Place;
 use crate::{Job, stats};
@@ -18,6 +18,9 @@ const LINGER: Duration = Duration::from_millis(400);
 pub(crate) struct Seat {
     pub(crate) node: Node,
     launched: bool,
+    /// Its place among the ranks of its host, and their number, if it is to keep to a share of the cores.
+    #[cfg_attr(not(target_os = "linux"), expect(dead_code))]
+    pub(crate) share: Option<(usize, usize)>,
     _coordinator: Option<Coordinator>,
 }
 
@@ -29,8 +32,10 @@ pub(crate) fn take(job: &Job) -> Result<Vec<Seat>> {
     let seat = |(roster, mut config): (Roster, Config), launched, coordinator| {
         make_room_for_files(4 * u64::from(config.size));
         (config.liveness, config.join_timeout) = (liveness, join_timeout);
+        // Another launcher may have shared out the cores already.
+        let share = (switch(PIN)? && launched).then(|| roster.place_on_host(config.rank));
         let node = Node::new(config, roster, &job.limits)?;
-        Ok(Seat { node, launched, _coordinator: coordinator })
+        Ok(Seat { node, launched, share, _coordinator: coordinator })
     };
     let meeting = || Ok::<_, Error>(Meeting { listening: listening()?, join_timeout });
     match Place::from_environment(job.threads)? {

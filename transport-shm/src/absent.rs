@@ -36,13 +36,14 @@ impl ShmLink {
         absorb(Token) -> ();
         refresh() -> bool;
         has_news() -> bool;
-        is_in_use() -> bool;
+        await_news() -> bool;
         prepare_to_sleep() -> ();
         ready() -> Option<ChannelId>;
         dial(ChannelId, SocketAddr) -> Result<(), LinkError>;
         has_incoming() -> bool;
         accept(ChannelId) -> ();
         read(ChannelId, [&mut [u8]; 2]) -> Result<usize, LinkError>;
+        read_soon(ChannelId, &mut [u8]) -> Result<usize, LinkError>;
         write(ChannelId, [&[u8]; 2]) -> Result<usize, LinkError>;
         room(ChannelId, usize) -> usize;
         lender(ChannelId) -> Option<Lender<'static>>;

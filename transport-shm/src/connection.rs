@@ -17,6 +17,19 @@ pub(crate) const LARGEST: u8 = 18;
 /// A shorter read is not worth two looks at the clock.
 const TIMED: usize = 16 << 10;
 
+/// About 5 µs, which is several round trips.
+pub(crate) const SPINS: usize = 256;
+
+/// Returns whether `is_over`, having asked so many `times` at most.
+#[inline]
+pub(crate) fn spin_until(times: usize, mut is_over: impl FnMut() -> bool) -> bool {
+    is_over()
+        || (1..times).any(|_| {
+            std::hint::spin_loop();
+            is_over()
+        })
+}
+
 /// When a long message is read straight from its sender's memory.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum OneCopy {
@@ -135,15 +148,23 @@ impl Connection {
         has_news
     }
 
-    /// With the bytes read, says whether it has stopped short of some that have come, or of the end.
     #[inline]
-    pub(crate) fn read(&mut self, [first, second]: [&mut [u8]; 2]) -> Result<(usize, bool), LinkError> {
+    pub(crate) fn has_input(&self) -> bool {
+        self.rings.as_ref().is_some_and(Rings::has_input)
+    }
+
+    /// With the bytes read, says whether it has stopped short of some that have come, or of the end.
+    /// `first` is for a payload that is being written, so it `spins` for each further piece of that.
+    #[inline]
+    pub(crate) fn read(&mut self, [first, second]: [&mut [u8]; 2], spins: usize) -> Result<(usize, bool), LinkError> {
         let Some(rings) = &mut self.rings else { return self.end.map_or(Ok((0, false)), Err) };
         let mut len = 0;
         if !first.is_empty() {
             let timing = self.choice.as_mut().filter(|_| first.len() >= TIMED);
             let timing = timing.map(|choice| (choice, Instant::now()));
-            (len, _) = rings.read(first, true).or(Err(LinkError::Closed))?;
+            while len < first.len() && spin_until(spins, || rings.has_input()) {
+                len += rings.read(&mut first[len..], true).or(Err(LinkError::Closed))?.0;
+            }
             if let Some((choice, start)) = timing.filter(|_| len > 0) {
                 choice.record(Way::Ring, len, start.elapsed());
             }

@@ -9,12 +9,13 @@ use mio::unix::SourceFd;
 use mio::{Interest, Registry, Token};
 use rustix::event::{EventfdFlags, eventfd};
 
-use crate::connection::{Connection, LARGEST, OneCopy, SMALLEST};
+use crate::connection::{Connection, LARGEST, OneCopy, SMALLEST, SPINS, spin_until};
 use crate::door::Line;
 use crate::{Door, Settings};
 
 /// The bulk of all rings on a host, if every rank talks to every other. Each is mapped twice.
 const ALL_RINGS: usize = 100 << 20;
+const MOST_SKIPS: u32 = 255;
 
 /// The part of a [`Link`](convoke_core::transport::Link) that leads to ranks on the same host. Its
 /// methods are that trait's. Its owner waits in a poller, and passes on the events.
@@ -27,6 +28,10 @@ pub struct ShmLink {
     token: Token,
     scale: u8,
     one_copy: OneCopy,
+    is_crowded: bool,
+    /// See [`Self::read_soon`].
+    skips: u32,
+    penalty: u32,
     connections: Vec<Option<Connection>>,
     open: Vec<ChannelId>,
     news: Vec<ChannelId>,
@@ -53,6 +58,9 @@ impl ShmLink {
                 (true, false) => OneCopy::IfFaster,
                 (true, true) => OneCopy::Always,
             },
+            is_crowded,
+            skips: 0,
+            penalty: 0,
             connections: Vec::new(),
             open: Vec::new(),
             news: Vec::new(),
@@ -79,13 +87,27 @@ impl ShmLink {
         self.has_news()
     }
 
+    /// Spins for some microseconds at most, and returns whether there is news.
+    #[inline]
+    pub fn await_news(&mut self) -> bool {
+        let rings = self.open.len().max(1);
+        spin_until(SPINS.div_ceil(rings.div_ceil(8)), || self.refresh())
+    }
+
+    /// The same, but input on `channel` need not be told.
+    #[inline]
+    fn await_input(&mut self, channel: ChannelId) -> bool {
+        let mut turn = 0u32;
+        spin_until(SPINS, || {
+            turn += 1;
+            self.connection(channel).is_ok_and(|connection| connection.has_input())
+                || turn.is_multiple_of(16) && self.refresh()
+        })
+    }
+
     #[inline]
     pub fn has_news(&self) -> bool {
         !self.news.is_empty()
-    }
-
-    pub fn is_in_use(&self) -> bool {
-        !self.open.is_empty()
     }
 
     /// From now on, any news either is known or wakes the poller.
@@ -150,11 +172,26 @@ impl ShmLink {
 
     #[inline]
     pub fn read(&mut self, channel: ChannelId, into: [&mut [u8]; 2]) -> Result<usize, LinkError> {
-        let (len, has_more) = self.connection(channel)?.read(into)?;
+        let (len, has_more) = {
+ let spins = if self.is_crowded { 1 } else { SPINS };
+ self.connection(channel)?.read(into, spins)? };
         if has_more {
             self.news.push(channel);
         }
         Ok(len)
+    }
+
+    /// The spin is in vain if the peer computes, or waits for what this rank has yet to send. So after each
+    /// one that fails, twice as many are left out.
+    #[inline]
+    pub fn read_soon(&mut self, channel: ChannelId, into: &mut [u8]) -> Result<usize, LinkError> {
+        let may_spin = !self.is_crowded && self.skips == 0;
+        self.skips = self.skips.saturating_sub(1);
+        if may_spin {
+            self.penalty = if self.await_input(channel) { 0 } else { (2 * self.penalty + 1).min(MOST_SKIPS) };
+            self.skips = self.penalty / 2;
+        }
+        self.read(channel, [&mut [], into])
     }
 
     #[inline]

@@ -165,13 +165,21 @@ impl TcpLink {
         }
     }
 
-    pub(crate) fn read(&mut self, channel: ChannelId, buffers: [&mut [u8]; 2]) -> Result<usize, LinkError> {
+    pub(crate) fn read(
+        &mut self,
+        channel: ChannelId,
+        buffers: [&mut [u8]; 2],
+    ) -> Result<usize, LinkError> {
         let socket = self.socket(channel)?;
         let (len, closing) = (socket.read(buffers)?, socket.closing);
         Ok(self.note_transfer(channel, len, closing))
     }
 
-    pub(crate) fn write(&mut self, channel: ChannelId, buffers: [&[u8]; 2]) -> Result<usize, LinkError> {
+    pub(crate) fn write(
+        &mut self,
+        channel: ChannelId,
+        buffers: [&[u8]; 2],
+    ) -> Result<usize, LinkError> {
         let len = self.socket(channel)?.write(buffers)?;
         Ok(self.note_transfer(channel, len, false))
     }

@@ -7,8 +7,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use convoke_core::transport::{
-    Broadcaster, ChannelId, Clock, Config, FragmentEntry, Incoming, Lender, Link, LinkError, Listener,
-    Reliable,
+    Broadcaster, ChannelId, Clock, Config, FragmentEntry, Incoming, Lender, Link, LinkError,
+    Listener, Reliable,
 };
 use convoke_core::{Error, Instant, Rank, Result};
 use convoke_heap::HeapWindows;
@@ -18,7 +18,7 @@ use mio::Events;
 
 use crate::link::TcpLink;
 use crate::listening::Sockets;
-use crate::poller::{DATAGRAMS, NEARBY, Poller};
+use crate::poller::{DATAGRAMS, NEARBY, Poller, count};
 use crate::spin::{Advice, Spin};
 use crate::{Protocol, Roster, system_error};
 
@@ -102,7 +102,7 @@ impl HostLink {
         poller: Arc<Poller>,
         is_crowded: bool,
     ) -> Result<Self> {
-        let ranks = roster.ranks_on_host_of(config.rank);
+        let (_, ranks) = roster.place_on_host(config.rank);
         let Roster { sockets, peers, .. } = roster;
         let Sockets { listener, socket, door, protocol, one_copy } = sockets;
         if protocol == Protocol::Shm && ranks < peers.len() {
@@ -110,7 +110,8 @@ impl HostLink {
                 "the transport `shm` is for the ranks of one host, and this job spans several: use `auto`",
             ));
         }
-        let tcp = TcpLink::new(listener, poller.clone()).map_err(system_error("listen for peers"))?;
+        let tcp =
+            TcpLink::new(listener, poller.clone()).map_err(system_error("listen for peers"))?;
         let settings = Settings { ranks, is_crowded, one_copy, token: NEARBY };
         let shm = door.map(|door| ShmLink::new(door, &poller.registry, settings));
         let epoch = Epoch(std::time::Instant::now());
@@ -134,6 +135,14 @@ impl HostLink {
 
     pub(crate) fn spin(&mut self) -> &mut Spin {
         &mut self.spin
+    }
+
+    /// Spins on shared memory for a moment, if there is nothing else to look at.
+    #[inline]
+    pub(crate) fn await_news(&mut self) {
+        if let (Some(shm), 0, None) = (&mut self.shm, self.tcp.open, &self.udp) {
+            shm.await_news();
+        }
     }
 
     /// From now on, any news either is known or wakes the poller.
@@ -233,8 +242,12 @@ impl Link for HostLink {
         now
     }
 
+    fn lately(&mut self) -> Instant {
+        self.spin.recent().unwrap_or_else(|| self.now())
+    }
+
     fn refresh(&mut self) {
-        self.poller.count_refresh();
+        count(&self.poller.refreshes);
         if !std::mem::take(&mut self.refreshed) {
             self.refresh_sockets();
         }
@@ -291,6 +304,12 @@ impl Link for HostLink {
         self.note(moved)
     }
 
+    fn read_soon(&mut self, channel: ChannelId, into: &mut [u8]) -> Result<usize, LinkError> {
+        let moved = self.shm_of(channel).map_or(Ok(0), |shm| shm.read_soon(channel, into));
+        count(&self.poller.shortcuts);
+        self.note(moved)
+    }
+
     fn write(&mut self, channel: ChannelId, buffers: [&[u8]; 2]) -> Result<usize, LinkError> {
         let moved = on_medium!(self.write(channel, buffers));
         self.note(moved)
@@ -316,6 +335,10 @@ impl Link for HostLink {
                 (0..4).fold(0, |sum, word| sum ^ (address.to_bits() >> (32 * word)) as u32)
             }
         }
+    }
+
+    fn is_crowded(&self) -> bool {
+        self.spin.is_crowded
     }
 
     fn broadcaster(&mut self) -> Option<Broadcaster<'_>> {

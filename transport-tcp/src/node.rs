@@ -85,7 +85,7 @@ impl Node {
     /// A rank with the memory in `limits`, whose peers listen where `roster` says.
     pub fn new(mut config: Config, roster: Roster, limits: &Limits) -> Result<Self> {
         let cores = thread::available_parallelism().map_or(1, usize::from);
-        let crowded = roster.ranks_on_host_of(config.rank) > cores;
+        let crowded = roster.place_on_host(config.rank).1 > cores;
         config.job ^= roster.job;
         let poller = Arc::new(Poller::new().map_err(system_error("create a poller"))?);
         let link = HostLink::new(&config, roster, poller.clone(), crowded)?;
@@ -130,7 +130,11 @@ impl Node {
         let (mut now, mut has_slept, mut passive) = (polled, false, None);
         while !(self.signal.woken.load(Relaxed) && self.signal.woken.swap(false, SeqCst)) {
             match advice {
-                Advice::Spin => {}
+                Advice::Spin => self.with_engine(|engine| {
+                    if engine.poll_at() != Instant::ZERO {
+                        engine.link().await_news();
+                    }
+                }),
                 Advice::Yield => thread::yield_now(),
                 Advice::Sleep => {
                     self.signal.asleep.store(true, SeqCst);
@@ -203,12 +207,18 @@ impl Shared {
     fn help(&self, program: &Signal, nap: Duration) {
         let _passive = Passive::new();
         let (mut refreshes, mut is_serving) = (self.poller.refreshes.load(Relaxed), false);
+        let mut shortcuts = 0;
         thread::park_timeout(nap);
         while !self.stopping.load(SeqCst) {
             let unserved = refreshes == self.poller.refreshes.load(Relaxed);
-            let takes_over =
-                !program.asleep.load(SeqCst) && (unserved || self.delegated.load(SeqCst));
-            if takes_over {
+            let latest = self.poller.shortcuts.load(Relaxed);
+            let is_receiving = replace(&mut shortcuts, latest) != latest;
+            let takes_over = !program.asleep.load(SeqCst)
+                && (unserved && !is_receiving || self.delegated.load(SeqCst));
+            if unserved && is_receiving && !takes_over {
+                // To sleep in the poller would cost each of the program's messages a bell.
+                self.service();
+            } else if takes_over {
                 self.sleep(&self.stopping);
                 // Our own refresh will count as one.
                 self.service();

@@ -21,6 +21,8 @@ pub(crate) struct Poller {
     waker: Waker,
     /// Counts the link's refreshes, so that the helper thread can tell when nobody else is at it.
     pub(crate) refreshes: AtomicU32,
+    /// Counts the receives that the program has tried with no refresh.
+    pub(crate) shortcuts: AtomicU32,
 }
 
 pub(crate) struct Queue {
@@ -33,7 +35,7 @@ impl Poller {
         let poll = Poll::new()?;
         let (registry, waker) = (poll.registry().try_clone()?, Waker::new(poll.registry(), KICK)?);
         let queue = Mutex::new(Queue { poll, events: Events::with_capacity(256) });
-        Ok(Self { queue, registry, waker, refreshes: AtomicU32::new(0) })
+        Ok(Self { queue, registry, waker, refreshes: 0.into(), shortcuts: 0.into() })
     }
 
     /// Ends the sleep in progress, or else the next one.
@@ -41,12 +43,11 @@ impl Poller {
         // If this fails, the sleeper still wakes at the engine's next tick.
         let _ = self.waker.wake();
     }
+}
 
-    /// Called under the engine's lock, so it need not be an atomic addition.
-    pub(crate) fn count_refresh(&self) {
-        self.refreshes
-            .store(self.refreshes.load(Ordering::Relaxed).wrapping_add(1), Ordering::Relaxed);
-    }
+/// Called under the engine's lock, so it need not be an atomic addition.
+pub(crate) fn count(counter: &AtomicU32) {
+    counter.store(counter.load(Ordering::Relaxed).wrapping_add(1), Ordering::Relaxed);
 }
 
 impl Queue {

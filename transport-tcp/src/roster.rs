@@ -111,9 +111,12 @@ impl Roster {
         self.peers.get(rank.index()).map(|peer| peer.address)
     }
 
-    pub(crate) fn ranks_on_host_of(&self, rank: Rank) -> usize {
+    /// How many lower ranks are on the host of `rank`, and how many are there in all.
+    pub fn place_on_host(&self, rank: Rank) -> (usize, usize) {
         let host = self.address(rank).map(|address| address.ip());
-        self.peers.iter().filter(|peer| Some(peer.address.ip()) == host).count()
+        let nearby = |peer: &&Listener| Some(peer.address.ip()) == host;
+        let count = |ranks| self.peers.iter().take(ranks).filter(nearby).count();
+        (count(rank.index()), count(usize::MAX))
     }
 }
 

@@ -6,6 +6,8 @@ use convoke_core::Instant;
 const SPIN: u64 = 500_000;
 /// After this long it lets others have its core between tries: its peer may be one of them.
 const SELFISH: u64 = 40_000;
+/// How often in a row the clock may go unread.
+const REUSES: u32 = 7;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Advice {
@@ -16,16 +18,17 @@ pub(crate) enum Advice {
 
 pub(crate) struct Spin {
     /// The host has more ranks than cores, so whoever waits is in the way of one that does not.
-    is_crowded: bool,
+    pub(crate) is_crowded: bool,
     /// There has been activity since the clock was last read.
     active: bool,
     since: Instant,
     now: Instant,
+    reuses: u32,
 }
 
 impl Spin {
     pub(crate) fn new(is_crowded: bool) -> Self {
-        Self { is_crowded, active: false, since: Instant::ZERO, now: Instant::ZERO }
+        Self { is_crowded, active: false, since: Instant::ZERO, now: Instant::ZERO, reuses: 0 }
     }
 
     pub(crate) fn note_activity(&mut self) {
@@ -33,10 +36,16 @@ impl Spin {
     }
 
     pub(crate) fn note_time(&mut self, now: Instant) {
-        self.now = now;
+        (self.now, self.reuses) = (now, 0);
         if std::mem::take(&mut self.active) {
             self.since = now;
         }
+    }
+
+    /// The last time that was noted, if that may stand for the present: reading the clock would delay a message.
+    pub(crate) fn recent(&mut self) -> Option<Instant> {
+        self.reuses += 1;
+        (self.active && self.reuses <= REUSES).then_some(self.now)
     }
 
     /// The last time that was noted.

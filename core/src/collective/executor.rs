@@ -14,7 +14,7 @@ use crate::engine::{Condition, Ticket};
 use crate::operation::{FINISHED, Turn};
 use crate::origin::Origin;
 use crate::wire::frame::Context;
-use crate::{Call, Comm, Error, Limit, Result};
+use crate::{Call, Comm, Error, Result};
 
 /// After this many rounds in one poll, other operations and the link get a turn.
 const ROUNDS_PER_POLL: usize = 256;
@@ -29,7 +29,7 @@ pub(crate) struct Executor<'c, 'b> {
     call: Call,
     origin: Origin,
     /// Or what is wrong with the arguments.
-    schedule: Result<Schedule<'b>>,
+    schedule: Result<Schedule<'c, 'b>>,
     activity: Activity,
     cast: Cast,
     /// Borrowed when a round first needs it.
@@ -95,7 +95,7 @@ impl<'c, 'b> Executor<'c, 'b> {
         comm: &'c Comm<'_>,
         subset: Option<Subset<'b>>,
         call: Call,
-        schedule: Result<Schedule<'b>>,
+        schedule: Result<Schedule<'c, 'b>>,
     ) -> Self {
         let context =
             if subset.is_some() { comm.context.subset() } else { comm.context.collective() };
@@ -163,13 +163,6 @@ impl<'c, 'b> Executor<'c, 'b> {
     /// It has an option that all ranks must have.
     pub(crate) fn vary(&mut self) {
         self.call.root ^= 1;
-    }
-
-    pub(super) fn combine_with(&mut self, operator: u8) {
-        self.call.operator = operator;
-        if self.schedule.as_ref().is_ok_and(|schedule| schedule.shape.scratch < 2) {
-            self.forbid(Error::Exhausted(Limit::Scratch));
-        }
     }
 
     pub(crate) fn advance(

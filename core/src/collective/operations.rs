@@ -45,8 +45,7 @@ pub struct Reduction<'c, 'b, T, O> {
 }
 
 impl<'c, 'b, T: Element, O: Operator<T>> Reduction<'c, 'b, T, O> {
-    pub(super) fn new(mut collective: Collective<'c, 'b>, operator: O) -> Self {
-        collective.executor.combine_with(O::CODE);
+    pub(super) fn new(collective: Collective<'c, 'b>, operator: O) -> Self {
         Self { collective, operator, element: PhantomData }
     }
 }

@@ -25,7 +25,7 @@ impl Comm<'_> {
     ) -> Reduction<'_, 'b, T, O> {
         let count = data.len();
         let request = Request::in_place(self, Kind::Reduce, data).root(root).count(count);
-        Reduction::new(request.run(reduce::choose), operator)
+        request.reduce(reduce::choose, operator)
     }
 
     /// Combines every rank's `input` in the root's `output`. Other ranks' `output` is ignored.
@@ -38,10 +38,7 @@ impl Comm<'_> {
         operator: O,
     ) -> Reduction<'_, 'b, T, O> {
         let request = Request::new(self, Kind::Reduce, input, output).root(root).count(input.len());
-        Reduction::new(
-            request.at_root(|request| request.len(Output, input.len())).run(reduce::choose),
-            operator,
-        )
+        request.at_root(|request| request.len(Output, input.len())).reduce(reduce::choose, operator)
     }
 
     /// Combines every rank's `data` in every rank's.
@@ -52,10 +49,9 @@ impl Comm<'_> {
         operator: O,
     ) -> Reduction<'_, 'b, T, O> {
         let count = data.len();
-        Reduction::new(
-            Request::in_place(self, Kind::Allreduce, data).count(count).run(allreduce::choose),
-            operator,
-        )
+        Request::in_place(self, Kind::Allreduce, data)
+            .count(count)
+            .reduce(allreduce::choose, operator)
     }
 
     /// Combines every rank's `input` in every rank's `output`.
@@ -67,7 +63,7 @@ impl Comm<'_> {
         operator: O,
     ) -> Reduction<'_, 'b, T, O> {
         let request = Request::new(self, Kind::Allreduce, input, output).count(input.len());
-        Reduction::new(request.len(Output, input.len()).run(allreduce::choose), operator)
+        request.len(Output, input.len()).reduce(allreduce::choose, operator)
     }
 
     /// Combines every rank's `input`, which has a block for each rank, and gives each rank its
@@ -81,7 +77,7 @@ impl Comm<'_> {
     ) -> Reduction<'_, 'b, T, O> {
         let count = output.len();
         let request = Request::new(self, Kind::ReduceScatter, input, output).count(count);
-        Reduction::new(request.equal_blocks(Input).run(reduce_scatter::choose), operator)
+        request.equal_blocks(Input).reduce(reduce_scatter::choose, operator)
     }
 
     /// A [`reduce_scatter`](Self::reduce_scatter) with a count for each rank, which all ranks give.
@@ -95,7 +91,7 @@ impl Comm<'_> {
     ) -> Reduction<'_, 'b, T, O> {
         let request =
             Request::new(self, Kind::ReduceScatterv, input, output).shared_counts(Input, counts);
-        Reduction::new(request.own_block(Input).run(reduce_scatter::choose), operator)
+        request.own_block(Input).reduce(reduce_scatter::choose, operator)
     }
 
     /// Combines in each rank's `data` that of all ranks up to and including it. Rank r gets the
@@ -107,10 +103,7 @@ impl Comm<'_> {
         operator: O,
     ) -> Reduction<'_, 'b, T, O> {
         let count = data.len();
-        Reduction::new(
-            Request::in_place(self, Kind::Scan, data).count(count).run(scan::choose),
-            operator,
-        )
+        Request::in_place(self, Kind::Scan, data).count(count).reduce(scan::choose, operator)
     }
 
     /// A [`scan`](Self::scan) from `input` to `output`.
@@ -122,17 +115,14 @@ impl Comm<'_> {
         operator: O,
     ) -> Reduction<'_, 'b, T, O> {
         let request = Request::new(self, Kind::Scan, input, output).count(input.len());
-        Reduction::new(request.len(Output, input.len()).run(scan::choose), operator)
+        request.len(Output, input.len()).reduce(scan::choose, operator)
     }
 
     /// The least of every rank's `limits`, over the job's tree.
     pub(crate) fn agree<'b>(&self, limits: &'b mut [u32]) -> Reduction<'_, 'b, u32, Min> {
         let count = limits.len();
-        Reduction::new(
-            Request::in_place(self, Kind::Allreduce, limits)
-                .count(count)
-                .run(|_| allreduce::tree::plan),
-            Min,
-        )
+        Request::in_place(self, Kind::Allreduce, limits)
+            .count(count)
+            .reduce(|_| allreduce::tree::plan, Min)
     }
 }

@@ -2,13 +2,15 @@
 
 use bytemuck::{cast_slice, cast_slice_mut};
 
-use super::Collective;
 use super::call::{Call, Kind, checksum};
 use super::executor::Executor;
+use super::hosts::are_aligned;
 use super::schedule::{Algorithm, Schedule};
 use super::shape::{Blocks, Counts, Place, Shape, Span};
 use super::subset::Subset;
-use crate::{Comm, Element, ElementType, Error, Limit, Rank, Result};
+use super::{Collective, Reduction};
+use crate::operator::is_exact;
+use crate::{Comm, Element, ElementType, Error, Limit, Operator, Rank, Result};
 
 /// One of a collective's two buffers.
 #[derive(Clone, Copy, PartialEq)]
@@ -22,6 +24,8 @@ pub(super) struct Request<'c, 'b> {
     comm: &'c Comm<'c>,
     call: Call,
     shape: Shape<'b>,
+    /// They belong in the shape, which does not borrow from the communicator.
+    leaders: &'c [u32],
     input: &'b [u8],
     output: &'b mut [u8],
     subset: Option<Subset<'b>>,
@@ -66,14 +70,26 @@ impl<'c, 'b> Request<'c, 'b> {
             input_blocks: Blocks::Equal(0),
             output_blocks: Blocks::Equal(0),
             neighbours: &[],
+            leaders: &[],
             width,
             scratch: comm.profile.scratch as usize / width,
             few_peers: comm.profile.has_few_peers(comm.size),
             has_ether: comm.profile.has_ether,
+            is_crowded: comm.profile.is_crowded,
             large: comm.profile.large,
         };
         let call = Call { kind, ..Call::point_to_point(element) };
-        Self { comm, call, shape, input: &[], output: &mut [], subset: None, verdict: Ok(()) }
+        let leaders = comm.leaders.list().unwrap_or_default();
+        Self {
+            comm,
+            call,
+            shape,
+            leaders,
+            input: &[],
+            output: &mut [],
+            subset: None,
+            verdict: Ok(()),
+        }
     }
 
     fn side(&mut self, side: Side) -> (&mut Span, &mut Blocks<'b>) {
@@ -106,7 +122,7 @@ impl<'c, 'b> Request<'c, 'b> {
             }
             _ => (0, 1, 0),
         };
-        self.call.root = root.map_or(0, |root| root.0);
+        (self.call.root, self.leaders) = (root.map_or(0, |root| root.0), &[]);
         Self { subset: subset.ok(), verdict: self.verdict.and(subset.map(drop)), ..self }
     }
 
@@ -205,15 +221,31 @@ impl<'c, 'b> Request<'c, 'b> {
     }
 
     #[track_caller]
+    pub(super) fn reduce<T: Element, O: Operator<T>>(
+        mut self,
+        choose: fn(&Shape<'_>) -> Algorithm,
+        operator: O,
+    ) -> Reduction<'c, 'b, T, O> {
+        self.call.operator = O::CODE;
+        if self.shape.scratch < 2 {
+            self.verdict = self.verdict.and(Err(Error::Exhausted(Limit::Scratch)));
+        }
+        if !is_exact(O::CODE, T::TYPE) && !are_aligned(self.leaders, self.shape.size) {
+            self.leaders = &[];
+        }
+        Reduction::new(self.run(choose), operator)
+    }
+
+    #[track_caller]
     pub(super) fn executor(self, choose: fn(&Shape<'_>) -> Algorithm) -> Executor<'c, 'b> {
-        let Self { comm, call, shape, subset, mut verdict, .. } = self;
+        let Self { comm, call, shape, leaders, subset, mut verdict, .. } = self;
         if shape.scratch == 0
             && (shape.few_peers || call.kind == Kind::AlltoallInPlace)
             && call.kind != Kind::Barrier
         {
             verdict = verdict.and(Err(Error::Exhausted(Limit::Scratch)));
         }
-        let schedule = verdict.map(|()| Schedule::new(choose(&shape), shape));
+        let schedule = verdict.map(|()| Schedule::new(choose, shape, leaders));
         Executor::new(comm, subset, call, schedule)
     }
 }

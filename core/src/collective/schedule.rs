@@ -71,27 +71,40 @@ struct Position {
     turn: usize,
 }
 
-pub(crate) struct Schedule<'a> {
+pub(crate) struct Schedule<'c, 'a> {
     algorithm: Algorithm,
+    leaders: &'c [u32],
     pub(crate) shape: Shape<'a>,
     cursor: [Position; DEPTH],
     pub(crate) transfers: heapless::Vec<Transfer, WIDTH>,
 }
 
-impl<'a> Schedule<'a> {
-    pub(crate) fn new(algorithm: Algorithm, shape: Shape<'a>) -> Self {
-        Self { algorithm, shape, cursor: Default::default(), transfers: heapless::Vec::new() }
+impl<'c, 'a> Schedule<'c, 'a> {
+    #[inline]
+    pub(crate) fn new(
+        choose: impl FnOnce(&Shape<'_>) -> Algorithm,
+        shape: Shape<'a>,
+        leaders: &'c [u32],
+    ) -> Self {
+        let algorithm = shape.led_by(leaders, choose);
+        Self {
+            algorithm,
+            leaders,
+            shape,
+            cursor: Default::default(),
+            transfers: heapless::Vec::new(),
+        }
     }
 }
 
-impl Iterator for Schedule<'_> {
+impl Iterator for Schedule<'_, '_> {
     type Item = Round;
 
     fn next(&mut self) -> Option<Round> {
         self.transfers.clear();
         let (cursor, transfers) = (&mut self.cursor, &mut self.transfers);
         let mut plan = Plan { cursor, transfers, depth: 0, seen: 0, found: None };
-        (self.algorithm)(&mut plan, &self.shape);
+        self.shape.led_by(self.leaders, |shape| (self.algorithm)(&mut plan, shape));
         plan.found
     }
 }
@@ -150,6 +163,20 @@ impl Plan<'_> {
         self.each(len.div_ceil(segment).max(1), &|plan, turn| {
             body(plan, turn * segment..len.min((turn + 1) * segment));
         });
+    }
+
+    /// Runs an algorithm of some of the ranks, who know each other by their places: `rank(place)`.
+    pub(crate) fn among(&mut self, rank: &dyn Fn(usize) -> usize, body: &dyn Fn(&mut Self)) {
+        if self.found.is_some() {
+            return;
+        }
+        body(self);
+        for Transfer { direction, peer, .. } in self.transfers.iter_mut() {
+            *peer = rank(*peer as usize) as u32;
+            if let Direction::Receive { origin } = direction {
+                *origin = *peer;
+            }
+        }
     }
 
     /// At most [`WIDTH`] transfers at once.

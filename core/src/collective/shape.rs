@@ -10,6 +10,9 @@ pub struct Profile {
     pub(crate) scratch: u32,
     pub(crate) connections: u32,
     pub(crate) has_ether: bool,
+    /// All ranks agree on who shares a host.
+    pub(crate) knows_hosts: bool,
+    pub(crate) is_crowded: bool,
     /// See [`Shape::large`].
     pub(crate) large: bool,
 }
@@ -20,7 +23,14 @@ impl Profile {
 
     /// Every rank has a scratch block of `scratch` bytes, and room for so many `connections`.
     pub const fn new(scratch: u32, connections: u32) -> Self {
-        Self { scratch, connections, has_ether: false, large: false }
+        Self {
+            scratch,
+            connections,
+            has_ether: false,
+            knows_hosts: false,
+            is_crowded: false,
+            large: false,
+        }
     }
 
     /// Whether some rank of `size` cannot connect to all others.
@@ -125,6 +135,8 @@ pub(crate) struct Shape<'a> {
     pub(crate) output_blocks: Blocks<'a>,
     /// In a grid: for each dimension, the lower and then the higher.
     pub(crate) neighbours: &'a [Option<Rank>],
+    /// See [`hosts`](super::hosts).
+    pub(crate) leaders: &'a [u32],
     /// The bytes of an element.
     pub(crate) width: usize,
     /// The elements that fit in the scratch block.
@@ -133,6 +145,8 @@ pub(crate) struct Shape<'a> {
     pub(crate) few_peers: bool,
     /// Every rank's link can send one datagram to all.
     pub(crate) has_ether: bool,
+    /// Some host has more ranks than cores, so it is the work of all ranks that counts, and not the rounds.
+    pub(crate) is_crowded: bool,
     /// Choose as for a job of many ranks, so that every algorithm can be checked on a few.
     pub(crate) large: bool,
 }
@@ -145,7 +159,7 @@ impl Shape<'_> {
 
     /// The rank `steps` further round the ring; `steps` is at most the size.
     pub(crate) fn after(&self, steps: usize) -> usize {
-        (self.me + steps) % self.size
+        (self.me + steps).checked_sub(self.size).unwrap_or(self.me + steps)
     }
 
     pub(crate) fn before(&self, steps: usize) -> usize {

@@ -4,6 +4,9 @@
 //! if that is in it, and else by its lowest rank. So a subtree is always a run of consecutive
 //! ranks, and the merges are those of the pinned order of reduction, whatever the root.
 //!
+//! Where [hosts](super::hosts) are known, the ranks of each merge first, and then the hosts in the same
+//! way. So one edge leads into each host.
+//!
 //! The tree with root 0 is the *job's tree*: it starts and ends the job, and is all that is used
 //! when a rank has room for few peers. No rank has more than ⌈log₂ p⌉ neighbours in it.
 
@@ -26,12 +29,16 @@ pub(super) struct Edge {
 
 /// This rank's edges: to its children, the smallest subtree first, and then to its parent.
 pub(super) fn edges(shape: &Shape<'_>, root: usize) -> impl DoubleEndedIterator<Item = Edge> {
-    let Shape { me, size, .. } = *shape;
-    levels(size).filter_map(move |half| {
-        let block = |start: usize| start..size.min(start + half);
+    let (me, hosts) = (shape.me, shape.hosts());
+    let (host, Range { start: first, end }) = (hosts.of(me), hosts.around(me));
+    let pair = |place: usize, half: usize| [0, half].map(|flip| place & !(half - 1) ^ flip);
+    let within = levels(end - first).map(move |half| {
+        pair(me - first, half).map(|start| first + start..end.min(first + start + half))
+    });
+    let between = levels(hosts.count())
+        .map(move |half| pair(host, half).map(|start| hosts.ranks(start..start + half)));
+    within.chain(between).filter_map(move |[mine, other]| {
         let holder = |block: &Range<usize>| if block.contains(&root) { root } else { block.start };
-        let mine = block(me & !(half - 1));
-        let other = block(mine.start ^ half);
         if other.is_empty() || holder(&mine) != me {
             return None;
         }

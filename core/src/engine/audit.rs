@@ -161,8 +161,7 @@ impl Machine<'_> {
             }
             // Others may be behind the one that is compared.
             self.state.audit.early_mail = true;
-            let found = self.inbox(id).find(|r| r.is_unclaimed() && r.envelope.context == context);
-            if let Some((_, record)) = found {
+            if let Some((_, record)) = self.oldest_message(id, (context, None), |_| true) {
                 let source = self.channel(id).peer;
                 self.compare_message(source, &record.envelope);
             }

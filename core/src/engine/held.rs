@@ -108,11 +108,11 @@ impl Machine<'_> {
     pub(super) fn answer(&mut self, channel: u32) {
         let state = self.channel(channel).as_sender;
         let Some((context, tag)) = state.question.filter(|_| state.is_free()) else { return };
-        let declined = self.peers[self.channels[channel as usize].peer as usize].declined;
-        let answered = match declined.find(self.slots, |s| s.envelope.is_selected_by(context, tag))
-        {
+        let peer = self.channel(channel).peer;
+        let holding = self.peer(peer).declined.first().is_some();
+        let answered = match self.oldest_declined(peer, (context, tag)) {
             Some(id) => self.propose(channel, id, true),
-            None => self.pipe(channel).put(Frame::Nothing { holding: declined.first().is_some() }),
+            None => self.pipe(channel).put(Frame::Nothing { holding }),
         };
         if answered {
             self.channel(channel).as_sender.question = None;

@@ -38,12 +38,18 @@ impl Record {
     pub(super) fn is_unclaimed(&self) -> bool {
         self.owner == NIL
     }
+
+    pub(super) fn is_gap(&self) -> bool {
+        self.owner == TAKEN
+    }
 }
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct InboxState {
     start: u32,
     end: u32,
+    /// The records before this place are in the index, so none of them may be written over.
+    indexed: u32,
     /// Credit that records take.
     live: u32,
     /// Credit that is free again, and has not been returned.
@@ -51,7 +57,7 @@ pub(super) struct InboxState {
 }
 
 impl InboxState {
-    pub(super) const EMPTY: Self = Self { start: 0, end: 0, live: 0, owed: 0 };
+    pub(super) const EMPTY: Self = Self { start: 0, end: 0, indexed: 0, live: 0, owed: 0 };
 
     pub(super) fn is_empty(&self) -> bool {
         self.live == 0
@@ -124,15 +130,23 @@ impl Inbox<'_> {
         from: u32,
         mut test: impl FnMut(&Record) -> bool,
     ) -> Option<(u32, Record)> {
-        let mut at = self.state.start.max(from);
-        while at < self.state.end {
-            let record = self.get(at);
-            if record.owner != TAKEN && test(&record) {
-                return Some((at, record));
-            }
-            at += record.cost() as u32;
-        }
-        None
+        self.places(from).find(|(_, record)| !record.is_gap() && test(record))
+    }
+
+    /// The records and gaps from the one at `from` on.
+    #[inline]
+    pub(super) fn places(&self, from: u32) -> impl Iterator<Item = (u32, Record)> {
+        let mut next = self.state.start.max(from);
+        core::iter::from_fn(move || {
+            let (at, record) = (next < self.state.end).then(|| (next, self.get(next)))?;
+            next += record.cost() as u32;
+            Some((at, record))
+        })
+    }
+
+    /// All records are being indexed. Returns where those begin that are not yet, or 0 if the index is void.
+    pub(super) fn mark_indexed(&mut self) -> u32 {
+        core::mem::replace(&mut self.state.indexed, self.state.end)
     }
 
     /// `payload` is the length of what follows the record's header.
@@ -142,8 +156,8 @@ impl Inbox<'_> {
         self.state.live -= cost;
         self.state.owed += cost;
         if self.state.live == 0 {
-            (self.state.start, self.state.end) = (0, 0);
-        } else if at + cost == self.state.end {
+            (self.state.start, self.state.end, self.state.indexed) = (0, 0, 0);
+        } else if at + cost == self.state.end && at >= self.state.indexed {
             self.state.end = at;
         } else if at == self.state.start {
             self.state.start = self.find(|_| true).map_or(at, |(first, _)| first);
@@ -155,7 +169,7 @@ impl Inbox<'_> {
         while from < self.state.end {
             let record = self.get(from);
             let cost = record.cost() as u32;
-            if record.owner != TAKEN {
+            if !record.is_gap() {
                 self.bytes.copy_within(from as usize..(from + cost) as usize, to as usize);
                 if record.owner != NIL {
                     self.slots[record.owner as usize].phase = Phase::Stored { record: to };
@@ -164,6 +178,6 @@ impl Inbox<'_> {
             }
             from += cost;
         }
-        (self.state.start, self.state.end) = (0, to);
+        (self.state.start, self.state.end, self.state.indexed) = (0, to, 0);
     }
 }

@@ -38,14 +38,25 @@ impl<const WHICH: usize> List<WHICH> {
         Some(slots[id as usize].links[WHICH].next).filter(|&next| next != NIL)
     }
 
+    pub(super) fn last(&self) -> Option<u32> {
+        (self.tail != NIL).then_some(self.tail)
+    }
+
+    pub(super) fn before(slots: &[OperationEntry], id: u32) -> Option<u32> {
+        Some(slots[id as usize].links[WHICH].previous).filter(|&previous| previous != NIL)
+    }
+
+    pub(super) fn iter(self, slots: &[OperationEntry]) -> impl Iterator<Item = u32> {
+        core::iter::successors(self.first(), |&id| Self::after(slots, id))
+    }
+
     /// The first entry that satisfies `test`.
     pub(super) fn find(
         &self,
         slots: &[OperationEntry],
         test: impl Fn(&OperationEntry) -> bool,
     ) -> Option<u32> {
-        core::iter::successors(self.first(), |&id| Self::after(slots, id))
-            .find(|&id| test(&slots[id as usize]))
+        self.iter(slots).find(|&id| test(&slots[id as usize]))
     }
 
     pub(super) fn push(&mut self, slots: &mut [OperationEntry], id: u32) {

@@ -19,7 +19,9 @@ pub(super) enum Loan {
     /// There has been no talk of one.
     None,
     /// The receiver has yet to decide.
-    Open { is_sender_busy: bool },
+    Open {
+        is_sender_busy: bool,
+    },
     /// It has read the whole payload, and the sender has yet to vouch for that.
     Read,
     Over,
@@ -84,10 +86,9 @@ fn read(machine: &mut Machine<'_>, channel: u32, id: u32, buffer: &mut [u8]) {
     };
     let end = envelope.len.min(done + BYTES_PER_POLL);
     let has_read = (done > 0 || lender.memory.prefers(envelope.len, is_sender_busy))
-        && lender.memory.pull(
-            (address as u64).wrapping_add(done),
-            &mut buffer[done as usize..end as usize],
-        );
+        && lender
+            .memory
+            .pull((address as u64).wrapping_add(done), &mut buffer[done as usize..end as usize]);
     if has_read && end < envelope.len {
         machine.slot(id).done = end;
         return machine.wake(id);

@@ -8,6 +8,8 @@
 //! | `connect`, `admit` | dialling and losing a peer; the handshake |
 //! | `input`, `output` | frames from and to a channel |
 //! | `send`, `receive` | the two sides of a message, and matching |
+//! | `index` | matching in a long queue |
+//! | `shortcut` | a short message that is received as it comes |
 //! | `loan` | a long message that its receiver reads from the sender's memory |
 //! | `held` | matching a message for which the sender has no credit |
 //! | `communicators`, `calls`, `audit` | the tables of communicators and collectives; ranks that disagree on a collective |
@@ -27,6 +29,7 @@ mod connect;
 mod deadlock;
 mod held;
 mod inbox;
+mod index;
 mod input;
 mod lifecycle;
 mod list;
@@ -36,6 +39,7 @@ mod output;
 mod pipe;
 mod receive;
 mod send;
+mod shortcut;
 mod slot;
 mod tick;
 mod transfer;
@@ -61,7 +65,7 @@ use self::deadlock::Vigil;
 use self::list::{ATTENTION, List, NIL, QUEUE};
 use self::notes::{Errand, Notes};
 use crate::time::millis;
-use crate::transport::{Broadcaster, Layout, Link, Profile, Regions, Storage, Tables};
+use crate::transport::{Broadcaster, Index, Layout, Link, Profile, Regions, Storage, Tables};
 use crate::{Instant, Key, Rank, Result};
 
 /// One rank's side of the protocol: connections, matching, flow control and liveness.
@@ -163,6 +167,7 @@ pub struct Machine<'a> {
     bytes: &'a mut [u8],
     layout: Layout,
     regions: Option<&'a mut dyn Regions>,
+    index: Option<&'a mut dyn Index>,
 }
 
 impl<L: Link, S: Storage> Engine<L, S> {
@@ -280,8 +285,17 @@ impl<L: Link, S: Storage> Engine<L, S> {
         if self.state.communicators.unused == self.storage.tables().communicators.len() {
             self.storage.grow_communicators();
         }
-        let Tables { operations, peers, channels, calls, communicators, bytes, layout, regions } =
-            self.storage.tables();
+        let Tables {
+            operations,
+            peers,
+            channels,
+            calls,
+            communicators,
+            bytes,
+            layout,
+            regions,
+            index,
+        } = self.storage.tables();
         Machine {
             link: &mut self.link,
             slots: operations,
@@ -293,6 +307,7 @@ impl<L: Link, S: Storage> Engine<L, S> {
             bytes,
             layout,
             regions,
+            index,
         }
     }
 }
@@ -317,8 +332,12 @@ impl Machine<'_> {
         self.link.now()
     }
 
-    pub(crate) fn host(&self) -> u32 {
-        self.link.host(self.rank())
+    pub(crate) fn host_of(&self, rank: Rank) -> u32 {
+        self.link.host(rank)
+    }
+
+    pub(crate) fn is_crowded(&self) -> bool {
+        self.link.is_crowded()
     }
 
     pub(crate) fn broadcaster(&mut self) -> Option<Broadcaster<'_>> {
@@ -348,7 +367,7 @@ impl Machine<'_> {
             }
         }
         self.accept_incoming();
-        let now = self.link.now();
+        let now = self.link.lately();
         if now >= self.state.redial_at {
             self.redial();
         }

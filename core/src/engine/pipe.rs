@@ -160,6 +160,22 @@ impl Pipe<'_> {
         len.min(direct)
     }
 
+    /// Adds to the read buffer what the link has or soon gets, and returns whether there was any.
+    #[inline]
+    pub(super) fn fill_soon(&mut self) -> bool {
+        if self.state.ended.is_some() {
+            return false;
+        }
+        let room = self.state.read.room(self.read, usize::MAX);
+        let outcome = self.link.read_soon(self.id, room);
+        let len = outcome.unwrap_or(0);
+        self.state.ended = outcome.err();
+        self.state.readable |= len == room.len();
+        self.state.heard |= len > 0;
+        self.state.read.end += len as u32;
+        len > 0
+    }
+
     /// Queues a frame, unless there is no room.
     pub(super) fn put(&mut self, frame: Frame) -> bool {
         self.put_with(frame, &[])

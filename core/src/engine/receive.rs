@@ -7,7 +7,7 @@ use core::task::Poll;
 
 use super::channel::{Body, ChannelEntry, Standing, Step};
 use super::inbox::Record;
-use super::list::{List, NIL, QUEUE};
+use super::list::NIL;
 use super::loan::Loan;
 use super::slot::{Debt, Fault, Phase};
 use super::{Blame, Caller, Machine, OperationEntry, Ticket};
@@ -41,6 +41,13 @@ impl Wanted {
         let tag = (!self.any_tag).then_some(self.envelope.tag);
         self.from.is_none_or(|from| from == source)
             && message.is_selected_by(self.envelope.context, tag)
+    }
+
+    /// Whether it takes a `message` from its source.
+    #[inline]
+    pub(super) fn takes(&self, message: &Envelope) -> bool {
+        message.is_selected_by(self.envelope.context, (!self.any_tag).then_some(self.envelope.tag))
+            && self.envelope.has_room_for(message)
     }
 }
 
@@ -82,6 +89,14 @@ impl Machine<'_> {
         buffer: &mut [u8],
         caller: Caller<'_>,
     ) -> Poll<Result<Arrival>> {
+        // A board saves the flash.
+        if !cfg!(target_os = "none")
+            && *ticket == Ticket::Unstarted
+            && let Some(arrival) = self.receive_at_once(wanted, buffer)
+        {
+            *ticket = Ticket::Finished;
+            return Poll::Ready(Ok(arrival));
+        }
         let start = |machine: &mut Self| machine.post(wanted, Intent::Receive);
         let advance = |machine: &mut Self, id| machine.advance_receive(id, buffer);
         self.poll_slot(ticket, caller, start, advance, Arrival::of)
@@ -162,12 +177,9 @@ impl Machine<'_> {
             }
             let ChannelEntry { step, peer: source, .. } = *machine.channel(channel);
             let reported = peer == NIL && step == Step::Dead && !machine.peer(source).unreported;
-            let selected = |r: &Record| {
-                r.is_unclaimed()
-                    && r.envelope.is_selected_by(context, tag)
-                    && !(reported && r.offer.is_some())
-            };
-            machine.inbox(channel).find(selected).map(|(at, record)| (channel, at, record))
+            let suits = |record: &Record| !(reported && record.offer.is_some());
+            let (at, record) = machine.oldest_message(channel, (context, tag), suits)?;
+            Some((channel, at, record))
         };
         if peer != NIL {
             let channel = self.peer(peer).channel;
@@ -215,23 +227,16 @@ impl Machine<'_> {
         envelope: &Envelope,
         may_match: impl Fn(u64) -> bool,
     ) -> Option<u32> {
-        let mut next = self.state.posted.first();
-        while let Some(id) = next {
-            next = List::<QUEUE>::after(self.slots, id);
-            let slot = self.slot(id);
-            if slot.listens_to(source)
-                && envelope.is_selected_by(slot.envelope.context, slot.tag_filter())
-            {
-                if !may_match(slot.serial) {
-                    return None;
-                }
-                self.state.posted.remove(self.slots, id);
-                if self.select(id, source, envelope) {
-                    return Some(id);
-                }
+        loop {
+            let id = self.oldest_posted(source, envelope)?;
+            if !may_match(self.slot(id).serial) {
+                return None;
+            }
+            self.state.posted.remove(self.slots, id);
+            if self.select(id, source, envelope) {
+                return Some(id);
             }
         }
-        None
     }
 
     /// A `Message`, or with a handle an `Offer`.

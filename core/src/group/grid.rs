@@ -189,7 +189,8 @@ impl<'c, 'e, const D: usize> Gridding<'c, 'e, D> {
     /// must ask for it. A sub-grid is never reordered.
     pub fn reorder(mut self) -> Self {
         if self.is_whole && self.place.replace(place).is_none() {
-            self.splitting.key = self.port().engine(|machine| machine.host()) as i32;
+            self.splitting.key =
+                self.port().engine(|machine| machine.host_of(machine.rank())) as i32;
             self.splitting.executor.vary();
         }
         self

@@ -65,7 +65,8 @@ impl Comm<'_> {
     /// The same ranks, with messages of another kind.
     pub(crate) fn in_context(&self, context: Context) -> Comm<'_> {
         let Self { endpoint, rank, size, profile, .. } = *self;
-        let members = self.members.list().map_or(Members::All, Members::Borrowed);
-        Comm { endpoint, context, rank, size, profile, members, _place: None }
+        let [members, leaders] = [&self.members, &self.leaders]
+            .map(|ranks| ranks.list().map_or(Members::All, Members::Borrowed));
+        Comm { endpoint, context, rank, size, profile, members, leaders, _place: None }
     }
 }

@@ -18,7 +18,7 @@ use crate::{Comm, Element, ElementType, Error, Operation, Rank, Result};
 /// progress together. Dropping it frees its place, and needs no other rank.
 ///
 /// Each takes one of the limit `communicators`, and unless it has all the job's ranks in order, a
-/// scratch block. Making it needs a block of 16 bytes for each rank that takes part.
+/// scratch block; and another if its ranks lie in runs on several hosts. Making it needs a block of 16 bytes for each rank that takes part.
 impl<'e> Comm<'e> {
     /// A collective that puts the ranks of each `colour` into a communicator of their own, ordered
     /// by `key` and then by their rank here. A rank that gives `None` is in none.
@@ -138,7 +138,7 @@ impl<'c, 'e> Splitting<'c, 'e> {
         let rank = rank.filter(|_| list.iter().all(|&member| member < job_size)).ok_or(DISORDER)?;
         // The job's tree has taken connections already, so the few that are left go to a tree again.
         let connections = if profile.has_few_peers(job_size) { 0 } else { profile.connections };
-        Ok(Comm {
+        let comm = Comm {
             endpoint,
             context,
             rank: Rank(rank as u32),
@@ -149,8 +149,10 @@ impl<'c, 'e> Splitting<'c, 'e> {
             } else {
                 Members::Listed(list)
             },
+            leaders: Members::All,
             _place: Some(place),
-        })
+        };
+        comm.with_leaders()
     }
 }
 

@@ -52,6 +52,11 @@ pub trait Link {
     /// The time, on a clock that never goes back.
     fn now(&mut self) -> Instant;
 
+    /// The same for running timers, which may be some milliseconds late while bytes are moving.
+    fn lately(&mut self) -> Instant {
+        self.now()
+    }
+
     /// Looks for news, to be handed over by [`ready`](Self::ready) and
     /// [`incoming`](Self::incoming).
     fn refresh(&mut self);
@@ -75,6 +80,12 @@ pub trait Link {
     /// An error comes only after every byte that arrived has been read.
     fn read(&mut self, channel: ChannelId, buffers: [&mut [u8]; 2]) -> Result<usize, LinkError>;
 
+    /// The program waits for this channel alone. A link whose bytes take less time to come than the
+    /// program would to wait may spin for some microseconds, and [`read`](Self::read) them.
+    fn read_soon(&mut self, _channel: ChannelId, _into: &mut [u8]) -> Result<usize, LinkError> {
+        Ok(0)
+    }
+
     /// Writes what fits from the buffers, in order, and returns how many bytes that was.
     fn write(&mut self, channel: ChannelId, buffers: [&[u8]; 2]) -> Result<usize, LinkError>;
 
@@ -92,10 +103,15 @@ pub trait Link {
     /// No more is written for now, so a link that gathers writes should send them.
     fn transmit(&mut self) {}
 
-    /// A number that this `rank` shares with the ranks on its host, and with few others if any. A
-    /// grid keeps neighbours together by it.
+    /// A number that `rank` shares with the ranks on its host, and with few others if any. A grid keeps
+    /// neighbours together by it. If all links give the same numbers, collectives spare the network by them.
     fn host(&self, rank: Rank) -> u32 {
         rank.0
+    }
+
+    /// Whether this host has more ranks than cores. Collectives then send as few messages as they can.
+    fn is_crowded(&self) -> bool {
+        false
     }
 
     /// The ability to send a broadcast's data once, for all ranks. A link that has a

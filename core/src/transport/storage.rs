@@ -2,7 +2,9 @@
 
 use core::cell::{RefCell, RefMut};
 
-use super::{CallEntry, ChannelEntry, CommunicatorEntry, OperationEntry, PeerEntry, Regions};
+use super::{
+    CallEntry, ChannelEntry, CommunicatorEntry, Index, OperationEntry, PeerEntry, Regions,
+};
 use crate::Limit;
 
 /// The sizes of one channel's three buffers, in bytes.
@@ -45,6 +47,8 @@ pub struct Tables<'a> {
     pub layout: Layout,
     /// Room for windows and shared memories, if there is any.
     pub regions: Option<&'a mut dyn Regions>,
+    /// Room for an index of long queues, if there is any.
+    pub index: Option<&'a mut dyn Index>,
 }
 
 /// Owns an engine's memory.
@@ -129,6 +133,7 @@ impl<
             bytes: bytemuck::cast_slice_mut(&mut self.bytes),
             layout: Layout { read: B, write: B, credit: C },
             regions: None,
+            index: None,
         }
     }
 }

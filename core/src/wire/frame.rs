@@ -80,6 +80,12 @@ impl Envelope {
         self.context.is_for_nodes() && self.tag & 1 == 1
     }
 
+    /// Reads a [`Frame::Message`], to which any other frame is garbled.
+    #[inline]
+    pub(crate) fn of_message(input: &mut &[u8]) -> Result<Self, Unreadable> {
+        if u8::get(input)? == 3 { Self::get(input) } else { Err(Unreadable::Garbled) }
+    }
+
     pub(crate) fn count(&self) -> u64 {
         self.len / self.call.element.size() as u64
     }

@@ -17,14 +17,18 @@ const SPIN_LIMIT: u32 = 1_000_000;
 pub struct MemoryLink {
     network: Rc<RefCell<Network>>,
     rank: usize,
-    host: u32,
+    hosts: Rc<dyn Fn(Rank) -> u32>,
     ends: BTreeMap<ChannelId, EndId>,
     spins: u32,
 }
 
 impl MemoryLink {
-    pub(super) fn new(network: Rc<RefCell<Network>>, rank: usize, host: u32) -> Self {
-        Self { network, rank, host, ends: BTreeMap::new(), spins: 0 }
+    pub(super) fn new(
+        network: Rc<RefCell<Network>>,
+        rank: usize,
+        hosts: Rc<dyn Fn(Rank) -> u32>,
+    ) -> Self {
+        Self { network, rank, hosts, ends: BTreeMap::new(), spins: 0 }
     }
 }
 
@@ -85,8 +89,8 @@ impl Link for MemoryLink {
         self.network.borrow_mut().write(self.ends[&channel], buffers)
     }
 
-    fn host(&self, _: Rank) -> u32 {
-        self.host
+    fn host(&self, rank: Rank) -> u32 {
+        (self.hosts)(rank)
     }
 
     fn close(&mut self, channel: ChannelId) {

@@ -148,7 +148,7 @@ impl Simulation {
         Self { configure: Rc::new(configure), ..self }
     }
 
-    /// Which ranks share a host, for a grid that reorders: none, unless set. It changes no timing.
+    /// Which ranks share a host, for collectives and for a grid that reorders: none, unless set. It changes no delay.
     pub fn hosts(self, host: impl Fn(Rank) -> u32 + 'static) -> Self {
         Self { hosts: Rc::new(host), ..self }
     }
@@ -252,7 +252,7 @@ impl Simulation {
         let seed = network.borrow_mut().random.u64(..);
         let mut config = Config::new(rank, self.ranks, Key::new([0; 32]), seed);
         (self.configure)(&mut config);
-        let link = MemoryLink::new(network.clone(), rank.index(), (self.hosts)(rank));
+        let link = MemoryLink::new(network.clone(), rank.index(), self.hosts.clone());
         match Engine::new(config, link, HeapStorage::new(limits, self.ranks as usize)) {
             Ok(engine) => Local::new(engine, HeapScratch::new(limits)),
             Err(error) => panic!("cannot simulate rank {rank}: {error}"),

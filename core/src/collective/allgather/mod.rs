@@ -1,6 +1,7 @@
 //! Allgather.
 
 pub(super) mod bruck;
+pub(super) mod by_host;
 pub(super) mod ring;
 pub(super) mod tree;
 
@@ -13,7 +14,7 @@ pub(super) fn choose(shape: &Shape<'_>) -> Algorithm {
     if shape.few_peers {
         tree::plan
     } else if shape.is_short(shape.output.len, SHORT) {
-        bruck::plan
+        if shape.spans_hosts() { by_host::plan } else { bruck::plan }
     } else {
         ring::plan
     }

@@ -1,6 +1,6 @@
 //! Ring allgather: each rank passes on to the next the block that it got last.
 //!
-//! p − 1 rounds of n bytes, between neighbours only.
+//! p − 1 rounds of n bytes, between neighbours only. So each block enters each host once.
 
 use crate::collective::schedule::Plan;
 use crate::collective::shape::Shape;

@@ -5,13 +5,17 @@
 use crate::collective::broadcast;
 use crate::collective::schedule::Plan;
 use crate::collective::shape::Shape;
-use crate::collective::tree::edges;
+use crate::collective::tree::{Edge, edges};
 
 pub(crate) fn plan(plan: &mut Plan<'_>, shape: &Shape<'_>) {
+    climb(plan, shape, edges(shape, 0));
+    broadcast::binomial::plan(plan, &Shape { root: 0, ..*shape });
+}
+
+pub(super) fn climb(plan: &mut Plan<'_>, shape: &Shape<'_>, edges: impl Iterator<Item = Edge>) {
     plan.copy(shape.input, shape.output_block(shape.me));
-    for edge in edges(shape, 0) {
+    for edge in edges {
         let blocks = shape.output.part(shape.output_blocks.of_all(edge.below));
         if edge.to_parent { plan.send(edge.peer, blocks) } else { plan.receive(edge.peer, blocks) }
     }
-    broadcast::binomial::plan(plan, &Shape { root: 0, ..*shape });
 }

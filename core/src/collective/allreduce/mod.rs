@@ -1,5 +1,6 @@
 //! Allreduce.
 
+pub(super) mod by_host;
 pub(super) mod doubling;
 pub(super) mod rabenseifner;
 pub(super) mod tree;
@@ -10,7 +11,9 @@ use super::shape::Shape;
 const SHORT: usize = 64 << 10;
 
 pub(super) fn choose(shape: &Shape<'_>) -> Algorithm {
-    if shape.few_peers {
+    if shape.spans_hosts() {
+        by_host::plan
+    } else if shape.few_peers {
         tree::plan
     } else if shape.is_short(shape.input.len, SHORT) {
         doubling::plan

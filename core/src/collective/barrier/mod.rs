@@ -1,5 +1,6 @@
 //! Barrier.
 
+pub(super) mod by_host;
 pub(super) mod dissemination;
 pub(super) mod tree;
 
@@ -7,5 +8,11 @@ use super::schedule::Algorithm;
 use super::shape::Shape;
 
 pub(super) fn choose(shape: &Shape<'_>) -> Algorithm {
-    if shape.few_peers { tree::plan } else { dissemination::plan }
+    if shape.spans_hosts() {
+        by_host::plan
+    } else if shape.few_peers {
+        tree::plan
+    } else {
+        dissemination::plan
+    }
 }

@@ -8,6 +8,11 @@ use crate::collective::shape::{Shape, Span};
 use crate::collective::tree::edges;
 
 pub(crate) fn plan(plan: &mut Plan<'_>, shape: &Shape<'_>) {
+    climb(plan, shape);
+    broadcast::binomial::plan(plan, &Shape { root: 0, ..*shape });
+}
+
+pub(super) fn climb(plan: &mut Plan<'_>, shape: &Shape<'_>) {
     for edge in edges(shape, 0) {
         if edge.to_parent {
             plan.send(edge.peer, Span::EMPTY)
@@ -15,5 +20,4 @@ pub(crate) fn plan(plan: &mut Plan<'_>, shape: &Shape<'_>) {
             plan.receive(edge.peer, Span::EMPTY)
         }
     }
-    broadcast::binomial::plan(plan, &Shape { root: 0, ..*shape });
 }

@@ -23,7 +23,8 @@ pub(super) fn choose(shape: &Shape<'_>) -> Algorithm {
 }
 
 fn by_messages(shape: &Shape<'_>) -> Algorithm {
-    if shape.few_peers || !shape.exceeds(4) || shape.is_short(shape.output.len, SHORT) {
+    let is_small = if shape.spans_hosts() { shape.hosts().count() <= 4 } else { !shape.exceeds(4) };
+    if shape.few_peers || is_small || shape.is_short(shape.output.len, SHORT) {
         binomial::plan
     } else {
         scatter_allgather::plan

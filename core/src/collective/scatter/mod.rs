@@ -11,7 +11,8 @@ const SHORT: usize = 32 << 10;
 
 pub(super) fn choose(shape: &Shape<'_>) -> Algorithm {
     let total = shape.input_blocks.longest().saturating_mul(shape.size);
-    if !shape.few_peers && shape.exceeds(4) && shape.is_short(total, SHORT) {
+    if !shape.few_peers && (shape.exceeds(4) || shape.spans_hosts()) && shape.is_short(total, SHORT)
+    {
         binomial::plan
     } else {
         choose_uneven(shape)
