@@ -6,16 +6,30 @@
 
 use core::task::{Context, Poll, Waker};
 
-use crate::engine::{Arrival, Caller, Condition, Intent, Machine, Outgoing, Part, Ticket, Wanted};
+use crate::engine::{
+    Arrival, Caller, Condition, HAS_SHORTCUT, Intent, Machine, Outgoing, Part, Sequel, Taken,
+    Ticket, Wanted,
+};
 use crate::shared::pager::AnyThread;
 use crate::transport::{Driver, Scratch};
-use crate::{Instant, Result};
+use crate::wire::frame::Envelope;
+use crate::{Instant, Rank, Result};
 
 #[doc(hidden)]
 pub type RegionPoll<'a> = &'a mut dyn FnMut(&mut Machine<'_>, &mut Ticket) -> Poll<Result<()>>;
 
 #[doc(hidden)]
 pub trait Endpoint {
+    /// Sends a short message if that takes no waiting. If not, nothing has happened.
+    fn send_at_once(&self, _to: Rank, _: &Envelope, _payload: &[u8], _: Sequel) -> bool {
+        false
+    }
+
+    /// The same for a receive, whose source is `from` whatever `wanted` says.
+    fn receive_at_once(&self, _from: Rank, _: &Wanted, _: &mut [u8], _: Sequel) -> Option<Taken> {
+        None
+    }
+
     fn send(
         &self,
         ticket: &mut Ticket,
@@ -88,7 +102,49 @@ pub trait Endpoint {
     }
 }
 
+/// Tries a shortcut, and if that ends the turn, settles under the same lock.
+#[inline(always)]
+fn shortcut<T>(
+    driver: &impl Driver,
+    sequel: Sequel,
+    attempt: impl FnOnce(&mut Machine<'_>) -> Option<T>,
+) -> Option<T> {
+    if !HAS_SHORTCUT {
+        return None;
+    }
+    let (value, has_woken) = driver.with_engine(|engine| {
+        let machine = &mut engine.machine();
+        Some((attempt(machine)?, sequel == Sequel::End && machine.settle()))
+    })?;
+    if has_woken {
+        wake_all(driver);
+    }
+    Some(value)
+}
+
+fn wake_all(driver: &impl Driver) {
+    let take = || driver.with_engine(|engine| engine.take_wakers());
+    take().wake(take);
+}
+
 impl<D: Driver> Endpoint for D {
+    fn send_at_once(&self, to: Rank, envelope: &Envelope, payload: &[u8], sequel: Sequel) -> bool {
+        let send = |machine: &mut Machine<'_>| {
+            machine.send_at_once(to, envelope, payload, sequel).then_some(())
+        };
+        shortcut(self, sequel, send).is_some()
+    }
+
+    fn receive_at_once(
+        &self,
+        from: Rank,
+        wanted: &Wanted,
+        into: &mut [u8],
+        sequel: Sequel,
+    ) -> Option<Taken> {
+        shortcut(self, sequel, |machine| machine.receive_at_once(from, wanted, into, sequel))
+    }
+
     fn send(
         &self,
         ticket: &mut Ticket,
@@ -161,8 +217,9 @@ impl<D: Driver> Endpoint for D {
     }
 
     fn settle(&self) {
-        let wakers = self.with_engine(|engine| engine.machine().settle());
-        wakers.wake(|| self.with_engine(|engine| engine.take_wakers()));
+        if self.with_engine(|engine| engine.machine().settle()) {
+            wake_all(self);
+        }
     }
 
     fn with_machine(&self, action: &mut dyn FnMut(&mut Machine<'_>)) {
@@ -184,6 +241,7 @@ impl<D: Driver> Endpoint for D {
 
 impl dyn Endpoint + '_ {
     #[doc(hidden)]
+    #[inline]
     pub fn engine<R>(&self, mut action: impl FnMut(&mut Machine<'_>) -> R) -> R {
         let mut result = None;
         self.with_machine(&mut |machine| result = Some(action(machine)));

@@ -70,7 +70,7 @@ pub async fn start(driver: &impl Driver) -> Result<Comm<'_>> {
             let [scratch, connections, lot, has_ether, has_cores, view, complement] = least;
             let profile = Profile {
                 has_ether: has_ether == 1,
-                is_crowded: has_cores == 0,
+                is_crowded: has_cores == 0 && view == !complement,
                 knows_hosts: view == !complement,
                 ..Profile::new(scratch, connections)
             };

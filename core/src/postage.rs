@@ -3,7 +3,7 @@
 
 use core::task::{Poll, ready};
 
-use crate::engine::{Arrival, Caller, Intent, Outgoing, Part, Ticket, Wanted};
+use crate::engine::{Arrival, Caller, Intent, Outgoing, Part, Sequel, Taken, Ticket, Wanted};
 use crate::origin::Origin;
 use crate::wire::frame::{Context, Envelope};
 use crate::{
@@ -80,6 +80,33 @@ impl Comm<'_> {
             }
             checked => checked.map(|()| false),
         }
+    }
+
+    #[inline]
+    pub(crate) fn send_at_once(
+        &self,
+        outgoing: &Outgoing,
+        payload: &[u8],
+        sequel: Sequel,
+    ) -> Option<()> {
+        let Outgoing { to, envelope, synchronous, .. } = outgoing;
+        let is_plain = !synchronous && to.0 < self.size;
+        (is_plain && self.endpoint.send_at_once(self.in_job(*to), envelope, payload, sequel))
+            .then_some(())
+    }
+
+    #[inline]
+    pub(crate) fn receive_at_once(
+        &self,
+        wanted: &Wanted,
+        buffer: &mut [u8],
+        sequel: Sequel,
+    ) -> Option<Status> {
+        let source = wanted.from.filter(|from| from.0 < self.size)?;
+        let Taken { tag, len } =
+            self.endpoint.receive_at_once(self.in_job(source), wanted, buffer, sequel)?;
+        let element = wanted.envelope.call.element;
+        Some(Status { source, tag: Tag(tag), count: len as usize / element.size(), element })
     }
 
     pub(crate) fn poll_send(

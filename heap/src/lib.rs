@@ -65,7 +65,7 @@ impl Limits {
         collectives: 256,
         communicators: 2048,
         connections: usize::MAX,
-        buffer: (256 << 10) + 256,
+        buffer: (508 << 10) + 256,
         credit: 1 << 20,
         total_credit: 64 << 20,
         segment: 512 << 10,

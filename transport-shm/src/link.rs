@@ -184,8 +184,8 @@ impl ShmLink {
     /// The spin is in vain if the peer computes, or waits for what this rank has yet to send. So after each
     /// one that fails, twice as many are left out.
     #[inline]
-    pub fn read_soon(&mut self, channel: ChannelId, into: &mut [u8]) -> Result<usize, LinkError> {
-        let may_spin = !self.is_crowded && self.skips == 0;
+    pub fn read_soon(&mut self, channel: ChannelId, into: &mut [u8], may_spin: bool) -> Result<usize, LinkError> {
+        let may_spin = may_spin && !self.is_crowded && self.skips == 0;
         self.skips = self.skips.saturating_sub(1);
         if may_spin {
             self.penalty = if self.await_input(channel) { 0 } else { (2 * self.penalty + 1).min(MOST_SKIPS) };

@@ -304,8 +304,14 @@ impl Link for HostLink {
         self.note(moved)
     }
 
-    fn read_soon(&mut self, channel: ChannelId, into: &mut [u8]) -> Result<usize, LinkError> {
-        let moved = self.shm_of(channel).map_or(Ok(0), |shm| shm.read_soon(channel, into));
+    fn read_soon(
+        &mut self,
+        channel: ChannelId,
+        into: &mut [u8],
+        may_spin: bool,
+    ) -> Result<usize, LinkError> {
+        let moved =
+            self.shm_of(channel).map_or(Ok(0), |shm| shm.read_soon(channel, into, may_spin));
         count(&self.poller.shortcuts);
         self.note(moved)
     }

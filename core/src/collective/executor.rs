@@ -10,7 +10,7 @@ use super::schedule::{Round, Schedule, WIDTH, receive, send};
 use super::shape::Span;
 use super::subset::Subset;
 use crate::endpoint::Endpoint;
-use crate::engine::{Condition, Ticket};
+use crate::engine::{Condition, Sequel, Ticket};
 use crate::operation::{FINISHED, Turn};
 use crate::origin::Origin;
 use crate::wire::frame::Context;
@@ -66,24 +66,50 @@ struct Run<'c> {
 }
 
 impl Run<'_> {
-    fn end(&mut self, failure: Option<Error>) -> Result<()> {
-        let Stage::Running { number } = core::mem::replace(&mut self.stage, Stage::Finished) else {
-            return failure.map_or(Ok(()), Err);
-        };
-        // Peers hear of the cause before they hear that transfers are cancelled.
-        let result =
-            self.endpoint.engine(|machine| machine.end_collective(self.context, number, failure));
-        if failure.is_some() {
+    #[inline]
+    fn begin(&mut self, subset: Option<&Subset<'_>>, call: &Call) -> Result<()> {
+        let (context, mut failure) = (self.context, None);
+        self.endpoint.with_machine(&mut |machine| {
+            let number = match subset {
+                None => machine.begin_collective(context, *call),
+                Some(subset) => machine.begin_among(context, subset.tag(*call), *call),
+            };
+            match number {
+                Ok(number) => self.stage = Stage::Running { number },
+                Err(error) => failure = Some(error),
+            }
+        });
+        failure.map_or(Ok(()), Err)
+    }
+
+    #[inline]
+    fn complete(&mut self, number: u32) -> Result<()> {
+        self.stage = Stage::Finished;
+        if self.context.is_for_subset() {
+            return self.endpoint.engine(|machine| machine.end_among(self.context, number, None));
+        }
+        self.endpoint.with_machine(&mut |machine| machine.retire(self.context, number));
+        Ok(())
+    }
+
+    /// Returns the error to report.
+    #[cold]
+    fn fail(&mut self, mut error: Error) -> Error {
+        if let Stage::Running { number } = core::mem::replace(&mut self.stage, Stage::Finished) {
+            // Peers hear of the cause before they hear that transfers are cancelled.
+            error = self
+                .endpoint
+                .engine(|machine| machine.fail_collective(self.context, number, error));
             self.tickets.iter_mut().for_each(|ticket| self.endpoint.cancel(ticket));
         }
-        result
+        error
     }
 }
 
 impl Drop for Run<'_> {
     fn drop(&mut self) {
         if matches!(self.stage, Stage::Running { .. }) {
-            let _ = self.end(Some(FINISHED));
+            self.fail(FINISHED);
             self.endpoint.settle();
         }
     }
@@ -91,6 +117,7 @@ impl Drop for Run<'_> {
 
 impl<'c, 'b> Executor<'c, 'b> {
     #[track_caller]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(super) fn new(
         comm: &'c Comm<'_>,
         subset: Option<Subset<'b>>,
@@ -140,7 +167,7 @@ impl<'c, 'b> Executor<'c, 'b> {
 
     /// Ends it, unstarted.
     pub(crate) fn refuse(&mut self, error: Error) -> Error {
-        self.run.end(Some(error)).err().unwrap_or(error)
+        self.run.fail(error)
     }
 
     /// Ends it with `error` as if it had started, so that the other ranks do not wait for this one.
@@ -181,34 +208,36 @@ impl<'c, 'b> Executor<'c, 'b> {
         buffers: (&[u8], &mut [u8]),
         combine: Combine<'_>,
     ) -> Poll<Result<()>> {
-        let failure = ready!(self.run_rounds(turn, buffers, combine)).err();
+        let outcome = ready!(self.run_rounds(turn, buffers, combine));
         self.scratch = None;
-        Poll::Ready(self.run.end(failure))
+        match outcome {
+            Ok(()) => Poll::Ready(Ok(())),
+            Err(error) => Poll::Ready(Err(self.run.fail(error))),
+        }
     }
 
+    #[inline]
     fn run_rounds(
         &mut self,
         turn: &Turn<'_>,
         (input, output): (&[u8], &mut [u8]),
         combine: Combine<'_>,
     ) -> Poll<Result<()>> {
-        let Self { comm, subset, call, origin, .. } = *self;
-        let Self { run, schedule, activity, cast, scratch, .. } = self;
+        let Self { comm, origin, .. } = *self;
+        let Self { run, schedule, activity, cast, scratch, subset, call, .. } = self;
+        let (subset, call) = (subset.as_ref(), &*call);
         let (endpoint, context) = (run.endpoint, run.context);
-        let (schedule, caller) =
-            (schedule.as_mut().map_err(|error| *error)?, turn.caller_at(endpoint)?);
-        let number = match run.stage {
-            Stage::Unstarted => endpoint.engine(|machine| match subset {
-                None => machine.begin_collective(context, call),
-                Some(subset) => machine.begin_among(context, subset.tag(call), call),
-            })?,
-            Stage::Running { number } => number,
-            Stage::Finished => return Poll::Ready(Err(FINISHED)),
-        };
-        run.stage = Stage::Running { number };
+        let schedule = schedule.as_mut().map_err(|error| *error)?;
+        let caller = turn.caller_at(endpoint)?;
+        if run.stage == Stage::Unstarted {
+            run.begin(subset, call)?;
+        }
+        let Stage::Running { number } = run.stage else { return Poll::Ready(Err(FINISHED)) };
         let (scratch_len, width) = (comm.profile.scratch as usize, call.element.size());
         let memory = Memory { endpoint, input, output, scratch, scratch_len, width };
-        let mut mover = Mover { comm, subset, context, number, call, origin, memory, caller };
+        let sequel = if turn.may_wait { Sequel::Wait } else { Sequel::More };
+        let mut mover =
+            Mover { comm, subset, context, number, call, origin, memory, caller, sequel };
 
         let mut budget = ROUNDS_PER_POLL;
         loop {
@@ -217,8 +246,9 @@ impl<'c, 'b> Executor<'c, 'b> {
                 Activity::Idle if budget == 0 => Activity::Pausing,
                 Activity::Idle => {
                     budget -= 1;
-                    let Some(round) = schedule.next() else { return Poll::Ready(Ok(())) };
-                    begin(round, &mut mover.memory, combine)?
+                    let Some(round) = schedule.next() else { break };
+                    *activity = begin(round, &mut mover.memory, combine)?;
+                    continue;
                 }
                 Activity::Pausing => {
                     ready!(endpoint.wait_for(ticket, Condition::Paused, caller))?;
@@ -233,7 +263,7 @@ impl<'c, 'b> Executor<'c, 'b> {
                     if let Some(advance) = advance
                         && ready!(advance(cast, &mut mover, &schedule.shape, ticket))?
                     {
-                        return Poll::Ready(Ok(()));
+                        break;
                     }
                     Activity::Idle
                 }
@@ -256,9 +286,11 @@ impl<'c, 'b> Executor<'c, 'b> {
             };
             run.tickets = [Ticket::Unstarted; WIDTH];
         }
+        Poll::Ready(run.complete(number))
     }
 }
 
+#[inline]
 fn begin(round: Round, memory: &mut Memory<'_, '_>, combine: Combine<'_>) -> Result<Activity> {
     match round {
         Round::Transfers => return Ok(Activity::Transferring),

@@ -14,7 +14,7 @@ use crate::group::Members;
 use crate::{Comm, Error, Rank, Result};
 
 /// A board saves the flash, and has the roll call tell the other ranks so.
-const HEEDS_HOSTS: bool = !cfg!(target_os = "none");
+pub(super) const HEEDS_HOSTS: bool = !cfg!(target_os = "none");
 
 /// For the roll call. The least of all ranks' are each other's complements if all see the same hosts.
 pub(crate) fn view_of_hosts(machine: &Machine<'_>) -> [u32; 2] {
@@ -126,7 +126,7 @@ pub(super) fn between(plan: &mut Plan<'_>, shape: &Shape<'_>, choose: fn(&Shape<
     let hosts = shape.hosts();
     if hosts.around(shape.me).start == shape.me {
         let (me, size) = (hosts.of(shape.me), hosts.count());
-        let shape = &Shape { me, size, root: 0, leaders: &[], ..*shape };
+        let shape = &Shape { me, size, root: 0, leaders: &[], is_crowded: false, ..*shape };
         plan.among(&|host| hosts.ranks(host..host).start, &|plan| choose(shape)(plan, shape));
     }
     within(plan, shape, |_| broadcast::binomial::plan);

@@ -18,6 +18,7 @@ pub(super) struct Memory<'a, 'c> {
 }
 
 impl Memory<'_, '_> {
+    #[inline]
     fn prepare(&mut self, span: Span) -> Result<Range<usize>> {
         if span.place == Place::Scratch && self.scratch.is_none() {
             *self.scratch =
@@ -26,6 +27,7 @@ impl Memory<'_, '_> {
         Ok(span.start * self.width..(span.start + span.len) * self.width)
     }
 
+    #[inline]
     pub(super) fn read(&mut self, span: Span) -> Result<&[u8]> {
         match span.place {
             Place::Input => self.prepare(span).map(|range| &self.input[range]),
@@ -33,6 +35,7 @@ impl Memory<'_, '_> {
         }
     }
 
+    #[inline]
     pub(super) fn write(&mut self, span: Span) -> Result<&mut [u8]> {
         let range = self.prepare(span)?;
         Ok(match (span.place, &mut *self.scratch) {
@@ -42,6 +45,7 @@ impl Memory<'_, '_> {
     }
 
     /// The two spans must not overlap.
+    #[inline]
     pub(super) fn both(&mut self, from: Span, into: Span) -> Result<(&[u8], &mut [u8])> {
         let (source, target) = (self.prepare(from)?, self.prepare(into)?);
         let scratch = self.scratch.as_deref_mut().unwrap_or_default();

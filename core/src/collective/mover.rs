@@ -4,9 +4,10 @@ use core::task::{Poll, ready};
 
 use super::memory::Memory;
 use super::schedule::{Direction, Transfer};
+use super::shape::Span;
 use super::subset::Subset;
 use crate::endpoint::Endpoint;
-use crate::engine::{Caller, Outgoing, Part, Ticket, Wanted};
+use crate::engine::{Caller, HAS_SHORTCUT, Outgoing, Part, Sequel, Ticket, Wanted};
 use crate::origin::Origin;
 use crate::wire::frame::{Context, Envelope};
 use crate::{Call, Comm, Error, Rank, Result};
@@ -14,13 +15,14 @@ use crate::{Call, Comm, Error, Rank, Result};
 /// Carries out rounds, for one poll.
 pub(crate) struct Mover<'a, 'c> {
     pub(super) comm: &'a Comm<'a>,
-    pub(super) subset: Option<Subset<'a>>,
+    pub(super) subset: Option<&'a Subset<'a>>,
     pub(super) context: Context,
     pub(super) number: u32,
-    pub(super) call: Call,
+    pub(super) call: &'a Call,
     pub(super) origin: Origin,
     pub(super) memory: Memory<'a, 'c>,
     pub(super) caller: Caller<'a>,
+    pub(super) sequel: Sequel,
 }
 
 impl<'a> Mover<'a, '_> {
@@ -40,7 +42,7 @@ impl<'a> Mover<'a, '_> {
     }
 
     pub(super) fn line(&self, peer: usize) -> Line<'a> {
-        let Self { context, number, call, origin, caller, .. } = *self;
+        let Self { context, number, call: &call, origin, caller, .. } = *self;
         let label = self.subset.map_or(call, |_| Call::NONE);
         let envelope = Envelope { context, tag: number, len: 0, call: label };
         let (peer, me) = (self.in_job(peer as u32), self.rank());
@@ -49,9 +51,10 @@ impl<'a> Mover<'a, '_> {
 
     /// `peer` says that it made this call.
     pub(super) fn agree(&self, peer: usize, theirs: Call) -> Result<()> {
-        if theirs == self.call { Ok(()) } else { Err(self.line(peer).mismatch(theirs)) }
+        if theirs == *self.call { Ok(()) } else { Err(self.line(peer).mismatch(theirs)) }
     }
 
+    #[inline]
     pub(super) fn transfer_all(
         &mut self,
         transfers: &[Transfer],
@@ -60,15 +63,66 @@ impl<'a> Mover<'a, '_> {
         let mut outcome = Poll::Ready(Ok(()));
         // Sends go first, so that none waits while a message that is there already is copied.
         for sends in [true, false] {
-            for (&transfer, ticket) in transfers.iter().zip(&mut *tickets) {
+            for (at, (transfer, ticket)) in transfers.iter().zip(&mut *tickets).enumerate() {
                 let is_due =
                     (transfer.direction == Direction::Send) == sends && *ticket != Ticket::Finished;
-                if is_due && self.transfer(transfer, true, ticket)?.is_pending() {
+                if is_due
+                    && !self.at_once(transfer, transfers.get(at + 1), ticket)
+                    && self.transfer(*transfer, true, ticket)?.is_pending()
+                {
                     outcome = Poll::Pending;
                 }
             }
         }
         outcome
+    }
+
+    #[inline(always)]
+    fn envelope(&self, span: Span) -> Envelope {
+        // Among some ranks the engine has no call to compare, and only the element's type travels.
+        let call = if self.subset.is_none() {
+            *self.call
+        } else {
+            Call::point_to_point(self.call.element)
+        };
+        Envelope {
+            context: self.context,
+            tag: self.number,
+            len: (span.len * self.memory.width) as u64,
+            call,
+        }
+    }
+
+    /// Tries the engine's shortcut.
+    #[inline(always)]
+    fn at_once(
+        &mut self,
+        transfer: &Transfer,
+        next: Option<&Transfer>,
+        ticket: &mut Ticket,
+    ) -> bool {
+        let Transfer { direction, peer, span } = *transfer;
+        if !HAS_SHORTCUT || *ticket != Ticket::Unstarted {
+            return false;
+        }
+        let (endpoint, rank, envelope) = (self.endpoint(), self.in_job(peer), self.envelope(span));
+        let is_done = if direction == Direction::Send {
+            let has_twin =
+                next.is_some_and(|next| (next.direction, next.peer) == (direction, peer));
+            let sequel = if has_twin { Sequel::More } else { self.sequel };
+            self.memory
+                .read(span)
+                .is_ok_and(|bytes| endpoint.send_at_once(rank, &envelope, bytes, sequel))
+        } else {
+            let wanted = Wanted { from: None, envelope, any_tag: false, origin: self.origin };
+            let take =
+                |bytes| endpoint.receive_at_once(rank, &wanted, bytes, self.sequel).is_some();
+            self.memory.write(span).is_ok_and(take)
+        };
+        if is_done {
+            *ticket = Ticket::Finished;
+        }
+        is_done
     }
 
     /// Gives the number of elements moved, which with `exact` must be the span's.
@@ -79,16 +133,8 @@ impl<'a> Mover<'a, '_> {
         ticket: &mut Ticket,
     ) -> Poll<Result<usize>> {
         let Transfer { direction, peer, span } = transfer;
-        let Self { context, number, call, origin, .. } = *self;
-        let (endpoint, peer) = (self.comm.endpoint, self.in_job(peer));
-        // Among some ranks the engine has no call to compare, and only the element's type travels.
-        let label = self.subset.map_or(call, |_| Call::point_to_point(call.element));
-        let envelope = Envelope {
-            context,
-            tag: number,
-            len: (span.len * self.memory.width) as u64,
-            call: label,
-        };
+        let Self { number, call: &call, origin, .. } = *self;
+        let (endpoint, peer, envelope) = (self.endpoint(), self.in_job(peer), self.envelope(span));
         let Direction::Receive { origin: owner } = direction else {
             let outgoing = Outgoing { to: peer, envelope, synchronous: false, origin };
             let payload = Part::whole(self.memory.read(span)?);
@@ -101,7 +147,7 @@ impl<'a> Mover<'a, '_> {
         if arrival.taken && (count == span.len as u64 || !exact) {
             return Poll::Ready(Ok(count as usize));
         }
-        let (rank, theirs, mine) = match theirs == label || self.subset.is_some() {
+        let (rank, theirs, mine) = match theirs == envelope.call || self.subset.is_some() {
             true => (
                 self.in_job(owner),
                 Call { count, element: theirs.element, ..call },

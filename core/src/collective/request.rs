@@ -33,6 +33,7 @@ pub(super) struct Request<'c, 'b> {
 }
 
 impl<'c, 'b> Request<'c, 'b> {
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(super) fn new<T: Element>(
         comm: &'c Comm<'c>,
         kind: Kind,
@@ -44,16 +45,19 @@ impl<'c, 'b> Request<'c, 'b> {
     }
 
     /// One buffer that is both read and written.
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(super) fn in_place<T: Element>(comm: &'c Comm<'c>, kind: Kind, data: &'b mut [T]) -> Self {
         Self::new(comm, kind, &[], data).within_output()
     }
 
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(super) fn within_output(mut self) -> Self {
         self.shape.input = self.shape.output;
         self
     }
 
     /// The buffers, of so many elements, are lent to the executor at each poll.
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(super) fn staged(
         comm: &'c Comm<'c>,
         kind: Kind,
@@ -92,6 +96,7 @@ impl<'c, 'b> Request<'c, 'b> {
         }
     }
 
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     fn side(&mut self, side: Side) -> (&mut Span, &mut Blocks<'b>) {
         match side {
             Side::Input => (&mut self.shape.input, &mut self.shape.input_blocks),
@@ -99,6 +104,7 @@ impl<'c, 'b> Request<'c, 'b> {
         }
     }
 
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     fn require(&mut self, argument: &'static str, found: usize, expected: usize) -> bool {
         if found != expected {
             self.verdict = self.verdict.and(Err(Error::Length { argument, found, expected }));
@@ -106,6 +112,7 @@ impl<'c, 'b> Request<'c, 'b> {
         self.verdict.is_ok()
     }
 
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(super) fn root(mut self, root: Rank) -> Self {
         self.verdict = self.verdict.and(self.comm.check_rank(root));
         (self.call.root, self.shape.root) = (root.0, root.index());
@@ -144,11 +151,13 @@ impl<'c, 'b> Request<'c, 'b> {
     }
 
     /// Applies `step` at the root only. Other ranks' arguments of that kind are ignored.
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(super) fn at_root(self, step: impl FnOnce(Self) -> Self) -> Self {
         if self.shape.me == self.shape.root { step(self) } else { self }
     }
 
     /// The count that all ranks must agree on, which is also every block's.
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(super) fn count(mut self, count: usize) -> Self {
         self.call.count = count as u64;
         (self.shape.input_blocks, self.shape.output_blocks) =
@@ -157,6 +166,7 @@ impl<'c, 'b> Request<'c, 'b> {
     }
 
     /// The buffer must have `expected` elements.
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(super) fn len(mut self, side: Side, expected: usize) -> Self {
         let found = self.side(side).0.len;
         let argument = match (self.shape.input.place, side) {
@@ -169,6 +179,7 @@ impl<'c, 'b> Request<'c, 'b> {
     }
 
     /// The buffer must hold a block of the agreed count for each rank.
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(super) fn equal_blocks(self, side: Side) -> Self {
         let total = (self.call.count as usize).saturating_mul(self.shape.size);
         self.len(side, total)
@@ -189,6 +200,7 @@ impl<'c, 'b> Request<'c, 'b> {
     }
 
     /// This rank's block is as long on the other side as on `side`. In place, it is the same.
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(super) fn own_block(mut self, side: Side) -> Self {
         if self.verdict.is_err() {
             return self;
@@ -205,6 +217,7 @@ impl<'c, 'b> Request<'c, 'b> {
     }
 
     /// The block that this rank sends itself must be as long as the one that it receives.
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(super) fn own_blocks_agree(mut self) -> Self {
         if self.verdict.is_ok() {
             let (sent, received) =
@@ -215,12 +228,14 @@ impl<'c, 'b> Request<'c, 'b> {
     }
 
     #[track_caller]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(super) fn run(mut self, choose: fn(&Shape<'_>) -> Algorithm) -> Collective<'c, 'b> {
         let (input, output) = (self.input, core::mem::take(&mut self.output));
         Collective { executor: self.executor(choose), input, output }
     }
 
     #[track_caller]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(super) fn reduce<T: Element, O: Operator<T>>(
         mut self,
         choose: fn(&Shape<'_>) -> Algorithm,
@@ -237,6 +252,7 @@ impl<'c, 'b> Request<'c, 'b> {
     }
 
     #[track_caller]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(super) fn executor(self, choose: fn(&Shape<'_>) -> Algorithm) -> Executor<'c, 'b> {
         let Self { comm, call, shape, leaders, subset, mut verdict, .. } = self;
         if shape.scratch == 0

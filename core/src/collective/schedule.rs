@@ -76,6 +76,7 @@ pub(crate) struct Schedule<'c, 'a> {
     leaders: &'c [u32],
     pub(crate) shape: Shape<'a>,
     cursor: [Position; DEPTH],
+    is_over: bool,
     pub(crate) transfers: heapless::Vec<Transfer, WIDTH>,
 }
 
@@ -92,6 +93,7 @@ impl<'c, 'a> Schedule<'c, 'a> {
             leaders,
             shape,
             cursor: Default::default(),
+            is_over: false,
             transfers: heapless::Vec::new(),
         }
     }
@@ -100,11 +102,16 @@ impl<'c, 'a> Schedule<'c, 'a> {
 impl Iterator for Schedule<'_, '_> {
     type Item = Round;
 
+    #[inline]
     fn next(&mut self) -> Option<Round> {
+        if self.is_over {
+            return None;
+        }
         self.transfers.clear();
         let (cursor, transfers) = (&mut self.cursor, &mut self.transfers);
-        let mut plan = Plan { cursor, transfers, depth: 0, seen: 0, found: None };
+        let mut plan = Plan { cursor, transfers, depth: 0, seen: 0, found: None, has_more: false };
         self.shape.led_by(self.leaders, |shape| (self.algorithm)(&mut plan, shape));
+        self.is_over = !plan.has_more;
         plan.found
     }
 }
@@ -116,12 +123,15 @@ pub(crate) struct Plan<'a> {
     /// The rounds and loops that this call has gone by, at this depth.
     seen: u32,
     found: Option<Round>,
+    /// There may be a round after the one found.
+    has_more: bool,
 }
 
 impl Plan<'_> {
     /// Goes by a round or a loop, and returns whether it is the one at the cursor.
     fn is_next(&mut self) -> bool {
         self.seen += 1;
+        self.has_more |= self.found.is_some();
         self.found.is_none() && self.seen > self.cursor[self.depth].past
     }
 
@@ -145,6 +155,7 @@ impl Plan<'_> {
             body(self, self.cursor[depth].turn);
             (self.depth, self.seen) = (depth, seen);
             if self.found.is_some() {
+                self.has_more |= self.cursor[depth].turn + 1 < turns;
                 return;
             }
             self.cursor[depth + 1] = Position::default();
@@ -168,6 +179,7 @@ impl Plan<'_> {
     /// Runs an algorithm of some of the ranks, who know each other by their places: `rank(place)`.
     pub(crate) fn among(&mut self, rank: &dyn Fn(usize) -> usize, body: &dyn Fn(&mut Self)) {
         if self.found.is_some() {
+            self.has_more = true;
             return;
         }
         body(self);

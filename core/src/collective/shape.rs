@@ -2,7 +2,11 @@
 
 use core::ops::Range;
 
+use super::hosts::HEEDS_HOSTS;
 use crate::Rank;
+
+/// The most bytes that go through one rank to save messages.
+const STAR: usize = 64 << 10;
 
 /// Limits that every rank of a job reaches, from which all choose the same algorithms.
 #[derive(Clone, Copy, Debug)]
@@ -145,7 +149,7 @@ pub(crate) struct Shape<'a> {
     pub(crate) few_peers: bool,
     /// Every rank's link can send one datagram to all.
     pub(crate) has_ether: bool,
-    /// Some host has more ranks than cores, so it is the work of all ranks that counts, and not the rounds.
+    /// Some host has more ranks than cores.
     pub(crate) is_crowded: bool,
     /// Choose as for a job of many ranks, so that every algorithm can be checked on a few.
     pub(crate) large: bool,
@@ -155,6 +159,17 @@ impl Shape<'_> {
     /// For choosing an algorithm: whether there are more than so many `ranks`.
     pub(crate) fn exceeds(&self, ranks: usize) -> bool {
         self.size > ranks || self.large
+    }
+
+    /// Whether all ranks take turns on the cores of a host, so that their total work counts, and how often
+    /// each must wait. A job with a board is never taken for that.
+    pub(crate) fn is_crowded(&self) -> bool {
+        HEEDS_HOSTS && self.is_crowded && self.size > 2 && !self.few_peers && !self.spans_hosts()
+    }
+
+    /// Whether one rank had best collect so many elements in all, and hand out the results.
+    pub(crate) fn suits_star(&self, len: usize) -> bool {
+        self.is_crowded() && self.is_short(len, STAR)
     }
 
     /// The rank `steps` further round the ring; `steps` is at most the size.

@@ -17,7 +17,17 @@ use super::shape::{Shape, Span};
 
 /// 1, 2, 4, … below `size`: the width of the blocks that merge at each level.
 pub(super) fn levels(size: usize) -> impl DoubleEndedIterator<Item = usize> {
-    (0..size.next_power_of_two().ilog2()).map(|level| 1 << level)
+    (0..depth(size)).map(|level| 1 << level)
+}
+
+fn depth(size: usize) -> u32 {
+    usize::BITS - (size - 1).leading_zeros()
+}
+
+/// The block of `place` at a level, and the one with which that merges.
+fn pair(place: usize, level: u32) -> [Range<usize>; 2] {
+    let (mine, other) = (place >> level, place >> level ^ 1);
+    [mine << level..(mine + 1) << level, other << level..(other + 1) << level]
 }
 
 pub(super) struct Edge {
@@ -28,16 +38,18 @@ pub(super) struct Edge {
 }
 
 /// This rank's edges: to its children, the smallest subtree first, and then to its parent.
+#[cfg_attr(not(target_os = "none"), inline(always))]
 pub(super) fn edges(shape: &Shape<'_>, root: usize) -> impl DoubleEndedIterator<Item = Edge> {
     let (me, hosts) = (shape.me, shape.hosts());
     let (host, Range { start: first, end }) = (hosts.of(me), hosts.around(me));
-    let pair = |place: usize, half: usize| [0, half].map(|flip| place & !(half - 1) ^ flip);
-    let within = levels(end - first).map(move |half| {
-        pair(me - first, half).map(|start| first + start..end.min(first + start + half))
-    });
-    let between = levels(hosts.count())
-        .map(move |half| pair(host, half).map(|start| hosts.ranks(start..start + half)));
-    within.chain(between).filter_map(move |[mine, other]| {
+    let (within, between) = (depth(end - first), depth(hosts.count()));
+    (0..within + between).filter_map(move |level| {
+        let [mine, other] = match level.checked_sub(within) {
+            None => {
+                pair(me - first, level).map(|block| first + block.start..end.min(first + block.end))
+            }
+            Some(level) => pair(host, level).map(|block| hosts.ranks(block)),
+        };
         let holder = |block: &Range<usize>| if block.contains(&root) { root } else { block.start };
         if other.is_empty() || holder(&mine) != me {
             return None;
@@ -61,14 +73,20 @@ fn spreading(shape: &Shape<'_>) -> usize {
 }
 
 /// Whom this rank gets the root's data from.
+#[inline]
 pub(super) fn upstream(shape: &Shape<'_>) -> Option<usize> {
+    if shape.me == shape.root {
+        return None;
+    }
     let mut edges = edges(shape, spreading(shape));
     edges.find(|edge| edge.below.contains(&shape.root) != edge.to_parent).map(|edge| edge.peer)
 }
 
 /// Whom it passes that on to, the largest subtree first.
-pub(super) fn downstream(shape: &Shape<'_>) -> impl Iterator<Item = usize> {
-    let upstream = upstream(shape);
+pub(super) fn downstream(
+    shape: &Shape<'_>,
+    upstream: Option<usize>,
+) -> impl Iterator<Item = usize> {
     let peers = edges(shape, spreading(shape)).rev().map(|edge| edge.peer);
     peers.filter(move |&peer| Some(peer) != upstream)
 }

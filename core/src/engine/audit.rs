@@ -65,6 +65,7 @@ impl Machine<'_> {
     }
 
     /// Fails if collective `number` cannot complete.
+    #[inline]
     fn check_collective(&mut self, context: Context, number: u32) -> Result<()> {
         if !self.is_spoiled(context, number) {
             return Ok(());
@@ -78,6 +79,7 @@ impl Machine<'_> {
     }
 
     /// Gives a collective its number.
+    #[inline]
     pub(crate) fn begin_collective(&mut self, context: Context, call: Call) -> Result<u32> {
         let number = self.next_collective(context);
         self.check_collective(context, number)?;
@@ -98,20 +100,16 @@ impl Machine<'_> {
         Tag(runs << 1 | u32::from(!halts))
     }
 
-    /// Ends a collective. If it failed, returns the error to report: the first cause, if the
+    /// Ends a collective that has failed, and returns the error to report: the first cause, if the
     /// failure is only a consequence.
-    pub(crate) fn end_collective(
-        &mut self,
-        context: Context,
-        number: u32,
-        failure: Option<Error>,
-    ) -> Result<()> {
+    pub(crate) fn fail_collective(&mut self, context: Context, number: u32, error: Error) -> Error {
         if context.is_for_subset() {
-            return self.end_among(context, number, failure);
+            return self.end_among(context, number, Some(error)).err().unwrap_or(error);
         }
         self.retire(context, number);
-        let Some(error) = failure else { return Ok(()) };
-        self.check_collective(context, number)?;
+        if let Err(cause) = self.check_collective(context, number) {
+            return cause;
+        }
         let (why, error) = match error {
             Error::Lost { rank, cause } => (Spoilage::Lost { rank, cause }, error),
             Error::Cancelled { rank } => {
@@ -124,7 +122,7 @@ impl Machine<'_> {
         };
         self.spoil(context, number, why);
         self.mark_reported(context);
-        Err(error)
+        error
     }
 
     /// Looks at a message as it arrives.

@@ -64,6 +64,7 @@ impl CallEntry {
 }
 
 impl Machine<'_> {
+    #[inline]
     pub(super) fn record(&mut self, context: Context, number: u32, call: Call) -> Result<()> {
         let (newest, len) = (self.state.audit.newest as usize, self.calls.len());
         let oldest =
@@ -83,7 +84,8 @@ impl Machine<'_> {
         newest_first.find(|entry| (entry.context, entry.number) == (context, number))
     }
 
-    pub(super) fn retire(&mut self, context: Context, number: u32) {
+    #[inline]
+    pub(crate) fn retire(&mut self, context: Context, number: u32) {
         self.recall(context, number).into_iter().for_each(|entry| entry.standing = Standing::Past);
     }
 
@@ -119,7 +121,7 @@ impl Machine<'_> {
         }
     }
 
-    pub(super) fn end_among(
+    pub(crate) fn end_among(
         &mut self,
         context: Context,
         tag: u32,

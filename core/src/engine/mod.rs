@@ -9,7 +9,7 @@
 //! | `input`, `output` | frames from and to a channel |
 //! | `send`, `receive` | the two sides of a message, and matching |
 //! | `index` | matching in a long queue |
-//! | `shortcut` | a short message that is received as it comes |
+//! | `shortcut` | a short message that is sent or received at once |
 //! | `loan` | a long message that its receiver reads from the sender's memory |
 //! | `held` | matching a message for which the sender has no credit |
 //! | `communicators`, `calls`, `audit` | the tables of communicators and collectives; ranks that disagree on a collective |
@@ -54,6 +54,8 @@ pub use lifecycle::{Caller, Group, Ticket};
 pub(crate) use loan::{LOANS, Loans};
 pub use receive::{Arrival, Intent, Wanted};
 pub use send::{Outgoing, Part};
+pub(crate) use shortcut::HAS_SHORTCUT;
+pub use shortcut::{Sequel, Taken};
 pub use slot::OperationEntry;
 pub use transfer::Transfer;
 pub use watch::Condition;
@@ -385,14 +387,15 @@ impl Machine<'_> {
         core::mem::take(&mut self.state.stirred)
     }
 
-    /// Ends a turn of the program's: writes what has gathered, and returns whom to wake.
-    pub(crate) fn settle(&mut self) -> Wakers {
+    /// Ends a turn of the program's: writes what has gathered, and returns whether there is anybody to wake.
+    #[inline]
+    pub(crate) fn settle(&mut self) -> bool {
         // A rank whose operations all complete at once must still listen now and then.
         self.state.settles = self.state.settles.wrapping_add(1);
         if self.state.settles == 0 {
             self.pump();
         }
         self.flush();
-        self.take_wakers()
+        self.state.woken.first().is_some()
     }
 }

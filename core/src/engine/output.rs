@@ -93,12 +93,14 @@ impl Machine<'_> {
     }
 
     /// Whether the peer might lack the credit for a short message, although there is room for it.
+    #[inline]
     pub(super) fn must_return_credit(&self, id: u32) -> bool {
         let (owed, window) = (self.channels[id as usize].inbox.owed as usize, self.layout.credit);
         owed > 0 && owed >= (window / 2).min((window - window / 4).saturating_sub(ENVELOPE_COST))
     }
 
     /// Credit goes back early when it can share a write, so that it seldom needs one of its own.
+    #[inline]
     pub(super) fn return_credit_with_a_write(&mut self, id: u32) {
         if self.channel(id).inbox.owed as usize > self.layout.credit / 32 {
             self.return_credit(id);

@@ -7,7 +7,7 @@
 use super::channel::LOOPBACK;
 use crate::transport::{ChannelId, Link, LinkError};
 use crate::wire::codec::Wire;
-use crate::wire::frame::{Frame, MAX_FRAME};
+use crate::wire::frame::{Envelope, Frame, MAX_FRAME};
 
 /// Longer payloads go to the link from where they are; shorter ones gather, to share a write.
 const COPY_LIMIT: usize = 8 << 10;
@@ -162,12 +162,12 @@ impl Pipe<'_> {
 
     /// Adds to the read buffer what the link has or soon gets, and returns whether there was any.
     #[inline]
-    pub(super) fn fill_soon(&mut self) -> bool {
+    pub(super) fn fill_soon(&mut self, may_spin: bool) -> bool {
         if self.state.ended.is_some() {
             return false;
         }
         let room = self.state.read.room(self.read, usize::MAX);
-        let outcome = self.link.read_soon(self.id, room);
+        let outcome = self.link.read_soon(self.id, room, may_spin);
         let len = outcome.unwrap_or(0);
         self.state.ended = outcome.err();
         self.state.readable |= len == room.len();
@@ -187,6 +187,22 @@ impl Pipe<'_> {
         let mut header = [0; MAX_FRAME];
         let len = frame.encode(&mut header);
         self.put_bytes(&header[..len], payload)
+    }
+
+    /// Queues a message, if it is short and there is plainly room for it.
+    #[inline]
+    pub(super) fn put_short(&mut self, envelope: &Envelope, payload: &[u8]) -> bool {
+        let (start, limit) = (self.state.write.end as usize, self.write.len().min(BATCH));
+        if self.state.sealed
+            || payload.len() > COPY_LIMIT
+            || start + MAX_FRAME + payload.len() > limit
+        {
+            return false;
+        }
+        let header = start + envelope.to_message(&mut self.write[start..][..MAX_FRAME]);
+        self.write[header..][..payload.len()].copy_from_slice(payload);
+        self.state.write.end = (header + payload.len()) as u32;
+        true
     }
 
     /// How much of a payload of `len` bytes is best written now. If none, the channel is stalled.
@@ -229,6 +245,7 @@ impl Pipe<'_> {
         true
     }
 
+    #[inline]
     pub(super) fn flush(&mut self) {
         if !self.state.is_flushed() && !self.state.stalled {
             self.write_out(&[]);

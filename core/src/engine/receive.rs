@@ -89,14 +89,6 @@ impl Machine<'_> {
         buffer: &mut [u8],
         caller: Caller<'_>,
     ) -> Poll<Result<Arrival>> {
-        // A board saves the flash.
-        if !cfg!(target_os = "none")
-            && *ticket == Ticket::Unstarted
-            && let Some(arrival) = self.receive_at_once(wanted, buffer)
-        {
-            *ticket = Ticket::Finished;
-            return Poll::Ready(Ok(arrival));
-        }
         let start = |machine: &mut Self| machine.post(wanted, Intent::Receive);
         let advance = |machine: &mut Self, id| machine.advance_receive(id, buffer);
         self.poll_slot(ticket, caller, start, advance, Arrival::of)

@@ -55,7 +55,7 @@ impl Machine<'_> {
         part: Part<'_>,
         caller: Caller<'_>,
     ) -> Poll<Result<()>> {
-        if *ticket == Ticket::Unstarted && self.send_at_once(outgoing, part.bytes) {
+        if *ticket == Ticket::Unstarted && self.send_whole(outgoing, part.bytes) {
             *ticket = Ticket::Finished;
             return Poll::Ready(Ok(()));
         }
@@ -68,35 +68,42 @@ impl Machine<'_> {
         self.slots[id as usize].done
     }
 
-    /// The usual way of a short message, which never takes an entry.
-    fn send_at_once(&mut self, outgoing: &Outgoing, payload: &[u8]) -> bool {
-        let is_clear = |machine: &mut Self| {
-            let peer = machine.peer(outgoing.to.0);
-            peer.open_channel().filter(|_| !peer.finished && peer.oldest_held().is_none())
+    /// A short message that can go whole and in order never takes an entry.
+    fn send_whole(&mut self, outgoing: &Outgoing, payload: &[u8]) -> bool {
+        let Outgoing { to, envelope, synchronous, .. } = *outgoing;
+        let lacks_credit = |&channel: &u32| {
+            self.is_short(channel, envelope.len) && !self.has_credit(channel, envelope.len)
         };
-        let len = outgoing.envelope.len;
-        match is_clear(self) {
-            Some(channel) if self.is_short(channel, len) && !self.must_wait(outgoing) => {
-                if !self.has_credit(channel, len) {
-                    // A rank that only sends does not read, so credit may be waiting.
-                    self.state.stirred |= self.pump();
-                }
-                is_clear(self).is_some()
-                    && self.has_credit(channel, len)
-                    && self.put_message(channel, outgoing.envelope, payload)
-            }
-            _ => false,
+        if !synchronous && self.clear_channel(to).filter(lacks_credit).is_some() {
+            // A rank that only sends does not read, so credit may be waiting.
+            self.state.stirred |= self.pump();
         }
+        let channel = self.channel_for_whole(to, &envelope).filter(|_| !synchronous);
+        channel.is_some_and(|channel| self.put_message(channel, envelope, payload))
+    }
+
+    /// The channel to a peer for which no older send waits.
+    #[inline]
+    fn clear_channel(&self, to: Rank) -> Option<u32> {
+        let peer = &self.peers[to.index()];
+        peer.open_channel().filter(|_| !peer.finished && peer.oldest_held().is_none())
+    }
+
+    #[inline]
+    pub(super) fn channel_for_whole(&mut self, to: Rank, envelope: &Envelope) -> Option<u32> {
+        self.clear_channel(to).filter(|&channel| {
+            self.is_short(channel, envelope.len)
+                && self.has_credit(channel, envelope.len)
+                && !self.had_better_wait(channel, envelope)
+        })
     }
 
     /// A collective relies on no buffering, so its message waits if that may save a copy.
     #[inline]
-    fn must_wait(&mut self, &Outgoing { to, envelope, synchronous, .. }: &Outgoing) -> bool {
-        synchronous
-            || envelope.context.is_collective()
-                && envelope.len > PAGE as u64
-                && (self.peer(to.0).open_channel())
-                    .is_some_and(|channel| self.is_for_loan(channel, envelope.len))
+    fn had_better_wait(&mut self, channel: u32, envelope: &Envelope) -> bool {
+        envelope.len > PAGE as u64
+            && envelope.context.is_collective()
+            && self.is_for_loan(channel, envelope.len)
     }
 
     /// Whether such a message to a rank like this one can be complete before its receive starts.
@@ -140,7 +147,9 @@ impl Machine<'_> {
     fn start_send(&mut self, outgoing: &Outgoing) -> Result<u32> {
         let to = outgoing.to.0;
         self.want(to)?;
-        let (id, synchronous) = (self.occupy()?, self.must_wait(outgoing));
+        let (id, channel) = (self.occupy()?, self.peer(to).open_channel());
+        let synchronous = outgoing.synchronous
+            || channel.is_some_and(|channel| self.had_better_wait(channel, &outgoing.envelope));
         let slot = self.slot(id);
         (slot.peer, slot.envelope, slot.synchronous, slot.origin) =
             (to, outgoing.envelope, synchronous, outgoing.origin);

@@ -41,7 +41,9 @@ impl<O: Operation> Half<O> {
     /// Returns whether it no longer runs.
     fn advance(&mut self, turn: &Turn<'_>) -> Result<bool> {
         if let Self::Running(operation) = self {
-            let Poll::Ready(value) = operation.advance(turn)? else { return Ok(false) };
+            let at_once = operation.at_once(Some(turn)).map(|value| Poll::Ready(Ok(value)));
+            let outcome = at_once.unwrap_or_else(|| operation.advance(turn));
+            let Poll::Ready(value) = outcome? else { return Ok(false) };
             *self = Self::Done(value);
         }
         Ok(true)
@@ -64,8 +66,10 @@ impl<A: Operation, B: Operation> Operation for Join<A, B> {
     }
 
     fn advance(&mut self, turn: &Turn<'_>) -> Poll<Result<Self::Value>> {
-        let done =
-            self.first.advance(turn).and_then(|first| Ok(self.second.advance(turn)? && first));
+        let done = self
+            .first
+            .advance(&turn.followed())
+            .and_then(|first| Ok(self.second.advance(turn)? && first));
         if matches!(done, Ok(false)) {
             return Poll::Pending;
         }

@@ -51,6 +51,13 @@ pub trait Operation: Future<Output = Result<<Self as Operation>::Value>> + Unpin
     #[doc(hidden)]
     fn port(&self) -> Self::Port;
 
+    /// Its value, if it can start and end with no waiting. Without a `turn` it is one of its own.
+    #[doc(hidden)]
+    #[inline]
+    fn at_once(&mut self, _turn: Option<&Turn<'_>>) -> Option<Self::Value> {
+        None
+    }
+
     /// Does what can be done without reading the link.
     #[doc(hidden)]
     fn advance(&mut self, turn: &Turn<'_>) -> Poll<Result<Self::Value>>;

@@ -4,7 +4,7 @@ use core::task::{Poll, ready};
 
 use super::{Claim, Join, Operation, Turn, future};
 use crate::endpoint::Endpoint;
-use crate::engine::{Outgoing, Part, Wanted};
+use crate::engine::{Outgoing, Part, Sequel, Wanted};
 use crate::{Comm, Result, Status};
 
 /// A send of a slice, made by [`Comm::send`] or [`Comm::ssend`].
@@ -17,6 +17,7 @@ pub struct Sending<'c, 'b> {
 }
 
 impl<'c, 'b> Sending<'c, 'b> {
+    #[inline]
     pub(crate) fn new(comm: &'c Comm<'c>, outgoing: Outgoing, payload: &'b [u8]) -> Self {
         Self { comm, claim: Claim::new(comm.endpoint), outgoing, payload }
     }
@@ -28,6 +29,12 @@ impl<'c> Operation for Sending<'c, '_> {
 
     fn port(&self) -> Self::Port {
         self.claim.port
+    }
+
+    #[inline]
+    fn at_once(&mut self, turn: Option<&Turn<'_>>) -> Option<()> {
+        let sequel = if turn.is_some() { Sequel::More } else { Sequel::End };
+        self.claim.at_once(turn, |_| self.comm.send_at_once(&self.outgoing, self.payload, sequel))
     }
 
     fn advance(&mut self, turn: &Turn<'_>) -> Poll<Result<()>> {
@@ -53,6 +60,7 @@ pub struct Receiving<'c, 'b> {
 }
 
 impl<'c, 'b> Receiving<'c, 'b> {
+    #[inline]
     pub(crate) fn new(comm: &'c Comm<'c>, wanted: Wanted, buffer: &'b mut [u8]) -> Self {
         Self { comm, claim: Claim::new(comm.endpoint), wanted, buffer }
     }
@@ -64,6 +72,12 @@ impl<'c> Operation for Receiving<'c, '_> {
 
     fn port(&self) -> Self::Port {
         self.claim.port
+    }
+
+    #[inline]
+    fn at_once(&mut self, turn: Option<&Turn<'_>>) -> Option<Status> {
+        self.claim
+            .at_once(turn, |sequel| self.comm.receive_at_once(&self.wanted, self.buffer, sequel))
     }
 
     fn advance(&mut self, turn: &Turn<'_>) -> Poll<Result<Status>> {

@@ -4,7 +4,7 @@ use core::task::{Poll, Waker};
 
 use super::Operation;
 use crate::endpoint::Endpoint;
-use crate::engine::{Caller, Ticket};
+use crate::engine::{Caller, HAS_SHORTCUT, Sequel, Ticket};
 use crate::{Error, Result};
 
 pub(crate) const FINISHED: Error = Error::Usage("this operation has already given its result");
@@ -42,6 +42,8 @@ impl<A: Port, B: Port> Port for (A, B) {
 pub struct Turn<'a> {
     pub(crate) caller: Caller<'a>,
     pub(crate) endpoint: Option<&'a dyn Endpoint>,
+    /// No send comes later in the turn, so a receive holds up nothing if it spins for a moment.
+    pub(crate) may_wait: bool,
 }
 
 impl<'a> Turn<'a> {
@@ -50,33 +52,66 @@ impl<'a> Turn<'a> {
         Self { caller: Caller { racing: true, ..self.caller }, ..*self }
     }
 
+    /// For an operation that others follow.
+    pub(crate) fn followed(&self) -> Self {
+        Self { may_wait: false, ..*self }
+    }
+
     /// Fails if `endpoint` is not the one that this turn serves.
+    #[inline]
     pub(crate) fn caller_at(&self, endpoint: &dyn Endpoint) -> Result<Caller<'a>> {
-        match self.endpoint {
-            Some(served) if core::ptr::addr_eq(served, endpoint) => Ok(self.caller),
-            _ => Err(Error::Usage("operations of different jobs are joined as futures, not here")),
+        match self.serves(endpoint) {
+            true => Ok(self.caller),
+            false => {
+                Err(Error::Usage("operations of different jobs are joined as futures, not here"))
+            }
         }
+    }
+
+    #[inline]
+    fn serves(&self, endpoint: &dyn Endpoint) -> bool {
+        self.endpoint.is_some_and(|served| core::ptr::addr_eq(served, endpoint))
     }
 }
 
-pub(crate) fn drive<O: Operation>(operation: &mut O, waker: &Waker) -> Poll<Result<O::Value>> {
+/// One poll. An error goes to `failure`, so that a value is returned in registers.
+#[inline(never)]
+fn take_turn<O: Operation>(
+    operation: &mut O,
+    waker: &Waker,
+    failure: &mut Option<Error>,
+) -> Option<O::Value> {
     let port = operation.port();
-    let turn = Turn { caller: Caller::new(waker), endpoint: port.endpoint() };
-    let mut rounds = 0;
-    let outcome = loop {
-        let outcome = operation.advance(&turn);
-        rounds += 1;
-        if outcome.is_ready() || rounds == ROUNDS || !turn.endpoint.is_some_and(Endpoint::pump) {
-            break outcome;
+    let turn = Turn { caller: Caller::new(waker), endpoint: port.endpoint(), may_wait: true };
+    let mut value = None;
+    for round in 1.. {
+        match operation.advance(&turn) {
+            Poll::Ready(Ok(ready)) => value = Some(ready),
+            Poll::Ready(Err(error)) => *failure = Some(error),
+            Poll::Pending if round < ROUNDS && turn.endpoint.is_some_and(Endpoint::pump) => {
+                continue;
+            }
+            Poll::Pending => {}
         }
-    };
+        break;
+    }
     if let Some(endpoint) = turn.endpoint {
         endpoint.settle();
     }
-    outcome
+    value
+}
+
+#[inline]
+pub(crate) fn drive<O: Operation>(operation: &mut O, waker: &Waker) -> Poll<Result<O::Value>> {
+    let mut failure = None;
+    match operation.at_once(None).or_else(|| take_turn(operation, waker, &mut failure)) {
+        Some(value) => Poll::Ready(Ok(value)),
+        None => failure.map_or(Poll::Pending, |error| Poll::Ready(Err(error))),
+    }
 }
 
 /// A poll by an executor, which knows nothing of the link.
+#[inline]
 pub(crate) fn poll<O: Operation>(operation: &mut O, waker: &Waker) -> Poll<Result<O::Value>> {
     let outcome = drive(operation, waker);
     if outcome.is_pending()
@@ -95,6 +130,7 @@ macro_rules! future {
         impl<$($generics)*> Future for $type {
             type Output = $crate::Result<<Self as $crate::Operation>::Value>;
 
+            #[inline]
             fn poll(
                 self: core::pin::Pin<&mut Self>,
                 cx: &mut core::task::Context<'_>,
@@ -126,6 +162,25 @@ impl<P: Port> Claim<P> {
         if let Some(endpoint) = self.port.endpoint() {
             endpoint.cancel(&mut self.ticket);
         }
+    }
+
+    /// Tries the shortcut, if it has not started and `turn` is one of its endpoint's.
+    #[inline]
+    pub(crate) fn at_once<T>(
+        &mut self,
+        turn: Option<&Turn<'_>>,
+        attempt: impl FnOnce(Sequel) -> Option<T>,
+    ) -> Option<T> {
+        let own =
+            self.port.endpoint().filter(|_| HAS_SHORTCUT && self.ticket == Ticket::Unstarted)?;
+        let value = attempt(match turn {
+            None => Sequel::End,
+            Some(turn) if !turn.serves(own) => return None,
+            Some(Turn { may_wait: true, .. }) => Sequel::Wait,
+            Some(_) => Sequel::More,
+        })?;
+        self.ticket = Ticket::Finished;
+        Some(value)
     }
 
     /// Runs one poll. An error ends the operation, wherever it arose.

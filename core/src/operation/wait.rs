@@ -70,7 +70,8 @@ impl<'s, O: Operation> Set<'s, O> {
             if outermost {
                 turn.caller.group = Group { id, index };
             }
-            match operation.advance(&turn) {
+            let at_once = operation.at_once(Some(&turn)).map(|value| Poll::Ready(Ok(value)));
+            match at_once.unwrap_or_else(|| operation.advance(&turn.followed())) {
                 Poll::Pending => ControlFlow::Continue(()),
                 Poll::Ready(Err(error)) => ControlFlow::Break(Err(error)),
                 Poll::Ready(Ok(value)) => {

@@ -80,9 +80,15 @@ pub trait Link {
     /// An error comes only after every byte that arrived has been read.
     fn read(&mut self, channel: ChannelId, buffers: [&mut [u8]; 2]) -> Result<usize, LinkError>;
 
-    /// The program waits for this channel alone. A link whose bytes take less time to come than the
-    /// program would to wait may spin for some microseconds, and [`read`](Self::read) them.
-    fn read_soon(&mut self, _channel: ChannelId, _into: &mut [u8]) -> Result<usize, LinkError> {
+    /// The program expects bytes on this channel. A link for which that costs next to nothing can
+    /// [`read`](Self::read) it unasked, and if it `may_spin`, wait some microseconds for them first.
+    #[allow(unused_variables, reason = "other links ignore it")]
+    fn read_soon(
+        &mut self,
+        channel: ChannelId,
+        into: &mut [u8],
+        may_spin: bool,
+    ) -> Result<usize, LinkError> {
         Ok(0)
     }
 

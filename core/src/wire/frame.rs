@@ -9,6 +9,9 @@ pub(crate) const MAX_FRAME: usize = 56;
 /// The credit that a `Message` or an `Offer` costs, beside its payload.
 pub(crate) const ENVELOPE_COST: usize = 48;
 
+/// The code of [`Frame::Message`].
+const MESSAGE: u8 = 3;
+
 /// Keeps apart the messages of different communicators, and four kinds within each: four times the
 /// communicator's number, plus 0 for the program's own, 1 for collectives, 2 for graph algorithms and
 /// 3 for collectives of some of its ranks.
@@ -49,6 +52,10 @@ impl Context {
         self == self.collective()
     }
 
+    pub(crate) fn is_the_programs(self) -> bool {
+        self.0 & 3 == 0
+    }
+
     pub(crate) fn is_for_nodes(self) -> bool {
         self == self.nodes()
     }
@@ -83,16 +90,23 @@ impl Envelope {
     /// Reads a [`Frame::Message`], to which any other frame is garbled.
     #[inline]
     pub(crate) fn of_message(input: &mut &[u8]) -> Result<Self, Unreadable> {
-        if u8::get(input)? == 3 { Self::get(input) } else { Err(Unreadable::Garbled) }
+        if u8::get(input)? == MESSAGE { Self::get(input) } else { Err(Unreadable::Garbled) }
     }
 
+    /// Writes it as a [`Frame::Message`], and returns the length of that.
+    #[inline(always)]
+    pub(crate) fn to_message(&self, out: &mut [u8]) -> usize {
+        MESSAGE.encode(out) + self.encode(&mut out[1..])
+    }
+
+    #[inline]
     pub(crate) fn count(&self) -> u64 {
         self.len / self.call.element.size() as u64
     }
 }
 
 impl Wire for Envelope {
-    #[inline]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     fn put(&self, out: &mut &mut [u8]) {
         self.context.put(out);
         self.tag.put(out);

@@ -166,7 +166,7 @@ impl Simulation {
         &self,
         program: impl AsyncFn(&Comm<'_>) -> Result<T, E>,
     ) -> Vec<Result<T, E>> {
-        self.measure(program).0
+        self.take_turns(async |node| job::run(node, &program).await, crashed)
     }
 
     /// Like [`run`](Self::run), and counts what the ranks receive.
@@ -185,9 +185,7 @@ impl Simulation {
             };
             job::run(node, metered).await
         };
-        let results =
-            self.take_turns(body, |rank| Err(Error::Lost { rank, cause: Cause::Closed }.into()));
-        (results, ledger.take().traffic)
+        (self.take_turns(body, crashed), ledger.take().traffic)
     }
 
     /// Like [`run`](Self::run), but `body` gets the bare driver, and itself
@@ -297,4 +295,8 @@ impl Wake for Turn {
             runnable.push(self.rank);
         }
     }
+}
+
+fn crashed<T, E: From<Error>>(rank: Rank) -> Result<T, E> {
+    Err(Error::Lost { rank, cause: Cause::Closed }.into())
 }

@@ -2,7 +2,9 @@
 
 pub(super) mod bruck;
 pub(super) mod by_host;
+pub(super) mod pairwise;
 pub(super) mod ring;
+pub(super) mod star;
 pub(super) mod tree;
 
 use super::schedule::Algorithm;
@@ -11,7 +13,11 @@ use super::shape::Shape;
 const SHORT: usize = 256 << 10;
 
 pub(super) fn choose(shape: &Shape<'_>) -> Algorithm {
-    if shape.few_peers {
+    if shape.suits_star(shape.output.len) {
+        star::plan
+    } else if shape.is_crowded() {
+        pairwise::plan
+    } else if shape.few_peers {
         tree::plan
     } else if shape.is_short(shape.output.len, SHORT) {
         if shape.spans_hosts() { by_host::plan } else { bruck::plan }

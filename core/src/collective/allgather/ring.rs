@@ -6,10 +6,11 @@ use crate::collective::schedule::Plan;
 use crate::collective::shape::Shape;
 
 pub(crate) fn plan(plan: &mut Plan<'_>, shape: &Shape<'_>) {
-    plan.copy(shape.input, shape.output_block(shape.me));
     plan.each(shape.size - 1, &|plan, step| {
         let [outgoing, incoming] =
             [step, step + 1].map(|back| shape.output_block(shape.before(back)));
+        let outgoing = if step == 0 { shape.input } else { outgoing };
         plan.exchange(shape.after(1), outgoing, shape.before(1), incoming);
     });
+    plan.copy(shape.input, shape.output_block(shape.me));
 }

@@ -3,6 +3,7 @@
 pub(super) mod bruck;
 pub(super) mod pairwise;
 pub(super) mod routed;
+pub(super) mod star;
 pub(super) mod swap;
 
 use super::schedule::Algorithm;
@@ -17,7 +18,13 @@ fn suits_bruck(shape: &Shape<'_>) -> bool {
 }
 
 pub(super) fn choose(shape: &Shape<'_>) -> Algorithm {
-    if suits_bruck(shape) { bruck::plan } else { choose_uneven(shape) }
+    if shape.suits_star(shape.input.len.saturating_mul(shape.size)) {
+        star::plan
+    } else if suits_bruck(shape) {
+        bruck::plan
+    } else {
+        choose_uneven(shape)
+    }
 }
 
 pub(super) fn choose_uneven(shape: &Shape<'_>) -> Algorithm {

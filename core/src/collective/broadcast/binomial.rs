@@ -8,10 +8,11 @@ use crate::collective::shape::Shape;
 use crate::collective::tree::{downstream, upstream};
 
 pub(crate) fn plan(plan: &mut Plan<'_>, shape: &Shape<'_>) {
-    if let Some(peer) = upstream(shape) {
+    let upstream = upstream(shape);
+    if let Some(peer) = upstream {
         plan.receive(peer, shape.output);
     }
-    for peer in downstream(shape) {
+    for peer in downstream(shape, upstream) {
         plan.send(peer, shape.output);
     }
 }

@@ -1,6 +1,7 @@
 //! Broadcast.
 
 pub(super) mod binomial;
+pub(super) mod linear;
 pub(super) mod once;
 pub(super) mod scatter_allgather;
 
@@ -24,7 +25,9 @@ pub(super) fn choose(shape: &Shape<'_>) -> Algorithm {
 
 fn by_messages(shape: &Shape<'_>) -> Algorithm {
     let is_small = if shape.spans_hosts() { shape.hosts().count() <= 4 } else { !shape.exceeds(4) };
-    if shape.few_peers || is_small || shape.is_short(shape.output.len, SHORT) {
+    if shape.is_crowded() {
+        linear::plan
+    } else if shape.few_peers || is_small || shape.is_short(shape.output.len, SHORT) {
         binomial::plan
     } else {
         scatter_allgather::plan

@@ -102,7 +102,7 @@ impl Cast {
     ) -> Poll<Result<bool>> {
         let (parent, len) = (upstream(shape), mover.memory.output.len());
         loop {
-            let child = downstream(shape).nth(self.child.into());
+            let child = downstream(shape, parent).nth(self.child.into());
             self.step = match (self.step, parent, child) {
                 (Step::Ask, Some(parent), _) if self.count > 0 => {
                     ready!(say(mover, parent, self.missing, ticket))?;
@@ -230,7 +230,7 @@ impl Cast {
         if self.marker == Marker::NONE {
             let id = endpoint.engine(|machine| ether(machine, |ether| ether.begin()));
             let way = if id.is_some() { Way::Once } else { Way::Tree };
-            self.marker = Marker { id: id.unwrap_or(0), way, call: mover.call, ..Marker::NONE };
+            self.marker = Marker { id: id.unwrap_or(0), way, call: *mover.call, ..Marker::NONE };
             return;
         }
         // Loss at a steady low rate is the medium's, and going slower would not mend it.

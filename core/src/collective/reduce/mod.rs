@@ -6,8 +6,9 @@ pub(super) mod tree;
 
 use core::ops::Range;
 
-use super::schedule::{Algorithm, Partial};
+use super::schedule::{Algorithm, Partial, Plan};
 use super::shape::{Shape, Span};
+use super::tree::levels;
 
 const SHORT: usize = 64 << 10;
 
@@ -29,4 +30,15 @@ fn partial(shape: &Shape<'_>, part: Range<usize>) -> Partial {
         Span::scratch(0, part.len())
     };
     Partial { me: shape.me, held: shape.input.part(part), home, spare: shape.scratch / 2 }
+}
+
+/// Combines the vectors of so many `ranks`, which lie side by side in the scratch, in the pinned order.
+pub(super) fn side_by_side(plan: &mut Plan<'_>, ranks: usize, result: Span) {
+    let share = |rank: usize| Span::scratch(rank * result.len, result.len);
+    for half in levels(ranks) {
+        plan.each((ranks - half).div_ceil(2 * half), &|plan, pair| {
+            plan.combine(share((2 * pair + 1) * half), share(2 * pair * half), false);
+        });
+    }
+    plan.copy(share(0), result);
 }

@@ -4,9 +4,9 @@
 //! p − 1 rounds for each segment of s/p bytes; each rank sends (p − 1)n bytes. Needs room for p
 //! elements in the scratch.
 
+use crate::collective::reduce;
 use crate::collective::schedule::Plan;
 use crate::collective::shape::{Shape, Span};
-use crate::collective::tree::levels;
 
 pub(crate) fn plan(plan: &mut Plan<'_>, shape: &Shape<'_>) {
     plan.segments(shape.input_blocks.longest(), shape.scratch / shape.size, &|plan, part| {
@@ -19,11 +19,6 @@ pub(crate) fn plan(plan: &mut Plan<'_>, shape: &Shape<'_>) {
             let (to, from) = (shape.after(step + 1), shape.before(step + 1));
             plan.exchange(to, input(to), from, share(from));
         });
-        for half in levels(shape.size) {
-            plan.each((shape.size - half).div_ceil(2 * half), &|plan, pair| {
-                plan.combine(share((2 * pair + 1) * half), share(2 * pair * half), false);
-            });
-        }
-        plan.copy(share(0), result);
+        reduce::side_by_side(plan, shape.size, result);
     });
 }
