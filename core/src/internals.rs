@@ -5,7 +5,8 @@ use core::task::{Poll, Waker};
 
 pub use crate::endpoint::{Endpoint, RegionPoll};
 pub use crate::engine::{
-    Arrival, Caller, Condition, Group, Intent, Machine, Outgoing, Part, Ticket, Transfer, Wanted,
+    Arrival, Caller, Condition, Group, Intent, Machine, Outgoing, Part, Sequel, Taken, Ticket,
+    Transfer, Wanted,
 };
 pub use crate::graph::site::Outlet;
 pub use crate::graph::slot::UNREADABLE;

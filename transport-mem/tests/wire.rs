@@ -229,7 +229,7 @@ fn explore_all(setup: Setup) -> [Result<usize, String>; 4] {
 
 #[test]
 fn with_one_byte_in_flight_each_way() {
-    assert_eq!(explore_all(NARROW), [1109, 1903, 855, 941].map(Ok));
+    assert_eq!(explore_all(NARROW), [1109, 1863, 855, 941].map(Ok));
 }
 
 #[test]

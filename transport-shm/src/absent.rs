@@ -43,7 +43,7 @@ impl ShmLink {
         has_incoming() -> bool;
         accept(ChannelId) -> ();
         read(ChannelId, [&mut [u8]; 2]) -> Result<usize, LinkError>;
-        read_soon(ChannelId, &mut [u8], bool) -> Result<usize, LinkError>;
+        await_input(ChannelId) -> bool;
         write(ChannelId, [&[u8]; 2]) -> Result<usize, LinkError>;
         room(ChannelId, usize) -> usize;
         lender(ChannelId) -> Option<Lender<'static>>;

@@ -15,7 +15,6 @@ use crate::{Door, Settings};
 
 /// The bulk of all rings on a host, if every rank talks to every other. Each is mapped twice.
 const ALL_RINGS: usize = 100 << 20;
-const MOST_SKIPS: u32 = 255;
 
 /// The part of a [`Link`](convoke_core::transport::Link) that leads to ranks on the same host. Its
 /// methods are that trait's. Its owner waits in a poller, and passes on the events.
@@ -29,9 +28,6 @@ pub struct ShmLink {
     scale: u8,
     one_copy: OneCopy,
     is_crowded: bool,
-    /// See [`Self::read_soon`].
-    skips: u32,
-    penalty: u32,
     connections: Vec<Option<Connection>>,
     open: Vec<ChannelId>,
     news: Vec<ChannelId>,
@@ -59,8 +55,6 @@ impl ShmLink {
                 (true, true) => OneCopy::Always,
             },
             is_crowded,
-            skips: 0,
-            penalty: 0,
             connections: Vec::new(),
             open: Vec::new(),
             news: Vec::new(),
@@ -96,7 +90,7 @@ impl ShmLink {
 
     /// The same, but input on `channel` need not be told.
     #[inline]
-    fn await_input(&mut self, channel: ChannelId) -> bool {
+    pub fn await_input(&mut self, channel: ChannelId) -> bool {
         let mut turn = 0u32;
         spin_until(SPINS, || {
             turn += 1;
@@ -172,26 +166,12 @@ impl ShmLink {
 
     #[inline]
     pub fn read(&mut self, channel: ChannelId, into: [&mut [u8]; 2]) -> Result<usize, LinkError> {
-        let (len, has_more) = {
- let spins = if self.is_crowded { 1 } else { SPINS };
- self.connection(channel)?.read(into, spins)? };
+        let spins = if self.is_crowded { 1 } else { SPINS };
+let (len, has_more) = self.connection(channel)?.read(into, spins)?;
         if has_more {
             self.news.push(channel);
         }
         Ok(len)
-    }
-
-    /// The spin is in vain if the peer computes, or waits for what this rank has yet to send. So after each
-    /// one that fails, twice as many are left out.
-    #[inline]
-    pub fn read_soon(&mut self, channel: ChannelId, into: &mut [u8], may_spin: bool) -> Result<usize, LinkError> {
-        let may_spin = may_spin && !self.is_crowded && self.skips == 0;
-        self.skips = self.skips.saturating_sub(1);
-        if may_spin {
-            self.penalty = if self.await_input(channel) { 0 } else { (2 * self.penalty + 1).min(MOST_SKIPS) };
-            self.skips = self.penalty / 2;
-        }
-        self.read(channel, [&mut [], into])
     }
 
     #[inline]

@@ -32,6 +32,9 @@ const WINDOWS: usize = 4 << 20;
 const POLLER_PERIOD: u64 = 200_000;
 const POLLER_TRIES: u32 = 8192;
 
+/// So many reads take about two round trips on loopback.
+const SOCKET_SPINS: u32 = 64;
+
 /// Above the ports that Linux hands out by itself.
 const BROADCAST_PORTS: Range<u64> = 61_000..65_536;
 
@@ -188,6 +191,25 @@ impl HostLink {
         }
     }
 
+    /// Reads until there are bytes, or other news, or it has tried for long enough.
+    fn spin_on_socket(&mut self, channel: ChannelId, into: &mut [u8]) -> Result<usize, LinkError> {
+        for turn in 0..SOCKET_SPINS {
+            let moved = self.tcp.read(channel, [&mut [], into]);
+            if moved == Ok(0) && turn % 32 == 0 {
+                self.ask_poller(true);
+            }
+            if moved != Ok(0)
+                || self.tcp.has_news()
+                || self.shm.as_mut().is_some_and(ShmLink::refresh)
+            {
+                self.spin.note_outcome(true);
+                return moved;
+            }
+        }
+        self.spin.note_outcome(false);
+        Ok(0)
+    }
+
     fn assign(&mut self, channel: ChannelId, medium: Medium) {
         self.media.resize(self.media.len().max(channel.index() + 1), Medium::Tcp);
         self.media[channel.index()] = medium;
@@ -310,8 +332,18 @@ impl Link for HostLink {
         into: &mut [u8],
         may_spin: bool,
     ) -> Result<usize, LinkError> {
-        let moved =
-            self.shm_of(channel).map_or(Ok(0), |shm| shm.read_soon(channel, into, may_spin));
+        let moved = match (self.media.get(channel.index()), &mut self.shm) {
+            (Some(Medium::Shm), Some(shm)) => {
+                if may_spin && self.spin.may_expect() {
+                    self.spin.note_outcome(shm.await_input(channel));
+                }
+                shm.read(channel, [&mut [], into])
+            }
+            (Some(Medium::Tcp), _) if may_spin && self.spin.may_expect() => {
+                self.spin_on_socket(channel, into)
+            }
+            _ => return Ok(0),
+        };
         count(&self.poller.shortcuts);
         self.note(moved)
     }

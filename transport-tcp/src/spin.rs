@@ -8,6 +8,7 @@ const SPIN: u64 = 500_000;
 const SELFISH: u64 = 40_000;
 /// How often in a row the clock may go unread.
 const REUSES: u32 = 7;
+const MOST_SKIPS: u32 = 127;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Advice {
@@ -24,11 +25,22 @@ pub(crate) struct Spin {
     since: Instant,
     now: Instant,
     reuses: u32,
+    /// See [`Self::may_expect`].
+    skips: u32,
+    penalty: u32,
 }
 
 impl Spin {
     pub(crate) fn new(is_crowded: bool) -> Self {
-        Self { is_crowded, active: false, since: Instant::ZERO, now: Instant::ZERO, reuses: 0 }
+        Self {
+            is_crowded,
+            active: false,
+            since: Instant::ZERO,
+            now: Instant::ZERO,
+            reuses: 0,
+            skips: 0,
+            penalty: 0,
+        }
     }
 
     pub(crate) fn note_activity(&mut self) {
@@ -46,6 +58,21 @@ impl Spin {
     pub(crate) fn recent(&mut self) -> Option<Instant> {
         self.reuses += 1;
         (self.active && self.reuses <= REUSES).then_some(self.now)
+    }
+
+    /// Whether to spin on the one channel from which a message is expected. That is in vain if the peer
+    /// computes or is far away, so after each spin that fails, twice as many are left out.
+    #[inline]
+    pub(crate) fn may_expect(&mut self) -> bool {
+        let is_due = self.skips == 0;
+        self.skips = self.skips.saturating_sub(1);
+        is_due && !self.is_crowded
+    }
+
+    #[inline]
+    pub(crate) fn note_outcome(&mut self, has_come: bool) {
+        self.skips = if has_come { 0 } else { self.penalty };
+        self.penalty = if has_come { 0 } else { (2 * self.penalty + 1).min(MOST_SKIPS) };
     }
 
     /// The last time that was noted.

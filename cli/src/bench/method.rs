@@ -1,6 +1,6 @@
 //! How it is measured: the median of seven batches, each the slowest rank's time for one run.
 //!
-//! `shared-rank`, in the tests, compiles this file too.
+//! `shared-rank` and `growth-rank`, in the tests, compile this file too.
 
 use std::time::Instant;
 

@@ -31,7 +31,7 @@ fn reduced(ranks: usize, range: core::ops::Range<usize>) -> Vec<u64> {
 }
 
 struct Player {
-    schedule: Schedule<'static>,
+    schedule: Schedule<'static, 'static>,
     memory: [Vec<u64>; 3],
     open: Vec<Transfer>,
     /// The relay in progress, and the length of its latest piece.
@@ -101,7 +101,7 @@ fn play(algorithm: Algorithm, parts: Vec<Part>) -> (Vec<Vec<u64>>, usize) {
     let few_peers = parts[0].shape.few_peers;
     let player = |Part { shape, input, output }| Player {
         memory: [input, output, vec![u64::MAX; shape.scratch]],
-        schedule: Schedule::new(algorithm, shape),
+        schedule: Schedule::new(|_| algorithm, shape, &[]),
         open: Vec::new(),
         relay: None,
         rounds: 0,
@@ -172,6 +172,8 @@ impl Case {
             let (input, output) = (Span::whole(place, input), Span::whole(Place::Output, output));
             let shape = Shape {
                 neighbours: &[],
+                leaders: &[],
+                is_crowded: false,
                 me,
                 size,
                 root,
@@ -229,8 +231,12 @@ use Needs::{Nothing, Room, Tree};
 #[test]
 fn broadcasts() {
     use broadcast::*;
-    let algorithms: [(Algorithm, _); _] =
-        [(binomial::plan, Nothing), (scatter_allgather::plan, Nothing), (binomial::plan, Tree)];
+    let algorithms: [(Algorithm, _); _] = [
+        (binomial::plan, Nothing),
+        (linear::plan, Nothing),
+        (scatter_allgather::plan, Nothing),
+        (binomial::plan, Tree),
+    ];
     sweep(&algorithms, &[true], |algorithm, c| {
         expect(algorithm, c, c.parts(|_| (c.count, c.count)), |_| values(c.root, 0..c.count));
     });
@@ -270,8 +276,13 @@ fn gathers() {
 #[test]
 fn allgathers() {
     use allgather::*;
-    let algorithms: [(Algorithm, _); _] =
-        [(bruck::plan, Nothing), (ring::plan, Nothing), (tree::plan, Tree)];
+    let algorithms: [(Algorithm, _); _] = [
+        (bruck::plan, Nothing),
+        (ring::plan, Nothing),
+        (pairwise::plan, Nothing),
+        (star::plan, Nothing),
+        (tree::plan, Tree),
+    ];
     sweep(&algorithms, &[false], |algorithm, c| {
         expect(algorithm, c, c.parts(|_| (c.count, c.size * c.count)), |_| {
             everyones(c, 0..c.count)
@@ -287,6 +298,9 @@ fn alltoalls() {
         expect(algorithm, c, parts, |me| everyones(c, me * c.count..(me + 1) * c.count));
     };
     sweep(&[(bruck::plan, Room), (pairwise::plan, Nothing), (routed::plan, Tree)], &[false], check);
+    sweep(&[(star::plan, Room)], &[false], |algorithm, c| {
+        check(algorithm, Case { scratch: c.scratch * c.size, ..c })
+    });
     sweep(&[(bruck::plan, Room), (swap::plan, Nothing), (swap::plan_routed, Tree)], &[true], check);
 }
 
@@ -313,6 +327,7 @@ fn allreduces() {
     use allreduce::*;
     let algorithms: [(Algorithm, _); _] = [
         (doubling::plan, Room),
+        (star::plan, Room),
         (rabenseifner::plan, Nothing),
         (rabenseifner::plan, Room),
         (tree::plan, Tree),

@@ -91,7 +91,7 @@ fn read(machine: &mut Machine<'_>, channel: u32, id: u32, buffer: &mut [u8]) {
             .pull((address as u64).wrapping_add(done), &mut buffer[done as usize..end as usize]);
     if has_read && end < envelope.len {
         machine.slot(id).done = end;
-        return machine.wake(id);
+        return machine.wake_later(id);
     }
     let slot = machine.slot(id);
     (slot.loan, slot.done) = (if has_read { Loan::Read } else { Loan::Over }, 0);

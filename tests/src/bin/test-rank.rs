@@ -125,6 +125,28 @@ async fn idle(world: &Comm<'_>, seconds: u64) -> Result<()> {
     Ok(())
 }
 
+/// Prints the KiB that the process has mapped for rings, once every rank has talked to every other.
+#[cfg(target_os = "linux")]
+async fn mapped(world: &Comm<'_>) -> Result<()> {
+    for steps in 1..world.size() as i32 {
+        world
+            .sendrecv_replace(world.neighbour(steps), TAG, world.neighbour(-steps), TAG, &mut [0u8])
+            .await?;
+    }
+    let maps = procfs::process::Process::myself().and_then(|me| me.maps()).expect("maps");
+    let rings = maps.iter().filter(|map| format!("{:?}", map.pathname).contains("memfd:convoke"));
+    println!("{}", rings.map(|map| map.address.1 - map.address.0).sum::<u64>() >> 10);
+    world.barrier().await
+}
+
+/// Prints the cores that the rank may use.
+#[cfg(target_os = "linux")]
+fn cores() {
+    let status = procfs::process::Process::myself().and_then(|me| me.status()).expect("a status");
+    let ranges = status.cpus_allowed_list.into_iter().flatten();
+    ranges.flat_map(|(first, last)| first..=last).for_each(|core| println!("{core}"));
+}
+
 /// Messages of many lengths go round the ring for so many `seconds`, and every byte is checked.
 async fn circle(world: &Comm<'_>, seconds: u64) -> Result<()> {
     let (to, from, end) =
@@ -198,6 +220,10 @@ fn run(arguments: &[String]) -> Result<()> {
         ["allocations"] => allocations(world).await,
         #[cfg(target_os = "linux")]
         ["flood"] => flood(world).await,
+        #[cfg(target_os = "linux")]
+        ["mapped"] => mapped(world).await,
+        #[cfg(target_os = "linux")]
+        ["cores"] => world.barrier().await.map(|()| cores()),
         #[cfg(target_os = "linux")]
         ["idle", seconds] => idle(world, seconds.parse().expect("seconds")).await,
         _ => Err(Error::Usage("no such case")),

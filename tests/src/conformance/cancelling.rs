@@ -67,6 +67,29 @@ pub fn a_matched_receive_fails_its_send<H: Harness>() {
     });
 }
 
+/// Its buffer is the program's again, though a peer on the same host may have been told where it lies.
+pub fn a_forgotten_send_is_never_received<H: Harness>() {
+    succeeds_with::<H>(2, &[Limits::HOST], async |world| {
+        let mut data = vec![1u8; HUGE];
+        if world.rank() == ZERO {
+            let mut send = world.send(ONE, TAG, &data);
+            assert_eq!(send.test()?, None);
+            world.recv(ONE, Tag(0), &mut [0u8; 0]).await?;
+            assert_eq!(send.test()?, None);
+            std::mem::forget(send);
+            data.fill(2);
+            world.sleep(10 * H::PAUSE).await?;
+        } else {
+            world.probe(ZERO, TAG).await?;
+            let mut receive = world.recv(ZERO, TAG, &mut data);
+            assert_eq!(receive.test()?, None);
+            world.send(ZERO, Tag(0), &[0u8; 0]).await?;
+            assert_eq!(receive.timeout(5 * H::PAUSE).await, Err(Error::Timeout));
+        }
+        swap_ranks(world).await
+    });
+}
+
 pub fn a_collective_spoils_only_collectives<H: Harness>() {
     succeeds::<H>(2, async |world| {
         if world.rank() == ZERO {

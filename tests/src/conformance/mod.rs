@@ -160,6 +160,7 @@ macro_rules! conformance {
                 before_a_match_loses_nothing,
                 a_matched_send_fails_its_receive,
                 a_matched_receive_fails_its_send,
+                a_forgotten_send_is_never_received,
                 a_collective_spoils_only_collectives,
                 an_unpolled_operation_does_not_fail_a_wait_for_another_rank,
                 an_unpolled_operation_is_reported,

@@ -8,6 +8,8 @@ mod external;
 mod farming;
 mod flows;
 mod launchers;
+#[cfg(target_os = "linux")]
+mod nearby;
 mod numerics;
 #[cfg(target_os = "linux")]
 mod paging;

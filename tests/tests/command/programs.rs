@@ -220,7 +220,7 @@ fn ranks_and_threads_can_be_told_to_use_udp() {
     assert_eq!(outcome(threads.env("CONVOKE_TRANSPORT", "UDP")), done);
     let (status, _, error) = outcome(threads.env("CONVOKE_TRANSPORT", "pigeon"));
     assert!(
-        status == 1 && error.contains("CONVOKE_TRANSPORT must be `auto`, `tcp` or `udp`"),
+        status == 1 && error.contains("CONVOKE_TRANSPORT must be `auto`, `shm`, `tcp` or `udp`"),
         "{error}"
     );
 }

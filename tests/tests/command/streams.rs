@@ -114,7 +114,7 @@ fn bad_command_lines_are_explained() {
         (0, &["true"][..], "a number from 1 to 65536"),
         (1, &[], "<PROGRAM>"),
         (1, &["--liveness=soon", "true"], "a positive number of seconds"),
-        (1, &["--transport=pigeon", "true"], "possible values: auto, tcp"),
+        (1, &["--transport=pigeon", "true"], "possible values: auto, shm, tcp"),
         (1, &["--tag-outptu", "true"], "--tag-output"),
     ] {
         let (status, _, error) = outcome(&mut run(ranks, words));

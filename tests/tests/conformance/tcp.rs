@@ -52,15 +52,15 @@ impl<const FIRST: usize, const COUNT: usize> Harness for Sockets<FIRST, COUNT> {
 convoke_tests::conformance!(Sockets<4, 1>);
 
 mod udp {
-    convoke_tests::conformance!(super::Sockets<3, 1>);
+    convoke_tests::conformance!(crate::tcp::Sockets<3, 1>);
 }
 
 #[cfg(target_os = "linux")]
 mod shm {
-    convoke_tests::conformance!(super::Sockets<0, 1>);
+    convoke_tests::conformance!(crate::tcp::Sockets<0, 1>);
 }
 
 /// The first two ranks share memory, and only one of them reads the other's.
 mod mixed {
-    convoke_tests::conformance!(super::Sockets<1, 4>);
+    convoke_tests::conformance!(crate::tcp::Sockets<1, 4>);
 }

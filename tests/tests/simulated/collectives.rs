@@ -287,11 +287,12 @@ macro_rules! against_the_model {
                     c in case(prop_oneof![0..3usize, 3..17usize, Just(37usize)]),
                     conditions: Conditions,
                     (segment, few_peers) in (prop_oneof![8..200usize, Just(1usize << 16)], any::<bool>()),
+                    per_host in 1..6u32,
                 ) {
                     let mut limits = conditions.limits();
                     limits.segment = 1 << 16;
                     let board = board(limits, c.size, segment, few_peers);
-                    simulate(conditions.simulation(c.size as u32).limits(limits).limits_of(c.root, board), c, $collective);
+                    simulate(conditions.simulation(c.size as u32).hosts(move |rank| rank.0 / per_host).limits(limits).limits_of(c.root, board), c, $collective);
                 }
             }
 
@@ -300,8 +301,8 @@ macro_rules! against_the_model {
 
                 /// Past the length at which a PC changes algorithm.
                 #[test]
-                fn large(c in case($large..$large * 3 / 2usize), seed in any::<u64>()) {
-                    simulate(Simulation::new(c.size as u32).seed(seed), c, $collective);
+                fn large(c in case($large..$large * 3 / 2usize), seed in any::<u64>(), per_host in 1..4u32) {
+                    simulate(Simulation::new(c.size as u32).hosts(move |rank| rank.0 / per_host).seed(seed), c, $collective);
                 }
             }
         }

@@ -2,10 +2,12 @@
 
 mod checker;
 mod collectives;
+mod costs;
 mod flows;
 mod graphs;
 mod grids;
 mod groups;
+mod hosts;
 mod matching;
 mod planted;
 mod sharing;

@@ -23,7 +23,7 @@ struct Message {
 
 fn message() -> impl Strategy<Value = Message> {
     let len = prop_oneof![6 => 4..60usize, 2 => 60..600usize, 1 => 9000..ROOM];
-    (0..3u32, len, prop::bool::weighted(0.2), gap())
+    (prop_oneof![0..3u32, 10..30u32], len, prop::bool::weighted(0.2), gap())
         .prop_map(|(tag, len, synchronous, gap)| Message { tag, len, synchronous, gap })
 }
 
@@ -61,7 +61,7 @@ proptest! {
     /// message that it selects and that no earlier receive has taken.
     #[test]
     fn receives_take_the_oldest_message_that_they_select(
-        plan in vec((message(), any::<prop::sample::Index>(), any::<[bool; 2]>(), gap()), 1..25),
+        plan in vec((message(), any::<prop::sample::Index>(), any::<[bool; 2]>(), gap()), 1..45),
         conditions: Conditions,
     ) {
         let messages: Vec<_> = plan.iter().map(|step| step.0).collect();
@@ -181,5 +181,54 @@ fn short_sends_that_are_left_unpolled_do_not_hold_up_the_next() {
     for seed in 0..20 {
         let simulation = Simulation::new(4).seed(seed).latency(Duration::from_millis(1));
         assert_eq!(simulation.run(program), [Ok(()); 4], "seed {seed}");
+    }
+}
+
+/// Each order of taking leaves its own gaps and stale items in the index. With little credit most of the
+/// messages wait at their sender, and with a `delay` it is the receives that wait.
+#[test]
+fn long_queues_are_matched_in_any_order() {
+    const COUNT: u32 = 1500;
+    let tag = |number: u32| Tag(number % 400);
+    for (seed, (credit, delay)) in
+        [(1 << 20, 0), (3000, 0), (1 << 20, 900), (0, 900)].into_iter().enumerate()
+    {
+        let mut limits = Limits::HOST;
+        limits.credit = credit;
+        let results = Simulation::new(2).limits(limits).run::<_, Error>(async |world| {
+            let mut random = fastrand::Rng::with_seed(seed as u64);
+            for _ in 0..3 {
+                let mut left: Vec<_> = (0..COUNT).collect();
+                if world.rank() == Rank(0) {
+                    world.sleep(Duration::from_millis(delay)).await?;
+                    let sends = left.chunks(1).map(|one| world.send(Rank(1), tag(one[0]), one));
+                    wait_all(&mut sends.collect::<Vec<_>>()).await?;
+                    continue;
+                }
+                world.sleep(Duration::from_millis(300)).await?;
+                while !left.is_empty() {
+                    let mut got = vec![[0u32]; random.usize(1..500).min(left.len())];
+                    let (mut receives, mut expected) = (Vec::new(), Vec::new());
+                    for buffer in &mut got {
+                        let wanted =
+                            (random.u8(..8) > 0).then(|| tag(left[random.usize(..left.len())]));
+                        let oldest = left
+                            .iter()
+                            .position(|&number| wanted.is_none_or(|it| it == tag(number)));
+                        expected.push([left.remove(oldest.unwrap())]);
+                        let source = if random.bool() { Source::from(Any) } else { Rank(0).into() };
+                        receives.push(world.recv(
+                            source,
+                            wanted.map_or(TagFilter::from(Any), Into::into),
+                            buffer,
+                        ));
+                    }
+                    wait_all(&mut receives).await?;
+                    assert_eq!(got, expected);
+                }
+            }
+            Ok(())
+        });
+        assert_eq!(results, [Ok(()); 2]);
     }
 }
