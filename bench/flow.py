@@ -14,7 +14,7 @@ RUNS = 3
 
 
 def runs(ranks: int, program: str, *words: str | Path) -> list[str]:
-    command = [PROGRAMS / "convoke", "run", "-n", str(ranks), PROGRAMS / program, *words]
+    command = [PROGRAMS / "convoke", "run", "-n", str(ranks), "--transport=tcp", PROGRAMS / program, *words]
     return [subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout for _ in range(RUNS)]
 
 

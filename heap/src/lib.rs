@@ -65,6 +65,7 @@ impl Limits {
         collectives: 256,
         communicators: 2048,
         connections: usize::MAX,
+        // With its header, a chunk fills eight packets on loopback and no ninth.
         buffer: (508 << 10) + 256,
         credit: 1 << 20,
         total_credit: 64 << 20,

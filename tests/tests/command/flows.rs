@@ -37,7 +37,10 @@ impl Job {
             address,
         };
         // The example switches it on once, and then leaves it to us.
-        assert!((0..200).any(|_| job.flow("status").1.contains("balancing: on")));
+        assert!((0..200).any(|_| {
+            std::thread::sleep(std::time::Duration::from_millis(50));
+            job.flow("status").1.contains("balancing: on")
+        }));
         job.change("balance off");
         job
     }
