@@ -24,8 +24,16 @@ pub enum Error {
     /// A peer's program has returned, so it will neither send nor receive.
     #[error("rank {rank} has finished its program, and will not send or receive any more")]
     Finished { rank: Rank },
+    /// A peer waits for this rank to shrink the job too, and does nothing else until then.
+    #[error("rank {rank} has left off to shrink the job: call `shrink` or `regroup` too")]
+    Shrinking { rank: Rank },
+    /// A shrink that needs a majority has found none.
+    #[error("only {members} of the job's {size} ranks can be reached, which is no majority")]
+    Minority { members: u32, size: u32 },
     /// A wildcard receive has nobody left to wait for.
-    #[error("a receive from any source cannot complete: every other rank has finished or is lost")]
+    #[error(
+        "a receive from any source cannot complete: every other rank has finished, is lost or shrinks"
+    )]
     NoSender,
     /// The peer dropped its side of a transfer that had been matched.
     #[error("rank {rank} cancelled its side of the transfer")]
@@ -276,6 +284,17 @@ pub enum Cause {
     /// It has no TCP, and another rank has nothing else.
     #[error("has only UDP, and another board only TCP: give the boards of a job one kind of link")]
     OnlyUdp,
+    /// The ranks that have shrunk the job count it as lost.
+    #[error("has been voted out of the job")]
+    VotedOut,
+    /// It has shrunk the job, without this rank.
+    #[error("has gone on without this rank, which was taken for lost and voted out")]
+    Expelled,
+    /// It has a rank's address from the job's start, and this rank comes back from another.
+    #[error(
+        "knows no such rank at this address: a rank must come back where it was, or the roster's file be deleted"
+    )]
+    Moved,
 }
 
 /// A part of a rank's storage that has run out.

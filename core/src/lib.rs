@@ -21,6 +21,7 @@
 //! - [`algorithm`]: elections, waves and graph problems, each as a node.
 //! - [`graph`]: what a node is, and the one driver that runs it on a graph of ranks.
 //! - [`shared`]: windows, and shared memory in software.
+//! - `recovery`: agreeing on who is left after a failure, and on who has come back.
 //! - `group`: communicators of some ranks, and grids.
 //! - `collective`: each algorithm as a schedule of rounds, and the one executor that runs them.
 //! - [`operation`]: the state machines that [`Comm`] builds, and the ways to combine them.
@@ -55,6 +56,7 @@ pub mod operation;
 mod operator;
 mod origin;
 mod postage;
+mod recovery;
 pub mod shared;
 mod time;
 pub mod transport;

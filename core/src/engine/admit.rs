@@ -14,7 +14,7 @@ use super::{Machine, tick};
 use crate::transport::Profile;
 use crate::wire::codec::{Unreadable, Wire};
 use crate::wire::frame::Frame;
-use crate::wire::handshake::{ANYONE, GREETING_LEN, Greeting, Identity, PROOF_LEN};
+use crate::wire::handshake::{ANYONE, GREETING_LEN, Greeting, INQUIRING, Identity, PROOF_LEN};
 use crate::{Cause, Result};
 
 impl Machine<'_> {
@@ -26,7 +26,7 @@ impl Machine<'_> {
     /// This rank's lot in the roll call. The least one is the run's number.
     pub(crate) fn lot(&self) -> u32 {
         let [.., a, b, c, d] = self.greeting(super::LOOPBACK).0;
-        u32::from_le_bytes([a, b, c, d]).max(1)
+        u32::from_le_bytes([a, b, c, d]).max(INQUIRING + 1)
     }
 
     /// The roll call is over, so from now on a slow peer is held to the liveness time.
@@ -68,9 +68,13 @@ impl Machine<'_> {
             rank: state.rank,
             size: state.size,
             target: if channel.dialled { channel.peer } else { ANYONE },
-            credit: self.layout.credit as u32,
+            credit: if channel.is_call {
+                state.muster.calling.weight
+            } else {
+                self.layout.credit as u32
+            },
             liveness: state.liveness,
-            run: state.run,
+            run: self.purpose(id).unwrap_or(state.run),
         };
         let proof = identity.prove(&state.key, mine, theirs);
         self.pipe(id).put_bytes(&proof, &[]);
@@ -100,7 +104,8 @@ impl Machine<'_> {
         let other = Identity::verify(&proof, &self.state.key, &mine, &theirs);
         if let Ok(other) = other
             && self.state.run == 0
-            && other.run != 0
+            && other.run > INQUIRING
+            && self.purpose(id).is_none()
             && other.job == self.state.job
         {
             // A caller may be just ahead of us. One that we call, in our own roll call, is not.
@@ -123,7 +128,7 @@ impl Machine<'_> {
     }
 
     fn admit(&mut self, id: u32, other: Identity) -> Result<(), Cause> {
-        let (state, channel) = (&self.state, &mut self.channels[id as usize]);
+        let (state, channel) = (&self.state, &self.channels[id as usize]);
         let addressed = match channel.dialled {
             true => other.rank == channel.peer && [state.rank, ANYONE].contains(&other.target),
             false => other.target == state.rank,
@@ -131,9 +136,14 @@ impl Machine<'_> {
         let same_job = (other.job, other.size) == (state.job, state.size);
         if !(addressed && same_job && other.rank < state.size && other.rank != state.rank) {
             return Err(Cause::WrongJob);
-        } else if other.run != 0 && other.run != state.run {
-            return Err(Cause::Restarted);
         }
+        let hooks = self.state.muster.hooks;
+        match hooks {
+            Some(hooks) if !(hooks.vet)(self, id, &other)? => return Ok(()),
+            None if other.run != 0 && other.run != self.state.run => return Err(Cause::Restarted),
+            _ => {}
+        }
+        let channel = self.channel(id);
         (channel.step, channel.peer, channel.incarnation) =
             (Step::Proven, other.rank, other.incarnation);
         (channel.window, channel.credit, channel.liveness) =
@@ -153,8 +163,18 @@ impl Machine<'_> {
     }
 
     pub(super) fn await_start(&mut self, id: u32, frame: Frame) -> Result<(), Cause> {
+        let peer = self.channel(id).peer;
         match frame {
-            Frame::Start => self.open(id),
+            Frame::Start if !self.channel(id).is_call => {
+                // So the peer has agreed to hang up.
+                if let Some((old, hooks)) =
+                    self.peer(peer).open_channel().zip(self.state.muster.hooks)
+                    && self.channel(old).is_hanging_up
+                {
+                    (hooks.retire)(self, old);
+                }
+                self.open(id);
+            }
             Frame::Refuse { cause } => return Err(cause),
             _ => return Err(Cause::Garbled),
         }
@@ -181,6 +201,8 @@ impl Machine<'_> {
         (self.peer(peer).standing, self.peer(peer).channel) = (Standing::Open, id);
         (self.channel(id).step, self.channel(id).silent) = (Step::Open, 0);
         self.state.vigil.calm = 0;
+        self.peer(peer).seat.rewind();
+        self.state.muster.stir();
         #[cfg(feature = "defmt")]
         defmt::debug!("connected to rank {=u32}", peer);
         let period = tick::period_for(self.channel(id).liveness);
@@ -188,7 +210,7 @@ impl Machine<'_> {
         self.mark_dirty(id);
     }
 
-    fn refuse(&mut self, id: u32, cause: Cause) {
+    pub(super) fn refuse(&mut self, id: u32, cause: Cause) {
         self.pipe(id).put(Frame::Refuse { cause });
         self.part(id);
     }

@@ -115,6 +115,7 @@ impl Machine<'_> {
             Error::Cancelled { rank } => {
                 (Spoilage::Abandoned { rank }, Error::Abandoned { rank, number })
             }
+            Error::Shrinking { rank } => (Spoilage::Abandoned { rank }, error),
             Error::Mismatch { rank, call, other, other_call, .. } => {
                 (Spoilage::Mismatch { rank, call, other, other_call }, error)
             }
@@ -243,6 +244,7 @@ impl Machine<'_> {
         // Where not every peer may be dialled, there is no other way to learn of a loss.
         if let Spoilage::Lost { rank, cause } = why
             && self.state.few_peers
+            && !self.has_shrunk()
             && self.peers.get(rank.index()).is_some_and(|peer| peer.standing == Standing::Idle)
         {
             self.lose(rank.0, cause);
@@ -252,6 +254,15 @@ impl Machine<'_> {
     /// The job cannot end well without `rank`.
     pub(super) fn doom_job(&mut self, rank: Rank, cause: Cause) {
         self.spoil(Context::JOB.collective(), LAST_BARRIER, Spoilage::Lost { rank, cause });
+    }
+
+    /// No communicator can begin another collective.
+    pub(super) fn spoil_all(&mut self, why: Spoilage) {
+        for index in 0..=self.state.communicators.unused {
+            if let Some(context) = self.context_at(index) {
+                self.spoil(context, self.next_collective(context), why);
+            }
+        }
     }
 
     fn spoil(&mut self, context: Context, number: u32, why: Spoilage) {

@@ -6,6 +6,7 @@ use super::inbox::{Inbox, InboxState};
 use super::list::{List, NIL, QUEUE};
 use super::pipe::{Pipe, PipeState};
 use crate::Cause;
+use crate::recovery::agreement::Seat;
 use crate::transport::ChannelId;
 
 /// The channel on which a rank talks to itself. It takes the same frames as any other.
@@ -38,6 +39,7 @@ pub struct PeerEntry {
     /// Sends that it has no record of, oldest first. Every declined one is older than any fresh.
     pub(super) declined: List<QUEUE>,
     pub(super) fresh: List<QUEUE>,
+    pub(super) seat: Seat,
 }
 
 impl PeerEntry {
@@ -51,6 +53,7 @@ impl PeerEntry {
         waited: 0,
         declined: List::EMPTY,
         fresh: List::EMPTY,
+        seat: Seat::NEW,
     };
 
     pub(super) fn open_channel(&self) -> Option<u32> {
@@ -116,6 +119,11 @@ pub struct ChannelEntry {
     /// Before the handshake, whom we dialled, if anyone.
     pub(super) peer: u32,
     pub(super) dialled: bool,
+    /// No operation needs it, and it ends with the handshake.
+    pub(super) is_call: bool,
+    /// This rank has asked to hang up; or must still say that it will not.
+    pub(super) is_hanging_up: bool,
+    pub(super) must_stay: bool,
     /// Which of this rank's handshakes opened it.
     pub(super) serial: u32,
     pub(super) incarnation: u64,
@@ -153,6 +161,9 @@ impl ChannelEntry {
         step: Step::Free,
         peer: NIL,
         dialled: false,
+        is_call: false,
+        is_hanging_up: false,
+        must_stay: false,
         serial: 0,
         incarnation: 0,
         queues: [None; 2],
@@ -182,6 +193,16 @@ impl ChannelEntry {
     /// Frees the channel. It may still be in a queue, whose reader passes over it.
     pub(super) fn reset(&mut self) {
         *self = Self { queues: self.queues, ..Self::EMPTY };
+    }
+
+    /// Whether a message may be announced on it.
+    pub(super) fn is_free(&self) -> bool {
+        self.as_sender.is_free() && !self.is_hanging_up
+    }
+
+    /// Whether the payload of the message at this place in its inbox is still arriving.
+    pub(super) fn is_receiving(&self, at: u32) -> bool {
+        matches!(self.body, Body::Eager { record, .. } if record == at)
     }
 
     /// Whether the link has a connection under this number.

@@ -64,6 +64,11 @@ impl Communicators {
         let job = Sequence { latest: (!roll_call).into(), ..Sequence::NEW };
         Self { built_in: [job, Sequence::NEW], unused: 0, named: 0 }
     }
+
+    /// This rank has come back in that `era`, and must not give out its former self's numbers soon.
+    pub(super) fn skip_numbers(&mut self, era: u32) {
+        self.named = era.wrapping_mul(0x9e37_79b1) >> 3;
+    }
 }
 
 impl Machine<'_> {
@@ -101,12 +106,13 @@ impl Machine<'_> {
     /// Whether the communicator has been dropped here, or its making has failed. No peer can have made
     /// one that this rank has not begun to make.
     pub(super) fn is_gone(&self, context: Context) -> bool {
-        let is_making = self.entries().iter().any(|entry| entry.standing == Standing::Reserved);
+        let is_making = self.entries().iter().any(|entry| entry.standing == Standing::Reserved)
+            || context.is_of_survivors() && self.state.muster.is_making();
         self.sequence(context).is_none() && (!is_making || self.remembers(context))
     }
 
     /// Returns an entry, and a number that no other rank gives out. Numbers come round again only
-    /// after the job's ranks have shared out 2³⁰.
+    /// after the job's ranks have shared out 2²⁹.
     pub(crate) fn reserve_communicator(&mut self) -> Result<(usize, u32)> {
         let free = self.entries().iter().position(|entry| entry.standing == Standing::Free);
         let entry = free.unwrap_or(self.entries().len());
@@ -116,7 +122,7 @@ impl Machine<'_> {
         table.unused = table.unused.max(entry + 1);
         let turns = ((Context::NUMBERS - Context::BUILT_IN) / size).max(1);
         for _ in 0..turns {
-            let turn = self.state.communicators.named;
+            let turn = self.state.communicators.named % turns;
             self.state.communicators.named = (turn + 1) % turns;
             let number = Context::BUILT_IN + turn * size + rank;
             if Context::numbered(number).is_some_and(|context| self.entry_of(context).is_none()) {

@@ -54,8 +54,11 @@ impl Machine<'_> {
 
     pub(super) fn reserve_connection(&mut self, peer: u32) -> bool {
         if self.peer(peer).standing == Standing::Idle
-            && self.state.connections < self.connection_limit()
+            && (self.state.connections < self.connection_limit()
+                || self.state.muster.hooks.is_some())
         {
+            // One that shrinks may have to make room.
+            self.state.muster.stir();
             self.state.connections += 1;
             self.peer(peer).standing = Standing::Wanted;
         }
@@ -73,7 +76,7 @@ impl Machine<'_> {
         }
     }
 
-    fn dial_later(&mut self, peer: u32) {
+    pub(super) fn dial_later(&mut self, peer: u32) {
         let pause = (REDIAL + self.peer(peer).waited / 4).min(self.state.tick_period);
         self.state.redial_at = self.state.redial_at.min(self.link.now().plus_millis(pause));
     }
@@ -106,7 +109,7 @@ impl Machine<'_> {
     }
 
     /// A free channel, if need be at the cost of a stranger who has not proved itself.
-    fn vacancy(&mut self) -> Option<u32> {
+    pub(super) fn vacancy(&mut self) -> Option<u32> {
         if let Some(id) = self.channels.iter().position(|channel| channel.step == Step::Free) {
             self.state.unused_channel = self.state.unused_channel.max(id as u32 + 1);
             return Some(id as u32);
@@ -160,7 +163,14 @@ impl Machine<'_> {
     /// The channel has ended or misbehaved.
     pub(super) fn drop_channel(&mut self, id: u32, cause: Cause) {
         let channel = *self.channel(id);
-        if channel.step == Step::Open {
+        self.state.muster.stir();
+        if let Some(hooks) = self.state.muster.hooks
+            && channel.is_hanging_up
+            && (channel.step, cause) == (Step::Open, Cause::Closed)
+        {
+            // Its last word may have been lost as it closed.
+            return (hooks.retire)(self, id);
+        } else if channel.step == Step::Open {
             return self.lose(
                 channel.peer,
                 if channel.ending.heard_close { Cause::Failed } else { cause },
@@ -174,7 +184,13 @@ impl Machine<'_> {
         if channel.peer == NIL || cause == Cause::Closed {
             return;
         }
-        if cause == Cause::Dismissed && self.state.run == 0 {
+        if cause == Cause::Expelled {
+            self.state.muster.expelled_by = Some(Rank(channel.peer));
+        }
+        if channel.is_call {
+            return;
+        }
+        if cause == Cause::Dismissed && self.state.run == 0 && self.state.muster.hooks.is_none() {
             // To give up would end our other peers' roll calls too, again and again.
             self.peer(channel.peer).rebuffed = true;
         } else if self.peer(channel.peer).standing != Standing::Open {
@@ -191,6 +207,8 @@ impl Machine<'_> {
         let gave_up = matches!(cause, Cause::Absent | Cause::Unreachable);
         let cause = if gave_up && before.rebuffed { Cause::Dismissed } else { cause };
         (self.peer(peer).standing, self.state.vigil.calm) = (Standing::Lost(cause), 0);
+        self.state.muster.own.has_news = true;
+        self.state.muster.stir();
         self.fail_all(Fault::Lost(cause), &|slot| slot.peer == peer);
         self.retry_regions_soon();
         match before.standing {

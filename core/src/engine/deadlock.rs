@@ -87,10 +87,13 @@ impl Machine<'_> {
         let state = &self.state;
         // A wave covers the ranks that are connected somehow, as all are by a whole job's tree.
         let reaches_all = self.peers.iter().all(|peer| peer.standing != Standing::Idle)
-            || state.run != 0 && self.spoilage(Context::JOB.collective()).is_none();
+            || state.run != 0
+                && state.muster.hooks.is_none()
+                && self.spoilage(Context::JOB.collective()).is_none();
         let is_still = |slot: &OperationEntry| match slot.phase {
             Phase::Posted(_) => slot.peer != NIL || reaches_all,
             Phase::Watching(Condition::Region(wait)) => !wait.is_pause(),
+            Phase::Watching(Condition::Verdict) => state.muster.due_at == Instant::NEVER,
             Phase::Watching(_) | Phase::Fresh | Phase::Streaming { .. } | Phase::Pulling => false,
             _ => true,
         };

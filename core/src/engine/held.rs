@@ -45,7 +45,7 @@ impl AsSender {
     }
 }
 
-/// Receives are named by their serial numbers, which start at 1.
+/// Receives are named by their serial numbers, which are never 0.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct AsReceiver {
     /// Receives up to this one are cleared: all of them, while the peer holds nothing.

@@ -31,8 +31,11 @@ fields!(Record: owner, envelope, offer);
 impl Record {
     /// The credit that it takes.
     pub(super) fn cost(&self) -> u64 {
-        let payload = if self.offer.is_some() { 0 } else { self.envelope.len };
-        payload.saturating_add(ENVELOPE_COST as u64)
+        self.payload().saturating_add(ENVELOPE_COST as u64)
+    }
+
+    pub(super) fn payload(&self) -> u64 {
+        if self.offer.is_some() { 0 } else { self.envelope.len }
     }
 
     pub(super) fn is_unclaimed(&self) -> bool {

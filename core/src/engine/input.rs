@@ -202,6 +202,13 @@ impl Machine<'_> {
             Frame::Padding { len } => self.channel(id).body = Body::Skip { left: len.into() },
             Frame::Stuck { wave } => self.channel(id).wave = wave,
             Frame::Deadlock => self.on_deadlock(),
+            Frame::Stand { step } => self.on_stand(id, step),
+            Frame::Word { bytes } => {
+                self.state
+                    .muster
+                    .hooks
+                    .map_or(Ok(()), |hooks| (hooks.on_word)(self, id, &bytes))?;
+            }
             Frame::Note { len } => self.on_note(id, len)?,
             Frame::Lend { .. } | Frame::Return { .. } | Frame::Kept { .. } => {
                 (self.loans(id).ok_or(Cause::Garbled)?.on_frame)(self, id, frame)?;

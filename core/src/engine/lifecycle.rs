@@ -146,6 +146,7 @@ impl Machine<'_> {
         match fault {
             Fault::Lost(cause) => Error::Lost { rank, cause },
             Fault::Finished => Error::Finished { rank },
+            Fault::Shrinking => Error::Shrinking { rank },
             Fault::NoSender => Error::NoSender,
             Fault::Cancelled => Error::Cancelled { rank },
             Fault::Neglected { rank } => Error::Neglected { rank: Rank(rank) },

@@ -15,18 +15,21 @@
 //! | `communicators`, `calls`, `audit` | the tables of communicators and collectives; ranks that disagree on a collective |
 //! | `lifecycle` | an operation's entry: starting, waking, failing, cancelling |
 //! | `notes` | windows and shared memories |
+//! | `muster`, `calling`, `hanging_up` | agreeing on who is left; ranks that would come back, or are voted out; room for new neighbours |
 //! | `watch` | deadlines, and the end of the job |
 //! | `tick` | heartbeats, and whatever would otherwise be a silent hang |
 //! | `deadlock`, `transfer` | a job in which every rank waits; what each waits for, in words |
 
 mod admit;
 mod audit;
+mod calling;
 mod calls;
 mod channel;
 mod communicators;
 mod config;
 mod connect;
 mod deadlock;
+mod hanging_up;
 mod held;
 mod inbox;
 mod index;
@@ -34,6 +37,7 @@ mod input;
 mod lifecycle;
 mod list;
 mod loan;
+mod muster;
 mod notes;
 mod output;
 mod pipe;
@@ -41,6 +45,7 @@ mod receive;
 mod send;
 mod shortcut;
 mod slot;
+mod state;
 mod tick;
 mod transfer;
 mod watch;
@@ -60,15 +65,12 @@ pub use slot::OperationEntry;
 pub use transfer::Transfer;
 pub use watch::Condition;
 
-use self::audit::Audit;
-use self::channel::{LOOPBACK, Queue, READABLE, WRITABLE};
-use self::communicators::Communicators;
-use self::deadlock::Vigil;
-use self::list::{ATTENTION, List, NIL, QUEUE};
-use self::notes::{Errand, Notes};
-use crate::time::millis;
-use crate::transport::{Broadcaster, Index, Layout, Link, Profile, Regions, Storage, Tables};
-use crate::{Instant, Key, Rank, Result};
+use self::channel::LOOPBACK;
+use self::list::NIL;
+use self::notes::Errand;
+use self::state::{Blame, Stage, State};
+use crate::transport::{Broadcaster, Index, Layout, Link, Regions, Storage, Tables};
+use crate::{Instant, Rank, Result};
 
 /// One rank's side of the protocol: connections, matching, flow control and liveness.
 ///
@@ -78,82 +80,6 @@ pub struct Engine<L, S> {
     link: L,
     storage: S,
     state: State,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Stage {
-    Running,
-    /// The program has returned, and peers are being told.
-    Finished,
-    /// Connections are being closed.
-    Closing,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Blame {
-    Own,
-    Peers,
-}
-
-struct State {
-    rank: u32,
-    size: u32,
-    key: Key,
-    job: u64,
-    incarnation: u64,
-    /// What the roll call drew. While it is 0, peers may not have started yet.
-    run: u32,
-    /// What stands in for the roll call.
-    given_profile: Option<Profile>,
-    /// In milliseconds, as are all the engine's spans of time; 0 for no limit.
-    liveness: u32,
-    join_timeout: u32,
-    stage: Stage,
-
-    /// Counts operations, and so gives the order in which they started.
-    serial: u64,
-    /// Entries from here on have never been used.
-    unused: u32,
-    free: u32,
-    /// How many entries are receives.
-    receives: u32,
-    /// Receives and probes without a match, oldest first.
-    posted: List<QUEUE>,
-    watchers: List<QUEUE>,
-    /// Operations that can go on, whose wakers have not been called yet.
-    woken: List<ATTENTION>,
-    /// Operations that can go on, and have been told so.
-    told: List<ATTENTION>,
-    /// An operation has been woken since the last `pump`.
-    stirred: bool,
-    /// Wakers have been called since the driver last asked.
-    roused: bool,
-
-    readable: Queue<READABLE>,
-    dirty: Queue<WRITABLE>,
-    /// Peers, other than this rank, that have a channel or are being dialled.
-    connections: u32,
-    /// Channels from here on have never been used.
-    unused_channel: u32,
-    handshakes: u32,
-    /// Where a wildcard looks first, so that no sender starves.
-    next_inbox: u32,
-    unreported_losses: u32,
-    /// Some rank of the job cannot connect to all others, or that is not known yet.
-    few_peers: bool,
-    first_fault: Option<Blame>,
-    communicators: Communicators,
-    audit: Audit,
-    vigil: Vigil,
-    notes: Notes,
-
-    last_tick: Instant,
-    tick_period: u32,
-    redial_at: Instant,
-    deadline: Instant,
-    /// Whether a watcher waits for something other than time.
-    watching_channels: bool,
-    settles: u8,
 }
 
 /// An engine's parts, borrowed for one call.
@@ -176,57 +102,9 @@ impl<L: Link, S: Storage> Engine<L, S> {
     /// An engine that has no connections yet. Whatever `storage` held is forgotten.
     pub fn new(config: Config, mut link: L, mut storage: S) -> Result<Self> {
         config::check(&config, &storage.tables())?;
-        let liveness = config.liveness.map_or(0, millis);
-        let state = State {
-            rank: config.rank.0,
-            size: config.size,
-            key: config.key,
-            job: config.job ^ config.profile.map_or(0, Profile::fingerprint),
-            run: 0,
-            given_profile: config.profile,
-            incarnation: config.seed,
-            liveness,
-            join_timeout: millis(config.join_timeout),
-            stage: Stage::Running,
-            serial: 0,
-            unused: 0,
-            free: NIL,
-            receives: 0,
-            posted: List::EMPTY,
-            watchers: List::EMPTY,
-            woken: List::EMPTY,
-            told: List::EMPTY,
-            stirred: false,
-            roused: false,
-            readable: Queue::EMPTY,
-            dirty: Queue::EMPTY,
-            connections: 0,
-            unused_channel: LOOPBACK + 1,
-            handshakes: 0,
-            next_inbox: 0,
-            unreported_losses: 0,
-            few_peers: config.profile.is_none_or(|profile| profile.has_few_peers(config.size)),
-            first_fault: None,
-            communicators: Communicators::new(config.profile.is_none()),
-            audit: Audit::NEW,
-            vigil: Vigil::NEW,
-            notes: Notes::NEW,
-            last_tick: link.now(),
-            tick_period: tick::period_for(liveness),
-            redial_at: Instant::NEVER,
-            deadline: Instant::NEVER,
-            watching_channels: false,
-            settles: 0,
-        };
+        let state = State::new(config, link.now());
         let mut engine = Self { link, storage, state };
-        let mut machine = engine.machine();
-        machine.peers.fill(PeerEntry::EMPTY);
-        machine.channels.fill(ChannelEntry::EMPTY);
-        machine.calls.fill(CallEntry::EMPTY);
-        if let Some(regions) = &mut machine.regions {
-            (0..regions.bound()).for_each(|index| regions.free(index));
-        }
-        machine.open_loopback();
+        engine.machine().clear_tables();
         Ok(engine)
     }
 
@@ -247,7 +125,8 @@ impl<L: Link, S: Storage> Engine<L, S> {
         if !state.readable.is_empty() || state.notes.lazy.is_some() {
             return Instant::ZERO;
         }
-        let timers = state.redial_at.min(state.deadline).min(state.notes.retry_at);
+        let timers =
+            state.redial_at.min(state.deadline).min(state.notes.retry_at).min(state.muster.due_at);
         self.link.poll_at().min(state.next_tick()).min(timers)
     }
 
@@ -338,12 +217,26 @@ impl Machine<'_> {
         self.link.host(rank)
     }
 
+    pub(crate) fn join_timeout(&self) -> core::time::Duration {
+        core::time::Duration::from_millis(self.state.join_timeout.into())
+    }
+
     pub(crate) fn is_crowded(&self) -> bool {
         self.link.is_crowded()
     }
 
     pub(crate) fn broadcaster(&mut self) -> Option<Broadcaster<'_>> {
         self.link.broadcaster()
+    }
+
+    fn clear_tables(&mut self) {
+        self.peers.fill(PeerEntry::EMPTY);
+        self.channels.fill(ChannelEntry::EMPTY);
+        self.calls.fill(CallEntry::EMPTY);
+        if let Some(regions) = &mut self.regions {
+            (0..regions.bound()).for_each(|index| regions.free(index));
+        }
+        self.open_loopback();
     }
 
     fn note_fault(&mut self, blame: Blame) {
@@ -373,12 +266,15 @@ impl Machine<'_> {
         if now >= self.state.redial_at {
             self.redial();
         }
-        if now >= self.state.next_tick() {
+        if now >= self.state.next_tick() || self.state.rest > 0 {
             self.tick(now);
         }
         if now >= self.state.notes.retry_at {
             // Only a note can be garbled.
             let _ = self.serve(Errand::Retry);
+        }
+        if now >= self.state.muster.due_at {
+            self.review_muster(now);
         }
         self.flush();
         if now >= self.state.deadline || self.state.watching_channels {

@@ -41,6 +41,9 @@ impl Machine<'_> {
         self.decline_and_ask(id);
         self.answer(id);
         self.announce(id);
+        if let Some(hooks) = self.state.muster.hooks {
+            (hooks.write)(self, id);
+        }
         if self.must_return_credit(id) {
             self.return_credit(id);
         }

@@ -191,8 +191,8 @@ impl Machine<'_> {
         }
         let slot = &self.slots[id as usize];
         let obstacle = self.obstacle(slot.peer, &slot.envelope);
-        obstacle
-            .filter(|&fault| fault != Fault::Finished || slot.phase != Phase::Posted(Intent::Peek))
+        let peeks = slot.phase == Phase::Posted(Intent::Peek);
+        obstacle.filter(|fault| !peeks || !matches!(fault, Fault::Finished | Fault::Shrinking))
     }
 
     /// Gives an operation that is in no list the message that it selected. Returns whether it

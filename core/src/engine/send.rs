@@ -86,7 +86,11 @@ impl Machine<'_> {
     #[inline]
     fn clear_channel(&self, to: Rank) -> Option<u32> {
         let peer = &self.peers[to.index()];
-        peer.open_channel().filter(|_| !peer.finished && peer.oldest_held().is_none())
+        peer.open_channel().filter(|&channel| {
+            !peer.finished
+                && peer.oldest_held().is_none()
+                && !self.channels[channel as usize].is_hanging_up
+        })
     }
 
     #[inline]
@@ -173,7 +177,7 @@ impl Machine<'_> {
             Phase::Fresh | Phase::Declined => {
                 let envelope = slot.envelope;
                 if peer.oldest_held() == Some(id)
-                    && self.channels[channel as usize].as_sender.is_free()
+                    && self.channels[channel as usize].is_free()
                     && self.goes_whole(channel, slot)
                     && self.put_message(channel, envelope, part.bytes)
                 {
@@ -234,7 +238,7 @@ impl Machine<'_> {
     pub(super) fn announce(&mut self, channel: u32) {
         let peer = self.channel(channel).peer;
         while let Some(id) = self.peer(peer).oldest_held()
-            && self.channel(channel).as_sender.is_free()
+            && self.channel(channel).is_free()
         {
             let slot = &self.slots[id as usize];
             let offer = Frame::Offer { envelope: slot.envelope, send: slot.handle(id) };
@@ -327,13 +331,13 @@ impl Machine<'_> {
         peer: u32,
         &Envelope { context, tag, .. }: &Envelope,
     ) -> Option<Fault> {
-        let peer = &self.peers[peer as usize];
+        let (is_shrinking, peer) = (self.is_shrinking(peer), &self.peers[peer as usize]);
         match peer.standing {
             _ if context.is_collective() && self.is_spoiled(context, tag) => Some(Fault::Spoiled),
             // A collective checks with the peer instead, to learn what that called.
             _ if peer.finished && !context.is_collective() => Some(Fault::Finished),
             Standing::Lost(cause) => Some(Fault::Lost(cause)),
-            _ => None,
+            _ => is_shrinking.then_some(Fault::Shrinking),
         }
     }
 }

@@ -49,6 +49,7 @@ pub(super) enum Phase {
 pub(super) enum Fault {
     Lost(Cause),
     Finished,
+    Shrinking,
     NoSender,
     Cancelled,
     Neglected { rank: u32 },

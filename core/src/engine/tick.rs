@@ -1,7 +1,7 @@
 //! The slow clock: heartbeats, and everything that would otherwise be a silent hang.
 //!
 //! None of this costs a message anything. The hot path sets flags, which are read a few times a
-//! second.
+//! second. A rank that only sleeps *rests*: it has no tick until a heartbeat is due, or something happens.
 
 use super::channel::{Body, LOOPBACK, Standing, Step};
 use super::list::{List, NIL, QUEUE};
@@ -12,6 +12,7 @@ use crate::wire::frame::Frame;
 use crate::{Cause, Instant};
 
 const LONGEST_PERIOD: u32 = 250;
+const LONGEST_REST: u32 = 3_600_000;
 /// An operation that has waited this many ticks looks into why, and again after as many more.
 const SUSPICION: u8 = 2;
 /// The ticks for which a wait bears with an operation that nobody polls: if that is with the same
@@ -28,7 +29,7 @@ pub(super) fn period_for(liveness: u32) -> u32 {
 
 impl State {
     pub(super) fn next_tick(&self) -> Instant {
-        self.last_tick.plus_millis(self.tick_period)
+        self.last_tick.plus_millis(self.tick_period.max(self.rest))
     }
 }
 
@@ -43,6 +44,9 @@ fn runs_out(waited: &mut u32, elapsed: u32, patience: u32) -> bool {
 impl Machine<'_> {
     pub(super) fn tick(&mut self, now: Instant) {
         let elapsed = millis(now - self.state.last_tick);
+        // Whatever waits now has only just begun to.
+        let waited = if core::mem::take(&mut self.state.rest) > 0 { 0 } else { elapsed };
+        let is_calm = waited > 0 && self.is_calm();
         self.state.last_tick = now;
         self.state.vigil.calm = self.state.vigil.calm.saturating_add(1);
         let liveness = self.state.liveness;
@@ -56,18 +60,46 @@ impl Machine<'_> {
             let patience = if channel.dialled { patience } else { liveness };
             if channel.step == Step::Open {
                 self.tend(id, elapsed);
-            } else if channel.is_connected() && runs_out(&mut channel.silent, elapsed, patience) {
+            } else if channel.is_connected() && runs_out(&mut channel.silent, waited, patience) {
                 self.close(id);
             }
         }
         for rank in 0..self.state.size {
             let peer = self.peer(rank);
-            if peer.standing == Standing::Wanted && runs_out(&mut peer.waited, elapsed, patience) {
+            if peer.standing == Standing::Wanted && runs_out(&mut peer.waited, waited, patience) {
                 self.lose(rank, cause);
             }
         }
         self.look_into_long_waits();
         self.look_for_neglect();
+        if is_calm {
+            self.state.rest = self.time_to_rest();
+        }
+    }
+
+    fn is_calm(&self) -> bool {
+        let is_idle = |slot: &OperationEntry| match slot.phase {
+            Phase::Watching(Condition::Verdict) => self.state.muster.own.is_returning,
+            phase => matches!(phase, Phase::Free | Phase::Watching(Condition::Time(_))),
+        };
+        let mut channels = self.channels[..self.state.unused_channel as usize].iter();
+        self.slots[..self.state.unused as usize].iter().all(is_idle)
+            && channels.all(|channel| channel.step == Step::Open || !channel.is_connected())
+            && self.peers.iter().all(|peer| peer.standing != Standing::Wanted)
+    }
+
+    /// Until the next heartbeat, or until a peer may have been silent for too long.
+    fn time_to_rest(&self) -> u32 {
+        let left = |limit: u32, spent: u32| {
+            if limit == 0 { LONGEST_REST } else { limit.saturating_sub(spent) }
+        };
+        let (liveness, channels) =
+            (self.state.liveness, &self.channels[1..self.state.unused_channel as usize]);
+        let open = channels.iter().filter(|channel| channel.step == Step::Open);
+        open.map(|it| {
+            left(it.liveness / 4, it.quiet).min(left(liveness, it.silent)).min(left(it.excused, 0))
+        })
+        .fold(left(liveness / 4, 0), u32::min)
     }
 
     fn tend(&mut self, id: u32, elapsed: u32) {
@@ -139,8 +171,8 @@ impl Machine<'_> {
                 // Every rank has room for every peer, so this cannot fail.
                 let _ = self.want(rank);
             }
-            let peer = self.peer(rank);
-            left |= !peer.finished && !matches!(peer.standing, Standing::Lost(_));
+            let (is_shrinking, peer) = (self.is_shrinking(rank), self.peer(rank));
+            left |= !peer.finished && !is_shrinking && !matches!(peer.standing, Standing::Lost(_));
         }
         left
     }

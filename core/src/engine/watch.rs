@@ -26,6 +26,8 @@ pub enum Condition {
     Drained,
     /// Peers are told goodbye, and every connection is closed.
     Closed,
+    /// The ranks have agreed on who is left, or this one will not learn of that.
+    Verdict,
     /// A region has said that its task can go on.
     Region(Wait),
 }
@@ -52,6 +54,7 @@ impl Machine<'_> {
             Condition::Time(at) => return self.state.deadline = self.state.deadline.min(at),
             Condition::Paused => return self.state.deadline = Instant::ZERO,
             Condition::Region(_) => return,
+            Condition::Verdict => return self.state.watching_channels = true,
             Condition::Announced(_) => {}
             Condition::Drained => self.state.stage = Stage::Finished,
             Condition::Closed => self.state.stage = Stage::Closing,
@@ -80,6 +83,7 @@ impl Machine<'_> {
         match condition {
             Condition::Time(at) => now >= at,
             Condition::Paused => true,
+            Condition::Verdict => self.state.muster.has_outcome(),
             Condition::Region(_) => false,
             Condition::Announced(_) => open.all(|c| c.beat.is_none() && c.pipe.is_flushed()),
             Condition::Drained => {
@@ -113,6 +117,7 @@ impl Machine<'_> {
     pub(super) fn on_finished(&mut self, channel: u32) {
         let peer = self.channel(channel).peer;
         self.peer(peer).finished = true;
+        self.state.muster.stir();
         self.fail_all(Fault::Finished, &|slot| {
             let peeks = slot.phase == Phase::Posted(Intent::Peek);
             slot.peer == peer && !slot.envelope.context.is_collective() && !peeks
@@ -138,6 +143,9 @@ impl Machine<'_> {
     /// Fails if any message was left over, once all have arrived.
     #[doc(hidden)]
     pub fn check_leftovers(&mut self) -> Result<()> {
+        if let Some(hooks) = self.state.muster.hooks.filter(|_| self.has_lost_any()) {
+            (hooks.sweep)(self);
+        }
         self.final_audit()?;
         self.unreceived().next().map_or(Ok(()), Err)
     }

@@ -119,36 +119,42 @@ impl<'c, 'e> Splitting<'c, 'e> {
         let (context, size) = tally(ballots, colour).ok_or(DISORDER)?;
         let list =
             RefMut::map(block, |block| cast_slice_mut(&mut block[..size * size_of::<u32>()]));
-        Poll::Ready(self.open(place, context, list).map(Some))
+        Poll::Ready(
+            Comm::open(place, context, self.parent.profile, Members::Listed(list)).map(Some),
+        )
     }
+}
 
-    fn open(
-        &self,
+impl<'e> Comm<'e> {
+    /// `profile` is its parent's.
+    pub(crate) fn open(
         place: Place<'e>,
         context: Context,
-        list: RefMut<'e, [u32]>,
-    ) -> Result<Comm<'e>> {
-        let Comm { endpoint, profile, .. } = *self.parent;
+        profile: Profile,
+        members: Members<'e>,
+    ) -> Result<Self> {
+        let endpoint = place.endpoint;
         let (me, job_size) = endpoint.engine(|machine| {
             machine
                 .open_communicator(place.entry, context)
                 .map(|()| (machine.rank(), machine.size()))
         })?;
-        let rank = list.iter().position(|&member| member == me.0);
-        let rank = rank.filter(|_| list.iter().all(|&member| member < job_size)).ok_or(DISORDER)?;
+        let (mut rank, mut size) = (me, job_size);
+        if let Some(list) = members.list() {
+            let place = list.iter().position(|&member| member == me.0);
+            let place = place.filter(|_| list.iter().all(|&member| member < job_size));
+            (rank, size) = (Rank(place.ok_or(DISORDER)? as u32), list.len() as u32);
+        }
+        let is_all = members.list().is_none_or(|list| list.iter().copied().eq(0..job_size));
         // The job's tree has taken connections already, so the few that are left go to a tree again.
         let connections = if profile.has_few_peers(job_size) { 0 } else { profile.connections };
         let comm = Comm {
             endpoint,
             context,
-            rank: Rank(rank as u32),
-            size: list.len() as u32,
+            rank,
+            size,
             profile: Profile { connections, ..profile },
-            members: if list.iter().copied().eq(0..job_size) {
-                Members::All
-            } else {
-                Members::Listed(list)
-            },
+            members: if is_all { Members::All } else { members },
             leaders: Members::All,
             _place: Some(place),
         };

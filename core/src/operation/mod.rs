@@ -30,6 +30,7 @@ pub use wait::{WaitAll, WaitAny, wait_all, wait_any};
 
 pub use crate::collective::{Collective, Reduction, Tiling};
 pub use crate::group::{Duplicating, Gridding, Splitting};
+pub use crate::recovery::Shrinking;
 use crate::{Instant, Result};
 
 /// A send, a receive, a collective, or several of them joined.

@@ -26,7 +26,7 @@ mod streams;
 
 pub use apply::{Applying, ByName, Whereabouts};
 pub use bridge::Bridge;
-pub use clock::Clock;
+pub use clock::{Clock, Uptime};
 pub use driver::{Driver, Guard};
 pub use ether::Broadcaster;
 pub(crate) use ether::{Batch, Ether, Heard};

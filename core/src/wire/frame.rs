@@ -1,6 +1,7 @@
 //! What two ranks say to each other once both have proved that they hold the key.
 
 use super::codec::{Unreadable, Wire, converted, fields, variants};
+use super::word::WORD_LEN;
 use crate::{Call, Cause, Rank};
 
 /// No frame is longer, without the payload that follows a `Message` or `Data`.
@@ -23,9 +24,17 @@ impl Context {
     /// The communicator on which the job itself starts and ends.
     pub(crate) const JOB: Self = Self(0);
     pub(crate) const WORLD: Self = Self(4);
-    /// How many numbers those two take, and how many there are.
+    /// How many numbers those two take, and how many there are below those that shrinks give out.
     pub(crate) const BUILT_IN: u32 = 2;
-    pub(crate) const NUMBERS: u32 = 1 << 30;
+    pub(crate) const NUMBERS: u32 = 1 << 29;
+
+    pub(crate) fn of_survivors(count: u32) -> Self {
+        Self((Self::NUMBERS | count) << 2)
+    }
+
+    pub(crate) fn is_of_survivors(self) -> bool {
+        self.number() >= Self::NUMBERS
+    }
 
     pub(crate) fn numbered(number: u32) -> Option<Self> {
         (Self::BUILT_IN..Self::NUMBERS).contains(&number).then_some(Self(number << 2))
@@ -215,6 +224,11 @@ pub(crate) enum Frame {
     Return { send: Handle, has_read: bool },
     /// The payload was at that address all the while.
     Kept { receive: Handle },
+
+    /// I have got so far in the agreements on who is left.
+    Stand { step: u32 },
+    /// A [`Word`](super::word::Word).
+    Word { bytes: [u8; WORD_LEN] },
 }
 
 variants! { Frame:
@@ -246,4 +260,6 @@ variants! { Frame:
     26 Lend { receive, address, is_sender_busy },
     27 Return { send, has_read },
     28 Kept { receive },
+    29 Stand { step },
+    30 Word { bytes },
 }

@@ -23,6 +23,11 @@ pub(crate) const ANYONE: u32 = u32::MAX;
 /// In place of a rank: the coordinator.
 pub(crate) const COORDINATOR: u32 = u32::MAX - 1;
 
+/// In place of a run: the rank would come back into the job; or only asks whether it is voted out, and gives
+/// its side's weight in place of its credit.
+pub(crate) const RETURNING: u32 = 1;
+pub(crate) const INQUIRING: u32 = 2;
+
 /// The first bytes each way. Their layout is the same in every version.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Greeting(pub(crate) [u8; GREETING_LEN]);

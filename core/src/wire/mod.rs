@@ -14,3 +14,4 @@ pub(crate) mod handshake;
 pub(crate) mod introduction;
 pub(crate) mod note;
 pub(crate) mod once;
+pub(crate) mod word;

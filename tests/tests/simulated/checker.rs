@@ -388,7 +388,7 @@ fn a_crash_at_any_point_of_a_collective_is_an_error_or_harmless() {
         world.allreduce(&mut sum, Sum).await?;
         world.broadcast(ROOT, &mut sum).await.map(|()| sum[0])
     });
-    let verdict = Checker::new(4).crashes().verify_results(program, |results| {
+    let verdict = Checker::new(4).crashes(1).verify_results(program, |results| {
         let victim = results.iter().position(Option::is_none).map(|rank| Rank(rank as u32));
         for result in results.iter().flatten() {
             assert!(
@@ -424,12 +424,12 @@ fn a_hang_that_needs_a_crash() {
         wait_all(&mut words).await
     };
     check(3, program).assert_proved();
-    let verdict = Checker::new(3).crashes().run(program);
+    let verdict = Checker::new(3).crashes(1).run(program);
     let failure = verdict.failure().unwrap();
     assert!(
         failure.fault == Fault::Deadlock && failure.to_string().contains("rank 1 crashes"),
         "{failure}"
     );
-    let again = Checker::new(3).crashes().replay(&failure.token).run(program);
+    let again = Checker::new(3).crashes(1).replay(&failure.token).run(program);
     assert_eq!(again.failure().unwrap().to_string(), failure.to_string());
 }

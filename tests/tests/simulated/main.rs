@@ -10,6 +10,7 @@ mod groups;
 mod hosts;
 mod matching;
 mod planted;
+mod recovery;
 mod sharing;
 mod simulator;
 mod verdicts;

@@ -14,7 +14,7 @@ pub(super) struct Rules<'a> {
     pub(super) budget: Spent,
     /// Nothing takes any time, so a timer ends only when all else is done, and the earliest first.
     pub(super) is_punctual: bool,
-    pub(super) victim: Option<usize>,
+    pub(super) victims: Ranks,
     pub(super) may_buffer: &'a dyn Fn(&Outgoing) -> bool,
 }
 
@@ -110,7 +110,8 @@ impl State {
             let is_open = steps().next().is_some();
             forks.push(Fork { steps: vec![step], scope: Scope::Job, is_open, listens: false });
         }
-        if let Some(victim) = rules.victim.filter(|&victim| waits(&self.members[victim])) {
+        let may_crash = |&rank: &usize| rules.victims.has(rank) && waits(&self.members[rank]);
+        for victim in (0..self.members.len()).filter(may_crash) {
             forks.iter_mut().for_each(|fork| fork.is_open |= fork.steps[0].own.rank == victim);
             let steps = vec![Step::new(Action::Crash, Id::of_rank(victim))];
             forks.insert(0, Fork { steps, scope: Scope::Rank, is_open: true, listens: false });
@@ -191,8 +192,9 @@ impl Survey<'_> {
             |(_, operation): (_, &Operation)| operation.is_racing && operation.transfer().is_some();
         // A message that is still to come may renew a budget that is spent.
         let budget = self.rules.budget;
-        let is_deadline =
-            |(serial, o): (usize, &Operation)| o.transfer().is_none() && self.is_deadline(serial);
+        let is_deadline = |(serial, o): (usize, &Operation)| {
+            matches!(o.kind, Kind::Timer(_)) && self.is_deadline(serial)
+        };
         let races = member.awaited > 1
             || member.live().filter(binds).any(|(_, operation)| !operation.is_attended)
             || gives_up.is_some()
@@ -270,7 +272,7 @@ impl Survey<'_> {
     fn timer(&mut self) -> Option<Step> {
         let due = |(serial, operation): (usize, &Operation)| match operation.kind {
             Kind::Timer(at) => Some((at, serial)),
-            Kind::Transfer(_) => None,
+            Kind::Transfer(_) | Kind::Agreement => None,
         };
         let (at, serial) = self.member.attended().filter_map(due).min()?;
         let mut transfers = self.member.attended().filter(|(_, o)| o.transfer().is_some());
@@ -295,7 +297,7 @@ impl Survey<'_> {
     /// Returns whether only a message or an ending can give the operation more steps.
     fn add_steps(&mut self, fork: &mut Fork, own: Id, operation: &Operation) -> bool {
         let can_end = match (operation.stage, operation.wanted(), operation.message) {
-            _ if operation.transfer().is_none() => return true,
+            _ if matches!(operation.kind, Kind::Timer(_)) => return true,
             (Stage::Held, Some((wanted, intent)), _) => {
                 self.add_matches(fork, own, wanted, intent);
                 return true;
@@ -360,9 +362,12 @@ impl Survey<'_> {
     ) {
         let activity = |rank: usize| self.state.members[rank].activity;
         let notice = |rank| Step { action: Action::Notice, own, other: Id::of_rank(rank) };
+        let is_away = |rank: usize| {
+            activity(rank).has_ended()
+                || self.state.members[rank].is_shrinking() && !self.member.is_shrinking()
+        };
         if let Some(from) = wanted.from.map(Rank::index) {
-            let fails =
-                activity(from).is_lost() || activity(from).has_ended() && intent != Intent::Peek;
+            let fails = activity(from).is_lost() || is_away(from) && intent != Intent::Peek;
             return fork.steps.extend((fails && !sources.has(from)).then(|| notice(from)));
         }
         let others = || (0..self.state.members.len()).filter(|&rank| rank != self.rank);
@@ -376,7 +381,7 @@ impl Survey<'_> {
             return;
         }
         fork.steps.extend(others().filter(is_news).filter(|&rank| !sources.has(rank)).map(notice));
-        let is_silent = |rank| activity(rank).has_ended() && !is_news(&rank);
+        let is_silent = |rank| is_away(rank) && !is_news(&rank);
         if intent != Intent::Peek && sources == Ranks::NONE && others().all(is_silent) {
             fork.steps.push(Step::new(Action::Despair, own));
         }

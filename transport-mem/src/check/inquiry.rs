@@ -5,6 +5,7 @@ use std::panic::{self, AssertUnwindSafe};
 use super::run::{Bench, Run};
 use super::search::{End, SPINS, Search, Terms};
 use super::state::{Activity, Mishap};
+use super::step::Ranks;
 use super::token::Token;
 use super::{Conclusion, Failure, Fault, panic_message, trace};
 
@@ -77,7 +78,7 @@ fn with_token(mut conclusion: Conclusion, token: impl FnOnce() -> String) -> Con
 }
 
 impl Inquiry<'_> {
-    pub(super) fn explore(&mut self, crashes: bool) -> Ruling {
+    pub(super) fn explore(&mut self, crashes: u32) -> Ruling {
         let ranks = self.bench.ranks();
         self.search(self.terms, true)?;
         // The proof is complete without this run, which may have any number of timeouts.
@@ -85,11 +86,9 @@ impl Inquiry<'_> {
             End::Spinning | End::TooLong => End::Pruned,
             end => end,
         })?;
-        for victim in (0..ranks).filter(|_| crashes) {
-            self.search(
-                Terms { victim: Some(victim), stops_at_error: false, ..self.terms },
-                false,
-            )?;
+        let crashes = ranks.min(crashes as usize);
+        for victims in Ranks::choose(crashes, ranks).into_iter().filter(|_| crashes > 0) {
+            self.search(Terms { victims, stops_at_error: false, ..self.terms }, false)?;
         }
         Ok(())
     }
@@ -101,8 +100,8 @@ impl Inquiry<'_> {
             Conclusion::Stopped(why)
         };
         let (token, mut fits) = (Token::parse(text).ok_or_else(misfit)?, true);
-        self.terms.victim = token.victim();
-        self.terms.stops_at_error &= self.terms.victim.is_none();
+        self.terms.victims = token.victims();
+        self.terms.stops_at_error &= self.terms.victims == Ranks::NONE;
         self.follow(&token, |end| {
             fits = !matches!(end, End::Pruned);
             end

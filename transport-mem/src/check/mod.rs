@@ -75,7 +75,7 @@ pub struct Checker {
     limits: Limits,
     as_if_large: bool,
     budget: Spent,
-    crashes: bool,
+    crashes: u32,
     max_runs: u64,
     max_steps: usize,
     token: Option<String>,
@@ -98,7 +98,7 @@ impl Checker {
             limits: Limits::HOST,
             as_if_large: false,
             budget: Spent { misses: 1, timeouts: 1 },
-            crashes: false,
+            crashes: 0,
             max_runs: 1_000_000,
             max_steps: 100_000,
             token: None,
@@ -128,10 +128,10 @@ impl Checker {
         Self { budget: Spent { timeouts, ..self.budget }, ..self }
     }
 
-    /// Also lets any one rank crash, at any point. The others may then return errors, but must
+    /// Also lets any ranks crash, up to so many, at any point. The others may then return errors, but must
     /// neither hang nor panic.
-    pub fn crashes(self) -> Self {
-        Self { crashes: true, ..self }
+    pub fn crashes(self, crashes: u32) -> Self {
+        Self { crashes, ..self }
     }
 
     /// The runs after which it stops: a million, unless set.
@@ -204,7 +204,7 @@ impl Checker {
                 results.map(|(result, &crashed)| result.take().filter(|_| !crashed)).collect(),
             );
         };
-        let terms = Terms { program, budget, victim: None, stops_at_error, steps };
+        let terms = Terms { program, budget, victims: Ranks::NONE, stops_at_error, steps };
         let bench = Bench::new(ranks as usize, self.limits, profile);
         let mut inquiry = Inquiry { bench, terms, assertions, runs: 0, max_runs };
         let ruling = match &self.token {

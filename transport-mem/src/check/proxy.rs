@@ -78,6 +78,10 @@ impl Proxy<'_> {
                 member.strands.push((strand, member.past.clone()));
                 state.events.push(Event::Started(id));
             }
+            (None, None) if matches!(kind, Kind::Agreement) => {
+                state.effects.disturbs = Ranks::ALL;
+                state.events.push(Event::Started(id));
+            }
             (None, None) if operation.wanted().is_some() => operation.stage = Stage::Held,
             (None, None) => state.events.extend(operation.outgoing().map(|_| Event::Started(id))),
         }
@@ -139,6 +143,23 @@ impl Proxy<'_> {
                 Poll::Pending
             }
         }
+    }
+
+    fn agree(&self, ticket: &mut Ticket, caller: Caller<'_>) -> Poll<Result<()>> {
+        let advance = |wait: &mut Operation, _| {
+            self.engine
+                .wait_for(&mut wait.ticket, Condition::Verdict, self.caller())
+                .map_ok(|()| None)
+        };
+        let outcome = self.poll((ticket, caller), (Kind::Agreement, &[]), advance);
+        if outcome.is_ready() {
+            // No wildcard reports those that are voted out.
+            let kept: Vec<_> = self.engine.engine(|machine| machine.survivors().collect());
+            let out =
+                (0..Ranks::LIMIT).filter(|rank| !kept.contains(rank)).map(|rank| rank as usize);
+            self.state.borrow_mut().members[self.rank].reported |= Ranks::of(out);
+        }
+        outcome.map_ok(drop)
     }
 
     fn engine_entry(&self, serial: u32) -> Option<u32> {
@@ -290,6 +311,9 @@ impl Endpoint for Proxy<'_> {
         condition: Condition,
         caller: Caller<'_>,
     ) -> Poll<Result<()>> {
+        if condition == Condition::Verdict {
+            return self.agree(ticket, caller);
+        }
         let Condition::Time(at) = condition else {
             // Nobody is timed here, so nobody needs a turn, or warning of an absence.
             *ticket = Ticket::Finished;

@@ -156,17 +156,17 @@ impl Run<'_> {
         (self.engines[rank] as &dyn Endpoint).engine(action)
     }
 
-    pub(super) fn forks(&self, budget: Spent, victim: Option<usize>) -> Vec<Fork> {
+    pub(super) fn forks(&self, budget: Spent, victims: Ranks) -> Vec<Fork> {
         let is_punctual = *self.buffering == Buffering::All;
         let budget = if is_punctual { Spent::default() } else { budget };
         let may_buffer =
             &|outgoing: &_| !is_punctual && self.engine(0, |machine| machine.may_buffer(outgoing));
-        self.state().forks(&Rules { budget, is_punctual, victim, may_buffer })
+        self.state().forks(&Rules { budget, is_punctual, victims, may_buffer })
     }
 
     /// Whether a rank that waits could go on by buffering.
     pub(super) fn can_buffer(&self) -> bool {
-        let forks = self.forks(Spent::default(), None);
+        let forks = self.forks(Spent::default(), Ranks::NONE);
         forks.iter().flat_map(|fork| &fork.steps).any(|step| step.action == Action::Buffer)
     }
 

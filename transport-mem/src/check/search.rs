@@ -37,7 +37,7 @@ pub(super) enum End {
 pub(super) struct Terms<'a> {
     pub(super) program: Program<'a>,
     pub(super) budget: Spent,
-    pub(super) victim: Option<usize>,
+    pub(super) victims: Ranks,
     pub(super) stops_at_error: bool,
     pub(super) steps: usize,
 }
@@ -203,7 +203,7 @@ impl<'a> Search<'a> {
             let history = run.state().history;
             if place == self.stack.len() {
                 let forks =
-                    forks.get_or_insert_with(|| run.forks(self.terms.budget, self.terms.victim));
+                    forks.get_or_insert_with(|| run.forks(self.terms.budget, self.terms.victims));
                 let Some(node) = Node::pick(forks, &asleep, history) else { break };
                 self.repeats = node.steps[0].step.action == Action::Buffer;
                 self.stack.push(node);

@@ -20,6 +20,8 @@ pub(super) type Past = FixedBitSet;
 pub(super) enum Kind {
     Transfer(Transfer),
     Timer(Instant),
+    /// A shrink. The engines agree at once, as soon as all that live have called it.
+    Agreement,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -78,7 +80,7 @@ impl Operation {
     pub(super) fn transfer(&self) -> Option<&Transfer> {
         match &self.kind {
             Kind::Transfer(transfer) => Some(transfer),
-            Kind::Timer(_) => None,
+            Kind::Timer(_) | Kind::Agreement => None,
         }
     }
 
@@ -189,6 +191,12 @@ pub(super) struct Member {
 impl Member {
     pub(super) fn live(&self) -> impl Iterator<Item = (usize, &Operation)> + Clone {
         self.live.iter().map(|&serial| (serial, &self.operations[serial]))
+    }
+
+    /// Whether it waits for others to shrink the job.
+    pub(super) fn is_shrinking(&self) -> bool {
+        let waits = |it: &Operation| matches!(it.kind, Kind::Agreement) && it.outcome.is_none();
+        !self.activity.has_ended() && self.live().any(|(_, operation)| waits(operation))
     }
 
     pub(super) fn attended(&self) -> impl Iterator<Item = (usize, &Operation)> + Clone {
@@ -303,6 +311,9 @@ impl State {
     }
 
     pub(super) fn end_rank(&mut self, rank: usize, activity: Activity) {
+        if self.members.iter().any(Member::is_shrinking) {
+            self.effects.disturbs = Ranks::ALL;
+        }
         self.members[rank].activity = activity;
         self.record(!(2 * rank as u64 + u64::from(activity.is_lost())));
         let past = self.members[rank].past.clone();

@@ -15,6 +15,18 @@ impl Ranks {
         Self(1 << rank)
     }
 
+    pub(super) fn of(ranks: impl IntoIterator<Item = usize>) -> Self {
+        Self(ranks.into_iter().fold(0, |set, rank| set | 1 << rank))
+    }
+
+    /// Every set of `count` of the first so many `ranks`.
+    pub(super) fn choose(count: usize, ranks: usize) -> Vec<Self> {
+        let Some(fewer) = count.checked_sub(1) else { return vec![Self::NONE] };
+        let with =
+            |last| Self::choose(fewer, last).into_iter().map(move |set| Self(set.0 | 1 << last));
+        (fewer..ranks).flat_map(with).collect()
+    }
+
     pub(super) fn has(self, rank: usize) -> bool {
         self.meets(Self::only(rank))
     }

@@ -8,7 +8,7 @@ use std::fmt::Write;
 
 use super::run::{Bench, Buffering, Run};
 use super::search::{End, Path, Terms};
-use super::step::{Action, Fork, Id, Scope, Step};
+use super::step::{Action, Fork, Id, Ranks, Scope, Step};
 
 /// A step as a token has it: its action's letter, and its two operations.
 type Spelling = (u8, Id, Id);
@@ -40,7 +40,7 @@ impl Token {
         let mut token = Self { buffers_all: false, ..Self::all_buffered(bench.ranks()) };
         bench.run(terms.program, &Buffering::of(steps.iter().copied()), |run| {
             for (place, &step) in steps.iter().enumerate() {
-                let forks = run.forks(terms.budget, terms.victim);
+                let forks = run.forks(terms.budget, terms.victims);
                 if find(&forks, |step| !step.is_optional()).is_none_or(|(first, _)| first != step) {
                     token.departures.insert(place, spelling(step));
                 }
@@ -84,8 +84,9 @@ impl Token {
         self.departures.values().filter(move |step| step.0 == action as u8).map(|step| step.1)
     }
 
-    pub(super) fn victim(&self) -> Option<usize> {
-        self.subjects(Action::Crash).map(|id| id.rank).find(|&rank| rank < self.ranks)
+    pub(super) fn victims(&self) -> Ranks {
+        let ranks = self.ranks.min(Ranks::LIMIT as usize);
+        Ranks::of(self.subjects(Action::Crash).map(|id| id.rank).filter(|&rank| rank < ranks))
     }
 
     /// Makes the run, and shows its end to `judge`. It is `Pruned` if the token does not fit.
@@ -103,7 +104,7 @@ impl Token {
         bench.run(terms.program, &buffering, |run| {
             let mut path = Path::default();
             while fits && path.end(run, terms).is_none() {
-                let (place, forks) = (path.steps.len(), run.forks(terms.budget, terms.victim));
+                let (place, forks) = (path.steps.len(), run.forks(terms.budget, terms.victims));
                 let wanted = self.departures.get(&place);
                 let test =
                     |step: Step| wanted.map_or(!step.is_optional(), |&w| w == spelling(step));

@@ -39,6 +39,7 @@ fn purpose(state: &State, id: Id) -> String {
     match state.get(id).kind {
         Kind::Transfer(transfer) => transfer.to_string(),
         Kind::Timer(_) => "sleep".into(),
+        Kind::Agreement => "shrink the job".into(),
     }
 }
 

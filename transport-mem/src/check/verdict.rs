@@ -18,7 +18,7 @@ pub struct Verdict {
     pub runs: u64,
     pub(super) ranks: u32,
     pub(super) budget: Spent,
-    pub(super) crashes: bool,
+    pub(super) crashes: u32,
 }
 
 /// How a check has ended.
@@ -123,7 +123,7 @@ impl fmt::Display for Verdict {
             "{} in {} (misses ≤ {misses}, timeouts ≤ {timeouts}, crashes ≤ {})",
             count(ranks.into(), "rank"),
             count(runs, "run"),
-            u8::from(self.crashes)
+            self.crashes
         );
         match &self.conclusion {
             Conclusion::Proved => write!(f, "proved for {scope}"),

@@ -4,14 +4,16 @@ use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::task::Waker;
+use std::time::Duration;
 
-use convoke_core::transport::{ChannelId, Idle, Incoming, Link, LinkError};
+use convoke_core::transport::{ChannelId, Idle, Incoming, Link, LinkError, Uptime};
 use convoke_core::{Error, Instant, Rank, Result};
 
 use super::network::{EndId, Network};
 
 /// A rank that looks for news this often, with no other getting a turn, will do so for ever.
 const SPIN_LIMIT: u32 = 1_000_000;
+const MILLISECOND: u64 = 1_000_000;
 
 /// The [`Link`] of a simulated rank. Dropping it is a crash.
 pub struct MemoryLink {
@@ -20,6 +22,8 @@ pub struct MemoryLink {
     hosts: Rc<dyn Fn(Rank) -> u32>,
     ends: BTreeMap<ChannelId, EndId>,
     spins: u32,
+    /// A board's clock, and how far that is behind the network's.
+    counter: Option<(Uptime, Duration)>,
 }
 
 impl MemoryLink {
@@ -27,14 +31,21 @@ impl MemoryLink {
         network: Rc<RefCell<Network>>,
         rank: usize,
         hosts: Rc<dyn Fn(Rank) -> u32>,
+        wraps: bool,
     ) -> Self {
-        Self { network, rank, hosts, ends: BTreeMap::new(), spins: 0 }
+        let laps =
+            Duration::from_millis((network.borrow().now.as_nanos() / MILLISECOND) >> 32 << 32);
+        let counter = wraps.then_some((Uptime::new(1000), laps));
+        Self { network, rank, hosts, ends: BTreeMap::new(), spins: 0, counter }
     }
 }
 
 impl Link for MemoryLink {
     fn now(&mut self) -> Instant {
-        self.network.borrow().now
+        let now = self.network.borrow().now;
+        self.counter
+            .as_mut()
+            .map_or(now, |(uptime, _)| uptime.now((now.as_nanos() / MILLISECOND) as u32))
     }
 
     fn refresh(&mut self) {
@@ -108,6 +119,10 @@ impl Idle for MemoryLink {
 
     fn wake_at(&mut self, until: Instant, waker: &Waker) {
         self.spins = 0;
+        let until = self.counter.map_or(until, |(_, behind)| {
+            let nanos = until.as_nanos().checked_next_multiple_of(MILLISECOND);
+            nanos.map_or(Instant::NEVER, Instant::from_nanos) + behind
+        });
         let mut network = self.network.borrow_mut();
         network.first_alarm = network.first_alarm.min(until);
         let host = &mut network.hosts[self.rank];

@@ -6,16 +6,15 @@ mod link;
 mod meter;
 mod network;
 mod route;
+mod turns;
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
-use std::rc::{Rc, Weak};
-use std::sync::{Arc, Mutex, PoisonError};
-use std::task::{Context, Poll, Wake, Waker};
+use std::rc::Rc;
 use std::time::Duration;
 
-use convoke_core::transport::{Config, Engine, Guard, Local};
+use convoke_core::transport::{Config, Engine, Local};
 use convoke_core::{Cause, Comm, Error, Instant, Key, Rank, internals, job};
 use convoke_heap::{HeapScratch, HeapStorage, Limits};
 
@@ -26,9 +25,7 @@ pub use self::meter::Traffic;
 use self::meter::{Ledger, Meter};
 use self::network::Network;
 use self::route::{Partition, Routes};
-
-/// The virtual time in which each rank that can run gets a turn, on average.
-const TURN: Duration = Duration::from_micros(1);
+use self::turns::Event;
 
 /// The driver of a simulated rank.
 pub type Node = Local<MemoryLink, HeapStorage, HeapScratch>;
@@ -42,7 +39,9 @@ pub struct Simulation {
     limits: Limits,
     special_limits: BTreeMap<Rank, Limits>,
     routes: Routes,
-    crashes: BTreeSet<(Instant, Rank)>,
+    events: BTreeSet<(Instant, Rank, Event)>,
+    restart_pause: Option<Duration>,
+    clocks_wrap: bool,
     configure: Rc<dyn Fn(&mut Config)>,
     hosts: Rc<dyn Fn(Rank) -> u32>,
     time_limit: Duration,
@@ -63,7 +62,9 @@ impl Simulation {
                 special_bandwidths: BTreeMap::new(),
                 partitions: Vec::new(),
             },
-            crashes: BTreeSet::new(),
+            events: BTreeSet::new(),
+            restart_pause: None,
+            clocks_wrap: false,
             configure: Rc::new(|_| ()),
             hosts: Rc::new(|rank| rank.0),
             time_limit: Duration::from_secs(3600),
@@ -133,8 +134,29 @@ impl Simulation {
     /// the error that its peers get.
     #[track_caller]
     pub fn crash(mut self, rank: Rank, at: Duration) -> Self {
-        self.crashes.insert((Instant::ZERO + at, self.member(rank)));
+        self.events.insert((Instant::ZERO + at, self.member(rank), Event::Crash));
         self
+    }
+
+    /// Takes the power from `rank` `during` that time, so that it closes nothing. It then runs the program
+    /// anew, for which that needs [`run_or_rejoin`](Self::run_or_rejoin).
+    #[track_caller]
+    pub fn reset(mut self, rank: Rank, during: Range<Duration>) -> Self {
+        let (rank, [start, end]) =
+            (self.member(rank), [during.start, during.end].map(|it| Instant::ZERO + it));
+        self.events.extend([(start, rank, Event::Off), (end.max(start), rank, Event::On)]);
+        self
+    }
+
+    /// A rank that fails runs the program anew after this `pause`, as firmware does.
+    pub fn restart_after(self, pause: Duration) -> Self {
+        Self { restart_pause: Some(pause), ..self }
+    }
+
+    /// Each rank's clock is a 32-bit count of milliseconds, as on many boards, behind an
+    /// [`Uptime`](convoke_core::transport::Uptime). The clocks then agree only up to whole laps of that.
+    pub fn with_wrapping_clocks(self) -> Self {
+        Self { clocks_wrap: true, ..self }
     }
 
     #[track_caller]
@@ -166,7 +188,20 @@ impl Simulation {
         &self,
         program: impl AsyncFn(&Comm<'_>) -> Result<T, E>,
     ) -> Vec<Result<T, E>> {
-        self.take_turns(async |node| job::run(node, &program).await, crashed)
+        self.take_turns(async |node| job::run(node, &program).await, crashed, Result::is_err)
+    }
+
+    /// Like [`run`](Self::run), in a job that a rank can [rejoin](job::start_or_rejoin). A rank's result is that
+    /// of its last life.
+    pub fn run_or_rejoin<T, E: From<Error>>(
+        &self,
+        program: impl AsyncFn(&Comm<'_>) -> Result<T, E>,
+    ) -> Vec<Result<T, E>> {
+        self.take_turns(
+            async |node| job::run_or_rejoin(node, &program).await,
+            crashed,
+            Result::is_err,
+        )
     }
 
     /// Like [`run`](Self::run), and counts what the ranks receive.
@@ -185,64 +220,18 @@ impl Simulation {
             };
             job::run(node, metered).await
         };
-        (self.take_turns(body, crashed), ledger.take().traffic)
+        (self.take_turns(body, crashed, Result::is_err), ledger.take().traffic)
     }
 
     /// Like [`run`](Self::run), but `body` gets the bare driver, and itself
     /// [starts](job::start) and [finishes](job::finish) the job. It crashes by returning without
     /// finishing, and not by [`crash`](Self::crash).
     pub fn run_nodes<R>(&self, body: impl AsyncFn(&Node) -> R) -> Vec<R> {
-        self.take_turns(body, |rank| {
-            panic!("`run_nodes` has no result to give for rank {rank}'s crash")
-        })
-    }
-
-    fn take_turns<R>(&self, body: impl AsyncFn(&Node) -> R, crashed: impl Fn(Rank) -> R) -> Vec<R> {
-        let network = Rc::new(RefCell::new(Network::new(
-            self.ranks as usize,
-            self.seed,
-            self.routes.clone(),
-        )));
-        let runnable = Arc::new(Mutex::new((0..self.ranks as usize).collect::<Vec<_>>()));
-        let mut nodes = Vec::new();
-        let task = |rank| {
-            let (node, body) = (Rc::new(self.node(Rank(rank), &network)), &body);
-            nodes.push(Rc::downgrade(&node));
-            let waker =
-                Waker::from(Arc::new(Turn { rank: rank as usize, runnable: runnable.clone() }));
-            Some((Box::pin(async move { body(&node).await }), waker))
-        };
-        let mut tasks: Vec<_> = (0..self.ranks).map(task).collect();
-        let (mut results, mut crashes) = (BTreeMap::new(), self.crashes.iter().peekable());
-
-        while results.len() < tasks.len() {
-            let next_crash = crashes.peek().map_or(Instant::NEVER, |crash| crash.0);
-            let next = next_turn(&mut network.borrow_mut(), &runnable, next_crash);
-            let now = network.borrow().now;
-            if now > Instant::ZERO + self.time_limit {
-                let hung: Vec<_> =
-                    (0..tasks.len()).filter(|rank| !results.contains_key(rank)).collect();
-                panic!(
-                    "ranks {hung:?} still wait after {:?} of virtual time, with seed {}{}",
-                    self.time_limit,
-                    self.seed,
-                    waits(&nodes)
-                );
-            }
-            while let Some(&(_, rank)) = crashes.next_if(|crash| crash.0 <= now) {
-                network.borrow_mut().shut_down(rank.index());
-                results.entry(rank.index()).or_insert_with(|| crashed(rank));
-                tasks[rank.index()] = None;
-            }
-            if let Some(rank) = next
-                && let Some((task, waker)) = &mut tasks[rank]
-                && let Poll::Ready(result) = task.as_mut().poll(&mut Context::from_waker(waker))
-            {
-                results.insert(rank, result);
-                tasks[rank] = None;
-            }
-        }
-        results.into_values().collect()
+        self.take_turns(
+            body,
+            |rank| panic!("`run_nodes` has no result to give for rank {rank}'s crash"),
+            |_| false,
+        )
     }
 
     fn node(&self, rank: Rank, network: &Rc<RefCell<Network>>) -> Node {
@@ -250,49 +239,11 @@ impl Simulation {
         let seed = network.borrow_mut().random.u64(..);
         let mut config = Config::new(rank, self.ranks, Key::new([0; 32]), seed);
         (self.configure)(&mut config);
-        let link = MemoryLink::new(network.clone(), rank.index(), self.hosts.clone());
+        let link =
+            MemoryLink::new(network.clone(), rank.index(), self.hosts.clone(), self.clocks_wrap);
         match Engine::new(config, link, HeapStorage::new(limits, self.ranks as usize)) {
             Ok(engine) => Local::new(engine, HeapScratch::new(limits)),
             Err(error) => panic!("cannot simulate rank {rank}: {error}"),
-        }
-    }
-}
-
-/// The first few things that the ranks which have not ended wait for, as indented lines.
-fn waits(nodes: &[Weak<Node>]) -> String {
-    let lines = nodes.iter().filter_map(Weak::upgrade).flat_map(|node| {
-        node.with_engine(|engine| {
-            let rank = engine.rank();
-            let line = |wait| format!("\n  rank {rank} waits to {wait}");
-            engine.machine().waits().map(line).collect::<Vec<_>>()
-        })
-    });
-    lines.take(30).collect()
-}
-
-/// Picks a rank that can run. If there is none, moves the clock on, at most to `until`.
-fn next_turn(network: &mut Network, runnable: &Mutex<Vec<usize>>, until: Instant) -> Option<usize> {
-    network.catch_up();
-    let mut runnable = runnable.lock().unwrap_or_else(PoisonError::into_inner);
-    if runnable.is_empty() {
-        network.now = network.next_event().min(until);
-        return None;
-    }
-    network.now = network.now + (TURN / runnable.len() as u32).max(Duration::from_nanos(1));
-    let pick = network.random.usize(..runnable.len());
-    Some(runnable.swap_remove(pick))
-}
-
-struct Turn {
-    rank: usize,
-    runnable: Arc<Mutex<Vec<usize>>>,
-}
-
-impl Wake for Turn {
-    fn wake(self: Arc<Self>) {
-        let mut runnable = self.runnable.lock().unwrap_or_else(PoisonError::into_inner);
-        if !runnable.contains(&self.rank) {
-            runnable.push(self.rank);
         }
     }
 }

@@ -23,6 +23,8 @@ struct End {
     last_arrival: Instant,
     closed: bool,
     has_heard_close: bool,
+    /// Its rank has lost power, and knows nothing of it.
+    is_forgotten: bool,
 }
 
 /// What reaches an end.
@@ -40,6 +42,8 @@ pub(super) struct Host {
     pub(super) waker: Option<Waker>,
     pub(super) alarm: Instant,
     is_up: bool,
+    /// While it has no power: the ends that have been called or written to, and get no answer until it has.
+    unanswered: Option<Vec<EndId>>,
     ends: Vec<EndId>,
     /// When it will have put out all that it has written.
     busy_until: Instant,
@@ -66,6 +70,7 @@ impl Network {
             waker: None,
             alarm: Instant::NEVER,
             is_up: true,
+            unanswered: None,
             ends: Vec::new(),
             busy_until: Instant::ZERO,
         };
@@ -125,7 +130,11 @@ impl Network {
 
     fn deliver(&mut self, id: EndId, delivery: Delivery) {
         let end = &mut self.ends[id];
+        if let Some(unanswered) = &mut self.hosts[end.rank].unanswered {
+            return unanswered.push(id);
+        }
         match delivery {
+            _ if end.is_forgotten => return self.close(id),
             Delivery::Call if !self.hosts[end.rank].is_up => return self.close(id),
             Delivery::Call => {
                 let rank = end.rank;
@@ -156,7 +165,7 @@ impl Network {
         channel: ChannelId,
         to: usize,
     ) -> Result<EndId, LinkError> {
-        if !self.hosts[to].is_up || !self.hosts[from].is_up {
+        if !self.hosts[to].is_up && self.hosts[to].unanswered.is_none() || !self.hosts[from].is_up {
             return Err(LinkError::Unreachable);
         }
         let end = self.ends.len();
@@ -217,8 +226,29 @@ impl Network {
     pub(super) fn close(&mut self, end: EndId) {
         if !std::mem::replace(&mut self.ends[end].closed, true) {
             let is_clean = self.ends[end].arrived == 0;
+            let rank = self.ends[end].rank;
+            self.hosts[rank].ends.retain(|&other| other != end);
             self.dispatch(end ^ 1, if is_clean { Delivery::Close } else { Delivery::Reset });
         }
+    }
+
+    /// From now on `rank` says nothing, and closes nothing.
+    pub(super) fn switch_off(&mut self, rank: usize) {
+        for end in std::mem::take(&mut self.hosts[rank].ends) {
+            (self.ends[end].is_forgotten, self.ends[end].channel) = (true, None);
+        }
+        self.hosts[rank].unanswered.get_or_insert_default();
+        self.shut_down(rank);
+    }
+
+    pub(super) fn has_power(&self, rank: usize) -> bool {
+        self.hosts[rank].unanswered.is_none()
+    }
+
+    pub(super) fn switch_on(&mut self, rank: usize) {
+        let host = &mut self.hosts[rank];
+        (host.is_up, host.news) = (true, Vec::new());
+        host.unanswered.take().into_iter().flatten().for_each(|end| self.close(end));
     }
 
     /// Closes all that `rank` has open. Nothing that it does afterwards reaches a peer.

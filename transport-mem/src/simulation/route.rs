@@ -36,11 +36,12 @@ impl Routes {
     /// sent again when that ends, as by TCP.
     pub(super) fn arrival(&self, from: usize, to: usize, mut departure: Instant) -> Instant {
         let divides = |cut: &&Partition| cut.side.contains(&from) != cut.side.contains(&to);
-        while let Some(cut) =
-            self.partitions.iter().filter(divides).find(|cut| {
-                departure < cut.during.end && cut.during.start <= departure + self.latency
-            })
-        {
+        while let Some(cut) = {
+            let arrival = departure + self.latency;
+            let is_on =
+                |cut: &&Partition| departure < cut.during.end && cut.during.start <= arrival;
+            self.partitions.iter().filter(is_on).find(divides)
+        } {
             departure = cut.during.end;
         }
         departure + self.latency

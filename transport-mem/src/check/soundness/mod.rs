@@ -26,13 +26,13 @@ struct Trial {
     script: Script,
     logs: Vec<RefCell<Vec<String>>>,
     budget: Spent,
-    victim: Option<usize>,
+    victims: Ranks,
 }
 
 impl Trial {
-    fn new(script: Script, budget: u32, victim: Option<usize>) -> Self {
+    fn new(script: Script, budget: u32, victims: Ranks) -> Self {
         let logs = script.0.iter().map(|_| RefCell::default()).collect();
-        Self { script, logs, budget: Spent { misses: budget, timeouts: budget }, victim }
+        Self { script, logs, budget: Spent { misses: budget, timeouts: budget }, victims }
     }
 
     fn on_bench<R>(&self, explore: impl FnOnce(&mut Bench, Terms<'_>) -> R) -> R {
@@ -42,8 +42,8 @@ impl Trial {
             let result = proxy.block_on(self.script.run(&world, &self.logs[proxy.rank]))?;
             Some(result.map_err(|error| error.to_string()))
         };
-        let (budget, victim) = (self.budget, self.victim);
-        let terms = Terms { program, budget, victim, stops_at_error: false, steps: 1000 };
+        let (budget, victims) = (self.budget, self.victims);
+        let terms = Terms { program, budget, victims, stops_at_error: false, steps: 1000 };
         explore(&mut Bench::new(self.logs.len(), Limits::HOST, profile), terms)
     }
 
@@ -130,7 +130,7 @@ impl Trial {
                     if let Some(end) = path.end(run, &terms) {
                         outcomes.extend(self.outcome(run, &end));
                     } else if seen.insert(self.fingerprint(run)) {
-                        for fork in run.forks(terms.budget, terms.victim) {
+                        for fork in run.forks(terms.budget, terms.victims) {
                             let longer = |&step| [&steps[..], &[(step, fork.scope)]].concat();
                             paths.extend(fork.steps.iter().map(longer));
                         }
@@ -174,7 +174,7 @@ fn compare(cases: u64, trial: impl Fn(&mut Rng) -> Trial) {
 fn wildcards_joins_and_collectives() {
     compare(60, |random| {
         let ranks = random.u32(3..=4);
-        Trial::new(Script::random(random, ranks, 5, 0), 1, None)
+        Trial::new(Script::random(random, ranks, 5, 0), 1, Ranks::NONE)
     });
 }
 
@@ -182,7 +182,7 @@ fn wildcards_joins_and_collectives() {
 fn probes_tests_deadlines_races_and_errors() {
     compare(200, |random| {
         let (ranks, budget) = (random.u32(2..=3), random.u32(..5).div_ceil(3));
-        Trial::new(Script::random(random, ranks, 3, 6), budget, None)
+        Trial::new(Script::random(random, ranks, 3, 6), budget, Ranks::NONE)
     });
 }
 
@@ -190,8 +190,9 @@ fn probes_tests_deadlines_races_and_errors() {
 fn crashes() {
     compare(100, |random| {
         let wildness = random.u8(..4);
-        Trial::new(Script::random(random, 3, 3, wildness), 1, Some(0))
+        Trial::new(Script::random(random, 3, 3, wildness), 1, Ranks::only(0))
     });
+    compare(30, |random| Trial::new(Script::random(random, 3, 2, 2), 1, Ranks::of([0, 2])));
 }
 
 #[test]
@@ -199,8 +200,9 @@ fn a_search_that_prunes_too_much_is_found_out() {
     let bugs: [fn(&mut Effects); 2] =
         [|effects| effects.hasty.clear(), |effects| effects.disturbs = Ranks::NONE];
     for bug in bugs {
-        let mut trials = (0..200)
-            .map(|seed| Trial::new(Script::random(&mut Rng::with_seed(seed), 3, 3, 6), 1, None));
+        let mut trials = (0..200).map(|seed| {
+            Trial::new(Script::random(&mut Rng::with_seed(seed), 3, 3, 6), 1, Ranks::NONE)
+        });
         assert!(trials.any(|trial| trial.by_search_that(bug) != trial.by_brute_force()));
     }
 }
@@ -211,7 +213,7 @@ fn a_simulation_finds_nothing_new() {
     let mut compared = 0;
     for (seed, mut random) in seeds(300) {
         let wildness = random.u8(..6);
-        let trial = Trial::new(Script::random(&mut random, 3, 4, wildness), 9, None);
+        let trial = Trial::new(Script::random(&mut random, 3, 4, wildness), 9, Ranks::NONE);
         let all = trial.by_search();
         if trial.script.has_plain_futures() || all.iter().flatten().any(|rank| rank.1 != "Ok") {
             continue;
