@@ -295,6 +295,9 @@ pub enum Cause {
         "knows no such rank at this address: a rank must come back where it was, or the roster's file be deleted"
     )]
     Moved,
+    /// It has seen every other rank end.
+    #[error("has no job left to rejoin: every other rank has ended")]
+    Over,
 }
 
 /// A part of a rank's storage that has run out.

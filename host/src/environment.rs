@@ -32,6 +32,7 @@ pub mod variables {
     pub const PIN: &str = "CONVOKE_PIN";
     pub const INTERFACE: &str = "CONVOKE_INTERFACE";
     pub const PORTS: &str = "CONVOKE_PORTS";
+    pub const ROSTER: &str = "CONVOKE_ROSTER";
     pub const CONTROL: &str = "CONVOKE_CONTROL";
     pub const STATS: &str = "CONVOKE_STATS";
 
@@ -139,7 +140,6 @@ pub(crate) fn listening() -> Result<Listening> {
     Ok(listening)
 }
 
-/// Where the launcher wants this rank's figures, if it does.
-pub(crate) fn report_file() -> Option<PathBuf> {
-    env::var_os(STATS).filter(|path| !path.is_empty()).map(PathBuf::from)
+pub(crate) fn file(name: &str) -> Option<PathBuf> {
+    env::var_os(name).filter(|path| !path.is_empty()).map(PathBuf::from)
 }

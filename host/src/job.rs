@@ -47,6 +47,7 @@ pub struct Job {
     pub(crate) liveness: Option<Duration>,
     pub(crate) join_timeout: Duration,
     pub(crate) threads: Option<u32>,
+    pub(crate) rejoins: bool,
 }
 
 impl Default for Job {
@@ -63,6 +64,7 @@ impl Job {
             liveness: Some(Config::LIVENESS),
             join_timeout: Config::JOIN_TIMEOUT,
             threads: None,
+            rejoins: false,
         }
     }
 
@@ -86,6 +88,12 @@ impl Job {
     /// How many ranks to run when there is no launcher, whatever `CONVOKE_RANKS` says.
     pub const fn threads(self, ranks: u32) -> Self {
         Self { threads: Some(ranks), ..self }
+    }
+
+    /// A rank that is started again comes back into the running job, at the others' next
+    /// [`Comm::regroup`]. Every rank must set it.
+    pub const fn rejoinable(self) -> Self {
+        Self { rejoins: true, ..self }
     }
 
     /// See [`run`].

@@ -8,7 +8,8 @@ use convoke_core::transport::{Application, Config};
 use convoke_core::{Error, Key, Rank, Result};
 use convoke_tcp::{Coordinator, Listening, Roster, Terms, every_address, fresh_key, fresh_seed};
 
-use crate::environment::variables::{address_list, key_text};
+use crate::environment::file;
+use crate::environment::variables::{ROSTER, address_list, key_text};
 use crate::flow::Door;
 use crate::place::{Among, Whereabouts};
 use crate::pmi::Pmi;
@@ -26,6 +27,7 @@ struct Told {
 pub(crate) struct Meeting {
     pub(crate) listening: Listening,
     pub(crate) join_timeout: Duration,
+    pub(crate) rejoins: bool,
 }
 
 impl Meeting {
@@ -37,7 +39,8 @@ impl Meeting {
     ) -> Result<Coordinator> {
         make_room_for_files(3 * u64::from(terms.size));
         (terms.local, terms.join_timeout) = (1, self.join_timeout);
-        terms.ports = self.listening.ports.clone();
+        (terms.ports, terms.roster) =
+            (self.listening.ports.clone(), file(ROSTER).filter(|_| self.rejoins));
         let address = match address {
             Some(address) => address,
             None if is_local => (Ipv4Addr::LOCALHOST, 0).into(),
@@ -49,6 +52,7 @@ impl Meeting {
     fn application(&self, rank: Option<Rank>, size: Option<u32>, key: Key) -> Result<Application> {
         let mut application = Application::new(rank, key, fresh_seed()?);
         (application.size, application.join_timeout) = (size, self.join_timeout);
+        application.rejoins = self.rejoins;
         Ok(application)
     }
 

@@ -6,8 +6,8 @@ use convoke_core::transport::{Config, Guard};
 use convoke_core::{Comm, Error, Rank, Result, job};
 use convoke_tcp::{Coordinator, Node, Roster, fresh_key, fresh_seed};
 
-use crate::environment::variables::{JOIN_TIMEOUT, LIVENESS, PIN};
-use crate::environment::{listening, report_file, switch, time_limit, transport};
+use crate::environment::variables::{JOIN_TIMEOUT, LIVENESS, PIN, STATS};
+use crate::environment::{file, listening, switch, time_limit, transport};
 use crate::meeting::Meeting;
 use crate::place::Place;
 use crate::{Job, stats};
@@ -18,6 +18,7 @@ const LINGER: Duration = Duration::from_millis(400);
 pub(crate) struct Seat {
     pub(crate) node: Node,
     launched: bool,
+    rejoins: bool,
     /// Its place among the ranks of its host, and their number, if it is to keep to a share of the cores.
     #[cfg_attr(not(target_os = "linux"), expect(dead_code))]
     pub(crate) share: Option<(usize, usize)>,
@@ -35,9 +36,10 @@ pub(crate) fn take(job: &Job) -> Result<Vec<Seat>> {
         // Another launcher may have shared out the cores already.
         let share = (switch(PIN)? && launched).then(|| roster.place_on_host(config.rank));
         let node = Node::new(config, roster, &job.limits)?;
-        Ok(Seat { node, launched, share, _coordinator: coordinator })
+        Ok(Seat { node, launched, rejoins: job.rejoins, share, _coordinator: coordinator })
     };
-    let meeting = || Ok::<_, Error>(Meeting { listening: listening()?, join_timeout });
+    let meeting =
+        || Ok::<_, Error>(Meeting { listening: listening()?, join_timeout, rejoins: job.rejoins });
     match Place::from_environment(job.threads)? {
         Place::Alone { size } => {
             make_room_for_files(u64::from(size) * (4 * u64::from(size) + 8));
@@ -78,11 +80,14 @@ impl Seat {
         &self,
         program: impl AsyncFnOnce(&Comm<'_>) -> Result<T, E>,
     ) -> Result<T, E> {
-        let report = report_file().filter(|_| self.launched);
+        let report = file(STATS).filter(|_| self.launched);
         let measured = async |world: &Comm<'_>| {
             stats::measure(report.as_deref(), &self.node, world, program).await
         };
-        job::run(&self.node, measured).await
+        match self.rejoins {
+            true => job::run_or_rejoin(&self.node, measured).await,
+            false => job::run(&self.node, measured).await,
+        }
     }
 
     /// The rank has failed. Returns whether a peer is the likely cause, and if so lets the launcher

@@ -66,6 +66,25 @@ class Boards(Bench):
             survivor.until("peak stack")
         self.agree(self.enterContext(launcher(2, 3, SENSORS)), boards, on_pcs_only(5))
 
+    def test_a_board_and_the_pc_are_reset_and_come_back_into_the_running_job(self) -> None:
+        def round_of(member: Process, ranks: str) -> int:
+            return int(member.until(f"^(... )?round .* of ranks {ranks}$")[-1].split(":")[0].split()[-1])
+
+        roster = Path(self.enterContext(tempfile.TemporaryDirectory()), "roster")
+        program: list[str | Path] = ["--roster", roster, SENSORS, "--watch"]
+        boards = self.boards("sensor-watch", 5)
+        with launcher(1, 5, *program) as job:
+            round_of(job, "111111")
+            boards[1].kill()
+            before = round_of(job, "111011")
+            boards[1] = self.enterContext(board(2, "sensor-watch"))
+            self.assertGreater(round_of(boards[1], "111111"), before)
+            self.assertIn("rank 2 of 6", boards[1].said)
+        before = round_of(boards[1], "111110")
+        self.assertGreater(round_of(self.enterContext(launcher(1, 5, *program)), "111111"), before)
+        round_of(boards[1], "111111")
+        self.assertEqual([line for line in boards[1].said if "peak stack" in line], [])
+
     def test_a_board_that_is_switched_off_while_it_waits_loses_its_place(self) -> None:
         job = self.enterContext(launcher(1, 2, SENSORS))
         [first] = self.boards("sensor", 1)

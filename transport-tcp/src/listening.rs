@@ -74,6 +74,8 @@ fn listen_at(address: SocketAddr) -> io::Result<Bound> {
     socket.bind(&address.into())?;
     // Every peer may dial at once, so the backlog is as long as the system allows.
     socket.listen(i32::MAX)?;
+    // The connections that a killed rank leaves must not keep its successor from the port.
+    socket.set_reuse_address(cfg!(unix))?;
     let listener = TcpListener::from(socket);
     let address = listener.local_addr()?;
     Ok(((listener, UdpSocket::bind(address)?), address))
@@ -108,9 +110,17 @@ pub(crate) fn listen(
 impl Listening {
     pub(crate) fn open(&self, ip: IpAddr) -> Result<(Sockets, Listener)> {
         let ip = self.ip.filter(|_| !ip.is_loopback()).unwrap_or(ip);
+        self.complete(listen((ip, 0).into(), self.ports.clone(), "listen for peers")?)
+    }
+
+    /// A rank that rejoins a job listens where its peers know it.
+    pub(crate) fn reopen(&self, address: SocketAddr) -> Result<Sockets> {
+        let action = "listen at this rank's former port, as it must to rejoin the job";
+        self.complete(listen(address, None, action)?).map(|(sockets, _)| sockets)
+    }
+
+    fn complete(&self, ((listener, socket), address): Bound) -> Result<(Sockets, Listener)> {
         let Self { protocol, one_copy, .. } = *self;
-        let ((listener, socket), address) =
-            listen((ip, 0).into(), self.ports.clone(), "listen for peers")?;
         let door = match protocol {
             Protocol::Auto => Door::open(address).ok(),
             Protocol::Shm if !cfg!(target_os = "linux") => {

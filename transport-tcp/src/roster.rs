@@ -185,6 +185,11 @@ impl Call<'_> {
             reader.read_exact(space).map_err(broken)?;
             let len = space.len();
             if let Some(config) = applicant.received(len, &mut |_, peer| peers.push(peer))? {
+                let old = peers[config.rank.index()].address.port();
+                let sockets = match old == own.address.port() {
+                    true => sockets,
+                    false => self.listening.reopen((own.address.ip(), old).into())?,
+                };
                 return Ok((Roster { sockets, peers: peers.into(), job: 0 }, config));
             }
         }

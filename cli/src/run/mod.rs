@@ -96,6 +96,12 @@ pub(crate) struct Arguments {
     /// When a rank fails, say so and let the others run to their own end
     #[arg(long)]
     keep_going: bool,
+    /// Start a rank that fails again, up to N times for each rank
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    restart: u32,
+    /// Keep the ranks' addresses in this file, so that this command can be restarted and rejoin the job
+    #[arg(long, value_name = "FILE", env = convoke::variables::ROSTER)]
+    roster: Option<PathBuf>,
     /// At the end, print each rank's messages, bytes, and time computing and waiting, on standard error
     #[arg(long)]
     stats: bool,

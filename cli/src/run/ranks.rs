@@ -114,6 +114,7 @@ impl<'a> Ranks<'a> {
         let is_open = size > terms.local;
         terms.name = arguments.job.clone().filter(|_| is_open);
         terms.ports = arguments.ports.as_deref().and_then(parse_ports);
+        terms.roster = arguments.roster.clone();
         let ip = match is_open || is_spread {
             true => outward_address(arguments, &settings.hosts)?,
             false => Ipv4Addr::LOCALHOST.into(),
@@ -155,16 +156,26 @@ impl<'a> Ranks<'a> {
     pub(super) async fn run(&mut self, output: &mut Output) -> Ending {
         let mut unstarted = (0..self.arguments.placement.ranks).map(Rank);
         let (mut first_failure, mut waited_for_interrupt) = (None, false);
+        let mut restarts = vec![0; self.arguments.placement.ranks as usize];
         loop {
             if let Some(Exit { rank, code, how }) = self.reap() {
                 let reason = format!("rank {rank} failed with {how}");
-                if !self.arguments.keep_going {
+                let (count, limit) = (&mut restarts[rank.index()], self.arguments.restart);
+                if !self.arguments.keep_going && *count == limit {
                     return Ending::Failure { code, reason };
                 }
                 // Ctrl-C reaches the ranks before it reaches us, and is no failure of theirs.
                 if code == signal_code(Signal::INT.as_raw()) && !waited_for_interrupt {
                     waited_for_interrupt = true;
                     sleep(LOOK).await;
+                }
+                if *count < limit {
+                    *count += 1;
+                    _ = self.reporter.send(format!("{reason}; restart {count} of {limit}"));
+                    if let Err(ending) = self.start(rank, output) {
+                        return ending;
+                    }
+                    continue;
                 }
                 self.coordinator.rank_has_ended(rank);
                 _ = self.reporter.send(reason);
@@ -177,7 +188,9 @@ impl<'a> Ranks<'a> {
                     return ending;
                 }
                 tokio::task::yield_now().await;
-            } else if self.have_ended() && (first_failure.is_none() || self.news.is_empty()) {
+            } else if self.have_ended()
+                && (self.news.is_empty() || first_failure.is_none() && self.arguments.restart == 0)
+            {
                 return first_failure.unwrap_or(Ending::Success);
             } else {
                 tokio::select! {

@@ -21,12 +21,14 @@ pub struct Application {
     pub seed: u64,
     /// How long to look for the coordinator, and then how long to wait for the other ranks.
     pub join_timeout: Duration,
+    /// It will [start or rejoin](crate::job::start_or_rejoin) the job. Not, unless set.
+    pub rejoins: bool,
 }
 
 impl Application {
     /// For `rank`, or with `None` for any.
     pub const fn new(rank: Option<Rank>, key: Key, seed: u64) -> Self {
-        Self { rank, size: None, key, seed, join_timeout: Config::JOIN_TIMEOUT }
+        Self { rank, size: None, key, seed, join_timeout: Config::JOIN_TIMEOUT, rejoins: false }
     }
 }
 
@@ -69,7 +71,11 @@ impl<'a> Applicant<'a> {
     }
 
     pub(crate) fn apply(&mut self) {
-        let notice = Notice::Listens { rank: self.application.rank, listener: self.listener };
+        let (rank, listener) = (self.application.rank, self.listener);
+        let notice = match self.application.rejoins {
+            true => Notice::Rejoins { rank, listener },
+            false => Notice::Listens { rank, listener },
+        };
         self.introduction.queue(&notice.to_bytes());
     }
 

@@ -129,7 +129,7 @@ converted!(ElementType as u32: |element| element.0, |bits| {
 variants! { Cause:
     1 Closed, 2 Failed, 3 Silent, 4 Unreachable, 5 Absent, 6 Quit, 7 Restarted, 8 WrongKey,
     9 WrongVersion, 10 WrongJob, 11 Garbled, 12 Full, 13 Dismissed, 14 NoSocket, 15 Small,
-    16 OnlyUdp, 17 VotedOut, 18 Expelled, 19 Moved,
+    16 OnlyUdp, 17 VotedOut, 18 Expelled, 19 Moved, 20 Over,
 }
 
 impl<T: Wire> Wire for Option<T> {

@@ -88,6 +88,32 @@ fn frames() {
     pin(lend, "1a 03000000 04000000 09000000 01000000 01");
     pin(Frame::Return { send: handle, has_read: true }, "1b 03000000 04000000 01");
     pin(Frame::Kept { receive: handle }, "1c 03000000 04000000");
+    pin(Frame::Stand { step: 258 }, "1d 02010000");
+}
+
+#[test]
+fn words() {
+    use super::word::{Fate, Terms, Word};
+
+    pin(Frame::from(Word::Ask { is_new: true }), &format!("1e 02 01 {}", "00".repeat(22)));
+    let gone = Word::Gone { era: 4, rank: 5, cause: Cause::Silent, knock: 6 };
+    pin(gone, "01 04000000 05000000 03 06000000");
+    pin(
+        Word::Fate { era: 4, rank: 5, fate: Fate::Back, life: 6 },
+        "03 04000000 05000000 02 06000000",
+    );
+    let terms = Terms { run: 6, scratch: 7, connections: 8, knows_hosts: true, is_crowded: false };
+    pin(
+        Word::Verdict { era: 4, leader: 5, terms },
+        "04 04000000 05000000 06000000 07000000 08000000 01 00",
+    );
+    pin(Word::HangUp { owed: 4 }, "05 04000000");
+    for (word, code) in [(Word::HungUp, "06"), (Word::Stay, "07")] {
+        pin(word, code);
+    }
+    for (fate, code) in [(Fate::In, "00"), (Fate::Out, "01")] {
+        pin(fate, code);
+    }
 }
 
 #[test]
@@ -143,7 +169,7 @@ fn codes() {
         names::<Cause>(),
         "1Closed 2Failed 3Silent 4Unreachable 5Absent 6Quit 7Restarted 8WrongKey 9WrongVersion \
          10WrongJob 11Garbled 12Full 13Dismissed 14NoSocket 15Small 16OnlyUdp \
-         17VotedOut 18Expelled 19Moved"
+         17VotedOut 18Expelled 19Moved 20Over"
     );
     assert_eq!(
         names::<Kind>(),
@@ -208,6 +234,10 @@ fn notices() {
     pin(
         Notice::Listens { rank: None, listener: at("[::1]:258", false) },
         "01 00 00000000000000000000000000000001 0201 00 01 00",
+    );
+    pin(
+        Notice::Rejoins { rank: None, listener: at("[::1]:258", false) },
+        "05 00 00000000000000000000000000000001 0201 00 01 00",
     );
     pin(Notice::Go { job: 3, rank: Rank(2) }, "02 0300000000000000 02000000");
     pin(Notice::Missing { rank: Rank(2), cause: Cause::Quit }, "03 02000000 06");

@@ -53,6 +53,9 @@ pub enum Notice {
     Missing { rank: Rank, cause: Cause },
     /// The coordinator does not admit this rank, or the rank cannot take part.
     Refused { cause: Cause },
+    /// A rank's `Listens` for a job that can be rejoined. If the coordinator has introduced that already, it
+    /// answers at once, with the same addresses.
+    Rejoins { rank: Option<Rank>, listener: Listener },
 }
 
 variants! { Notice:
@@ -60,6 +63,7 @@ variants! { Notice:
     2 Go { job, rank },
     3 Missing { rank, cause },
     4 Refused { cause },
+    5 Rejoins { rank, listener },
 }
 
 converted!(SocketAddr as [u8; 18]: |address| {
@@ -84,6 +88,11 @@ impl Notice {
         let mut bytes = [0; Self::LEN];
         self.encode(&mut bytes);
         bytes
+    }
+
+    /// The converse of [`to_bytes`](Self::to_bytes).
+    pub fn from_bytes(bytes: &[u8; Self::LEN]) -> Option<Self> {
+        Self::get(&mut &bytes[..]).ok()
     }
 }
 

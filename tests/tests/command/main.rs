@@ -16,6 +16,7 @@ mod paging;
 mod programs;
 mod stats;
 mod streams;
+mod surviving;
 
 use std::collections::HashMap;
 use std::process::{Command, Output, Stdio};

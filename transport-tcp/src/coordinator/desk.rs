@@ -13,6 +13,7 @@ use mio::{Events, Interest, Poll, Token};
 
 use super::hatch::Hatch;
 use super::places::{Applicant, Places};
+use super::register::{Entry, Register};
 use super::visitor::Visitor;
 use super::{KICK, News, STRANGERS, Terms};
 
@@ -33,6 +34,9 @@ pub(super) struct Desk {
     visitors: BTreeMap<Token, Visitor>,
     next_token: usize,
     places: Places,
+    register: Register,
+    /// The ranks whose processes have ended for good.
+    ended: HashSet<Rank>,
     /// When the latest place was taken. The job starts once every board has been heard since.
     filled: Instant,
     deadline: Option<Instant>,
@@ -47,7 +51,7 @@ impl Desk {
     pub(super) fn new(
         poll: Poll,
         (listener, hatch, address): (TcpListener, Hatch, SocketAddr),
-        terms: Terms,
+        (terms, register): (Terms, Register),
         seed: u64,
         report: Box<dyn FnMut(News) + Send>,
     ) -> Self {
@@ -57,6 +61,8 @@ impl Desk {
             hatch,
             address,
             places: Places::new(terms.size, terms.local),
+            register,
+            ended: HashSet::new(),
             terms,
             report,
             seed,
@@ -98,7 +104,8 @@ impl Desk {
             loop {
                 match endings.try_recv() {
                     Ok(rank) => {
-                        _ = self.verdict.get_or_insert(Notice::Missing { rank, cause: Cause::Quit })
+                        self.ended.insert(rank);
+                        self.verdict.get_or_insert(Notice::Missing { rank, cause: Cause::Quit });
                     }
                     Err(TryRecvError::Empty) => break,
                     Err(TryRecvError::Disconnected) => return,
@@ -157,12 +164,15 @@ impl Desk {
             let is_new = !self.places.holds(token) && !visitor.has_answer();
             match visitor.listen() {
                 Ok(None) => return,
-                Ok(Some(Notice::Listens { rank, listener })) => {
+                Ok(Some(
+                    notice @ (Notice::Listens { rank, listener }
+                    | Notice::Rejoins { rank, listener }),
+                )) => {
                     let now = Instant::now();
                     visitor.reminded = (!listener.backlog).then_some(now);
                     if is_new {
                         self.filled = now;
-                        self.apply(token, rank, listener);
+                        self.apply(token, rank, listener, matches!(notice, Notice::Rejoins { .. }));
                     }
                 }
                 Ok(Some(Notice::Refused { cause })) | Err(cause) => self.dismiss(token, cause),
@@ -171,11 +181,25 @@ impl Desk {
         }
     }
 
-    fn apply(&mut self, token: Token, rank: Option<Rank>, mut listener: Listener) {
+    fn apply(&mut self, token: Token, rank: Option<Rank>, mut listener: Listener, rejoins: bool) {
         let Visitor { from, is_near, socket, .. } = self.visitors[&token];
         listener.address = socket.unwrap_or(listener.address);
         if listener.address.ip().is_unspecified() && !is_near {
             listener.address.set_ip(from);
+        }
+        if let Some(entry) = self.register.entry.as_ref().filter(|_| rejoins) {
+            let Terms { size, local, is_spread, .. } = self.terms;
+            let first = if rank.is_some() && (is_near || is_spread) { 0 } else { local };
+            let ranks = (first..size).filter(|&it| rank.is_none_or(|rank| rank.0 == it));
+            return match entry.find(ranks, &listener) {
+                _ if !self.ended.is_empty() && self.ended.len() + 1 >= size as usize => {
+                    self.refuse(token, Cause::Over)
+                }
+                Some(rank) => {
+                    self.tell(token, entry.list.clone(), Notice::Go { job: entry.job, rank })
+                }
+                None => self.refuse(token, Cause::Moved),
+            };
         }
         // A board that is reset while it waits closes no connection.
         if let Some(former) = self.places.listening_at(listener.address) {
@@ -183,7 +207,7 @@ impl Desk {
         }
         if let Err(cause) = self.places.apply(
             rank,
-            Applicant { visitor: token, listener },
+            Applicant { visitor: token, listener, rejoins },
             is_near || self.terms.is_spread,
         ) {
             self.refuse(token, cause);
@@ -261,10 +285,15 @@ impl Desk {
         {
             return self.call_off(all, Notice::Missing { rank, cause: Cause::OnlyUdp });
         }
-        let list: Arc<[u8]> = members()
-            .map(|(member, rank)| Notice::Listens { rank: Some(rank), listener: member.listener })
-            .flat_map(Notice::to_bytes)
-            .collect();
+        let entry = Entry::new(job, members().map(|(member, _)| member.listener).collect());
+        let list = entry.list.clone();
+        if members().any(|(member, _)| member.rejoins)
+            && let Err(error) = self.register.record(entry)
+        {
+            eprintln!(
+                "convoke: cannot write the roster's file, so the coordinator cannot rejoin: {error}"
+            );
+        }
         for (member, rank) in members().skip(self.terms.local as usize) {
             (self.report)(News::Joined { rank, from: self.visitors[&member.visitor].from });
         }

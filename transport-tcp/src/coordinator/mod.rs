@@ -4,10 +4,12 @@ mod desk;
 mod hatch;
 mod news;
 mod places;
+mod register;
 mod visitor;
 
 use std::net::SocketAddr;
 use std::ops::RangeInclusive;
+use std::path::PathBuf;
 use std::sync::mpsc::{self, Sender};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
@@ -20,6 +22,7 @@ pub use news::News;
 
 use self::desk::Desk;
 use self::hatch::Hatch;
+use self::register::Register;
 use crate::addresses::spelt_out;
 use crate::listening::listen;
 use crate::{Responder, fresh_seed, system_error};
@@ -51,6 +54,8 @@ pub struct Terms {
     pub name: Option<String>,
     /// It takes the first of these that is free, if its address has the port 0.
     pub ports: Option<RangeInclusive<u16>>,
+    /// Where it keeps the addresses of a job that can be rejoined, so that it can be restarted itself.
+    pub roster: Option<PathBuf>,
 }
 
 impl Terms {
@@ -64,6 +69,7 @@ impl Terms {
             join_timeout: Config::JOIN_TIMEOUT,
             name: None,
             ports: None,
+            roster: None,
         }
     }
 }
@@ -71,7 +77,7 @@ impl Terms {
 /// A thread that waits until every rank has said where it listens, and then tells them all.
 ///
 /// It has no further part in the job. It then waits for the same ranks again, so they can run one
-/// job after another. Dropping it ends the thread.
+/// job after another, and answers at once those that would rejoin one. Dropping it ends the thread.
 #[derive(Debug)]
 pub struct Coordinator {
     address: SocketAddr,
@@ -90,7 +96,8 @@ impl Coordinator {
     ) -> Result<Self> {
         let (seed, action) = (fresh_seed()?, "listen as the coordinator");
         let ((listener, socket), address) = listen(address, terms.ports.clone(), action)?;
-        let failed = system_error(action);
+        let register = terms.roster.as_ref().map(|path| Register::open(path, terms.size));
+        let (failed, register) = (system_error(action), register.transpose()?.unwrap_or_default());
         let poll = Poll::new().map_err(&failed)?;
         let hatch = Hatch::new(socket, &terms, (poll.registry(), DATAGRAMS))?;
         let name = terms.name.as_ref().map(|name| Name::new(&terms.key, name));
@@ -101,7 +108,13 @@ impl Coordinator {
             poll.registry().register(&mut listener, LISTENER, Interest::READABLE)?;
             let kick = Waker::new(poll.registry(), KICK)?;
             let (ended, endings) = mpsc::channel();
-            let desk = Desk::new(poll, (listener, hatch, address), terms, seed, Box::new(report));
+            let desk = Desk::new(
+                poll,
+                (listener, hatch, address),
+                (terms, register),
+                seed,
+                Box::new(report),
+            );
             let thread = thread::Builder::new()
                 .name("convoke-coordinator".into())
                 .spawn(move || desk.serve(&endings))?;

@@ -37,6 +37,15 @@ impl fmt::Display for News {
             Self::Refused { from, cause: Cause::Dismissed } => {
                 write!(f, "a caller at {from} asks for a rank that is taken, or not in the job")
             }
+            Self::Refused { from, cause: Cause::Moved } => {
+                write!(
+                    f,
+                    "a caller at {from} would rejoin the job, whose roster has no such rank there"
+                )
+            }
+            Self::Refused { from, cause: Cause::Over } => {
+                write!(f, "a caller at {from} is too late to rejoin the job")
+            }
             Self::Refused { from, cause } => write!(f, "a caller at {from} {cause}"),
             Self::Joined { rank, from } => write!(f, "rank {rank} is at {from}"),
         }

@@ -11,6 +11,7 @@ use mio::Token;
 pub(super) struct Applicant {
     pub(super) visitor: Token,
     pub(super) listener: Listener,
+    pub(super) rejoins: bool,
 }
 
 pub(super) struct Places {

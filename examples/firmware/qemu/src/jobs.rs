@@ -57,6 +57,25 @@ pub fn serve_by_name(program: impl AsyncFnMut(&Comm<'_>) -> Result<()>) -> ! {
     })
 }
 
+/// Takes any rank in a PC's job that can be rejoined, and comes back into it after a reset or a failure.
+pub fn serve_for_months(mut program: impl AsyncFnMut(&Comm<'_>) -> Result<()>) -> ! {
+    // The living have a communicator, and a scratch block for their list.
+    static STORAGE: Static<FixedStorage<RANKS, { CONNECTIONS + 2 }, 8, 80, 0, 2, 1>> =
+        Static::new(FixedStorage::new());
+    let storage = STORAGE.take();
+    on_links(&mut [COORDINATOR; RANKS], |mut link, _, seed| {
+        let mut application = Application::new(None, KEY, seed);
+        application.rejoins = true;
+        let config = link.apply(COORDINATOR, &application).wait()?;
+        defmt::info!("rank {} of {}", config.rank.0, config.size);
+        let board = Local::new(
+            Engine::new(config, link, &mut *storage)?,
+            FixedScratch::<256, 2>::default(),
+        );
+        board.block_on(pin!(job::run_or_rejoin(&board, &mut program)))?
+    })
+}
+
 /// The jobs are of boards 1 to `BOARDS`, and no PC. A board's place in the table is its rank.
 pub fn serve_alone<const BOARDS: usize>(program: impl AsyncFnMut(&Comm<'_>) -> Result<()>) -> ! {
     let table: [_; BOARDS] =
@@ -85,15 +104,24 @@ fn serve(
     mut program: impl AsyncFnMut(&Comm<'_>) -> Result<()>,
     mut enrol: impl FnMut(&mut TcpLink<'_>, &Network, u64) -> Result<Config>,
 ) -> ! {
+    on_links(addresses, |mut link, network, seed| {
+        take_part(enrol(&mut link, network, seed)?, link, &mut storage, &mut program)
+    })
+}
+
+/// Gives each `job` a new link.
+fn on_links(
+    addresses: &mut [SocketAddrV4],
+    mut job: impl FnMut(TcpLink<'_>, &Network, u64) -> Result<()>,
+) -> ! {
     static PLACES: Static<[SocketStorage; ALL_SOCKETS]> = Static::new([SocketStorage::EMPTY; _]);
     static MEMORY: Static<[SocketMemory; SOCKETS]> = Static::new([[[0; _]; _]; _]);
 
     let network = network(PLACES.take());
     let sockets = MEMORY.take().each_mut().map(|memory| network.add_socket(memory));
     repeat(network, |seed| {
-        let mut link =
-            Pool::new(TcpSockets::new(&network.0, sockets), addresses, PORT, seed, Timer);
-        take_part(enrol(&mut link, network, seed)?, link, &mut storage, &mut program)
+        let link = Pool::new(TcpSockets::new(&network.0, sockets), addresses, PORT, seed, Timer);
+        job(link, network, seed)
     })
 }
 

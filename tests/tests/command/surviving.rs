@@ -1,0 +1,151 @@
+//! Jobs of processes that outlive their ranks.
+
+use std::io::{BufRead, BufReader, Lines};
+use std::process::{Child, ChildStdout};
+
+use rustix::process::{Pid, Signal, kill_process};
+use tempfile::TempDir;
+
+use super::*;
+
+const TRANSPORTS: [&str; 3] = ["--transport=auto", "--transport=tcp", "--transport=udp"];
+
+#[test]
+fn the_lowest_survivor_counts_the_others() {
+    for (transport, victims) in
+        TRANSPORTS.iter().cycle().zip(["", "3", "0", "0 1", "4 0 2 1", "2,3"])
+    {
+        let mut job = run(5, &["--keep-going", "--liveness=3", transport, &PROGRAMS["survivors"]]);
+        let (status, out, error) = outcome(job.args(victims.split_whitespace()));
+        let dead = victims.matches(char::is_numeric).count();
+        assert_eq!(out, format!("members = {}\n", 5 - dead), "{error}");
+        assert_eq!(status, if dead == 0 { 0 } else { 137 });
+        assert_eq!(error.matches("failed with").count(), dead, "{error}");
+    }
+}
+
+#[test]
+fn a_failed_process_is_restarted_so_many_times() {
+    let folder = TempDir::new().unwrap();
+    let script =
+        "[ $CONVOKE_RANK = 0 ] && exit; echo life >>lives; [ $(wc -l <lives) = $0 ] || exit 7";
+    for (lives, expected) in [("3", 0), ("4", 7)] {
+        let _ = std::fs::remove_file(folder.path().join("lives"));
+        let mut job = run(2, &["--restart", "2", "sh", "-c", script, lives]);
+        let (status, _, error) = outcome(job.current_dir(&folder));
+        assert_eq!(status, expected, "{error}");
+        assert!(error.contains("rank 1 failed with exit status: 7; restart 2 of 2"), "{error}");
+    }
+}
+
+/// A process, and its output.
+struct Running(Child, Lines<BufReader<ChildStdout>>);
+
+impl Running {
+    fn new(command: &mut Command) -> Self {
+        let mut child = command.stderr(Stdio::inherit()).spawn().unwrap();
+        let lines = BufReader::new(child.stdout.take().unwrap()).lines();
+        Self(child, lines)
+    }
+
+    /// The rest of the next line that has `text` in it.
+    #[track_caller]
+    fn until(&mut self, text: &str) -> String {
+        let rest = |line: std::io::Result<String>| Some(line.ok()?.split_once(text)?.1.to_owned());
+        self.1.by_ref().take(2000).find_map(rest).expect(text)
+    }
+
+    fn round_of(&mut self, members: &str) -> u32 {
+        let round = |line: std::io::Result<String>| {
+            let line = line.ok()?;
+            line.strip_suffix(&format!(" of ranks {members}"))?
+                .split([' ', ':'])
+                .nth(1)?
+                .parse()
+                .ok()
+        };
+        self.1.by_ref().take(2000).find_map(round).expect(members)
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        let _ = (self.0.kill(), self.0.wait());
+    }
+}
+
+#[test]
+fn a_rank_that_the_launcher_restarts_rejoins() {
+    for (transport, victim) in TRANSPORTS.into_iter().zip([0, 2, 1]) {
+        let script = format!(
+            "[ $CONVOKE_RANK = {victim} ] || exec >/dev/null; echo pid $$; exec '{}' --watch 1000",
+            PROGRAMS["sensors"]
+        );
+        let mut job = Running::new(&mut run(
+            4,
+            &["--restart=2", "--liveness=3", transport, "sh", "-c", &script],
+        ));
+        let mut latest = 0;
+        for life in 0..3 {
+            let pid = Pid::from_raw(job.until("pid ").parse().unwrap()).unwrap();
+            assert!(
+                std::mem::replace(&mut latest, job.round_of("1111")) < latest,
+                "it has started afresh"
+            );
+            if life < 2 {
+                kill_process(pid, Signal::KILL).unwrap();
+            }
+        }
+    }
+}
+
+#[test]
+fn so_does_a_coordinator_that_has_its_roster() {
+    let (folder, address) = (TempDir::new().unwrap(), launchers::free_address(83));
+    let start = |rank: u32| {
+        let mut command = program("sensors");
+        command.args(["--watch", "1000"]).env("CONVOKE_ROSTER", folder.path().join("roster"));
+        command.env("CONVOKE_KEY", "12".repeat(32)).env("CONVOKE_COORDINATOR", &address);
+        Running::new(command.env("CONVOKE_SIZE", "3").env("CONVOKE_RANK", rank.to_string()))
+    };
+    let mut ranks = Vec::from([0, 1, 2].map(start));
+    ranks[1].round_of("111");
+    for (victim, without) in [(0, "110"), (2, "11")] {
+        drop(ranks.remove(victim));
+        let before = ranks[usize::from(victim > 1)].round_of(without);
+        ranks.insert(victim, start(victim as u32));
+        assert!(ranks[victim].round_of("111") > before);
+    }
+}
+
+#[test]
+fn a_file_that_is_no_roster_is_refused_and_kept() {
+    let folder = TempDir::new().unwrap();
+    let job = |ranks, file| {
+        let mut job = run(ranks, &["--roster", file, &PROGRAMS["sensors"], "--watch", "1"]);
+        outcome(job.current_dir(&folder))
+    };
+    assert_eq!([job(2, "roster").0, job(2, "roster").0], [0, 0]);
+    std::fs::write(folder.path().join("notes"), "mine").unwrap();
+    for (ranks, file) in [(3, "roster"), (2, "notes")] {
+        let (status, _, error) = job(ranks, file);
+        assert!(status == 1 && error.contains("is not that of a job of this size"), "{error}");
+    }
+    assert_eq!(std::fs::read(folder.path().join("notes")).unwrap(), b"mine");
+}
+
+#[test]
+fn a_rank_that_was_stopped_learns_that_it_is_voted_out() {
+    let script = format!(
+        "[ $CONVOKE_RANK = 2 ] && echo pid $$; exec '{}' --watch 1000 2>&1",
+        PROGRAMS["sensors"]
+    );
+    let mut job = Running::new(&mut run(3, &["--keep-going", "--liveness=1", "sh", "-c", &script]));
+    let pid = Pid::from_raw(job.until("pid ").parse().unwrap()).unwrap();
+    job.round_of("111");
+    kill_process(pid, Signal::STOP).unwrap();
+    job.round_of("11");
+    kill_process(pid, Signal::CONT).unwrap();
+    job.until("has gone on without this rank, which was taken for lost and voted out");
+    job.round_of("11");
+}
