@@ -172,14 +172,16 @@ fn world(job: Comm<'_>, profile: Profile) -> Result<Comm<'_>> {
 /// Waits until every rank has finished and every message has arrived, and closes the connections.
 ///
 /// It fails if a rank was lost, if a message to this rank was never received, or if ranks
-/// disagreed on a collective and the program has not been told. After a [`Comm::shrink`] it neither waits
-/// for the other ranks' programs nor fails for a loss.
+/// disagreed on a collective and the program has not been told. After a [`Comm::shrink`] it does not
+/// fail for a loss.
 pub async fn finish(driver: &impl Driver) -> Result<()> {
     let job = control(driver);
     let endpoint = job.endpoint;
     let drained = Waiting::until(endpoint, Condition::Drained).await;
-    let has_shrunk = endpoint.engine(|machine| machine.has_shrunk());
-    let agreed = if has_shrunk { drained } else { drained.and(job.agree(&mut []).await) };
+    let agreed = drained.and(match endpoint.engine(|machine| machine.take_leave()) {
+        true => Waiting::until(endpoint, Condition::Verdict).await,
+        false => job.agree(&mut []).await,
+    });
     let leftovers = endpoint.engine(|machine| machine.check_leftovers());
     let closed = Waiting::until(endpoint, Condition::Closed).await;
     // A disagreement explains a peer's failure, and a peer's failure a message left over.

@@ -3,6 +3,7 @@
 use std::io::{self, ErrorKind};
 use std::net::{IpAddr, SocketAddr, TcpListener, UdpSocket};
 use std::ops::RangeInclusive;
+use std::time::Duration;
 
 use convoke_core::transport::Listener;
 use convoke_core::{Error, Result};
@@ -13,6 +14,8 @@ use crate::system_error;
 
 /// How many of the ports that the system picks are tried, for one that is free for UDP too.
 const PICKS: usize = 100;
+const RETRIES: usize = 40;
+const RETRY: Duration = Duration::from_millis(50);
 
 /// How a rank would have its peers reach it. Two use UDP if both can, and either wants it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -113,10 +116,15 @@ impl Listening {
         self.complete(listen((ip, 0).into(), self.ports.clone(), "listen for peers")?)
     }
 
-    /// A rank that rejoins a job listens where its peers know it.
-    pub(crate) fn reopen(&self, address: SocketAddr) -> Result<Sockets> {
+    /// A rank that rejoins a job listens where its peers know it. Another that rejoins may have that port for
+    /// a moment, as this one had its `first`.
+    pub(crate) fn reopen(&self, first: Sockets, address: SocketAddr) -> Result<Sockets> {
+        drop(first);
         let action = "listen at this rank's former port, as it must to rejoin the job";
-        self.complete(listen(address, None, action)?).map(|(sockets, _)| sockets)
+        let retry = |_| listen_at(address).inspect_err(|_| std::thread::sleep(RETRY)).ok();
+        let bound =
+            (0..RETRIES).find_map(retry).map_or_else(|| listen(address, None, action), Ok)?;
+        self.complete(bound).map(|(sockets, _)| sockets)
     }
 
     fn complete(&self, ((listener, socket), address): Bound) -> Result<(Sockets, Listener)> {

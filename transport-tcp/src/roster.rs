@@ -188,7 +188,7 @@ impl Call<'_> {
                 let old = peers[config.rank.index()].address.port();
                 let sockets = match old == own.address.port() {
                     true => sockets,
-                    false => self.listening.reopen((own.address.ip(), old).into())?,
+                    false => self.listening.reopen(sockets, (own.address.ip(), old).into())?,
                 };
                 return Ok((Roster { sockets, peers: peers.into(), job: 0 }, config));
             }

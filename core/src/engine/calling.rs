@@ -6,9 +6,9 @@
 //! A rank that has lost half the job or more *inquires* of the lost ones, since it may be the one that was
 //! cut off. One that is on a larger side, and has voted it out, says so.
 
-use super::Machine;
 use super::channel::{Standing, Step};
 use super::list::NIL;
+use super::{Machine, Stage};
 use crate::recovery::agreement::{Own, Voter};
 use crate::transport::ChannelId;
 use crate::wire::handshake::{INQUIRING, Identity, RETURNING};
@@ -94,12 +94,15 @@ impl Machine<'_> {
             return true;
         } else if self.state.muster.calling.until.is_none() {
             let calling = &mut self.state.muster.calling;
-            (calling.until, calling.misses, calling.at) =
-                (Some(now.plus_millis(HOLD)), 0, Instant::ZERO);
+            (calling.until, calling.misses) = (Some(now.plus_millis(HOLD)), 0);
+            if calling.call.is_none() {
+                calling.at = now;
+            }
             self.call_round(now);
         }
-        let Calling { until, misses, .. } = self.state.muster.calling;
-        let is_waiting = |&until: &Instant| now < until && misses < self.state.size;
+        let Calling { until, misses, call, .. } = self.state.muster.calling;
+        let is_waiting =
+            |&until: &Instant| now < until && misses < self.state.size + u32::from(call.is_some());
         let until = until.filter(is_waiting).unwrap_or(Instant::NEVER);
         self.state.muster.due_at = self.state.muster.due_at.min(until);
         until == Instant::NEVER && self.state.muster.expelled_by.is_none()
@@ -185,6 +188,8 @@ impl Machine<'_> {
         let (is_lost, seat, channel) =
             (self.loss(rank).is_some(), *self.seat(rank), *self.channel(id));
         let is_the_life = seat.life == life(other.incarnation);
+        // The verdict that ends a job leaves out those whose programs go on.
+        let is_out = seat.fate == Fate::Out && self.state.stage == Stage::Running;
         let is_running = other.run > INQUIRING;
         self.state.muster.stir();
         let refusal = match other.run {
@@ -198,7 +203,7 @@ impl Machine<'_> {
                 return Ok(false);
             }
             _ if is_returning && is_running => return Ok(true),
-            INQUIRING if seat.fate == Fate::Out && self.weight() > other.credit => Cause::Expelled,
+            INQUIRING if is_out && self.weight() > other.credit => Cause::Expelled,
             INQUIRING => Cause::Dismissed,
             // To the caller that is only a connection which has failed.
             _ if is_returning || other.run == RETURNING && run == 0 => Cause::Closed,
@@ -216,11 +221,7 @@ impl Machine<'_> {
             _ if is_running && other.run != run => return Err(Cause::Restarted),
             // It has started afresh, and learns from this rank's proof that there is a job.
             0 if self.has_shrunk() && run != 0 => return Err(Cause::Restarted),
-            _ if seat.life != 0 && !is_the_life
-                || seat.fate == Fate::Out && self.has_majority() =>
-            {
-                Cause::Expelled
-            }
+            _ if seat.life != 0 && !is_the_life || is_out && self.has_majority() => Cause::Expelled,
             _ => return Ok(true),
         };
         self.refuse(id, refusal);

@@ -198,6 +198,18 @@ impl Machine<'_> {
         }
     }
 
+    /// It has been wanted for too long. That is not its fault if no channel has come free to dial it on.
+    pub(super) fn give_up_on(&mut self, peer: u32, cause: Cause) {
+        let is_full = self.channels.iter().all(|it| matches!(it.step, Step::Open | Step::Dead));
+        let hooks = self.state.muster.hooks.filter(|_| is_full);
+        if hooks.is_none_or(|hooks| (hooks.is_neighbour)(self, peer)) {
+            return self.lose(peer, cause);
+        }
+        self.fail_all(Fault::NoRoom, &|slot| slot.peer == peer);
+        (self.peer(peer).standing, self.peer(peer).waited) = (Standing::Idle, 0);
+        self.state.connections -= 1;
+    }
+
     /// Fails all that waits for `peer`. The whole messages that it sent can still be received.
     pub(super) fn lose(&mut self, peer: u32, cause: Cause) {
         let before = *self.peer(peer);

@@ -21,13 +21,12 @@ const RETRY: u32 = 5;
 impl Machine<'_> {
     fn is_in_use(&mut self, id: u32) -> bool {
         let channel = *self.channel(id);
-        let is_neighbour = self.own().is_busy() && self.neighbours().contains(&Some(channel.peer));
+        let is_neighbour = self.is_neighbour(channel.peer);
         let mut slots = self.slots[..self.state.unused as usize].iter();
         is_neighbour
             || self.state.muster.own.is_returning
             || self.state.notes.regions > 0
-            || self.state.stage != Stage::Running
-            || self.has_finished(channel.peer)
+            || self.state.stage == Stage::Closing
             || !channel.inbox.is_empty()
             || channel.body != Body::None
             || channel.outbox.first().is_some()

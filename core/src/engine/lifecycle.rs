@@ -147,6 +147,7 @@ impl Machine<'_> {
             Fault::Lost(cause) => Error::Lost { rank, cause },
             Fault::Finished => Error::Finished { rank },
             Fault::Shrinking => Error::Shrinking { rank },
+            Fault::NoRoom => Error::Exhausted(Limit::Connections),
             Fault::NoSender => Error::NoSender,
             Fault::Cancelled => Error::Cancelled { rank },
             Fault::Neglected { rank } => Error::Neglected { rank: Rank(rank) },

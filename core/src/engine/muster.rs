@@ -24,6 +24,8 @@ pub(super) struct Hooks {
     /// A peer has proved itself. Returns whether the handshake goes on.
     pub(super) vet: fn(&mut Machine<'_>, u32, &Identity) -> Result<bool, Cause>,
     pub(super) sweep: fn(&mut Machine<'_>),
+    take_leave: fn(&mut Machine<'_>),
+    pub(super) is_neighbour: fn(&mut Machine<'_>, u32) -> bool,
     /// Gives up a channel on which this rank has asked to hang up.
     pub(super) retire: fn(&mut Machine<'_>, u32),
 }
@@ -34,6 +36,13 @@ static HOOKS: Hooks = Hooks {
     on_word,
     vet: |machine, channel, other| machine.vet(channel, other),
     sweep: |machine| machine.sweep(None),
+    take_leave: |machine| {
+        if !machine.own().is_busy() {
+            machine.enter(false);
+            machine.state.muster.stir();
+        }
+    },
+    is_neighbour: |machine, rank| machine.is_neighbour(rank),
     retire: |machine, channel| machine.finish_hanging_up(channel),
 };
 
@@ -106,11 +115,18 @@ impl Machine<'_> {
     #[doc(hidden)]
     pub fn is_shrinking(&self, peer: u32) -> bool {
         let own = &self.state.muster.own;
-        peer != self.state.rank && own.is_awaited_by(&self.peers[peer as usize].seat)
+        let PeerEntry { seat, finished, .. } = &self.peers[peer as usize];
+        peer != self.state.rank && !finished && own.is_awaited_by(seat)
     }
 
     pub(super) fn has_lost_any(&self) -> bool {
         self.spoilage(Context::JOB.collective()).is_some()
+    }
+
+    /// Once the job has shrunk, an agreement takes the place of its last barrier. Returns whether it does.
+    pub(crate) fn take_leave(&mut self) -> bool {
+        let hooks = self.state.muster.hooks.filter(|_| self.has_shrunk());
+        hooks.map(|hooks| (hooks.take_leave)(self)).is_some()
     }
 
     pub(crate) fn has_shrunk(&self) -> bool {
@@ -204,13 +220,23 @@ impl Machine<'_> {
         })
     }
 
+    /// Whether that rank's program has returned, and this one's has not.
+    fn has_left(&self, rank: u32) -> bool {
+        self.has_finished(rank) && self.state.stage == Stage::Running
+    }
+
+    pub(super) fn is_neighbour(&mut self, rank: u32) -> bool {
+        self.own().is_busy() && self.neighbours().contains(&Some(rank))
+    }
+
     /// Drops the messages that a failure has left behind.
     fn sweep(&mut self, keeps: Option<Context>) {
         for id in self.channel_ids() {
             let mut from = 0;
             while let Some((at, record)) = self.inbox(id).find_from(from, Record::is_unclaimed) {
                 let (context, tag) = (record.envelope.context, record.envelope.tag);
-                let is_void = context.is_collective() && self.is_spoiled(context, tag)
+                let is_void = context.is_collective()
+                    && (self.is_spoiled(context, tag) || self.is_gone(context))
                     || context.is_of_survivors() && self.sequence(context).is_none();
                 from = at + record.cost() as u32;
                 // A sender takes its own offer back, and a message that is still arriving goes next time.
@@ -231,7 +257,7 @@ fn review(machine: &mut Machine<'_>, now: Instant) {
         match peer.standing {
             // It has not been let in yet, so that rank took it for its former self.
             Standing::Lost(_) if own.is_returning => machine.revive(rank),
-            _ if peer.finished && own.is_undecided() && !own.has_entered(&peer.seat) => {
+            _ if machine.has_left(rank) && own.is_undecided() => {
                 machine.lose(rank, Cause::VotedOut);
             }
             _ => {}
@@ -258,6 +284,10 @@ fn on_word(machine: &mut Machine<'_>, channel: u32, bytes: &[u8; WORD_LEN]) -> R
         (machine.channel(channel).peer, Word::decode(bytes).or(Err(Cause::Garbled))?);
     match word {
         Word::HangUp { .. } | Word::HungUp | Word::Stay => machine.on_hang_up(channel, word)?,
+        _ if machine.has_left(peer) && machine.own().is_undecided() => {
+            machine.lose(peer, Cause::VotedOut)
+        }
+        Word::Gone { .. } if machine.has_left(peer) => {}
         _ => machine.on_word(peer, word),
     }
     // Whom the next word is taken from depends on this one.
@@ -335,7 +365,7 @@ impl Voter for Machine<'_> {
     }
 
     fn may_decide(&mut self) -> bool {
-        self.has_inquired()
+        self.state.stage != Stage::Running || self.has_inquired()
     }
 
     fn begin_era(&mut self) {

@@ -41,9 +41,6 @@ impl Machine<'_> {
         self.decline_and_ask(id);
         self.answer(id);
         self.announce(id);
-        if let Some(hooks) = self.state.muster.hooks {
-            (hooks.write)(self, id);
-        }
         if self.must_return_credit(id) {
             self.return_credit(id);
         }
@@ -55,6 +52,9 @@ impl Machine<'_> {
         // A peer must have heard how its sends ended before it hears that we have.
         if self.channel(id).outbox.first().is_none() {
             self.write_ending(id);
+        }
+        if let Some(hooks) = self.state.muster.hooks {
+            (hooks.write)(self, id);
         }
         self.pipe(id).flush();
         self.wake_writer(id);

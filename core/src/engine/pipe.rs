@@ -199,7 +199,7 @@ impl Pipe<'_> {
         {
             return false;
         }
-        let header = start + envelope.to_message(&mut self.write[start..][..MAX_FRAME]);
+        let header = start + envelope.write_message(&mut self.write[start..][..MAX_FRAME]);
         self.write[header..][..payload.len()].copy_from_slice(payload);
         self.state.write.end = (header + payload.len()) as u32;
         true

@@ -50,6 +50,7 @@ pub(super) enum Fault {
     Lost(Cause),
     Finished,
     Shrinking,
+    NoRoom,
     NoSender,
     Cancelled,
     Neglected { rank: u32 },

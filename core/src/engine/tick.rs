@@ -67,7 +67,7 @@ impl Machine<'_> {
         for rank in 0..self.state.size {
             let peer = self.peer(rank);
             if peer.standing == Standing::Wanted && runs_out(&mut peer.waited, waited, patience) {
-                self.lose(rank, cause);
+                self.give_up_on(rank, cause);
             }
         }
         self.look_into_long_waits();

@@ -104,7 +104,7 @@ impl Envelope {
 
     /// Writes it as a [`Frame::Message`], and returns the length of that.
     #[inline(always)]
-    pub(crate) fn to_message(&self, out: &mut [u8]) -> usize {
+    pub(crate) fn write_message(&self, out: &mut [u8]) -> usize {
         MESSAGE.encode(out) + self.encode(&mut out[1..])
     }
 

@@ -73,6 +73,7 @@ async fn program(world: &Comm<'_>) -> Result<()> {
     let (root, peer) = (Rank(0), world.neighbour(1));
     let (mut mine, mut all, mut more) = ([1.0f32; 4], [0.0f32; 8], [0.0f32; 8]);
     world.barrier().await?;
+    world.regroup().with_majority().await?;
     world.broadcast(root, &mut mine).await?;
     world.gather(root, &mine, &mut all).await?;
     world.scatter(root, &all, &mut mine).await?;

@@ -54,6 +54,24 @@ pub fn a_crash_ends_a_collective_everywhere<H: Harness>() {
     });
 }
 
+pub fn the_survivors_of_a_crash_shrink_and_end_well<H: Harness>() {
+    for (setup, victim) in setups::<H>(4, &storages()).zip((0..4).map(Rank).cycle()) {
+        let results = H::launch(setup, async |node| {
+            let world = job::start(node).await?;
+            world.shrink().await?.barrier().await?;
+            if world.rank() == victim {
+                return world.sleep(H::PAUSE).await;
+            }
+            assert!(world.barrier().await.is_err());
+            let (living, mut sum) = (world.shrink().await?, [world.rank().0]);
+            living.allreduce(&mut sum, convoke_core::Sum).await?;
+            assert_eq!((living.size(), sum), (3, [6 - victim.0]));
+            job::finish(node).await
+        });
+        assert_eq!(results, [Ok(()); 4], "{setup:?}");
+    }
+}
+
 pub fn a_wildcard_reports_each_death_once<H: Harness>() {
     let dead = [TWO, Rank(3)];
     survives::<H>(4, &dead, async |world| {

@@ -184,6 +184,7 @@ macro_rules! conformance {
             liveness: [
                 a_crash_names_the_rank,
                 a_crash_ends_a_collective_everywhere,
+                the_survivors_of_a_crash_shrink_and_end_well,
                 a_wildcard_reports_each_death_once,
                 a_dead_ranks_offers_are_one_report,
                 silence_names_the_rank,

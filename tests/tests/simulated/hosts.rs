@@ -102,8 +102,9 @@ fn a_communicator_has_hosts_of_its_own() {
 
 #[test]
 fn sums_have_the_same_bits_wherever_the_ranks_are() {
-    let value =
-        |rank: u32| 1.1f32.powi(rank as i32 * 17 % 40) * if rank % 3 == 0 { -1.0 } else { 1.0 };
+    let value = |rank: u32| {
+        1.1f32.powi(rank as i32 * 17 % 40) * if rank.is_multiple_of(3) { -1.0 } else { 1.0 }
+    };
     for layout in [UNEVEN, ALIGNED, &[2, 2, 4], &[6, 6], &[1, 8]] {
         let size = layout.iter().sum();
         crossings(layout, async |world| {

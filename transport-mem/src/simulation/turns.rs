@@ -34,8 +34,10 @@ impl Simulation {
     ) -> Vec<R> {
         let ranks = self.ranks as usize;
         let network = Rc::new(RefCell::new(Network::new(ranks, self.seed, self.routes.clone())));
-        let (runnable, nodes) =
-            (Arc::new(Mutex::new(Vec::new())), RefCell::new(vec![Weak::new(); ranks]));
+        let (runnable, nodes) = (
+            Arc::new(Mutex::new(Vec::new())),
+            RefCell::new(Vec::from_iter((0..ranks).map(|_| Weak::new()))),
+        );
         let boot = |rank: usize| {
             network.borrow_mut().switch_on(rank);
             let (node, body) = (Rc::new(self.node(Rank(rank as u32), &network)), &body);

@@ -60,9 +60,11 @@ fn a_bottleneck_that_moves_is_repaired_in_one_plan_each_time() {
         };
         endless(world, (true, 0), service, watch).await
     };
-    for ((rate, report), plans) in seen(lan(8).run(program)).iter().zip(1..) {
-        assert_near(*rate, 250.0, 0.03);
-        assert_eq!(report.plans(), plans);
+    for seed in 0..8 {
+        for ((rate, report), plans) in seen(lan(8).seed(seed).run(program)).iter().zip(1..) {
+            assert_near(*rate, 250.0, 0.03);
+            assert_eq!(report.plans(), plans, "seed {seed}");
+        }
     }
 }
 

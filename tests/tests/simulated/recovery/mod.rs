@@ -3,11 +3,10 @@
 mod checked;
 mod rejoining;
 mod shrinking;
-mod year;
 
 use std::time::Duration;
 
-use convoke_core::{Any, BitOr, Cause, Comm, Error, Max, Operation, Rank, Result, Sum, Tag};
+use convoke_core::{Any, BitOr, Cause, Comm, Error, Max, Operation, Rank, Result, Tag};
 use convoke_mem::{Limits, Simulation};
 
 const LIVENESS: Duration = Duration::from_secs(10);

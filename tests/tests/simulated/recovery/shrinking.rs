@@ -154,3 +154,74 @@ fn a_short_cut_is_not_noticed() {
         [Ok(0b1111); 4]
     );
 }
+
+#[test]
+fn ranks_that_end_early_fail_no_wildcard() {
+    for limits in [Limits::HOST, board(9)] {
+        let results = lan(9).limits(limits).run(async |world| {
+            let living = world.shrink().await?;
+            match world.rank().0 {
+                5 => living.recv(Any, Any, &mut [0u8]).await.map(drop),
+                4 => world.sleep(seconds(30)).await.and(living.send(Rank(5), Tag(0), &[0u8]).await),
+                _ => Ok(()),
+            }
+        });
+        assert_eq!(results, [Ok(()); 9]);
+    }
+}
+
+#[test]
+fn those_that_end_do_not_mislead_those_that_shrink_again() {
+    for ended in 1..31u32 {
+        let results = lan(5).seed(ended.into()).run(async |world| {
+            world.shrink().await?;
+            world.sleep(seconds(u64::from(world.rank().0 * ended % 3))).await?;
+            match ended >> world.rank().0 & 1 {
+                1 => Ok(31 ^ ended),
+                _ => roll(&world.shrink().await?, world).await,
+            }
+        });
+        assert_eq!(results, [Ok(31 ^ ended); 5]);
+    }
+}
+
+#[test]
+fn what_a_failure_leaves_on_a_dropped_communicator_is_no_error() {
+    let results = lan(3).crash(Rank(2), seconds(1)).run(async |world| {
+        let pair = world.split(world.rank().0 / 2, 0).await?.unwrap();
+        if world.rank() == Rank(0) {
+            pair.broadcast(Rank(0), &mut [0u8]).await?;
+        }
+        world.sleep(seconds(2)).await?;
+        drop(pair);
+        world.shrink().await.map(|living| living.size())
+    });
+    assert_eq!(results[..2], [Ok(2); 2]);
+}
+
+#[test]
+fn the_first_shrink_of_a_rank_that_is_voted_out_says_so() {
+    let results = lan(2).partition([Rank(1)], seconds(1)..seconds(20)).run(async |world| {
+        world.sleep(seconds(15 + 10 * u64::from(world.rank().0))).await?;
+        let size = world.shrink().await?.size();
+        world.sleep(seconds(30)).await.map(|()| size)
+    });
+    assert_eq!(results, [Ok(1), Err(Error::Lost { rank: Rank(0), cause: Cause::Expelled })]);
+}
+
+#[test]
+fn a_rank_with_no_connection_to_spare_blames_itself() {
+    let results = lan(6).limits_of(Rank(5), board(4)).run(async |world| {
+        world.shrink().await?;
+        if world.rank() == Rank(5) {
+            let mut buffers = [[0u8]; 5];
+            let receives =
+                world.ranks().zip(&mut buffers).map(|(from, into)| world.recv(from, Tag(0), into));
+            let outcome = convoke_core::wait_all(&mut receives.collect::<Vec<_>>()).await;
+            assert_eq!(outcome, Err(Error::Exhausted(convoke_core::Limit::Connections)));
+        }
+        world.sleep(seconds(30)).await?;
+        roll(&world.shrink().await?, world).await
+    });
+    assert_eq!(results, [Ok(0b111111); 6]);
+}

@@ -2,11 +2,11 @@
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
+use std::time::Duration;
 
-use convoke_core::Instant;
 use convoke_core::transport::Uptime;
-
-use super::*;
+use convoke_core::{Error, Instant, Max, Rank, Sum};
+use convoke_mem::{Limits, Simulation};
 
 const RANKS: u32 = 13;
 const ALL: u32 = (1 << RANKS) - 1;
@@ -28,16 +28,23 @@ struct Round {
     present: u32,
 }
 
+fn seconds(seconds: u64) -> Duration {
+    Duration::from_secs(seconds)
+}
+
 fn reading(rank: u32, round: u64) -> u64 {
     (round + 1).wrapping_mul(0x9e37_79b9_7f4a_7c15).rotate_left(rank)
 }
 
 /// Every table has a board's fixed size and a little credit, so whatever leaked would end the job or stall it.
 fn endure(Plan { faults, interval, liveness, period }: Plan) {
-    let mut limits = board(RANKS);
-    limits.credit = 200;
+    let mut limits = Limits::SMALLEST;
+    (limits.connections, limits.operations, limits.collectives, limits.communicators) =
+        (4, 8, 2, 1);
+    (limits.credit, limits.scratch, limits.scratch_blocks) = (200, 64, 2);
     let (end, mut random) = (interval * (faults + 1), fastrand::Rng::with_seed(12));
-    let mut simulation = lan(RANKS)
+    let mut simulation = Simulation::new(RANKS)
+        .latency(Duration::from_micros(200))
         .limits(limits)
         .configure(move |config| config.liveness = Some(liveness))
         .with_wrapping_clocks()
@@ -73,7 +80,12 @@ fn endure(Plan { faults, interval, liveness, period }: Plan) {
             };
             let Ok([sum, present, late]) = round.await else { continue };
             let named = (0..RANKS).filter(|rank| present >> rank & 1 == 1);
-            assert_eq!(present, members(&living, world).into());
+            assert!(
+                living
+                    .ranks()
+                    .map(|rank| living.translate(rank, world).unwrap().0)
+                    .eq(named.clone())
+            );
             assert_eq!(
                 sum,
                 named.fold(0u64, |sum, rank| sum.wrapping_add(reading(rank, number[0])))
@@ -118,7 +130,7 @@ fn endure(Plan { faults, interval, liveness, period }: Plan) {
 
 #[test]
 fn some_hours() {
-    endure(Plan { faults: 60, interval: seconds(150), liveness: LIVENESS, period: seconds(5) });
+    endure(Plan { faults: 60, interval: seconds(150), liveness: seconds(10), period: seconds(5) });
 }
 
 #[test]
