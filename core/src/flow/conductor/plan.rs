@@ -58,7 +58,10 @@ impl<'c, 'a, B: Buffer> Planner<'c, 'a, B> {
             let typical = &this.conductor.typical[stage];
             let fallback = if typical.is_measured() { typical.service() } else { UNKNOWN };
             // With a mean of ratios, the paces that are learnt from this would drift whenever a cost changes.
-            let work = mean(&|gauge, _| gauge.service()).zip(mean(&|_, pace| pace));
+            // And a new copy takes its pace from the old ones, whose own it must not shift.
+            let weight = |gauge: &Gauge| gauge.total as f32;
+            let work = mean(&|gauge, _| weight(gauge) * gauge.service())
+                .zip(mean(&|gauge, pace| weight(gauge) * pace));
             let (work, link) =
                 (work.map(|(service, pace)| service / pace), mean(&|gauge, _| gauge.link()));
             (this.work[stage], this.link[stage]) = (work.unwrap_or(fallback), link.unwrap_or(0.0));
