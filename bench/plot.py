@@ -15,7 +15,9 @@ def table() -> tuple[list[str], dict[str, list[float]]]:
     """The runs' names, and each case's ratios. A run has two columns: its times and its ratio."""
     lines = (DOCS / "performance.md").read_text().splitlines()
     start = next(at for at, line in enumerate(lines) if line.startswith("| case | size |"))
-    head, _, *rows = ([cell.strip() for cell in line.split("|")[1:-1]] for line in lines[start : lines.index("", start)])
+    head, _, *rows = (
+        [cell.strip() for cell in line.split("|")[1:-1]] for line in lines[start : lines.index("", start)]
+    )
     return head[2::2], {f"{row[0]} {row[1]}": [float(cell.strip("*")) for cell in row[3::2]] for row in rows}
 
 

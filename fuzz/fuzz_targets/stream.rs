@@ -75,7 +75,7 @@ fn node<const CREDIT: usize>(rank: u32, end: End<'_>, time: &Time) -> impl Drive
     let mut config = Config::new(Rank(rank), 2, Key::new([0; 32]), rank.into());
     (config.liveness, config.join_timeout) = (Some(PATIENCE), PATIENCE);
     let link = Streams::<_, _, 1>::new([(Rank(1 - rank), end)], time);
-    let engine = Engine::new(config, link, FixedStorage::<2, 3, 12, 96, CREDIT>::new());
+    let engine = Engine::new(config, link, FixedStorage::<2, 3, 12, 96, CREDIT, 2, 1>::new());
     Local::new(engine.expect("valid storage"), FixedScratch::<64, 2>::default())
 }
 
@@ -110,6 +110,10 @@ async fn program(world: &Comm<'_>) -> usize {
             .timeout(PATIENCE)
             .await
             .is_ok(),
+        match world.regroup().timeout(PATIENCE).await {
+            Ok(living) => living.barrier().timeout(PATIENCE).await.is_ok(),
+            Err(_) => false,
+        },
     ];
     succeeded.into_iter().filter(|ok| !ok).count()
 }

@@ -46,7 +46,7 @@ impl ShmLink {
         await_input(ChannelId) -> bool;
         write(ChannelId, [&[u8]; 2]) -> Result<usize, LinkError>;
         room(ChannelId, usize) -> usize;
-        lender(ChannelId) -> Option<Lender<'static>>;
+        lender(ChannelId) -> Option<Lender<'_>>;
         close(ChannelId) -> ();
     }
 }

@@ -200,7 +200,7 @@ impl HostLink {
             }
             if moved != Ok(0)
                 || self.tcp.has_news()
-                || self.shm.as_mut().is_some_and(ShmLink::refresh)
+                || self.shm.as_mut().is_some_and(|shm| shm.refresh())
             {
                 self.spin.note_outcome(true);
                 return moved;
