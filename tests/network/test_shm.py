@@ -36,7 +36,7 @@ class SharedMemory(unittest.TestCase):
         self.assertEqual([name for _, name in socket.if_nameindex()], ["lo"], "run it through .ci/run network")
 
     def test_another_user_is_shut_out_and_the_doors_go_with_the_job(self) -> None:
-        words = [PROGRAMS / "convoke", "run", "-n", "2", "--transport", "shm", PROGRAMS / "test-rank", "circle", "4"]
+        words = PROGRAMS / "convoke", "run", "-n", "2", "--transport", "shm", PROGRAMS / "test-rank", "circle", "4"
         with subprocess.Popen(words, stdout=subprocess.PIPE, text=True) as job:
             assert job.stdout
             self.assertEqual(job.stdout.readline(), "started\n")
