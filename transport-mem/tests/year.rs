@@ -2,6 +2,8 @@
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
+use std::future::poll_fn;
+use std::pin::pin;
 use std::time::Duration;
 
 use convoke_core::transport::Uptime;
@@ -126,6 +128,24 @@ fn endure(Plan { faults, interval, liveness, period }: Plan) {
     );
     assert!(slowest > liveness / 2 && slowest <= liveness + seconds(1), "{slowest:?}");
     assert!(rejoins > faults / 2);
+}
+
+#[test]
+fn a_rank_that_sleeps_wakes_only_for_heartbeats() {
+    let simulation = Simulation::new(2)
+        .configure(|config| config.liveness = Some(seconds(400)))
+        .time_limit(seconds(2000));
+    let wakes = simulation.run(async |world| {
+        let (mut sleep, mut wakes) = (pin!(world.sleep(seconds(1000))), 0);
+        poll_fn(|cx| {
+            wakes += 1;
+            sleep.as_mut().poll(cx)
+        })
+        .await?;
+        Ok::<_, Error>(wakes)
+    });
+    // Ten beats go each way. With no rest there would be 4,000 ticks.
+    assert!(wakes.iter().all(|wakes| matches!(wakes, Ok(10..100))), "{wakes:?}");
 }
 
 #[test]

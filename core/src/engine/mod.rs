@@ -266,7 +266,7 @@ impl Machine<'_> {
         if now >= self.state.redial_at {
             self.redial();
         }
-        if now >= self.state.next_tick() || self.state.rest > 0 {
+        if now >= self.state.next_tick() || self.state.rest > 0 && self.is_disturbed() {
             self.tick(now);
         }
         if now >= self.state.notes.retry_at {

@@ -77,6 +77,12 @@ impl Machine<'_> {
         }
     }
 
+    /// Whether a rest must end. What has been heard is noted at once, since a peer's silence counts from then.
+    pub(super) fn is_disturbed(&self) -> bool {
+        let channels = &self.channels[1..self.state.unused_channel as usize];
+        !self.is_calm() || channels.iter().any(|it| it.step == Step::Open && it.pipe.heard)
+    }
+
     fn is_calm(&self) -> bool {
         let is_idle = |slot: &OperationEntry| match slot.phase {
             Phase::Watching(Condition::Verdict) => self.state.muster.own.is_returning,
