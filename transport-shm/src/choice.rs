@@ -4,7 +4,10 @@
 //! ring an idle sender's core does half the work. Which wins depends on the processor, on where the two
 //! cores lie and on the length, by up to five times either way. So each connection times both ways.
 
+use std::mem::take;
 use std::time::Duration;
+
+use crate::distance::Pace;
 
 /// A class is the lengths within a factor of two, up to this one.
 const LONGEST: u64 = 16 << 20;
@@ -20,8 +23,7 @@ pub(crate) enum Way {
 
 #[derive(Clone, Copy, Default)]
 struct Cost {
-    /// For one byte, once that is known.
-    nanos: Option<f32>,
+    pace: Pace,
     /// Of the message in progress.
     spent: Duration,
     bytes: u64,
@@ -48,7 +50,7 @@ impl Choice {
         class.messages = turn.wrapping_add(1);
         // A busy sender's copy into the ring is paid for as well.
         let copies = if is_sender_busy { 2.0 } else { 1.0 };
-        match class.costs.map(|cost| cost.nanos) {
+        match class.costs.map(|cost| cost.pace.0) {
             _ if turn < 2 => Way::Direct,
             _ if turn < 4 => Way::Ring,
             [Some(direct), Some(ring)] if (ring * copies < direct) != (turn % CYCLE < 2) => Way::Ring,
@@ -66,10 +68,7 @@ impl Choice {
         let cost = &mut self.class().costs[way as usize];
         (cost.spent, cost.bytes) = (cost.spent + spent, cost.bytes + len as u64);
         if cost.bytes > enough {
-            let nanos = cost.spent.as_nanos() as f32 / cost.bytes as f32;
-            // An interruption makes a copy slow, but nothing makes one fast by accident.
-            let nanos = cost.nanos.map_or(nanos, |old| nanos.min(old * 1.1));
-            *cost = Cost { nanos: Some(nanos), ..Cost::default() };
+            cost.pace.record(take(&mut cost.bytes), take(&mut cost.spent));
         }
     }
 }

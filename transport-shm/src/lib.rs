@@ -5,32 +5,39 @@
 //! | file | job |
 //! |---|---|
 //! | `door` | how two ranks of one user meet, and hand each other a file and a bell |
-//! | `memory`, `process` | that file, mapped; and a peer's own memory. All `unsafe` is in these |
+//! | `memory`, `copying`, `process` | that file, mapped; long copies; a peer's own memory. All `unsafe` is in these |
 //! | `ring` | a stream in each direction with no lock, and the flags by which a side sleeps |
+//! | `distance` | whether a long write goes through the caches, or past them |
 //! | `choice` | whether a long message is read from its sender's memory, or comes through the ring |
 //! | `connection`, `link` | all that for one peer, and for all of them |
 //!
 //! Nothing has a name in the file system, so the kernel frees all of it however a process ends.
 
-cfg_select! {
-    target_os = "linux" => {
-        mod choice;
-        mod connection;
-        mod door;
-        mod link;
-        mod memory;
-        mod process;
-        mod ring;
+#[cfg(not(target_os = "linux"))]
+mod absent;
+#[cfg(target_os = "linux")]
+mod choice;
+#[cfg(target_os = "linux")]
+mod connection;
+#[cfg(target_os = "linux")]
+mod copying;
+#[cfg(target_os = "linux")]
+mod distance;
+#[cfg(target_os = "linux")]
+mod door;
+#[cfg(target_os = "linux")]
+mod link;
+#[cfg(target_os = "linux")]
+mod memory;
+#[cfg(target_os = "linux")]
+mod process;
+#[cfg(target_os = "linux")]
+mod ring;
 
-        pub use door::Door;
-        pub use link::ShmLink;
-    }
-    _ => {
-        mod absent;
-
-        pub use absent::{Door, ShmLink};
-    }
-}
+#[cfg(not(target_os = "linux"))]
+pub use self::absent::{Door, ShmLink};
+#[cfg(target_os = "linux")]
+pub use self::{door::Door, link::ShmLink};
 
 /// What a [`ShmLink`] is told of its rank.
 #[derive(Clone, Copy, Debug)]

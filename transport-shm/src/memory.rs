@@ -4,17 +4,14 @@
 
 use std::io;
 use std::os::fd::OwnedFd;
-use std::ptr;
 use std::sync::atomic::{self, AtomicU32, Ordering};
 
 use memmap2::MmapRaw;
 use rustix::fs::{self, MemfdFlags, Mode, SealFlags};
 
+use crate::copying::{LINE, copy, copy_past_caches, fetch};
+use crate::distance::{Distance, LONG};
 use crate::ring::Memory;
-
-const LINE: usize = 64;
-/// A copy of at least this many bytes fetches so far ahead.
-const AHEAD: usize = 1024;
 
 /// A file with no name, which only its holders can reach, and none of them can shorten.
 pub(crate) fn new_file(len: usize) -> io::Result<OwnedFd> {
@@ -25,20 +22,24 @@ pub(crate) fn new_file(len: usize) -> io::Result<OwnedFd> {
     Ok(file)
 }
 
-pub(crate) struct Mapping(MmapRaw);
+pub(crate) struct Mapping {
+    map: MmapRaw,
+    distance: Distance,
+}
 
 impl Mapping {
     /// Fails unless `file` has `len` bytes for good, since to touch a page past its end is fatal.
     pub(crate) fn new(file: &OwnedFd, len: usize) -> io::Result<Self> {
         let is_sealed = fs::fcntl_get_seals(file)?.contains(SealFlags::SHRINK);
         let map = MmapRaw::map_raw(file)?;
-        (is_sealed && map.len() == len).then_some(Self(map)).ok_or(io::ErrorKind::InvalidData.into())
+        let is_sound = is_sealed && map.len() == len;
+ is_sound.then(|| Self { map, distance: Distance::default() }).ok_or(io::ErrorKind::InvalidData.into())
     }
 
     #[inline]
     fn range(&self, at: usize, len: usize) -> *mut u8 {
-        assert!(at <= self.0.len() && len <= self.0.len() - at);
-        self.0.as_mut_ptr().wrapping_add(at)
+        assert!(at <= self.map.len() && len <= self.map.len() - at);
+        self.map.as_mut_ptr().wrapping_add(at)
     }
 
     #[inline]
@@ -67,10 +68,19 @@ impl Memory for Mapping {
     }
 
     #[inline]
-    fn put(&self, at: usize, bytes: &[u8]) {
+    fn put(&mut self, at: usize, bytes: &[u8]) {
+        let (from, into, len) = (bytes.as_ptr(), self.range(at, bytes.len()), bytes.len());
         // SAFETY: The range is within the mapping, to which no slice is ever made. The ring gives it to
-        // one side at a time, as loom checks.
-        unsafe { copy(bytes.as_ptr(), self.range(at, bytes.len()), bytes.len()) }
+        // one side at a time, as loom checks. Only a range that starts at a line goes past the caches.
+        let write = |is_past| unsafe {
+            if is_past { copy_past_caches(from, into, len) } else { copy(from, into, len) }
+        };
+        if len >= LONG && at.is_multiple_of(LINE) { self.distance.write(len, write) } else { write(false) }
+    }
+
+    #[inline]
+    fn is_far(&self) -> bool {
+        self.distance.is_far
     }
 
     #[inline]
@@ -83,41 +93,5 @@ impl Memory for Mapping {
     fn claim(&self, at: usize, len: usize) {
         let start = self.range(at, len);
         (0..len).step_by(LINE).for_each(|line| fetch::<true>(start.wrapping_add(line)));
-    }
-}
-
-/// A processor's own prefetching stops at each page, and most lines here are in another core's cache.
-///
-/// # Safety
-///
-/// As for [`ptr::copy_nonoverlapping`].
-#[inline]
-unsafe fn copy(from: *const u8, into: *mut u8, len: usize) {
-    let mut done = 0;
-    if cfg!(target_arch = "x86_64") && len >= 4 * AHEAD {
-        while len - done >= LINE {
-            fetch::<false>(from.wrapping_add(done + AHEAD));
-            fetch::<true>(into.wrapping_add(done + AHEAD));
-            // SAFETY: This line lies within `len`.
-            unsafe { ptr::copy_nonoverlapping(from.add(done), into.add(done), LINE) };
-            done += LINE;
-        }
-    }
-    // SAFETY: So does the rest.
-    unsafe { ptr::copy_nonoverlapping(from.add(done), into.add(done), len - done) }
-}
-
-#[inline(always)]
-#[allow(unused_variables, reason = "on other processors")]
-fn fetch<const TO_WRITE: bool>(line: *const u8) {
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: A prefetch changes no memory, and faults at no address.
-    unsafe {
-        use std::arch::asm;
-        if TO_WRITE {
-            asm!("prefetchw [{}]", in(reg) line, options(nostack, preserves_flags, readonly));
-        } else {
-            asm!("prefetcht0 [{}]", in(reg) line, options(nostack, preserves_flags, readonly));
-        }
     }
 }

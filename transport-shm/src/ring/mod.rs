@@ -16,10 +16,12 @@ mod tests;
 
 use std::sync::atomic::Ordering::{self, Acquire, Relaxed, Release};
 
-const LINE: usize = 64;
+use crate::copying::LINE;
+
 const STAMP: usize = 4;
 const INLINE: usize = LINE - STAMP;
 /// Long enough for a copy to reach its full speed, and short enough for the reader to start soon.
+/// For a far reader it is twice that.
 const PIECE: usize = 8 << 10;
 
 /// A stamp is these bits and a length.
@@ -38,10 +40,14 @@ pub(crate) trait Memory {
     fn store(&self, at: usize, word: u32, order: Ordering);
     /// Sequentially consistent.
     fn fence(&self);
-    fn put(&self, at: usize, bytes: &[u8]);
+    fn put(&mut self, at: usize, bytes: &[u8]);
     fn get(&self, at: usize, bytes: &mut [u8]);
     /// These bytes are the next to be written.
     fn claim(&self, _at: usize, _len: usize) {}
+    /// See [`Distance`](crate::distance::Distance).
+    fn is_far(&self) -> bool {
+        false
+    }
 }
 
 /// The peer has written what no ring would.
@@ -134,6 +140,11 @@ impl<M: Memory> Rings<M> {
         Self { memory, outbound, inbound, offset: 0, has_made_news: false }
     }
 
+    #[inline]
+    pub(crate) fn is_far(&self) -> bool {
+        self.memory.is_far()
+    }
+
     /// The bytes that a write would take now. It is 0 until that is `wanted`, or half the ring.
     #[inline]
     pub(crate) fn room(&mut self, wanted: usize) -> usize {
@@ -155,14 +166,14 @@ impl<M: Memory> Rings<M> {
     /// it can read that straight to its place.
     #[inline]
     pub(crate) fn write(&mut self, bytes: &[u8], payload: bool) -> usize {
-        let mut done = 0;
+        let (mut done, piece) = (0, PIECE << u8::from(self.is_far()));
         while done < bytes.len() {
             let (room, rest) = (self.room(1), &bytes[done..]);
             let lane = &mut self.outbound;
             let (at, len) = match lane.bulk() {
                 _ if room == 0 => break,
                 _ if rest.len() <= INLINE => (lane.cell() + STAMP, rest.len()),
-                (at, to_end) => (at, rest.len().min(room).min(to_end).min(PIECE)),
+                (at, to_end) => (at, rest.len().min(room).min(to_end).min(piece)),
             };
             self.memory.put(at, &rest[..len]);
             let mark = if payload && done == 0 { OPENS_PAYLOAD } else { 0 };

@@ -28,7 +28,7 @@ impl Memory for Plain {
 
     fn fence(&self) {}
 
-    fn put(&self, at: usize, bytes: &[u8]) {
+    fn put(&mut self, at: usize, bytes: &[u8]) {
         self.0.borrow_mut()[at..][..bytes.len()].copy_from_slice(bytes);
     }
 
@@ -134,7 +134,7 @@ impl Memory for Checked {
         }
     }
 
-    fn put(&self, at: usize, bytes: &[u8]) {
+    fn put(&mut self, at: usize, bytes: &[u8]) {
         for (line, within, done, len) in self.pieces(at, bytes.len()) {
             let mut contents = line.get();
             contents[within..][..len].copy_from_slice(&bytes[done..][..len]);
