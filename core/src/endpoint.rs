@@ -30,6 +30,9 @@ pub trait Endpoint {
         None
     }
 
+    /// Lends the machine for several such shortcuts, if they may be taken.
+    fn with_shortcuts(&self, _action: &mut dyn FnMut(&mut Machine<'_>)) {}
+
     fn send(
         &self,
         ticket: &mut Ticket,
@@ -143,6 +146,10 @@ impl<D: Driver> Endpoint for D {
         sequel: Sequel,
     ) -> Option<Taken> {
         shortcut(self, sequel, |machine| machine.receive_at_once(from, wanted, into, sequel))
+    }
+
+    fn with_shortcuts(&self, action: &mut dyn FnMut(&mut Machine<'_>)) {
+        self.with_machine(action);
     }
 
     fn send(

@@ -48,8 +48,8 @@ impl Choice {
         let class = self.class();
         let turn = class.messages;
         class.messages = turn.wrapping_add(1);
-        // A busy sender's copy into the ring is paid for as well.
-        let copies = if is_sender_busy { 2.0 } else { 1.0 };
+        // A busy sender's copy into the ring is paid for as well, and each side waits for the other's.
+        let copies = if is_sender_busy { 3.0 } else { 1.0 };
         match class.costs.map(|cost| cost.pace.0) {
             _ if turn < 2 => Way::Direct,
             _ if turn < 4 => Way::Ring,

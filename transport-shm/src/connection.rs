@@ -14,7 +14,6 @@ use crate::ring::{Extent, Rings};
 /// The logarithms of the least and the most bulk bytes of a ring. A larger one would not stay in the cache.
 pub(crate) const SMALLEST: u8 = 12;
 pub(crate) const LARGEST: u8 = 18;
-const LEAST_IF_FAR: usize = 48 << 10;
 /// A shorter read is not worth two looks at the clock.
 const TIMED: usize = 16 << 10;
 
@@ -211,9 +210,7 @@ impl Connection {
 
 impl Pull for Connection {
     fn least(&self) -> usize {
-        // The frames of a loan take as long as a short way through the ring.
-        let is_far = self.rings.as_ref().is_some_and(Rings::is_far);
-        (self.bulk / 2).min(if is_far { LEAST_IF_FAR } else { usize::MAX })
+        self.bulk / 2
     }
 
     fn prefers(&mut self, len: u64, is_sender_busy: bool) -> bool {

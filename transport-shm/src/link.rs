@@ -15,6 +15,8 @@ use crate::{Door, Settings};
 
 /// The bulk of all rings on a host, if every rank talks to every other. Each is mapped twice.
 const ALL_RINGS: usize = 100 << 20;
+/// On a crowded host, a rank that expects a message gives up its core so often before it looks at anything else.
+const YIELDS: u32 = 6;
 
 /// The part of a [`Link`](convoke_core::transport::Link) that leads to ranks on the same host. Its
 /// methods are that trait's. Its owner waits in a poller, and passes on the events.
@@ -91,6 +93,14 @@ impl ShmLink {
     /// The same, but input on `channel` need not be told.
     #[inline]
     pub fn await_input(&mut self, channel: ChannelId) -> bool {
+        if self.is_crowded {
+            return (0..=YIELDS).any(|turn| {
+                if turn > 0 {
+                    std::thread::yield_now();
+                }
+                self.connection(channel).is_ok_and(|connection| connection.has_input())
+            });
+        }
         let mut turn = 0u32;
         spin_until(SPINS, || {
             turn += 1;

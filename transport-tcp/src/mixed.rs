@@ -339,7 +339,7 @@ impl Link for HostLink {
                 }
                 shm.read(channel, [&mut [], into])
             }
-            (Some(Medium::Tcp), _) if may_spin && self.spin.may_expect() => {
+            (Some(Medium::Tcp), _) if may_spin && !self.spin.is_crowded && self.spin.may_expect() => {
                 self.spin_on_socket(channel, into)
             }
             _ => return Ok(0),

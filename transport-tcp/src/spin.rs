@@ -66,7 +66,7 @@ impl Spin {
     pub(crate) fn may_expect(&mut self) -> bool {
         let is_due = self.skips == 0;
         self.skips = self.skips.saturating_sub(1);
-        is_due && !self.is_crowded
+        is_due
     }
 
     #[inline]

@@ -7,7 +7,7 @@ use super::schedule::{Direction, Transfer};
 use super::shape::Span;
 use super::subset::Subset;
 use crate::endpoint::Endpoint;
-use crate::engine::{Caller, HAS_SHORTCUT, Outgoing, Part, Sequel, Ticket, Wanted};
+use crate::engine::{Caller, Machine, Outgoing, Part, Sequel, Ticket, Wanted};
 use crate::origin::Origin;
 use crate::wire::frame::{Context, Envelope};
 use crate::{Call, Comm, Error, Rank, Result};
@@ -21,7 +21,7 @@ pub(crate) struct Mover<'a, 'c> {
     pub(super) call: &'a Call,
     pub(super) origin: Origin,
     pub(super) memory: Memory<'a, 'c>,
-    pub(super) caller: Caller<'a>,
+    pub(super) caller: &'a Caller<'a>,
     pub(super) sequel: Sequel,
 }
 
@@ -42,7 +42,7 @@ impl<'a> Mover<'a, '_> {
     }
 
     pub(super) fn line(&self, peer: usize) -> Line<'a> {
-        let Self { context, number, call: &call, origin, caller, .. } = *self;
+        let Self { context, number, call: &call, origin, caller: &caller, .. } = *self;
         let label = self.subset.map_or(call, |_| Call::NONE);
         let envelope = Envelope { context, tag: number, len: 0, call: label };
         let (peer, me) = (self.in_job(peer as u32), self.rank());
@@ -54,7 +54,6 @@ impl<'a> Mover<'a, '_> {
         if theirs == *self.call { Ok(()) } else { Err(self.line(peer).mismatch(theirs)) }
     }
 
-    #[inline]
     pub(super) fn transfer_all(
         &mut self,
         transfers: &[Transfer],
@@ -63,13 +62,10 @@ impl<'a> Mover<'a, '_> {
         let mut outcome = Poll::Ready(Ok(()));
         // Sends go first, so that none waits while a message that is there already is copied.
         for sends in [true, false] {
-            for (at, (transfer, ticket)) in transfers.iter().zip(&mut *tickets).enumerate() {
+            for (transfer, ticket) in transfers.iter().zip(&mut *tickets) {
                 let is_due =
                     (transfer.direction == Direction::Send) == sends && *ticket != Ticket::Finished;
-                if is_due
-                    && !self.at_once(transfer, transfers.get(at + 1), ticket)
-                    && self.transfer(*transfer, true, ticket)?.is_pending()
-                {
+                if is_due && self.transfer(*transfer, true, ticket)?.is_pending() {
                     outcome = Poll::Pending;
                 }
             }
@@ -93,36 +89,36 @@ impl<'a> Mover<'a, '_> {
         }
     }
 
-    /// Tries the engine's shortcut.
+    /// Takes the engine's shortcut, in the same order, for as long as it can. Returns a bit for each
+    /// transfer that is done.
     #[inline(always)]
-    fn at_once(
-        &mut self,
-        transfer: &Transfer,
-        next: Option<&Transfer>,
-        ticket: &mut Ticket,
-    ) -> bool {
-        let Transfer { direction, peer, span } = *transfer;
-        if !HAS_SHORTCUT || *ticket != Ticket::Unstarted {
-            return false;
+    pub(super) fn transfer_at_once(&mut self, machine: &mut Machine<'_>, transfers: &[Transfer]) -> u32 {
+        let mut done = 0;
+        for (at, transfer) in transfers.iter().enumerate() {
+            if transfer.direction == Direction::Send {
+                let is_twin = |next: &Transfer| (next.direction, next.peer) == (Direction::Send, transfer.peer);
+                let has_twin = transfers.get(at + 1).is_some_and(is_twin);
+                let sequel = if has_twin { Sequel::More } else { self.sequel };
+                let (rank, envelope) = (self.in_job(transfer.peer), self.envelope(transfer.span));
+                let send = |bytes| machine.send_at_once(rank, &envelope, bytes, sequel);
+                if !self.memory.read(transfer.span).is_ok_and(send) {
+                    return done;
+                }
+                done |= 1 << at;
+            }
         }
-        let (endpoint, rank, envelope) = (self.endpoint(), self.in_job(peer), self.envelope(span));
-        let is_done = if direction == Direction::Send {
-            let has_twin =
-                next.is_some_and(|next| (next.direction, next.peer) == (direction, peer));
-            let sequel = if has_twin { Sequel::More } else { self.sequel };
-            self.memory
-                .read(span)
-                .is_ok_and(|bytes| endpoint.send_at_once(rank, &envelope, bytes, sequel))
-        } else {
-            let wanted = Wanted { from: None, envelope, any_tag: false, origin: self.origin };
-            let take =
-                |bytes| endpoint.receive_at_once(rank, &wanted, bytes, self.sequel).is_some();
-            self.memory.write(span).is_ok_and(take)
-        };
-        if is_done {
-            *ticket = Ticket::Finished;
+        for (at, transfer) in transfers.iter().enumerate() {
+            if transfer.direction != Direction::Send {
+                let (rank, envelope) = (self.in_job(transfer.peer), self.envelope(transfer.span));
+                let wanted = Wanted { from: None, envelope, any_tag: false, origin: self.origin };
+                let take = |bytes| machine.receive_at_once(rank, &wanted, bytes, self.sequel).is_some();
+                if !self.memory.write(transfer.span).is_ok_and(take) {
+                    return done;
+                }
+                done |= 1 << at;
+            }
         }
-        is_done
+        done
     }
 
     /// Gives the number of elements moved, which with `exact` must be the span's.
@@ -138,11 +134,11 @@ impl<'a> Mover<'a, '_> {
         let Direction::Receive { origin: owner } = direction else {
             let outgoing = Outgoing { to: peer, envelope, synchronous: false, origin };
             let payload = Part::whole(self.memory.read(span)?);
-            return endpoint.send(ticket, &outgoing, payload, self.caller).map_ok(|()| span.len);
+            return endpoint.send(ticket, &outgoing, payload, *self.caller).map_ok(|()| span.len);
         };
         let wanted = Wanted { from: Some(peer), envelope, any_tag: false, origin };
         let arrival =
-            ready!(endpoint.receive(ticket, &wanted, self.memory.write(span)?, self.caller))?;
+            ready!(endpoint.receive(ticket, &wanted, self.memory.write(span)?, *self.caller))?;
         let (theirs, count) = (arrival.envelope.call, arrival.envelope.count());
         if arrival.taken && (count == span.len as u64 || !exact) {
             return Poll::Ready(Ok(count as usize));

@@ -17,12 +17,14 @@ use crate::{Comm, Element, Rank};
 impl Comm<'_> {
     /// Completes when every rank has started it.
     #[track_caller]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub fn barrier(&self) -> Collective<'_, 'static> {
         Request::new::<u8>(self, Kind::Barrier, &[], &mut []).run(barrier::choose)
     }
 
     /// Copies the root's `data` to every other rank's.
     #[track_caller]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub fn broadcast<'b, T: Element>(&self, root: Rank, data: &'b mut [T]) -> Collective<'_, 'b> {
         let count = data.len();
         Request::in_place(self, Kind::Broadcast, data)
@@ -52,6 +54,7 @@ impl Comm<'_> {
 
     /// Gives each rank its block of the root's `input`. Other ranks' `input` is ignored.
     #[track_caller]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub fn scatter<'b, T: Element>(
         &self,
         root: Rank,
@@ -66,6 +69,7 @@ impl Comm<'_> {
     /// A [`scatter`](Self::scatter) in which the root's `data` holds every block and stays as it
     /// is. Every other rank's `data` is for its own block.
     #[track_caller]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub fn scatter_in_place<'b, T: Element>(
         &self,
         root: Rank,
@@ -94,6 +98,7 @@ impl Comm<'_> {
 
     /// Collects every rank's `input` in the root's `output`. Other ranks' `output` is ignored.
     #[track_caller]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub fn gather<'b, T: Element>(
         &self,
         root: Rank,
@@ -107,6 +112,7 @@ impl Comm<'_> {
     /// A [`gather`](Self::gather) in which the root's `data` is for every block, and holds its
     /// own already. Every other rank's `data` is its own block.
     #[track_caller]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub fn gather_in_place<'b, T: Element>(
         &self,
         root: Rank,
@@ -137,6 +143,7 @@ impl Comm<'_> {
 
     /// Collects every rank's `input` in every rank's `output`.
     #[track_caller]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub fn allgather<'b, T: Element>(
         &self,
         input: &'b [T],
@@ -150,6 +157,7 @@ impl Comm<'_> {
 
     /// An [`allgather`](Self::allgather) in which `data` holds this rank's block in its place.
     #[track_caller]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub fn allgather_in_place<'b, T: Element>(&self, data: &'b mut [T]) -> Collective<'_, 'b> {
         let count = data.len().div_ceil(self.size());
         let request = Request::in_place(self, Kind::Allgather, data).count(count);
@@ -181,6 +189,7 @@ impl Comm<'_> {
 
     /// Sends block j of rank i's `input` to block i of rank j's `output`.
     #[track_caller]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub fn alltoall<'b, T: Element>(
         &self,
         input: &'b [T],
@@ -193,6 +202,7 @@ impl Comm<'_> {
 
     /// An [`alltoall`](Self::alltoall) within one buffer. All ranks must use this form.
     #[track_caller]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub fn alltoall_in_place<'b, T: Element>(&self, data: &'b mut [T]) -> Collective<'_, 'b> {
         let count = data.len().div_ceil(self.size());
         let request = Request::in_place(self, Kind::AlltoallInPlace, data).count(count);

@@ -19,11 +19,13 @@ pub struct Collective<'c, 'b> {
 impl<'c> Operation for Collective<'c, '_> {
     type Value = ();
     type Port = &'c dyn Endpoint;
+    const SETTLES: bool = true;
 
     fn port(&self) -> Self::Port {
         self.executor.endpoint()
     }
 
+    #[inline]
     fn advance(&mut self, turn: &Turn<'_>) -> Poll<Result<()>> {
         self.executor.advance(turn, self.input, self.output)
     }
@@ -53,15 +55,17 @@ impl<'c, 'b, T: Element, O: Operator<T>> Reduction<'c, 'b, T, O> {
 impl<'c, T: Element, O: Operator<T>> Operation for Reduction<'c, '_, T, O> {
     type Value = ();
     type Port = &'c dyn Endpoint;
+    const SETTLES: bool = true;
 
     fn port(&self) -> Self::Port {
         self.collective.port()
     }
 
+    #[inline]
     fn advance(&mut self, turn: &Turn<'_>) -> Poll<Result<()>> {
         let (operator, Collective { executor, input, output }) =
             (&self.operator, &mut self.collective);
-        executor.advance_with(turn, (input, output), &|from, into, from_is_left| {
+        executor.advance_with(turn, input, output, &|from, into, from_is_left| {
             let pairs =
                 bytemuck::cast_slice::<u8, T>(from).iter().zip(bytemuck::cast_slice_mut(into));
             match from_is_left {

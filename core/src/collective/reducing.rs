@@ -17,6 +17,7 @@ use crate::{Comm, Element, Min, Operator, Rank};
 impl Comm<'_> {
     /// Combines every rank's `data` in the root's. Other ranks' stays as it is.
     #[track_caller]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub fn reduce<'b, T: Element, O: Operator<T>>(
         &self,
         root: Rank,
@@ -30,6 +31,7 @@ impl Comm<'_> {
 
     /// Combines every rank's `input` in the root's `output`. Other ranks' `output` is ignored.
     #[track_caller]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub fn reduce_into<'b, T: Element, O: Operator<T>>(
         &self,
         root: Rank,
@@ -43,6 +45,7 @@ impl Comm<'_> {
 
     /// Combines every rank's `data` in every rank's.
     #[track_caller]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub fn allreduce<'b, T: Element, O: Operator<T>>(
         &self,
         data: &'b mut [T],
@@ -56,6 +59,7 @@ impl Comm<'_> {
 
     /// Combines every rank's `input` in every rank's `output`.
     #[track_caller]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub fn allreduce_into<'b, T: Element, O: Operator<T>>(
         &self,
         input: &'b [T],
@@ -69,6 +73,7 @@ impl Comm<'_> {
     /// Combines every rank's `input`, which has a block for each rank, and gives each rank its
     /// block of the result.
     #[track_caller]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub fn reduce_scatter<'b, T: Element, O: Operator<T>>(
         &self,
         input: &'b [T],
@@ -97,6 +102,7 @@ impl Comm<'_> {
     /// Combines in each rank's `data` that of all ranks up to and including it. Rank r gets the
     /// bits that a job of r + 1 ranks would get from [`allreduce`](Self::allreduce).
     #[track_caller]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub fn scan<'b, T: Element, O: Operator<T>>(
         &self,
         data: &'b mut [T],
@@ -108,6 +114,7 @@ impl Comm<'_> {
 
     /// A [`scan`](Self::scan) from `input` to `output`.
     #[track_caller]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub fn scan_into<'b, T: Element, O: Operator<T>>(
         &self,
         input: &'b [T],

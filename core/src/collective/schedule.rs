@@ -1,9 +1,10 @@
-//! An algorithm as a small value that yields rounds.
+//! An algorithm as a small value that goes through rounds.
 //!
 //! An algorithm is written as in a textbook: a function that goes through its steps and tells a
-//! [`Plan`] of each. A [`Schedule`] keeps only a cursor, and to find the next round it calls the
-//! function again, with a plan that ignores all rounds but that one. Plain loops are therefore for
-//! a logarithmic number of steps; longer ones use [`Plan::each`], which jumps to the cursor.
+//! [`Plan`] of each, which has it carried out on the spot. At a round that must wait, the plan ignores
+//! the rest. A [`Schedule`] keeps only a cursor, and to go on it calls the function again, with a plan
+//! that ignores what is past. Plain loops are therefore for a logarithmic number of steps; longer ones
+//! use [`Plan::each`], which jumps to the cursor.
 
 use core::ops::Range;
 
@@ -13,6 +14,8 @@ use super::shape::{Shape, Span};
 pub(crate) const WIDTH: usize = 8;
 /// One more than the deepest nesting of [`Plan::each`].
 const DEPTH: usize = 4;
+
+type Transfers = heapless::Vec<Transfer, WIDTH>;
 
 pub(crate) type Algorithm = fn(&mut Plan<'_>, &Shape<'_>);
 
@@ -42,9 +45,9 @@ pub(crate) fn receive(peer: usize, span: Span) -> Transfer {
 
 /// A round begins when the one before it is complete.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Round {
-    /// The schedule's `transfers`, all at once.
-    Transfers,
+pub(crate) enum Round<'a> {
+    /// All at once.
+    Transfers(&'a [Transfer]),
     /// Broadcasts the output by sending it once. If that gets through, no later round is needed.
     Cast,
     /// Passes on messages through the scratch, up to and including one that does not fill it.
@@ -76,75 +79,60 @@ pub(crate) struct Schedule<'c, 'a> {
     leaders: &'c [u32],
     pub(crate) shape: Shape<'a>,
     cursor: [Position; DEPTH],
-    is_over: bool,
-    pub(crate) transfers: heapless::Vec<Transfer, WIDTH>,
 }
 
 impl<'c, 'a> Schedule<'c, 'a> {
-    #[inline]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(crate) fn new(
         choose: impl FnOnce(&Shape<'_>) -> Algorithm,
         shape: Shape<'a>,
         leaders: &'c [u32],
     ) -> Self {
         let algorithm = shape.led_by(leaders, choose);
-        Self {
-            algorithm,
-            leaders,
-            shape,
-            cursor: Default::default(),
-            is_over: false,
-            transfers: heapless::Vec::new(),
-        }
+        Self { algorithm, leaders, shape, cursor: Default::default() }
     }
-}
 
-impl Iterator for Schedule<'_, '_> {
-    type Item = Round;
-
+    /// Gives `perform` one round after another, for as long as it says that they are complete, and
+    /// returns whether that was all. The next call begins with the one that was not.
     #[inline]
-    fn next(&mut self) -> Option<Round> {
-        if self.is_over {
-            return None;
-        }
-        self.transfers.clear();
-        let (cursor, transfers) = (&mut self.cursor, &mut self.transfers);
-        let mut plan = Plan { cursor, transfers, depth: 0, seen: 0, found: None, has_more: false };
-        self.shape.led_by(self.leaders, |shape| (self.algorithm)(&mut plan, shape));
-        self.is_over = !plan.has_more;
-        plan.found
+    pub(crate) fn resume(&mut self, mut perform: impl FnMut(&Shape<'_>, &Round<'_>) -> bool) -> bool {
+        let Self { algorithm, leaders, shape, cursor } = self;
+        let perform = &mut |round: &Round<'_>| perform(shape, round);
+        let mut plan = Plan { cursor, perform, depth: 0, seen: 0, is_stopped: false };
+        shape.led_by(leaders, |shape| algorithm(&mut plan, shape));
+        !plan.is_stopped
     }
 }
 
 pub(crate) struct Plan<'a> {
     cursor: &'a mut [Position; DEPTH],
-    transfers: &'a mut heapless::Vec<Transfer, WIDTH>,
+    perform: &'a mut dyn FnMut(&Round<'_>) -> bool,
     depth: usize,
     /// The rounds and loops that this call has gone by, at this depth.
     seen: u32,
-    found: Option<Round>,
-    /// There may be a round after the one found.
-    has_more: bool,
+    is_stopped: bool,
 }
 
 impl Plan<'_> {
     /// Goes by a round or a loop, and returns whether it is the one at the cursor.
     fn is_next(&mut self) -> bool {
         self.seen += 1;
-        self.has_more |= self.found.is_some();
-        self.found.is_none() && self.seen > self.cursor[self.depth].past
+        !self.is_stopped && self.seen > self.cursor[self.depth].past
     }
 
-    fn round(&mut self, round: Round) -> bool {
-        let is_next = self.is_next();
-        if is_next {
-            self.found = Some(round);
-            self.cursor[self.depth].past += 1;
+    fn perform(&mut self, round: &Round<'_>) {
+        self.is_stopped = !(self.perform)(round);
+        self.cursor[self.depth].past += u32::from(!self.is_stopped);
+    }
+
+    fn round(&mut self, round: &Round<'_>) {
+        if self.is_next() {
+            self.perform(round);
         }
-        is_next
     }
 
     /// `for turn in 0..turns { body(turn) }`
+    #[inline]
     pub(crate) fn each(&mut self, turns: usize, body: &dyn Fn(&mut Self, usize)) {
         if !self.is_next() {
             return;
@@ -154,8 +142,7 @@ impl Plan<'_> {
             (self.depth, self.seen) = (depth + 1, 0);
             body(self, self.cursor[depth].turn);
             (self.depth, self.seen) = (depth, seen);
-            if self.found.is_some() {
-                self.has_more |= self.cursor[depth].turn + 1 < turns;
+            if self.is_stopped {
                 return;
             }
             self.cursor[depth + 1] = Position::default();
@@ -165,6 +152,7 @@ impl Plan<'_> {
     }
 
     /// Goes through `0..len` in pieces of at most `segment`; once if there is nothing.
+    #[inline]
     pub(crate) fn segments(
         &mut self,
         len: usize,
@@ -177,56 +165,67 @@ impl Plan<'_> {
     }
 
     /// Runs an algorithm of some of the ranks, who know each other by their places: `rank(place)`.
-    pub(crate) fn among(&mut self, rank: &dyn Fn(usize) -> usize, body: &dyn Fn(&mut Self)) {
-        if self.found.is_some() {
-            self.has_more = true;
-            return;
-        }
-        body(self);
-        for Transfer { direction, peer, .. } in self.transfers.iter_mut() {
-            *peer = rank(*peer as usize) as u32;
-            if let Direction::Receive { origin } = direction {
-                *origin = *peer;
+    pub(crate) fn among(&mut self, rank: &dyn Fn(usize) -> usize, body: &dyn Fn(&mut Plan<'_>)) {
+        let translate = |&Transfer { direction, peer, span }: &Transfer| match direction {
+            Direction::Send => send(rank(peer as usize), span),
+            Direction::Receive { .. } => receive(rank(peer as usize), span),
+        };
+        let perform = &mut |round: &Round<'_>| match round {
+            Round::Transfers(transfers) => {
+                let transfers: Transfers = transfers.iter().map(translate).collect();
+                (self.perform)(&Round::Transfers(&transfers))
             }
-        }
+            _ => (self.perform)(round),
+        };
+        let mut plan = Plan { cursor: self.cursor, perform, ..*self };
+        body(&mut plan);
+        (self.seen, self.is_stopped) = (plan.seen, plan.is_stopped);
     }
 
     /// At most [`WIDTH`] transfers at once.
+    #[inline]
     pub(crate) fn together(&mut self, transfers: impl IntoIterator<Item = Transfer>) {
-        if self.round(Round::Transfers) {
-            self.transfers.extend(transfers);
+        if self.is_next() {
+            let mut list = Transfers::new();
+            transfers.into_iter().for_each(|transfer| list.extend([transfer]));
+            self.perform(&Round::Transfers(&list));
         }
     }
 
+    #[inline]
     pub(crate) fn send(&mut self, to: usize, span: Span) {
-        self.together([send(to, span)]);
+        self.round(&Round::Transfers(&[send(to, span)]));
     }
 
+    #[inline]
     pub(crate) fn receive(&mut self, from: usize, span: Span) {
-        self.together([receive(from, span)]);
+        self.round(&Round::Transfers(&[receive(from, span)]));
     }
 
+    #[inline]
     pub(crate) fn exchange(&mut self, to: usize, outgoing: Span, from: usize, incoming: Span) {
-        self.together([receive(from, incoming), send(to, outgoing)]);
+        self.round(&Round::Transfers(&[receive(from, incoming), send(to, outgoing)]));
     }
 
     pub(crate) fn cast(&mut self) {
-        self.round(Round::Cast);
+        self.round(&Round::Cast);
     }
 
     pub(crate) fn relay(&mut self, from: usize, to: usize) {
-        self.round(Round::Relay { from: from as u32, to: to as u32 });
+        self.round(&Round::Relay { from: from as u32, to: to as u32 });
     }
 
+    #[inline]
     pub(crate) fn copy(&mut self, from: Span, into: Span) {
         if from != into && from.len > 0 {
-            self.round(Round::Copy { from, into });
+            self.round(&Round::Copy { from, into });
         }
     }
 
+    #[inline]
     pub(crate) fn combine(&mut self, from: Span, into: Span, from_is_left: bool) {
         if from.len > 0 {
-            self.round(Round::Combine { from, into, from_is_left });
+            self.round(&Round::Combine { from, into, from_is_left });
         }
     }
 }
@@ -257,8 +256,10 @@ impl Partial {
         let at_home = self.held == self.home;
         // The first part to come goes straight to its place, which saves a copy of the input.
         let incoming = if at_home { Span::scratch(self.spare, home.len) } else { home };
-        let outgoing = give.map(|give| send(peer, self.held.part(give)));
-        plan.together([receive(peer, incoming)].into_iter().chain(outgoing));
+        match give {
+            Some(give) => plan.exchange(peer, self.held.part(give), peer, incoming),
+            None => plan.receive(peer, incoming),
+        }
         match at_home {
             true => plan.combine(incoming, home, peer < self.me),
             false => plan.combine(held, home, self.me < peer),

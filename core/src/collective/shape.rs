@@ -110,8 +110,12 @@ impl Blocks<'_> {
         }
     }
 
+    #[inline]
     pub(crate) fn of(self, rank: usize) -> Range<usize> {
-        self.of_all(rank..rank + 1)
+        match self {
+            Self::Equal(count) => rank * count..(rank + 1) * count,
+            _ => self.of_all(rank..rank + 1),
+        }
     }
 
     pub(crate) fn longest(self) -> usize {
@@ -192,6 +196,6 @@ impl Shape<'_> {
     /// Whether latency matters more than bandwidth for `len` elements: they take at most
     /// `bytes`, and fit in half the scratch.
     pub(crate) fn is_short(&self, len: usize, bytes: usize) -> bool {
-        len <= bytes / self.width && len <= self.scratch / 2
+        len <= self.scratch / 2 && len * self.width <= bytes
     }
 }

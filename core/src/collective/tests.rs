@@ -37,11 +37,36 @@ struct Player {
     /// The relay in progress, and the length of its latest piece.
     relay: Option<(u32, u32, Option<usize>)>,
     rounds: usize,
+    /// The round at the schedule's cursor has been played.
+    is_past: bool,
 }
 
 impl Player {
     fn at(&mut self, span: Span) -> &mut [u64] {
         &mut self.memory[span.place as usize][span.start..][..span.len]
+    }
+
+    /// Stops the schedule at every round, so that each is found again. Its transfers become the open ones.
+    fn next_round(&mut self) -> Option<Round<'static>> {
+        let mut next = None;
+        self.schedule.resume(|_, &round| {
+            if core::mem::take(&mut self.is_past) {
+                return true;
+            }
+            next = Some(match round {
+                Round::Transfers(transfers) => {
+                    self.open = transfers.to_vec();
+                    Round::Transfers(&[])
+                }
+                Round::Cast => Round::Cast,
+                Round::Relay { from, to } => Round::Relay { from, to },
+                Round::Copy { from, into } => Round::Copy { from, into },
+                Round::Combine { from, into, from_is_left } => Round::Combine { from, into, from_is_left },
+            });
+            false
+        });
+        self.is_past = next.is_some();
+        next
     }
 
     /// Runs local rounds until there are transfers. Returns whether the schedule goes on.
@@ -55,15 +80,12 @@ impl Player {
                     continue;
                 }
                 Some((from, to, None)) => Some(Round::Relay { from, to }),
-                None => self.schedule.next(),
+                None => self.next_round(),
             };
             match round {
                 None => return false,
                 Some(Round::Cast) => unreachable!("these ranks have no ether"),
-                Some(Round::Transfers) => {
-                    self.open = self.schedule.transfers.to_vec();
-                    self.rounds += 1;
-                }
+                Some(Round::Transfers(_)) => self.rounds += 1,
                 Some(Round::Relay { from, to }) => {
                     self.open = vec![receive(from as usize, Span::scratch(0, scratch))];
                     self.relay = Some((from, to, None));
@@ -105,6 +127,7 @@ fn play(algorithm: Algorithm, parts: Vec<Part>) -> (Vec<Vec<u64>>, usize) {
         open: Vec::new(),
         relay: None,
         rounds: 0,
+        is_past: false,
     };
     let mut players: Vec<_> = parts.into_iter().map(player).collect();
     let mut edges = BTreeSet::new();

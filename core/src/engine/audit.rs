@@ -106,7 +106,7 @@ impl Machine<'_> {
         if context.is_for_subset() {
             return self.end_among(context, number, Some(error)).err().unwrap_or(error);
         }
-        self.retire(context, number);
+        self.set_running(context, number, false);
         if let Err(cause) = self.check_collective(context, number) {
             return cause;
         }

@@ -85,8 +85,9 @@ impl Machine<'_> {
     }
 
     #[inline]
-    pub(crate) fn retire(&mut self, context: Context, number: u32) {
-        self.recall(context, number).into_iter().for_each(|entry| entry.standing = Standing::Past);
+    pub(crate) fn set_running(&mut self, context: Context, number: u32, is_running: bool) {
+        let standing = if is_running { Standing::Running } else { Standing::Past };
+        self.recall(context, number).into_iter().for_each(|entry| entry.standing = standing);
     }
 
     /// A communicator is dropped. It is remembered, if there is room, as a collective number 0.

@@ -78,6 +78,8 @@ fn lend(machine: &mut Machine<'_>, channel: u32, id: u32, part: Part<'_>) -> boo
 }
 
 fn read(machine: &mut Machine<'_>, channel: u32, id: u32, buffer: &mut [u8]) {
+    // The peer may be waiting for a loan of this rank's, which it can read meanwhile.
+    machine.flush();
     let OperationEntry { envelope, done, loan, address, .. } = *machine.slot(id);
     let (Loan::Open { is_sender_busy }, Some(lender)) =
         (loan, machine.link.lender(ChannelId(channel)))

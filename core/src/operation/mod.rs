@@ -49,6 +49,10 @@ pub trait Operation: Future<Output = Result<<Self as Operation>::Value>> + Unpin
     #[doc(hidden)]
     type Port: Port;
 
+    /// If it succeeds in a turn that it has to itself, it has ended that turn.
+    #[doc(hidden)]
+    const SETTLES: bool = false;
+
     #[doc(hidden)]
     fn port(&self) -> Self::Port;
 

@@ -44,6 +44,8 @@ pub struct Turn<'a> {
     pub(crate) endpoint: Option<&'a dyn Endpoint>,
     /// No send comes later in the turn, so a receive holds up nothing if it spins for a moment.
     pub(crate) may_wait: bool,
+    /// It is for one operation, which [settles](Operation::SETTLES).
+    pub(crate) is_alone: bool,
 }
 
 impl<'a> Turn<'a> {
@@ -69,7 +71,7 @@ impl<'a> Turn<'a> {
     }
 
     #[inline]
-    fn serves(&self, endpoint: &dyn Endpoint) -> bool {
+    pub(crate) fn serves(&self, endpoint: &dyn Endpoint) -> bool {
         self.endpoint.is_some_and(|served| core::ptr::addr_eq(served, endpoint))
     }
 }
@@ -82,7 +84,8 @@ fn take_turn<O: Operation>(
     failure: &mut Option<Error>,
 ) -> Option<O::Value> {
     let port = operation.port();
-    let turn = Turn { caller: Caller::new(waker), endpoint: port.endpoint(), may_wait: true };
+    let (caller, endpoint) = (Caller::new(waker), port.endpoint());
+    let turn = Turn { caller, endpoint, may_wait: true, is_alone: O::SETTLES };
     let mut value = None;
     for round in 1.. {
         match operation.advance(&turn) {
@@ -95,7 +98,7 @@ fn take_turn<O: Operation>(
         }
         break;
     }
-    if let Some(endpoint) = turn.endpoint {
+    if let Some(endpoint) = endpoint.filter(|_| !(O::SETTLES && value.is_some())) {
         endpoint.settle();
     }
     value

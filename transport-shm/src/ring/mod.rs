@@ -140,11 +140,6 @@ impl<M: Memory> Rings<M> {
         Self { memory, outbound, inbound, offset: 0, has_made_news: false }
     }
 
-    #[inline]
-    pub(crate) fn is_far(&self) -> bool {
-        self.memory.is_far()
-    }
-
     /// The bytes that a write would take now. It is 0 until that is `wanted`, or half the ring.
     #[inline]
     pub(crate) fn room(&mut self, wanted: usize) -> usize {
@@ -166,7 +161,7 @@ impl<M: Memory> Rings<M> {
     /// it can read that straight to its place.
     #[inline]
     pub(crate) fn write(&mut self, bytes: &[u8], payload: bool) -> usize {
-        let (mut done, piece) = (0, PIECE << u8::from(self.is_far()));
+        let (mut done, piece) = (0, PIECE << u8::from(self.memory.is_far()));
         while done < bytes.len() {
             let (room, rest) = (self.room(1), &bytes[done..]);
             let lane = &mut self.outbound;

@@ -156,7 +156,7 @@ impl Cast {
                     ready!(endpoint.wait_for(
                         ticket,
                         Condition::Time(endpoint.now() + NAP),
-                        caller
+                        *caller
                     ))?;
                     Step::Listen
                 }
