@@ -53,7 +53,9 @@ impl Choice {
         match class.costs.map(|cost| cost.pace.0) {
             _ if turn < 2 => Way::Direct,
             _ if turn < 4 => Way::Ring,
-            [Some(direct), Some(ring)] if (ring * copies < direct) != (turn % CYCLE < 2) => Way::Ring,
+            [Some(direct), Some(ring)] if (ring * copies < direct) != (turn % CYCLE < 2) => {
+                Way::Ring
+            }
             _ => Way::Direct,
         }
     }

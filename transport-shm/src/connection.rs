@@ -156,7 +156,11 @@ impl Connection {
     /// With the bytes read, says whether it has stopped short of some that have come, or of the end.
     /// `first` is for a payload that is being written, so it `spins` for each further piece of that.
     #[inline]
-    pub(crate) fn read(&mut self, [first, second]: [&mut [u8]; 2], spins: usize) -> Result<(usize, bool), LinkError> {
+    pub(crate) fn read(
+        &mut self,
+        [first, second]: [&mut [u8]; 2],
+        spins: usize,
+    ) -> Result<(usize, bool), LinkError> {
         let Some(rings) = &mut self.rings else { return self.end.map_or(Ok((0, false)), Err) };
         let mut len = 0;
         if !first.is_empty() {

@@ -177,7 +177,7 @@ impl ShmLink {
     #[inline]
     pub fn read(&mut self, channel: ChannelId, into: [&mut [u8]; 2]) -> Result<usize, LinkError> {
         let spins = if self.is_crowded { 1 } else { SPINS };
-let (len, has_more) = self.connection(channel)?.read(into, spins)?;
+        let (len, has_more) = self.connection(channel)?.read(into, spins)?;
         if has_more {
             self.news.push(channel);
         }
@@ -198,7 +198,9 @@ let (len, has_more) = self.connection(channel)?.read(into, spins)?;
     }
 
     pub fn close(&mut self, channel: ChannelId) {
-        if let Some(mut connection) = self.connections.get_mut(channel.index()).and_then(Option::take) {
+        if let Some(mut connection) =
+            self.connections.get_mut(channel.index()).and_then(Option::take)
+        {
             // Closing it takes it out of the queue anyway.
             let _ = self.registry.deregister(&mut connection.line.socket);
             self.open.retain(|&open| open != channel);

@@ -33,7 +33,9 @@ impl Mapping {
         let is_sealed = fs::fcntl_get_seals(file)?.contains(SealFlags::SHRINK);
         let map = MmapRaw::map_raw(file)?;
         let is_sound = is_sealed && map.len() == len;
- is_sound.then(|| Self { map, distance: Distance::default() }).ok_or(io::ErrorKind::InvalidData.into())
+        is_sound
+            .then(|| Self { map, distance: Distance::default() })
+            .ok_or(io::ErrorKind::InvalidData.into())
     }
 
     #[inline]
@@ -75,7 +77,11 @@ impl Memory for Mapping {
         let write = |is_past| unsafe {
             if is_past { copy_past_caches(from, into, len) } else { copy(from, into, len) }
         };
-        if len >= LONG && at.is_multiple_of(LINE) { self.distance.write(len, write) } else { write(false) }
+        if len >= LONG && at.is_multiple_of(LINE) {
+            self.distance.write(len, write)
+        } else {
+            write(false)
+        }
     }
 
     #[inline]

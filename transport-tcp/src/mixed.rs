@@ -339,7 +339,9 @@ impl Link for HostLink {
                 }
                 shm.read(channel, [&mut [], into])
             }
-            (Some(Medium::Tcp), _) if may_spin && !self.spin.is_crowded && self.spin.may_expect() => {
+            (Some(Medium::Tcp), _)
+                if may_spin && !self.spin.is_crowded && self.spin.may_expect() =>
+            {
                 self.spin_on_socket(channel, into)
             }
             _ => return Ok(0),
@@ -355,6 +357,10 @@ impl Link for HostLink {
 
     fn room(&mut self, channel: ChannelId, wanted: usize) -> usize {
         self.shm_of(channel).map_or(wanted, |shm| shm.room(channel, wanted))
+    }
+
+    fn writes_cheaply(&self, channel: ChannelId) -> bool {
+        matches!(self.media.get(channel.index()), Some(Medium::Shm)) && !self.spin.is_crowded
     }
 
     fn lender(&mut self, channel: ChannelId) -> Option<Lender<'_>> {

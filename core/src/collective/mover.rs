@@ -92,11 +92,17 @@ impl<'a> Mover<'a, '_> {
     /// Takes the engine's shortcut, in the same order, for as long as it can. Returns a bit for each
     /// transfer that is done.
     #[inline(always)]
-    pub(super) fn transfer_at_once(&mut self, machine: &mut Machine<'_>, transfers: &[Transfer]) -> u32 {
+    pub(super) fn transfer_at_once(
+        &mut self,
+        machine: &mut Machine<'_>,
+        transfers: &[Transfer],
+    ) -> u32 {
         let mut done = 0;
         for (at, transfer) in transfers.iter().enumerate() {
             if transfer.direction == Direction::Send {
-                let is_twin = |next: &Transfer| (next.direction, next.peer) == (Direction::Send, transfer.peer);
+                let is_twin = |next: &Transfer| {
+                    (next.direction, next.peer) == (Direction::Send, transfer.peer)
+                };
                 let has_twin = transfers.get(at + 1).is_some_and(is_twin);
                 let sequel = if has_twin { Sequel::More } else { self.sequel };
                 let (rank, envelope) = (self.in_job(transfer.peer), self.envelope(transfer.span));
@@ -111,7 +117,8 @@ impl<'a> Mover<'a, '_> {
             if transfer.direction != Direction::Send {
                 let (rank, envelope) = (self.in_job(transfer.peer), self.envelope(transfer.span));
                 let wanted = Wanted { from: None, envelope, any_tag: false, origin: self.origin };
-                let take = |bytes| machine.receive_at_once(rank, &wanted, bytes, self.sequel).is_some();
+                let take =
+                    |bytes| machine.receive_at_once(rank, &wanted, bytes, self.sequel).is_some();
                 if !self.memory.write(transfer.span).is_ok_and(take) {
                     return done;
                 }

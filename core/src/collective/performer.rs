@@ -115,7 +115,8 @@ impl<'a, 'c> Performer<'a, 'c> {
             let done = mover.transfer_at_once(machine, transfers);
             is_complete = done + 1 == 1 << transfers.len();
             if !is_complete {
-                let finished = run.tickets.iter_mut().enumerate().filter(|(at, _)| done >> at & 1 == 1);
+                let finished =
+                    run.tickets.iter_mut().enumerate().filter(|(at, _)| done >> at & 1 == 1);
                 finished.for_each(|(_, ticket)| *ticket = Ticket::Finished);
             } else if *is_alone && mover.subset.is_none() {
                 *has_left = !machine.settle();
@@ -196,7 +197,11 @@ impl<'a, 'c> Performer<'a, 'c> {
         loop {
             let ticket = &mut self.run.tickets[0];
             *self.progress = if let Progress::Relaying(len) = *self.progress {
-                ready!(self.mover.transfer(send(to as usize, Span::scratch(0, len)), true, ticket))?;
+                ready!(self.mover.transfer(
+                    send(to as usize, Span::scratch(0, len)),
+                    true,
+                    ticket
+                ))?;
                 if len < room {
                     return Poll::Ready(Ok(()));
                 }

@@ -95,7 +95,10 @@ impl<'c, 'a> Schedule<'c, 'a> {
     /// Gives `perform` one round after another, for as long as it says that they are complete, and
     /// returns whether that was all. The next call begins with the one that was not.
     #[inline]
-    pub(crate) fn resume(&mut self, mut perform: impl FnMut(&Shape<'_>, &Round<'_>) -> bool) -> bool {
+    pub(crate) fn resume(
+        &mut self,
+        mut perform: impl FnMut(&Shape<'_>, &Round<'_>) -> bool,
+    ) -> bool {
         let Self { algorithm, leaders, shape, cursor } = self;
         let perform = &mut |round: &Round<'_>| perform(shape, round);
         let mut plan = Plan { cursor, perform, depth: 0, seen: 0, is_stopped: false };

@@ -61,7 +61,9 @@ impl Player {
                 Round::Cast => Round::Cast,
                 Round::Relay { from, to } => Round::Relay { from, to },
                 Round::Copy { from, into } => Round::Copy { from, into },
-                Round::Combine { from, into, from_is_left } => Round::Combine { from, into, from_is_left },
+                Round::Combine { from, into, from_is_left } => {
+                    Round::Combine { from, into, from_is_left }
+                }
             });
             false
         });

@@ -8,11 +8,15 @@
 use super::channel::{Body, LOOPBACK};
 use super::{Machine, Wanted};
 use crate::Rank;
+use crate::transport::ChannelId;
 use crate::wire::codec::Unreadable;
 use crate::wire::frame::{ENVELOPE_COST, Envelope};
 
 /// A board saves the flash.
 pub(crate) const HAS_SHORTCUT: bool = !cfg!(target_os = "none");
+
+/// So many messages share a write that costs little.
+const GATHERED: u8 = 16;
 
 /// What follows a message that takes the shortcut.
 #[doc(hidden)]
@@ -47,9 +51,13 @@ impl Machine<'_> {
             return false;
         };
         self.return_credit_with_a_write(id);
+        self.state.gathered =
+            if sequel == Sequel::More { (self.state.gathered + 1) % GATHERED } else { 0 };
+        let is_due = sequel != Sequel::More
+            || self.state.gathered == 0 && self.link.writes_cheaply(ChannelId(id));
         let mut pipe = self.pipe(id);
         let is_put = pipe.put_short(envelope, payload);
-        if is_put && sequel != Sequel::More {
+        if is_put && is_due {
             pipe.flush();
             pipe.link.transmit();
         }

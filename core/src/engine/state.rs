@@ -92,6 +92,8 @@ pub(super) struct State {
     /// Whether a watcher waits for something other than time.
     pub(super) watching_channels: bool,
     pub(super) settles: u8,
+    /// Counts the short sends in a row that have waited for others to share their write.
+    pub(super) gathered: u8,
 }
 
 impl State {
@@ -139,6 +141,7 @@ impl State {
             deadline: Instant::NEVER,
             watching_channels: false,
             settles: 0,
+            gathered: 0,
         }
     }
 

@@ -101,6 +101,11 @@ pub trait Link {
         wanted
     }
 
+    /// Whether a write takes no system call. Short messages then gather for less long, so that the peer can start.
+    fn writes_cheaply(&self, _channel: ChannelId) -> bool {
+        false
+    }
+
     /// The ability to read a long message from the memory of this channel's peer.
     fn lender(&mut self, _channel: ChannelId) -> Option<Lender<'_>> {
         None

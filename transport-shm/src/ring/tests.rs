@@ -83,7 +83,8 @@ fn nothing_that_a_peer_writes_leads_outside_the_memory() {
             let at = random.choice([at, CELLS_READ, BULK_READ, side.inbound.cell()]).unwrap();
             side.memory.store(at, random.u32(..) & !(random.u32(..) << 8 >> 2), Relaxed);
             side.write(&[0; 5000][..random.usize(..5000)], false);
-            refusals += usize::from(side.read(&mut [0; 5000][..random.usize(..5000)], true).is_err());
+            refusals +=
+                usize::from(side.read(&mut [0; 5000][..random.usize(..5000)], true).is_err());
         }
     }
     assert!(refusals > 0);
@@ -111,7 +112,11 @@ impl Checked {
     }
 
     /// The lines of a range, each with its part of the line and of the range.
-    fn pieces(&self, at: usize, len: usize) -> impl Iterator<Item = (&Cell<[u8; LINE]>, usize, usize, usize)> {
+    fn pieces(
+        &self,
+        at: usize,
+        len: usize,
+    ) -> impl Iterator<Item = (&Cell<[u8; LINE]>, usize, usize, usize)> {
         (at / LINE..(at + len).div_ceil(LINE)).map(move |line| {
             let (start, end) = (at.max(line * LINE), (at + len).min((line + 1) * LINE));
             (&self.lines[line], start % LINE, start - at, end - start)
@@ -212,11 +217,19 @@ fn relaxed_stamps_would() {
 #[test]
 fn a_sleeper_misses_neither_bytes_nor_room() {
     sleep_during(Flaw::None, |other| _ = other.write(&[1], false), |sleeper| sleeper.has_input());
-    sleep_during(Flaw::None, |other| _ = other.read(&mut [0; 2 * LINE], true), |sleeper| sleeper.room(1) > 0);
+    sleep_during(
+        Flaw::None,
+        |other| _ = other.read(&mut [0; 2 * LINE], true),
+        |sleeper| sleeper.room(1) > 0,
+    );
 }
 
 #[test]
 #[should_panic(expected = "it sleeps for ever")]
 fn with_no_fence_it_would() {
-    sleep_during(Flaw::NoFence, |other| _ = other.write(&[1], false), |sleeper| sleeper.has_input());
+    sleep_during(
+        Flaw::NoFence,
+        |other| _ = other.write(&[1], false),
+        |sleeper| sleeper.has_input(),
+    );
 }
