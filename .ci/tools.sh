@@ -103,3 +103,10 @@ in_cluster() {
 need_crate() {
   command -v "$1" >/dev/null || cargo install --locked "$1"
 }
+
+# The toolchain that the crates name as their least.
+OLDEST_RUST=$(sed -n 's/^rust-version = "\(.*\)"/\1.0/p' Cargo.toml)
+
+need_oldest_rust() {
+  rustup toolchain list | grep -q "^$OLDEST_RUST-" || rustup toolchain install --profile minimal "$OLDEST_RUST"
+}

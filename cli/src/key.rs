@@ -1,6 +1,6 @@
 //! Key files: 64 hexadecimal digits on one line.
 
-use std::fs::File;
+use std::fs::{self, File};
 use std::io::{self, Read, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
@@ -28,8 +28,11 @@ pub(crate) fn generate(arguments: Arguments) -> Result<()> {
         return io::stdout().write_all(line.as_bytes()).context("cannot write the key");
     };
     let file = File::options().write(true).create_new(true).mode(0o600).open(&path);
-    file.and_then(|mut file| file.write_all(line.as_bytes()))
-        .with_context(|| format!("cannot make the key file {path:?}"))
+    // An empty file would keep the next try from making one.
+    let write = |mut file: File| {
+        file.write_all(line.as_bytes()).inspect_err(|_| _ = fs::remove_file(&path))
+    };
+    file.and_then(write).with_context(|| format!("cannot make the key file {path:?}"))
 }
 
 pub(crate) fn read(path: &Path) -> Result<Key> {

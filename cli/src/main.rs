@@ -18,17 +18,23 @@ mod run;
 mod survey;
 mod table;
 
-use std::io::{self, ErrorKind};
+use std::io::{self, ErrorKind, Write};
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
+use clap_complete::Shell;
 
 /// Message passing from the microcontroller to the cluster.
 #[derive(Parser)]
+#[allow(clippy::large_enum_variant, reason = "there is one")]
 #[command(name = "convoke", version)]
-struct Cli {
-    #[command(subcommand)]
-    command: Command,
+enum Cli {
+    #[command(flatten)]
+    Public(Command),
+    #[command(hide = true)]
+    Supervise(run::Supervision),
+    #[command(hide = true)]
+    BenchRank(bench::Selection),
 }
 
 #[derive(Subcommand)]
@@ -76,14 +82,19 @@ enum Command {
     /// Make a key, for a job whose ranks are not all started by one command
     #[command(after_help = "Example:\n  convoke keygen job.key")]
     Keygen(key::Arguments),
-    #[command(hide = true)]
-    Supervise(run::Supervision),
-    #[command(hide = true)]
-    BenchRank(bench::Selection),
+    /// Print the script with which a shell completes these commands and their options
+    #[command(
+        after_help = "Examples:\n  convoke completions bash >~/.local/share/bash-completion/completions/convoke\n  \
+        convoke completions fish >~/.config/fish/completions/convoke.fish"
+    )]
+    Completions {
+        #[arg(ignore_case = true)]
+        shell: Shell,
+    },
 }
 
-fn main() -> ExitCode {
-    let status = match Cli::parse().command {
+fn execute(command: Command) -> anyhow::Result<u8> {
+    match command {
         Command::Run(arguments) => run::run(&arguments),
         Command::Farm(arguments) => farm::run(arguments),
         Command::Agent(arguments) => agent::run(&arguments),
@@ -94,8 +105,27 @@ fn main() -> ExitCode {
         Command::Sim(arguments) => lab::sim::run(&arguments).map(|()| 0),
         Command::Check(arguments) => lab::check::run(&arguments),
         Command::Keygen(arguments) => key::generate(arguments).map(|()| 0),
-        Command::Supervise(supervision) => run::supervise(&supervision),
-        Command::BenchRank(selection) => bench::rank(&selection).map(|()| 0),
+        Command::Completions { shell } => complete(shell).map(|()| 0),
+    }
+}
+
+fn complete(shell: Shell) -> anyhow::Result<()> {
+    let public = clap::Command::new("convoke").version(env!("CARGO_PKG_VERSION"));
+    let mut script = Vec::new();
+    clap_complete::generate(
+        shell,
+        &mut Command::augment_subcommands(public),
+        "convoke",
+        &mut script,
+    );
+    Ok(io::stdout().write_all(&script)?)
+}
+
+fn main() -> ExitCode {
+    let status = match Cli::parse() {
+        Cli::Public(command) => execute(command),
+        Cli::Supervise(supervision) => run::supervise(&supervision),
+        Cli::BenchRank(selection) => bench::rank(&selection).map(|()| 0),
     };
     ExitCode::from(status.unwrap_or_else(|error| {
         // The reader of a report has left, as `head` does.

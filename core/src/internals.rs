@@ -1,12 +1,12 @@
-//! What the checker and the host's library need of the core. It changes with any release, so they
+//! What Convoke's other crates need of the core. It changes with any release, so they
 //! depend on this crate's exact version, and nobody else should use it.
 
 use core::task::{Poll, Waker};
 
 pub use crate::endpoint::{Endpoint, RegionPoll};
 pub use crate::engine::{
-    Arrival, Caller, Condition, Group, Intent, Machine, Outgoing, Part, Sequel, Taken, Ticket,
-    Transfer, Wanted,
+    Arrival, CallEntry, Caller, ChannelEntry, CommunicatorEntry, Condition, Group, Intent, Machine,
+    OperationEntry, Outgoing, Part, PeerEntry, Sequel, Taken, Ticket, Transfer, Wanted,
 };
 pub use crate::graph::site::Outlet;
 pub use crate::graph::slot::UNREADABLE;
@@ -18,8 +18,14 @@ pub use crate::shared::tables::{
     Access, FrameEntry, LockEntry, Mapping, MemberEntry, Needs, RegionEntry, RegionTables,
 };
 use crate::transport::Profile;
-pub use crate::transport::index::{IndexItem, IndexKey, IndexTable, Verdict};
+pub use crate::transport::index::{Index, IndexItem, IndexKey, IndexTable, Verdict};
+pub use crate::transport::lender::{Lender, Pull};
+pub use crate::transport::reliable::{ConnectionEntry, FragmentEntry, WindowTables};
+pub use crate::transport::storage::{Layout, Tables};
+pub use crate::wire::applicant::Applicant;
+pub use crate::wire::discovery::{Found, Name, Seeker};
 pub use crate::wire::frame::{Context, Envelope};
+pub use crate::wire::introduction::{Introduction, Learnt, Listener, Notice};
 use crate::{Comm, Operation};
 
 /// The communicator of all ranks, with no roll call.

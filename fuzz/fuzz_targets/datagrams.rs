@@ -12,6 +12,8 @@ use convoke_core::transport::{
     Clock, Config, Datagrams, Engine, FixedScratch, FixedStorage, FixedWindows, Local, Reliable,
 };
 use convoke_core::{Comm, Instant, Key, Operation, Rank, Result, job};
+// For its bound on memory.
+use convoke_fuzz as _;
 use hmac::{Hmac, KeyInit, Mac};
 use sha2::Sha256;
 

@@ -5,8 +5,10 @@
 use std::net::{Ipv4Addr, SocketAddrV4};
 use std::time::Duration;
 
-use convoke_core::transport::{Found, Name, Seeker};
+use convoke_core::internals::{Found, Name, Seeker};
 use convoke_core::{Error, Instant, Key};
+// For its bound on memory.
+use convoke_fuzz as _;
 
 fn host(id: u8) -> Found {
     Found { id: id.into(), address: SocketAddrV4::new(Ipv4Addr::new(192, 0, 2, id), 1) }

@@ -2,8 +2,7 @@
 
 use std::collections::{HashMap, VecDeque};
 
-use convoke_core::internals::{IndexItem, IndexKey, IndexTable, Verdict};
-use convoke_core::transport::Index;
+use convoke_core::internals::{Index, IndexItem, IndexKey, IndexTable, Verdict};
 
 #[derive(Default)]
 pub(crate) struct HeapIndex(HashMap<IndexTable, Table>);

@@ -12,10 +12,10 @@ mod windows;
 use std::cell::{RefCell, RefMut};
 
 use convoke_core::Limit;
-use convoke_core::transport::{
-    CallEntry, ChannelEntry, CommunicatorEntry, Layout, OperationEntry, PeerEntry, Scratch,
-    Storage, Tables,
+use convoke_core::internals::{
+    CallEntry, ChannelEntry, CommunicatorEntry, Layout, OperationEntry, PeerEntry, Tables,
 };
+use convoke_core::transport::{Scratch, Storage};
 
 pub use self::buffer::HeapBuffer;
 pub use self::edges::Edges;

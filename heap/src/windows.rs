@@ -1,6 +1,7 @@
 //! A reliable link's memory on a heap.
 
-use convoke_core::transport::{ConnectionEntry, FragmentEntry, WindowTables, Windows};
+use convoke_core::internals::{ConnectionEntry, FragmentEntry, WindowTables};
+use convoke_core::transport::Windows;
 
 /// [`Windows`] sized at run time. The fragments' bytes are committed only as they are used.
 pub struct HeapWindows<A> {

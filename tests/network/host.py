@@ -70,3 +70,7 @@ class Host:
 def interrupt(process: Process, number: signal.Signals) -> None:
     """Signals the command itself, and not the `nsenter` around it."""
     os.kill(int(Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text()), number)
+
+
+def nft(script: str) -> str:
+    return subprocess.run(["nft", "-f", "-"], input=script, text=True, capture_output=True, check=True).stdout

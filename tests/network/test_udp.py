@@ -5,13 +5,9 @@ import subprocess
 import time
 import unittest
 
-from host import PROGRAMS
+from host import PROGRAMS, nft
 
 PATIENCE = 120
-
-
-def nft(script: str) -> str:
-    return subprocess.run(["nft", "-f", "-"], input=script, text=True, capture_output=True, check=True).stdout
 
 
 class Udp(unittest.TestCase):

@@ -10,9 +10,10 @@ use std::io::Read;
 use std::pin::Pin;
 use std::task::{Context, Poll, Waker};
 
+use convoke_core::internals::Layout;
 use convoke_core::transport::{
-    Clock, Config, Engine, FixedScratch, FixedStorage, Guard, Layout, LinkError, Local, Profile,
-    Stream, Streams,
+    Clock, Config, Engine, FixedScratch, FixedStorage, Guard, LinkError, Local, Profile, Stream,
+    Streams,
 };
 use convoke_core::{Any, Comm, Error, Instant, Key, Operation, Rank, Result, Sum, Tag, job, join};
 
@@ -229,7 +230,7 @@ fn explore_all(setup: Setup) -> [Result<usize, String>; 4] {
 
 #[test]
 fn with_one_byte_in_flight_each_way() {
-    assert_eq!(explore_all(NARROW), [1109, 1863, 855, 941].map(Ok));
+    assert_eq!(explore_all(NARROW), [1109, 1903, 855, 941].map(Ok));
 }
 
 #[test]

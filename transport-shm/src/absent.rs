@@ -5,7 +5,8 @@
 use std::io;
 use std::net::SocketAddr;
 
-use convoke_core::transport::{ChannelId, Lender, LinkError};
+use convoke_core::internals::Lender;
+use convoke_core::transport::{ChannelId, LinkError};
 use mio::{Registry, Token};
 
 #[derive(Debug)]
@@ -40,7 +41,7 @@ impl ShmLink {
         prepare_to_sleep() -> ();
         ready() -> Option<ChannelId>;
         dial(ChannelId, SocketAddr) -> Result<(), LinkError>;
-        has_incoming() -> bool;
+        has_incoming(fn(io::Error) -> bool) -> bool;
         accept(ChannelId) -> ();
         read(ChannelId, [&mut [u8]; 2]) -> Result<usize, LinkError>;
         await_input(ChannelId) -> bool;

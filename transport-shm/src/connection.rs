@@ -4,7 +4,8 @@ use std::io::{self, ErrorKind};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::time::Instant;
 
-use convoke_core::transport::{LinkError, Pull};
+use convoke_core::internals::Pull;
+use convoke_core::transport::LinkError;
 
 use crate::choice::{Choice, Way};
 use crate::door::Line;

@@ -4,7 +4,8 @@ use std::io::{self, ErrorKind};
 use std::net::SocketAddr;
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 
-use convoke_core::transport::{ChannelId, Lender, LinkError};
+use convoke_core::internals::Lender;
+use convoke_core::transport::{ChannelId, LinkError};
 use mio::unix::SourceFd;
 use mio::{Interest, Registry, Token};
 use rustix::event::{EventfdFlags, eventfd};
@@ -150,13 +151,13 @@ impl ShmLink {
         Ok(())
     }
 
+    /// `goes_on` is shown why there was no caller, and says whether to try again without news.
     #[inline]
-    pub fn has_incoming(&mut self) -> bool {
+    pub fn has_incoming(&mut self, goes_on: fn(io::Error) -> bool) -> bool {
         if self.door_is_ready && self.caller.is_none() {
             match self.door.answer() {
                 Ok(line) => self.caller = Some(line),
-                // After any other error there may be more, so the next round tries again.
-                Err(error) => self.door_is_ready = error.kind() != ErrorKind::WouldBlock,
+                Err(error) => self.door_is_ready = goes_on(error),
             }
         }
         self.caller.is_some()

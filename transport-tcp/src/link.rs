@@ -3,13 +3,15 @@
 use std::io::{self, ErrorKind};
 use std::sync::Arc;
 
-use convoke_core::transport::{ChannelId, LinkError, Listener};
+use convoke_core::internals::Listener;
+use convoke_core::transport::{ChannelId, LinkError};
 use mio::event::Event;
 use mio::net::{TcpListener, TcpStream};
 use mio::{Interest, Token};
 
 use crate::poller::{LISTENER, Poller};
 use crate::socket::{Socket, dial_error};
+use crate::system::may_have_callers;
 
 const BOTH_WAYS: Interest = Interest::READABLE.add(Interest::WRITABLE);
 /// After this many transfers in a row, taking a socket out of the poller is worth two system calls.
@@ -151,8 +153,7 @@ impl TcpLink {
         if self.listener_is_ready && self.accepted.is_none() {
             match self.listener.accept() {
                 Ok((stream, _)) => self.accepted = Some(stream),
-                // After any other error there may be more, so the next round tries again.
-                Err(error) => self.listener_is_ready = error.kind() != ErrorKind::WouldBlock,
+                Err(error) => self.listener_is_ready = may_have_callers(error),
             }
         }
         self.accepted.is_some()

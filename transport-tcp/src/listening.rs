@@ -5,7 +5,7 @@ use std::net::{IpAddr, SocketAddr, TcpListener, UdpSocket};
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
-use convoke_core::transport::Listener;
+use convoke_core::internals::Listener;
 use convoke_core::{Error, Result};
 use convoke_shm::Door;
 use socket2::{Domain, Socket, Type};

@@ -6,9 +6,9 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
+use convoke_core::internals::{FragmentEntry, Lender, Listener};
 use convoke_core::transport::{
-    Broadcaster, ChannelId, Clock, Config, FragmentEntry, Incoming, Lender, Link, LinkError,
-    Listener, Reliable,
+    Broadcaster, ChannelId, Clock, Config, Incoming, Link, LinkError, Reliable,
 };
 use convoke_core::{Error, Instant, Rank, Result};
 use convoke_heap::HeapWindows;
@@ -20,6 +20,7 @@ use crate::link::TcpLink;
 use crate::listening::Sockets;
 use crate::poller::{DATAGRAMS, NEARBY, Poller, count};
 use crate::spin::{Advice, Spin};
+use crate::system::may_have_callers;
 use crate::{Protocol, Roster, system_error};
 
 /// Entries for callers that have not proved themselves.
@@ -311,7 +312,7 @@ impl Link for HostLink {
             self.incoming = Medium::Udp;
             return Some(incoming);
         }
-        let is_nearby = self.shm.as_mut().is_some_and(|shm| shm.has_incoming());
+        let is_nearby = self.shm.as_mut().is_some_and(|shm| shm.has_incoming(may_have_callers));
         self.incoming = if is_nearby { Medium::Shm } else { Medium::Tcp };
         (is_nearby || self.tcp.has_incoming()).then_some(Incoming::Stranger)
     }

@@ -7,7 +7,8 @@ use std::sync::Arc;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use convoke_core::transport::{Applicant, Application, Config, Listener, Name};
+use convoke_core::internals::{Applicant, Listener, Name};
+use convoke_core::transport::{Application, Config};
 use convoke_core::{Cause, Error, Rank, Result};
 
 use crate::addresses::worth_calling;

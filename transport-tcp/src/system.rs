@@ -1,7 +1,7 @@
 //! Randomness and errors from the operating system.
 
 use std::io;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard, Once, PoisonError};
 
 use convoke_core::{Error, Key, OsError, Result};
 
@@ -19,6 +19,18 @@ pub fn system_error(action: &'static str) -> impl Fn(io::Error) -> Error {
         });
         Error::System { action, error }
     }
+}
+
+/// Looks at why no connection could be accepted, and returns whether one may be waiting all the same. A lack of
+/// files is no error, since it may pass. But the caller would only time out, so it is said once.
+pub(crate) fn may_have_callers(error: io::Error) -> bool {
+    static SAID: Once = Once::new();
+    let kind = error.kind();
+    if cfg!(unix) && error.raw_os_error() == Some(EMFILE) {
+        let line = format!("convoke: {}\n", system_error("accept a connection")(error));
+        SAID.call_once(|| eprint!("{line}"));
+    }
+    kind != io::ErrorKind::WouldBlock
 }
 
 fn random<const N: usize>() -> Result<[u8; N]> {

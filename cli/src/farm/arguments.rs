@@ -124,7 +124,7 @@ impl Arguments {
             } else {
                 return self;
             }
-            let Command::Farm(again) = Cli::parse_from(&line).command else { return self };
+            let Cli::Public(Command::Farm(again)) = Cli::parse_from(&line) else { return self };
             self = again;
         }
     }

@@ -84,7 +84,11 @@ impl Collector<'_> {
             format!("convoke: task {number} failed{place} ({status}): {}\n", printable(&label.text))
         });
         // If its output is lost, so is the task, which a resumed run then does again.
-        let line = self.joblog.as_ref().map(|_| Joblog::line(label, &outcome)).transpose()?;
+        let line = self
+            .joblog
+            .as_ref()
+            .map(|_| Joblog::line(label.number, &label.text, &outcome))
+            .transpose()?;
         let record = |line: &str| self.joblog.iter_mut().try_for_each(|joblog| joblog.write(line));
         let [complaint, line] = [complaint, line].map(Option::unwrap_or_default);
         self.printer.print(&mut outcome, label.tag.as_deref(), &complaint, &line, record)?;

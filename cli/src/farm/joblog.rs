@@ -13,8 +13,6 @@ use convoke::farm::{Outcome, Status};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use super::collector::Label;
-
 const VERSION: u32 = 1;
 /// How every log starts.
 const OPENING: &[u8] = br#"{"convoke_joblog":"#;
@@ -136,10 +134,10 @@ impl Joblog {
     }
 
     /// The line for a task that has ended.
-    pub(super) fn line(label: &Label, outcome: &Outcome) -> Result<String> {
-        let text = String::from_utf8(label.text.clone());
+    pub(super) fn line(task: u64, command: &[u8], outcome: &Outcome) -> Result<String> {
+        let text = String::from_utf8(command.to_vec());
         let line = Line::Task {
-            task: label.number,
+            task,
             status: outcome.status.clone(),
             host: outcome.host.clone(),
             seconds: outcome.time.as_millis() as f64 / 1e3,

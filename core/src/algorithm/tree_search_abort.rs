@@ -34,6 +34,7 @@ pub struct TreeSearchAbort {
 
 /// Who starts the cancelling wave of a [`TreeSearchAbort`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum Canceller {
     /// The holder, and each node that its answer passes.
     Holder,

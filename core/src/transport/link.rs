@@ -107,6 +107,7 @@ pub trait Link {
     }
 
     /// The ability to read a long message from the memory of this channel's peer.
+    #[doc(hidden)]
     fn lender(&mut self, _channel: ChannelId) -> Option<Lender<'_>> {
         None
     }

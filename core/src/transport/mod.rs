@@ -16,12 +16,12 @@ mod clock;
 mod driver;
 mod ether;
 pub(crate) mod index;
-mod lender;
+pub(crate) mod lender;
 mod link;
 mod local;
 mod pool;
-mod reliable;
-mod storage;
+pub(crate) mod reliable;
+pub(crate) mod storage;
 mod streams;
 
 pub use apply::{Applying, ByName, Whereabouts};
@@ -30,22 +30,20 @@ pub use clock::{Clock, Uptime};
 pub use driver::{Driver, Guard};
 pub use ether::Broadcaster;
 pub(crate) use ether::{Batch, Ether, Heard};
-pub use index::Index;
-pub use lender::{Lender, Pull};
+pub(crate) use index::Index;
+pub(crate) use lender::Lender;
 pub use link::{ChannelId, Incoming, Link, LinkError};
 pub use local::{Idle, Local};
 pub use pool::{AsyncSocket, Line, Pool, SocketState, Sockets};
-pub use reliable::{
-    ConnectionEntry, Datagrams, FixedWindows, FragmentEntry, Reliable, WindowTables, Windows,
-};
-pub use storage::{FixedScratch, FixedStorage, Layout, Scratch, Storage, Tables};
+pub use reliable::{Datagrams, FixedWindows, Reliable, Windows};
+pub use storage::{FixedScratch, FixedStorage, Scratch, Storage};
+pub(crate) use storage::{Layout, Tables};
 pub use streams::{Polled, Stream, Streams};
 
 pub use crate::collective::Profile;
-pub use crate::engine::{
-    CallEntry, ChannelEntry, CommunicatorEntry, Config, Engine, OperationEntry, PeerEntry,
-};
+pub use crate::engine::{Config, Engine};
 pub use crate::shared::tables::{FixedRegions, Regions};
-pub use crate::wire::applicant::{Applicant, Application};
-pub use crate::wire::discovery::{Found, Name, Seeker};
-pub use crate::wire::introduction::{Introduction, Learnt, Listener, Notice};
+use crate::wire::applicant::Applicant;
+pub use crate::wire::applicant::Application;
+use crate::wire::discovery::{Name, Seeker};
+use crate::wire::introduction::Listener;

@@ -2,10 +2,9 @@
 
 use core::cell::{RefCell, RefMut};
 
-use super::{
-    CallEntry, ChannelEntry, CommunicatorEntry, Index, OperationEntry, PeerEntry, Regions,
-};
+use super::{Index, Regions};
 use crate::Limit;
+use crate::engine::{CallEntry, ChannelEntry, CommunicatorEntry, OperationEntry, PeerEntry};
 
 /// The sizes of one channel's three buffers, in bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -51,15 +50,18 @@ pub struct Tables<'a> {
     pub index: Option<&'a mut dyn Index>,
 }
 
-/// Owns an engine's memory.
+/// Owns an engine's memory: a [`FixedStorage`], or the `HeapStorage` of `convoke-heap`. Only Convoke implements it.
 pub trait Storage {
     /// Lends the tables: the same ones each time, with what the engine left in them.
+    #[doc(hidden)]
     fn tables(&mut self) -> Tables<'_>;
 
     /// Every operation entry is in use: append more, if possible.
+    #[doc(hidden)]
     fn grow(&mut self) {}
 
     /// The same for the entries of communicators.
+    #[doc(hidden)]
     fn grow_communicators(&mut self) {}
 }
 
@@ -67,7 +69,8 @@ pub trait Storage {
 ///
 /// `RANKS` is the largest job, and `OPERATIONS` the most that are in progress at once (a
 /// collective takes up to 8). `CHANNELS` is 2 more than the limit `connections`. Each channel has
-/// two buffers of `BUFFER` bytes, and `CREDIT` bytes for waiting messages; see [`Layout`].
+/// two buffers of `BUFFER` bytes, and `CREDIT` bytes for waiting messages, at 48 each and their payload.
+/// `BUFFER` is at least 80, and a longer message waits for its receive.
 pub struct FixedStorage<
     const RANKS: usize,
     const CHANNELS: usize,

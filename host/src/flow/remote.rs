@@ -6,7 +6,8 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use convoke_core::flow::{Change, Report};
-use convoke_core::transport::{Application, Driver, Name};
+use convoke_core::internals::Name;
+use convoke_core::transport::{Application, Driver};
 use convoke_core::{Cause, Comm, Error, Key, Rank, Result, Tag, job};
 use convoke_heap::Limits;
 use convoke_tcp::{Listening, Node, Roster, fresh_seed, seek};

@@ -104,7 +104,10 @@ impl Observer for Tally<'_> {
 impl Drop for Tally<'_> {
     fn drop(&mut self) {
         let (computing, waiting) = stopwatch::stop();
-        // If that fails, the launcher says that there is no report.
-        let _ = fs::write(self.report, Figures { computing, waiting, ..self.figures.get() }.line());
+        if let Err(error) =
+            fs::write(self.report, Figures { computing, waiting, ..self.figures.get() }.line())
+        {
+            eprintln!("convoke: cannot leave a rank's statistics in {:?}: {error}", self.report);
+        }
     }
 }

@@ -167,6 +167,27 @@ async fn circle(world: &Comm<'_>, seconds: u64) -> Result<()> {
     Ok(())
 }
 
+/// Each line of rank 0's input goes from rank to rank, and the last one prints it.
+async fn parrot(world: &Comm<'_>) -> Result<()> {
+    let (mut lines, is_first) = (std::io::stdin().lines(), world.rank() == Rank(0));
+    loop {
+        let line: Option<String> = match is_first {
+            true => lines.next().map(|line| line.expect("text")),
+            false => world.recv_value(world.neighbour(-1), TAG).await?.0,
+        };
+        match &line {
+            _ if world.neighbour(1) != Rank(0) => {
+                world.send_value(world.neighbour(1), TAG, &line).await?
+            }
+            Some(line) => println!("{line}"),
+            None => {}
+        }
+        if line.is_none() {
+            return Ok(());
+        }
+    }
+}
+
 /// Prints the seconds of each broadcast from rank 0: the slowest rank's, after a barrier.
 async fn broadcast(world: &Comm<'_>, len: usize, times: u32) -> Result<()> {
     for turn in 0..times {
@@ -212,6 +233,7 @@ fn run(arguments: &[String]) -> Result<()> {
         ["broadcast", len, times] => {
             broadcast(world, len.parse().expect("bytes"), times.parse().expect("a count")).await
         }
+        ["parrot"] => parrot(world).await,
         ["deadlock"] => deadlock(world).await,
         ["hidden-deadlock", seconds] => {
             hidden_deadlock(world, seconds.parse().expect("seconds")).await

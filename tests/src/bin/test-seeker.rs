@@ -3,7 +3,7 @@
 use std::env;
 use std::time::Duration;
 
-use convoke_core::transport::Name;
+use convoke_core::internals::Name;
 use convoke_core::{Key, Result};
 
 fn main() -> Result<()> {

@@ -4,9 +4,12 @@
 
 mod algorithms;
 mod ending;
+#[cfg(target_os = "linux")]
+mod exhaustion;
 mod external;
 mod farming;
 mod flows;
+mod help;
 mod launchers;
 #[cfg(target_os = "linux")]
 mod nearby;

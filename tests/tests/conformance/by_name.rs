@@ -6,8 +6,9 @@ use std::collections::VecDeque;
 use std::net::{Ipv4Addr, SocketAddr, SocketAddrV4, UdpSocket};
 use std::time::Duration;
 
+use convoke_core::internals::{Found, Name};
 use convoke_core::transport::{
-    Application, ByName, Datagrams, FixedWindows, Found, Name, Reliable, Whereabouts,
+    Application, ByName, Datagrams, FixedWindows, Reliable, Whereabouts,
 };
 use convoke_core::{Cause, Error, Instant, Key, Limit, Rank, Result};
 use convoke_tcp::Coordinator;

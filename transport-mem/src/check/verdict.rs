@@ -23,6 +23,7 @@ pub struct Verdict {
 
 /// How a check has ended.
 #[derive(Debug)]
+#[non_exhaustive]
 pub enum Conclusion {
     /// Every run was explored, and none fails.
     Proved,

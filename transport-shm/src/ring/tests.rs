@@ -23,7 +23,7 @@ impl Memory for Plain {
     }
 
     fn store(&self, at: usize, word: u32, _: Ordering) {
-        self.put(at, &word.to_ne_bytes());
+        self.clone().put(at, &word.to_ne_bytes());
     }
 
     fn fence(&self) {}

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::sync::mpsc::{Receiver, TryRecvError};
 use std::time::{Duration, Instant};
 
-use convoke_core::transport::{Introduction, Listener, Notice};
+use convoke_core::internals::{Introduction, Listener, Notice};
 use convoke_core::{Cause, Rank};
 use mio::net::{TcpListener, TcpStream};
 use mio::{Events, Interest, Poll, Token};
@@ -16,6 +16,7 @@ use super::places::{Applicant, Places};
 use super::register::{Entry, Register};
 use super::visitor::Visitor;
 use super::{KICK, News, STRANGERS, Terms};
+use crate::system::may_have_callers;
 
 /// No more refusals than this are reported.
 const REFUSALS: usize = 256;
@@ -89,7 +90,7 @@ impl Desk {
             for event in &events {
                 self.attend(event.token());
             }
-            while let Ok((stream, _)) = self.listener.accept() {
+            while let Ok((stream, _)) = self.listener.accept().map_err(may_have_callers) {
                 self.admit_stream(stream);
             }
             self.hatch.refresh();

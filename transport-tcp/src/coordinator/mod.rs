@@ -14,7 +14,8 @@ use std::sync::mpsc::{self, Sender};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-use convoke_core::transport::{Config, Name};
+use convoke_core::internals::Name;
+use convoke_core::transport::Config;
 use convoke_core::{Key, Rank, Result};
 use mio::net::TcpListener;
 use mio::{Interest, Poll, Token, Waker};

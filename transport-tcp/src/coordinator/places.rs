@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
 
-use convoke_core::transport::Listener;
+use convoke_core::internals::Listener;
 use convoke_core::{Cause, Rank};
 use mio::Token;
 

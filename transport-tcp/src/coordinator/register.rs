@@ -7,7 +7,7 @@ use std::io::{self, Read, Write};
 use std::path::Path;
 use std::sync::Arc;
 
-use convoke_core::transport::{Listener, Notice};
+use convoke_core::internals::{Listener, Notice};
 use convoke_core::{Error, Rank, Result};
 
 use crate::system_error;
@@ -80,5 +80,30 @@ impl Register {
         let Some(mut file) = self.file.take() else { return Ok(()) };
         file.write_all(&[list, &last[..]].concat())?;
         file.sync_all()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// A coordinator that is upgraded reads the file that it has left.
+    #[test]
+    fn the_file_is_pinned() {
+        let listens = [
+            &[1, 1, 0, 0, 0, 0][..],
+            &[0; 10],
+            &[255, 255, 192, 0, 2, 1],
+            &[0xe8, 0x1c, 1, 1, 0],
+            &[0; 5],
+        ];
+        let go = [&[2][..], &[7, 0, 0, 0, 0, 0, 0, 0], &[1, 0, 0, 0], &[0; 19]];
+        let entry = Entry::parse(&[listens.concat(), go.concat()].concat(), 1).unwrap();
+        let address = "192.0.2.1:7400".parse().unwrap();
+        let listener = Listener { address, backlog: true, streams: true, datagrams: false };
+        assert_eq!(
+            (entry.job, entry.listeners, &*entry.list),
+            (7, vec![listener], &*listens.concat())
+        );
     }
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use convoke_core::Cause;
-use convoke_core::transport::{Introduction, Learnt, Notice};
+use convoke_core::internals::{Introduction, Learnt, Notice};
 use mio::net::TcpStream;
 
 use super::hatch::Call;

@@ -8,4 +8,4 @@ pub(crate) use search::find_coordinator;
 pub use search::seek;
 
 /// A byte more than any question or answer, so that a longer datagram does not pass for one.
-const ROOM: usize = convoke_core::transport::Name::DATAGRAM_LEN + 1;
+const ROOM: usize = convoke_core::internals::Name::DATAGRAM_LEN + 1;

@@ -4,7 +4,7 @@ use std::io::{self, ErrorKind};
 use std::net::{IpAddr, Ipv4Addr, SocketAddr, SocketAddrV4};
 use std::thread::{self, JoinHandle};
 
-use convoke_core::transport::{Found, Name};
+use convoke_core::internals::{Found, Name};
 use convoke_core::{Error, Result};
 use convoke_udp::{Subnet, bind_shared};
 use mio::net::UdpSocket;

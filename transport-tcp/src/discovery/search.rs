@@ -3,7 +3,8 @@
 use std::net::{Ipv4Addr, SocketAddrV4, UdpSocket};
 use std::time::Duration;
 
-use convoke_core::transport::{Clock, Found, Name, Seeker};
+use convoke_core::internals::{Found, Name, Seeker};
+use convoke_core::transport::Clock;
 use convoke_core::{Error, Instant, Result};
 use convoke_udp::Subnet;
 

@@ -8,6 +8,7 @@ use crate::transport::LinkError;
 
 /// How far a socket has got.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum SocketState {
     /// It has no connection, and waits for none.
     Closed,

@@ -43,9 +43,10 @@ pub struct WindowTables<'a, A> {
     pub bytes: &'a mut [u8],
 }
 
-/// Owns a reliable link's memory.
+/// Owns a reliable link's memory: [`FixedWindows`], or the `HeapWindows` of `convoke-heap`. Only Convoke implements it.
 pub trait Windows<A> {
     /// Lends the tables: the same ones each time, with what the link left in them.
+    #[doc(hidden)]
     fn tables(&mut self) -> WindowTables<'_, A>;
 }
 

@@ -3,17 +3,7 @@
 use super::*;
 
 /// Users keep their logs, so this one must be read by every later release.
-const VERSION_1: &str = r#"{"convoke_joblog":1,"resumed":false}
-{"task":1,"status":{"exited":0},"host":":","seconds":0.001,"tries":1,"command":"echo old"}
-{"convoke_joblog":1,"resumed":false}
-{"task":1,"status":{"exited":0},"host":"a port=1","seconds":0.001,"tries":1,"command":"echo a"}
-{"task":2,"status":{"killed":9},"host":":","seconds":0.001,"tries":2,"command":"echo b"}
-{"task":3,"status":"timed_out","host":":","seconds":1.0,"tries":1,"command":"echo c"}
-{"task":4,"status":"aborted","host":"","seconds":0.0,"tries":0,"command":"echo d"}
-{"task":5,"status":{"failed":"its host was lost"},"host":"b","seconds":0.0,"tries":3,"command":"echo e"}
-{"convoke_joblog":1,"resumed":true}
-{"task":3,"status":{"exited":0},"host":":","seconds":0.001,"tries":1,"command":[101,99,104,111,32,99]}
-"#;
+const VERSION_1: &str = include_str!("../../../golden/joblog-1.jsonl");
 
 #[test]
 fn a_resumed_run_does_exactly_what_had_not_succeeded() {
@@ -25,6 +15,23 @@ fn a_resumed_run_does_exactly_what_had_not_succeeded() {
     assert_eq!(lab.output("--joblog log echo ::: a", &[]), "a\n");
     assert_eq!(lab.output("--joblog log --resume echo ::: a b", &[]), "b\n");
     assert!(lab.read("log").starts_with(VERSION_1));
+}
+
+#[test]
+fn what_is_written_is_pinned() {
+    let lab = Lab::new();
+    lab.write("tasks", b"echo a\nexit 3\nkill -9 $$\nsleep 600\n: \xff\n");
+    lab.farm("-j1 --timeout 5 --joblog log tasks", &[]);
+    lab.write("tasks", "echo a");
+    lab.farm("--joblog log --resume tasks", &[]);
+    let without_time = |line: &str| match line.split_once(r#""seconds":"#) {
+        Some((start, rest)) => {
+            format!("{start}\"seconds\":0.0{}\n", &rest[rest.find(',').unwrap()..])
+        }
+        None => format!("{line}\n"),
+    };
+    let written: String = lab.read("log").lines().map(without_time).collect();
+    assert_eq!(written, include_str!("../../../golden/joblog-written.jsonl"));
 }
 
 #[test]

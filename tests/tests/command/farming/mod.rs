@@ -4,6 +4,8 @@ mod agents;
 mod commands;
 mod ending;
 mod examples;
+#[cfg(target_os = "linux")]
+mod floods;
 mod joblog;
 mod library;
 mod over_ssh;
