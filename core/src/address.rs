@@ -74,8 +74,14 @@ impl From<Option<Rank>> for Destination {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Source(pub(crate) Option<Destination>);
 
-impl<T: Into<Destination>> From<T> for Source {
-    fn from(rank: T) -> Self {
+impl From<Rank> for Source {
+    fn from(rank: Rank) -> Self {
+        Some(rank).into()
+    }
+}
+
+impl From<Option<Rank>> for Source {
+    fn from(rank: Option<Rank>) -> Self {
         Self(Some(rank.into()))
     }
 }

@@ -23,6 +23,12 @@ use crate::operator::Operand;
 ///     const TYPE: ElementType = ElementType::custom::<Self>(0);
 /// }
 /// ```
+#[diagnostic::on_unimplemented(
+    message = "a slice of `{Self}` cannot be sent as it is",
+    note = "`usize` differs between machines, and `bool` and `char` have invalid bits: convert to a `u64`, `u8` or `u32`",
+    note = "a `String`, a `Vec` or any other serde value goes by `send_value` and `recv_value`",
+    note = "for a plain struct of your own, derive `bytemuck::Pod` and implement `Element`"
+)]
 pub trait Element: Pod {
     /// What messages say about this type, so that a receiver can refuse another.
     const TYPE: ElementType;

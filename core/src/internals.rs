@@ -6,7 +6,7 @@ use core::task::{Poll, Waker};
 pub use crate::endpoint::{Endpoint, RegionPoll};
 pub use crate::engine::{
     Arrival, CallEntry, Caller, ChannelEntry, CommunicatorEntry, Condition, Group, Intent, Machine,
-    OperationEntry, Outgoing, Part, PeerEntry, Sequel, Taken, Ticket, Transfer, Wanted,
+    OperationEntry, Outgoing, Part, PeerEntry, Ticket, Transfer, Wanted,
 };
 pub use crate::graph::site::Outlet;
 pub use crate::graph::slot::UNREADABLE;
@@ -20,7 +20,7 @@ pub use crate::shared::tables::{
 use crate::transport::Profile;
 pub use crate::transport::index::{Index, IndexItem, IndexKey, IndexTable, Verdict};
 pub use crate::transport::lender::{Lender, Pull};
-pub use crate::transport::reliable::{ConnectionEntry, FragmentEntry, WindowTables};
+pub use crate::transport::reliable::{ConnectionEntry, FragmentEntry, FragmentTables};
 pub use crate::transport::storage::{Layout, Tables};
 pub use crate::wire::applicant::Applicant;
 pub use crate::wire::discovery::{Found, Name, Seeker};

@@ -1,4 +1,4 @@
-//! An endpoint in front of another, which changes nothing and tells an observer what passes.
+//! An endpoint in front of another, which tells an observer what passes. So that all does, it takes no shortcuts.
 
 use core::task::{Context, Poll, Waker};
 

@@ -9,6 +9,7 @@ use crate::{Element, ElementType, Located};
 /// combined in adjacent pairs, level by level, and not from left to right.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot combine values of type `{T}`",
+    note = "to combine arrays number by number, pass `data.as_flattened_mut()`",
     note = "logical and bitwise operators take integers, and MinLoc and MaxLoc take `Located` numbers",
     note = "a closure needs its types written out: `|left: {T}, right: {T}| ..`"
 )]

@@ -21,12 +21,12 @@ pub(crate) async fn in_shared_memory(world: &Comm<'_>, times: u32) -> Result<u64
     let memory = world.share::<u64>(1, Sharing::new(Mode::Migrating).page(64)).await?;
     for _ in 0..times {
         memory.lock(0).await?;
-        let count = memory.get(0).await?;
-        memory.set(0, count + 1).await?;
+        let count = memory.load(0).await?;
+        memory.store(0, count + 1).await?;
         memory.unlock(0).await?;
     }
     memory.barrier().await?;
-    let total = memory.get(0).await?;
+    let total = memory.load(0).await?;
     memory.close().await?;
     Ok(total)
 }

@@ -24,10 +24,21 @@ fn one_of(names: &[&str], wish: &OsString) -> OsString {
 fn tame(request: Request) -> Request {
     let file = |wish: &OsString| one_of(&["a", "b/c", "b", "a/d"], wish);
     match request {
-        Request::Start(Launch { words, fetches, timeout, has_input, is_detached, slots, .. }) => {
+        Request::Start(Launch {
+            words, fetches, timeout, has_input, is_detached, slots, ..
+        }) => {
             let program = words.first().map(|wish| one_of(&["true", "cat", "./none"], wish));
-            let (words, fetches) = (program.into_iter().collect(), fetches.iter().map(file).collect());
-            Request::Start(Launch { words, env: Vec::new(), fetches, timeout, has_input, is_detached, slots })
+            let (words, fetches) =
+                (program.into_iter().collect(), fetches.iter().map(file).collect());
+            Request::Start(Launch {
+                words,
+                env: Vec::new(),
+                fetches,
+                timeout,
+                has_input,
+                is_detached,
+                slots,
+            })
         }
         Request::File(path, piece) => Request::File(file(&path), piece),
         // The first runs a benchmark, and the second would name a folder.
@@ -42,7 +53,9 @@ fn framed(message: &impl serde::Serialize) -> Vec<u8> {
 }
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
-    let Ok((liveness, mut input)) = postcard::take_from_bytes::<Option<Duration>>(input) else { return };
+    let Ok((liveness, mut input)) = postcard::take_from_bytes::<Option<Duration>>(input) else {
+        return;
+    };
     let folder = tempfile::tempdir().expect("a temporary folder");
     let terms = ("client", liveness, folder.path().as_os_str(), false, [(); 0].as_slice());
     let mut requests = framed(&(0u64, SETTLE, terms));
@@ -57,12 +70,17 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
 
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     let answers = runtime.expect("a runtime").block_on(async {
-        let ((mut reader, writer), agent, mut answers) = (duplex(4096), Agent::default(), Vec::new());
+        let ((mut reader, writer), agent, mut answers) =
+            (duplex(4096), Agent::default(), Vec::new());
         let session = async {
             let serve = agent.serve(std::io::Cursor::new(requests), writer);
             tokio::join!(serve, reader.read_to_end(&mut answers))
         };
-        tokio::time::timeout(HUNG, session).await.expect("the agent hangs").1.expect("a pipe in memory");
+        tokio::time::timeout(HUNG, session)
+            .await
+            .expect("the agent hangs")
+            .1
+            .expect("a pipe in memory");
         agent.end().await;
         answers
     });

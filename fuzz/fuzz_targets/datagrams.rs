@@ -9,7 +9,7 @@ use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
 use convoke_core::transport::{
-    Clock, Config, Datagrams, Engine, FixedScratch, FixedStorage, FixedWindows, Local, Reliable,
+    Clock, Config, Datagrams, Engine, FixedFragments, FixedScratch, FixedStorage, Local, Reliable,
 };
 use convoke_core::{Comm, Instant, Key, Operation, Rank, Result, job};
 // For its bound on memory.
@@ -130,7 +130,8 @@ async fn program(world: &Comm<'_>) -> Result<bool> {
 
 async fn rank(socket: Socket<'_>) -> Result<bool> {
     let config = Config::new(Rank(socket.1 as u32), 3, Key::new(KEY), socket.1 as u64);
-    let link = Reliable::new(&config, socket, RANKS, FixedWindows::<_, 5, 3, 400>::new(), socket)?;
+    let link =
+        Reliable::new(&config, socket, RANKS, FixedFragments::<_, 5, 3, 400>::new(), socket)?;
     let engine = Engine::new(config, link, FixedStorage::<3, 6, 9, 128, 256>::new())?;
     job::run(&Local::new(engine, FixedScratch::<64>::default()), program).await
 }

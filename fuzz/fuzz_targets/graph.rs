@@ -26,7 +26,9 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     });
     let Graph { ids, edges, .. } = match read {
         Ok(graph) => graph,
-        Err(error) => return assert!(!format!("{error:#}").contains(char::is_control), "{error:#?}"),
+        Err(error) => {
+            return assert!(!format!("{error:#}").contains(char::is_control), "{error:#?}");
+        }
     };
     assert!(!ids.is_empty() && ids.iter().collect::<HashSet<_>>().len() == ids.len());
     let (mut parts, mut pairs) = (UnionFind::new(ids.len()), HashSet::new());

@@ -6,7 +6,7 @@ use std::net::{Ipv4Addr, SocketAddr};
 
 use convoke_core::Key;
 use convoke_core::internals::{Applicant, Introduction, Learnt, Listener};
-use convoke_core::transport::{Application};
+use convoke_core::transport::Application;
 // For its bound on memory.
 use convoke_fuzz as _;
 

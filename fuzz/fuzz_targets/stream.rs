@@ -15,8 +15,9 @@ use convoke_fuzz::programs::messages;
 use convoke_fuzz::wire::{End, Meddler, Task, Time, Wire, config, play};
 
 fn node<const CREDIT: usize>(rank: u32, end: End<'_>, time: &Time) -> impl Driver {
-    let link = Streams::<_, _, 1>::new([(Rank(1 - rank), end)], time);
-    let engine = Engine::new(config(rank, 2), link, FixedStorage::<2, 3, 12, 96, CREDIT, 2, 1>::new());
+    let link = Streams::new([(Rank(1 - rank), end)], time);
+    let engine =
+        Engine::new(config(rank, 2), link, FixedStorage::<2, 3, 12, 96, CREDIT, 2, 1>::new());
     Local::new(engine.expect("valid storage"), FixedScratch::<64, 2>::default())
 }
 
@@ -29,7 +30,9 @@ struct Editor<'a> {
 
 impl Meddler for Editor<'_> {
     fn meddle(&mut self) -> bool {
-        let (0, Some((&[code, amount], rest))) = (self.honest_rounds, self.edits.split_first_chunk()) else {
+        let (0, Some((&[code, amount], rest))) =
+            (self.honest_rounds, self.edits.split_first_chunk())
+        else {
             self.honest_rounds = self.honest_rounds.saturating_sub(1);
             return false;
         };
@@ -68,7 +71,13 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let with_credit = node::<256>(0, End { inbound: &wires[0], outbound: &wires[1] }, &time);
     let without = node::<0>(1, End { inbound: &wires[1], outbound: &wires[0] }, &time);
     let run = async |world: &Comm<'_>| Ok(messages(world).await);
-    let tasks: Vec<Task<'_>> = vec![Box::pin(job::run(&with_credit, run)), Box::pin(job::run(&without, run))];
-    let is_flawless = play(tasks, &wires, &time, &mut Editor { edits, wires: &wires, time: &time, honest_rounds });
+    let tasks: Vec<Task<'_>> =
+        vec![Box::pin(job::run(&with_credit, run)), Box::pin(job::run(&without, run))];
+    let is_flawless = play(
+        tasks,
+        &wires,
+        &time,
+        &mut Editor { edits, wires: &wires, time: &time, honest_rounds },
+    );
     assert!(is_flawless || !edits.is_empty(), "it fails with no edits");
 });

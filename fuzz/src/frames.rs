@@ -49,7 +49,8 @@ pub fn fields(code: u8) -> Option<&'static [Field]> {
 impl Field {
     /// The one with which `bytes` begin, if it is all there.
     pub fn of(self, bytes: &[u8]) -> Option<&[u8]> {
-        let optional = |at: usize, len: usize| Some(at + 1 + if *bytes.get(at)? == 0 { 0 } else { len });
+        let optional =
+            |at: usize, len: usize| Some(at + 1 + if *bytes.get(at)? == 0 { 0 } else { len });
         bytes.get(
             ..match self {
                 Self::Bool | Self::U8 => 1,

@@ -223,7 +223,12 @@ impl Link for Lending<'_> {
     }
 
     /// As over shared memory, so that the shortcut is taken.
-    fn read_soon(&mut self, channel: ChannelId, into: &mut [u8], _: bool) -> Result<usize, LinkError> {
+    fn read_soon(
+        &mut self,
+        channel: ChannelId,
+        into: &mut [u8],
+        _: bool,
+    ) -> Result<usize, LinkError> {
         self.read(channel, [&mut [], into])
     }
 
@@ -244,22 +249,31 @@ impl Idle for Lending<'_> {
 /// `program` goes on after each error, and returns how many there were. It is told a variant, from the input.
 pub fn attack(input: &[u8], may_lend: bool, program: impl AsyncFn(&Comm<'_>, u8) -> usize) {
     let Some((&[setup, variant, honest_rounds], input)) = input.split_first_chunk() else { return };
-    let (wires, time) = (<[RefCell<Wire>; (RANKS * (RANKS - 1)) as usize]>::default(), Time::default());
+    let (wires, time) =
+        (<[RefCell<Wire>; (RANKS * (RANKS - 1)) as usize]>::default(), Time::default());
     let nodes = (0..RANKS).map(|rank| {
-        let end = |peer| (Rank(peer), End { inbound: &wires[place(peer, rank)], outbound: &wires[place(rank, peer)] });
-        let streams = Streams::new((0..RANKS).filter(|&peer| peer != rank).map(end), &time);
+        let end = |peer| {
+            (
+                Rank(peer),
+                End { inbound: &wires[place(peer, rank)], outbound: &wires[place(rank, peer)] },
+            )
+        };
+        let streams = Streams::at_most((0..RANKS).filter(|&peer| peer != rank).map(end), &time);
         let link = Lending { streams, lends: may_lend && setup & 8 != 0, has_preferred: false };
         let mut limits = Limits::SMALLEST;
         limits.credit = if setup >> rank & 1 == 0 { 1024 } else { 0 };
         (limits.buffer, limits.scratch, limits.scratch_blocks) = (256, 4096, 16);
         (limits.collectives, limits.cache) = (8, 1 + usize::from(setup >> 4 & 3));
-        let engine = Engine::new(config(rank, RANKS), link, HeapStorage::new(&limits, RANKS as usize));
+        let engine =
+            Engine::new(config(rank, RANKS), link, HeapStorage::new(&limits, RANKS as usize));
         Local::new(engine.expect("valid limits"), HeapScratch::new(&limits))
     });
-    let (nodes, run): (Vec<_>, _) = (nodes.collect(), async |world: &Comm<'_>| Ok(program(world, variant).await));
+    let (nodes, run): (Vec<_>, _) =
+        (nodes.collect(), async |world: &Comm<'_>| Ok(program(world, variant).await));
     let tasks = nodes.iter().map(|node| Box::pin(job::run(node, &run)) as Task<'_>).collect();
     let lanes = wires.iter().map(|_| Lane::default()).collect();
-    let mut forger = Forger { input, wires: &wires, time: &time, lanes, seen: Vec::new(), honest_rounds };
+    let mut forger =
+        Forger { input, wires: &wires, time: &time, lanes, seen: Vec::new(), honest_rounds };
     let is_flawless = play(tasks, &wires, &time, &mut forger);
     assert!(is_flawless || !input.is_empty(), "it fails with no meddling");
 }

@@ -39,7 +39,10 @@ pub async fn messages(world: &Comm<'_>) -> usize {
             world.try_probe(Any, Tag(9)),
             world.sendrecv_replace(to, Tag(3), from, Tag(3), &mut b),
             join(world.ssend(to, Tag(6), &data), world.recv(from, Tag(6), &mut a)),
-            join(world.send_value(to, Tag(4), &(1u8, 'x')), world.recv_value::<(u8, char)>(from, Tag(4))),
+            join(
+                world.send_value(to, Tag(4), &(1u8, 'x')),
+                world.recv_value::<(u8, char)>(from, Tag(4))
+            ),
             world.sleep(PATIENCE / 5 * world.rank().0),
             world.gatherv(Rank(0), &data[..40], &mut c[..40 * world.size()], counts),
         ];
@@ -104,12 +107,12 @@ pub async fn memory(world: &Comm<'_>, variant: u8) -> usize {
     failures![
         memory.write(3 * me, &[7; 3]),
         memory.lock(1),
-        memory.get(50),
-        memory.set(50, 1),
+        memory.load(50),
+        memory.store(50, 1),
         memory.unlock(1),
         memory.barrier(),
         memory.read(0, &mut buffer),
-        memory.set(99 - me, 2),
+        memory.store(99 - me, 2),
         memory.close(),
     ]
 }
@@ -134,14 +137,19 @@ pub async fn flow(world: &Comm<'_>, variant: u8) -> usize {
         source.items(0..6),
         first.with(async |number| (number, 'x')),
         second.with(async |(number, _)| (number != 3).then_some(number)),
-        test.with(async |number| if number % 2 == 1 { Branch::First(number) } else { Branch::Second(number) }),
+        test.with(
+            async |number| {
+                if number % 2 == 1 { Branch::First(number) } else { Branch::Second(number) }
+            },
+        ),
         odd.with(async |_| ()),
         even.with(async |_| ()),
     );
     let supervise = async |control: &mut Control<'_, HeapBuffer>| {
         if world.rank() == Rank(1) {
             if let Ok(report) = control.status().await {
-                let rows = (report.stages().count(), report.copies().count(), report.channels().count());
+                let rows =
+                    (report.stages().count(), report.copies().count(), report.channels().count());
                 std::hint::black_box(rows);
             }
             let (from, to) = ("first", "second");

@@ -87,7 +87,12 @@ pub trait Meddler {
 pub type Task<'a> = Pin<Box<dyn Future<Output = Result<usize>> + 'a>>;
 
 /// Polls every task and then lets the meddler move, until all have ended. Returns whether with no error.
-pub fn play(mut tasks: Vec<Task<'_>>, wires: &[RefCell<Wire>], time: &Time, meddler: &mut impl Meddler) -> bool {
+pub fn play(
+    mut tasks: Vec<Task<'_>>,
+    wires: &[RefCell<Wire>],
+    time: &Time,
+    meddler: &mut impl Meddler,
+) -> bool {
     let (mut is_flawless, mut honest_rounds, mut limit) = (true, 0, Instant::NEVER);
     while !tasks.is_empty() {
         tasks.retain_mut(|task| {

@@ -5,9 +5,9 @@
 
 mod buffer;
 mod edges;
+mod fragments;
 mod index;
 mod regions;
-mod windows;
 
 use std::cell::{RefCell, RefMut};
 
@@ -19,11 +19,11 @@ use convoke_core::transport::{Scratch, Storage};
 
 pub use self::buffer::HeapBuffer;
 pub use self::edges::Edges;
+pub use self::fragments::HeapFragments;
 use self::index::HeapIndex;
 use self::regions::HeapRegions;
 #[doc(hidden)]
 pub use self::regions::Mapped;
-pub use self::windows::HeapWindows;
 
 /// How much memory a rank may use. Running out is an error that names one of these fields.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -16,6 +16,9 @@ use crate::seats::{self, Seat};
 ///
 /// It returns the value of the lowest rank in this process, or the error of the rank that failed
 /// first. When one rank fails, the others get an error as soon as they wait for it.
+///
+/// A closure is written `async |world| { .. }`. If it uses `?`, end it with `Ok::<_, convoke::Error>(())`,
+/// or with whichever error type it is to have.
 pub fn run<T: Send, E: From<Error> + Send>(
     program: impl AsyncFn(&Comm<'_>) -> Result<T, E> + Sync,
 ) -> Result<T, E> {

@@ -24,6 +24,7 @@ pub fn pinned<T: Copy>(values: impl IntoIterator<Item = T>, combine: impl Fn(T, 
 #[doc = include_str!("../../docs/programming.md")]
 #[doc = include_str!("../../docs/groups.md")]
 #[doc = include_str!("../../docs/recovery.md")]
+#[doc = include_str!("../../docs/boards.md")]
 #[doc = include_str!("../../docs/checking.md")]
 #[doc = include_str!("../../docs/algorithms.md")]
 #[doc = include_str!("../../docs/mpi.md")]

@@ -13,6 +13,7 @@
 #![forbid(unsafe_code)]
 
 mod addresses;
+mod clock;
 mod coordinator;
 mod discovery;
 mod faulting;
@@ -25,6 +26,7 @@ mod roster;
 mod socket;
 mod spin;
 mod system;
+mod udp;
 mod vigil;
 
 pub use addresses::{address_on, every_address};

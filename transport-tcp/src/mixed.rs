@@ -1,32 +1,23 @@
 //! A rank's link: shared memory, TCP or reliable datagrams, as suits each peer.
 
-use std::io;
-use std::net::{IpAddr, SocketAddr};
-use std::ops::Range;
+use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use convoke_core::internals::{FragmentEntry, Lender, Listener};
-use convoke_core::transport::{
-    Broadcaster, ChannelId, Clock, Config, Incoming, Link, LinkError, Reliable,
-};
+use convoke_core::internals::{Lender, Listener};
+use convoke_core::transport::{Broadcaster, ChannelId, Clock, Config, Incoming, Link, LinkError};
 use convoke_core::{Error, Instant, Rank, Result};
-use convoke_heap::HeapWindows;
 use convoke_shm::{Settings, ShmLink};
-use convoke_udp::UdpSocket;
 use mio::Events;
 
+use crate::clock::Epoch;
 use crate::link::TcpLink;
 use crate::listening::Sockets;
-use crate::poller::{DATAGRAMS, NEARBY, Poller, count};
+use crate::poller::{NEARBY, Poller, count};
 use crate::spin::{Advice, Spin};
 use crate::system::may_have_callers;
+use crate::udp::{Udp, open_udp};
 use crate::{Protocol, Roster, system_error};
-
-/// Entries for callers that have not proved themselves.
-const SPARE_CONNECTIONS: usize = 16;
-/// The bytes that all peers' windows in one direction share, since even short messages touch all of one.
-const WINDOWS: usize = 4 << 20;
 
 /// While a rank spins on shared memory alone, the poller has only calls and deaths to report. It is asked after
 /// so many nanoseconds, or so many refreshes.
@@ -35,28 +26,6 @@ const POLLER_TRIES: u32 = 8192;
 
 /// So many reads take about two round trips on loopback.
 const SOCKET_SPINS: u32 = 64;
-
-/// Above the ports that Linux hands out by itself.
-const BROADCAST_PORTS: Range<u64> = 61_000..65_536;
-
-/// A board has only its own socket to hear with. Without boards, each job has a port to itself, mostly.
-fn broadcast_port(peers: &[Listener], job: u64) -> u16 {
-    let Range { start, end } = BROADCAST_PORTS;
-    let board = peers.iter().find(|peer| !peer.backlog);
-    board.map_or((start + job % (end - start)) as u16, |board| board.address.port())
-}
-
-type Udp = Reliable<UdpSocket, Vec<SocketAddr>, HeapWindows<SocketAddr>, Epoch>;
-
-/// The link's clock, so that its parts tell one time.
-#[derive(Clone, Copy)]
-pub(crate) struct Epoch(pub(crate) std::time::Instant);
-
-impl Clock for Epoch {
-    fn now(&mut self) -> Instant {
-        Instant::ZERO + self.0.elapsed()
-    }
-}
 
 #[derive(Clone, Copy)]
 enum Medium {
@@ -228,34 +197,6 @@ impl HostLink {
         }
         moved
     }
-}
-
-fn open_udp(
-    config: &Config,
-    socket: std::net::UdpSocket,
-    peers: &[Listener],
-    poller: &Poller,
-    epoch: Epoch,
-) -> Result<Option<Box<Udp>>> {
-    let own = peers.get(config.rank.index());
-    let udp_peers =
-        peers.iter().filter(|peer| own.is_some_and(|own| own.uses_datagrams(peer))).count();
-    if udp_peers == 0 {
-        return Ok(None);
-    }
-    let addresses: Vec<_> = peers.iter().map(|peer| peer.address).collect();
-    let open = || -> io::Result<_> {
-        let mut socket = UdpSocket::new(socket)?;
-        socket.join_subnet(&addresses, broadcast_port(peers, config.job));
-        socket.register(&poller.registry, DATAGRAMS)?;
-        Ok(socket)
-    };
-    let socket = open().map_err(system_error("open a UDP socket"))?;
-    let fragment = UdpSocket::mtu(&addresses) - FragmentEntry::OVERHEAD;
-    let window = (WINDOWS / (udp_peers * fragment)).clamp(8, FragmentEntry::MAX_WINDOW);
-    // Two ranks that dial each other at once have two connections for a moment.
-    let windows = HeapWindows::new(2 * udp_peers + SPARE_CONNECTIONS, window, fragment);
-    Ok(Some(Box::new(Reliable::new(config, socket, addresses, windows, epoch)?)))
 }
 
 impl Link for HostLink {

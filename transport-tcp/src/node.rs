@@ -272,11 +272,18 @@ impl Driver for Node {
     fn block(&self, poll: &mut dyn FnMut(&mut Context<'_>) -> Poll<()>) -> Result<()> {
         let nested = self.blocking.replace(true);
         self.shared.delegated.store(false, Relaxed);
+        let note_owner = |owns| self.with_engine(|engine| engine.link().spin().owns_thread = owns);
+        if !nested {
+            note_owner(true);
+        }
         let mut polled = Ok(Instant::ZERO);
         while let Ok(since) = polled
             && poll(&mut Context::from_waker(&self.waker)).is_pending()
         {
             polled = if self.deadlocked.get() { Err(Error::Deadlock) } else { self.idle(since) };
+        }
+        if !nested {
+            note_owner(false);
         }
         self.blocking.set(nested);
         // A wake-up that was meant for the enclosing future may have been taken here.

@@ -20,6 +20,8 @@ pub(crate) enum Advice {
 pub(crate) struct Spin {
     /// The host has more ranks than cores, so whoever waits is in the way of one that does not.
     pub(crate) is_crowded: bool,
+    /// The program runs in no executor but ours, so it may give up the thread's core.
+    pub(crate) owns_thread: bool,
     /// There has been activity since the clock was last read.
     active: bool,
     since: Instant,
@@ -34,6 +36,7 @@ impl Spin {
     pub(crate) fn new(is_crowded: bool) -> Self {
         Self {
             is_crowded,
+            owns_thread: false,
             active: false,
             since: Instant::ZERO,
             now: Instant::ZERO,
@@ -66,7 +69,7 @@ impl Spin {
     pub(crate) fn may_expect(&mut self) -> bool {
         let is_due = self.skips == 0;
         self.skips = self.skips.saturating_sub(1);
-        is_due
+        is_due && (self.owns_thread || !self.is_crowded)
     }
 
     #[inline]

@@ -1,4 +1,4 @@
-//! Randomness and errors from the operating system.
+//! What the operating system gives: randomness, errors and locks.
 
 use std::io;
 use std::sync::{Mutex, MutexGuard, Once, PoisonError};

@@ -7,7 +7,8 @@
 
 use core::ops::Range;
 
-use super::schedule::{Partial, Plan};
+use super::partial::Partial;
+use super::schedule::Plan;
 use super::shape::Shape;
 use super::tree::levels;
 

@@ -75,7 +75,7 @@ impl<'c, 'b> Executor<'c, 'b> {
         self.schedule = Err(error);
     }
 
-    /// Ends it, unstarted.
+    /// Ends it before any round.
     pub(crate) fn refuse(&mut self, error: Error) -> Error {
         self.run.fail(error)
     }

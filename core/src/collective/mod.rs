@@ -21,6 +21,7 @@ mod mover;
 mod moving;
 mod neighbours;
 mod operations;
+mod partial;
 mod performer;
 mod reduce;
 mod reduce_scatter;

@@ -7,6 +7,8 @@ use crate::Rank;
 
 /// The most bytes that go through one rank to save messages.
 const STAR: usize = 64 << 10;
+/// The most that go through a tree.
+const TREE: usize = 32 << 10;
 
 /// Limits that every rank of a job reaches, from which all choose the same algorithms.
 #[derive(Clone, Copy, Debug)]
@@ -174,6 +176,12 @@ impl Shape<'_> {
     /// Whether one rank had best collect so many elements in all, and hand out the results.
     pub(crate) fn suits_star(&self, len: usize) -> bool {
         self.is_crowded() && self.is_short(len, STAR)
+    }
+
+    /// Whether the root's `blocks` had best be gathered or scattered by way of other ranks.
+    pub(crate) fn suits_tree(&self, blocks: Blocks<'_>) -> bool {
+        let total = blocks.longest().saturating_mul(self.size);
+        !self.few_peers && (self.exceeds(4) || self.spans_hosts()) && self.is_short(total, TREE)
     }
 
     /// The rank `steps` further round the ring; `steps` is at most the size.

@@ -15,8 +15,8 @@ use crate::wire::frame::{ENVELOPE_COST, Envelope};
 /// A board saves the flash.
 pub(crate) const HAS_SHORTCUT: bool = !cfg!(target_os = "none");
 
-/// So many messages share a write that costs little.
-const GATHERED: u8 = 16;
+/// So many messages share a write that costs little. It is prime, so that peers that take turns all get one.
+const GATHERED: u8 = 17;
 
 /// What follows a message that takes the shortcut.
 #[doc(hidden)]

@@ -23,8 +23,12 @@ impl<'e> Comm<'e> {
     /// A collective that puts the ranks of each `colour` into a communicator of their own, ordered
     /// by `key` and then by their rank here. A rank that gives `None` is in none.
     #[track_caller]
-    pub fn split(&self, colour: impl Into<Option<u32>>, key: i32) -> Splitting<'_, 'e> {
-        Splitting::new(self, self.ballots(None, 0), colour.into(), key)
+    pub fn split(&self, colour: impl Into<Option<u32>>, key: impl Into<i64>) -> Splitting<'_, 'e> {
+        let (mut ballots, key) = (self.ballots(None, 0), i32::try_from(key.into()));
+        if key.is_err() {
+            ballots.forbid(Error::Usage("the key of a split must fit in an `i32`"));
+        }
+        Splitting::new(self, ballots, colour.into(), key.unwrap_or(0))
     }
 
     /// A collective that gives a communicator of the same ranks, such as a library needs to keep its

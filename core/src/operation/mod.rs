@@ -42,6 +42,11 @@ use crate::{Instant, Result};
 /// Dropping an operation cancels it. Before it has been matched nothing is lost. After that the
 /// peer's side fails with [`Error::Cancelled`](crate::Error::Cancelled), and the two ranks can go
 /// on talking. A cancelled collective spoils its communicator for further collectives.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not one of Convoke's operations",
+    note = "an operation is what a method of `Comm` returns, before `.await`",
+    note = "async functions of your own are joined as futures, by `futures::join!` or the like"
+)]
 pub trait Operation: Future<Output = Result<<Self as Operation>::Value>> + Unpin + Sized {
     /// What it gives when it succeeds.
     type Value;
@@ -76,7 +81,9 @@ pub trait Operation: Future<Output = Result<<Self as Operation>::Value>> + Unpin
         let Some(endpoint) = port.endpoint() else {
             return self.test()?.ok_or(FINISHED);
         };
-        endpoint.block_until(&mut |cx| drive(&mut self, cx.waker()).map(|ready| result = ready))?;
+        endpoint.block_until(&mut |cx| {
+            drive(&mut self, cx.waker(), true).map(|ready| result = ready)
+        })?;
         result
     }
 
@@ -86,8 +93,9 @@ pub trait Operation: Future<Output = Result<<Self as Operation>::Value>> + Unpin
     /// each time.
     fn test(&mut self) -> Result<Option<Self::Value>> {
         let (port, mut result) = (self.port(), Ok(None));
-        let mut poll =
-            |cx: &mut Context<'_>| drive(self, cx.waker()).map(|ready| result = ready.map(Some));
+        let mut poll = |cx: &mut Context<'_>| {
+            drive(self, cx.waker(), false).map(|ready| result = ready.map(Some))
+        };
         match port.endpoint() {
             Some(endpoint) => endpoint.attempt(&mut poll),
             None => _ = poll(&mut Context::from_waker(Waker::noop())),

@@ -36,8 +36,8 @@ impl<A: Port, B: Port> Port for (A, B) {
     }
 }
 
-/// One poll, as it is handed down through joined operations. Nothing is written to the link
-/// until it ends, so short messages of the same turn share a system call.
+/// One poll, as it is handed down through joined operations. Short messages wait for its end, or for
+/// a receive that would spin, so that those of one turn share a system call.
 #[derive(Clone, Copy)]
 pub struct Turn<'a> {
     pub(crate) caller: Caller<'a>,
@@ -80,12 +80,12 @@ impl<'a> Turn<'a> {
 #[inline(never)]
 fn take_turn<O: Operation>(
     operation: &mut O,
-    waker: &Waker,
+    (waker, may_wait): (&Waker, bool),
     failure: &mut Option<Error>,
 ) -> Option<O::Value> {
     let port = operation.port();
     let (caller, endpoint) = (Caller::new(waker), port.endpoint());
-    let turn = Turn { caller, endpoint, may_wait: true, is_alone: O::SETTLES };
+    let turn = Turn { caller, endpoint, may_wait, is_alone: O::SETTLES };
     let mut value = None;
     for round in 1.. {
         match operation.advance(&turn) {
@@ -104,10 +104,16 @@ fn take_turn<O: Operation>(
     value
 }
 
+/// Unless it `may_wait`, no receive spins for its message.
 #[inline]
-pub(crate) fn drive<O: Operation>(operation: &mut O, waker: &Waker) -> Poll<Result<O::Value>> {
+pub(crate) fn drive<O: Operation>(
+    operation: &mut O,
+    waker: &Waker,
+    may_wait: bool,
+) -> Poll<Result<O::Value>> {
     let mut failure = None;
-    match operation.at_once(None).or_else(|| take_turn(operation, waker, &mut failure)) {
+    let at_once = if may_wait { operation.at_once(None) } else { None };
+    match at_once.or_else(|| take_turn(operation, (waker, may_wait), &mut failure)) {
         Some(value) => Poll::Ready(Ok(value)),
         None => failure.map_or(Poll::Pending, |error| Poll::Ready(Err(error))),
     }
@@ -116,7 +122,7 @@ pub(crate) fn drive<O: Operation>(operation: &mut O, waker: &Waker) -> Poll<Resu
 /// A poll by an executor, which knows nothing of the link.
 #[inline]
 pub(crate) fn poll<O: Operation>(operation: &mut O, waker: &Waker) -> Poll<Result<O::Value>> {
-    let outcome = drive(operation, waker);
+    let outcome = drive(operation, waker, true);
     if outcome.is_pending()
         && let Some(endpoint) = operation.port().endpoint()
     {

@@ -139,12 +139,12 @@ impl<'c, T: Element> Memory<'c, T> {
     }
 
     /// Reads one element.
-    pub fn get(&self, at: usize) -> Fetching<'_, T> {
+    pub fn load(&self, at: usize) -> Fetching<'_, T> {
         self.handle.fetch(Goal::Read { at }, &[])
     }
 
     /// Writes one element.
-    pub fn set(&self, at: usize, value: T) -> Storing<'_, T> {
+    pub fn store(&self, at: usize, value: T) -> Storing<'_, T> {
         Storing { run: self.handle.run(Goal::Write { at }), value }
     }
 

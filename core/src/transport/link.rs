@@ -3,7 +3,7 @@
 use super::{Broadcaster, Lender};
 use crate::{Cause, Instant, Rank};
 
-/// The engine's number for a connection, below the length of [`Tables::channels`](super::Tables).
+/// The engine's number for a connection, below the number of its storage's channels.
 /// A number is used again once it has been closed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ChannelId(pub(crate) u32);
@@ -81,7 +81,7 @@ pub trait Link {
     fn read(&mut self, channel: ChannelId, buffers: [&mut [u8]; 2]) -> Result<usize, LinkError>;
 
     /// The program expects bytes on this channel. A link for which that costs next to nothing can
-    /// [`read`](Self::read) it unasked, and if it `may_spin`, wait some microseconds for them first.
+    /// [`read`](Self::read) it unasked, and if it `may_spin`, wait a moment for them first.
     #[allow(unused_variables, reason = "other links ignore it")]
     fn read_soon(
         &mut self,

@@ -19,7 +19,7 @@ pub trait Idle {
 /// A [`Driver`] with no threads: the engine lies in a `RefCell`.
 ///
 /// Nothing answers peers while the program computes, so it must poll an operation or call
-/// [`Guard::service`] within the liveness time, or
+/// [`service`](Self::service) within the liveness time, or
 /// [announce an absence](crate::Comm::announce_absence).
 pub struct Local<L, S, B> {
     engine: RefCell<Engine<L, S>>,
@@ -31,6 +31,13 @@ impl<L, S, B> Local<L, S, B> {
     /// A driver for `engine`.
     pub const fn new(engine: Engine<L, S>, scratch: B) -> Self {
         Self { engine: RefCell::new(engine), scratch, blocking: Cell::new(false) }
+    }
+}
+
+impl<L: Link, S: Storage, B> Local<L, S, B> {
+    /// Reads, writes and runs timers. A main loop calls it whether or not it has an operation to test.
+    pub fn service(&self) {
+        Guard::service(self);
     }
 }
 

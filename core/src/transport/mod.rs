@@ -21,6 +21,7 @@ mod link;
 mod local;
 mod pool;
 pub(crate) mod reliable;
+mod scratch;
 pub(crate) mod storage;
 mod streams;
 
@@ -35,8 +36,9 @@ pub(crate) use lender::Lender;
 pub use link::{ChannelId, Incoming, Link, LinkError};
 pub use local::{Idle, Local};
 pub use pool::{AsyncSocket, Line, Pool, SocketState, Sockets};
-pub use reliable::{Datagrams, FixedWindows, Reliable, Windows};
-pub use storage::{FixedScratch, FixedStorage, Scratch, Storage};
+pub use reliable::{Datagrams, FixedFragments, Fragments, Reliable};
+pub use scratch::{FixedScratch, Scratch};
+pub use storage::{FixedStorage, Storage};
 pub(crate) use storage::{Layout, Tables};
 pub use streams::{Polled, Stream, Streams};
 

@@ -1,9 +1,6 @@
 //! The memory of a rank. All of it is the caller's.
 
-use core::cell::{RefCell, RefMut};
-
 use super::{Index, Regions};
-use crate::Limit;
 use crate::engine::{CallEntry, ChannelEntry, CommunicatorEntry, OperationEntry, PeerEntry};
 
 /// The sizes of one channel's three buffers, in bytes.
@@ -152,48 +149,5 @@ impl<S: Storage> Storage for &mut S {
 
     fn grow_communicators(&mut self) {
         (**self).grow_communicators();
-    }
-}
-
-/// Blocks of working memory, each lent to one operation: a collective that combines or relays,
-/// a serde value, a view, or a `sendrecv_replace`. A communicator keeps its members in one.
-pub trait Scratch {
-    /// The size of block that this rank can always lend. Collectives stream through the
-    /// smallest such size in the job.
-    fn block_size(&self) -> usize;
-
-    /// The largest block that it may be able to lend, and so the largest serde value.
-    fn max_block_size(&self) -> usize {
-        self.block_size()
-    }
-
-    /// Lends exactly `len` bytes, aligned like a `u128`.
-    fn lend(&self, len: usize) -> Result<RefMut<'_, [u8]>, Limit>;
-}
-
-/// `BLOCKS` blocks of [`Scratch`], of `SIZE` bytes each.
-pub struct FixedScratch<const SIZE: usize, const BLOCKS: usize = 1>([RefCell<Block<SIZE>>; BLOCKS]);
-
-#[repr(C)]
-struct Block<const SIZE: usize> {
-    alignment: [u128; 0],
-    bytes: [u8; SIZE],
-}
-
-impl<const SIZE: usize, const BLOCKS: usize> Default for FixedScratch<SIZE, BLOCKS> {
-    fn default() -> Self {
-        Self([const { RefCell::new(Block { alignment: [], bytes: [0; SIZE] }) }; BLOCKS])
-    }
-}
-
-impl<const SIZE: usize, const BLOCKS: usize> Scratch for FixedScratch<SIZE, BLOCKS> {
-    fn block_size(&self) -> usize {
-        SIZE
-    }
-
-    fn lend(&self, len: usize) -> Result<RefMut<'_, [u8]>, Limit> {
-        let block = self.0.iter().find_map(|block| block.try_borrow_mut().ok());
-        RefMut::filter_map(block.ok_or(Limit::ScratchBlocks)?, |block| block.bytes.get_mut(..len))
-            .map_err(|_| Limit::Scratch)
     }
 }

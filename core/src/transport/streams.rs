@@ -81,10 +81,15 @@ pub struct Streams<S, C, const N: usize> {
 
 impl<S: Stream, C: Clock, const N: usize> Streams<S, C, N> {
     /// A link over `streams`, each with the rank at its other end.
+    pub fn new(streams: [(Rank, S); N], clock: C) -> Self {
+        Self::at_most(streams, clock)
+    }
+
+    /// The same, where their number is not known until the program runs.
     ///
     /// # Panics
     /// If there are more than `N`.
-    pub fn new(streams: impl IntoIterator<Item = (Rank, S)>, clock: C) -> Self {
+    pub fn at_most(streams: impl IntoIterator<Item = (Rank, S)>, clock: C) -> Self {
         let wire = |(peer, stream)| Wired {
             peer,
             stream,

@@ -113,7 +113,7 @@ async fn conduct(world: &Comm<'_>) -> Result<()> {
 
 fn run() -> Result<()> {
     let config = black_box(Config::new(Rank(0), 2, Key::new([0; 32]), 0));
-    let link = Streams::<_, _, 1>::new([(Rank(1), Polled(Serial))], Timer);
+    let link = Streams::new([(Rank(1), Polled(Serial))], Timer);
     let mut regions = FixedRegions::<2, 256, 1>::new();
     let engine =
         Engine::new(config, link, (FixedStorage::<2, 3, 8, 80, 0, 2, 2>::new(), &mut regions))?;

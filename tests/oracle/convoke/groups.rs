@@ -60,7 +60,7 @@ impl<'w, 'e> Slots<'w, 'e> {
 pub(crate) fn run(step: &mut Step<'_>, slots: &mut Slots<'_, '_>) -> Option<Result<()>> {
     let comm = slots.comm(step.number("on"));
     let made = match step.call {
-        "split" => comm.split(step.numbers("colour").pop(), step.number("key")).wait(),
+        "split" => comm.split(step.numbers("colour").pop(), step.number::<i32>("key")).wait(),
         "duplicate" => comm.duplicate().wait().map(Some),
         "subset" => comm.subset(&step.ranks("ranks")).wait(),
         "translate" => {

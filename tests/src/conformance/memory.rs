@@ -46,11 +46,11 @@ pub fn a_lock_hands_on_what_it_guards<H: Harness>() {
             let memory = world.share::<u32>(2, Sharing::new(mode).page(8).locks(2)).await?;
             for lock in (0..6).map(|turn| (turn + world.rank().0) % 2) {
                 memory.lock(lock).await?;
-                memory.set(lock as usize, memory.get(lock as usize).await? + 1).await?;
+                memory.store(lock as usize, memory.load(lock as usize).await? + 1).await?;
                 memory.unlock(lock).await?;
             }
             world.barrier().await?;
-            assert_eq!([memory.get(0).await?, memory.get(1).await?], [9, 9], "{mode:?}");
+            assert_eq!([memory.load(0).await?, memory.load(1).await?], [9, 9], "{mode:?}");
             memory.close().await?;
         }
         Ok(())
@@ -63,8 +63,8 @@ pub fn a_flag_that_is_watched_changes<H: Harness>() {
         for mode in [Mode::Migrating, Mode::OneWriter] {
             let memory = world.share::<u64>(1, Sharing::new(mode).page(8)).await?;
             for turn in (0..6).skip(world.rank().index()).step_by(2) {
-                while memory.get(0).await? != turn {}
-                memory.set(0, turn + 1).await?;
+                while memory.load(0).await? != turn {}
+                memory.store(0, turn + 1).await?;
             }
             memory.close().await?;
         }
@@ -80,13 +80,13 @@ pub fn a_dead_owner_is_named<H: Harness>() {
                 let world = job::start(node).await?;
                 let memory = world.share::<u64>(3, Sharing::new(mode).page(8)).await?;
                 if world.rank() == TWO {
-                    memory.set(0, 1).await?;
+                    memory.store(0, 1).await?;
                     world.barrier().await?;
                     return world.sleep(H::PAUSE).await;
                 }
                 world.barrier().await?;
                 assert_eq!(lost(world.recv(TWO, TAG, &mut [0u8]).await), TWO);
-                assert_eq!(lost(memory.get(page).await), TWO);
+                assert_eq!(lost(memory.load(page).await), TWO);
                 let peer = Rank(1 - world.rank().0);
                 world.sendrecv_replace(peer, TAG, peer, TAG, &mut [0u8]).await?;
                 assert_eq!([lost(memory.barrier().await), lost(job::finish(node).await)], [TWO; 2]);

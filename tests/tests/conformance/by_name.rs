@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use convoke_core::internals::{Found, Name};
 use convoke_core::transport::{
-    Application, ByName, Datagrams, FixedWindows, Reliable, Whereabouts,
+    Application, ByName, Datagrams, FixedFragments, Reliable, Whereabouts,
 };
 use convoke_core::{Cause, Error, Instant, Key, Limit, Rank, Result};
 use convoke_tcp::Coordinator;
@@ -99,14 +99,14 @@ impl Datagrams for Socket<'_> {
 
 /// With room for 4 ranks, and windows that take even the handshake in pieces.
 type Link<'a> =
-    Reliable<Socket<'a>, [SocketAddrV4; 4], FixedWindows<SocketAddrV4, 5, 2, 24>, Timer>;
+    Reliable<Socket<'a>, [SocketAddrV4; 4], FixedFragments<SocketAddrV4, 5, 2, 24>, Timer>;
 
 async fn udp_board<'a>(
     socket: Socket<'a>,
     coordinator: impl Whereabouts<Link<'a>> + Unpin,
     application: Application,
 ) -> Result<(u32, u32)> {
-    let (windows, timer) = (FixedWindows::new(), Timer::new());
+    let (windows, timer) = (FixedFragments::new(), Timer::new());
     let mut link = Reliable::for_applicant(&application, socket, [NOWHERE; 4], windows, timer)?;
     let config = link.apply(coordinator, &application).await?;
     take_part(config, link).await

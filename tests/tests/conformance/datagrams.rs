@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use convoke_core::transport::{Clock, Config, Datagrams, Reliable};
 use convoke_core::{Instant, Rank};
-use convoke_heap::HeapWindows;
+use convoke_heap::HeapFragments;
 use convoke_tests::conformance::{Harness, Setup};
 
 use crate::boards::{self, Board};
@@ -84,7 +84,7 @@ impl Datagrams for Socket {
     }
 }
 
-pub(crate) type Node = boards::Node<Reliable<Socket, Vec<usize>, HeapWindows<usize>, Board>>;
+pub(crate) type Node = boards::Node<Reliable<Socket, Vec<usize>, HeapFragments<usize>, Board>>;
 
 /// Runs `body` on every rank, whose windows have so many fragments of so many bytes.
 pub(crate) fn launch<R>(
@@ -103,7 +103,7 @@ pub(crate) fn launch<R>(
             Socket { air: air.clone(), rank: rank.index(), unreached: Vec::new() },
             air.boards[rank.index()].clone(),
         );
-        let windows = HeapWindows::new(ranks + 1, fragments, bytes);
+        let windows = HeapFragments::new(ranks + 1, fragments, bytes);
         let link = Reliable::new(&config, socket, (0..ranks).collect(), windows, board).unwrap();
         body(&boards::node_with(config, &setup.limits, link)).await
     };

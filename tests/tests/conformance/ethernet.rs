@@ -198,15 +198,15 @@ impl Harness for Ethernet {
 convoke_tests::conformance!(Ethernet);
 
 mod udp {
-    use convoke_core::transport::{FixedWindows, Reliable};
+    use convoke_core::transport::{FixedFragments, Reliable};
     use convoke_smoltcp::UdpSocket;
     use smoltcp::socket::udp::{PacketBuffer, PacketMetadata, Socket};
 
     use super::*;
 
-    type Windows = FixedWindows<SocketAddrV4, 10>;
+    type Fragments = FixedFragments<SocketAddrV4, 10>;
     type Node = boards::Node<
-        Reliable<UdpSocket<'static, 'static, Port>, Vec<SocketAddrV4>, Windows, Board>,
+        Reliable<UdpSocket<'static, 'static, Port>, Vec<SocketAddrV4>, Fragments, Board>,
     >;
 
     struct Udp;
@@ -228,7 +228,7 @@ mod udp {
                     &config,
                     socket,
                     addresses.collect(),
-                    Windows::new(),
+                    Fragments::new(),
                     board.board.clone(),
                 );
                 body(&boards::node_with(config, &setup.limits, link.unwrap())).await

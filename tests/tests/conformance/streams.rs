@@ -148,7 +148,7 @@ fn node<S: Stream>(
     streams: impl IntoIterator<Item = (Rank, S)>,
     timer: Board,
 ) -> Node<S> {
-    boards::node(setup, rank, Streams::new(streams, timer))
+    boards::node(setup, rank, Streams::at_most(streams, timer))
 }
 
 /// Lays a cable between every two boards, and runs a task on each.

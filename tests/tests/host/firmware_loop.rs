@@ -70,7 +70,7 @@ impl Clock for Ticker {
 
 fn board(rank: u32, size: u32, seed: u64, cables: Vec<(u32, Cable)>) -> Result<impl Driver> {
     let streams = cables.into_iter().map(|(peer, cable)| (Rank(peer), Polled(cable)));
-    let link = Streams::<_, _, 2>::new(streams, Ticker(std::time::Instant::now()));
+    let link = Streams::<_, _, 2>::at_most(streams, Ticker(std::time::Instant::now()));
     let config = Config::new(Rank(rank), size, Key::new([1; 32]), seed);
     Ok(Local::new(
         Engine::new(config, link, FixedStorage::<4, 4>::new())?,

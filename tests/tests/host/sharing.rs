@@ -14,7 +14,7 @@ fn a_target_that_computes_still_serves() {
     let result = Job::new().threads(2).run(async |world| {
         let window = world.window::<u64>(1).await?;
         let memory = world.share::<u64>(2, Sharing::new(Mode::Migrating).page(8)).await?;
-        memory.set(world.rank().index(), 5).await?;
+        memory.store(world.rank().index(), 5).await?;
         memory.barrier().await?;
         if world.rank() == Rank(1) {
             while !is_done.load(SeqCst) {
@@ -25,7 +25,7 @@ fn a_target_that_computes_still_serves() {
         window.lock(Rank(1)).await?;
         window.put(Rank(1), 0, &[7]).await?;
         window.unlock(Rank(1)).await?;
-        let seen = [window.fetch_and_add(Rank(1), 0, 1).await?, memory.get(1).await?];
+        let seen = [window.fetch_and_add(Rank(1), 0, 1).await?, memory.load(1).await?];
         is_done.store(true, SeqCst);
         Ok::<_, Error>(seen)
     });
@@ -61,7 +61,7 @@ mod transparent {
                 if world.rank() == Rank(2) {
                     let memory = world.share::<u64>(1, Sharing::new(mode).page(PAGE)).await?;
                     memory.lock(0).await?;
-                    memory.set(0, memory.get(0).await? + 1000).await?;
+                    memory.store(0, memory.load(0).await? + 1000).await?;
                     memory.unlock(0).await?;
                     memory.barrier().await?;
                     memory.close().await?;
@@ -133,7 +133,7 @@ mod transparent {
     fn a_fault_does_not_wait_for_the_operations_of_its_own_thread() {
         succeeds(2, async |world| {
             let memory = open(world, 6 * PAGE / 8, Mode::OneWriter).await?;
-            let [mut first, mut second] = [1, 3].map(|page| memory.get(page * PAGE / 8));
+            let [mut first, mut second] = [1, 3].map(|page| memory.load(page * PAGE / 8));
             let early = [first.test()?, second.test()?];
             assert_eq!(memory.elements().load(5 * PAGE / 8), 0);
             for (get, early) in [first, second].into_iter().zip(early) {

@@ -74,6 +74,16 @@ fn limits(change: impl FnOnce(&mut Limits)) -> Limits {
 }
 
 #[test]
+fn a_key_may_be_a_rank_but_must_fit() {
+    let results = Simulation::new(2).run(async |world| {
+        let error = world.split(0, u32::MAX).await.err().unwrap();
+        assert!(error.to_string().contains("must fit in an `i32`"), "{error}");
+        Ok::<_, Error>(world.split(0, 1 - world.rank().0).await?.unwrap().rank())
+    });
+    assert_eq!(results, [Ok(Rank(1)), Ok(Rank(0))]);
+}
+
+#[test]
 fn a_hundred_thousand_communicators_fit_in_one_place() {
     let job = Simulation::new(2).limits(limits(|l| (l.communicators, l.scratch_blocks) = (1, 2)));
     let results = job.run(async |world| {

@@ -62,7 +62,7 @@ fn halves(mode: Mode) -> u64 {
     let messages = Simulation::new(2).run(async |world| {
         let memory = world.share::<u64>(512, Sharing::new(mode)).await?;
         for at in (0..256).map(|at| 256 * world.rank().index() + at) {
-            memory.set(at, at as u64).await?;
+            memory.store(at, at as u64).await?;
             world.sleep(Duration::from_millis(5)).await?;
         }
         memory.barrier().await?;
@@ -89,8 +89,8 @@ fn counters_follow_the_protocol() {
             let memory = world.share::<u64>(1, Sharing::new(mode)).await?;
             for (actor, value) in [(1, 1), (2, 1), (1, 2)] {
                 match world.rank().0 {
-                    1 if actor == 1 => memory.set(0, value).await?,
-                    2 if actor == 2 => assert_eq!(memory.get(0).await?, value),
+                    1 if actor == 1 => memory.store(0, value).await?,
+                    2 if actor == 2 => assert_eq!(memory.load(0).await?, value),
                     _ => {}
                 }
                 memory.barrier().await?;
@@ -112,12 +112,12 @@ fn a_read_fault_takes_two_round_trips() {
     let times = Simulation::new(3).latency(LATENCY).run(async |world| {
         let memory = world.share::<u64>(1, Sharing::new(Mode::OneWriter)).await?;
         if world.rank() == Rank(1) {
-            memory.set(0, 1).await?;
+            memory.store(0, 1).await?;
         }
         memory.barrier().await?;
         let start = world.now();
         if world.rank() == Rank(2) {
-            memory.get(0).await?;
+            memory.load(0).await?;
         }
         Ok::<_, Error>((world.now() - start).as_millis())
     });
@@ -172,7 +172,7 @@ fn misuse_is_named() {
         failure(async |world| share(world, sharing.locks(1 << 17)).await).contains("65,536 locks")
     );
     assert_eq!(
-        failure(async |world| world.share::<u8>(10, sharing).await?.set(10, 0).await),
+        failure(async |world| world.share::<u8>(10, sharing).await?.store(10, 0).await),
         "1 elements at 10 do not fit the shared memory, which has 10"
     );
     assert_eq!(

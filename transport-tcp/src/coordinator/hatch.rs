@@ -7,12 +7,12 @@ use std::time::{Duration, Instant};
 
 use convoke_core::Result;
 use convoke_core::transport::{ChannelId, Link, LinkError, Reliable};
-use convoke_heap::HeapWindows;
+use convoke_heap::HeapFragments;
 use convoke_udp::UdpSocket;
 use mio::{Registry, Token};
 
 use super::{STRANGERS, Terms};
-use crate::mixed::Epoch;
+use crate::clock::Epoch;
 use crate::system::lock;
 use crate::{fresh_seed, system_error};
 
@@ -21,7 +21,7 @@ const WINDOW: usize = 4;
 const FRAGMENT: usize = 256;
 
 /// Only the coordinator's thread takes the lock.
-type Shared = Arc<Mutex<Reliable<UdpSocket, [SocketAddr; 0], HeapWindows<SocketAddr>, Epoch>>>;
+type Shared = Arc<Mutex<Reliable<UdpSocket, [SocketAddr; 0], HeapFragments<SocketAddr>, Epoch>>>;
 
 pub(super) struct Hatch(Shared);
 
@@ -37,7 +37,8 @@ impl Hatch {
         };
         let socket = open().map_err(system_error("open the coordinator's UDP socket"))?;
         let callers = terms.size.saturating_sub(terms.local) as usize + STRANGERS;
-        let (windows, clock) = (HeapWindows::new(callers, WINDOW, FRAGMENT), Epoch(Instant::now()));
+        let (windows, clock) =
+            (HeapFragments::new(callers, WINDOW, FRAGMENT), Epoch(Instant::now()));
         let link =
             Reliable::for_coordinator(terms.key.clone(), fresh_seed()?, socket, windows, clock)?;
         Ok(Self(Arc::new(Mutex::new(link))))

@@ -9,7 +9,7 @@ use convoke_core::{Error, Instant, Result};
 use convoke_udp::Subnet;
 
 use super::ROOM;
-use crate::mixed::Epoch;
+use crate::clock::Epoch;
 use crate::{fresh_seed, system_error};
 
 const ACTION: &str = "search the network by broadcast";

@@ -6,7 +6,8 @@
 //! The textbook first folds the surplus ranks into a power of two, which changes the order of
 //! combination. Here a rank without a partner is instead sent the result by one that had.
 
-use crate::collective::schedule::{Partial, Plan};
+use crate::collective::partial::Partial;
+use crate::collective::schedule::Plan;
 use crate::collective::shape::Shape;
 use crate::collective::tree::levels;
 

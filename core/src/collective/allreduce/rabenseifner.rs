@@ -4,7 +4,8 @@
 //! About 2⌈log₂ p⌉ rounds for each segment of s bytes; each rank sends about 2n bytes in all.
 
 use crate::collective::binary_blocks::{Block, piece};
-use crate::collective::schedule::{Partial, Plan};
+use crate::collective::partial::Partial;
+use crate::collective::schedule::Plan;
 use crate::collective::shape::Shape;
 use crate::collective::tree::levels;
 

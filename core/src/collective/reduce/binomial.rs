@@ -2,7 +2,8 @@
 //!
 //! ⌈log₂ p⌉ rounds of n bytes, pipelined in segments of s/2.
 
-use crate::collective::schedule::{Partial, Plan};
+use crate::collective::partial::Partial;
+use crate::collective::schedule::Plan;
 use crate::collective::shape::Shape;
 use crate::collective::tree::edges;
 

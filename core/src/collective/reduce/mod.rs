@@ -6,7 +6,8 @@ pub(super) mod tree;
 
 use core::ops::Range;
 
-use super::schedule::{Algorithm, Partial, Plan};
+use super::partial::Partial;
+use super::schedule::{Algorithm, Plan};
 use super::shape::{Shape, Span};
 use super::tree::levels;
 

@@ -3,7 +3,8 @@
 //! As many rounds as that, of pn bytes. Needs 2pn ≤ s.
 
 use crate::collective::allreduce;
-use crate::collective::schedule::{Partial, Plan};
+use crate::collective::partial::Partial;
+use crate::collective::schedule::Plan;
 use crate::collective::shape::{Shape, Span};
 
 pub(crate) fn plan(plan: &mut Plan<'_>, shape: &Shape<'_>) {

@@ -3,7 +3,7 @@
 use core::net::SocketAddrV4;
 use core::task::Waker;
 
-use crate::transport::{Application, Clock, Datagrams, Link, Name, Reliable, Seeker, Windows};
+use crate::transport::{Application, Clock, Datagrams, Fragments, Link, Name, Reliable, Seeker};
 use crate::{Instant, Result};
 
 /// One poll takes no more datagrams than this.
@@ -120,7 +120,7 @@ impl<D, A, W, C> Whereabouts<Reliable<D, A, W, C>> for ByName<'_>
 where
     D: Datagrams<Address = SocketAddrV4>,
     A: AsRef<[SocketAddrV4]>,
-    W: Windows<SocketAddrV4>,
+    W: Fragments<SocketAddrV4>,
     C: Clock,
 {
     fn find(

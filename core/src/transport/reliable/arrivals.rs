@@ -1,7 +1,7 @@
 //! What a datagram means, and which connection it is for.
 
 use super::connection::Phase;
-use super::{Datagrams, Table, Windows};
+use super::{Datagrams, Fragments, Table};
 use crate::transport::LinkError;
 use crate::wire::codec::Wire;
 use crate::wire::datagram::{Binding, Header, MAC_LEN, MAX_HEADER, Signet, Terms, digest};
@@ -10,7 +10,7 @@ use crate::{Cause, Instant};
 /// What is sent back at once. None is longer than what it answers, but to a holder of the key.
 pub(super) type Reply = (Header, Option<Binding>);
 
-impl<D: Datagrams, W: Windows<D::Address>> Table<D, W> {
+impl<D: Datagrams, W: Fragments<D::Address>> Table<D, W> {
     /// Anything that is malformed, forged or replayed is dropped.
     pub(super) fn take(
         &mut self,

@@ -1,8 +1,8 @@
 //! One connection, from its opening to its end, and all that it sends.
 
+use super::fragments::{Fate, Window};
 use super::receiver::Receiver;
 use super::sender::{Sender, after, micros_between};
-use super::windows::{Fate, Window};
 use super::{Datagrams, Post};
 use crate::Instant;
 use crate::algorithm::mix;

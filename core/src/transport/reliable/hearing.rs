@@ -5,8 +5,8 @@
 //! not say so.
 
 use super::connection::{Connection, Phase};
-use super::windows::{Fate, FragmentEntry};
-use super::{BATCH, Datagrams, Reliable, Windows};
+use super::fragments::{Fate, FragmentEntry};
+use super::{BATCH, Datagrams, Fragments, Reliable};
 use crate::Rank;
 use crate::transport::{Batch, Clock, Ether, Heard, Link};
 use crate::wire::datagram::Header;
@@ -54,7 +54,9 @@ impl<A: Copy> Connection<'_, A> {
     }
 }
 
-impl<D: Datagrams, A: AsRef<[D::Address]>, W: Windows<D::Address>, C: Clock> Reliable<D, A, W, C> {
+impl<D: Datagrams, A: AsRef<[D::Address]>, W: Fragments<D::Address>, C: Clock>
+    Reliable<D, A, W, C>
+{
     fn listening(&mut self, id: u64) -> Option<usize> {
         self.table.find(|entry| entry.id == id && matches!(entry.phase, Phase::Listening { .. }))
     }
@@ -66,7 +68,7 @@ impl<D: Datagrams, A: AsRef<[D::Address]>, W: Windows<D::Address>, C: Clock> Rel
     }
 }
 
-impl<D: Datagrams, A: AsRef<[D::Address]>, W: Windows<D::Address>, C: Clock> Ether
+impl<D: Datagrams, A: AsRef<[D::Address]>, W: Fragments<D::Address>, C: Clock> Ether
     for Reliable<D, A, W, C>
 {
     fn begin(&mut self) -> Option<u64> {

@@ -3,7 +3,7 @@
 use core::net::{Ipv4Addr, SocketAddrV4};
 
 use super::connection::Phase;
-use super::{Datagrams, Reliable, Windows};
+use super::{Datagrams, Fragments, Reliable};
 use crate::transport::apply::Caller;
 use crate::transport::{
     Application, Applying, ChannelId, Clock, Config, LinkError, Listener, Whereabouts,
@@ -15,7 +15,7 @@ use crate::{Instant, Key, Rank, Result};
 /// its end. One that is there acknowledges every reminder.
 const SILENCE: u32 = 4000;
 
-impl<D: Datagrams, W: Windows<D::Address>, C: Clock> Reliable<D, [D::Address; 0], W, C> {
+impl<D: Datagrams, W: Fragments<D::Address>, C: Clock> Reliable<D, [D::Address; 0], W, C> {
     /// The coordinator's link, which only accepts. `seed` must be random.
     pub fn for_coordinator(key: Key, seed: u64, socket: D, windows: W, clock: C) -> Result<Self> {
         Self::new(&Config::new(Rank(COORDINATOR), 0, key, seed), socket, [], windows, clock)
@@ -31,7 +31,7 @@ impl<D, A, W, C> Reliable<D, A, W, C>
 where
     D: Datagrams<Address = SocketAddrV4>,
     A: AsRef<[SocketAddrV4]> + AsMut<[SocketAddrV4]>,
-    W: Windows<SocketAddrV4>,
+    W: Fragments<SocketAddrV4>,
     C: Clock,
 {
     /// A link that has yet to [`apply`](Self::apply). `addresses` is room for every rank's.
@@ -61,7 +61,7 @@ impl<D, A, W, C> Caller for Reliable<D, A, W, C>
 where
     D: Datagrams<Address = SocketAddrV4>,
     A: AsRef<[SocketAddrV4]> + AsMut<[SocketAddrV4]>,
-    W: Windows<SocketAddrV4>,
+    W: Fragments<SocketAddrV4>,
     C: Clock,
 {
     fn call(&mut self, channel: ChannelId, address: SocketAddrV4) -> Result<(), LinkError> {

@@ -13,19 +13,19 @@
 mod arrivals;
 mod connection;
 mod datagrams;
+mod fragments;
 mod hearing;
 mod introducing;
 mod pace;
 mod receiver;
 mod sender;
-mod windows;
 
 use core::marker::PhantomData;
 use core::task::Waker;
 
 pub use connection::ConnectionEntry;
 pub use datagrams::Datagrams;
-pub use windows::{FixedWindows, FragmentEntry, WindowTables, Windows};
+pub use fragments::{FixedFragments, FragmentEntry, FragmentTables, Fragments};
 
 use self::connection::{Connection, Phase};
 use super::{Broadcaster, ChannelId, Clock, Config, Idle, Incoming, Link, LinkError};
@@ -45,7 +45,7 @@ const BATCH: usize = 64;
 /// Every datagram is authenticated with the job's key and bound to its connection, and a replay is
 /// dropped. No kernel stands behind it, so it sends again only while the engine is served. Dropping
 /// it tells the peers, once and with no guarantee.
-pub struct Reliable<D: Datagrams, A, W: Windows<D::Address>, C> {
+pub struct Reliable<D: Datagrams, A, W: Fragments<D::Address>, C> {
     post: Post<D>,
     table: Table<D, W>,
     addresses: A,
@@ -84,7 +84,7 @@ struct Table<D, W> {
     socket: PhantomData<D>,
 }
 
-impl<D: Datagrams, W: Windows<D::Address>> Table<D, W> {
+impl<D: Datagrams, W: Fragments<D::Address>> Table<D, W> {
     fn get(&mut self, index: usize) -> Connection<'_, D::Address> {
         let (entry, outgoing, incoming) = self.windows.tables().open(index);
         Connection { entry, outgoing, incoming }
@@ -128,7 +128,9 @@ impl<D: Datagrams, W: Windows<D::Address>> Table<D, W> {
     }
 }
 
-impl<D: Datagrams, A: AsRef<[D::Address]>, W: Windows<D::Address>, C: Clock> Reliable<D, A, W, C> {
+impl<D: Datagrams, A: AsRef<[D::Address]>, W: Fragments<D::Address>, C: Clock>
+    Reliable<D, A, W, C>
+{
     /// A link for the rank that `config` describes. `addresses` has every rank's, and peers may start
     /// in any order. Whatever `windows` held is forgotten.
     pub fn new(
@@ -183,7 +185,7 @@ impl<D: Datagrams, A: AsRef<[D::Address]>, W: Windows<D::Address>, C: Clock> Rel
     }
 }
 
-impl<D: Datagrams, A: AsRef<[D::Address]>, W: Windows<D::Address>, C: Clock> Link
+impl<D: Datagrams, A: AsRef<[D::Address]>, W: Fragments<D::Address>, C: Clock> Link
     for Reliable<D, A, W, C>
 {
     fn now(&mut self) -> Instant {
@@ -308,7 +310,7 @@ impl<D: Datagrams, A: AsRef<[D::Address]>, W: Windows<D::Address>, C: Clock> Lin
     }
 }
 
-impl<D: Datagrams, A: AsRef<[D::Address]>, W: Windows<D::Address>, C: Clock> Idle
+impl<D: Datagrams, A: AsRef<[D::Address]>, W: Fragments<D::Address>, C: Clock> Idle
     for Reliable<D, A, W, C>
 {
     fn sleep(&mut self, until: Instant) -> Result<()> {
@@ -324,7 +326,7 @@ impl<D: Datagrams, A: AsRef<[D::Address]>, W: Windows<D::Address>, C: Clock> Idl
     }
 }
 
-impl<D: Datagrams, A, W: Windows<D::Address>, C> Drop for Reliable<D, A, W, C> {
+impl<D: Datagrams, A, W: Fragments<D::Address>, C> Drop for Reliable<D, A, W, C> {
     fn drop(&mut self) {
         for entry in self.table.used() {
             if let (Phase::Called | Phase::Open | Phase::Closing { .. }, Some(to)) =

@@ -1,9 +1,9 @@
 //! One direction's receiving end: putting fragments back in order, and saying which have come.
 
 use super::FIRST;
+use super::fragments::{Fate, Window};
 use super::pace::ACK_DELAY;
 use super::sender::after;
-use super::windows::{Fate, Window};
 use crate::Instant;
 use crate::wire::datagram::{Receipt, widen};
 

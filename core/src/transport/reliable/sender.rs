@@ -4,8 +4,8 @@
 //! gives true round trips, and a fragment is lost once later packets have arrived without it.
 
 use super::FIRST;
+use super::fragments::{Fate, Window};
 use super::pace::Pace;
-use super::windows::{Fate, Window};
 use crate::Instant;
 use crate::wire::datagram::{Receipt, widen};
 

@@ -4,7 +4,7 @@ use core::net::{Ipv4Addr, SocketAddrV4};
 use core::task::{Context, Waker};
 use core::time::Duration;
 
-use convoke_core::transport::{Application, ByName, Datagrams, FixedWindows, Reliable};
+use convoke_core::transport::{Application, ByName, Datagrams, FixedFragments, Reliable};
 use convoke_core::{Instant, Result};
 use embassy_executor::Spawner;
 use embassy_futures::poll_once;
@@ -22,12 +22,12 @@ pub const SOCKETS: usize = 1;
 const STALL: Duration = Duration::from_millis(1500);
 
 /// Beside the connections, one entry is for a caller and one for hearing a broadcast.
-type Windows = FixedWindows<SocketAddrV4, { CONNECTIONS + 2 }>;
+type Fragments = FixedFragments<SocketAddrV4, { CONNECTIONS + 2 }>;
 
 pub struct Sockets {
     stack: Stack<'static>,
     socket: UdpSocket<'static>,
-    windows: &'static mut Windows,
+    windows: &'static mut Fragments,
 }
 
 impl Sockets {
@@ -36,7 +36,7 @@ impl Sockets {
         static HEADS: Static<[[PacketMetadata; 16]; 2]> =
             Static::new([[PacketMetadata::EMPTY; _]; _]);
         static BYTES: Static<[[u8; 4096]; 2]> = Static::new([[0; _]; _]);
-        static WINDOWS: Static<Windows> = Static::new(Windows::new());
+        static WINDOWS: Static<Fragments> = Static::new(Fragments::new());
 
         let ([senders, addressees], [received, unsent]) = (HEADS.take(), BYTES.take());
         let socket = UdpSocket::new(stack, senders, received, addressees, unsent);

@@ -2,7 +2,7 @@
 
 use core::net::{Ipv4Addr, SocketAddrV4};
 
-use convoke_core::transport::{Application, ByName, FixedStorage, FixedWindows, Reliable};
+use convoke_core::transport::{Application, ByName, FixedStorage, FixedFragments, Reliable};
 use convoke_core::{Comm, Result};
 use convoke_smoltcp::UdpSocket;
 use smoltcp::iface::{SocketHandle, SocketStorage};
@@ -18,14 +18,14 @@ pub(crate) const NOWHERE: SocketAddrV4 = SocketAddrV4::new(Ipv4Addr::UNSPECIFIED
 /// For a job of up to `RANKS`. `CHANNELS` is the peers that are connected at once, plus 2.
 pub struct Memory<const RANKS: usize, const CHANNELS: usize> {
     storage: FixedStorage<RANKS, CHANNELS>,
-    windows: FixedWindows<SocketAddrV4, CHANNELS>,
+    windows: FixedFragments<SocketAddrV4, CHANNELS>,
     addresses: [SocketAddrV4; RANKS],
 }
 
 impl<const RANKS: usize, const CHANNELS: usize> Memory<RANKS, CHANNELS> {
     pub const EMPTY: Self = Self {
         storage: FixedStorage::new(),
-        windows: FixedWindows::new(),
+        windows: FixedFragments::new(),
         addresses: [NOWHERE; _],
     };
 }

@@ -8,22 +8,24 @@
 //! what differs from the twin, and to have the home recall the other copies. One of those that has a
 //! twin itself is only marked stale, and goes when it is published in its turn.
 
+mod fault;
+mod recall;
+
 use core::time::Duration;
 
-use super::region::{GARBLED, Line, part, require};
+pub(super) use self::recall::Recall;
+use super::region::Line;
 use super::tables::Mapping;
 use super::task::{Step, Task};
-use super::{Halt, Key, Mode, Post, Region, diff};
-use crate::wire::note::{Note, Refusal, Want};
-use crate::{Cause, Instant};
+use super::{Halt, Key, Mode, Post, Region};
+use crate::Instant;
+use crate::wire::note::{Refusal, Want};
 
 /// How long a page that has just come is kept for its task, or else rivals could pass it to and fro
 /// with none of them ever using it. It ends as soon as the task has run.
 const HOLD: Duration = Duration::from_millis(20);
 /// The same after a page fault, whose instruction runs again unseen.
 const LINGER: Duration = Duration::from_micros(20);
-/// The longest payload of a `Diff`, which is put together on the stack.
-const DIFF: usize = if cfg!(target_os = "none") { 144 } else { 2304 };
 
 /// What the program may do with a frame.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -134,16 +136,6 @@ enum Stage {
     Asked,
 }
 
-/// A `Recall` that has yet to be answered.
-#[derive(Clone, Copy, Hash)]
-pub(super) struct Recall {
-    page: u32,
-    keeps_copy: bool,
-    /// Once the program has lost its access: the bytes that need not, or no longer, be returned.
-    sent: Option<u32>,
-}
-
-/// What tasks do.
 impl Region<'_> {
     fn frame_of(&self, page: u32) -> usize {
         page as usize % self.frames.len()
@@ -324,192 +316,5 @@ impl Region<'_> {
             (0..self.size()).for_each(|requester| self.obey_recall(post, requester));
             post.wake(Key::Later);
         }
-    }
-}
-
-/// A fault's course.
-impl Region<'_> {
-    pub(super) fn pursue_fault(&mut self, post: &mut dyn Post) {
-        let Some(mut fault) = self.state.cache.fault else { return };
-        match self.pursue(post, &mut fault) {
-            Ok(true) => self.state.cache.fault = Some(fault),
-            outcome => self.end_fault(post, outcome.err()),
-        }
-    }
-
-    /// Returns whether the fault goes on.
-    fn pursue(&mut self, post: &mut dyn Post, fault: &mut Fault) -> Result<bool, Refusal> {
-        let Fault { page, want, ref mut stage, .. } = *fault;
-        let (home, index) = (page % self.size(), self.frame_of(page));
-        self.check(post, home)?;
-        if let Stage::Diffing { at } = stage {
-            if !self.send_changes(post, page, at)? {
-                return Ok(true);
-            }
-            self.drop_twin(index);
-            if *at == 0 {
-                return Ok(false);
-            }
-            self.state.counters.diffs += 1;
-            *stage = Stage::Due;
-        }
-        let has_copy = self.frames[index].allows(page, Access::Read);
-        if *stage == Stage::Due && self.tell(post, home, Note::Request { page, want, has_copy })? {
-            *stage = Stage::Asked;
-        }
-        Ok(true)
-    }
-
-    /// Returns whether all have gone. If there were none, `at` stays 0.
-    fn send_changes(
-        &mut self,
-        post: &mut dyn Post,
-        page: u32,
-        at: &mut u32,
-    ) -> Result<bool, Refusal> {
-        let (index, unit) = (self.frame_of(page), self.state.plan.unit);
-        let home = &self.members[(page % self.size()) as usize];
-        let (new, old) = (&*self.cache.bytes(index), &self.twins[index * unit..][..unit]);
-        let out = &mut [0; DIFF][..DIFF.min(self.state.chunk)];
-        while let Some(ahead) = diff::first_change(&new[*at as usize..], &old[*at as usize..]) {
-            let start = *at as usize + ahead;
-            let (covered, len) = diff::encode(&new[start..], &old[start..], out);
-            if !self.state.send(
-                post,
-                home,
-                Note::Diff { page, offset: start as u32 },
-                &out[..len],
-            )? {
-                return Ok(false);
-            }
-            *at = (start + covered) as u32;
-        }
-        Ok(true)
-    }
-
-    fn drop_twin(&mut self, index: usize) {
-        let frame = &mut self.frames[index];
-        (frame.has_twin, frame.is_busy) = (false, false);
-        if core::mem::take(&mut frame.is_stale) {
-            self.allow(index, Access::None);
-        }
-    }
-
-    /// The fault that has been put to the home `from`.
-    fn asked_of(&self, from: u32) -> Result<Fault, Cause> {
-        let is_meant =
-            |fault: &Fault| fault.stage == Stage::Asked && self.is_home(from, fault.page);
-        self.state.cache.fault.filter(is_meant).ok_or(GARBLED)
-    }
-
-    /// The frame that a fault is to fill. Nobody can use it meanwhile.
-    fn vacant(&mut self, fault: Fault) -> Result<&mut [u8], Cause> {
-        let index = self.frame_of(fault.page);
-        require(fault.need != Access::None && self.frames[index].access == Access::None)?;
-        Ok(self.cache.bytes(index))
-    }
-
-    pub(super) fn on_fill(&mut self, from: u32, offset: u32, piece: &[u8]) -> Result<(), Cause> {
-        self.count_transfer(from, offset);
-        let frame = self.vacant(self.asked_of(from)?)?;
-        part(frame, offset.into(), piece.len()).map(|into| into.copy_from_slice(piece))
-    }
-
-    pub(super) fn count_transfer(&mut self, from: u32, offset: u32) {
-        self.state.counters.transfers += u64::from(offset == 0 && from != self.state.me);
-    }
-
-    pub(super) fn on_grant(
-        &mut self,
-        post: &mut dyn Post,
-        from: u32,
-        is_blank: bool,
-        refusal: Option<Refusal>,
-    ) -> Result<(), Cause> {
-        let fault = self.asked_of(from)?;
-        if is_blank {
-            self.vacant(fault)?.fill(0);
-        }
-        if refusal.is_none() && fault.need != Access::None {
-            let index = self.frame_of(fault.page);
-            self.allow(index, if fault.want == Want::Write { Access::Write } else { Access::Read });
-            let frame = &mut self.frames[index];
-            (frame.held_for, frame.held_until) = (fault.need, post.now() + HOLD);
-        }
-        self.end_fault(post, refusal);
-        Ok(())
-    }
-
-    fn end_fault(&mut self, post: &mut dyn Post, failure: Option<Refusal>) {
-        (self.state.cache.fault, self.state.cache.failure) = (None, failure);
-        post.wake(Key::Grant);
-        if core::mem::take(&mut self.state.cache.is_awaited) {
-            post.wake(Key::Later);
-        }
-        if !self.state.cache.line.is_reserved {
-            self.pass_on(post, Key::Cache);
-        }
-    }
-}
-
-/// What homes ask.
-impl Region<'_> {
-    pub(super) fn on_recall(
-        &mut self,
-        post: &mut dyn Post,
-        from: u32,
-        page: u32,
-        requester: u32,
-        keeps_copy: bool,
-    ) -> Result<(), Cause> {
-        require(self.is_home(from, page) && requester < self.size())?;
-        require(self.member(requester).recall.is_none())?;
-        self.member(requester).recall = Some(Recall { page, keeps_copy, sent: None });
-        self.obey_recall(post, requester);
-        Ok(())
-    }
-
-    pub(super) fn obey_recall(&mut self, post: &mut dyn Post, requester: u32) {
-        let Some(recall @ Recall { page, .. }) = self.member(requester).recall else { return };
-        let Some(mut sent) = recall.sent.or_else(|| self.give_up(post, requester, recall)) else {
-            return;
-        };
-        let (index, home) = (self.frame_of(page), page % self.size());
-        let was_returning = sent < self.state.plan.unit as u32;
-        let mut outcome = Ok(true);
-        if was_returning {
-            let (to, bytes) = (&self.members[home as usize], &*self.cache.bytes(index));
-            let piece = |offset| Note::Return { page, offset };
-            outcome = self.state.send_page(post, to, (bytes, &mut sent), &piece);
-            if outcome != Ok(false) {
-                self.frames[index].is_busy = false;
-            }
-        }
-        if outcome == Ok(true) {
-            outcome = self.tell(post, home, Note::Yield { requester });
-        }
-        self.member(requester).recall =
-            (outcome == Ok(false)).then_some(Recall { sent: Some(sent), ..recall });
-    }
-
-    /// Takes the page from the program, unless it is held. Returns the bytes that need not go home.
-    fn give_up(&mut self, post: &mut dyn Post, requester: u32, recall: Recall) -> Option<u32> {
-        let (index, all) = (self.frame_of(recall.page), self.state.plan.unit as u32);
-        let frame = self.frames[index];
-        if !frame.allows(recall.page, Access::Read) {
-            return Some(all);
-        }
-        if self.is_held(post, index) {
-            return None;
-        }
-        self.state.counters.invalidations +=
-            u64::from(!recall.keeps_copy && requester != self.state.me);
-        if frame.has_twin {
-            self.frames[index].is_stale = true;
-            return Some(all);
-        }
-        self.allow(index, if recall.keeps_copy { Access::Read } else { Access::None });
-        self.frames[index].is_busy |= frame.access == Access::Write;
-        Some(if frame.access == Access::Write { 0 } else { all })
     }
 }

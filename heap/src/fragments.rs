@@ -1,16 +1,16 @@
 //! A reliable link's memory on a heap.
 
-use convoke_core::internals::{ConnectionEntry, FragmentEntry, WindowTables};
-use convoke_core::transport::Windows;
+use convoke_core::internals::{ConnectionEntry, FragmentEntry, FragmentTables};
+use convoke_core::transport::Fragments;
 
-/// [`Windows`] sized at run time. The fragments' bytes are committed only as they are used.
-pub struct HeapWindows<A> {
+/// [`Fragments`] sized at run time. The fragments' bytes are committed only as they are used.
+pub struct HeapFragments<A> {
     connections: Vec<ConnectionEntry<A>>,
     fragments: Vec<FragmentEntry>,
     bytes: Vec<u8>,
 }
 
-impl<A: Clone> HeapWindows<A> {
+impl<A: Clone> HeapFragments<A> {
     /// For each connection and direction, a `window` of fragments of so many `bytes`.
     pub fn new(connections: usize, window: usize, bytes: usize) -> Self {
         let fragments = 2 * connections * window;
@@ -22,9 +22,9 @@ impl<A: Clone> HeapWindows<A> {
     }
 }
 
-impl<A> Windows<A> for HeapWindows<A> {
-    fn tables(&mut self) -> WindowTables<'_, A> {
+impl<A> Fragments<A> for HeapFragments<A> {
+    fn tables(&mut self) -> FragmentTables<'_, A> {
         let Self { connections, fragments, bytes } = self;
-        WindowTables { connections, fragments, bytes }
+        FragmentTables { connections, fragments, bytes }
     }
 }

@@ -34,7 +34,7 @@ impl FragmentEntry {
 }
 
 /// A reliable link's memory, lent for one call.
-pub struct WindowTables<'a, A> {
+pub struct FragmentTables<'a, A> {
     /// One for each peer that is connected at once, and at least one more for a caller.
     pub connections: &'a mut [ConnectionEntry<A>],
     /// For each connection, a window for each direction.
@@ -43,17 +43,17 @@ pub struct WindowTables<'a, A> {
     pub bytes: &'a mut [u8],
 }
 
-/// Owns a reliable link's memory: [`FixedWindows`], or the `HeapWindows` of `convoke-heap`. Only Convoke implements it.
-pub trait Windows<A> {
+/// Owns a reliable link's memory: [`FixedFragments`], or the `HeapFragments` of `convoke-heap`. Only Convoke implements it.
+pub trait Fragments<A> {
     /// Lends the tables: the same ones each time, with what the link left in them.
     #[doc(hidden)]
-    fn tables(&mut self) -> WindowTables<'_, A>;
+    fn tables(&mut self) -> FragmentTables<'_, A>;
 }
 
-/// [`Windows`] whose sizes are fixed when the program is compiled: for each connection and direction,
-/// `WINDOW` fragments of `FRAGMENT` bytes. With [`FragmentEntry::OVERHEAD`] more, one must fit in a
+/// [`Fragments`] whose sizes are fixed when the program is compiled: for each connection and direction,
+/// `WINDOW` fragments of `FRAGMENT` bytes. With 51 bytes more, one must fit in a
 /// datagram.
-pub struct FixedWindows<
+pub struct FixedFragments<
     A,
     const CONNECTIONS: usize,
     const WINDOW: usize = 4,
@@ -64,7 +64,7 @@ pub struct FixedWindows<
     bytes: [[[[u8; FRAGMENT]; WINDOW]; 2]; CONNECTIONS],
 }
 
-impl<A, const C: usize, const W: usize, const F: usize> FixedWindows<A, C, W, F> {
+impl<A, const C: usize, const W: usize, const F: usize> FixedFragments<A, C, W, F> {
     /// Empty windows.
     #[allow(clippy::new_without_default, reason = "it is large, and meant for a static")]
     pub const fn new() -> Self {
@@ -76,9 +76,11 @@ impl<A, const C: usize, const W: usize, const F: usize> FixedWindows<A, C, W, F>
     }
 }
 
-impl<A, const C: usize, const W: usize, const F: usize> Windows<A> for FixedWindows<A, C, W, F> {
-    fn tables(&mut self) -> WindowTables<'_, A> {
-        WindowTables {
+impl<A, const C: usize, const W: usize, const F: usize> Fragments<A>
+    for FixedFragments<A, C, W, F>
+{
+    fn tables(&mut self) -> FragmentTables<'_, A> {
+        FragmentTables {
             connections: &mut self.connections,
             fragments: self.fragments.as_flattened_mut().as_flattened_mut(),
             bytes: self.bytes.as_flattened_mut().as_flattened_mut().as_flattened_mut(),
@@ -86,8 +88,8 @@ impl<A, const C: usize, const W: usize, const F: usize> Windows<A> for FixedWind
     }
 }
 
-impl<A, W: Windows<A>> Windows<A> for &mut W {
-    fn tables(&mut self) -> WindowTables<'_, A> {
+impl<A, W: Fragments<A>> Fragments<A> for &mut W {
+    fn tables(&mut self) -> FragmentTables<'_, A> {
         (**self).tables()
     }
 }
@@ -98,7 +100,7 @@ pub(super) struct Window<'a> {
     bytes: &'a mut [u8],
 }
 
-impl<'a, A> WindowTables<'a, A> {
+impl<'a, A> FragmentTables<'a, A> {
     /// The fragments of a window, and the bytes of each.
     pub(super) fn sizes(&self) -> (usize, usize) {
         let window = self.fragments.len().checked_div(2 * self.connections.len()).unwrap_or(0);
