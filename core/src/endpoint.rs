@@ -72,8 +72,8 @@ pub trait Endpoint {
     /// Ends a started operation that is not complete.
     fn withdraw(&self, id: u32);
 
-    /// How much of a started send's payload has left the caller's buffer.
-    fn sent(&self, id: u32) -> u64;
+    /// How much of a started transfer's payload has left or reached the caller's buffer.
+    fn moved(&self, id: u32) -> u64;
 
     /// The length of the message that a started receive has matched, if it has.
     fn matched_len(&self, id: u32) -> Option<u64>;
@@ -203,8 +203,8 @@ impl<D: Driver> Endpoint for D {
         self.with_engine(|engine| engine.machine().cancel(id));
     }
 
-    fn sent(&self, id: u32) -> u64 {
-        self.with_engine(|engine| engine.machine().sent(id))
+    fn moved(&self, id: u32) -> u64 {
+        self.with_engine(|engine| engine.machine().moved(id))
     }
 
     fn matched_len(&self, id: u32) -> Option<u64> {

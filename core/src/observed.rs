@@ -111,8 +111,8 @@ impl<O: Observer> Endpoint for Observed<'_, O> {
         self.inner.withdraw(id);
     }
 
-    fn sent(&self, id: u32) -> u64 {
-        self.inner.sent(id)
+    fn moved(&self, id: u32) -> u64 {
+        self.inner.moved(id)
     }
 
     fn matched_len(&self, id: u32) -> Option<u64> {

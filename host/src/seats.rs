@@ -14,6 +14,8 @@ use crate::{Job, stats};
 
 /// Long enough for the launcher to see a failed rank exit, and short enough to end in a second.
 const LINGER: Duration = Duration::from_millis(400);
+/// A rank that knows of the trouble only from a peer waits for that one's farewell and lingering as well.
+const LINGER_ON_HEARSAY: Duration = Duration::from_millis(1200);
 
 pub(crate) struct Seat {
     pub(crate) node: Node,
@@ -93,9 +95,10 @@ impl Seat {
     /// The rank has failed. Returns whether a peer is the likely cause, and if so lets the launcher
     /// see that one exit first.
     pub(crate) fn excuse(&self) -> bool {
-        let excused = self.node.with_engine(|engine| engine.was_let_down());
+        let (excused, is_witness) =
+            self.node.with_engine(|engine| (engine.was_let_down(), engine.is_witness()));
         if excused && self.launched {
-            std::thread::sleep(LINGER);
+            std::thread::sleep(if is_witness { LINGER } else { LINGER_ON_HEARSAY });
         }
         excused
     }

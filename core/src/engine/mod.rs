@@ -131,14 +131,22 @@ impl<L: Link, S: Storage> Engine<L, S> {
 
     /// Whether it serves a window or a shared memory, whose users wait for it even while the program
     /// does not.
+    #[doc(hidden)]
     pub fn is_serving(&self) -> bool {
         self.state.notes.regions > 0
     }
 
     /// Whether the first thing to go wrong was a peer's doing: it was lost, or dropped a collective
     /// or a transfer. If this rank then fails, that is the likely cause.
+    #[doc(hidden)]
     pub fn was_let_down(&self) -> bool {
         self.state.first_fault == Some(Blame::Peers)
+    }
+
+    /// Whether it has itself lost a peer that could not say why.
+    #[doc(hidden)]
+    pub fn is_witness(&self) -> bool {
+        self.state.is_witness
     }
 
     pub(crate) fn service(&mut self) -> Wakers {

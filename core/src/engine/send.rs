@@ -63,8 +63,8 @@ impl Machine<'_> {
         self.poll_slot(ticket, caller, start, |machine, id| machine.advance_send(id, part), |_| ())
     }
 
-    /// How much of a started send's payload has left the caller's buffer.
-    pub(crate) fn sent(&self, id: u32) -> u64 {
+    /// How much of a started transfer's payload has left or reached the caller's buffer.
+    pub(crate) fn moved(&self, id: u32) -> u64 {
         self.slots[id as usize].done
     }
 

@@ -14,6 +14,8 @@ use crate::engine::{Caller, Part, Ticket};
 use crate::operation::{Claim, Turn, future};
 use crate::{Comm, ElementType, Error, Operation, Rank, Result, Source, Tag};
 
+const FIRST_ROOM: usize = 1 << 20;
+
 /// For a message with no items.
 pub(super) type Slip = heapless::Vec<u8, 128>;
 
@@ -91,7 +93,7 @@ impl<'a> Post<'a> {
         Poll::Ready(sent)
     }
 
-    /// The same. The buffer is given the message's length once that is known.
+    /// The same. The buffer grows to the message's length as the bytes come, and not on the sender's word.
     pub(super) fn poll_receive<B: Buffer>(
         &self,
         (ticket, caller): (&mut Ticket, Caller<'_>),
@@ -107,11 +109,14 @@ impl<'a> Post<'a> {
         let received = loop {
             match (self.comm.poll_receive(ticket, &wanted, buffer, caller), *ticket) {
                 (Poll::Ready(received), _) => break received,
-                (_, Ticket::Started(id)) if buffer.is_empty() => {
-                    match self.comm.endpoint.matched_len(id) {
-                        Some(len @ 1..) => buffer.resize(B::CAPACITY.min(len as usize)),
-                        _ => return Poll::Pending,
+                (_, Ticket::Started(id)) => {
+                    let (endpoint, room) = (self.comm.endpoint, buffer.len());
+                    let len =
+                        endpoint.matched_len(id).unwrap_or(0).min(B::CAPACITY as u64) as usize;
+                    if len <= room || room > 0 && endpoint.moved(id) < room as u64 {
+                        return Poll::Pending;
                     }
+                    buffer.resize(len.min(FIRST_ROOM.max(room.saturating_mul(4))));
                 }
                 _ => return Poll::Pending,
             }

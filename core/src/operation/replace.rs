@@ -62,7 +62,7 @@ impl<'c, 'b> Replacing<'c, 'b> {
         let mut polled = false;
         while !self.send.is_finished() {
             let sent = match self.send.ticket {
-                Ticket::Started(id) => endpoint.sent(id) as usize,
+                Ticket::Started(id) => endpoint.moved(id) as usize,
                 _ => 0,
             };
             if sent == self.staged.end && sent < len && !block.is_empty() {

@@ -30,6 +30,15 @@ async fn fail(world: &Comm<'_>, how: &str) -> Result<()> {
     }
 }
 
+/// Rank 2 is stopped. In a job of three, only rank 0 is connected to it.
+async fn fall_silent(world: &Comm<'_>) -> Result<()> {
+    if world.rank() == Rank(2) {
+        let stop = format!("kill -STOP {}", process::id());
+        process::Command::new("sh").args(["-c", &stop]).status().expect("a shell");
+    }
+    world.recv(world.neighbour(-1), TAG, &mut [0u8]).await.map(drop)
+}
+
 /// Rank 0 returns, rank 1 waits for anybody, and the others wait for each other in a circle.
 async fn deadlock(world: &Comm<'_>) -> Result<()> {
     let next = Rank(world.neighbour(1).0.max(2));
@@ -233,6 +242,7 @@ fn run(arguments: &[String]) -> Result<()> {
         ["broadcast", len, times] => {
             broadcast(world, len.parse().expect("bytes"), times.parse().expect("a count")).await
         }
+        ["fall-silent"] => fall_silent(world).await,
         ["parrot"] => parrot(world).await,
         ["deadlock"] => deadlock(world).await,
         ["hidden-deadlock", seconds] => {

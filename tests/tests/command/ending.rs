@@ -32,6 +32,13 @@ fn a_stopped_rank_is_named_beside_the_one_that_gave_up_on_it() {
     assert!(error.contains("exit status: 1, while rank 1 was stopped: for a debugger"), "{error}");
 }
 
+/// Rank 1 waits only for rank 0, which waits for rank 2.
+#[test]
+fn the_rank_that_has_seen_a_loss_is_heard_before_those_that_it_lets_down() {
+    let (status, _, error) = outcome(&mut run(3, &["--liveness=2", TEST_RANK, "fall-silent"]));
+    assert!(status == 1 && error.starts_with("Error: rank 2 has been silent"), "{error}");
+}
+
 #[test]
 fn a_rank_that_never_joins_is_named() {
     let script =

@@ -362,9 +362,9 @@ impl Endpoint for Proxy<'_> {
         }
     }
 
-    fn sent(&self, serial: u32) -> u64 {
+    fn moved(&self, serial: u32) -> u64 {
         let all = self.state.borrow().get(self.id(serial)).outgoing().map_or(0, |o| o.envelope.len);
-        self.engine_entry(serial).map_or(all, |entry| self.engine.sent(entry))
+        self.engine_entry(serial).map_or(all, |entry| self.engine.moved(entry))
     }
 
     fn matched_len(&self, serial: u32) -> Option<u64> {

@@ -220,3 +220,55 @@ fn maps_run_side_by_side_on_parts_of_a_job_whose_stages_send_messages_of_their_o
     let results = Simulation::new(6).run(program);
     assert_eq!(results[3..], [Ok(vec![]), Ok(vec![400, 401, 402]), Ok(vec![500, 501, 502])]);
 }
+
+/// It refuses to grow by much more than has come.
+#[derive(Default)]
+struct Wary(Vec<u8>);
+
+impl std::ops::Deref for Wary {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        &self.0
+    }
+}
+
+impl std::ops::DerefMut for Wary {
+    fn deref_mut(&mut self) -> &mut [u8] {
+        &mut self.0
+    }
+}
+
+impl convoke_core::flow::Buffer for Wary {
+    const CAPACITY: usize = 1 << 29;
+
+    fn resize(&mut self, len: usize) {
+        let has_come = self.0.iter().rposition(|&byte| byte == b'x').map_or(0, |last| last + 1);
+        assert!(len <= (4 * has_come).max(1 << 20), "{len} bytes after {has_come}");
+        self.0.resize(len, 0);
+    }
+
+    fn append(&mut self, bytes: &[u8]) {
+        self.0.extend(bytes);
+    }
+}
+
+#[test]
+fn room_for_a_long_item_grows_as_it_comes() {
+    let results = Simulation::new(2).run(async |world| {
+        let mut graph = Flow::new();
+        let (source, sink) = (graph.source::<String>("source"), graph.sink::<String>("sink"));
+        graph.connect(source, sink);
+        graph.place(sink, Rank(1));
+        let mut found = 0;
+        if world.rank() == Rank(0) {
+            flow::run(world, &graph, source.items(["x".repeat(5 << 20)])).await?;
+        } else {
+            graph
+                .serve::<Wary>(world, sink.with(async |text| found = text.matches('x').count()))
+                .await?;
+        }
+        Ok::<_, Error>(found)
+    });
+    assert_eq!(results, [Ok(0), Ok(5 << 20)]);
+}
