@@ -14,7 +14,7 @@ use crate::{Job, stats};
 
 /// Long enough for the launcher to see a failed rank exit, and short enough to end in a second.
 const LINGER: Duration = Duration::from_millis(400);
-/// A rank that knows of the trouble only from a peer waits for that one's farewell and lingering as well.
+/// A rank whose error only says that a peer has given up waits for that one's farewell and lingering as well.
 const LINGER_ON_HEARSAY: Duration = Duration::from_millis(1200);
 
 pub(crate) struct Seat {

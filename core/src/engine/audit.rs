@@ -71,7 +71,7 @@ impl Machine<'_> {
             return Ok(());
         }
         self.mark_reported(context);
-        self.spoilage(context).map_or(Ok(()), Err)
+        self.spoilage(context).map_or(Ok(()), |error| Err(self.report(error)))
     }
 
     pub(super) fn next_collective(&self, context: Context) -> u32 {

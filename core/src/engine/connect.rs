@@ -239,7 +239,6 @@ impl Machine<'_> {
         }
         #[cfg(feature = "defmt")]
         defmt::warn!("lost rank {=u32}: {}", peer, cause);
-        self.state.is_witness |= cause != Cause::Failed;
         self.doom_job(Rank(peer), cause);
         if before.finished {
             return;

@@ -125,7 +125,7 @@ impl Machine<'_> {
         let slot = self.slot(id);
         let result = match slot.phase {
             Phase::Complete | Phase::Seen | Phase::Missed => Ok(outcome(slot)),
-            Phase::Failed(fault) => Err(self.explain(id, fault)),
+            Phase::Failed(fault) => Err(self.report(self.explain(id, fault))),
             _ => {
                 match &mut slot.waker {
                     Some(waker) => waker.clone_from(caller.waker),

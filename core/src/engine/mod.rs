@@ -69,7 +69,7 @@ use self::list::NIL;
 use self::notes::Errand;
 use self::state::{Blame, Stage, State};
 use crate::transport::{Broadcaster, Index, Layout, Link, Regions, Storage, Tables};
-use crate::{Instant, Rank, Result};
+use crate::{Cause, Error, Instant, Rank, Result};
 
 /// One rank's side of the protocol: connections, matching, flow control and liveness.
 ///
@@ -143,10 +143,10 @@ impl<L: Link, S: Storage> Engine<L, S> {
         self.state.first_fault == Some(Blame::Peers)
     }
 
-    /// Whether it has itself lost a peer that could not say why.
+    /// Whether the program's first error has named a lost rank that could not say why itself.
     #[doc(hidden)]
     pub fn is_witness(&self) -> bool {
-        self.state.is_witness
+        self.state.is_witness == Some(true)
     }
 
     pub(crate) fn service(&mut self) -> Wakers {
@@ -250,6 +250,13 @@ impl Machine<'_> {
         if self.state.stage != Stage::Closing {
             self.state.first_fault.get_or_insert(blame);
         }
+    }
+
+    /// The program is about to be given `error`.
+    fn report(&mut self, error: Error) -> Error {
+        let is_witness = matches!(error, Error::Lost { cause, .. } if cause != Cause::Failed);
+        self.state.is_witness.get_or_insert(is_witness);
+        error
     }
 
     /// Does a bounded round of everything that needs no lent buffer. Returns whether an operation

@@ -381,7 +381,8 @@ impl Voter for Machine<'_> {
         if let Some(rank) = self.peers.iter().position(|peer| peer.seat.fate == Fate::Back) {
             self.spoil_all(Spoilage::Lost { rank: Rank(rank as u32), cause: Cause::Restarted });
         }
-        (self.state.muster.is_uncollected, self.state.first_fault) = (true, None);
+        self.state.muster.is_uncollected = true;
+        (self.state.first_fault, self.state.is_witness) = (None, None);
         self.sweep(Some(self.context_of_survivors()));
     }
 }

@@ -77,8 +77,8 @@ pub(super) struct State {
     /// Some rank of the job cannot connect to all others, or that is not known yet.
     pub(super) few_peers: bool,
     pub(super) first_fault: Option<Blame>,
-    /// It has lost a peer that has not left of its own accord.
-    pub(super) is_witness: bool,
+    /// Once the program has been given an error: whether that names a rank which could not speak for itself.
+    pub(super) is_witness: Option<bool>,
     pub(super) communicators: Communicators,
     pub(super) audit: Audit,
     pub(super) vigil: Vigil,
@@ -131,7 +131,7 @@ impl State {
             unreported_losses: 0,
             few_peers: config.profile.is_none_or(|profile| profile.has_few_peers(config.size)),
             first_fault: None,
-            is_witness: false,
+            is_witness: None,
             communicators: Communicators::new(config.profile.is_none()),
             audit: Audit::NEW,
             vigil: Vigil::NEW,

@@ -163,7 +163,7 @@ impl<'c, T: Element> Operation for Fetching<'c, T> {
 
 future!([T: Element] Fetching<'_, T>);
 
-/// A write of one element, made by [`Memory::set`](super::Memory::set).
+/// A write of one element, made by [`Memory::store`](super::Memory::store).
 #[must_use = "an operation starts when it is awaited, waited for or tested"]
 pub struct Storing<'c, T> {
     pub(super) run: Run<'c>,

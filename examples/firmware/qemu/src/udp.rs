@@ -2,7 +2,7 @@
 
 use core::net::{Ipv4Addr, SocketAddrV4};
 
-use convoke_core::transport::{Application, ByName, FixedStorage, FixedFragments, Reliable};
+use convoke_core::transport::{Application, ByName, FixedFragments, FixedStorage, Reliable};
 use convoke_core::{Comm, Result};
 use convoke_smoltcp::UdpSocket;
 use smoltcp::iface::{SocketHandle, SocketStorage};
