@@ -110,3 +110,11 @@ OLDEST_RUST=$(sed -n 's/^rust-version = "\(.*\)"/\1.0/p' Cargo.toml)
 need_oldest_rust() {
   rustup toolchain list | grep -q "^$OLDEST_RUST-" || rustup toolchain install --profile minimal "$OLDEST_RUST"
 }
+
+# The tools for coverage must be of the compiler's own version.
+need_llvm() {
+  local version
+  version=$(rustc -vV | sed -n 's/^LLVM version: //p')
+  [[ -x $CACHE/llvm-$version/bin/llvm-cov ]] || micromamba create -qy -p "$CACHE/llvm-$version" -c conda-forge "llvm-tools=$version"
+  PATH=$CACHE/llvm-$version/bin:$PATH
+}
