@@ -4,7 +4,7 @@ use convoke_core::algorithm::{Echo, Hs, Mst};
 use convoke_core::flow::{Branch, Change, Control, Flow, ItemEntry, RankEntry, Tables};
 use convoke_core::graph::{Graph, Id, Neighbour, Slot};
 use convoke_core::shared::{Mode, Sharing};
-use convoke_core::{Any, Comm, Max, Operation, Rank, Result, Sum, Tag, join, wait_all};
+use convoke_core::{Any, Comm, Error, Max, Operation, Rank, Result, Sum, Tag, join, wait_all};
 use convoke_heap::HeapBuffer;
 
 use crate::wire::PATIENCE;
@@ -160,6 +160,13 @@ pub async fn flow(world: &Comm<'_>, variant: u8) -> usize {
             ] {
                 // It may be too late, or have no rank to spare.
                 let _ = control.change(change).await;
+            }
+        }
+        // A peer may have asked for a cut, or for a limit that takes years. To obey that is no hang.
+        while world.rank() == Rank(0) {
+            world.sleep(30 * PATIENCE).await?;
+            if control.status().await?.channels().any(|it| !it.is_connected || it.limit.is_some()) {
+                return Err(Error::Timeout);
             }
         }
         Ok(())
