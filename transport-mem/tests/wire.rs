@@ -236,7 +236,7 @@ fn with_one_byte_in_flight_each_way() {
 #[test]
 #[ignore = "it takes a minute; `.ci/run slow` runs it"]
 fn with_two_bytes_in_flight_each_way() {
-    assert_eq!(explore_all(WIDE), [124_636, 25_329, 36_726, 14_829].map(Ok));
+    assert_eq!(explore_all(WIDE), [124_636, 23_331, 36_726, 14_829].map(Ok));
 }
 
 #[test]

@@ -9,7 +9,7 @@ use convoke_core::internals::{AnyThread, Machine};
 use convoke_core::transport::Guard;
 use convoke_core::{Error, Result};
 
-use crate::node::Shared;
+use crate::helper::Shared;
 use crate::spin::Advice;
 use crate::system::lock;
 

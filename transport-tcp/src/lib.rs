@@ -13,10 +13,12 @@
 #![forbid(unsafe_code)]
 
 mod addresses;
+mod applying;
 mod clock;
 mod coordinator;
 mod discovery;
 mod faulting;
+mod helper;
 mod link;
 mod listening;
 mod mixed;
