@@ -102,6 +102,7 @@ pub trait Link {
     }
 
     /// Whether a write takes no system call. Short messages then gather for less long, so that the peer can start.
+    #[doc(hidden)]
     fn writes_cheaply(&self, _channel: ChannelId) -> bool {
         false
     }
