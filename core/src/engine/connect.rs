@@ -4,7 +4,7 @@ use super::channel::{Body, LOOPBACK, Standing, Step};
 use super::inbox::Record;
 use super::list::NIL;
 use super::slot::{Fault, Phase};
-use super::{Machine, Stage};
+use super::{Blame, Machine, Stage};
 use crate::transport::{ChannelId, Incoming, LinkError};
 use crate::{Cause, Error, Instant, Limit, Rank, Result};
 
@@ -215,6 +215,9 @@ impl Machine<'_> {
         let before = *self.peer(peer);
         if matches!(before.standing, Standing::Lost(_)) {
             return;
+        }
+        if cause == Cause::NoSocket {
+            self.note_fault(Blame::Own);
         }
         let gave_up = matches!(cause, Cause::Absent | Cause::Unreachable);
         let cause = if gave_up && before.rebuffed { Cause::Dismissed } else { cause };

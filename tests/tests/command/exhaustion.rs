@@ -1,5 +1,7 @@
 //! Running out of file descriptors, wherever that happens.
 
+use std::thread;
+
 use super::*;
 
 fn is_told((status, _, error): (i32, String, String)) -> bool {
@@ -9,10 +11,14 @@ fn is_told((status, _, error): (i32, String, String)) -> bool {
 }
 
 /// Of the runs under ever higher limits, the first fails and the last does not.
-fn tells_until_there_are_enough(limits: &[u32], command: impl Fn(&str) -> Command) {
+fn tells_until_there_are_enough(limits: &[u32], command: impl Fn(&str) -> Command + Sync) {
     let fails =
         |limit| is_told(outcome(&mut command(&format!(r#"ulimit -n {limit}; exec "$0" "$@""#))));
-    let failures: Vec<_> = limits.iter().map(fails).collect();
+    // Side by side, since some wait out the join timeout.
+    let failures: Vec<_> = thread::scope(|scope| {
+        let runs: Vec<_> = limits.iter().map(|limit| scope.spawn(move || fails(limit))).collect();
+        runs.into_iter().map(|run| run.join().unwrap()).collect()
+    });
     assert!(failures[0] && !failures[limits.len() - 1], "{failures:?}");
 }
 
@@ -33,13 +39,18 @@ fn a_rank_says_so_whether_it_sets_up_dials_or_accepts() {
 }
 
 #[test]
-fn so_do_threads_the_launcher_and_the_farm() {
-    let (convoke, limits) = (&*PROGRAMS["convoke"], [8, 11, 14, 17, 20, 24, 30, 40, 256]);
+fn so_does_the_thread_that_could_not_dial_and_not_one_that_it_lets_down() {
+    let limits: Vec<_> = (8..48).chain([256]).collect();
     tells_until_there_are_enough(&limits, |script| {
         let mut threads = limited(script, &[TEST_RANK, "barrier"]);
         threads.env("CONVOKE_RANKS", "4").env("CONVOKE_JOIN_TIMEOUT", "5");
         threads
     });
+}
+
+#[test]
+fn so_do_the_launcher_and_the_farm() {
+    let (convoke, limits) = (&*PROGRAMS["convoke"], [8, 11, 14, 17, 20, 24, 30, 40, 256]);
     for words in [
         &[convoke, "run", "-n4", "--join-timeout=5", TEST_RANK, "barrier"][..],
         &[convoke, "farm", "-j4", "sleep", ":::", "0.1", "0.1", "0.1", "0.1"],
