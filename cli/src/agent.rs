@@ -40,8 +40,8 @@ fn address(text: &str) -> io::Result<SocketAddr> {
     match (text.parse(), text.parse::<IpAddr>()) {
         (Ok(port), _) => Ok((Ipv4Addr::LOCALHOST, port).into()),
         (_, Ok(ip)) => Ok((ip, PORT).into()),
-        _ if text.contains(':') => crate::run::address(text),
-        _ => crate::run::address(&format!("{text}:{PORT}")),
+        _ if text.contains(':') => crate::values::address(text),
+        _ => crate::values::address(&format!("{text}:{PORT}")),
     }
 }
 

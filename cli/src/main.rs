@@ -17,6 +17,7 @@ mod remote;
 mod run;
 mod survey;
 mod table;
+mod values;
 
 use std::io::{self, ErrorKind, Write};
 use std::process::ExitCode;

@@ -37,12 +37,6 @@ fn variable(text: &str) -> Result<(OsString, OsString), &'static str> {
     }
 }
 
-pub(crate) fn time_limit(text: &str) -> Result<String, &'static str> {
-    parse_time_limit(text)
-        .map(|_| text.to_owned())
-        .ok_or("give a positive number of seconds, or \"off\"")
-}
-
 impl Reach {
     pub(crate) fn settings(
         &self,

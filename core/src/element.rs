@@ -68,7 +68,10 @@ impl ElementType {
 
     const fn new<T>(code: u8) -> Self {
         let size = size_of::<T>();
-        assert!(size > 0 && size < 1 << 24, "an element must take from 1 byte to 16 MiB");
+        assert!(
+            size > 0 && size < 1 << 24,
+            "an element must take at least a byte, and under 16 MiB"
+        );
         assert!(align_of::<T>() <= align_of::<u128>(), "an element is aligned like u128 at most");
         Self((size as u32) << 8 | code as u32)
     }

@@ -23,7 +23,9 @@ pub use crate::transport::lender::{Lender, Pull};
 pub use crate::transport::reliable::{ConnectionEntry, FragmentEntry, FragmentTables};
 pub use crate::transport::storage::{Layout, Tables};
 pub use crate::wire::applicant::Applicant;
+use crate::wire::codec::Wire;
 pub use crate::wire::discovery::{Found, Name, Seeker};
+use crate::wire::frame::MAX_FRAME;
 pub use crate::wire::frame::{Context, Envelope};
 pub use crate::wire::introduction::{Introduction, Learnt, Listener, Notice};
 use crate::{Comm, Operation};
@@ -41,6 +43,18 @@ pub fn through<'e>(comm: &'e Comm<'e>, endpoint: &'e dyn Endpoint) -> Comm<'e> {
 /// The same profile, under which even a small job uses the algorithms of a large one.
 pub fn as_if_large(profile: Profile) -> Profile {
     Profile { large: true, ..profile }
+}
+
+/// The same communicator, whose collectives take their host to have more ranks than cores.
+pub fn as_if_crowded<'e>(comm: &'e Comm<'e>) -> Comm<'e> {
+    Comm { profile: Profile { is_crowded: true, ..comm.profile }, ..comm.in_context(comm.context) }
+}
+
+/// An envelope's bytes, filled up with zeros.
+pub fn on_the_wire(envelope: &Envelope) -> [u8; MAX_FRAME] {
+    let mut bytes = [0; _];
+    envelope.encode(&mut bytes);
+    bytes
 }
 
 /// The waker with which `operation` would be waited for.

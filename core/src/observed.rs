@@ -17,6 +17,9 @@ pub trait Observer {
     /// Any of those has been polled.
     fn polled(&self, tickets: [Ticket; 2]) {}
 
+    /// A send is about to start.
+    fn starting(&self, outgoing: &Outgoing, part: Part<'_>) {}
+
     /// A send has been polled.
     fn sending(&self, tickets: [Ticket; 2], outgoing: &Outgoing, outcome: Poll<Result<()>>) {}
 
@@ -59,6 +62,9 @@ impl<O: Observer> Endpoint for Observed<'_, O> {
         caller: Caller<'_>,
     ) -> Poll<Result<()>> {
         let before = *ticket;
+        if before == Ticket::Unstarted {
+            self.observer.starting(outgoing, part);
+        }
         let outcome = self.poll(ticket, |ticket| self.inner.send(ticket, outgoing, part, caller));
         self.observer.sending([before, *ticket], outgoing, outcome);
         outcome

@@ -30,6 +30,7 @@ mod schedule;
 mod secure;
 mod session;
 mod settings;
+mod shell;
 mod task;
 
 pub use convoke_core::Key;
@@ -47,7 +48,7 @@ pub mod internals {
     pub use crate::files::Incoming;
     pub use crate::protocol::{CHUNK, Event, Launch, Listing, Machine, Request, Stream};
     pub use crate::session::{Exchange, Session};
-    pub use crate::task::{is_plain, quote};
+    pub use crate::shell::{is_plain, quote};
 }
 
 /// No code of the user's runs under these locks, so a panic leaves nothing half changed.

@@ -12,6 +12,8 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use tempfile::SpooledTempFile;
 
+use crate::shell::is_plain;
+
 /// Longer output goes to a temporary file.
 const IN_MEMORY: usize = 32 << 10;
 
@@ -23,26 +25,6 @@ pub struct Task {
     pub(crate) timeout: Option<Duration>,
     pub(crate) sends: Vec<PathBuf>,
     pub(crate) fetches: Vec<PathBuf>,
-}
-
-fn is_ordinary(byte: &u8) -> bool {
-    byte.is_ascii_alphanumeric() || b"_-./,:+=@%".contains(byte)
-}
-
-/// Whether all that a shell would do with `line` is to split it at blanks.
-pub fn is_plain(line: &[u8]) -> bool {
-    let first = line.split(u8::is_ascii_whitespace).find(|word| !word.is_empty());
-    line.iter().all(|byte| is_ordinary(byte) || b" \t".contains(byte))
-        && first.is_some_and(|program| !program.contains(&b'='))
-}
-
-/// `word` as a shell must be given it.
-pub fn quote(word: &[u8]) -> Vec<u8> {
-    if !word.is_empty() && word.iter().all(is_ordinary) {
-        return word.into();
-    }
-    let inside = word.split(|&byte| byte == b'\'').collect::<Vec<_>>().join(&b"'\\''"[..]);
-    [b"'", &inside[..], b"'"].concat()
 }
 
 impl Task {

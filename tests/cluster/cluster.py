@@ -50,8 +50,9 @@ class Node(Host):
         self.hosts = self.home / "hosts"
         others = [f"{NETWORKS['lan']}.{at} {other}\n" for at, other in enumerate(lab.names, 1) if other != name]
         self.hosts.write_text("".join([f"127.0.0.1 localhost\n127.0.1.1 {name}\n", *others]))
-        (self.home / "passwd").write_text(f"root:*:0:0::{self.home}:/bin/sh\nsshd:*:99:99::/run/sshd:/bin/false\n")
-        (self.home / "shadow").write_text("root:*:::::::\n")
+        users = "".join(f"{user}:*:0:0::{self.home}:/bin/sh\n" for user in ("root", "me"))
+        (self.home / "passwd").write_text(users + "sshd:*:99:99::/run/sshd:/bin/false\n")
+        (self.home / "shadow").write_text("root:*:::::::\nme:*:::::::\n")
         script = [
             f"hostname {name}",
             f"for file in hosts passwd shadow; do mount --bind {self.home}/$file /etc/$file; done",

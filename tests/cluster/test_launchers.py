@@ -1,36 +1,15 @@
 """An unchanged program under Slurm, both MPI launchers, and the variables of a Kubernetes indexed job."""
 
-import os
 import subprocess
 import unittest
 from contextlib import ExitStack
-from pathlib import Path
 
 from host import PATIENCE, Word
 from cluster import TEST_RANK, Lab, eventually
+from launchers import MPICH, OPEN_MPI, start_slurm
 
-CACHE = Path(os.environ["CONVOKE_CACHE"])
-# Like Convoke's ranks, theirs would be misled by 127.0.1.1 and docker0.
-MPICH: list[Word] = [CACHE / "mpich/bin/mpiexec", "-localhost", "192.0.2.1"]
-OPEN_MPI: list[Word] = [CACHE / "openmpi/bin/mpirun", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none"]
-OPEN_MPI += ["--prtemca", "prte_if_include", "lan"]
 TWO_JOBS: list[Word] = [TEST_RANK, "crowd", "then", "crowd"]
 KEY = "1" * 64
-
-SLURM = """
-ClusterName=lab
-SlurmctldHost=login(192.0.2.1)
-SlurmUser=root
-AuthInfo=socket={folder}/munge.socket
-ProctrackType=proctrack/linuxproc
-TaskPlugin=task/none
-SlurmdParameters=config_overrides
-MailProg=/bin/true
-StateSaveLocation=/run
-SlurmdSpoolDir=/run
-NodeName=node[1-3] NodeAddr=192.0.2.[2-4] CPUs=4
-PartitionName=all Nodes=ALL Default=YES
-"""
 
 
 class Case(unittest.TestCase):
@@ -94,17 +73,7 @@ class Kubernetes(Case):
 class Slurm(Case):
     def setUp(self) -> None:
         super().setUp()
-        lab, socket = self.lab, self.lab.folder / "munge.socket"
-        lab.write("slurm.conf", SLURM.format(folder=lab.folder))
-        lab.write("cgroup.conf", "CgroupPlugin=cgroup/v1\n")
-        os.environ["SLURM_CONF"] = str(lab.folder / "slurm.conf")
-        files = [f"--{name}-file={lab.folder}/munge.{name}" for name in ("pid", "seed")]
-        lab.login.start("munged", "--foreground", "--force", f"--socket={socket}", "--key-file=key", *files)
-        eventually(socket.exists)
-        lab.login.start("sh", "-c", "slurmctld -D 2>slurmctld.log")
-        for node in lab.nodes:
-            node.start("sh", "-c", f"slurmd -D 2>{node.name}.log")
-        eventually(lambda: lab.login.outcome("sinfo", "--noheader", "--format=%D %t")[1] == "3 idle\n")
+        start_slurm(self.lab)
 
     def test_with_pmi2_it_needs_no_settings(self) -> None:
         for nodes in "-N1", "-N3":

@@ -9,6 +9,11 @@ pub fn pattern(salt: u32, len: usize) -> Vec<u8> {
         .collect()
 }
 
+/// FNV-1a, which goes on from `sum`.
+pub fn digest(sum: u64, bytes: &[u8]) -> u64 {
+    bytes.iter().fold(sum, |sum, &byte| (sum ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3))
+}
+
 /// The pinned order of reduction: adjacent pairs, level by level, an odd one carried up.
 pub fn pinned<T: Copy>(values: impl IntoIterator<Item = T>, combine: impl Fn(T, T) -> T) -> T {
     let mut level: Vec<T> = values.into_iter().collect();

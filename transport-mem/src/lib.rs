@@ -29,4 +29,4 @@ pub use check::{Checker, Conclusion, Failure, Fault, Verdict, check};
 pub use convoke_heap::{Edges, Limits};
 #[cfg(feature = "proptest")]
 pub use simulation::Conditions;
-pub use simulation::{MemoryLink, Node, Simulation, Traffic};
+pub use simulation::{MemoryDriver, MemoryLink, Simulation, Traffic};

@@ -49,7 +49,7 @@ fn endure(Plan { faults, interval, liveness, period }: Plan) {
         .latency(Duration::from_micros(200))
         .limits(limits)
         .configure(move |config| config.liveness = Some(liveness))
-        .with_wrapping_clocks()
+        .wrapping_clocks()
         .restart_after(seconds(1))
         .time_limit(end + interval);
     let mut outages = Vec::new();

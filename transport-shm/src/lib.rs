@@ -13,6 +13,9 @@
 //!
 //! Nothing has a name in the file system, so the kernel frees all of it however a process ends.
 
+// Only the crate `convoke` is to depend on it, and all of it changes with any release.
+#![doc(hidden)]
+
 #[cfg(not(target_os = "linux"))]
 mod absent;
 #[cfg(target_os = "linux")]

@@ -10,6 +10,8 @@
 //! - A [`Responder`] answers to a name on the local network, and [`seek`] finds all that do.
 //!   [`Roster::by_name`] finds a coordinator so.
 
+// Only the crate `convoke` is to depend on it, and all of it changes with any release.
+#![doc(hidden)]
 #![forbid(unsafe_code)]
 
 mod addresses;

@@ -3,6 +3,8 @@
 //! Programs use the `convoke` crate, with `convoke run --transport udp`. A rank's waiting and its
 //! helper thread are in `convoke-tcp`, which sends to each peer by TCP or through this socket.
 
+// Only the crate `convoke` is to depend on it, and all of it changes with any release.
+#![doc(hidden)]
 #![forbid(unsafe_code)]
 
 mod subnet;

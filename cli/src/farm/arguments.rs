@@ -9,7 +9,8 @@ use clap::{Args, Parser, value_parser};
 use convoke::farm::{Host, Settings};
 
 use super::source::is_task_file;
-use crate::remote::{Reach, Surroundings, time_limit};
+use crate::remote::{Reach, Surroundings};
+use crate::values::{duration, time_limit};
 use crate::{Cli, Command};
 
 #[derive(Args)]
@@ -91,16 +92,6 @@ fn halt(text: &str) -> Result<Halt, &'static str> {
         _ if text == "never" => Ok(NEVER),
         _ => Err("give now, soon or never, and perhaps ,fail=N"),
     }
-}
-
-pub(crate) fn duration(text: &str) -> Result<Duration, &'static str> {
-    let units = [('s', 1.0), ('m', 60.0), ('h', 3600.0), ('d', 86400.0)];
-    let split = units.iter().find_map(|&(unit, seconds)| Some((text.strip_suffix(unit)?, seconds)));
-    let (number, unit) = split.unwrap_or((text, 1.0));
-    let time =
-        number.parse().ok().and_then(|number: f64| Duration::try_from_secs_f64(number * unit).ok());
-    time.filter(|time| !time.is_zero())
-        .ok_or("give a positive number of seconds, or a time like 5m")
 }
 
 impl Arguments {

@@ -79,7 +79,8 @@ impl Done {
         for number in 1.. {
             let mut line = Vec::new();
             let read = (&mut reader).take(LONGEST_LINE).read_until(b'\n', &mut line)? as u64;
-            if !line.ends_with(b"\n") && read < LONGEST_LINE {
+            if !line.ends_with(b"\n") {
+                ensure!(read < LONGEST_LINE, "its line {number} is longer than 64 MiB");
                 ensure!(!line.trim_ascii().contains(&b'\r'), "its lines end in a lone CR");
                 break;
             }

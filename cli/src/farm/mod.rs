@@ -28,7 +28,7 @@ use std::time::Duration;
 use anyhow::Result;
 use convoke::farm::Farm;
 
-pub(crate) use self::arguments::{Arguments, duration};
+pub(crate) use self::arguments::Arguments;
 use self::collector::{Collector, Note};
 use self::feeder::{Feeder, Options};
 use self::joblog::{Done, Joblog};

@@ -24,10 +24,10 @@ const REFRESH: Duration = Duration::from_secs(1);
 #[derive(Args)]
 pub(crate) struct Arguments {
     /// The job's name, by which its flow is found on the local network
-    #[arg(long, global = true, value_name = "NAME", env = variables::JOB, value_parser = crate::run::name)]
+    #[arg(long, global = true, value_name = "NAME", env = variables::JOB, value_parser = crate::values::name)]
     job: Option<String>,
     /// The HOST:PORT of the flow's conductor, where broadcast does not reach it: see `convoke run --control`
-    #[arg(long, global = true, value_name = "ADDR", value_parser = crate::run::address)]
+    #[arg(long, global = true, value_name = "ADDR", value_parser = crate::values::address)]
     at: Option<SocketAddr>,
     /// The job's key
     #[arg(long, global = true, value_name = "FILE")]

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use anyhow::Result;
 use clap::{Args, value_parser};
 use convoke::graph::Id;
-use convoke_mem::graph::{Finding, Flaw, Mishap, Proof, Trial};
+use convoke_mem::graph::{Failure, Fault, Mishap, Proof, Trial};
 use serde_json::json;
 
 use super::catalogue::{Algorithm, Readable, Task};
@@ -31,7 +31,7 @@ pub(super) struct Exploration<'a> {
 }
 
 impl Task for Exploration<'_> {
-    type Output = Result<Proof, Finding>;
+    type Output = Result<Proof, Failure>;
 
     fn perform<N: Readable>(self, make: impl Fn(Id) -> N) -> Self::Output {
         self.trial.explore(make, |snapshot| {
@@ -53,9 +53,9 @@ pub(crate) fn run(arguments: &Arguments) -> Result<u8> {
     let outcome = problem.apply(Exploration { problem: &problem, trial });
     let (verdict, states) = match &outcome {
         Ok(proof) => ("proved", proof.states),
-        Err(Finding { flaw: flaw @ Flaw::Refused(_), .. }) => return Err(flaw.clone().into()),
-        Err(Finding { flaw: Flaw::TooLarge, states, .. }) => ("unfinished", *states),
-        Err(finding) => ("failed", finding.states),
+        Err(Failure { fault: fault @ Fault::Refused(_), .. }) => return Err(fault.clone().into()),
+        Err(Failure { fault: Fault::TooLarge, states, .. }) => ("unfinished", *states),
+        Err(failure) => ("failed", failure.states),
     };
 
     let mut out = io::stdout().lock();
@@ -65,7 +65,7 @@ pub(crate) fn run(arguments: &Arguments) -> Result<u8> {
             Ok(Proof { endings, messages, .. }) => {
                 json!({"endings": endings, "messages": [messages.start(), messages.end()]})
             }
-            Err(finding) => json!({"reason": finding.flaw.to_string(), "path": finding.path}),
+            Err(failure) => json!({"reason": failure.fault.to_string(), "path": failure.path}),
         };
         (report["verdict"], report["states"]) = (verdict.into(), states.into());
         writeln!(out, "{report}")?;
@@ -76,7 +76,7 @@ pub(crate) fn run(arguments: &Arguments) -> Result<u8> {
     Ok(outcome.is_err().into())
 }
 
-fn explain(problem: &Problem, outcome: &Result<Proof, Finding>, memory: u32) -> String {
+fn explain(problem: &Problem, outcome: &Result<Proof, Failure>, memory: u32) -> String {
     let theory = problem.theory();
     match outcome {
         Ok(proof) if problem.algorithm == Algorithm::Heal => format!(
@@ -94,9 +94,9 @@ fn explain(problem: &Problem, outcome: &Result<Proof, Finding>, memory: u32) -> 
                 theory.messages
             )
         }
-        Err(Finding { flaw: Flaw::TooLarge, .. }) => {
+        Err(Failure { fault: Fault::TooLarge, .. }) => {
             format!("the states fill {memory} MiB. Take a smaller network, or raise --memory")
         }
-        Err(finding) => finding.to_string(),
+        Err(failure) => failure.to_string(),
     }
 }

@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, anyhow, ensure};
 use clap::Args;
 use convoke::graph::Id;
-use convoke_mem::graph::{Costs, Flaw, Trial};
+use convoke_mem::graph::{Costs, Fault, Trial};
 use serde::Serialize;
 
 use super::answer::Answer;
@@ -53,7 +53,7 @@ pub(super) struct Simulation<'a> {
 }
 
 impl Task for Simulation<'_> {
-    type Output = Result<(Vec<Answer>, Costs), Flaw>;
+    type Output = Result<(Vec<Answer>, Costs), Fault>;
 
     fn perform<N: Readable>(mut self, make: impl Fn(Id) -> N) -> Self::Output {
         let run = self.trial.trace(make, |round, event| {
@@ -62,7 +62,7 @@ impl Task for Simulation<'_> {
         let answers = self.problem.answers(&run.snapshot());
         match judge(self.problem, &answers, &self.problem.mishaps) {
             Ok(()) => Ok((answers, run.costs)),
-            Err(objection) => Err(Flaw::Wrong(objection.to_string())),
+            Err(objection) => Err(Fault::Wrong(objection.to_string())),
         }
     }
 }
@@ -90,9 +90,9 @@ pub(crate) fn run(arguments: &Arguments) -> Result<()> {
     let outcome =
         problem.apply(Simulation { problem, trial, trace: arguments.trace.then_some(&mut trace) });
     written.and(list.flush())?;
-    let (answers, costs) = outcome.map_err(|flaw| match flaw {
-        Flaw::TooLarge => anyhow!(too_large),
-        flaw => flaw.into(),
+    let (answers, costs) = outcome.map_err(|fault| match fault {
+        Fault::TooLarge => anyhow!(too_large),
+        fault => fault.into(),
     })?;
 
     let result = Outcome { problem, answers, costs, theory, lock_step: arguments.synchronous };

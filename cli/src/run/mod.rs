@@ -15,7 +15,7 @@ mod supervisor;
 
 use std::ffi::OsString;
 use std::io::{self, Write};
-use std::net::{SocketAddr, ToSocketAddrs};
+use std::net::SocketAddr;
 use std::os::unix::process::ExitStatusExt;
 use std::path::PathBuf;
 use std::process::ExitStatus;
@@ -23,10 +23,12 @@ use std::process::ExitStatus;
 use anyhow::Result;
 use clap::{ArgGroup, Args, ValueEnum, value_parser};
 use convoke::farm::Host;
-use convoke::variables::{MAX_RANKS, parse_name, parse_ports};
+use convoke::variables::{MAX_RANKS, parse_ports};
+use serde_json::{Value, json};
 
-use crate::remote::{Reach, Surroundings, time_limit};
+use crate::remote::{Reach, Surroundings};
 use crate::runtime;
+use crate::values::{address, name, time_limit};
 
 pub(crate) use launcher::launch;
 pub(crate) use supervisor::{Supervision, supervise};
@@ -59,6 +61,7 @@ pub(crate) struct Placement {
 
 #[derive(Args)]
 #[command(group(ArgGroup::new("whereabouts").multiple(true).args(["job", "listen"])))]
+#[command(group(ArgGroup::new("report").multiple(true).args(["stats", "dry_run"])))]
 pub(crate) struct Arguments {
     #[command(flatten)]
     placement: Placement,
@@ -105,8 +108,8 @@ pub(crate) struct Arguments {
     /// At the end, print each rank's messages, bytes, and time computing and waiting, on standard error
     #[arg(long)]
     stats: bool,
-    /// Print the figures of --stats as one JSON object
-    #[arg(long, requires = "stats")]
+    /// Print the report of --stats or --dry-run as one JSON object
+    #[arg(long, requires = "report")]
     json: bool,
     /// Seconds of silence after which a rank counts as lost, or "off" for a debugger [default: 10]
     #[arg(long, value_name = "SECONDS", env = convoke::variables::LIVENESS, value_parser = time_limit)]
@@ -125,17 +128,6 @@ fn ranks(text: &str) -> Result<u32, String> {
         _ if text == "p" => Err("mpirun's -np is -n here".into()),
         _ => Err(format!("give a number from 1 to {MAX_RANKS}")),
     }
-}
-
-pub(crate) fn address(text: &str) -> io::Result<SocketAddr> {
-    let all: Vec<_> = text.to_socket_addrs()?.collect();
-    // Boards speak IPv4.
-    let best = all.into_iter().min_by_key(SocketAddr::is_ipv6);
-    best.ok_or(io::Error::other("the host has no address"))
-}
-
-pub(crate) fn name(text: &str) -> Result<String, &'static str> {
-    parse_name(text).ok_or("give a name that is not blank")
 }
 
 fn ports(text: &str) -> Result<String, &'static str> {
@@ -168,8 +160,13 @@ pub(crate) fn run(arguments: &Arguments) -> Result<u8> {
     }
     let hosts = arguments.reach.hosts.as_ref().map_or(Ok(vec![Host::HERE]), Host::read_file)?;
     let places = abroad::places(&hosts, arguments.placement.ranks).into_iter().enumerate();
-    let lines = places.map(|(rank, place)| format!("{rank} {}\n", hosts[place].login()));
-    Ok(io::stdout().write_all(lines.collect::<String>().as_bytes()).map(|()| 0)?)
+    let rows = places.map(|(rank, place)| (rank, hosts[place].login()));
+    let object = |(rank, host)| json!({ "rank": rank, "host": host });
+    let text: String = match arguments.json {
+        true => format!("{}\n", json!({ "ranks": rows.map(object).collect::<Value>() })),
+        false => rows.map(|(rank, host)| format!("{rank} {host}\n")).collect(),
+    };
+    Ok(io::stdout().write_all(text.as_bytes()).map(|()| 0)?)
 }
 
 /// The status that a shell gives a process that `signal` has killed.

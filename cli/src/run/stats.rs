@@ -37,9 +37,9 @@ impl Reports {
         self.folder.path().join(rank.to_string())
     }
 
-    /// Ranks start in order.
+    /// Ranks start in order, but any may start again.
     pub(super) fn expect(&mut self, rank: Rank) {
-        self.started = rank.0 + 1;
+        self.started = self.started.max(rank.0 + 1);
     }
 
     fn of(&self, rank: Rank) -> Option<Figures> {

@@ -10,9 +10,9 @@ use convoke::farm::internals::{Event, Launch, Listing, Request, Session};
 use convoke::farm::{Host, Settings, Status};
 use serde_json::{Value, json};
 
-use crate::farm::duration;
 use crate::remote::Surroundings;
 use crate::table::table;
+use crate::values::duration;
 use crate::{agent, key};
 
 const HEADINGS: [&str; 7] = ["host", ">task", "state", "why", ">seconds", "client", "command"];

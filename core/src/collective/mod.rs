@@ -16,6 +16,7 @@ mod call;
 mod executor;
 mod gather;
 mod hosts;
+mod line;
 mod memory;
 mod mover;
 mod moving;

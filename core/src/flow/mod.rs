@@ -19,6 +19,8 @@
 mod buffer;
 mod conductor;
 mod control;
+#[cfg(test)]
+mod golden;
 mod graph;
 mod message;
 mod post;

@@ -1,8 +1,10 @@
 //! Every state of the real agreement among a few ranks: frame by frame, with crashes, cuts and restarts at
 //! every moment. The engine's connections are modelled, and states are told apart by 64 bits of a hash.
 
-use std::collections::HashSet;
-use std::hash::{BuildHasher, RandomState};
+use std::hash::BuildHasher;
+
+use foldhash::HashSet;
+use foldhash::quality::FixedState;
 
 use super::agreement::{FIRST_ERA, Own, Seat, Voter};
 use crate::Cause;
@@ -370,7 +372,7 @@ impl World {
 
 /// The number of states, and of those in which a rank that has restarted has been given a communicator.
 fn explore(setup: Setup) -> Result<(usize, usize), &'static str> {
-    let (hasher, mut seen, mut returns) = (RandomState::new(), HashSet::new(), 0);
+    let (hasher, mut seen, mut returns) = (FixedState::default(), HashSet::default(), 0);
     let mut open = vec![World::new(setup)];
     while let Some(world) = open.pop() {
         let mut is_still = true;

@@ -11,7 +11,7 @@ use tokio::sync::watch;
 
 use crate::Status;
 use crate::protocol::{Launch, Listing, Terms};
-use crate::task::quote;
+use crate::shell::quote;
 
 /// The tasks that have ended and are remembered, and the bytes kept of a command and of its output.
 const RECENT: usize = 1000;

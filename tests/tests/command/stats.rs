@@ -100,6 +100,13 @@ fn a_rank_that_reports_nothing_has_a_row_that_says_so() {
 }
 
 #[test]
+fn a_restart_costs_no_other_rank_its_row() {
+    let script = r#"[ "$CONVOKE_RANK" != 0 ] || { sleep 0.5; exit 7; }"#;
+    let (_, _, error) = outcome(&mut run(3, &["--stats", "--restart=1", "sh", "-c", script]));
+    assert_eq!(error.matches("no report").count(), 3, "{error}");
+}
+
+#[test]
 fn no_file_is_left_behind() {
     let script = r#"echo nonsense >"$CONVOKE_STATS" && dirname "$CONVOKE_STATS""#;
     let (status, folder, error) = outcome(&mut run(1, &["--stats", "sh", "-c", script]));

@@ -112,6 +112,7 @@ fn bad_command_lines_are_explained() {
     assert!(limited.ends_with("100 ranks need `ulimit -n` to be 556\n"), "{limited}");
     for (ranks, words, complaint) in [
         (0, &["true"][..], "a number from 1 to 65536"),
+        (65_537, &["true"], "a number from 1 to 65536"),
         (1, &[], "<PROGRAM>"),
         (1, &["--liveness=soon", "true"], "a positive number of seconds"),
         (1, &["--transport=pigeon", "true"], "possible values: auto, shm, tcp"),

@@ -39,7 +39,7 @@ impl Observer for Crossings<'_> {
 fn crossings(layout: Layout, program: impl AsyncFn(&Comm<'_>) -> Result<()>) -> (usize, u64) {
     let seen = RefCell::default();
     let simulation = Simulation::new(layout.iter().sum()).hosts(move |rank| host(layout, rank));
-    let results = simulation.run_nodes(async |node| {
+    let results = simulation.run_drivers(async |node| {
         let watched = async |world: &Comm<'_>| {
             let observer = Crossings { layout, rank: world.rank(), seen: &seen };
             program(&internals::through(world, &Observed { inner: node, observer })).await

@@ -13,7 +13,7 @@ use foldhash::fast::FixedState;
 use hashbrown::HashTable;
 
 use super::states::{Move, Space};
-use super::{Finding, Flaw, Snapshot, Trial};
+use super::{Failure, Fault, Snapshot, Trial};
 
 /// What holds for every order of events.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -42,8 +42,8 @@ impl Trial<'_> {
         &self,
         make: impl FnMut(Id) -> N,
         judge: impl Fn(&Snapshot<'_, N>) -> Result<(), String>,
-    ) -> Result<Proof, Finding> {
-        let at_once = |flaw| Finding { flaw, path: Vec::new(), states: 0 };
+    ) -> Result<Proof, Failure> {
+        let at_once = |fault| Failure { fault, path: Vec::new(), states: 0 };
         self.admit::<N>().map_err(at_once)?;
         let mut space = Space::new(self);
         let first = space.first(make).map_err(at_once)?;
@@ -139,23 +139,23 @@ struct Search<'t, 'n, N: Node, J> {
 }
 
 impl<N: Node, J: Fn(&Snapshot<'_, N>) -> Result<(), String>> Search<'_, '_, N, J> {
-    fn expand_all(&mut self, max_memory: usize) -> Result<(), Finding> {
+    fn expand_all(&mut self, max_memory: usize) -> Result<(), Failure> {
         let (mut moves, mut state, mut next) = (Vec::new(), Vec::new(), Vec::new());
         let mut index = 0;
         while index < self.found.len() {
             self.found.get(index).clone_into(&mut state);
             self.space.moves(&state, &mut moves);
             if moves.is_empty() {
-                let judge = |()| (self.judge)(&self.space.snapshot(&state)).map_err(Flaw::Wrong);
+                let judge = |()| (self.judge)(&self.space.snapshot(&state)).map_err(Fault::Wrong);
                 let end = self.space.check_end(&state).and_then(judge);
-                end.map_err(|flaw| self.finding(flaw, index))?;
+                end.map_err(|fault| self.failure(fault, index))?;
             }
             for &step in &moves {
                 next.clone_from(&state);
-                if let Err(flaw) = self.space.make(&mut next, step) {
-                    let mut finding = self.finding(flaw, index);
-                    finding.path.push(self.space.describe(&state, step));
-                    return Err(finding);
+                if let Err(fault) = self.space.make(&mut next, step) {
+                    let mut failure = self.failure(fault, index);
+                    failure.path.push(self.space.describe(&state, step));
+                    return Err(failure);
                 }
                 let word = self.found.add(&next, index);
                 if step != Move::Suffer {
@@ -166,8 +166,8 @@ impl<N: Node, J: Fn(&Snapshot<'_, N>) -> Result<(), String>> Search<'_, '_, N, J
                 if self.found.memory() + self.space.memory() > max_memory || word + 1 == COSTS {
                     // A node that keeps sending to one that has halted never comes to an end.
                     let stranded = |at| Some((self.space.stranded(self.found.get(at))?, at));
-                    let (flaw, at) = (0..index).find_map(stranded).unwrap_or((Flaw::TooLarge, 0));
-                    return Err(self.finding(flaw, at));
+                    let (fault, at) = (0..index).find_map(stranded).unwrap_or((Fault::TooLarge, 0));
+                    return Err(self.failure(fault, at));
                 }
             }
             self.found.bounds.push(self.found.moves.len());
@@ -176,13 +176,13 @@ impl<N: Node, J: Fn(&Snapshot<'_, N>) -> Result<(), String>> Search<'_, '_, N, J
         Ok(())
     }
 
-    fn conclude(&mut self) -> Result<Proof, Finding> {
+    fn conclude(&mut self) -> Result<Proof, Failure> {
         let (mut least, mut most, mut endings, mut periods) = (u32::MAX, 0, 0, 0);
         let mut verdicts = HashMap::default();
         for (index, costs) in self.found.peel().into_iter().enumerate() {
             let state = self.found.get(index);
             if N::HALTS {
-                let Some(costs) = costs else { return Err(self.finding(Flaw::Endless, index)) };
+                let Some(costs) = costs else { return Err(self.failure(Fault::Endless, index)) };
                 if self.found.moves(index).next().is_none() {
                     (least, most, endings) = (least.min(costs.0), most.max(costs.1), endings + 1);
                 }
@@ -193,7 +193,7 @@ impl<N: Node, J: Fn(&Snapshot<'_, N>) -> Result<(), String>> Search<'_, '_, N, J
                 (Ok(()), _) => {}
                 (Err(_), Some((_, most))) => periods = periods.max(u64::from(most) + 1),
                 (Err(objection), None) => {
-                    return Err(self.finding(Flaw::Unsettled(objection.clone()), index));
+                    return Err(self.failure(Fault::Unsettled(objection.clone()), index));
                 }
             }
         }
@@ -201,7 +201,7 @@ impl<N: Node, J: Fn(&Snapshot<'_, N>) -> Result<(), String>> Search<'_, '_, N, J
         Ok(Proof { states, endings, messages, periods, backlog: self.space.backlog() })
     }
 
-    fn finding(&mut self, flaw: Flaw, mut index: usize) -> Finding {
+    fn failure(&mut self, fault: Fault, mut index: usize) -> Failure {
         let (mut path, mut moves) = (Vec::new(), Vec::new());
         while index != 0 {
             let parent = self.found.parents[index] as usize;
@@ -215,6 +215,6 @@ impl<N: Node, J: Fn(&Snapshot<'_, N>) -> Result<(), String>> Search<'_, '_, N, J
             index = parent;
         }
         path.reverse();
-        Finding { flaw, path, states: self.found.len() }
+        Failure { fault, path, states: self.found.len() }
     }
 }

@@ -34,7 +34,7 @@ use convoke_core::graph::{Id, Node};
 
 pub use exploration::Proof;
 pub use network::{Malformed, Network};
-pub use report::{Event, Finding, Flaw, Member, Snapshot};
+pub use report::{Event, Failure, Fault, Member, Snapshot};
 pub use simulation::{Costs, Run};
 
 /// Something that goes wrong while an algorithm that does not halt is running.
@@ -116,7 +116,7 @@ impl<'n> Trial<'n> {
     }
 
     /// Fails if `N` cannot be tried so.
-    fn admit<N: Node>(&self) -> Result<(), Flaw> {
+    fn admit<N: Node>(&self) -> Result<(), Fault> {
         let exists = |mishap: &&Mishap| match **mishap {
             Mishap::Crash(id) => self.network.index(id).is_some(),
             Mishap::Cut(..) => !self.network.severed(**mishap).is_empty(),
@@ -132,6 +132,6 @@ impl<'n> Trial<'n> {
             Some(Mishap::Cut(a, b)) => format!("there is no link between {a} and {b}"),
             None => return Ok(()),
         };
-        Err(Flaw::Refused(refusal))
+        Err(Fault::Refused(refusal))
     }
 }

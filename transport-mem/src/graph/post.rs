@@ -6,7 +6,7 @@ use convoke_core::Error;
 use convoke_core::graph::{Id, Node, Port, Site};
 use convoke_core::internals::Outlet;
 
-use super::{Flaw, Network};
+use super::{Fault, Network};
 
 pub(super) enum Input<M> {
     Start,
@@ -35,7 +35,7 @@ impl<M> Post<M> {
         (network, index): (&Network, usize),
         (node, links): (&mut N, &mut [N::Link]),
         input: Input<M>,
-    ) -> Result<(), Flaw> {
+    ) -> Result<(), Fault> {
         self.sent.clear();
         self.touched.clear();
         (self.timer, self.halted) = (None, false);
@@ -47,7 +47,7 @@ impl<M> Post<M> {
             Input::Tick => node.tick(site),
             Input::Loss(port) => node.link_lost(site, port),
         }
-        self.failure.take().map_or(Ok(()), |error| Err(Flaw::Failed { at, error }))
+        self.failure.take().map_or(Ok(()), |error| Err(Fault::Failed { at, error }))
     }
 }
 

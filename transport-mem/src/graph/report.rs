@@ -60,7 +60,7 @@ impl<M: fmt::Debug> fmt::Display for Event<M> {
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 #[allow(missing_docs, reason = "the fields are as each variant says")]
-pub enum Flaw {
+pub enum Fault {
     /// The algorithm is not for this network, or for these mishaps.
     Refused(String),
     /// The trial reached its limit first, so nothing is known.
@@ -79,7 +79,7 @@ pub enum Flaw {
     Unsettled(String),
 }
 
-impl fmt::Display for Flaw {
+impl fmt::Display for Fault {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Refused(reason) => f.write_str(reason),
@@ -96,33 +96,33 @@ impl fmt::Display for Flaw {
     }
 }
 
-impl std::error::Error for Flaw {}
+impl std::error::Error for Fault {}
 
-/// A flaw that an exploration found, and the shortest way to it.
+/// A fault that an exploration found, and the shortest way to it.
 ///
 /// `Debug` prints the same as `Display`, since that is what `unwrap` shows.
 #[derive(Clone, PartialEq, Eq)]
 #[non_exhaustive]
-pub struct Finding {
+pub struct Failure {
     /// What is wrong.
-    pub flaw: Flaw,
+    pub fault: Fault,
     /// The events that lead there, each as a line.
     pub path: Vec<String>,
     /// The states that had been seen.
     pub states: usize,
 }
 
-impl fmt::Display for Finding {
+impl fmt::Display for Failure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}{}", self.flaw, if self.path.is_empty() { "" } else { ", after:" })?;
+        write!(f, "{}{}", self.fault, if self.path.is_empty() { "" } else { ", after:" })?;
         self.path.iter().try_for_each(|event| write!(f, "\n  {event}"))
     }
 }
 
-impl fmt::Debug for Finding {
+impl fmt::Debug for Failure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         fmt::Display::fmt(self, f)
     }
 }
 
-impl std::error::Error for Finding {}
+impl std::error::Error for Failure {}

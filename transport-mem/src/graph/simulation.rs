@@ -7,7 +7,7 @@ use convoke_core::graph::{Id, Node};
 use postcard::ser_flavors::Size;
 
 use super::post::{Input, Post};
-use super::{Event, Flaw, Member, Mishap, Network, Snapshot, Trial};
+use super::{Event, Fault, Member, Mishap, Network, Snapshot, Trial};
 
 /// What a simulated run took.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -23,7 +23,7 @@ pub struct Costs {
     pub padding_bytes: u64,
     /// The longest chain of messages, each sent after the one before had been received.
     pub rounds: u64,
-    /// The messages that no node had taken at the end. If the nodes halt, any is a flaw.
+    /// The messages that no node had taken at the end. If the nodes halt, any is a fault.
     pub undelivered: usize,
     /// The most messages that were on one link one way at once.
     pub backlog: usize,
@@ -60,7 +60,7 @@ impl<'n> Trial<'n> {
     /// Runs the nodes that `make` gives until all have halted and every channel is empty, or if they
     /// do not halt until a period has changed nothing. Their timers must then be longer than
     /// any message takes, which is twenty [steps](Self::STEP).
-    pub fn simulate<N: Node>(&self, make: impl FnMut(Id) -> N) -> Result<Run<'n, N>, Flaw> {
+    pub fn simulate<N: Node>(&self, make: impl FnMut(Id) -> N) -> Result<Run<'n, N>, Fault> {
         self.trace(make, |_, _| ())
     }
 
@@ -70,7 +70,7 @@ impl<'n> Trial<'n> {
         &self,
         make: impl FnMut(Id) -> N,
         observe: impl FnMut(u64, Event<&N::Message>),
-    ) -> Result<Run<'n, N>, Flaw> {
+    ) -> Result<Run<'n, N>, Fault> {
         self.admit::<N>()?;
         let (network, ends) = (self.network, self.network.end_count());
         let run = Run {
@@ -149,19 +149,19 @@ struct World<'t, 'n, N: Node, O> {
 }
 
 impl<N: Node, O: FnMut(u64, Event<&N::Message>)> World<'_, '_, N, O> {
-    fn run_to_the_end(&mut self) -> Result<(), Flaw> {
+    fn run_to_the_end(&mut self) -> Result<(), Fault> {
         while self.step()? {}
         let network = self.run.network;
         if let Some(node) = self.vitals.iter().position(|vitals| !vitals.stopped) {
-            return Err(Flaw::Stuck(network.ids()[node]));
+            return Err(Fault::Stuck(network.ids()[node]));
         }
         let stranded = self.channels.iter().position(|channel| !channel.messages.is_empty());
         stranded
             .map(|end| network.route(end))
-            .map_or(Ok(()), |(from, to)| Err(Flaw::Stranded { from, to }))
+            .map_or(Ok(()), |(from, to)| Err(Fault::Stranded { from, to }))
     }
 
-    fn run_through_mishaps(&mut self) -> Result<(), Flaw> {
+    fn run_through_mishaps(&mut self) -> Result<(), Fault> {
         self.settle()?;
         for &mishap in &self.trial.mishaps {
             self.suffer(mishap)?;
@@ -170,7 +170,7 @@ impl<N: Node, O: FnMut(u64, Event<&N::Message>)> World<'_, '_, N, O> {
         Ok(())
     }
 
-    fn settle(&mut self) -> Result<(), Flaw> {
+    fn settle(&mut self) -> Result<(), Fault> {
         self.run.costs.periods = 0;
         self.run_until_quiet()?;
         loop {
@@ -188,13 +188,13 @@ impl<N: Node, O: FnMut(u64, Event<&N::Message>)> World<'_, '_, N, O> {
         }
     }
 
-    fn run_until_quiet(&mut self) -> Result<(), Flaw> {
+    fn run_until_quiet(&mut self) -> Result<(), Fault> {
         while self.in_flight > 0 && self.step()? {}
         Ok(())
     }
 
     /// No message is on its way.
-    fn suffer(&mut self, mishap: Mishap) -> Result<(), Flaw> {
+    fn suffer(&mut self, mishap: Mishap) -> Result<(), Fault> {
         let network = self.run.network;
         (self.observe)(self.run.costs.rounds, Event::Mishap(mishap));
         if let Mishap::Crash(id) = mishap
@@ -217,7 +217,7 @@ impl<N: Node, O: FnMut(u64, Event<&N::Message>)> World<'_, '_, N, O> {
     }
 
     /// Returns whether anything was left to happen.
-    fn step(&mut self) -> Result<bool, Flaw> {
+    fn step(&mut self) -> Result<bool, Fault> {
         let Some(Reverse((time, number, due))) = self.agenda.pop() else { return Ok(false) };
         self.now = time;
         match due {
@@ -244,7 +244,7 @@ impl<N: Node, O: FnMut(u64, Event<&N::Message>)> World<'_, '_, N, O> {
         Ok(true)
     }
 
-    fn deliver(&mut self, end: usize) -> Result<(), Flaw> {
+    fn deliver(&mut self, end: usize) -> Result<(), Fault> {
         let (network, node) = (self.run.network, self.run.network.owner(end));
         while self.channels[end].arrived > 0
             && !self.vitals[node].stopped
@@ -260,7 +260,7 @@ impl<N: Node, O: FnMut(u64, Event<&N::Message>)> World<'_, '_, N, O> {
         Ok(())
     }
 
-    fn feed(&mut self, node: usize, input: Input<N::Message>) -> Result<(), Flaw> {
+    fn feed(&mut self, node: usize, input: Input<N::Message>) -> Result<(), Fault> {
         let (network, mut post) =
             (self.run.network, std::mem::replace(&mut self.post, Post::new()));
         let links = &mut self.run.links[network.ends::<N>(node)];
@@ -284,13 +284,13 @@ impl<N: Node, O: FnMut(u64, Event<&N::Message>)> World<'_, '_, N, O> {
         Ok(())
     }
 
-    fn send(&mut self, end: usize, round: u64, message: N::Message) -> Result<(), Flaw> {
+    fn send(&mut self, end: usize, round: u64, message: N::Message) -> Result<(), Fault> {
         let (costs, channel) = (&mut self.run.costs, &mut self.channels[end]);
         if channel.is_broken {
             return Ok(());
         }
         let bytes = postcard::serialize_with_flavor(&message, Size::default()).map_err(|_| {
-            Flaw::Failed { at: self.run.network.route(end).0, error: convoke_core::Error::Encode }
+            Fault::Failed { at: self.run.network.route(end).0, error: convoke_core::Error::Encode }
         })?;
         let (messages, total) = match N::is_padding(&message) {
             true => (&mut costs.padding, &mut costs.padding_bytes),
@@ -314,9 +314,9 @@ impl<N: Node, O: FnMut(u64, Event<&N::Message>)> World<'_, '_, N, O> {
         self.schedule(time, Due::Arrival { end: end as u32 }).map(drop)
     }
 
-    fn schedule(&mut self, time: u64, due: Due) -> Result<u64, Flaw> {
+    fn schedule(&mut self, time: u64, due: Due) -> Result<u64, Fault> {
         if self.events == self.trial.max_events {
-            return Err(Flaw::TooLarge);
+            return Err(Fault::TooLarge);
         }
         self.events += 1;
         self.agenda.push(Reverse((time, self.events, due)));

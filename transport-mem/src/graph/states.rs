@@ -14,7 +14,7 @@ use foldhash::fast::RandomState;
 use indexmap::IndexSet;
 
 use super::post::{Input, Post};
-use super::{Event, Flaw, Member, Mishap, Snapshot, Trial};
+use super::{Event, Fault, Member, Mishap, Snapshot, Trial};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Move {
@@ -88,7 +88,7 @@ impl<'t, 'n, N: Node> Space<'t, 'n, N> {
     }
 
     /// All nodes have started. When each did makes no difference, since none hears anything before.
-    pub(super) fn first(&mut self, mut make: impl FnMut(Id) -> N) -> Result<Vec<u32>, Flaw> {
+    pub(super) fn first(&mut self, mut make: impl FnMut(Id) -> N) -> Result<Vec<u32>, Fault> {
         let network = self.trial.network;
         let mut state = vec![EMPTY; self.nodes + network.end_count() + 1];
         for (index, &id) in network.ids().iter().enumerate() {
@@ -143,7 +143,7 @@ impl<'t, 'n, N: Node> Space<'t, 'n, N> {
         }
     }
 
-    pub(super) fn make(&mut self, state: &mut [u32], step: Move) -> Result<(), Flaw> {
+    pub(super) fn make(&mut self, state: &mut [u32], step: Move) -> Result<(), Fault> {
         let network = self.trial.network;
         let (node, input) = match step {
             Move::Deliver { end } => {
@@ -186,7 +186,7 @@ impl<'t, 'n, N: Node> Space<'t, 'n, N> {
         index: usize,
         mut local: Local<N>,
         input: Input<N::Message>,
-    ) -> Result<Effect, Flaw> {
+    ) -> Result<Effect, Fault> {
         let (network, mut post) = (self.trial.network, Post::new());
         local.has_timer &= !matches!(input, Input::Tick);
         post.feed((network, index), (&mut local.node, &mut local.links), input)?;
@@ -195,10 +195,10 @@ impl<'t, 'n, N: Node> Space<'t, 'n, N> {
         let address = |(port, message)| {
             let number = self
                 .number(message)
-                .map_err(|error| Flaw::Failed { at: network.ids()[index], error })?;
+                .map_err(|error| Fault::Failed { at: network.ids()[index], error })?;
             Ok((network.opposite(network.end(index, port)), number))
         };
-        let sent = post.sent.into_iter().map(address).collect::<Result<_, Flaw>>()?;
+        let sent = post.sent.into_iter().map(address).collect::<Result<_, Fault>>()?;
         Ok((self.locals.insert_full(local).0 as u32, sent))
     }
 
@@ -281,23 +281,23 @@ impl<'t, 'n, N: Node> Space<'t, 'n, N> {
     }
 
     /// In a state with no moves, fails unless all have halted and every channel is empty.
-    pub(super) fn check_end(&self, state: &[u32]) -> Result<(), Flaw> {
+    pub(super) fn check_end(&self, state: &[u32]) -> Result<(), Fault> {
         let network = self.trial.network;
         if let Some(node) = (0..self.nodes).find(|&node| !self.local(state, node).stopped) {
-            return Err(Flaw::Stuck(network.ids()[node]));
+            return Err(Fault::Stuck(network.ids()[node]));
         }
         self.stranded(state).map_or(Ok(()), Err)
     }
 
     /// A message on its way to a node that has halted.
-    pub(super) fn stranded(&self, state: &[u32]) -> Option<Flaw> {
+    pub(super) fn stranded(&self, state: &[u32]) -> Option<Fault> {
         let network = self.trial.network;
         let is_left = |&end: &usize| {
             state[self.nodes + end] != EMPTY && self.local(state, network.owner(end)).stopped
         };
         let (from, to) =
             network.route((0..network.end_count()).find(is_left).filter(|_| N::HALTS)?);
-        Some(Flaw::Stranded { from, to })
+        Some(Fault::Stranded { from, to })
     }
 
     /// All of a state that shows in its snapshot.

@@ -28,7 +28,7 @@ use self::route::{Partition, Routes};
 use self::turns::Event;
 
 /// The driver of a simulated rank.
-pub type Node = Local<MemoryLink, HeapStorage, HeapScratch>;
+pub type MemoryDriver = Local<MemoryLink, HeapStorage, HeapScratch>;
 
 /// A job whose ranks all run in the calling thread, in an order that a seed decides.
 #[derive(Clone)]
@@ -155,7 +155,7 @@ impl Simulation {
 
     /// Each rank's clock is a 32-bit count of milliseconds, as on many boards, behind an
     /// [`Uptime`](convoke_core::transport::Uptime). The clocks then agree only up to whole laps of that.
-    pub fn with_wrapping_clocks(self) -> Self {
+    pub fn wrapping_clocks(self) -> Self {
         Self { clocks_wrap: true, ..self }
     }
 
@@ -210,7 +210,7 @@ impl Simulation {
         program: impl AsyncFn(&Comm<'_>) -> Result<T, E>,
     ) -> (Vec<Result<T, E>>, Traffic) {
         let ledger = RefCell::new(Ledger::default());
-        let body = async |node: &Node| {
+        let body = async |node: &MemoryDriver| {
             let metered = async |world: &Comm<'_>| {
                 let meter = internals::Observed {
                     inner: node,
@@ -226,15 +226,15 @@ impl Simulation {
     /// Like [`run`](Self::run), but `body` gets the bare driver, and itself
     /// [starts](job::start) and [finishes](job::finish) the job. It crashes by returning without
     /// finishing, and not by [`crash`](Self::crash).
-    pub fn run_nodes<R>(&self, body: impl AsyncFn(&Node) -> R) -> Vec<R> {
+    pub fn run_drivers<R>(&self, body: impl AsyncFn(&MemoryDriver) -> R) -> Vec<R> {
         self.take_turns(
             body,
-            |rank| panic!("`run_nodes` has no result to give for rank {rank}'s crash"),
+            |rank| panic!("`run_drivers` has no result to give for rank {rank}'s crash"),
             |_| false,
         )
     }
 
-    fn node(&self, rank: Rank, network: &Rc<RefCell<Network>>) -> Node {
+    fn node(&self, rank: Rank, network: &Rc<RefCell<Network>>) -> MemoryDriver {
         let limits = self.special_limits.get(&rank).unwrap_or(&self.limits);
         let seed = network.borrow_mut().random.u64(..);
         let mut config = Config::new(rank, self.ranks, Key::new([0; 32]), seed);

@@ -11,7 +11,7 @@ use convoke_core::transport::Guard;
 use convoke_core::{Instant, Rank};
 
 use super::network::Network;
-use super::{Node, Simulation};
+use super::{MemoryDriver, Simulation};
 
 /// The virtual time in which each rank that can run gets a turn, on average.
 const TURN: Duration = Duration::from_micros(1);
@@ -28,7 +28,7 @@ pub(super) enum Event {
 impl Simulation {
     pub(super) fn take_turns<R>(
         &self,
-        body: impl AsyncFn(&Node) -> R,
+        body: impl AsyncFn(&MemoryDriver) -> R,
         crashed: impl Fn(Rank) -> R,
         has_failed: impl Fn(&R) -> bool,
     ) -> Vec<R> {
@@ -101,7 +101,7 @@ impl Simulation {
 }
 
 /// The first few things that the ranks which have not ended wait for, as indented lines.
-fn waits(nodes: &[Weak<Node>]) -> String {
+fn waits(nodes: &[Weak<MemoryDriver>]) -> String {
     let lines = nodes.iter().filter_map(Weak::upgrade).flat_map(|node| {
         node.with_engine(|engine| {
             let rank = engine.rank();

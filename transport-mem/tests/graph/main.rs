@@ -5,7 +5,7 @@ mod traps;
 mod trial;
 
 use convoke_core::graph::{Id, Node};
-use convoke_mem::graph::{Finding, Flaw, Network, Proof, Snapshot, Trial};
+use convoke_mem::graph::{Failure, Fault, Network, Proof, Snapshot, Trial};
 
 /// The nodes are those that the edges name, or else node 0 alone.
 fn network(edges: &[(u64, u64)]) -> Network {
@@ -37,11 +37,11 @@ fn explore<N: Node>(
     network: &Network,
     make: impl FnMut(Id) -> N,
     is_right: impl Fn(Id, &N) -> bool,
-) -> Result<Proof, Finding> {
+) -> Result<Proof, Failure> {
     Trial::new(network).explore(make, each(is_right))
 }
 
 #[track_caller]
-fn flaw(outcome: Result<Proof, Finding>) -> Flaw {
-    outcome.unwrap_err().flaw
+fn fault(outcome: Result<Proof, Failure>) -> Fault {
+    outcome.unwrap_err().fault
 }

@@ -5,9 +5,9 @@ use std::time::Duration;
 use convoke_core::Error;
 use convoke_core::algorithm::{Bfs, Echo, Heal, Lcr, MaxFlow, SpanningTree, Topology};
 use convoke_core::graph::{Id, Node, Port, Site, Synchronised};
-use convoke_mem::graph::{Flaw, Mishap, Network, Trial};
+use convoke_mem::graph::{Fault, Mishap, Network, Trial};
 
-use crate::{PAIR, PATH, TRIANGLE, each, explore, flaw, network, ring};
+use crate::{PAIR, PATH, TRIANGLE, each, explore, fault, network, ring};
 
 /// Node 0 sends `burst` messages on each link at the start.
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -62,8 +62,8 @@ fn equal_states_are_merged_and_each_link_keeps_its_order() {
 #[test]
 fn nodes_that_never_stop_talking_are_found_out() {
     let (pair, make) = (network(PAIR), |_| Chatter { burst: 1, bounces: true, heard: Vec::new() });
-    assert_eq!(flaw(explore(&pair, make, |_, _| true)), Flaw::Endless);
-    assert_eq!(Trial::new(&pair).max_events(1000).simulate(make).err(), Some(Flaw::TooLarge));
+    assert_eq!(fault(explore(&pair, make, |_, _| true)), Fault::Endless);
+    assert_eq!(Trial::new(&pair).max_events(1000).simulate(make).err(), Some(Fault::TooLarge));
 }
 
 #[test]
@@ -79,11 +79,11 @@ fn simulations_reach_the_endings_that_the_explorer_counts() {
 }
 
 #[test]
-fn a_finding_has_the_shortest_way_to_it() {
-    let finding = explore(&network(PATH), |_| Echo::new(Id(0), 5u8, Ord::max), |_, _| false);
+fn a_failure_has_the_shortest_way_to_it() {
+    let failure = explore(&network(PATH), |_| Echo::new(Id(0), 5u8, Ord::max), |_, _| false);
     let path = "0 -> 1: Wave(5)\n  1 -> 2: Wave(5)\n  2 -> 1: Echo(5)\n  1 -> 0: Echo(5)";
     assert_eq!(
-        finding.unwrap_err().to_string(),
+        failure.unwrap_err().to_string(),
         format!("the result is wrong: at 0, after:\n  {path}")
     );
 }
@@ -92,8 +92,8 @@ fn a_finding_has_the_shortest_way_to_it() {
 fn failure<N: Node>(network: &Network, make: impl Fn(Id) -> N) -> String {
     let (simulated, explored) =
         (Trial::new(network).simulate(&make), explore(network, &make, |_, _| true));
-    match (simulated.err(), flaw(explored)) {
-        (Some(Flaw::Failed { error, .. }), Flaw::Failed { error: same, .. }) if error == same => {
+    match (simulated.err(), fault(explored)) {
+        (Some(Fault::Failed { error, .. }), Fault::Failed { error: same, .. }) if error == same => {
             error.to_string()
         }
         other => panic!("{other:?}"),
@@ -131,7 +131,10 @@ fn mishaps_must_be_possible() {
     assert_eq!(refusal(Mishap::Cut(Id(0), Id(2))).unwrap(), "there is no link between 0 and 2");
     assert_eq!(refusal(Mishap::Cut(Id(1), Id(0))), None);
     let halting = Trial::new(&path).mishap(Mishap::Crash(Id(1))).simulate(|_| Bfs::new(Id(0)));
-    assert_eq!(halting.err(), Some(Flaw::Refused("bfs assumes that no node or link fails".into())));
+    assert_eq!(
+        halting.err(),
+        Some(Fault::Refused("bfs assumes that no node or link fails".into()))
+    );
 }
 
 #[test]
@@ -175,17 +178,17 @@ impl Node for Nagging {
 #[test]
 fn a_channel_that_grows_for_ever_is_counted_and_explained() {
     let pair = network(PAIR);
-    let finding = Trial::new(&pair)
+    let failure = Trial::new(&pair)
         .max_memory(2 << 20)
         .explore(|_| Nagging(Note(0, 0)), |_| Ok(()))
         .unwrap_err();
-    assert_eq!(finding.flaw, Flaw::Stranded { from: Id(0), to: Id(1) });
+    assert_eq!(failure.fault, Fault::Stranded { from: Id(0), to: Id(1) });
     // Channels of 1 to 1,024 messages, at 4 bytes each, fill that much.
-    assert!(finding.states < 1024, "{}", finding.states);
+    assert!(failure.states < 1024, "{}", failure.states);
 }
 
 #[test]
 fn a_message_that_would_not_arrive_as_it_was_sent_spoils_a_proof() {
-    let flaw = flaw(explore(&network(PAIR), |_| Nagging(Note(0, 1)), |_, _| true));
-    assert!(flaw.to_string().contains("does not read a node's message back"), "{flaw}");
+    let fault = fault(explore(&network(PAIR), |_| Nagging(Note(0, 1)), |_, _| true));
+    assert!(fault.to_string().contains("does not read a node's message back"), "{fault}");
 }

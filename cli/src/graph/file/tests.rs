@@ -169,3 +169,9 @@ fn too_many_nodes_are_refused() {
     let error = load(pairs.collect::<String>().as_bytes()).unwrap_err();
     assert!(format!("{error:#}").contains("limit of 1000000 nodes"));
 }
+
+#[test]
+fn so_are_a_long_line_and_a_long_file() {
+    assert!(refusal(&format!("1 2 #{}", " ".repeat(1 << 20))).contains("over 1 MiB"));
+    assert!(load(io::repeat(b'\n')).unwrap_err().to_string().ends_with("limit of 256 MiB"));
+}

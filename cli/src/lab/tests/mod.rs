@@ -1,6 +1,7 @@
 //! The built-in algorithms, held to their promises.
 
 mod exhaustive;
+mod golden;
 mod judges;
 mod oracles;
 mod ranks;
@@ -58,5 +59,5 @@ fn algorithms() -> impl Iterator<Item = Algorithm> {
 fn simulate(problem: &Problem, lock_step: bool) -> (Vec<Answer>, Costs) {
     let trial = problem.trial().lock_step(lock_step);
     let outcome = problem.apply(Simulation { problem, trial, trace: None });
-    outcome.unwrap_or_else(|flaw| panic!("{}: {flaw}", problem.title()))
+    outcome.unwrap_or_else(|fault| panic!("{}: {fault}", problem.title()))
 }

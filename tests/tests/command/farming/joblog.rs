@@ -85,6 +85,10 @@ fn a_file_that_cannot_be_used_is_left_as_it_is() {
         ("{\"convoke_joblog\":1}\r{}\r", "a lone CR"),
         ("{\"convoke_joblog\":2}\n", "a later version"),
         ("{\"convoke_joblog\":1}\n{\"task\":\n{", "line 2 is damaged"),
+        (
+            &format!("{{\"convoke_joblog\":1}}\n{}", "x".repeat(64 << 20)),
+            "line 2 is longer than 64 MiB",
+        ),
     ] {
         lab.write("log", text);
         let (status, out, error) = lab.farm("--joblog log echo ::: a", &[]);

@@ -115,6 +115,9 @@ fn a_dry_run_places_the_ranks_and_calls_nobody() {
     let lab = lab_with("a:2\nme@b\n:\na\n");
     let out = outcome(&mut lab.convoke(&format!("run -n 7 --dry-run {OVER_SSH} true"), &[])).1;
     assert_eq!(out, "0 a\n1 a\n2 a\n3 me@b\n4 :\n5 a\n6 a\n");
+    let out =
+        outcome(&mut lab.convoke(&format!("run -n 1 --dry-run --json {OVER_SSH} true"), &[])).1;
+    assert_eq!(out, "{\"ranks\":[{\"host\":\"a\",\"rank\":0}]}\n");
     assert_eq!(lab.output(&format!("--dry-run {OVER_SSH} echo ::: a"), &[]), "echo a\n");
     lab.write("hosts", "a\n-oProxyCommand=x");
     for command in ["run -n 1", "farm"] {

@@ -2,9 +2,9 @@ use std::time::Duration;
 
 use convoke_core::algorithm::{FloodMax, Heal, Hs};
 use convoke_core::graph::{Id, Node, Port, Shape, Site};
-use convoke_mem::graph::{Event, Flaw, Mishap, Trial};
+use convoke_mem::graph::{Event, Fault, Mishap, Trial};
 
-use crate::{PAIR, PATH, TRIANGLE, each, explore, flaw, network, ring};
+use crate::{PAIR, PATH, TRIANGLE, each, explore, fault, network, ring};
 
 /// Hirschberg–Sinclair with messages of three numbers: id, hops to go, and whether it is a reply.
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
@@ -75,35 +75,35 @@ impl Node for UsualHs {
     }
 }
 
-/// Gives the flaw of `usual`, and shows that it is the only one.
+/// Gives the fault of `usual`, and shows that it is the only one.
 #[track_caller]
-fn hs(ids: &[u64], usual: UsualHs) -> Flaw {
+fn hs(ids: &[u64], usual: UsualHs) -> Fault {
     let (ring, highest) = (ring(ids), ids.iter().copied().max().map(Id));
     explore(&ring, |_| Hs::new(), |_, node| node.leader() == highest).unwrap();
     let try_it = |node: UsualHs| {
         explore(&ring, |_| node.clone(), |id, n| n.elected == (Some(id) == highest))
     };
     try_it(UsualHs::default()).unwrap();
-    flaw(try_it(usual))
+    fault(try_it(usual))
 }
 
 #[test]
 fn hs_with_one_marker_leaves_a_probe_in_flight() {
-    let flaw = hs(&[1, 3, 2, 4], UsualHs { one_marker: true, ..UsualHs::default() });
-    assert!(matches!(flaw, Flaw::Stranded { .. }), "{flaw}");
+    let fault = hs(&[1, 3, 2, 4], UsualHs { one_marker: true, ..UsualHs::default() });
+    assert!(matches!(fault, Fault::Stranded { .. }), "{fault}");
 }
 
 #[test]
 fn hs_must_not_take_id_0_for_the_marker() {
     let usual = UsualHs { zero_marks: true, ..UsualHs::default() };
-    assert!(matches!(hs(&[0, 1], usual), Flaw::Wrong(_) | Flaw::Stranded { .. }));
+    assert!(matches!(hs(&[0, 1], usual), Fault::Wrong(_) | Fault::Stranded { .. }));
 }
 
 #[test]
 fn hs_must_not_count_on_two_neighbours() {
     assert_eq!(
         hs(&[1, 2], UsualHs { counts_ports: true, ..UsualHs::default() }),
-        Flaw::Stuck(Id(1))
+        Fault::Stuck(Id(1))
     );
     for id in [0, 7] {
         let alone = explore(&ring(&[id]), |_| Hs::new(), |id, node| node.leader() == Some(id));
@@ -158,9 +158,9 @@ fn floodmax_opt_without_real_rounds_elects_both_of_two() {
     let pair = network(PAIR);
     // A simulation misses it: there, no message is slower than the timer.
     Trial::new(&pair).simulate(Hasty).unwrap();
-    let finding = explore(&pair, Hasty, |_, node| node.0 == Id(1)).unwrap_err();
+    let failure = explore(&pair, Hasty, |_, node| node.0 == Id(1)).unwrap_err();
     // Neither has heard of the other.
-    assert_eq!(finding.path, ["0: the timer runs out", "1: the timer runs out"]);
+    assert_eq!(failure.path, ["0: the timer runs out", "1: the timer runs out"]);
     explore(&pair, |_| FloodMax::optimised(1), |_, node| node.leader() == Some(Id(1))).unwrap();
 }
 
@@ -178,7 +178,7 @@ fn without_a_greatest_distance_a_dead_leaders_id_goes_round_for_ever() {
 
     // It lives as long as the bound lets it, and with none there is no end of states.
     assert!(trial.explore(|_| Heal::new(period, 40), judge).unwrap().periods > 35);
-    assert_eq!(flaw(trial.explore(|_| Heal::new(period, usize::MAX), judge)), Flaw::TooLarge);
+    assert_eq!(fault(trial.explore(|_| Heal::new(period, usize::MAX), judge)), Fault::TooLarge);
 }
 
 /// It keeps the highest id that it has ever heard.
@@ -216,6 +216,6 @@ fn forgetting_a_dead_leader_is_not_enough_while_others_remember_it() {
     };
     let path = network(PATH);
     Trial::new(&path).explore(Faithful, judge).unwrap();
-    let flaw = flaw(Trial::new(&path).mishap(Mishap::Crash(Id(2))).explore(Faithful, judge));
-    assert!(matches!(flaw, Flaw::Unsettled(_)), "{flaw}");
+    let fault = fault(Trial::new(&path).mishap(Mishap::Crash(Id(2))).explore(Faithful, judge));
+    assert!(matches!(fault, Fault::Unsettled(_)), "{fault}");
 }

@@ -1,4 +1,4 @@
-//! The versions that lecture notes give. Each test finds the flaw in one, on the smallest network
+//! The versions that lecture notes give. Each test finds the fault in one, on the smallest network
 //! that has it, and proves Convoke's version on the same.
 
 mod elections;

@@ -2,9 +2,9 @@ use std::time::Duration;
 
 use convoke_core::algorithm::{Canceller, TreeSearch, TreeSearchAbort};
 use convoke_core::graph::{Id, Node, Port, Site};
-use convoke_mem::graph::Flaw;
+use convoke_mem::graph::Fault;
 
-use crate::{PAIR, explore, flaw, network};
+use crate::{PAIR, explore, fault, network};
 
 const SEARCH: Option<u64> = None;
 const NOT_FOUND: Option<u64> = Some(0);
@@ -53,7 +53,7 @@ impl Node for Usual {
 }
 
 #[track_caller]
-fn search(root: u64, holder: u64, cancels: bool) -> Option<Flaw> {
+fn search(root: u64, holder: u64, cancels: bool) -> Option<Fault> {
     let (pair, root, holder) = (network(PAIR), Id(root), Id(holder));
     let knows = |id, found| id != root || found == Some(holder);
     explore(&pair, |id| TreeSearch::new(root, id == holder), |id, n| knows(id, n.holder()))
@@ -67,21 +67,21 @@ fn search(root: u64, holder: u64, cancels: bool) -> Option<Flaw> {
         |_| Usual { root, holder, cancels, found: None },
         |id, n| knows(id, n.found),
     );
-    usual.is_err().then(|| flaw(usual))
+    usual.is_err().then(|| fault(usual))
 }
 
 #[test]
 fn nodes_below_the_holder_wait_for_ever() {
     assert_eq!(search(0, 1, false), None);
-    assert_eq!(search(1, 1, false), Some(Flaw::Stuck(Id(0))));
+    assert_eq!(search(1, 1, false), Some(Fault::Stuck(Id(0))));
 }
 
 #[test]
 fn a_holder_with_id_0_reads_as_not_found() {
-    assert_eq!(search(1, 0, false), Some(Flaw::Wrong("at 1".into())));
+    assert_eq!(search(1, 0, false), Some(Fault::Wrong("at 1".into())));
 }
 
 #[test]
 fn a_cancel_is_stranded_if_nodes_halt_on_their_answer() {
-    assert_eq!(search(0, 1, true), Some(Flaw::Stranded { from: Id(0), to: Id(1) }));
+    assert_eq!(search(0, 1, true), Some(Fault::Stranded { from: Id(0), to: Id(1) }));
 }

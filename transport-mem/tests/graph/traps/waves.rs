@@ -1,8 +1,8 @@
 use convoke_core::algorithm::{Bfs, Dfs, Echo, SpanningTree, TreeEcho, TreeWave};
 use convoke_core::graph::{Id, Node, Port, Site};
-use convoke_mem::graph::Flaw;
+use convoke_mem::graph::Fault;
 
-use crate::{PAIR, PATH, TRIANGLE, explore, flaw, network};
+use crate::{PAIR, PATH, TRIANGLE, explore, fault, network};
 
 /// A wave from node 0 that takes the network for a tree. `true` is an echo.
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -53,14 +53,14 @@ impl Node for TreeMinded {
 fn on_a_triangle_a_trees_wave_strands_messages_and_its_echo_deadlocks() {
     let usual = |edges, echoes| explore(&network(edges), |_| TreeMinded::new(echoes), |_, _| true);
     assert_eq!([false, true].map(|echoes| usual(PATH, echoes).unwrap().messages), [2..=2, 4..=4]);
-    assert!(matches!(flaw(usual(TRIANGLE, false)), Flaw::Stranded { .. }));
-    assert_eq!(flaw(usual(TRIANGLE, true)), Flaw::Stuck(Id(0)));
+    assert!(matches!(fault(usual(TRIANGLE, false)), Fault::Stranded { .. }));
+    assert_eq!(fault(usual(TRIANGLE, true)), Fault::Stuck(Id(0)));
 
     let (triangle, refusal) = (network(TRIANGLE), "needs a tree, and this graph is not one");
     let wave = explore(&triangle, |_| TreeWave::new(Id(0), ()), |_, _| true);
-    assert_eq!(flaw(wave), Flaw::Refused(format!("tree-wave {refusal}")));
+    assert_eq!(fault(wave), Fault::Refused(format!("tree-wave {refusal}")));
     let echo = explore(&triangle, |_| TreeEcho::new(Id(0), 1, u8::wrapping_add), |_, _| true);
-    assert_eq!(flaw(echo), Flaw::Refused(format!("tree-echo {refusal}")));
+    assert_eq!(fault(echo), Fault::Refused(format!("tree-echo {refusal}")));
     let counts = |id, node: &Echo<u8>| id != Id(0) || node.total() == Some(&3);
     explore(&triangle, |_| Echo::new(Id(0), 1, u8::wrapping_add), counts).unwrap();
 }
@@ -70,7 +70,7 @@ fn a_flooded_tree_need_not_be_breadth_first() {
     let triangle = network(TRIANGLE);
     let flooded =
         explore(&triangle, |_| SpanningTree::new(Id(0)), |_, n| n.parent() == Some(Id(0)));
-    assert!(matches!(flaw(flooded), Flaw::Wrong(_)));
+    assert!(matches!(fault(flooded), Fault::Wrong(_)));
     explore(&triangle, |_| Bfs::new(Id(0)), |_, node| node.parent() == Some(Id(0))).unwrap();
 }
 
@@ -129,17 +129,17 @@ impl Node for Tarry {
 fn the_root_of_a_depth_first_search_must_leave_at_the_right_moment() {
     let sound = Tarry::default();
     let cases = [
-        (&[][..], Tarry { root_always_waits: true, ..sound.clone() }, Flaw::Stuck(Id(0))),
+        (&[][..], Tarry { root_always_waits: true, ..sound.clone() }, Fault::Stuck(Id(0))),
         (
             PAIR,
             Tarry { root_leaves: true, ..sound.clone() },
-            Flaw::Stranded { from: Id(1), to: Id(0) },
+            Fault::Stranded { from: Id(1), to: Id(0) },
         ),
-        (PATH, Tarry { root: Id(1), root_tries_once: true, ..sound.clone() }, Flaw::Stuck(Id(2))),
+        (PATH, Tarry { root: Id(1), root_tries_once: true, ..sound.clone() }, Fault::Stuck(Id(2))),
     ];
     for (edges, usual, expected) in cases {
         let (network, root, messages) = (network(edges), usual.root, 2 * edges.len() as u64);
-        assert_eq!(flaw(explore(&network, |_| usual.clone(), |_, _| true)), expected);
+        assert_eq!(fault(explore(&network, |_| usual.clone(), |_, _| true)), expected);
         explore(&network, |_| Tarry { root, ..sound.clone() }, |_, _| true).unwrap();
         let ours = explore(&network, |_| Dfs::new(root), |_, node| node.parent() == Some(root));
         assert_eq!(ours.unwrap().messages, messages..=messages);
@@ -152,6 +152,6 @@ fn tarrys_tree_need_not_be_depth_first() {
     let network = network(&[(0, 1), (0, 2), (0, 3), (1, 2), (2, 3)]);
     let is_path = |id: Id, parent| parent == Some(Id(id.0.saturating_sub(1)));
     let tarry = explore(&network, |_| Tarry::default(), |id, node| is_path(id, node.parent));
-    assert_eq!(flaw(tarry), Flaw::Wrong("at 3".into()));
+    assert_eq!(fault(tarry), Fault::Wrong("at 3".into()));
     explore(&network, |_| Dfs::new(Id(0)), |id, node| is_path(id, node.parent())).unwrap();
 }

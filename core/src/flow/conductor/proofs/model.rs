@@ -1,7 +1,9 @@
 //! The real conductor among models of its workers and links, with the clock stopped.
 
 use std::collections::{BTreeSet, HashSet, VecDeque};
-use std::hash::{DefaultHasher, Hash, Hasher};
+use std::hash::{BuildHasher, Hash, Hasher};
+
+use foldhash::quality::FixedState;
 use std::ops::{Deref, DerefMut};
 
 use super::super::crew::Standing;
@@ -262,7 +264,7 @@ impl Run<'_, '_> {
 
     /// What is left out follows from the rest, or from the clock.
     fn fingerprint(&self) -> u64 {
-        let (it, mut hasher) = (&self.conductor, DefaultHasher::new());
+        let (it, mut hasher) = (&self.conductor, FixedState::default().build_hasher());
         (&self.world, &it.ledger, it.ended, it.promised, it.rewiring).hash(&mut hasher);
         let stages = self.case.flow.stages.len();
         (&it.typical[..stages], &it.served[..stages]).hash(&mut hasher);
