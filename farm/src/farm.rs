@@ -1,5 +1,6 @@
 //! The blocking calls of a farm, in front of the thread that serves its sessions.
 
+use std::collections::VecDeque;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::thread::{self, JoinHandle};
 
@@ -7,7 +8,7 @@ use futures_util::future::join_all;
 use tokio::runtime::{Builder, Handle};
 use tokio::sync::oneshot;
 
-use crate::schedule::Schedule;
+use crate::schedule::{Pending, Schedule};
 use crate::session::Session;
 use crate::{Error, Host, Outcome, Result, Settings, Tally, Task, TaskId, attempt, lock};
 
@@ -24,6 +25,8 @@ pub struct Farm {
 struct Shared {
     schedule: Mutex<Schedule>,
     changed: Condvar,
+    /// Tries and their hosts, in order. The runtime keeps none between what different threads spawn.
+    starting: Mutex<VecDeque<(usize, Pending)>>,
     /// For each host that was reached.
     sessions: Vec<Option<Session>>,
     runtime: Handle,
@@ -40,10 +43,12 @@ impl Shared {
     }
 
     fn start_tasks(self: &Arc<Self>, mut schedule: MutexGuard<'_, Schedule>) {
-        while let Some((place, pending)) = schedule.next() {
-            let (this, slots) =
-                (self.clone(), schedule.queues_ahead.then_some(schedule.hosts[place].slots));
+        while let Some(next) = schedule.next() {
+            lock(&self.starting).push_back(next);
+            let this = self.clone();
             self.runtime.spawn(async move {
+                let Some((place, pending)) = lock(&this.starting).pop_front() else { return };
+                let slots = lock(&this.schedule).queued_slots(place);
                 let session = this.sessions[place].as_ref().expect("a host with slots was reached");
                 let ending = attempt::run(session, pending.id, &pending.task, slots).await;
                 {
@@ -82,7 +87,13 @@ impl Shared {
             |(place, opened): (_, Result<_>)| opened.map_err(|e| schedule.lose(place, e)).ok();
         let sessions = sessions.into_iter().enumerate().map(keep).collect();
         let (schedule, changed) = (Mutex::new(schedule), Condvar::new());
-        Arc::new(Self { schedule, changed, sessions, runtime: Handle::current() })
+        Arc::new(Self {
+            schedule,
+            changed,
+            starting: Mutex::default(),
+            sessions,
+            runtime: Handle::current(),
+        })
     }
 
     /// Completes when every session has ended.

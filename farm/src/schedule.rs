@@ -42,7 +42,7 @@ pub(crate) struct Pending {
 #[derive(Default)]
 pub(crate) struct Schedule {
     pub(crate) hosts: Vec<Tally>,
-    pub(crate) queues_ahead: bool,
+    queues_ahead: bool,
     retries: u32,
     halt_after: Option<u64>,
     submitted: u64,
@@ -119,6 +119,11 @@ impl Schedule {
         pending.tried.insert(place);
         self.hosts[place].running += 1;
         Some((place, pending))
+    }
+
+    /// The host's slots, if it is given more tasks than that and must hold them back itself.
+    pub(crate) fn queued_slots(&self, place: usize) -> Option<u32> {
+        self.queues_ahead.then_some(self.hosts[place].slots)
     }
 
     /// The emptiest with a free slot. A task waits for a host that it has not been on, if there is one:

@@ -69,7 +69,8 @@ fn a_trace_lists_each_message_and_the_text_has_the_theory() {
 
 #[test]
 fn a_users_file_is_run_and_drawn() {
-    let picture = std::path::Path::new(env!("CARGO_TARGET_TMPDIR")).join("mst.svg");
+    let folder = tempfile::tempdir().unwrap();
+    let picture = folder.path().join("mst.svg");
     let mut command = convoke("sim mst --graph - --svg");
     let mut child = command.arg(&picture).stdin(Stdio::piped()).spawn().unwrap();
     let file = "\u{feff}from;to;weight\r\n10;20;4\r\n20;30;1\r\n30;10;2";

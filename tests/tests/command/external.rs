@@ -9,11 +9,13 @@ use super::*;
 
 const KEY: &str = "0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef";
 
-/// A file name of this test's own.
+thread_local! {
+    /// Each test has a thread of its own.
+    static FOLDER: tempfile::TempDir = tempfile::tempdir().unwrap();
+}
+
 fn path(name: &str) -> String {
-    let path = format!("{}/{name}.key", env!("CARGO_TARGET_TMPDIR"));
-    let _ = fs::remove_file(&path);
-    path
+    FOLDER.with(|folder| format!("{}/{name}.key", folder.path().display()))
 }
 
 fn key_file(name: &str, text: impl AsRef<[u8]>) -> String {

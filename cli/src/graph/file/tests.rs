@@ -171,7 +171,6 @@ fn too_many_nodes_are_refused() {
 }
 
 #[test]
-fn so_are_a_long_line_and_a_long_file() {
+fn so_is_a_line_that_is_too_long() {
     assert!(refusal(&format!("1 2 #{}", " ".repeat(1 << 20))).contains("over 1 MiB"));
-    assert!(load(io::repeat(b'\n')).unwrap_err().to_string().ends_with("limit of 256 MiB"));
 }

@@ -116,6 +116,15 @@ fn wait_holds_back_what_follows_and_after_a_failure_ends_the_run() {
 }
 
 #[test]
+fn with_one_slot_tasks_run_in_their_order() {
+    let (lab, numbers) =
+        (Lab::new(), (1..=400).map(|number| format!("{number}\n")).collect::<String>());
+    lab.write("numbers", &numbers);
+    lab.output("-j1", &["echo {} >>ran", "::::", "numbers"]);
+    assert_eq!(lab.read("ran"), numbers);
+}
+
+#[test]
 fn what_is_ambiguous_or_malformed_is_refused_before_anything_runs() {
     let lab = Lab::new();
     lab.write("continued", "touch ran\necho \\\nb");

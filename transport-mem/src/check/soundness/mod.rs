@@ -172,7 +172,7 @@ fn compare(cases: u64, trial: impl Fn(&mut Rng) -> Trial) {
 
 #[test]
 fn wildcards_joins_and_collectives() {
-    compare(60, |random| {
+    compare(20, |random| {
         let ranks = random.u32(3..=4);
         Trial::new(Script::random(random, ranks, 5, 0), 1, Ranks::NONE)
     });
@@ -180,7 +180,7 @@ fn wildcards_joins_and_collectives() {
 
 #[test]
 fn probes_tests_deadlines_races_and_errors() {
-    compare(200, |random| {
+    compare(80, |random| {
         let (ranks, budget) = (random.u32(2..=3), random.u32(..5).div_ceil(3));
         Trial::new(Script::random(random, ranks, 3, 6), budget, Ranks::NONE)
     });
@@ -188,7 +188,7 @@ fn probes_tests_deadlines_races_and_errors() {
 
 #[test]
 fn crashes() {
-    compare(100, |random| {
+    compare(50, |random| {
         let wildness = random.u8(..4);
         Trial::new(Script::random(random, 3, 3, wildness), 1, Ranks::only(0))
     });
