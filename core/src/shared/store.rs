@@ -179,3 +179,30 @@ impl<S: Storage, R: Regions> Storage for (S, &mut R) {
         self.0.grow_communicators();
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Rank;
+    use crate::shared::{Mode, Plan};
+    use crate::wire::frame::Context;
+    use crate::wire::note::Name;
+
+    /// A shared memory of 4 pages of 8 bytes, and 3 locks, on 2 ranks.
+    fn claim(regions: &mut impl Regions) -> Result<usize, Limit> {
+        let plan = Plan::memory(Mode::OneWriter, 1, 32, 8, 3);
+        let entry = RegionEntry::new(Name { context: Context::WORLD, number: 1 }, plan, Rank(0));
+        regions.claim(entry, &plan.needs(2), None)
+    }
+
+    #[test]
+    fn fixed_room_is_as_its_docs_say_and_names_what_it_lacks() {
+        const BYTES: usize = 2 * (8 + 2) + 8;
+        let mut least = FixedRegions::<2, BYTES, 1, 4>::new();
+        assert_eq!([claim(&mut least), claim(&mut least)], [Ok(0), Err(Limit::Regions)]);
+        assert_eq!(claim(&mut FixedRegions::<1, BYTES, 1, 4>::new()), Err(Limit::Ranks));
+        assert_eq!(claim(&mut FixedRegions::<2, 27, 1, 4>::new()), Err(Limit::RegionBytes));
+        assert_eq!(claim(&mut FixedRegions::<2, BYTES, 0, 4>::new()), Err(Limit::Cache));
+        assert_eq!(claim(&mut FixedRegions::<2, BYTES, 1, 3>::new()), Err(Limit::Locks));
+    }
+}

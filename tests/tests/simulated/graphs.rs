@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use convoke::algorithm::{Bfs, Dfs, Echo, Heal, Hs, TreeWave};
+use convoke::algorithm::{Bfs, Dfs, Echo, Edge, Heal, Hs, Topology, TreeWave};
 use convoke::graph::{Graph, Id, Neighbour, Node, Port, Shape, Site, Slot};
 use convoke::{Any, Cause, Comm, Error, Limit, Limits, Operation, Rank, Result, Sum, Tag, join};
 use convoke_mem::{Simulation, check};
@@ -76,6 +76,9 @@ fn a_run_that_cannot_work_is_an_error() {
     assert_eq!(error, Error::Length { argument: "slots", found: 1, expected: 2 });
     let error = cause(2, async |world| on_ring(world, TreeWave::new(Id(0), [u64::MAX; 5])).await);
     assert_eq!(error, Error::Exhausted(Limit::SlotBytes));
+    let short_list = || Topology::<heapless::Vec<Edge, 2>>::new(Id(0));
+    let error = cause(3, async |world| on_ring(world, short_list()).await);
+    assert_eq!(error, Error::Exhausted(Limit::Edges));
 }
 
 #[test]

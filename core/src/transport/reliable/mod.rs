@@ -8,7 +8,7 @@
 //! | `hearing` | datagrams that go to everybody |
 //! | `introducing` | a board that applies, and the coordinator |
 //! | `pace` | round trips and congestion |
-//! | `datagrams`, `windows` | the socket and the memory, which are the caller's |
+//! | `datagrams`, `fragments` | the socket and the memory, which are the caller's |
 
 mod arrivals;
 mod connection;
