@@ -6,6 +6,7 @@ import shlex
 import unittest
 from contextlib import ExitStack
 from pathlib import Path
+from signal import SIGABRT
 
 from host import PATIENCE, PROGRAMS, Process
 from cluster import Lab
@@ -50,7 +51,7 @@ ELSEWHERE = {
 }
 # They go on, and count once they have said this.
 ENDLESS = {"convoke agent": "convoke: the agent listens", "--watch": "stage"}
-STATUSES = {"--kill-leader": 1}
+STATUSES = {"--kill-leader": 128 + SIGABRT}
 
 
 def lines(page: Path) -> list[str]:
