@@ -1,6 +1,9 @@
 //! A wait inside a handler of page faults, which may be on any of the program's threads.
 
-use std::sync::{Arc, Condvar, Mutex, PoisonError, TryLockError};
+use std::cell::Cell;
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::compiler_fence;
+use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::task::{Poll, Wake, Waker};
 use std::thread;
 use std::time::{Duration, Instant};
@@ -15,10 +18,22 @@ use crate::system::lock;
 
 /// How long the thread serves the engine itself, before it leaves that to the helper.
 const EAGER: Duration = Duration::from_millis(1);
-/// The tries at the engine's lock: at first without a pause, and then with one of `PAUSE`. They are
-/// counted, and not timed, since the whole process may be stopped for a while.
-const TRIES: [u32; 2] = [1000, 20_000];
-const PAUSE: Duration = Duration::from_micros(100);
+
+thread_local! {
+    static HOLDS_ENGINE: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Runs `action`, for which this thread holds an engine's lock. A page fault within it cannot be served.
+#[inline]
+pub(crate) fn holding_engine<R>(action: impl FnOnce() -> R) -> R {
+    HOLDS_ENGINE.set(true);
+    // The handler reads it, which the compiler cannot know.
+    compiler_fence(SeqCst);
+    let result = action();
+    compiler_fence(SeqCst);
+    HOLDS_ENGINE.set(false);
+    result
+}
 
 /// It does not park the thread, whose token is the program's.
 #[derive(Default)]
@@ -36,7 +51,11 @@ impl Wake for Bell {
 
 impl AnyThread for Shared {
     fn complete(&self, poll: &mut dyn FnMut(&mut Machine<'_>, &Waker) -> Poll<()>) -> Result<()> {
-        self.await_lock()?;
+        if HOLDS_ENGINE.get() {
+            return Err(Error::Usage(
+                "transparent memory was given to an operation as its buffer: copy it first",
+            ));
+        }
         let (bell, start) = (Arc::new(Bell::default()), Instant::now());
         let waker = Waker::from(bell.clone());
         loop {
@@ -56,21 +75,5 @@ impl AnyThread for Shared {
                 }
             }
         }
-    }
-}
-
-impl Shared {
-    /// Returns once the engine's lock has been free, which shows that this thread does not hold it.
-    fn await_lock(&self) -> Result<()> {
-        for tries in 0..TRIES[0] + TRIES[1] {
-            match self.guarded.try_lock() {
-                Err(TryLockError::WouldBlock) if tries < TRIES[0] => thread::yield_now(),
-                Err(TryLockError::WouldBlock) => thread::sleep(PAUSE),
-                _ => return Ok(()),
-            }
-        }
-        Err(Error::Usage(
-            "transparent memory was given to an operation as its buffer: copy it first",
-        ))
     }
 }

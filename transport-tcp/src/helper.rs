@@ -13,6 +13,7 @@ use convoke_core::transport::{Engine, Guard, Link};
 use convoke_heap::HeapStorage;
 
 use crate::HostLink;
+use crate::faulting::holding_engine;
 use crate::poller::Poller;
 use crate::system::lock;
 use crate::vigil::Passive;
@@ -115,7 +116,7 @@ impl Guard for Shared {
     #[inline]
     fn with_engine<R>(&self, action: impl FnOnce(&mut Engine<HostLink, HeapStorage>) -> R) -> R {
         let Guarded { engine, alarm } = &mut *lock(&self.guarded);
-        let result = action(engine);
+        let result = holding_engine(|| action(engine));
         if alarm.take_if(|alarm| engine.poll_at() < *alarm).is_some() {
             self.poller.kick();
         }
