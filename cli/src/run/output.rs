@@ -67,16 +67,10 @@ impl Destination {
         self.pieces.reserve().await.ok().map(Room)
     }
 
-    async fn finish(
-        mut self,
-        last_words: Option<String>,
-        summary: Option<String>,
-    ) -> io::Result<()> {
+    async fn finish(mut self, last_words: Vec<String>, summary: Option<String>) -> io::Result<()> {
         self.closed().await;
-        if let Some(words) = last_words
-            && let Some(room) = self.room().await
-        {
-            room.say(&words);
+        for words in last_words {
+            self.room().await.into_iter().for_each(|room| room.say(&words));
         }
         if let Some(lines) = summary
             && let Some(room) = self.room().await
@@ -164,13 +158,13 @@ impl Output {
     /// Writes all that the ranks have left, and after their errors `last_words` and the `summary`.
     pub(super) async fn finish(
         self,
-        last_words: Option<String>,
+        last_words: Vec<String>,
         summary: Option<String>,
     ) -> io::Result<()> {
         self.ending.send_replace(true);
         let errors = self.errors.finish(last_words, summary).await;
         match self.out {
-            Some(out) => out.finish(None, None).await.and(errors),
+            Some(out) => out.finish(Vec::new(), None).await.and(errors),
             None => errors,
         }
     }

@@ -188,9 +188,7 @@ impl<'a> Ranks<'a> {
                     return ending;
                 }
                 tokio::task::yield_now().await;
-            } else if self.have_ended()
-                && (self.news.is_empty() || first_failure.is_none() && self.arguments.restart == 0)
-            {
+            } else if self.have_ended() {
                 return first_failure.unwrap_or(Ending::Success);
             } else {
                 tokio::select! {
@@ -239,6 +237,11 @@ impl<'a> Ranks<'a> {
         if let Some(reports) = &self.reports {
             reports.wait_for(self.running.iter().copied()).await;
         }
+    }
+
+    /// The news that has not been said yet.
+    pub(super) fn unsaid(&mut self) -> impl Iterator<Item = String> {
+        std::iter::from_fn(|| self.news.try_recv().ok())
     }
 
     /// What `--stats` prints.

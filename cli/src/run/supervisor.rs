@@ -81,6 +81,7 @@ async fn run(arguments: &Arguments, launcher: Pid) -> Result<u8> {
         Ending::Interrupted => (signal_code(Signal::TERM.as_raw()), None),
         Ending::Success | Ending::OutputBroken => (0, None),
     };
+    let last_words = ranks.unsaid().chain(reason).collect();
     // A slow reader may take as long as it likes, unless the user wants out.
     let impatience = async {
         if !interrupted {
@@ -89,7 +90,7 @@ async fn run(arguments: &Arguments, launcher: Pid) -> Result<u8> {
         sleep(STRAGGLER_GRACE).await;
     };
     tokio::select! {
-        written = output.finish(reason, ranks.summary()) => match written {
+        written = output.finish(last_words, ranks.summary()) => match written {
             Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(signal_code(Signal::PIPE.as_raw())),
             other => other.map(|()| code).context("cannot write the ranks' output"),
         },

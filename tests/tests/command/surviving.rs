@@ -38,6 +38,22 @@ fn a_failed_process_is_restarted_so_many_times() {
     }
 }
 
+#[test]
+fn restarts_are_told_although_the_job_ends_before_there_is_room_to() {
+    let script = "if [ $CONVOKE_RANK = 1 ]; then sleep 0.3; exit 7; fi
+        trap 'echo ended; exit' TERM; yes >&2 & wait";
+    let mut job = run(2, &["--restart", "2", "sh", "-c", script]).spawn().unwrap();
+    // Until rank 0 is ended, nobody reads its errors.
+    BufReader::new(job.stdout.take().unwrap()).lines().next();
+    let error = String::from_utf8(job.wait_with_output().unwrap().stderr).unwrap();
+    let said: Vec<_> = error.lines().filter(|line| line.starts_with("convoke")).collect();
+    let failure = "convoke: rank 1 failed with exit status: 7";
+    assert_eq!(
+        said,
+        ["; restart 1 of 2", "; restart 2 of 2", ""].map(|end| [failure, end].concat())
+    );
+}
+
 /// A process, and its output.
 struct Running(Child, Lines<BufReader<ChildStdout>>);
 
