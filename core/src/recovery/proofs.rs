@@ -418,7 +418,8 @@ fn a_rank_comes_back_at_any_moment() {
 #[test]
 #[ignore = "it takes minutes; `.ci/run slow` runs it"]
 fn larger_ones() {
-    explore(Setup { cuts: 1, ..of(4) }).unwrap();
+    explore(Setup { crashes: 1, eras: 2, ..of(4) }).unwrap();
+    explore(Setup { cuts: 1, eras: 2, ..of(3) }).unwrap();
     explore(Setup { crashes: 1, restarts: 1, eras: 2, ..of(3) }).unwrap();
 }
 
