@@ -7,9 +7,9 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use clap::Args;
-use convoke::farm::Key;
-use convoke::farm::internals::Agent;
 use convoke_core::internals::Name;
+use convoke_farm::Key;
+use convoke_farm::internals::Agent;
 use convoke_tcp::Responder;
 use tokio::net::TcpListener;
 use tokio::net::unix::pipe::{Receiver, Sender};

@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use clap::Args;
-use convoke::farm::{Host, Settings};
 use convoke::variables::parse_time_limit;
+use convoke_farm::{Host, Settings};
 
 #[derive(Args, Default)]
 pub(crate) struct Reach {

@@ -9,7 +9,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 use clap::Parser;
-use convoke::farm::Task;
+use convoke_farm::Task;
 
 /// Compiles each C file in the next free slot, and links once all have succeeded.
 #[derive(Parser)]

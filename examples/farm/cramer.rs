@@ -14,7 +14,7 @@ use std::time::Instant;
 
 use anyhow::{Result, bail, ensure};
 use clap::Parser;
-use convoke::farm::{Farm, Outcome, Task};
+use convoke_farm::{Farm, Outcome, Task};
 use nalgebra_sparse::na::DMatrix;
 
 use common::{Matrix, files};

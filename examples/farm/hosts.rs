@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use clap::Args;
-use convoke::farm::{Farm, Host, Key, Settings};
+use convoke_farm::{Farm, Host, Key, Settings};
 
 #[derive(Args)]
 pub(crate) struct Hosts {

@@ -51,3 +51,8 @@ pub use job::{Job, run, run_async};
 pub use overlap::overlap;
 #[doc(hidden)]
 pub use stats::Figures;
+
+/// The manual's program is compiled and run. It stands here, where the feature is.
+#[cfg(all(doctest, unix, feature = "farm"))]
+#[doc = include_str!("../../docs/farm.md")]
+struct Manual;

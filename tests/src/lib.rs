@@ -35,5 +35,4 @@ pub fn pinned<T: Copy>(values: impl IntoIterator<Item = T>, combine: impl Fn(T, 
 #[doc = include_str!("../../docs/mpi.md")]
 #[doc = include_str!("../../docs/flow.md")]
 #[doc = include_str!("../../docs/sharing.md")]
-#[cfg_attr(unix, doc = include_str!("../../docs/farm.md"))]
 struct Manual;

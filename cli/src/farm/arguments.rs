@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use clap::{Args, Parser, value_parser};
-use convoke::farm::{Host, Settings};
+use convoke_farm::{Host, Settings};
 
 use super::source::is_task_file;
 use crate::remote::{Reach, Surroundings};

@@ -6,7 +6,7 @@ use std::sync::mpsc::{Receiver, Sender};
 use std::time::Duration;
 
 use anyhow::Result;
-use convoke::farm::{Error, Farm, Outcome, Status, TaskId};
+use convoke_farm::{Error, Farm, Outcome, Status, TaskId};
 
 use super::arguments::Halt;
 use super::joblog::Joblog;

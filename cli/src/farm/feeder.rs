@@ -7,7 +7,7 @@ use std::sync::mpsc::{self, SyncSender};
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use convoke::farm::Farm;
+use convoke_farm::Farm;
 
 use super::Arguments;
 use super::collector::{Label, Note};
@@ -83,6 +83,6 @@ impl Feeder {
     }
 
     fn note(&self, note: Note) -> Result<()> {
-        self.notes.send(note).map_err(|_| convoke::farm::Error::Halted.into())
+        self.notes.send(note).map_err(|_| convoke_farm::Error::Halted.into())
     }
 }

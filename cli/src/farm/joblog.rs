@@ -9,7 +9,7 @@ use std::io::{BufRead, BufReader, ErrorKind, Read, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
-use convoke::farm::{Outcome, Status};
+use convoke_farm::{Outcome, Status};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 

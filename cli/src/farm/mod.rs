@@ -26,7 +26,7 @@ use std::thread;
 use std::time::Duration;
 
 use anyhow::Result;
-use convoke::farm::Farm;
+use convoke_farm::Farm;
 
 pub(crate) use self::arguments::Arguments;
 use self::collector::{Collector, Note};

@@ -3,7 +3,7 @@
 use std::io::{self, BufRead, BufReader, BufWriter, Write};
 
 use anyhow::{Context, Result};
-use convoke::farm::Outcome;
+use convoke_farm::Outcome;
 
 use super::backlog::Backlog;
 use super::progress::Progress;

@@ -4,7 +4,7 @@
 //! that suits the quotes around it, so if those are misjudged it can be split but never run.
 
 use anyhow::{Result, ensure};
-use convoke::farm::internals::quote;
+use convoke_farm::internals::quote;
 
 use super::template::Part;
 use crate::table::printable;

@@ -7,7 +7,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use anyhow::{Result, bail, ensure};
-use convoke::farm::Task;
+use convoke_farm::Task;
 use itertools::Itertools;
 
 use super::Arguments;

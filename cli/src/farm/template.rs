@@ -4,8 +4,8 @@ use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 
 use anyhow::{Result, ensure};
-use convoke::farm::Task;
-use convoke::farm::internals::{is_plain, quote};
+use convoke_farm::Task;
+use convoke_farm::internals::{is_plain, quote};
 
 use super::script::Script;
 

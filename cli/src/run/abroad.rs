@@ -7,9 +7,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
-use convoke::farm::internals::{CHUNK, Event, Incoming, Launch, Request, Session, Stream};
-use convoke::farm::{Error, Host, Settings, Status};
 use convoke::{Rank, variables};
+use convoke_farm::internals::{CHUNK, Event, Incoming, Launch, Request, Session, Stream};
+use convoke_farm::{Error, Host, Settings, Status};
 use futures_util::future::{join_all, try_join_all};
 use tokio::io::{AsyncWriteExt, DuplexStream, duplex};
 use tokio::sync::{mpsc, watch};

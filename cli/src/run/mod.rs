@@ -22,8 +22,8 @@ use std::process::ExitStatus;
 
 use anyhow::Result;
 use clap::{ArgGroup, Args, ValueEnum, value_parser};
-use convoke::farm::Host;
 use convoke::variables::{MAX_RANKS, parse_ports};
+use convoke_farm::Host;
 use serde_json::{Value, json};
 
 use crate::remote::{Reach, Surroundings};

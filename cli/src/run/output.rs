@@ -8,7 +8,7 @@ use std::io::{self, Write};
 use std::time::Duration;
 
 use convoke::Rank;
-pub(super) use convoke::farm::internals::Stream;
+pub(super) use convoke_farm::internals::Stream;
 use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio::task::JoinSet;

@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use convoke::Rank;
-use convoke::farm::Host;
 use convoke::variables::{self, MAX_RANKS, address_list, key_text, parse_ports};
+use convoke_farm::Host;
 use convoke_tcp::{Coordinator, News, Terms, address_on, every_address, fresh_key};
 use rustix::process::{Pid, Signal};
 use tokio::sync::mpsc;

@@ -5,8 +5,8 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use clap::Args;
-use convoke::farm::Host;
-use convoke::farm::internals::{CHUNK, Event, Machine, Request, Session};
+use convoke_farm::Host;
+use convoke_farm::internals::{CHUNK, Event, Machine, Request, Session};
 use serde_json::{Value, json};
 
 use crate::remote::Reach;

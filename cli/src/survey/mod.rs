@@ -8,8 +8,8 @@ use std::net::Ipv4Addr;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use convoke::farm::internals::Session;
-use convoke::farm::{Host, Settings};
+use convoke_farm::internals::Session;
+use convoke_farm::{Host, Settings};
 use serde_json::Value;
 
 use crate::agent;

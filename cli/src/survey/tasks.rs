@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use clap::{Args, Subcommand};
-use convoke::farm::internals::{Event, Launch, Listing, Request, Session};
-use convoke::farm::{Host, Settings, Status};
+use convoke_farm::internals::{Event, Launch, Listing, Request, Session};
+use convoke_farm::{Host, Settings, Status};
 use serde_json::{Value, json};
 
 use crate::remote::Surroundings;

@@ -1,6 +1,6 @@
 //! The farm as a library.
 
-use convoke::farm::{Error, Farm, Key, Settings, Status, Task, TaskId};
+use convoke_farm::{Error, Farm, Key, Settings, Status, Task, TaskId};
 
 use super::*;
 
