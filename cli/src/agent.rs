@@ -14,7 +14,7 @@ use convoke_tcp::Responder;
 use tokio::net::TcpListener;
 use tokio::net::unix::pipe::{Receiver, Sender};
 
-use crate::{interrupt, key, runtime};
+use crate::{key, runtime, signals};
 
 pub(crate) const PORT: u16 = 7402;
 
@@ -48,7 +48,9 @@ fn address(text: &str) -> io::Result<SocketAddr> {
 pub(crate) fn run(arguments: &Arguments) -> Result<u8> {
     // Each task takes three. If the limit cannot be raised, one that runs out says so.
     let _ = rlimit::increase_nofile_limit(1 << 14);
-    let (agent, signal) = (Agent::default(), interrupt::signal()?);
+    let (agent, signal) = (Agent::default(), signals::interrupt()?);
+    // A batch system may send them to every process of a job. Clients pass them on.
+    signals::on_notice(drop)?;
     let serve = async {
         let Some(key_file) = &arguments.key_file else { return serve_parent(&agent).await };
         let (key, address) = (key::read(key_file)?, arguments.listen);
@@ -56,9 +58,9 @@ pub(crate) fn run(arguments: &Arguments) -> Result<u8> {
         let listener = listener.with_context(|| format!("cannot listen at {address}"))?;
         let address = listener.local_addr()?;
         let responder = Responder::start(name(&key), address);
-        eprintln!("convoke: the agent listens at {address}");
+        crate::warn(format_args!("the agent listens at {address}"));
         if let Err(error) = &responder {
-            eprintln!("convoke: only a hosts file will lead to it: {error}");
+            crate::warn(format_args!("only a hosts file will lead to it: {error}"));
         }
         agent.listen(listener, key).await;
         Ok(())
@@ -71,7 +73,7 @@ pub(crate) fn run(arguments: &Arguments) -> Result<u8> {
             signal = signal => signal,
         };
         agent.end().await;
-        interrupt::die_of(signal)
+        signals::die_of(signal)
     });
     runtime.shutdown_background();
     served.map(|()| 0)

@@ -1,5 +1,7 @@
 //! The `convoke` command.
 
+// Those macros panic if their stream is full or closed.
+#![cfg_attr(not(test), deny(clippy::print_stdout, clippy::print_stderr))]
 #![forbid(unsafe_code)]
 
 #[cfg(not(unix))]
@@ -10,11 +12,11 @@ mod bench;
 mod farm;
 mod flow;
 mod graph;
-mod interrupt;
 mod key;
 mod lab;
 mod remote;
 mod run;
+mod signals;
 mod survey;
 mod table;
 mod values;
@@ -24,6 +26,7 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 use clap_complete::Shell;
+use convoke_tcp::warn;
 
 /// Message passing from the microcontroller to the cluster.
 #[derive(Parser)]
@@ -123,6 +126,7 @@ fn complete(shell: Shell) -> anyhow::Result<()> {
 }
 
 fn main() -> ExitCode {
+    signals::survive_file_limit();
     let status = match Cli::parse() {
         Cli::Public(command) => execute(command),
         Cli::Supervise(supervision) => run::supervise(&supervision),
@@ -133,7 +137,7 @@ fn main() -> ExitCode {
         if error.downcast_ref::<io::Error>().is_some_and(|e| e.kind() == ErrorKind::BrokenPipe) {
             return 141;
         }
-        eprintln!("convoke: {error:#}");
+        warn(format_args!("{error:#}"));
         1
     }))
 }

@@ -10,7 +10,7 @@ use convoke_farm::{Host, Settings};
 
 #[derive(Args, Default)]
 pub(crate) struct Reach {
-    /// A file with a host on each line: host, host:4, user@host slots=4, host port=7402 for an agent, or : for this machine
+    /// A file with a host on each line: host, host:4, user@host slots=4, n[01-04], ssh -p 2222 host, host port=7402 for an agent, or : for this machine
     #[arg(long, value_name = "FILE")]
     pub(crate) hosts: Option<PathBuf>,
     /// What to run in place of ssh. It is given a host and a command [default: ssh -T -oBatchMode=yes]
@@ -24,7 +24,7 @@ pub(crate) struct Surroundings {
     /// The directory to start in, which is made if it is missing. Over ssh a relative one is in your home [default: this one]
     #[arg(long, value_name = "DIR")]
     pub(crate) workdir: Option<PathBuf>,
-    /// Pass on this variable from here, or set it
+    /// Pass on this variable or exported function from here, or set the variable
     #[arg(long, value_name = "NAME[=VALUE]", value_parser = variable)]
     pub(crate) env: Vec<(OsString, OsString)>,
 }
@@ -33,7 +33,12 @@ fn variable(text: &str) -> Result<(OsString, OsString), &'static str> {
     match text.split_once('=') {
         Some(("", _)) => Err("a variable needs a name"),
         Some((name, value)) => Ok((name.into(), value.into())),
-        None => Ok((text.into(), std::env::var_os(text).ok_or("it is not set here")?)),
+        None => {
+            // The second is how bash's `export -f` shares a function.
+            let mut names = [text.into(), format!("BASH_FUNC_{text}%%")].into_iter();
+            let set = |name: String| std::env::var_os(&name).map(|value| (name.into(), value));
+            names.find_map(set).ok_or("it is not set here")
+        }
     }
 }
 

@@ -1,16 +1,58 @@
 //! Copying a file in pieces, in either direction.
 
-use std::fs::Permissions;
+use std::fs::{Metadata, Permissions};
 use std::io;
-use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
-use std::time::{SystemTime, UNIX_EPOCH};
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
+use serde::{Deserialize, Serialize};
 use tempfile::TempPath;
 use tokio::fs::{self, File};
 use tokio::io::{AsyncReadExt, AsyncSeekExt, AsyncWriteExt};
 
 use crate::protocol::{CHUNK, Piece};
+
+/// It changes whenever the file is written or replaced, since nobody can set a file's time of change.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Stamp {
+    inode: u64,
+    len: u64,
+    modified: (i64, i64),
+    changed: (i64, i64),
+}
+
+impl Stamp {
+    pub(crate) async fn of(path: &Path) -> io::Result<Self> {
+        let path = path.to_owned();
+        // NFS asks its server only when a file is opened.
+        let read = move || open(&path).map(|(_, file)| file);
+        let file = tokio::task::spawn_blocking(read).await??;
+        let (modified, changed) =
+            ((file.mtime(), file.mtime_nsec()), (file.ctime(), file.ctime_nsec()));
+        Ok(Self { inode: file.ino(), len: file.len(), modified, changed })
+    }
+
+    /// Waits until a write would get another stamp. A file system's clock ticks in milliseconds, or in seconds.
+    pub(crate) async fn outlast(self) {
+        let (seconds, nanos) = self.changed;
+        let tick = Duration::from_millis(if nanos == 0 { 2000 } else { 20 });
+        let now = UNIX_EPOCH.elapsed().unwrap_or_default();
+        let age = now.abs_diff(Duration::new(seconds.max(0) as u64, nanos as u32));
+        if let Some(rest) = tick.checked_sub(age) {
+            tokio::time::sleep(rest).await;
+        }
+    }
+}
+
+fn open(path: &Path) -> io::Result<(std::fs::File, Metadata)> {
+    // To open a named pipe would block.
+    if !path.metadata()?.is_file() {
+        return Err(io::Error::other("it is not a regular file"));
+    }
+    let file = std::fs::File::open(path)?;
+    file.metadata().map(|metadata| (file, metadata))
+}
 
 /// Gives a file's pieces.
 pub(crate) struct Outgoing {
@@ -21,13 +63,11 @@ pub(crate) struct Outgoing {
 
 impl Outgoing {
     pub(crate) async fn open(path: &Path) -> io::Result<Self> {
-        let metadata = fs::metadata(path).await?;
-        if !metadata.is_file() {
-            return Err(io::Error::other("it is not a regular file"));
-        }
+        let path = path.to_owned();
+        let (file, metadata) = tokio::task::spawn_blocking(move || open(&path)).await??;
         let modified = metadata.modified()?.duration_since(UNIX_EPOCH).unwrap_or_default();
         let last = Some(Piece::End { mode: metadata.permissions().mode() & 0o777, modified });
-        Ok(Self { file: File::open(path).await?, first: Some(Piece::Begin), last })
+        Ok(Self { file: file.into(), first: Some(Piece::Begin), last })
     }
 
     pub(crate) async fn next(&mut self) -> io::Result<Option<Piece>> {
@@ -46,6 +86,28 @@ impl Outgoing {
 #[derive(Default)]
 pub struct Incoming(Option<io::Result<Arrival>>);
 
+/// A file that has come whole, and has not taken its name yet.
+#[must_use = "it is removed unless it is kept"]
+pub struct Staged(Option<(TempPath, PathBuf)>);
+
+impl Staged {
+    /// Replaces whatever has its name.
+    pub fn keep(self) -> io::Result<()> {
+        self.0.map_or(Ok(()), |(file, path)| Ok(file.persist(path)?))
+    }
+
+    /// Replaces nothing.
+    pub(crate) fn keep_if_new(self) -> io::Result<()> {
+        self.0.map_or(Ok(()), |(file, path)| Ok(file.persist_noclobber(path)?))
+    }
+
+    /// After a power cut, a job log must not vouch for a file that is empty.
+    pub(crate) async fn sync(&self) -> io::Result<()> {
+        let Some((file, _)) = &self.0 else { return Ok(()) };
+        File::open(file).await?.sync_all().await
+    }
+}
+
 /// Hosts may share the file after all. Then it is only read, so it keeps its links and its owner, and its
 /// folder need not be writable. Length and time cannot tell: archives give many files the same time.
 enum Arrival {
@@ -56,7 +118,7 @@ enum Arrival {
 
 impl Incoming {
     /// Gives how it went, at the file's last piece.
-    pub async fn take(&mut self, path: &Path, piece: Piece) -> Option<io::Result<()>> {
+    pub async fn take(&mut self, path: &Path, piece: Piece) -> Option<io::Result<Staged>> {
         match piece {
             Piece::Begin => self.0 = Some(Arrival::begin(path).await),
             Piece::Bytes(bytes) => {
@@ -93,13 +155,13 @@ impl Arrival {
         Ok(Self::New(file, name))
     }
 
-    async fn end(self, path: &Path, mode: u32, modified: SystemTime) -> io::Result<()> {
+    async fn end(self, path: &Path, mode: u32, modified: SystemTime) -> io::Result<Staged> {
         if let Self::Same(old, len) = &self {
             let old = old.metadata().await?;
             if (old.len(), old.permissions().mode() & 0o777, old.modified()?)
                 == (*len, mode, modified)
             {
-                return Ok(());
+                return Ok(Staged(None));
             }
         }
         let (mut file, name) = self.into_new(path).await?;
@@ -109,7 +171,7 @@ impl Arrival {
         file.set_modified(modified)?;
         // A program that is open for writing cannot be started.
         drop(file);
-        Ok(name.persist(path)?)
+        Ok(Staged(Some((name, path.into()))))
     }
 
     /// A temporary file with all that has come.

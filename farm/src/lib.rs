@@ -15,11 +15,15 @@
 //! A [`Farm`] has a session with an *agent* on each host, which runs the tasks. That is a resident
 //! `convoke agent`, or one that ssh starts for this session, or on this machine a part of this process.
 
+// Those macros panic if their stream is full or closed.
+#![cfg_attr(not(test), deny(clippy::print_stdout, clippy::print_stderr))]
 #![cfg(unix)]
 #![forbid(unsafe_code)]
 
 mod agent;
 mod attempt;
+mod dialler;
+mod directory;
 mod error;
 mod farm;
 mod files;
@@ -28,6 +32,7 @@ mod protocol;
 mod reach;
 mod schedule;
 mod secure;
+mod server;
 mod session;
 mod settings;
 mod shell;
@@ -45,10 +50,14 @@ pub use task::{Outcome, Output, Status, Task, TaskId};
 #[doc(hidden)]
 pub mod internals {
     pub use crate::agent::Agent;
-    pub use crate::files::Incoming;
-    pub use crate::protocol::{CHUNK, Event, Launch, Listing, Machine, Request, Stream};
+    pub use crate::dialler::make_room_for_files;
+    pub use crate::files::{Incoming, Staged, Stamp};
+    pub use crate::protocol::{
+        CHUNK, Event, Form, Launch, Listing, Machine, Notice, Request, Stream,
+    };
     pub use crate::session::{Exchange, Session};
-    pub use crate::shell::{is_plain, quote};
+    pub use crate::settings::Scale;
+    pub use crate::shell::{SLOT, is_plain, quote, variable};
 }
 
 /// No code of the user's runs under these locks, so a panic leaves nothing half changed.

@@ -6,9 +6,11 @@
 
 use std::ffi::OsString;
 use std::io::{self, ErrorKind};
+use std::ops::Range;
 use std::pin::{Pin, pin};
 use std::time::Duration;
 
+use rustix::process::Signal;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncBufRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
@@ -16,10 +18,11 @@ use tokio::sync::mpsc;
 use tokio::time::timeout;
 
 use crate::Status;
+use crate::files::Stamp;
 
 /// The version follows, and a newline.
 pub(crate) const GREETING: &str = "convoke-agent ";
-pub(crate) const VERSION: u32 = 1;
+pub(crate) const VERSION: u32 = 2;
 /// The most bytes of output or of a file in one message.
 pub const CHUNK: usize = 32 << 10;
 /// Twice what Linux allows a command and its environment.
@@ -34,8 +37,8 @@ pub enum Request {
     Beat,
     /// The first. It is answered by `Settled` or `Refused`.
     Settle(Terms),
-    /// It is answered by any `Output` and `Fed`, by `File` or `Refused` for each fetch, and last by `Ended`.
-    /// If it is detached, only by `Detached`.
+    /// It is answered by any `Output` and `Fed`, by `File`, `Unwritten` or `Refused` for each fetch, and last by
+    /// `Ended`. If it is detached, only by `Detached`.
     Start(Launch),
     /// For the task's standard input, each after the last one's `Fed`. An empty one closes it.
     Input(#[serde(with = "serde_bytes")] Vec<u8>),
@@ -51,6 +54,30 @@ pub enum Request {
     Kill(u64),
     /// It is answered by a `Folder` that is removed with the session.
     Scratch,
+    /// The client is about to copy files, for the project that has this hash. It is answered by `Claimed` or `Refused`.
+    Claim(u64),
+    /// It is answered by `Stamps`.
+    Stat(Vec<OsString>),
+    /// Stops the client's tasks, or lets them go on. Meanwhile the client may be silent. It is answered by `Done`.
+    Suspend(bool),
+    /// For the first process of each of the client's tasks.
+    Signal(Notice),
+}
+
+/// A signal that means something only to the program. Their numbers differ between systems.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Notice {
+    User1,
+    User2,
+    Urgent,
+}
+
+impl Notice {
+    pub const ALL: [Self; 3] = [Self::User1, Self::User2, Self::Urgent];
+
+    pub fn signal(self) -> Signal {
+        [Signal::USR1, Signal::USR2, Signal::URG][self as usize]
+    }
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -61,19 +88,35 @@ pub struct Terms {
     pub(crate) directory: OsString,
     pub(crate) makes_directory: bool,
     pub(crate) env: Vec<(OsString, OsString)>,
+    pub(crate) shell: OsString,
+}
+
+/// What a task's words are.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Form {
+    /// A program and its arguments.
+    #[default]
+    Program,
+    /// The same, unless the shell has a command of that name.
+    Command,
+    /// One text, for the shell.
+    Script,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Launch {
     pub words: Vec<OsString>,
+    pub form: Form,
     pub env: Vec<(OsString, OsString)>,
     pub timeout: Option<Duration>,
     pub has_input: bool,
     pub fetches: Vec<OsString>,
     /// It outlives its client.
     pub is_detached: bool,
-    /// It waits until fewer than so many such tasks of its client run. The first of them sets the number.
-    pub slots: Option<u32>,
+    /// It is over when its first process is, whatever that leaves behind.
+    pub is_rank: bool,
+    /// It waits until one of the slots with these numbers is free. A client's first such task sets them.
+    pub slots: Option<Range<u32>>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -84,9 +127,12 @@ pub enum Event {
     Refused(String),
     Settled {
         cores: u32,
+        /// How many tasks at once its limits allow.
+        capacity: u32,
     },
     Output(Stream, #[serde(with = "serde_bytes")] Vec<u8>),
-    Fed,
+    /// The task has read so many bytes of the last `Input`: all, unless it has ended.
+    Fed(u32),
     /// Of the task's fetches, the one at this place.
     File(u32, Piece),
     Ended {
@@ -97,6 +143,15 @@ pub enum Event {
     Machine(Machine),
     Tasks(Vec<Listing>),
     Folder(OsString),
+    /// The task has left the fetch at this place as it was.
+    Unwritten(u32),
+    Claimed {
+        /// The same on all hosts that share the directory.
+        identity: u64,
+        /// Where tasks start from now on, if another project has the directory.
+        instead: Option<OsString>,
+    },
+    Stamps(Vec<Option<Stamp>>),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -165,7 +220,8 @@ pub(crate) async fn receive<T: DeserializeOwned>(
 
 /// Whether the other end would take it.
 pub(crate) fn fits(launch: &Launch) -> bool {
-    let words = launch.words.iter().chain(&launch.fetches);
+    let values = launch.env.iter().flat_map(|(name, value)| [name, value]);
+    let words = launch.words.iter().chain(&launch.fetches).chain(values);
     words.map(|word| word.len() + 8).sum::<usize>() < LONGEST_MESSAGE / 2
 }
 
@@ -208,8 +264,8 @@ mod tests {
         let launch = Launch { words, has_input: true, ..Launch::default() };
         let requests = [
             (Request::Beat, "0700"),
-            (Request::Settle(terms), "0701016301010200000000"),
-            (Request::Start(launch), "07020100026162000001000000"),
+            (Request::Settle(terms), "07010163010102000000000000"),
+            (Request::Start(launch), "070201000261620000000100000000"),
             (Request::Input(vec![9]), "07030109"),
             (Request::Stop(time), "07040102"),
             (Request::File("a".into(), Piece::Bytes(vec![9])), "0705000161010109"),
@@ -218,19 +274,26 @@ mod tests {
             (Request::List, "0708"),
             (Request::Kill(3), "070903"),
             (Request::Scratch, "070a"),
+            (Request::Claim(3), "070b03"),
+            (Request::Stat(vec!["a".into()]), "070c01000161"),
+            (Request::Suspend(true), "070d01"),
+            (Request::Signal(Notice::User2), "070e01"),
         ];
         requests.into_iter().for_each(|(request, bytes)| assert_eq!(hex(request), bytes));
         let events = [
             (Event::Done, "0701"),
             (Event::Refused("a".into()), "07020161"),
-            (Event::Settled { cores: 2 }, "070302"),
+            (Event::Settled { cores: 2, capacity: 3 }, "07030203"),
             (Event::Output(Stream::Error, vec![9]), "0704010109"),
-            (Event::Fed, "0705"),
+            (Event::Fed(3), "070503"),
             (Event::File(1, Piece::End { mode: 3, modified: time }), "07060102030102"),
             (Event::Ended { status: Status::Killed(9), time }, "070701120102"),
             (Event::Detached(3), "070803"),
             (Event::Tasks(Vec::new()), "070a00"),
             (Event::Folder("a".into()), "070b000161"),
+            (Event::Unwritten(1), "070c01"),
+            (Event::Claimed { identity: 3, instead: None }, "070d0300"),
+            (Event::Stamps(vec![None]), "070e0100"),
         ];
         events.into_iter().for_each(|(event, bytes)| assert_eq!(hex(event), bytes));
     }

@@ -1,11 +1,14 @@
 //! Which task runs where, and what becomes of one that has failed. It has no I/O.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
 use std::time::Duration;
 
+use crate::attempt::Ending;
 use crate::{Error, Outcome, Result, Settings, Status, Task, TaskId};
 
-/// A task that has been on so many hosts when they were lost may be what kills them.
+/// A task that has been on so many hosts when they were lost may be what kills them. For its last try it has
+/// a host to itself, so that those that merely ran beside it get through.
 const LOSSES: u32 = 3;
 /// So many tasks may wait for another host before they hold up those behind them.
 const PASSED_OVER: usize = 64;
@@ -26,8 +29,13 @@ pub struct Tally {
     pub failed: u64,
     /// The sum of their times.
     pub time: Duration,
-    /// Why it was left out, or lost.
+    /// Why it was left out, or is lost.
     pub trouble: Option<String>,
+    /// How often it has been lost, and why it was the last time.
+    #[doc(hidden)]
+    pub losses: (u32, String),
+    /// Where its tasks start, if a farm from another directory is copying files to the one that was asked for.
+    pub refuge: Option<PathBuf>,
 }
 
 pub(crate) struct Pending {
@@ -39,9 +47,19 @@ pub(crate) struct Pending {
     tried: BTreeSet<usize>,
 }
 
+impl Pending {
+    fn runs_alone(&self) -> bool {
+        self.losses + 1 == LOSSES
+    }
+}
+
 #[derive(Default)]
 pub(crate) struct Schedule {
     pub(crate) hosts: Vec<Tally>,
+    /// Those that are lost, and still waited for.
+    awaited: BTreeSet<usize>,
+    /// Those that one task has to itself.
+    reserved: BTreeSet<usize>,
     queues_ahead: bool,
     retries: u32,
     halt_after: Option<u64>,
@@ -74,7 +92,7 @@ impl Schedule {
             Some(Error::Unreachable { host: host.clone(), reason: trouble.clone()? })
         };
         let all: Option<Vec<_>> = self.hosts.iter().map(lost).collect();
-        all.map_or(Ok(()), |all| Err(Error::NoHosts(all)))
+        all.filter(|_| self.awaited.is_empty()).map_or(Ok(()), |all| Err(Error::NoHosts(all)))
     }
 
     pub(crate) fn submit(&mut self, task: Task) -> TaskId {
@@ -113,45 +131,51 @@ impl Schedule {
             }
             return None;
         }
+        let mut closed = self.reserved.clone();
         let mut first = self.queue.values().take(PASSED_OVER);
-        let (place, id) = first.find_map(|pending| Some((self.host_for(pending)?, pending.id)))?;
+        let (place, id) = first.find_map(|pending| {
+            let place = self.host_for(pending, &closed)?;
+            // One that is to run alone waits for the host to empty.
+            let waits =
+                pending.runs_alone() && self.hosts[place].running > 0 && closed.insert(place);
+            (!waits).then_some((place, pending.id))
+        })?;
         let mut pending = self.queue.remove(&id)?;
         pending.tried.insert(place);
+        self.reserved.extend(pending.runs_alone().then_some(place));
         self.hosts[place].running += 1;
         Some((place, pending))
     }
 
-    /// The host's slots, if it is given more tasks than that and must hold them back itself.
-    pub(crate) fn queued_slots(&self, place: usize) -> Option<u32> {
-        self.queues_ahead.then_some(self.hosts[place].slots)
-    }
-
     /// The emptiest with a free slot. A task waits for a host that it has not been on, if there is one:
     /// a host on which everything fails at once is always the first to be free.
-    fn host_for(&self, Pending { tried, .. }: &Pending) -> Option<usize> {
+    fn host_for(&self, Pending { tried, .. }: &Pending, closed: &BTreeSet<usize>) -> Option<usize> {
         let alive = || self.hosts.iter().enumerate().filter(|(_, host)| host.trouble.is_none());
         let has_tried_all = alive().all(|(place, _)| tried.contains(&place));
         let fit = alive().filter(|(place, _)| has_tried_all || !tried.contains(place));
-        let free =
-            fit.filter(|(_, host)| host.running < host.slots << u32::from(self.queues_ahead));
+        let free = fit.filter(|(place, host)| {
+            host.running < host.slots << u32::from(self.queues_ahead) && !closed.contains(place)
+        });
         Some(free.min_by_key(|(_, host)| host.running * crate::Host::MAX_SLOTS / host.slots)?.0)
     }
 
     /// A try has ended, or its host has been lost.
-    pub(crate) fn end(&mut self, place: usize, mut pending: Pending, ending: Result<Outcome>) {
+    pub(crate) fn end(&mut self, place: usize, mut pending: Pending, ending: Ending) {
         let tries = pending.failures + pending.losses + 1;
         self.hosts[place].running -= 1;
+        self.reserved.remove(&place);
         let (outcome, goes_again) = match ending {
-            Ok(outcome) => {
+            Ending::Done(outcome) => {
                 let (host, has_failed) = (&mut self.hosts[place], !outcome.status.is_success());
                 *(if has_failed { &mut host.failed } else { &mut host.succeeded }) += 1;
                 host.time = host.time.saturating_add(outcome.time);
                 pending.failures += u32::from(has_failed);
                 let is_worth_it = has_failed && outcome.status != Status::Aborted;
-                (outcome, is_worth_it && pending.failures <= self.retries)
+                (*outcome, is_worth_it && pending.failures <= self.retries)
             }
-            Err(error) => {
-                self.lose(place, error);
+            // If it cannot start any more, `next` says so.
+            Ending::Void => return drop(self.queue.insert(pending.id, pending)),
+            Ending::Lost => {
                 pending.losses += 1;
                 let status = match self.is_aborted {
                     true => Status::Aborted,
@@ -174,10 +198,22 @@ impl Schedule {
         self.finished.insert(outcome.id, outcome);
     }
 
+    /// Tasks wait for it, if it had been reached, until it is given up.
     pub(crate) fn lose(&mut self, place: usize, error: Error) {
         if let (Error::Unreachable { reason, .. }, false) = (error, self.is_aborted) {
-            self.hosts[place].trouble.get_or_insert(reason);
+            let host = &mut self.hosts[place];
+            (host.losses, host.trouble) = ((host.losses.0 + 1, reason.clone()), Some(reason));
+            self.awaited.extend((host.slots > 0).then_some(place));
         }
+    }
+
+    pub(crate) fn give_up(&mut self, place: usize) {
+        self.awaited.remove(&place);
+    }
+
+    pub(crate) fn regain(&mut self, place: usize) {
+        self.awaited.remove(&place);
+        self.hosts[place].trouble = None;
     }
 
     pub(crate) fn abort(&mut self) {

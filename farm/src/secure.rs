@@ -20,7 +20,8 @@ const HANDSHAKE: usize = 32 + TAG;
 
 async fn read<'b>(from: &mut (impl AsyncRead + Unpin), room: &'b mut [u8]) -> io::Result<&'b [u8]> {
     let message = room.get_mut(..from.read_u16().await?.into());
-    let message = message.ok_or_else(|| io::Error::other("it is not a Convoke agent"))?;
+    let foreign = || io::Error::new(io::ErrorKind::InvalidData, "it is not a Convoke agent");
+    let message = message.ok_or_else(foreign)?;
     from.read_exact(message).await?;
     Ok(message)
 }

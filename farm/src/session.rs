@@ -2,25 +2,23 @@
 
 use std::collections::HashMap;
 use std::ffi::OsString;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::{Arc, Mutex};
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
-use futures_util::{StreamExt, stream};
 use tokio::sync::{mpsc, watch};
 use tokio::time::timeout;
 
+use crate::agent::GRACE;
 use crate::files::Outgoing;
-use crate::protocol::{self, Event, Request, Terms};
-use crate::reach::{self, Connection, Payload};
+use crate::protocol::{self, Event, Notice, Request, Terms};
+use crate::reach::{self, Connection, Loss, Payload};
 use crate::{Error, Host, Result, Settings, lock};
 
 /// How long an agent has to end its tasks and say so.
 const FAREWELL: Duration = Duration::from_secs(3);
-/// How many files are remembered as sent.
-const REMEMBERED: usize = 4096;
-/// How many hosts are dialled at once.
-const DIALS: usize = 64;
+/// How long it has to hear that we are about to be stopped.
+const WARNING: Duration = Duration::from_secs(2);
 
 /// Whom each number's events go to, and the last number. There are none once the connection has ended.
 type Routes = Mutex<(Option<HashMap<u64, mpsc::Sender<Event>>>, u64)>;
@@ -30,14 +28,16 @@ pub struct Session {
     /// Whose agent it is.
     pub host: Host,
     /// The cores that the agent may use.
-    pub cores: u32,
+    pub(crate) cores: u32,
+    /// How many tasks at once its limits allow.
+    pub(crate) capacity: u32,
     requests: mpsc::Sender<(u64, Request)>,
     routes: Arc<Routes>,
     leave: watch::Sender<bool>,
-    /// Why the connection has ended.
-    ended: watch::Receiver<Option<String>>,
-    /// The length and time of change of each file when it was sent. One file is sent at a time.
-    sent: tokio::sync::Mutex<HashMap<PathBuf, (u64, Option<SystemTime>)>>,
+    liveness: Option<Duration>,
+    ended: watch::Receiver<Option<Loss>>,
+    /// One file is sent at a time.
+    sending: tokio::sync::Mutex<()>,
 }
 
 /// The requests and events that have one number.
@@ -48,37 +48,33 @@ pub struct Exchange<'s> {
 }
 
 impl Session {
-    /// A session with each host, in their order.
-    pub async fn open_all(hosts: &[Host], settings: &Settings) -> Vec<Result<Self>> {
-        let payload = Payload::default();
-        let opens: Vec<_> = hosts.iter().map(|host| Self::open(host, settings, &payload)).collect();
-        stream::iter(opens).buffered(DIALS).collect().await
-    }
-
-    async fn open(host: &Host, settings: &Settings, payload: &Payload) -> Result<Self> {
+    pub(crate) async fn open(host: &Host, settings: &Settings, payload: &Payload) -> Result<Self> {
         let unreachable = |reason| Error::Unreachable { host: host.to_string(), reason };
         let directory = settings.workdir.clone().map_or_else(std::env::current_dir, Ok);
         let directory = directory.map_err(|e| unreachable(format!("no current directory: {e}")))?;
         let own_name = (OsString::from("CONVOKE_HOST"), host.login().into());
         let terms = Terms {
             client: sysinfo::System::host_name().unwrap_or_default(),
-            // This machine's agent sees the end of its pipe, and Ctrl-Z must not lose it.
+            // This machine's agent sees the end of its pipe.
             liveness: host.name().and(settings.liveness),
             directory: directory.into(),
             makes_directory: settings.makes_workdir,
             env: [own_name].into_iter().chain(settings.env.iter().cloned()).collect(),
+            shell: settings.shell.clone(),
         };
         let connection = Connection::open(host, settings, payload).await.map_err(unreachable)?;
         let ((requests, queue), (leave, leaving)) = (mpsc::channel(16), watch::channel(false));
         let (routes, (end, ended)) =
             (Arc::new(Mutex::new((Some(HashMap::new()), 0))), watch::channel(None));
         tokio::spawn(serve(connection, terms.liveness, queue, routes.clone(), leaving, end));
-        let sent = Default::default();
-        let this = Self { host: host.clone(), cores: 0, requests, routes, leave, ended, sent };
+        let (host, liveness, (cores, capacity, sending)) =
+            (host.clone(), terms.liveness, Default::default());
+        let this =
+            Self { host, cores, capacity, requests, routes, leave, liveness, ended, sending };
         // An agent goes on beating while it waits for a file server that has hung.
         let settled = reach::patiently(async { Ok(this.ask(Request::Settle(terms)).await) }).await;
         match settled.map_err(|error| unreachable(error.to_string()))?? {
-            Event::Settled { cores } => Ok(Self { cores, ..this }),
+            Event::Settled { cores, capacity } => Ok(Self { cores, capacity, ..this }),
             other => Err(this.refusal(other)),
         }
     }
@@ -107,15 +103,9 @@ impl Session {
         exchange.next().await
     }
 
-    /// Copies the file `from` here `to` there, unless it has been sent as it is. The outer error is the
-    /// connection's, and the inner the file's.
+    /// Copies the file `from` here `to` there. The outer error is the connection's, and the inner the file's.
     pub async fn put(&self, from: &Path, to: &Path) -> Result<Result<(), String>> {
-        let (mut sent, mut exchange) = (self.sent.lock().await, self.exchange());
-        let metadata = tokio::fs::metadata(from).await;
-        let stamp = metadata.map_or((0, None), |file| (file.len(), file.modified().ok()));
-        if sent.get(to) == Some(&stamp) {
-            return Ok(Ok(()));
-        }
+        let (_turn, mut exchange) = (self.sending.lock().await, self.exchange());
         let copy = async {
             let mut file = Outgoing::open(from).await?;
             while let Some(piece) = file.next().await? {
@@ -126,23 +116,44 @@ impl Session {
         let reason = match copy.await {
             Err(error) => error.to_string(),
             Ok(()) => match exchange.next().await? {
-                Event::Done => {
-                    let is_full = sent.len() >= REMEMBERED;
-                    sent.retain(|_, _| !is_full);
-                    sent.insert(to.into(), stamp);
-                    return Ok(Ok(()));
-                }
+                Event::Done => return Ok(Ok(())),
                 other => self.refusal(other).to_string(),
             },
         };
         Ok(Err(format!("cannot send {from:?}: {reason}")))
     }
 
+    /// Stops our tasks, or lets them go on.
+    pub async fn suspend(&self, is_suspended: bool) {
+        // An agent that has not heard gives us up, and ends them.
+        let _ = timeout(WARNING, self.ask(Request::Suspend(is_suspended))).await;
+    }
+
+    /// Passes a signal on to our tasks.
+    pub async fn signal(&self, notice: Notice) {
+        self.exchange().send(Request::Signal(notice)).await;
+    }
+
+    pub(crate) fn is_lost(&self) -> bool {
+        self.ended.borrow().is_some()
+    }
+
+    async fn loss(&self) -> Loss {
+        let mut ended = self.ended.clone();
+        ended.wait_for(Option::is_some).await.ok().and_then(|loss| loss.clone()).unwrap_or_default()
+    }
+
     /// Completes when the connection has ended.
     pub async fn lost(&self) -> Error {
-        let mut ended = self.ended.clone();
-        let reason = ended.wait_for(Option::is_some).await.ok().and_then(|reason| reason.clone());
-        Error::Unreachable { host: self.host.to_string(), reason: reason.unwrap_or_default() }
+        Error::Unreachable { host: self.host.to_string(), reason: self.loss().await.reason }
+    }
+
+    /// After the connection has ended, completes when none of our tasks can be running any more. An agent that is
+    /// cut off may have heard us until then, and ends them once it has missed us.
+    pub(crate) async fn outlive_tasks(&self) {
+        let silence = self.liveness.unwrap_or_default().saturating_add(GRACE);
+        let silence = if self.loss().await.agent_has_ended { Duration::ZERO } else { silence };
+        tokio::time::sleep(silence.saturating_add(GRACE)).await;
     }
 
     /// Has the agent end our tasks, and waits until it has.
@@ -158,7 +169,7 @@ async fn serve(
     queue: mpsc::Receiver<(u64, Request)>,
     routes: Arc<Routes>,
     mut leaving: watch::Receiver<bool>,
-    end: watch::Sender<Option<String>>,
+    end: watch::Sender<Option<Loss>>,
 ) {
     let read = async {
         loop {

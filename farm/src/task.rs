@@ -12,7 +12,8 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use tempfile::SpooledTempFile;
 
-use crate::shell::is_plain;
+use crate::protocol::Form;
+use crate::shell::{is_plain, variable};
 
 /// Longer output goes to a temporary file.
 const IN_MEMORY: usize = 32 << 10;
@@ -22,6 +23,8 @@ const IN_MEMORY: usize = 32 << 10;
 #[must_use = "a task does nothing until it is submitted"]
 pub struct Task {
     pub(crate) words: Vec<OsString>,
+    pub(crate) form: Form,
+    pub(crate) env: Vec<(OsString, OsString)>,
     pub(crate) timeout: Option<Duration>,
     pub(crate) sends: Vec<PathBuf>,
     pub(crate) fetches: Vec<PathBuf>,
@@ -31,17 +34,31 @@ impl Task {
     /// A program and its arguments, which reach it unchanged.
     pub fn new(words: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
         let words = words.into_iter().map(|word| word.as_ref().into()).collect();
-        Self { words, timeout: None, sends: Vec::new(), fetches: Vec::new() }
+        let (form, env, timeout, sends, fetches) = Default::default();
+        Self { words, form, env, timeout, sends, fetches }
     }
 
-    /// A line for `/bin/sh`, which is skipped if the line needs none.
+    /// A command whose words are already apart. It may be one of the shell's own.
+    #[doc(hidden)]
+    pub fn command(words: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
+        Self { form: Form::Command, ..Self::new(words) }
+    }
+
+    /// A text for the shell, which finds the `values` in the variables that [`variable`] names.
+    #[doc(hidden)]
+    pub fn script(text: &OsStr, values: impl IntoIterator<Item = OsString>) -> Self {
+        let env = (1..).map(|number| variable(number).into()).zip(values).collect();
+        Self { form: Form::Script, env, ..Self::new([text]) }
+    }
+
+    /// A line for the farm's [shell](crate::Settings::shell), which is skipped if the line needs none.
     pub fn shell(line: impl AsRef<OsStr>) -> Self {
         let line = line.as_ref();
         if !is_plain(line.as_bytes()) {
-            return Self::new(["/bin/sh".as_ref(), "-c".as_ref(), "--".as_ref(), line]);
+            return Self::script(line, []);
         }
         let words = line.as_bytes().split(u8::is_ascii_whitespace).filter(|word| !word.is_empty());
-        Self::new(words.map(OsStr::from_bytes))
+        Self::command(words.map(OsStr::from_bytes))
     }
 
     /// Ends it once it has run for so long.
@@ -49,13 +66,14 @@ impl Task {
         Self { timeout: Some(timeout), ..self }
     }
 
-    /// Copies a file to the same path on the task's host first, unless it has been sent as it is.
+    /// Copies a file to the same path on the task's host first, unless it is there as it was sent.
     pub fn send(mut self, file: impl Into<PathBuf>) -> Self {
         self.sends.push(file.into());
         self
     }
 
-    /// Copies a file back from there. If the task succeeds without making it, it has failed.
+    /// Copies a file back from there. If the task succeeds without writing it, it has failed. A task that fails
+    /// replaces no file here.
     pub fn fetch(mut self, file: impl Into<PathBuf>) -> Self {
         self.fetches.push(file.into());
         self
@@ -85,7 +103,7 @@ pub enum Status {
     TimedOut,
     /// It was ended with the farm or at a user's wish, or never started because the farm had halted.
     Aborted,
-    /// It could not be started, a file could not be copied, or its hosts were lost.
+    /// It could not be started, a file could not be copied, what it left behind was killed, or its hosts were lost.
     Failed(String),
 }
 

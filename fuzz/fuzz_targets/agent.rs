@@ -24,23 +24,14 @@ fn one_of(names: &[&str], wish: &OsString) -> OsString {
 fn tame(request: Request) -> Request {
     let file = |wish: &OsString| one_of(&["a", "b/c", "b", "a/d"], wish);
     match request {
-        Request::Start(Launch {
-            words, fetches, timeout, has_input, is_detached, slots, ..
-        }) => {
-            let program = words.first().map(|wish| one_of(&["true", "cat", "./none"], wish));
+        Request::Start(launch) => {
+            let program = launch.words.first().map(|wish| one_of(&["true", "cat", "./none"], wish));
             let (words, fetches) =
-                (program.into_iter().collect(), fetches.iter().map(file).collect());
-            Request::Start(Launch {
-                words,
-                env: Vec::new(),
-                fetches,
-                timeout,
-                has_input,
-                is_detached,
-                slots,
-            })
+                (program.into_iter().collect(), launch.fetches.iter().map(file).collect());
+            Request::Start(Launch { words, env: Vec::new(), fetches, ..launch })
         }
         Request::File(path, piece) => Request::File(file(&path), piece),
+        Request::Stat(paths) => Request::Stat(paths.iter().map(file).collect()),
         // The first runs a benchmark, and the second would name a folder.
         Request::Describe | Request::Settle(_) => Request::List,
         harmless => harmless,
@@ -57,7 +48,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
         return;
     };
     let folder = tempfile::tempdir().expect("a temporary folder");
-    let terms = ("client", liveness, folder.path().as_os_str(), false, [(); 0].as_slice());
+    let terms = ("client", liveness, folder.path().as_os_str(), false, [(); 0].as_slice(), OsString::from("sh"));
     let mut requests = framed(&(0u64, SETTLE, terms));
     while let Ok(((id, request), rest)) = postcard::take_from_bytes::<(u64, Request)>(input) {
         requests.extend(framed(&(id, tame(request))));
@@ -84,7 +75,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
         agent.end().await;
         answers
     });
-    let mut answers = answers.strip_prefix(b"\nconvoke-agent 1\n").expect("a greeting");
+    let mut answers = answers.strip_prefix(b"\nconvoke-agent 2\n").expect("a greeting");
     while let Some((&len, rest)) = answers.split_first_chunk()
         && let Some((answer, rest)) = rest.split_at_checked(u32::from_le_bytes(len) as usize)
     {

@@ -10,6 +10,7 @@ mod index;
 mod regions;
 
 use std::cell::{RefCell, RefMut};
+use std::ops::DerefMut;
 
 use convoke_core::Limit;
 use convoke_core::internals::{
@@ -80,6 +81,21 @@ impl Limits {
     /// on no buffering.
     pub const SMALLEST: Self =
         Self { buffer: Layout::MIN_BUFFER, credit: 0, segment: 64, ..Self::HOST };
+
+    /// How many a rank has in a job of `size`, and their buffers.
+    fn channels(&self, size: usize) -> (usize, Layout) {
+        // Two ranks that dial each other at once have two connections for a moment.
+        let channels = self.connections.min(2 * size + SPARE_CHANNELS) + 2;
+        let credit = self.credit.min(self.total_credit / size.max(1));
+        (channels, Layout { read: self.buffer.min(READ_BUFFER), write: self.buffer, credit })
+    }
+
+    /// What all those buffers take.
+    #[doc(hidden)]
+    pub fn buffer_bytes(&self, size: usize) -> usize {
+        let (channels, layout) = self.channels(size);
+        channels.saturating_mul(layout.total())
+    }
 }
 
 impl Default for Limits {
@@ -93,8 +109,8 @@ const READ_BUFFER: usize = 16 << 10;
 /// Channels for strangers in their handshake.
 const SPARE_CHANNELS: usize = 16;
 
-/// An engine's [`Storage`] on the heap.
-pub struct HeapStorage {
+/// An engine's [`Storage`] on the heap. Its connections' buffers are in `B`.
+pub struct HeapStorage<B = Vec<u8>> {
     operations: Vec<OperationEntry>,
     max_operations: usize,
     peers: Vec<PeerEntry>,
@@ -102,7 +118,7 @@ pub struct HeapStorage {
     calls: Vec<CallEntry>,
     communicators: Vec<CommunicatorEntry>,
     max_communicators: usize,
-    bytes: Vec<u8>,
+    bytes: B,
     layout: Layout,
     regions: HeapRegions,
     index: HeapIndex,
@@ -111,10 +127,15 @@ pub struct HeapStorage {
 impl HeapStorage {
     /// Storage for one rank of a job of `size`.
     pub fn new(limits: &Limits, size: usize) -> Self {
-        // Two ranks that dial each other at once have two connections for a moment.
-        let channels = limits.connections.min(2 * size + SPARE_CHANNELS) + 2;
-        let credit = limits.credit.min(limits.total_credit / size.max(1));
-        let layout = Layout { read: limits.buffer.min(READ_BUFFER), write: limits.buffer, credit };
+        Self::with_buffers(limits, size, vec![0; limits.buffer_bytes(size)])
+    }
+}
+
+impl<B> HeapStorage<B> {
+    /// The same, with [`Limits::buffer_bytes`] zeros from elsewhere.
+    #[doc(hidden)]
+    pub fn with_buffers(limits: &Limits, size: usize, bytes: B) -> Self {
+        let (channels, layout) = limits.channels(size);
         Self {
             operations: Vec::new(),
             max_operations: limits.operations.min(i32::MAX as usize),
@@ -123,7 +144,7 @@ impl HeapStorage {
             calls: vec![CallEntry::EMPTY; limits.collectives],
             communicators: Vec::new(),
             max_communicators: limits.communicators,
-            bytes: vec![0; channels * layout.total()],
+            bytes,
             layout,
             regions: HeapRegions::new(limits),
             index: HeapIndex::default(),
@@ -131,7 +152,7 @@ impl HeapStorage {
     }
 }
 
-impl Storage for HeapStorage {
+impl<B: DerefMut<Target = [u8]>> Storage for HeapStorage<B> {
     #[inline]
     fn tables(&mut self) -> Tables<'_> {
         Tables {

@@ -48,7 +48,7 @@ pub async fn run_async<T, E: From<Error>>(
 pub struct Job {
     pub(crate) limits: Limits,
     pub(crate) liveness: Option<Duration>,
-    pub(crate) join_timeout: Duration,
+    pub(crate) join_timeout: Option<Duration>,
     pub(crate) threads: Option<u32>,
     pub(crate) rejoins: bool,
 }
@@ -65,7 +65,7 @@ impl Job {
         Self {
             limits: Limits::HOST,
             liveness: Some(Config::LIVENESS),
-            join_timeout: Config::JOIN_TIMEOUT,
+            join_timeout: None,
             threads: None,
             rejoins: false,
         }
@@ -82,10 +82,10 @@ impl Job {
         Self { liveness, ..self }
     }
 
-    /// How long to wait for the other ranks at the start: 60 s unless set.
+    /// How long to wait for the other ranks at the start. Unless set it is 60 s, and under a launcher for ever.
     /// `CONVOKE_JOIN_TIMEOUT` overrides it.
     pub const fn join_timeout(self, join_timeout: Duration) -> Self {
-        Self { join_timeout, ..self }
+        Self { join_timeout: Some(join_timeout), ..self }
     }
 
     /// How many ranks to run when there is no launcher, whatever `CONVOKE_RANKS` says.
@@ -105,11 +105,11 @@ impl Job {
         program: impl AsyncFn(&Comm<'_>) -> Result<T, E> + Sync,
     ) -> Result<T, E> {
         let run_one = |seat: Seat| {
-            #[cfg(target_os = "linux")]
-            let _pinned = seat.share.and_then(crate::cores::pin);
+            let _pinned = seat.share.and_then(convoke_tcp::pin);
             let run = || seat.node.block_on(seat.run(&program))?;
             Outcome::of(&seat, panic::catch_unwind(AssertUnwindSafe(run)))
         };
+        crate::place::claim();
         let mut seats = seats::take(self)?.into_iter();
         let first = seats.next();
         Outcome::most_telling(thread::scope(|scope| {
@@ -131,6 +131,7 @@ impl Job {
         &self,
         program: impl AsyncFn(&Comm<'_>) -> Result<T, E>,
     ) -> Result<T, E> {
+        crate::place::claim();
         let ((seated, seats), settings) = (futures_channel::oneshot::channel(), self.clone());
         thread::Builder::new()
             .spawn(move || drop(seated.send(seats::take(&settings))))

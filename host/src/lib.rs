@@ -22,11 +22,13 @@
 //! is polled. MPI's "post a receive, send, wait" is a [`join`] here, and computing meanwhile is
 //! [`overlap`].
 
-#[cfg(target_os = "linux")]
-mod cores;
+// Those macros panic if their stream is full or closed.
+#![cfg_attr(not(test), deny(clippy::print_stdout, clippy::print_stderr))]
+
 mod environment;
 pub mod flow;
 mod job;
+mod limits;
 mod meeting;
 mod overlap;
 mod place;

@@ -8,6 +8,7 @@ use convoke_tcp::{Coordinator, Node, Roster, fresh_key, fresh_seed};
 
 use crate::environment::variables::{JOIN_TIMEOUT, LIVENESS, PIN, STATS};
 use crate::environment::{file, listening, switch, time_limit, transport};
+use crate::limits::{make_room_for_ranks, within_address_space};
 use crate::meeting::Meeting;
 use crate::place::Place;
 use crate::{Job, stats};
@@ -22,7 +23,6 @@ pub(crate) struct Seat {
     launched: bool,
     rejoins: bool,
     /// Its place among the ranks of its host, and their number, if it is to keep to a share of the cores.
-    #[cfg_attr(not(target_os = "linux"), expect(dead_code))]
     pub(crate) share: Option<(usize, usize)>,
     _coordinator: Option<Coordinator>,
 }
@@ -30,21 +30,25 @@ pub(crate) struct Seat {
 /// Finds this process's place, and waits until its peers have been introduced.
 pub(crate) fn take(job: &Job) -> Result<Vec<Seat>> {
     let liveness = time_limit(LIVENESS)?.unwrap_or(job.liveness);
-    let join_timeout =
-        time_limit(JOIN_TIMEOUT)?.map_or(job.join_timeout, |limit| limit.unwrap_or(Duration::MAX));
+    let join_timeout = time_limit(JOIN_TIMEOUT)?.map(|limit| limit.unwrap_or(Duration::MAX));
+    let join_timeout = join_timeout.or(job.join_timeout);
+    let place = Place::from_environment(job.threads)?;
+    let ranks = if let Place::Alone { size } = place { size } else { 1 };
     let seat = |(roster, mut config): (Roster, Config), launched, coordinator| {
-        make_room_for_files(4 * u64::from(config.size));
-        (config.liveness, config.join_timeout) = (liveness, join_timeout);
+        make_room_for_ranks(ranks, config.size, roster.place_on_host(config.rank).1);
+        let limits = within_address_space(job.limits, ranks, config.size);
+        (config.liveness, config.join_timeout) =
+            (liveness, join_timeout.unwrap_or(Config::JOIN_TIMEOUT));
         // Another launcher may have shared out the cores already.
         let share = (switch(PIN)? && launched).then(|| roster.place_on_host(config.rank));
-        let node = Node::new(config, roster, &job.limits)?;
+        let node = Node::new(config, roster, &limits)?;
         Ok(Seat { node, launched, rejoins: job.rejoins, share, _coordinator: coordinator })
     };
     let meeting =
         || Ok::<_, Error>(Meeting { listening: listening()?, join_timeout, rejoins: job.rejoins });
-    match Place::from_environment(job.threads)? {
+    match place {
         Place::Alone { size } => {
-            make_room_for_files(u64::from(size) * (4 * u64::from(size) + 8));
+            make_room_for_ranks(size, size, size as usize);
             let (key, transport) = (fresh_key()?, transport()?);
             let seat = |(roster, rank)| {
                 seat(
@@ -68,12 +72,6 @@ pub(crate) fn take(job: &Job) -> Result<Vec<Seat>> {
             Ok(vec![seat(meeting()?.through(pmi, rank, size, is_local)?, false, None)?])
         }
     }
-}
-
-/// The usual soft limit of 1,024 open files is too low for 32 threads that all talk to each other.
-pub(crate) fn make_room_for_files(sockets: u64) {
-    // If it cannot be raised, a rank that runs out says so.
-    let _ = rlimit::increase_nofile_limit(sockets + 256);
 }
 
 impl Seat {

@@ -9,9 +9,12 @@ use convoke_core::transport::{ChannelId, LinkError};
 use mio::unix::SourceFd;
 use mio::{Interest, Registry, Token};
 use rustix::event::{EventfdFlags, eventfd};
+use rustix::io::Errno;
+use rustix::process::{Resource, getrlimit};
 
 use crate::connection::{Connection, LARGEST, OneCopy, SMALLEST, SPINS, spin_until};
 use crate::door::Line;
+use crate::ring::Extent;
 use crate::{Door, Settings};
 
 /// The bulk of all rings on a host, if every rank talks to every other. Each is mapped twice.
@@ -28,7 +31,8 @@ pub struct ShmLink {
     bell: OwnedFd,
     registry: Registry,
     token: Token,
-    scale: u8,
+    /// `None` if `ulimit -f` allows no ring at all.
+    scale: Option<u8>,
     one_copy: OneCopy,
     is_crowded: bool,
     connections: Vec<Option<Connection>>,
@@ -44,6 +48,10 @@ impl ShmLink {
         registry.register(&mut SourceFd(&bell.as_raw_fd()), token, Interest::READABLE)?;
         registry.register(&mut door.0, token, Interest::READABLE)?;
         let share = ALL_RINGS / (ranks * ranks.saturating_sub(1)).max(1);
+        let scale = (share.max(1).ilog2() as u8).clamp(SMALLEST, LARGEST);
+        // To make a longer file would kill the process.
+        let longest = getrlimit(Resource::Fsize).current.unwrap_or(u64::MAX);
+        let fits = |scale: &u8| Extent::with_bulk(1 << scale).bytes() as u64 <= longest;
         Ok(Self {
             door,
             door_is_ready: true,
@@ -51,7 +59,7 @@ impl ShmLink {
             bell,
             registry: registry.try_clone()?,
             token,
-            scale: (share.max(1).ilog2() as u8).clamp(SMALLEST, LARGEST),
+            scale: (SMALLEST..=scale).rfind(fits),
             one_copy: match (one_copy, is_crowded) {
                 (false, _) => OneCopy::Never,
                 (true, false) => OneCopy::IfFaster,
@@ -132,10 +140,13 @@ impl ShmLink {
         let trouble = |error: io::Error| match error.kind() {
             ErrorKind::ConnectionRefused | ErrorKind::PermissionDenied => LinkError::Unreachable,
             ErrorKind::WouldBlock | ErrorKind::BrokenPipe => LinkError::Closed,
+            // Linux limits the files that a user's processes are handing to each other. They will be taken soon.
+            _ if Errno::from_io_error(&error) == Some(Errno::TOOMANYREFS) => LinkError::Closed,
             _ => LinkError::NoSocket,
         };
+        let scale = self.scale.ok_or(LinkError::Unreachable)?;
         let line = Line::call(address).map_err(trouble)?;
-        let connection = Connection::called(line, self.scale, self.bell.as_fd(), self.one_copy);
+        let connection = Connection::called(line, scale, self.bell.as_fd(), self.one_copy);
         self.attach(channel, connection.map_err(trouble)?).map_err(trouble)
     }
 

@@ -32,6 +32,8 @@ impl Mapping {
     pub(crate) fn new(file: &OwnedFd, len: usize) -> io::Result<Self> {
         let is_sealed = fs::fcntl_get_seals(file)?.contains(SealFlags::SHRINK);
         let map = MmapRaw::map_raw(file)?;
+        // A huge page would be several times the ring. A kernel that has none refuses.
+        let _ = map.advise(memmap2::Advice::NoHugePage);
         let is_sound = is_sealed && map.len() == len;
         is_sound
             .then(|| Self { map, distance: Distance::default() })

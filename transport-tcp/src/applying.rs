@@ -9,6 +9,7 @@ use convoke_core::internals::Applicant;
 use convoke_core::transport::{Application, Config};
 use convoke_core::{Cause, Error, Result};
 
+use crate::cores::Reservation;
 use crate::{Listening, Roster, fresh_seed};
 
 /// The pause between two rounds of calls is a tenth of the time so far, within these bounds.
@@ -25,24 +26,28 @@ impl Roster {
     /// come back elsewhere.
     pub(crate) fn join(
         find: impl Fn(Duration) -> Result<Vec<SocketAddr>>,
+        limit: Duration,
         application: &Application,
         listening: &Listening,
     ) -> Result<(Self, Config)> {
         let (started, mut was_found, mut patience) = (Instant::now(), false, FIRST_CALL);
-        let left = || application.join_timeout.saturating_sub(started.elapsed());
+        let left = || limit.saturating_sub(started.elapsed());
+        let core = Reservation::take(&application.key);
         loop {
             let addresses = match find(left()) {
                 Err(Error::Undiscovered) if was_found => Vec::new(),
                 other => other?,
             };
             was_found = true;
-            let call = Call { application, listening, is_sole: addresses.len() == 1 };
+            let call = Call { application, listening, limit, is_sole: addresses.len() == 1 };
             patience = if call.is_sole { CALL } else { patience };
             let mut trouble = NOBODY;
             for &address in &addresses {
                 match call.make(address, patience) {
                     Ok(Err(Error::Coordinator(Cause::Closed))) | Err(Cause::Unreachable) => {}
-                    Ok(outcome) => return outcome,
+                    Ok(outcome) => {
+                        return outcome.map(|(roster, config)| (Self { core, ..roster }, config));
+                    }
                     Err(cause) => trouble = Error::Coordinator(cause),
                 }
             }
@@ -61,6 +66,8 @@ impl Roster {
 struct Call<'a> {
     application: &'a Application,
     listening: &'a Listening,
+    /// For the coordinator's proof.
+    limit: Duration,
     /// There is no other address to try.
     is_sole: bool,
 }
@@ -104,7 +111,6 @@ impl Call<'_> {
     ) -> Result<(Roster, Config)> {
         let (sockets, own) = self.listening.open(own)?;
         stream.set_nodelay(true).map_err(broken)?;
-        let patience = self.application.join_timeout.saturating_add(Applicant::GRACE);
         let (mut reader, mut writer) = (io::BufReader::new(stream), stream);
 
         let (serial, there) = (fresh_seed()? as u32, stream.peer_addr().map_err(broken)?.ip());
@@ -113,7 +119,11 @@ impl Call<'_> {
         loop {
             *is_trusted = applicant.has_applied();
             if peers.is_empty() {
-                let limit = if *is_trusted || self.is_sole { patience } else { CALL };
+                let limit = match (*is_trusted, self.is_sole) {
+                    (true, _) => self.application.join_timeout.saturating_add(Applicant::GRACE),
+                    (false, true) => self.limit.saturating_add(Applicant::GRACE),
+                    (false, false) => CALL,
+                };
                 stream.set_read_timeout(Some(limit)).map_err(broken)?;
             }
             let introduction = &mut applicant.introduction;
@@ -128,7 +138,7 @@ impl Call<'_> {
                     true => sockets,
                     false => self.listening.reopen(sockets, (own.address.ip(), old).into())?,
                 };
-                return Ok((Roster { sockets, peers: peers.into(), job: 0 }, config));
+                return Ok((Roster { sockets, peers: peers.into(), job: 0, core: None }, config));
             }
         }
     }

@@ -10,9 +10,9 @@ use std::time::Duration;
 
 use convoke_core::Instant;
 use convoke_core::transport::{Engine, Guard, Link};
-use convoke_heap::HeapStorage;
 
 use crate::HostLink;
+use crate::buffers::HostStorage;
 use crate::faulting::holding_engine;
 use crate::poller::Poller;
 use crate::system::lock;
@@ -25,7 +25,7 @@ pub(crate) const CROWDED_NAP: Duration = Duration::from_millis(25);
 const SERVING_NAP: Duration = Duration::from_micros(100);
 
 pub(crate) struct Guarded {
-    pub(crate) engine: Engine<HostLink, HeapStorage>,
+    pub(crate) engine: Engine<HostLink, HostStorage>,
     /// When the thread that is asleep in the poller will wake by itself.
     pub(crate) alarm: Option<Instant>,
 }
@@ -111,10 +111,10 @@ impl Shared {
 
 impl Guard for Shared {
     type Link = HostLink;
-    type Storage = HeapStorage;
+    type Storage = HostStorage;
 
     #[inline]
-    fn with_engine<R>(&self, action: impl FnOnce(&mut Engine<HostLink, HeapStorage>) -> R) -> R {
+    fn with_engine<R>(&self, action: impl FnOnce(&mut Engine<HostLink, HostStorage>) -> R) -> R {
         let Guarded { engine, alarm } = &mut *lock(&self.guarded);
         let result = holding_engine(|| action(engine));
         if alarm.take_if(|alarm| engine.poll_at() < *alarm).is_some() {

@@ -10,14 +10,22 @@
 //! - A [`Responder`] answers to a name on the local network, and [`seek`] finds all that do.
 //!   [`Roster::by_name`] finds a coordinator so.
 
+// Those macros panic if their stream is full or closed.
+#![cfg_attr(not(test), deny(clippy::print_stdout, clippy::print_stderr))]
 // Only the crate `convoke` is to depend on it, and all of it changes with any release.
 #![doc(hidden)]
 #![forbid(unsafe_code)]
 
 mod addresses;
 mod applying;
+mod buffers;
 mod clock;
 mod coordinator;
+#[cfg(target_os = "linux")]
+mod cores;
+#[cfg(not(target_os = "linux"))]
+#[path = "cores_elsewhere.rs"]
+mod cores;
 mod discovery;
 mod faulting;
 mod helper;
@@ -35,9 +43,10 @@ mod vigil;
 
 pub use addresses::{address_on, every_address};
 pub use coordinator::{Coordinator, News, Terms};
+pub use cores::pin;
 pub use discovery::{Responder, seek};
 pub use listening::{Listening, Protocol};
 pub use mixed::HostLink;
 pub use node::Node;
 pub use roster::Roster;
-pub use system::{fresh_key, fresh_seed, system_error};
+pub use system::{fresh_key, fresh_seed, system_error, warn};

@@ -16,13 +16,15 @@ use std::time::Duration;
 use convoke_core::internals::AnyThread;
 use convoke_core::transport::{Config, Driver, Engine, Guard, Scratch};
 use convoke_core::{Error, Instant, Result};
-use convoke_heap::{HeapScratch, HeapStorage, Limits};
+use convoke_heap::{HeapScratch, Limits};
 
+use crate::buffers::{HostStorage, storage};
+use crate::cores::{Reservation, is_oversubscribed};
 use crate::helper::{CROWDED_NAP, Guarded, NAP, Shared, Signal};
 use crate::poller::Poller;
 use crate::spin::Advice;
 use crate::vigil::{Passive, report};
-use crate::{HostLink, Roster, system_error};
+use crate::{HostLink, Roster, system_error, warn};
 
 /// The holders of a node's [`Signal`]: the node, its waker and its helper.
 const OWN_SIGNALS: usize = 3;
@@ -40,17 +42,18 @@ pub struct Node {
     blocking: Cell<bool>,
     deadlocked: Cell<bool>,
     helper: Option<JoinHandle<()>>,
+    _core: Option<Reservation>,
 }
 
 impl Node {
     /// A rank with the memory in `limits`, whose peers listen where `roster` says.
-    pub fn new(mut config: Config, roster: Roster, limits: &Limits) -> Result<Self> {
-        let cores = thread::available_parallelism().map_or(1, usize::from);
-        let crowded = roster.place_on_host(config.rank).1 > cores;
+    pub fn new(mut config: Config, mut roster: Roster, limits: &Limits) -> Result<Self> {
+        let core = roster.core.take();
+        let crowded = is_oversubscribed(roster.place_on_host(config.rank).1, core.as_ref());
         config.job ^= roster.job;
         let poller = Arc::new(Poller::new().map_err(system_error("create a poller"))?);
         let link = HostLink::new(&config, roster, poller.clone(), crowded)?;
-        let storage = HeapStorage::new(limits, config.size as usize);
+        let storage = storage(limits, config.size as usize)?;
         let name = format!("convoke-{}", config.rank);
         let shared = Arc::new(Shared {
             guarded: Mutex::new(Guarded {
@@ -75,6 +78,7 @@ impl Node {
             blocking: Cell::new(false),
             deadlocked: Cell::new(false),
             helper: Some(helper.map_err(system_error("start a thread"))?),
+            _core: core,
         })
     }
 
@@ -141,7 +145,9 @@ impl Node {
     #[cold]
     fn report_deadlock(&self) {
         self.deadlocked.set(true);
-        eprint!("{}", self.with_engine(|engine| report(engine.rank(), &mut engine.machine())));
+        self.with_engine(|engine| report(engine.rank(), &mut engine.machine()))
+            .iter()
+            .for_each(warn);
         self.rouse_helper();
         thread::sleep(REPORT_TIME);
     }
@@ -149,10 +155,10 @@ impl Node {
 
 impl Guard for Node {
     type Link = HostLink;
-    type Storage = HeapStorage;
+    type Storage = HostStorage;
 
     #[inline]
-    fn with_engine<R>(&self, action: impl FnOnce(&mut Engine<HostLink, HeapStorage>) -> R) -> R {
+    fn with_engine<R>(&self, action: impl FnOnce(&mut Engine<HostLink, HostStorage>) -> R) -> R {
         self.shared.with_engine(action)
     }
 }

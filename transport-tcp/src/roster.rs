@@ -3,12 +3,14 @@
 use std::net::ToSocketAddrs;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::Arc;
+use std::time::Duration;
 
 use convoke_core::internals::{Listener, Name};
 use convoke_core::transport::{Application, Config};
 use convoke_core::{Rank, Result};
 
 use crate::addresses::worth_calling;
+use crate::cores::Reservation;
 use crate::discovery::find_coordinator;
 use crate::listening::Sockets;
 use crate::{Listening, fresh_seed};
@@ -19,6 +21,7 @@ pub struct Roster {
     pub(crate) sockets: Sockets,
     pub(crate) peers: Arc<[Listener]>,
     pub(crate) job: u64,
+    pub(crate) core: Option<Reservation>,
 }
 
 impl Roster {
@@ -28,7 +31,7 @@ impl Roster {
         let (sockets, peers): (Vec<_>, Vec<_>) =
             ranks.into_iter().map(listen).collect::<Result<_>>()?;
         let (peers, job) = (peers.into(), fresh_seed()?);
-        let roster = |sockets| Self { sockets, peers: Arc::clone(&peers), job };
+        let roster = |sockets| Self { sockets, peers: Arc::clone(&peers), job, core: None };
         Ok(sockets.into_iter().map(roster).collect())
     }
 
@@ -44,8 +47,18 @@ impl Roster {
         application: &Application,
         listening: &Listening,
     ) -> Result<(Self, Config)> {
+        Self::calling_for(application.join_timeout, coordinator, application, listening)
+    }
+
+    /// The same, but the coordinator must have been reached within `patience`.
+    pub fn calling_for(
+        patience: Duration,
+        coordinator: impl ToSocketAddrs,
+        application: &Application,
+        listening: &Listening,
+    ) -> Result<(Self, Config)> {
         let find = |_| worth_calling(coordinator.to_socket_addrs().into_iter().flatten().collect());
-        Self::join(find, application, listening)
+        Self::join(find, patience, application, listening)
     }
 
     /// The same with the coordinator that answers to `name`, on any IPv4 subnet of this host.
@@ -56,7 +69,7 @@ impl Roster {
     ) -> Result<(Self, Config)> {
         let name = Name::new(&application.key, name);
         let find = |patience| Ok(vec![find_coordinator(&name, patience)?.into()]);
-        Self::join(find, application, listening)
+        Self::join(find, application.join_timeout, application, listening)
     }
 
     /// Where `rank` listens, if there is such a rank.

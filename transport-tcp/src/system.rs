@@ -1,12 +1,17 @@
 //! What the operating system gives: randomness, errors and locks.
 
-use std::io;
+use std::fmt::Display;
+use std::io::{self, Write};
 use std::sync::{Mutex, MutexGuard, Once, PoisonError};
 
 use convoke_core::{Error, Key, OsError, Result};
 
 /// The same on every Unix.
+const ENOMEM: i32 = 12;
 const EMFILE: i32 = 24;
+const EFBIG: i32 = 27;
+/// Linux's, for a thread that cannot be started.
+const EAGAIN: i32 = 11;
 
 /// Turns an I/O error into one that says what was being done: "cannot `action`".
 pub fn system_error(action: &'static str) -> impl Fn(io::Error) -> Error {
@@ -15,10 +20,22 @@ pub fn system_error(action: &'static str) -> impl Fn(io::Error) -> Error {
         let error = OsError::new(code, |code, f| match code {
             0 => f.write_str("the system gave no reason"),
             EMFILE if cfg!(unix) => f.write_str("too many open files: raise `ulimit -n`"),
+            ENOMEM if cfg!(unix) => {
+                f.write_str("there is not enough memory, or `ulimit -v` is too low")
+            }
+            EFBIG if cfg!(unix) => f.write_str("the file is too large: raise `ulimit -f`"),
+            EAGAIN if cfg!(target_os = "linux") => {
+                f.write_str("the system has no room for it: see `ulimit -u` and `ulimit -v`")
+            }
             _ => write!(f, "{}", io::Error::from_raw_os_error(code)),
         });
         Error::System { action, error }
     }
+}
+
+/// Writes a line on the standard error, in one piece. If that is full or closed, there is nobody to tell.
+pub fn warn(words: impl Display) {
+    let _ = io::stderr().write_all(format!("convoke: {words}\n").as_bytes());
 }
 
 /// Looks at why no connection could be accepted, and returns whether one may be waiting all the same. A lack of
@@ -27,8 +44,7 @@ pub(crate) fn may_have_callers(error: io::Error) -> bool {
     static SAID: Once = Once::new();
     let kind = error.kind();
     if cfg!(unix) && error.raw_os_error() == Some(EMFILE) {
-        let line = format!("convoke: {}\n", system_error("accept a connection")(error));
-        SAID.call_once(|| eprint!("{line}"));
+        SAID.call_once(|| warn(system_error("accept a connection")(error)));
     }
     kind != io::ErrorKind::WouldBlock
 }

@@ -34,7 +34,7 @@ impl Drop for Passive {
 }
 
 /// What a deadlocked rank waits for, and what it has instead, as lines.
-pub(crate) fn report(rank: Rank, machine: &mut Machine<'_>) -> String {
+pub(crate) fn report(rank: Rank, machine: &mut Machine<'_>) -> Vec<String> {
     let mut lines: Vec<_> =
         machine.waits().take(REPORTED).map(|wait| format!("waits to {wait}")).collect();
     let mut waits = machine.waits().count();
@@ -62,5 +62,5 @@ pub(crate) fn report(rank: Rank, machine: &mut Machine<'_>) -> String {
         }
         other => format!("has a message left over, as if {other}"),
     }));
-    lines.iter().map(|line| format!("convoke: deadlock: rank {rank} {line}\n")).collect()
+    lines.iter().map(|line| format!("deadlock: rank {rank} {line}")).collect()
 }

@@ -3,13 +3,15 @@
 //! Programs use the `convoke` crate, with `convoke run --transport udp`. A rank's waiting and its
 //! helper thread are in `convoke-tcp`, which sends to each peer by TCP or through this socket.
 
+// Those macros panic if their stream is full or closed.
+#![cfg_attr(not(test), deny(clippy::print_stdout, clippy::print_stderr))]
 // Only the crate `convoke` is to depend on it, and all of it changes with any release.
 #![doc(hidden)]
 #![forbid(unsafe_code)]
 
 mod subnet;
 
-use std::io::{self, ErrorKind, IoSliceMut};
+use std::io::{self, ErrorKind, IoSliceMut, Write};
 use std::net::SocketAddr;
 use std::sync::Once;
 
@@ -153,7 +155,9 @@ impl Datagrams for UdpSocket {
     }
 
     fn report_unreached(&mut self, rank: Rank) {
-        eprintln!(
+        // If the standard error is full or closed, there is nobody to tell.
+        let _ = writeln!(
+            io::stderr(),
             "convoke: UDP broadcast does not reach rank {rank}, so broadcasts follow a tree. \
              It needs one IPv4 subnet, with no firewall in the way"
         );
@@ -174,7 +178,7 @@ impl Datagrams for UdpSocket {
             let sent = socket.try_io(|| state.try_send(socket.into(), &train));
             if sent.is_err_and(|error| error.raw_os_error() == Some(libc::EMSGSIZE)) {
                 static SAID: Once = Once::new();
-                SAID.call_once(|| eprintln!("convoke: the way to {destination} cannot carry datagrams of {stride} bytes: use --transport tcp"));
+                SAID.call_once(|| _ = writeln!(io::stderr(), "convoke: the way to {destination} cannot carry datagrams of {stride} bytes: use --transport tcp"));
             }
             self.train.clear();
         }

@@ -69,7 +69,7 @@ pub(crate) fn rank(selection: &Selection) -> Result<()> {
     let is_wanted = |case: &&Case| selection.cases.is_empty() || selection.cases.contains(case);
     convoke::run(async |world| {
         let mut buffers = Buffers::new(world);
-        let mut report = (world.rank().0 == 0).then(|| Report::begin(format));
+        let mut report = (world.rank().0 == 0).then(|| Report::begin(format)).transpose()?;
         for &case in Case::value_variants().iter().filter(is_wanted) {
             for &bytes in case.sizes() {
                 let microseconds = measure(world, case, bytes, &mut buffers).await?;
@@ -79,7 +79,7 @@ pub(crate) fn rank(selection: &Selection) -> Result<()> {
                         ranks: world.size(),
                         bytes,
                         microseconds,
-                    });
+                    })?;
                 }
             }
         }

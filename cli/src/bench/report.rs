@@ -1,5 +1,7 @@
 //! How the figures are printed.
 
+use std::io::{self, Write};
+
 use anyhow::Result;
 use serde::Serialize;
 
@@ -24,25 +26,35 @@ pub(super) struct Report {
 }
 
 impl Report {
-    pub(super) fn begin(format: Format) -> Self {
+    pub(super) fn begin(format: Format) -> Result<Self> {
         if format == Format::Table {
-            println!("{:10}{:>6}{:>9}{:>14}", "case", "ranks", "bytes", "microseconds");
+            writeln!(
+                io::stdout(),
+                "{:10}{:>6}{:>9}{:>14}",
+                "case",
+                "ranks",
+                "bytes",
+                "microseconds"
+            )?;
         }
-        Self { format, rows: Vec::new() }
+        Ok(Self { format, rows: Vec::new() })
     }
 
-    pub(super) fn add(&mut self, row: Row) {
+    pub(super) fn add(&mut self, row: Row) -> Result<()> {
         let Row { case, ranks, bytes, microseconds } = &row;
         match self.format {
-            Format::Table => println!("{case:10}{ranks:6}{bytes:9}{microseconds:14.2}"),
-            Format::Csv => println!("{case},{ranks},{bytes},{microseconds:.3}"),
+            Format::Table => {
+                writeln!(io::stdout(), "{case:10}{ranks:6}{bytes:9}{microseconds:14.2}")?
+            }
+            Format::Csv => writeln!(io::stdout(), "{case},{ranks},{bytes},{microseconds:.3}")?,
             Format::Json => self.rows.push(row),
         }
+        Ok(())
     }
 
     pub(super) fn end(self) -> Result<()> {
         if self.format == Format::Json {
-            println!("{}", serde_json::to_string_pretty(&self.rows)?);
+            writeln!(io::stdout(), "{}", serde_json::to_string_pretty(&self.rows)?)?;
         }
         Ok(())
     }

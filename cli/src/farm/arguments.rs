@@ -4,10 +4,13 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::Result;
-use clap::{Args, Parser, value_parser};
+use anyhow::{Result, ensure};
+use clap::{Args, Parser};
+use convoke_farm::internals::Scale;
 use convoke_farm::{Host, Settings};
+use regex::bytes::{Regex, RegexBuilder};
 
+use super::shell::users_shell;
 use super::source::is_task_file;
 use crate::remote::{Reach, Surroundings};
 use crate::values::{duration, time_limit};
@@ -15,9 +18,9 @@ use crate::{Cli, Command};
 
 #[derive(Args)]
 pub(crate) struct Arguments {
-    /// How many tasks each host runs at once [default: its slots in the hosts file, or its cores]
-    #[arg(short = 'j', long, value_name = "N", value_parser = value_parser!(u32).range(1..=i64::from(Host::MAX_SLOTS)))]
-    jobs: Option<u32>,
+    /// How many tasks each host runs at once; +2, -1 and 50% count from the default, and 0 is as many as it can [default: its slots in the hosts file, or its cores]
+    #[arg(short = 'j', long, short_alias = 'P', value_name = "N", allow_negative_numbers = true, value_parser = jobs)]
+    jobs: Option<Jobs>,
     #[command(flatten)]
     reach: Reach,
     /// The key of the resident agents among the hosts
@@ -61,6 +64,12 @@ pub(crate) struct Arguments {
     /// Each word of the COMMAND stays one word, and no shell reads it
     #[arg(short = 'q', long)]
     pub(super) quote: bool,
+    /// The shell that reads the commands [default: the one that has started this command, or $SHELL]
+    #[arg(long, value_name = "PROGRAM", env = "PARALLEL_SHELL")]
+    shell: Option<OsString>,
+    /// Split each argument into columns wherever this regular expression matches. They are {1}, {2} and so on
+    #[arg(short = 'C', long, value_name = "REGEX", value_parser = separator)]
+    pub(super) colsep: Option<Regex>,
     /// Show no progress and no summary
     #[arg(long)]
     pub(super) quiet: bool,
@@ -70,11 +79,43 @@ pub(crate) struct Arguments {
     /// Seconds of silence after which a host counts as lost, or "off" [default: 10]
     #[arg(long, value_name = "SECONDS", env = convoke::variables::LIVENESS, value_parser = time_limit)]
     liveness: Option<String>,
+    /// How long to go on dialling when every host is lost [default: 60]
+    #[arg(long, value_name = "TIME", value_parser = duration)]
+    patience: Option<Duration>,
     /// A file with a shell command on each line, or - for standard input. Or a command, whose arguments follow :::, or are the
     /// lines of the files after ::::, or of standard input. In it {} is the argument, {.} that without its extension, {/} that
-    /// without its folder, and {#} the task's number
+    /// without its folder, {#} the task's number, and {%} its slot's
     #[arg(required = true, trailing_var_arg = true, value_name = "TASKFILE | COMMAND")]
     pub(super) words: Vec<OsString>,
+}
+
+#[derive(Clone, Copy)]
+enum Jobs {
+    Exactly(u32),
+    Scaled(Scale),
+}
+
+fn jobs(text: &str) -> Result<Jobs, String> {
+    let jobs = match (text.strip_suffix('%'), text.parse::<i32>()) {
+        _ if text.starts_with(['+', '-']) => text.parse().ok().map(Scale::Plus).map(Jobs::Scaled),
+        (Some(percent), _) => {
+            let percent = percent.parse().ok().filter(|it: &f64| it.is_finite() && *it > 0.0);
+            percent.map(Scale::Percent).map(Jobs::Scaled)
+        }
+        (_, Ok(0)) => Some(Jobs::Scaled(Scale::Most)),
+        _ => text.parse().ok().filter(|&count| count <= Host::MAX_SLOTS).map(Jobs::Exactly),
+    };
+    jobs.ok_or_else(|| format!("give a number up to {}, or +N, -N or N%", Host::MAX_SLOTS))
+}
+
+fn separator(text: &str) -> Result<Regex> {
+    let separator = RegexBuilder::new(text).unicode(false).build()?;
+    ensure!(
+        !separator.is_match(b""),
+        "as a regular expression it matches between any two letters: put \\ before a | or *"
+    );
+    ensure!(text != ".", "as a regular expression it matches any letter: write \\.");
+    Ok(separator)
 }
 
 #[derive(Clone, Copy)]
@@ -128,7 +169,19 @@ impl Arguments {
         let mut settings =
             self.reach.settings(self.key_file.as_deref(), self.liveness.as_deref())?;
         self.surroundings.apply(&mut settings, !self.send.is_empty() || !self.fetch.is_empty());
-        (settings.slots, settings.retries) = (self.jobs, self.retries);
+        match self.jobs {
+            Some(Jobs::Exactly(count)) => settings.slots = Some(count),
+            Some(Jobs::Scaled(scale)) => settings.scale = scale,
+            None => {}
+        }
+        settings.shell = match self.shell.clone().filter(|shell| !shell.is_empty()) {
+            Some(shell) if settings.hosts.is_empty() && which::which(&shell).is_err() => {
+                anyhow::bail!("there is no shell {shell:?}")
+            }
+            shell => shell.unwrap_or_else(users_shell),
+        };
+        settings.retries = self.retries;
+        settings.patience = self.patience.unwrap_or(settings.patience);
         settings.halt_after = self.halt.map(|halt| halt.failures);
         let copies_nothing = self.send.is_empty() && self.fetch.is_empty();
         settings.queues_ahead =

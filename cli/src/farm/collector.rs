@@ -37,7 +37,7 @@ pub(super) struct Collector<'a> {
     pub(super) halt: Halt,
     pub(super) signal: &'a OnceLock<i32>,
     pub(super) printer: Printer,
-    pub(super) joblog: Option<Joblog>,
+    pub(super) joblog: Option<&'a mut Joblog>,
     pub(super) progress: Progress,
 }
 

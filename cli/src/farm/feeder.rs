@@ -36,7 +36,13 @@ pub(super) struct Options {
 impl Options {
     pub(super) fn new(arguments: &Arguments, width: usize) -> Result<Self> {
         let patterns = |paths: &[OsString]| -> Result<_> {
-            paths.iter().map(|path| Pattern::new(path.as_bytes(), width)).collect()
+            let all = paths.iter().map(|path| Pattern::new(path.as_bytes(), width));
+            let all = all.collect::<Result<Vec<_>>>()?;
+            ensure!(
+                !all.iter().any(Pattern::has_slot),
+                "a file that is sent or fetched cannot have {{%}} in its name"
+            );
+            Ok(all)
         };
         let (sends, fetches) = (patterns(&arguments.send)?, patterns(&arguments.fetch)?);
         Ok(Self { timeout: arguments.timeout, sends, fetches, tags: arguments.tag })

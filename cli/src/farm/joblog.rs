@@ -1,12 +1,15 @@
 //! The job log: a line of JSON for the start of each run, and one for each task that has ended.
 //!
 //! It is only ever appended to, a whole line at a time. So a kill can at worst leave the last line short, and
-//! that one counts as not written.
+//! that one counts as not written. A thread has the disk store what has been written, so that no task waits for that.
 
 use std::collections::HashMap;
 use std::fs::File;
-use std::io::{BufRead, BufReader, ErrorKind, Read, Write};
+use std::io::{self, BufRead, BufReader, ErrorKind, Read, Write};
 use std::path::{Path, PathBuf};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
+use std::thread::{self, JoinHandle};
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use convoke_farm::{Outcome, Status};
@@ -18,6 +21,7 @@ const VERSION: u32 = 1;
 const OPENING: &[u8] = br#"{"convoke_joblog":"#;
 /// JSON takes up to 6 bytes for each of a command's.
 const LONGEST_LINE: u64 = 64 << 20;
+const SYNC_PERIOD: Duration = Duration::from_secs(1);
 
 /// A command that is not UTF-8 is a list of its bytes.
 #[derive(Serialize, Deserialize)]
@@ -112,6 +116,24 @@ impl Done {
 pub(super) struct Joblog {
     file: File,
     path: PathBuf,
+    /// The thread ends when this is dropped.
+    is_open: Sender<()>,
+    syncer: JoinHandle<io::Result<()>>,
+}
+
+/// Syncs the log soon after each write, and once more when it is `closed`.
+fn keep_synced(file: &File, path: &Path, closed: &Receiver<()>) -> io::Result<()> {
+    // It makes a new file's name last. Not every folder can be read or synced.
+    let _ = File::open(std::path::absolute(path)?.with_file_name(".")).and_then(|it| it.sync_all());
+    let (mut synced, mut is_open) = (0, true);
+    while is_open {
+        is_open = closed.recv_timeout(SYNC_PERIOD) == Err(RecvTimeoutError::Timeout);
+        let len = file.metadata()?.len();
+        if std::mem::replace(&mut synced, len) != len {
+            file.sync_data()?;
+        }
+    }
+    Ok(())
 }
 
 impl Joblog {
@@ -125,7 +147,10 @@ impl Joblog {
             ensure!(!is_taken, "another farm is writing it");
             let (done, len) = Done::parse(&file)?;
             file.set_len(len)?;
-            Ok((Self { file, path: path.into() }, done))
+            let ((is_open, closed), same) = (mpsc::channel(), (file.try_clone()?, path.to_owned()));
+            let syncer =
+                thread::Builder::new().spawn(move || keep_synced(&same.0, &same.1, &closed))?;
+            Ok((Self { file, path: path.into(), is_open, syncer }, done))
         };
         open().with_context(|| format!("cannot use the job log {path:?}"))
     }
@@ -151,5 +176,12 @@ impl Joblog {
     pub(super) fn write(&mut self, line: &str) -> Result<()> {
         let written = self.file.write_all(line.as_bytes());
         written.with_context(|| format!("cannot write the job log {:?}", self.path))
+    }
+
+    /// Returns when all is on the disk.
+    pub(super) fn close(self) -> Result<()> {
+        drop(self.is_open);
+        let synced = self.syncer.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+        synced.with_context(|| format!("cannot write the job log {:?}", self.path))
     }
 }

@@ -25,9 +25,7 @@ impl Lines {
         let (reader, name): (Box<dyn Read + Send>, _) = match path == "-" {
             true => {
                 if io::stdin().is_terminal() {
-                    eprintln!(
-                        "convoke: reading the terminal until Ctrl-D; arguments can follow :::"
-                    );
+                    crate::warn("reading the terminal until Ctrl-D; arguments can follow :::");
                 }
                 (Box::new(io::stdin()), "standard input".into())
             }

@@ -2,8 +2,8 @@
 //!
 //! | file | job |
 //! |---|---|
-//! | `arguments` | the command line |
-//! | `source`, `lines`, `template`, `script` | from a task file, or a command and its arguments, to tasks |
+//! | `arguments`, `shell` | the command line, and the shell in which it was typed |
+//! | `source`, `lists`, `lines`, `template`, `script` | from a task file, or a command and its arguments, to tasks |
 //! | `feeder` | submits them, on a thread of its own, since its input may block |
 //! | `collector`, `output`, `backlog` | takes the outcomes; prints their output; keeps what must wait its turn |
 //! | `joblog`, `progress` | what has been done: for a later run, and for the user |
@@ -14,9 +14,11 @@ mod collector;
 mod feeder;
 mod joblog;
 mod lines;
+mod lists;
 mod output;
 mod progress;
 mod script;
+mod shell;
 mod source;
 mod template;
 
@@ -35,7 +37,7 @@ use self::joblog::{Done, Joblog};
 use self::output::Printer;
 use self::progress::Progress;
 use self::source::{Item, Source};
-use crate::interrupt;
+use crate::signals;
 
 /// How many outcomes may wait for a slow reader of the output, before no more tasks start.
 const UNPRINTED: usize = 64;
@@ -58,16 +60,19 @@ pub(crate) fn run(arguments: Arguments) -> Result<u8> {
     let slots: usize = farm.hosts().iter().map(|host| host.slots as usize).sum();
     let ((notes, noted), signal) =
         (mpsc::sync_channel(slots + UNPRINTED), Arc::new(OnceLock::new()));
-    interrupt::on_signal({
+    signals::on_interrupt({
         let (farm, notes, signal) = (farm.clone(), notes.clone(), signal.clone());
         move |number| {
             signal.get_or_init(|| number);
             farm.abort();
             let _ = notes.try_send(Note::Interrupted);
             thread::sleep(LAST_WORDS);
-            interrupt::die_of(number)
+            signals::die_of(number)
         }
     })?;
+    let (notified, suspended) = (farm.clone(), farm.clone());
+    signals::on_notice(move |notice| notified.signal(notice))?;
+    signals::on_suspension(move |is_suspended| suspended.suspend(is_suspended))?;
     let progress = Progress::start(&farm, source.len, arguments.quiet)?;
     let printer = Printer::new(arguments.keep_order, progress.clone())?;
     let feeder = Feeder { farm: farm.clone(), done, notes, progress: progress.clone(), options };
@@ -78,15 +83,15 @@ pub(crate) fn run(arguments: Arguments) -> Result<u8> {
         halt: arguments.halt(),
         signal: &signal,
         printer,
-        joblog,
+        joblog: joblog.as_mut(),
         progress: progress.clone(),
     };
     let collected = collector.collect(&noted);
-    let hosts = farm.hosts();
     farm.abort();
-    progress.finish(&hosts, arguments.json);
-    signal.get().inspect(|&&signal| interrupt::die_of(signal));
-    collected.map(|failures| u8::from(failures > 0))
+    let closed = joblog.map_or(Ok(()), Joblog::close);
+    progress.finish(&farm, arguments.json);
+    signal.get().inspect(|&&signal| signals::die_of(signal));
+    collected.and_then(|failures| closed.map(|()| u8::from(failures > 0)))
 }
 
 fn dry_run(source: Source, mut done: Done) -> Result<u8> {

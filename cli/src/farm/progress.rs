@@ -1,4 +1,4 @@
-//! What the user is told on standard error: a bar, hosts that drop out, and the summary.
+//! What the user is told on standard error: a bar, hosts that come and go, and the summary.
 
 use std::io::{self, Write};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -21,8 +21,8 @@ struct Counts {
     succeeded: u64,
     failed: u64,
     skipped: u64,
-    /// The hosts whose trouble has been told, by their places.
-    told: Vec<usize>,
+    /// Each host as it was when last told of.
+    told: Vec<Tally>,
 }
 
 #[derive(Clone)]
@@ -44,12 +44,12 @@ impl Progress {
         let bar = ProgressBar::with_draw_target(None, target).with_style(style(WITHOUT_LENGTH));
         let this = Self { bar, counts: Arc::default(), is_quiet };
         len.inspect(|&len| this.set_len(len));
-        this.tell_of(&farm.hosts());
+        this.tell_of(|| farm.hosts());
         let (farm, watcher) = (farm.clone(), this.clone());
         thread::Builder::new().spawn(move || {
             loop {
                 thread::sleep(LOOK);
-                watcher.tell_of(&farm.hosts());
+                watcher.tell_of(|| farm.hosts());
                 watcher.bar.tick();
             }
         })?;
@@ -70,14 +70,30 @@ impl Progress {
         let _ = self.aside(|| io::stderr().write_all(lines.as_bytes()));
     }
 
-    fn tell_of(&self, hosts: &[Tally]) {
+    fn tell_of(&self, hosts: impl FnOnce() -> Vec<Tally>) {
         let told = &mut self.counts().told;
-        for (place, Tally { host, slots, trouble, .. }) in hosts.iter().enumerate() {
-            if let Some(trouble) = trouble.as_ref().filter(|_| !told.contains(&place)) {
-                told.push(place);
-                let fate = if *slots == 0 { "is left out" } else { "is lost" };
-                self.say(&format!("convoke: {host} {fate}: {}\n", printable(trouble)));
+        let hosts = hosts();
+        told.resize(hosts.len(), Tally::default());
+        for (now, told) in hosts.iter().zip(told) {
+            let Tally { host, slots, trouble, losses: (losses, reason), refuge, .. } = now;
+            let say = |news: &str| {
+                self.say(&format!("convoke: {}\n", printable(format!("{host} {news}"))))
+            };
+            let is_news = *losses > told.losses.0;
+            if is_news {
+                say(&format!("{}: {reason}", if *slots == 0 { "is left out" } else { "is lost" }));
             }
+            if trouble.is_none() && (is_news || told.trouble.is_some()) {
+                say("is back");
+            }
+            if let Some(folder) =
+                refuge.as_ref().filter(|_| *refuge != told.refuge && !self.is_quiet)
+            {
+                say(&format!(
+                    "works in {folder:?}, since another project's farm is copying files to the directory"
+                ));
+            }
+            told.clone_from(now);
         }
     }
 
@@ -103,8 +119,9 @@ impl Progress {
         self.bar.inc(1);
     }
 
-    pub(super) fn finish(&self, hosts: &[Tally], as_json: bool) {
-        self.tell_of(hosts);
+    pub(super) fn finish(&self, farm: &Farm, as_json: bool) {
+        self.tell_of(|| farm.hosts());
+        let hosts = farm.hosts();
         self.bar.finish_and_clear();
         let Counts { succeeded, failed, skipped, .. } = *self.counts();
         let seconds = self.bar.elapsed().as_secs_f64();

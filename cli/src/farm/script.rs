@@ -1,12 +1,17 @@
 //! A command that needs a shell.
 //!
 //! An argument never becomes part of what the shell reads. The script refers to it as a variable, in the way
-//! that suits the quotes around it, so if those are misjudged it can be split but never run.
+//! that suits the quotes around it, so if those are misjudged it can be split but never run. Those references mean
+//! the same to the shells of sh's, csh's and fish's families.
+
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
 
 use anyhow::{Result, ensure};
-use convoke_farm::internals::quote;
+use convoke_farm::Task;
+use convoke_farm::internals::{SLOT, quote, variable};
 
-use super::template::Part;
+use super::template::{Field, Part};
 use crate::table::printable;
 
 #[derive(Clone)]
@@ -17,6 +22,8 @@ pub(super) struct Script(Vec<(Part, Place)>);
 enum Context {
     Bare,
     Single,
+    /// Bash's `$'...'`.
+    Escaping,
     Double,
     Backticks,
     Arithmetic,
@@ -28,6 +35,18 @@ struct Place {
     innermost: Context,
     is_in_backticks: bool,
     follows_backslash: bool,
+    /// It may stand in `{1..9}`, which a shell expands before any variable.
+    bounds_range: bool,
+}
+
+/// Whether the second parenthesis of a `((`, with which `text` starts, is closed by `))`.
+fn is_arithmetic(text: &[u8]) -> bool {
+    let mut depth = 0;
+    let closes = |&byte: &u8| {
+        depth += i32::from(byte == b'(') - i32::from(byte == b')');
+        depth == 0
+    };
+    text.iter().position(closes).is_some_and(|end| text[end..].starts_with(b"))"))
 }
 
 impl Script {
@@ -35,10 +54,13 @@ impl Script {
     pub(super) fn new(parts: Vec<Part>) -> Self {
         use Context::*;
         let (mut open, mut last, mut is_escaped) = (Vec::new(), *b"  ", false);
-        let follow = |part| {
+        let byte_of = |part: &Part| if let Part::Byte(byte) = *part { byte } else { 0 };
+        let bytes: Vec<_> = parts.iter().map(byte_of).collect();
+        let follow = |(at, part)| {
             let place = Place {
                 innermost: open.last().copied().unwrap_or(Bare),
                 is_in_backticks: open.contains(&Backticks),
+                bounds_range: bytes[..at].ends_with(b"..") || bytes[at + 1..].starts_with(b".."),
                 follows_backslash: std::mem::take(&mut is_escaped),
             };
             let byte = match part {
@@ -46,17 +68,23 @@ impl Script {
                 _ => 0,
             };
             match (place.innermost, byte) {
-                (Single, b'\'') | (Double, b'"') | (Backticks, b'`') | (Comment, b'\n') => {
-                    _ = open.pop()
-                }
+                (Single | Escaping, b'\'')
+                | (Double, b'"')
+                | (Backticks, b'`')
+                | (Comment, b'\n') => _ = open.pop(),
                 (Single | Comment, _) => {}
                 (_, b'\\') => is_escaped = true,
+                (Escaping, _) => {}
                 (_, b'(') if last[1] == b'$' => open.push(Bare),
                 (inner, b'(') if inner == Arithmetic || last == *b"$(" => open.push(Arithmetic),
+                (Bare, b'(') if last[1] == b'(' && is_arithmetic(&bytes[at..]) => {
+                    open.push(Arithmetic)
+                }
                 (Bare | Backticks, b'(') => open.push(Bare),
                 (Bare | Arithmetic, b')') => _ = open.pop(),
                 (_, b'`') => open.push(Backticks),
                 (_, b'"') => open.push(Double),
+                (Bare | Backticks, b'\'') if last[1] == b'$' => open.push(Escaping),
                 (Bare | Backticks, b'\'') => open.push(Single),
                 (Bare, b'#') if b" \t\n;&|".contains(&last[1]) => open.push(Comment),
                 _ => {}
@@ -64,15 +92,11 @@ impl Script {
             last = [last[1], byte];
             (part, place)
         };
-        Self(parts.into_iter().map(follow).collect())
+        Self(parts.into_iter().enumerate().map(follow).collect())
     }
 
-    /// The words that run it, and a line with the arguments in it that would make a shell do the same.
-    pub(super) fn fill(
-        &self,
-        arguments: &[Vec<u8>],
-        number: u64,
-    ) -> Result<(Vec<Vec<u8>>, Vec<u8>)> {
+    /// The task, and a line with the arguments in it that would make a shell do the same.
+    pub(super) fn fill(&self, arguments: &[Vec<u8>], number: u64) -> Result<(Task, Vec<u8>)> {
         let (mut script, mut text, mut parameters) = (Vec::new(), Vec::new(), Vec::new());
         for &(ref part, place) in &self.0 {
             let field = match *part {
@@ -85,29 +109,45 @@ impl Script {
             };
             // It must not escape what we put there. Before an ordinary word it would vanish, except in quotes.
             for line in [&mut script, &mut text].into_iter().filter(|_| place.follows_backslash) {
-                if place.innermost == Context::Double { line.push(b'\\') } else { _ = line.pop() }
+                if matches!(place.innermost, Context::Double | Context::Escaping) {
+                    line.push(b'\\')
+                } else {
+                    _ = line.pop()
+                }
+            }
+            if let Field::Slot = field {
+                [&mut script, &mut text]
+                    .iter_mut()
+                    .for_each(|line| line.extend(place.reference(SLOT).bytes()));
             }
             for (value, at) in field.values(arguments, number).into_iter().zip(0..) {
-                let gap = (at > 0).then_some(b' ');
-                script.extend(gap.into_iter().chain(place.reference(parameters.len() + 1).bytes()));
-                text.extend(gap.into_iter().chain(place.literal(&value)?));
-                parameters.push(value);
+                [&mut script, &mut text]
+                    .iter_mut()
+                    .for_each(|line| line.extend((at > 0).then_some(b' ')));
+                text.extend(place.literal(&value)?);
+                let digits = value.strip_prefix(b"-").unwrap_or(&value);
+                if place.bounds_range
+                    && matches!(digits, [_, ..] if digits.iter().all(u8::is_ascii_alphanumeric))
+                {
+                    script.extend(value);
+                } else {
+                    parameters.push(OsString::from_vec(value));
+                    script.extend(place.reference(&variable(parameters.len())).bytes());
+                }
             }
         }
-        // A function, `set` or `shift` would give the parameters another meaning.
-        let names = (1..=parameters.len()).flat_map(|at| format!("_{at}=${{{at}}}; ").into_bytes());
-        let script = names.chain(script).collect();
-        let shell = [b"/bin/sh".into(), b"-c".into(), b"--".into(), script, b"sh".into()];
-        Ok((shell.into_iter().chain(parameters).collect(), text))
+        Ok((Task::script(OsStr::from_bytes(&script), parameters), text))
     }
 }
 
 impl Place {
-    fn reference(self, variable: usize) -> String {
+    fn reference(self, variable: &str) -> String {
         match self.innermost {
-            Context::Single => format!("'\"$_{variable}\"'"),
-            Context::Double | Context::Arithmetic => format!("${{_{variable}}}"),
-            _ => format!("\"$_{variable}\""),
+            Context::Single => format!("'\"${variable}\"'"),
+            Context::Escaping => format!("'\"${variable}\"$'"),
+            Context::Double => format!("${variable}\"\""),
+            Context::Arithmetic => format!("${{{variable}}}"),
+            _ => format!("\"${variable}\""),
         }
     }
 
@@ -118,12 +158,13 @@ impl Place {
                 // There bash evaluates a variable's value, and runs any substitution in it.
                 ensure!(
                     value.iter().all(|byte| byte.is_ascii_alphanumeric() || b"+- ".contains(byte)),
-                    "the argument {} stands in $((...)), and is not a whole number",
+                    "the argument {} stands in ((...)), and is not a whole number",
                     printable(quoted)
                 );
                 value.into()
             }
             Context::Single if quoted != value => [b"'", &quoted[..], b"'"].concat(),
+            Context::Escaping if quoted != value => [b"'", &quoted[..], b"$'"].concat(),
             Context::Double if quoted != value => [b"\"", &quoted[..], b"\""].concat(),
             Context::Comment => {
                 quoted.split(|&byte| byte == b'\n').collect::<Vec<_>>().join(&b"\n#"[..])

@@ -1,6 +1,6 @@
-//! Where the tasks come from. Only the first list of arguments is read as it is needed.
+//! Where the tasks come from.
 
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsStr;
 use std::fs::File;
 use std::io::Read;
 use std::os::unix::ffi::OsStrExt;
@@ -8,10 +8,10 @@ use std::path::Path;
 
 use anyhow::{Result, bail, ensure};
 use convoke_farm::Task;
-use itertools::Itertools;
 
 use super::Arguments;
 use super::lines::Lines;
+use super::lists::{List, Others, Stream, columns, split};
 use super::template::Template;
 
 pub(super) struct Job {
@@ -29,20 +29,12 @@ pub(super) enum Item {
     Wait,
 }
 
-type Stream<T> = Box<dyn Iterator<Item = Result<T>> + Send>;
-
 pub(super) struct Source {
     pub(super) items: Stream<Item>,
     /// How many jobs there are, unless that shows only at the end.
     pub(super) len: Option<u64>,
-    /// How many arguments each has.
+    /// How many arguments each has at most.
     pub(super) width: usize,
-}
-
-#[derive(Clone)]
-enum List {
-    Words(Vec<OsString>),
-    File(OsString),
 }
 
 fn is_program(word: &OsStr) -> bool {
@@ -60,41 +52,6 @@ pub(super) fn is_task_file(word: &OsStr) -> bool {
     word == "-" || Path::new(word).exists() && !is_program(word)
 }
 
-impl List {
-    fn open(&self, null: bool) -> Result<Stream<Vec<u8>>> {
-        Ok(match self {
-            Self::Words(words) => {
-                Box::new(words.clone().into_iter().map(|word| Ok(word.into_encoded_bytes())))
-            }
-            Self::File(path) => Box::new(Lines::open(path, null)?),
-        })
-    }
-
-    /// On macOS `/dev/stdin` and its kin go on where they were, even in a regular file.
-    fn can_be_read_twice(&self) -> bool {
-        let Self::File(path) = self else { return true };
-        let (path, is_input) = (Path::new(path), path == "-" || path == "/dev/stdin");
-        path.is_file() && !is_input && !path.starts_with("/dev/fd")
-    }
-}
-
-/// The command, and the lists that follow it.
-fn split(words: &[OsString]) -> Result<(&[OsString], Vec<List>)> {
-    let is_mark =
-        |word: &OsString| matches!(word.to_str(), Some(":::" | "::::" | ":::+" | "::::+"));
-    let (command, rest) = words.split_at(words.iter().position(is_mark).unwrap_or(words.len()));
-    let mut lists = Vec::new();
-    for group in rest.chunk_by(|_, word| !is_mark(word)) {
-        match (group[0].len(), &group[1..]) {
-            _ if group[0].as_bytes().ends_with(b"+") => bail!("lists cannot be linked with :::+"),
-            (3, words) => lists.push(List::Words(words.into())),
-            (_, []) => bail!("a file must follow ::::"),
-            (_, files) => lists.extend(files.iter().cloned().map(List::File)),
-        }
-    }
-    Ok((command, lists))
-}
-
 impl Source {
     /// A file that can be read twice is read through first, so a bad line stops it before anything has run.
     pub(super) fn open(arguments: &Arguments) -> Result<Self> {
@@ -103,7 +60,7 @@ impl Source {
             let (path, shown) = (Path::new(word), word.to_string_lossy());
             let is_executable = is_program(Path::new(".").join(word).as_os_str());
             if word == "-" || is_task_file(word) && !is_executable {
-                (command, lists) = (&[], vec![List::File(word.clone())]);
+                (command, lists) = (&[], vec![(List::File(word.clone()), false)]);
             } else if path.is_file() && !(is_program(word) && is_compiled(path)) {
                 let folder = if is_program(word) { "" } else { "./" };
                 bail!(
@@ -121,20 +78,26 @@ impl Source {
                 "give one task file, and {:?} is not a program",
                 command[0]
             );
-            lists.push(List::File("-".into()));
+            lists.push((List::File("-".into()), false));
         }
-        let inputs = lists.iter().filter(|list| matches!(list, List::File(path) if path == "-"));
+        let inputs = lists.iter().filter(|list| matches!(&list.0, List::File(path) if path == "-"));
         ensure!(inputs.count() <= 1, "the standard input can be only one of the lists");
-        let (null, width) = (arguments.null, lists.len());
+        let (null, colsep) = (arguments.null, &arguments.colsep);
+        let width = if colsep.is_some() { usize::MAX } else { lists.len() };
         let template =
             (!command.is_empty()).then(|| Template::command(command, arguments.quote, width));
         let template = template.transpose()?;
-        ensure!(template.is_some() || width == 1, "several lists need a command");
-        let others: Vec<Vec<_>> =
-            lists[1..].iter().map(|list| list.open(null)?.collect()).try_collect()?;
-        let open = || match (&template, &lists[0]) {
-            (Some(template), first) => {
-                Ok(product(template.clone(), first.open(null)?, others.clone()))
+        ensure!(template.is_some() || width == 1, "several lists or columns need a command");
+        let (first, others) = (&lists[0].0, Others::read(&lists[1..], null)?);
+        let open = || match (template.clone(), first) {
+            (Some(template), _) => {
+                let (rows, colsep) = (others.clone().combine(first.open(null)?), colsep.clone());
+                let job = move |(row, number): (Result<_>, _)| {
+                    let arguments = colsep.iter().fold(row?, |row, colsep| columns(&row, colsep));
+                    let (task, text) = template.task(&arguments, number)?;
+                    Ok(Item::Job(Job { number, text, task, arguments }))
+                };
+                Ok(Box::new(rows.zip(1..).map(job)) as Stream<_>)
             }
             (None, List::File(path)) => Ok(task_file(Lines::open(path, null)?)),
             (None, words) => words.open(null).map(|words| -> Stream<_> {
@@ -145,7 +108,7 @@ impl Source {
             items
                 .try_fold(0, |len, item| anyhow::Ok(len + u64::from(matches!(item?, Item::Job(_)))))
         };
-        let len = lists[0].can_be_read_twice().then(|| count(open()?)).transpose()?;
+        let len = first.can_be_read_twice().then(|| count(open()?)).transpose()?;
         Ok(Self { items: open()?, len, width })
     }
 }
@@ -184,17 +147,5 @@ fn task_file(mut lines: Lines) -> Stream<Item> {
         }
         number += 1;
         Some(Ok(shell_job(number, line.trim_ascii_start().into())))
-    }))
-}
-
-/// Every combination, with the last list changing fastest.
-fn product(template: Template, first: Stream<Vec<u8>>, others: Vec<Vec<Vec<u8>>>) -> Stream<Item> {
-    let combine = move |argument| {
-        [vec![argument]].into_iter().chain(others.clone()).multi_cartesian_product()
-    };
-    Box::new(first.map_ok(combine).flatten_ok().zip(1..).map(move |(arguments, number)| {
-        let arguments = arguments?;
-        let (task, text) = template.task(&arguments, number)?;
-        Ok(Item::Job(Job { number, text, task, arguments }))
     }))
 }

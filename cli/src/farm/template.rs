@@ -12,8 +12,10 @@ use super::script::Script;
 #[derive(Clone, Copy)]
 pub(super) enum Field {
     Number,
-    /// One list's argument, or else all; and what is cut from it.
-    Argument(Option<usize>, fn(&[u8]) -> &[u8]),
+    /// Only the task's host knows it.
+    Slot,
+    /// The argument at this place, from 1 or backwards from -1, or with 0 all; and what is cut from it.
+    Argument(isize, fn(&[u8]) -> &[u8]),
 }
 
 #[derive(Clone)]
@@ -66,10 +68,15 @@ impl Field {
         let inside = text.strip_prefix(b"{")?;
         let inside =
             str::from_utf8(&inside[..inside.iter().take(8).position(|&b| b == b'}')?]).ok()?;
-        let cut = inside.trim_start_matches(|c: char| c.is_ascii_digit());
-        let list = inside[..inside.len() - cut.len()].parse().ok();
+        let digits = inside.strip_prefix('-').unwrap_or(inside);
+        let cut = digits.trim_start_matches(|c: char| c.is_ascii_digit());
+        let list = match &inside[..inside.len() - cut.len()] {
+            "" => 0,
+            number => number.parse().ok()?,
+        };
         let field = match cut {
-            "#" if list.is_none() => Self::Number,
+            _ if inside == "#" => Self::Number,
+            _ if inside == "%" => Self::Slot,
             "" => Self::Argument(list, |whole| whole),
             "." => Self::Argument(list, stem),
             "/" => Self::Argument(list, basename),
@@ -80,28 +87,34 @@ impl Field {
         Some((field, inside.len() + 2))
     }
 
+    /// None for a column that the line lacks.
     pub(super) fn values(self, arguments: &[Vec<u8>], number: u64) -> Vec<Vec<u8>> {
         match self {
             Self::Number => vec![number.to_string().into()],
-            Self::Argument(Some(list), cut) => vec![cut(&arguments[list - 1]).into()],
-            Self::Argument(None, cut) => arguments.iter().map(|one| cut(one).into()).collect(),
+            Self::Slot => Vec::new(),
+            Self::Argument(0, cut) => arguments.iter().map(|one| cut(one).into()).collect(),
+            Self::Argument(list, cut) => {
+                let place = if list > 0 { list - 1 } else { arguments.len() as isize + list };
+                Vec::from_iter(arguments.get(place as usize).map(|one| cut(one).into()))
+            }
         }
     }
 }
 
 impl Pattern {
-    /// For tasks with so many arguments. A `{` after `$` is the shell's.
+    /// For tasks with at most so many arguments. A `{` after `$` is the shell's.
     pub(super) fn new(mut text: &[u8], width: usize) -> Result<Self> {
         let mut parts = Vec::new();
         while let Some(&byte) = text.first() {
             let is_ours = !matches!(parts.last(), Some(Part::Byte(b'$')));
-            let is_foreign = text.starts_with(b"{%}")
-                || text.starts_with(b"{=") && text.windows(2).any(|end| end == b"=}");
-            ensure!(!(is_ours && is_foreign), "GNU parallel's {{%}} and {{= =}} are not supported");
+            let opening = text.strip_prefix(b"{").filter(|_| is_ours).unwrap_or_default();
+            let after_number = opening.iter().find(|byte| !byte.is_ascii_digit() && **byte != b'-');
+            let is_perl = after_number == Some(&b'=') && text.windows(2).any(|end| end == b"=}");
+            ensure!(!is_perl, "GNU parallel's {{= =}} is not supported");
             let field = Field::parse(text).filter(|_| is_ours);
-            if let Some((Field::Argument(Some(list), _), _)) = field {
+            if let Some((Field::Argument(list, _), _)) = field {
                 ensure!(
-                    (1..=width).contains(&list),
+                    list.unsigned_abs() <= width,
                     "there is no list of arguments for {{{list}}}"
                 );
             }
@@ -116,22 +129,36 @@ impl Pattern {
         self.0.iter().any(|part| matches!(part, Part::Field(_)))
     }
 
-    /// One word, unless a field stands for several arguments.
+    pub(super) fn has_slot(&self) -> bool {
+        self.0.iter().any(|part| matches!(part, Part::Field(Field::Slot)))
+    }
+
+    /// One word, unless a field stands for several arguments or for none.
     pub(super) fn words(&self, arguments: &[Vec<u8>], number: u64) -> Vec<Vec<u8>> {
-        let (mut words, mut word) = (Vec::new(), Vec::new());
+        let mut words = Vec::from_iter(self.0.is_empty().then(Vec::new));
         for part in &self.0 {
-            match part {
-                Part::Byte(byte) => word.push(*byte),
-                Part::Field(field) => {
-                    for (value, place) in field.values(arguments, number).into_iter().zip(0..) {
-                        words.extend((place > 0).then(|| std::mem::take(&mut word)));
-                        word.extend(value);
-                    }
+            match (part, words.last_mut()) {
+                (Part::Byte(byte), Some(word)) => word.push(*byte),
+                (Part::Byte(byte), None) => words.push(vec![*byte]),
+                (Part::Field(field), word) => {
+                    let mut values = field.values(arguments, number).into_iter();
+                    word.into_iter()
+                        .for_each(|word| word.extend(values.next().unwrap_or_default()));
+                    words.extend(values);
                 }
             }
         }
-        words.push(word);
         words
+    }
+
+    /// What makes a shell take it for one word.
+    fn quoted(self) -> impl Iterator<Item = Part> {
+        let escaped = |part| match part {
+            Part::Byte(b'\'') => b"'\\''".map(Part::Byte).into(),
+            other => vec![other],
+        };
+        let mark = || [Part::Byte(b'\'')].into_iter();
+        mark().chain(self.0.into_iter().flat_map(escaped)).chain(mark())
     }
 }
 
@@ -150,11 +177,17 @@ impl Template {
             words.push(b"{}");
         }
         if quoted {
-            return Ok(Self::Words(patterns(&words)?));
+            let words = patterns(&words)?;
+            if !words.iter().any(Pattern::has_slot) {
+                return Ok(Self::Words(words));
+            }
+            let parts = words.into_iter().flat_map(|word| word.quoted().chain([Part::Byte(b' ')]));
+            return Ok(Self::Script(Script::new(parts.collect())));
         }
         let line = words.join(&b' ');
         let whole = Pattern::new(&line, width)?;
-        if !is_plain(&whole.words(&vec![b"x".into(); width], 1).concat()) {
+        let sample = |part: &Part| if let Part::Byte(byte) = *part { byte } else { b'x' };
+        if whole.has_slot() || !is_plain(&whole.0.iter().map(sample).collect::<Vec<_>>()) {
             return Ok(Self::Script(Script::new(whole.0)));
         }
         let words: Vec<_> =
@@ -164,15 +197,14 @@ impl Template {
 
     /// The task, and a line that would make a shell do the same.
     pub(super) fn task(&self, arguments: &[Vec<u8>], number: u64) -> Result<(Task, Vec<u8>)> {
-        let (words, text) = match self {
+        match self {
             Self::Words(patterns) => {
                 let words: Vec<_> =
                     patterns.iter().flat_map(|word| word.words(arguments, number)).collect();
                 let text = words.iter().map(|word| quote(word)).collect::<Vec<_>>().join(&b' ');
-                (words, text)
+                Ok((Task::command(words.iter().map(|word| OsStr::from_bytes(word))), text))
             }
-            Self::Script(script) => script.fill(arguments, number)?,
-        };
-        Ok((Task::new(words.iter().map(|word| OsStr::from_bytes(word))), text))
+            Self::Script(script) => script.fill(arguments, number),
+        }
     }
 }

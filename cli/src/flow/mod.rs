@@ -192,7 +192,7 @@ impl Status {
             }
             std::thread::sleep(REFRESH);
             let Ok(next) = ask() else {
-                eprintln!("convoke: the flow has ended, or can no longer be reached");
+                crate::warn("the flow has ended, or can no longer be reached");
                 return Ok(());
             };
             report = next;

@@ -132,7 +132,7 @@ impl Inputs {
             ("--silent", self.silent, is(&[Heal])),
         ];
         for (option, ..) in options.into_iter().filter(|&(_, given, used)| given && !used) {
-            eprintln!("convoke: {} has no use for {option}", self.algorithm);
+            crate::warn(format_args!("{} has no use for {option}", self.algorithm));
         }
     }
 }

@@ -1,19 +1,22 @@
 //! Ranks that are tasks of the agents on the hosts of a file.
 
 use std::ffi::OsString;
-use std::io::{self, IsTerminal, Read};
+use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 use convoke::{Rank, variables};
-use convoke_farm::internals::{CHUNK, Event, Incoming, Launch, Request, Session, Stream};
+use convoke_farm::internals::{
+    CHUNK, Event, Incoming, Launch, Notice, Request, Session, Staged, Stream,
+};
 use convoke_farm::{Error, Host, Settings, Status};
 use futures_util::future::{join_all, try_join_all};
 use tokio::io::{AsyncWriteExt, DuplexStream, duplex};
 use tokio::sync::{mpsc, watch};
 
+use super::input::Piece;
 use super::output::Output;
 use super::ranks::Exit;
 use super::stats::Reports;
@@ -23,11 +26,20 @@ use crate::table::printable;
 /// As ssh exits when its connection fails.
 const LOST: u8 = 255;
 
-/// Each rank's host, by its place: they fill the slots in order, and wrap round.
-pub(super) fn places(hosts: &[Host], ranks: u32) -> Vec<usize> {
-    let slots =
-        hosts.iter().enumerate().flat_map(|(place, host)| (0..host.slots(1)).map(move |_| place));
-    slots.cycle().take(ranks as usize).collect()
+/// Each rank's host, by its place: they fill the slots in order, and wrap round past hosts that are full.
+pub(super) fn places(hosts: &[Host], ranks: u32) -> Result<Vec<usize>> {
+    let (mut places, mut room) = (Vec::new(), Vec::new());
+    room.extend(hosts.iter().map(|host| host.max_slots().unwrap_or(u32::MAX)).enumerate());
+    while let left @ 1.. = ranks - places.len() as u32 {
+        ensure!(!room.is_empty(), "the hosts' max_slots leave no room for {left} of the ranks");
+        room.retain_mut(|(place, room)| {
+            let count = hosts[*place].slots(1).min(*room).min(ranks - places.len() as u32);
+            places.extend(std::iter::repeat_n(*place, count as usize));
+            *room -= count;
+            *room > 0
+        });
+    }
+    Ok(places)
 }
 
 struct Site {
@@ -81,12 +93,17 @@ impl Abroad {
                 Err(error) => errors += &format!("\n  {}", printable(error.to_string())),
             }
         }
-        anyhow::ensure!(errors.is_empty(), "the job cannot start on every host{errors}");
+        ensure!(errors.is_empty(), "the job cannot start on every host{errors}");
         Ok(Self {
             sites: try_join_all(sessions.into_iter().map(|one| Site::prepare(one, arguments)))
                 .await?,
-            places: places(&settings.hosts, arguments.placement.ranks),
-            launch: Launch { words: arguments.command.clone(), env, ..Launch::default() },
+            places: places(&settings.hosts, arguments.placement.ranks)?,
+            launch: Launch {
+                words: arguments.command.clone(),
+                env,
+                is_rank: true,
+                ..Launch::default()
+            },
             stop: watch::Sender::new(None),
             exits: mpsc::unbounded_channel(),
             unreaped: None,
@@ -136,22 +153,17 @@ impl Abroad {
         self.stop.send_replace(Some(grace));
     }
 
+    pub(super) async fn signal(&self, notice: Notice) {
+        join_all(self.sites.iter().map(|site| site.session.signal(notice))).await;
+    }
+
+    pub(super) async fn suspend(&self, is_suspended: bool) {
+        join_all(self.sites.iter().map(|site| site.session.suspend(is_suspended))).await;
+    }
+
     pub(super) async fn leave(&self) {
         join_all(self.sites.iter().map(|site| site.session.close())).await;
     }
-}
-
-/// The standard input, in pieces, and last an empty one. A thread reads it, since that may block for ever.
-fn input() -> mpsc::Receiver<Vec<u8>> {
-    let (pieces, input) = mpsc::channel(1);
-    std::thread::spawn(move || {
-        let mut room = vec![0; CHUNK];
-        while let Ok(len @ 1..) = io::stdin().read(&mut room) {
-            pieces.blocking_send(room[..len].into())?;
-        }
-        pieces.blocking_send(Vec::new())
-    });
-    input
 }
 
 async fn attend(
@@ -162,7 +174,7 @@ async fn attend(
     mut stop: watch::Receiver<Option<Duration>>,
 ) -> Result<Status, Error> {
     let (mut exchange, mut file) = (session.exchange(), Incoming::default());
-    let (mut input, mut is_hungry) = (launch.has_input.then(input), true);
+    let (mut coming, mut unread) = (launch.has_input.then(Piece::next), None);
     exchange.send(Request::Start(launch)).await;
     loop {
         tokio::select! {
@@ -170,16 +182,19 @@ async fn attend(
                 let grace = stop.borrow().unwrap_or_default();
                 exchange.send(Request::Stop(grace)).await;
             }
-            Some(bytes) = async { input.as_mut()?.recv().await }, if is_hungry => {
-                is_hungry = false;
-                exchange.send(Request::Input(bytes)).await;
+            Some(piece) = async { Some(coming.as_mut()?.await.unwrap_or_default()) } => {
+                exchange.send(Request::Input(piece.bytes.clone())).await;
+                (coming, unread) = (None, Some(piece));
             }
             event = exchange.next() => match event? {
                 // If the output is broken, the job is about to end.
                 Event::Output(stream, bytes) => _ = pipes[stream as usize].write_all(&bytes).await,
-                Event::Fed => is_hungry = true,
+                Event::Fed(len) => {
+                    unread.take().into_iter().for_each(|piece| piece.take(len));
+                    coming = Some(Piece::next());
+                }
                 // A report that is missing is shown as such.
-                Event::File(_, piece) => _ = file.take(report, piece).await,
+                Event::File(_, piece) => _ = file.take(report, piece).await.map(|it| it.and_then(Staged::keep)),
                 Event::Ended { status, .. } => return Ok(status),
                 _ => {}
             },

@@ -125,10 +125,10 @@ impl Children {
         self.sigchld.recv().await;
     }
 
-    pub(super) fn terminate(&self) {
+    pub(super) fn signal(&self, signal: Signal) {
         for &pid in self.running.keys() {
             // One that we may not signal is passed over by SIGKILL too.
-            let _ = kill_process(pid, Signal::TERM);
+            let _ = kill_process(pid, signal);
         }
     }
 

@@ -1,4 +1,4 @@
-//! The process that the user started. It waits for the supervisor, and passes on an interrupt.
+//! The process that the user started. It waits for the supervisor, and passes on signals.
 
 use std::ffi::OsString;
 use std::io::{self, IsTerminal};
@@ -10,7 +10,7 @@ use rustix::process::{Pid, Signal, kill_process};
 use tokio::process::Command;
 use tokio::signal::unix::{SignalKind, signal};
 
-use super::{descendants, exit_code, runtime};
+use super::{descendants, exit_code, relay, runtime};
 
 /// For a supervisor that passes its input on to another host. It may not read the terminal itself, and we
 /// may only in the foreground.
@@ -40,6 +40,8 @@ pub(crate) fn launch(words: impl IntoIterator<Item = OsString>, has_hosts: bool)
             .process_group(0)
             .spawn()
             .context("cannot start the supervisor")?;
+        let pid = supervisor.id().and_then(|id| Pid::from_raw(id as i32));
+        relay::pass_on(pid.context("the supervisor has no id")?, has_hosts)?;
         let interrupt = tokio::select! {
             biased;
             _ = sigint.recv() => Some(Signal::INT),
@@ -54,11 +56,13 @@ pub(crate) fn launch(words: impl IntoIterator<Item = OsString>, has_hosts: bool)
     if status.signal().is_some() {
         descendants::kill_all_but(&strangers);
         if interrupt.is_none() {
-            eprintln!("convoke: the supervisor ended with {status}, so the ranks have been killed");
+            crate::warn(format_args!(
+                "the supervisor ended with {status}, so the ranks have been killed"
+            ));
         }
     }
     if let Some(signal) = interrupt {
-        crate::interrupt::die_of(signal.as_raw());
+        crate::signals::die_of(signal.as_raw());
     }
     Ok(exit_code(status))
 }

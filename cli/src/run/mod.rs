@@ -7,9 +7,11 @@
 mod abroad;
 mod children;
 mod descendants;
+mod input;
 mod launcher;
 mod output;
 mod ranks;
+mod relay;
 mod stats;
 mod supervisor;
 
@@ -114,7 +116,7 @@ pub(crate) struct Arguments {
     /// Seconds of silence after which a rank counts as lost, or "off" for a debugger [default: 10]
     #[arg(long, value_name = "SECONDS", env = convoke::variables::LIVENESS, value_parser = time_limit)]
     liveness: Option<String>,
-    /// Seconds that ranks wait for each other at the start, or "off" [default: 60]
+    /// Seconds that ranks wait for each other at the start, or "off" [default: no limit for the ranks that this command starts, and 60 for external ones]
     #[arg(long, value_name = "SECONDS", env = convoke::variables::JOIN_TIMEOUT, value_parser = time_limit)]
     join_timeout: Option<String>,
     /// The program, and its arguments, which are passed on unchanged
@@ -159,7 +161,7 @@ pub(crate) fn run(arguments: &Arguments) -> Result<u8> {
         return launch(std::env::args_os().skip(2), arguments.reach.hosts.is_some());
     }
     let hosts = arguments.reach.hosts.as_ref().map_or(Ok(vec![Host::HERE]), Host::read_file)?;
-    let places = abroad::places(&hosts, arguments.placement.ranks).into_iter().enumerate();
+    let places = abroad::places(&hosts, arguments.placement.ranks)?.into_iter().enumerate();
     let rows = places.map(|(rank, place)| (rank, hosts[place].login()));
     let object = |(rank, host)| json!({ "rank": rank, "host": host });
     let text: String = match arguments.json {

@@ -1,4 +1,4 @@
-//! Forwarding the ranks' output in whole lines.
+//! Forwarding the ranks' output in whole lines, of which one that is redrawn after a carriage return counts as many.
 //!
 //! A task for each pipe gathers lines, and one thread for each destination writes them. So lines
 //! never mix, even when both streams lead to one file, and a slow reader holds up the ranks that
@@ -49,7 +49,7 @@ struct Destination {
 impl Destination {
     fn start(tagged: bool) -> io::Result<Self> {
         let ((pieces, mut queue), (done, written)) = (mpsc::channel(16), oneshot::channel());
-        let mut writer = Writer { tagged, unfinished: None };
+        let mut writer = Writer { tagged, unfinished: None, has_returned: false };
         std::thread::Builder::new().spawn(move || {
             let outcome = std::iter::from_fn(|| queue.blocking_recv())
                 .try_for_each(|piece| writer.write(&piece));
@@ -110,7 +110,7 @@ impl Output {
             bytes.is_empty() || pieces.send(Piece { rank: Some(rank), stream, bytes }).await.is_ok()
         };
         readers.spawn(async move {
-            let mut line = Vec::new();
+            let (mut line, mut is_redrawn) = (Vec::new(), false);
             loop {
                 let old = line.len();
                 line.reserve(16 << 10);
@@ -119,13 +119,14 @@ impl Output {
                     read = pipe.read_buf(&mut line) => match read {
                         Ok(0) | Err(_) => break,
                         Ok(_) if line.len() > LONGEST_LINE => line.len(),
-                        Ok(_) => line[old..].iter().rposition(|&byte| byte == b'\n').map_or(0, |end| old + end + 1),
+                        Ok(_) => whole_lines(&line, old),
                     },
-                    () = sleep(QUIET), if prompts && old > 0 => old,
+                    () = sleep(QUIET), if old > 0 && (prompts || is_redrawn || line.ends_with(b"\r")) => old,
                     // A process outside the job may have been handed the pipe.
                     () = async { drop(ending.wait_for(|&ending| ending).await); sleep(QUIET).await } => break,
                 };
                 if whole > 0 {
+                    is_redrawn = line[whole - 1] == b'\r' || is_redrawn && !line[..whole].contains(&b'\n');
                     let rest = line.split_off(whole);
                     if !pass_on(std::mem::replace(&mut line, rest)).await {
                         return;
@@ -170,6 +171,12 @@ impl Output {
     }
 }
 
+/// How many of the `bytes` can be passed on, if none before `old` could. A carriage return at the end may be a CRLF's.
+fn whole_lines(bytes: &[u8], old: usize) -> usize {
+    let ends_line = |&at: &usize| bytes[at] == b'\n' || bytes[at] == b'\r' && at + 1 < bytes.len();
+    (old.saturating_sub(1)..bytes.len()).rfind(ends_line).map_or(0, |end| end + 1)
+}
+
 fn streams_are_one() -> io::Result<bool> {
     let (out, error) = (rustix::fs::fstat(io::stdout())?, rustix::fs::fstat(io::stderr())?);
     Ok((out.st_dev, out.st_ino) == (error.st_dev, error.st_ino))
@@ -179,6 +186,7 @@ struct Writer {
     tagged: bool,
     /// Whose line the destination ends in the middle of.
     unfinished: Option<(Option<Rank>, Stream)>,
+    has_returned: bool,
 }
 
 impl Writer {
@@ -191,10 +199,13 @@ impl Writer {
         match rank.filter(|_| self.tagged) {
             None => text.extend_from_slice(bytes),
             Some(rank) => {
-                for line in bytes.split_inclusive(|&byte| byte == b'\n') {
-                    if !std::mem::take(&mut continues) {
+                for line in bytes.split_inclusive(|byte| b"\r\n".contains(byte)) {
+                    // What follows a carriage return is written over the tag.
+                    if !continues || self.has_returned && line != b"\n" {
                         write!(text, "[{rank}] ")?;
                     }
+                    (continues, self.has_returned) =
+                        (!line.ends_with(b"\n"), line.ends_with(b"\r"));
                     text.extend_from_slice(line);
                 }
             }

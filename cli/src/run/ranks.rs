@@ -9,6 +9,7 @@ use anyhow::{Context, Result, ensure};
 use convoke::Rank;
 use convoke::variables::{self, MAX_RANKS, address_list, key_text, parse_ports};
 use convoke_farm::Host;
+use convoke_farm::internals::make_room_for_files;
 use convoke_tcp::{Coordinator, News, Terms, address_on, every_address, fresh_key};
 use rustix::process::{Pid, Signal};
 use tokio::sync::mpsc;
@@ -17,6 +18,7 @@ use tokio::time::{sleep, timeout};
 use super::abroad::{Abroad, places};
 use super::children::Children;
 use super::output::Output;
+use super::relay::{Relay, Relayed};
 use super::stats::Reports;
 use super::supervisor::LOOK;
 use super::{Arguments, signal_code};
@@ -38,9 +40,11 @@ pub(super) struct Exit {
     pub(super) how: String,
 }
 
-/// Two pipes and a socket for each rank.
+/// Two pipes and a socket.
+const FILES_OF_A_RANK: u64 = 3;
+
 pub(super) fn files_for(ranks: u32) -> u64 {
-    3 * u64::from(ranks) + 256
+    FILES_OF_A_RANK * u64::from(ranks) + 256
 }
 
 enum Crew {
@@ -49,6 +53,15 @@ enum Crew {
 }
 
 impl Crew {
+    async fn pass_on(&self, relayed: Relayed) {
+        match (self, relayed) {
+            (Self::Here(children), Relayed::Notice(notice)) => children.signal(notice.signal()),
+            (Self::Here(_), Relayed::Suspension(_)) => {}
+            (Self::Abroad(abroad), Relayed::Notice(notice)) => abroad.signal(notice).await,
+            (Self::Abroad(abroad), Relayed::Suspension(is)) => abroad.suspend(is).await,
+        }
+    }
+
     /// Completes when a rank may have ended.
     async fn changed(&mut self) {
         match self {
@@ -94,14 +107,15 @@ impl<'a> Ranks<'a> {
     pub(super) async fn new(arguments: &'a Arguments, group: Pid) -> Result<Self> {
         let (size, placement) = (arguments.size(), &arguments.placement);
         ensure!(size <= MAX_RANKS, "a job has at most {MAX_RANKS} ranks, and this one has {size}");
-        // If that is refused, starting a rank says so.
-        let _ = rlimit::increase_nofile_limit(files_for(size));
         let mut settings = arguments
             .reach
             .settings(placement.key_file.as_deref(), arguments.liveness.as_deref())?;
         arguments.surroundings.apply(&mut settings, arguments.send);
-        let last = places(&settings.hosts, placement.ranks).into_iter().max();
-        settings.hosts.truncate(last.map_or(0, |last| last + 1));
+        if !settings.hosts.is_empty() {
+            let last = places(&settings.hosts, placement.ranks)?.into_iter().max();
+            settings.hosts.truncate(last.map_or(0, |last| last + 1));
+        }
+        make_room_for_files(settings.hosts.len(), FILES_OF_A_RANK * u64::from(size));
 
         let key = settings.key.clone().map_or_else(fresh_key, Ok)?;
         let mut terms = Terms::new(key.clone(), size);
@@ -111,6 +125,7 @@ impl<'a> Ranks<'a> {
         {
             terms.join_timeout = limit.unwrap_or(Duration::MAX);
         }
+        terms.watches_local = arguments.join_timeout.is_none();
         let is_open = size > terms.local;
         terms.name = arguments.job.clone().filter(|_| is_open);
         terms.ports = arguments.ports.as_deref().and_then(parse_ports);
@@ -121,8 +136,12 @@ impl<'a> Ranks<'a> {
         };
         let address = arguments.listen.unwrap_or((ip, 0).into());
         let (reporter, news) = mpsc::unbounded_channel();
-        let listener = arguments.external.map(|_| reporter.clone());
-        let report = move |news: News| _ = listener.as_ref().map(|to| to.send(news.to_string()));
+        let (listener, tells_all) = (reporter.clone(), arguments.external.is_some());
+        let report = move |news: News| {
+            if tells_all || matches!(news, News::Late { .. }) {
+                _ = listener.send(news.to_string());
+            }
+        };
         let coordinator =
             Coordinator::start(address, terms, report).with_context(|| format!("at {address}"))?;
 
@@ -153,7 +172,7 @@ impl<'a> Ranks<'a> {
     }
 
     /// Starts the ranks, and waits until all have ended or, without `--keep-going`, one has failed.
-    pub(super) async fn run(&mut self, output: &mut Output) -> Ending {
+    pub(super) async fn run(&mut self, output: &mut Output, relay: &mut Relay) -> Ending {
         let mut unstarted = (0..self.arguments.placement.ranks).map(Rank);
         let (mut first_failure, mut waited_for_interrupt) = (None, false);
         let mut restarts = vec![0; self.arguments.placement.ranks as usize];
@@ -197,6 +216,7 @@ impl<'a> Ranks<'a> {
                         room.say(&news);
                     }
                     () = self.crew.changed() => {}
+                    relayed = relay.next() => self.crew.pass_on(relayed).await,
                     () = output.broken() => return Ending::OutputBroken,
                 }
             }
@@ -259,7 +279,7 @@ impl<'a> Ranks<'a> {
     /// Asks the ranks to end, and gives them the `grace` for it.
     pub(super) async fn terminate(&mut self, mut grace: Duration) {
         match &self.crew {
-            Crew::Here(children) => children.terminate(),
+            Crew::Here(children) => children.signal(Signal::TERM),
             Crew::Abroad(abroad) => {
                 abroad.terminate(grace);
                 grace += JOURNEY;

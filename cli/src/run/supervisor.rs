@@ -11,6 +11,7 @@ use tokio::time::{sleep, timeout};
 
 use super::output::Output;
 use super::ranks::{Ending, Ranks};
+use super::relay::Relay;
 use super::{Arguments, descendants, runtime, signal_code};
 
 /// How long ranks have between SIGTERM and SIGKILL: after one has failed, and after an interrupt.
@@ -43,6 +44,7 @@ pub(crate) fn supervise(supervision: &Supervision) -> Result<u8> {
 
 async fn run(arguments: &Arguments, launcher: Pid) -> Result<u8> {
     let mut interrupt = Interrupt { launcher, sigterm: signal(SignalKind::terminate())? };
+    let mut relay = Relay::new()?;
     let mut output = Output::start(arguments.tag_output)?;
     let mut ranks = tokio::select! {
         biased;
@@ -53,7 +55,7 @@ async fn run(arguments: &Arguments, launcher: Pid) -> Result<u8> {
     let mut ending = tokio::select! {
         biased;
         () = interrupt.wait() => Ending::Interrupted,
-        ending = ranks.run(&mut output) => ending,
+        ending = ranks.run(&mut output, &mut relay) => ending,
     };
     // Ctrl-C reaches the ranks before word of it comes from the launcher.
     if matches!(ending, Ending::Failure { code, .. } if code == signal_code(Signal::INT.as_raw()))
@@ -92,6 +94,10 @@ async fn run(arguments: &Arguments, launcher: Pid) -> Result<u8> {
     tokio::select! {
         written = output.finish(last_words, ranks.summary()) => match written {
             Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(signal_code(Signal::PIPE.as_raw())),
+            Err(error) if code != 0 => {
+                crate::warn(format_args!("cannot write the ranks' output: {error}"));
+                Ok(code)
+            }
             other => other.map(|()| code).context("cannot write the ranks' output"),
         },
         () = impatience => Ok(signal_code(Signal::TERM.as_raw())),

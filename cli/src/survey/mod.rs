@@ -59,7 +59,7 @@ fn ask_all<T>(
             };
             match asked.await {
                 Ok(answer) => answers.push(answer),
-                Err(error) => eprintln!("convoke: {}", printable(error.to_string())),
+                Err(error) => crate::warn(printable(error.to_string())),
             }
         }
     });

@@ -4,18 +4,21 @@ use std::collections::HashMap;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
+use futures_util::future::join_all;
 use tempfile::TempDir;
 use tokio::fs;
 use tokio::io::AsyncWriteExt;
-use tokio::sync::{Semaphore, mpsc};
-use tokio::task::JoinSet;
+use tokio::sync::{mpsc, watch};
+use tokio::task::{JoinSet, spawn_blocking};
 
-use super::process::{self, Mouth};
+use super::claim::Claim;
+use super::process::{Mouth, Process};
 use super::register::Register;
-use super::{GRACE, HANDSHAKE, machine};
-use crate::Host;
-use crate::files::Incoming;
+use super::slots::{self, Slots};
+use super::{GRACE, HANDSHAKE, machine, spawn};
+use crate::files::{Incoming, Staged, Stamp};
 use crate::protocol::{self, Event, GREETING, Launch, Reader, Request, Terms, VERSION, Writer};
 
 struct Client {
@@ -28,7 +31,9 @@ struct Client {
     work: JoinSet<Option<u64>>,
     file: Incoming,
     scratch: Option<TempDir>,
-    slots: Option<Arc<Semaphore>>,
+    slots: Option<Arc<Slots>>,
+    claim: Option<Claim>,
+    is_suspended: watch::Sender<bool>,
 }
 
 pub(super) async fn serve(register: Arc<Register>, mut reader: Reader, mut writer: Writer) {
@@ -44,11 +49,21 @@ pub(super) async fn serve(register: Arc<Register>, mut reader: Reader, mut write
             "cannot work in the directory {directory:?}: {error}; name another with --workdir"
         ))
     });
-    let (running, work, file, scratch, slots) = Default::default();
-    let mut client =
-        Client { register, terms: terms.into(), events, running, work, file, scratch, slots };
+    let (running, work, file, scratch, slots, claim, is_suspended) = Default::default();
+    let mut client = Client {
+        register,
+        terms: terms.into(),
+        events,
+        running,
+        work,
+        file,
+        scratch,
+        slots,
+        claim,
+        is_suspended,
+    };
     client.answer(id, settled);
-    while let Ok((id, request)) = protocol::receive(&mut reader, liveness).await {
+    while let Ok((id, request)) = protocol::receive(&mut reader, client.liveness()).await {
         while let Some(done) = client.work.try_join_next() {
             done.ok().flatten().and_then(|id| client.running.remove(&id));
         }
@@ -75,10 +90,15 @@ async fn settle(terms: &mut Terms) -> io::Result<Event> {
     if !inherited.is_ok_and(|inherited| inherited == directory) {
         terms.env.insert(0, ("PWD".into(), directory.into()));
     }
-    Ok(Event::Settled { cores: machine::cores() })
+    terms.shell = spawn::find_shell(&terms.shell);
+    Ok(Event::Settled { cores: machine::cores(), capacity: slots::capacity() })
 }
 
 impl Client {
+    fn liveness(&self) -> Option<Duration> {
+        self.terms.liveness.filter(|_| !*self.is_suspended.borrow())
+    }
+
     fn answer(&mut self, id: u64, event: Event) {
         self.answer_later(id, async { event });
     }
@@ -100,7 +120,10 @@ impl Client {
                 let path = Path::new(&self.terms.directory).join(path);
                 if let Some(stored) = self.file.take(&path, piece).await {
                     let refusal = |error| Event::Refused(format!("{error}"));
-                    self.answer(id, stored.map_or_else(refusal, |()| Event::Done));
+                    self.answer(
+                        id,
+                        stored.and_then(Staged::keep).map_or_else(refusal, |()| Event::Done),
+                    );
                 }
             }
             Request::Describe => self.answer_later(id, machine::describe()),
@@ -115,6 +138,44 @@ impl Client {
                 let event = self.scratch().map_or_else(refusal, |path| Event::Folder(path.into()));
                 self.answer(id, event);
             }
+            Request::Claim(project) => {
+                let refusal = |error| Event::Refused(format!("cannot make a folder: {error}"));
+                let event = self.claim(project).await.unwrap_or_else(refusal);
+                self.answer(id, event);
+            }
+            Request::Stat(paths) => {
+                let directory = PathBuf::from(&self.terms.directory);
+                self.answer_later(id, async move {
+                    let stamp = async |path| Stamp::of(&directory.join(path)).await.ok();
+                    Event::Stamps(join_all(paths.into_iter().map(stamp)).await)
+                });
+            }
+            Request::Suspend(is_suspended) => {
+                self.is_suspended.send_replace(is_suspended);
+                self.answer(id, Event::Done);
+            }
+            Request::Signal(notice) => {
+                self.running
+                    .values()
+                    .for_each(|task| self.register.signal(task.0, notice.signal()));
+            }
+        }
+    }
+
+    /// If another project has the directory, this one gets a folder within it.
+    async fn claim(&mut self, project: u64) -> io::Result<Event> {
+        let (mut terms, mut instead) = (Terms::clone(&self.terms), None);
+        loop {
+            let directory = PathBuf::from(&terms.directory);
+            if let Some(claim) = spawn_blocking(move || Claim::take(&directory, project)).await? {
+                let identity = claim.identity;
+                (self.claim, self.terms) = (Some(claim), terms.into());
+                return Ok(Event::Claimed { identity, instead });
+            }
+            let folder = Path::new(&terms.directory).join(format!("convoke-{project:016x}"));
+            fs::create_dir_all(&folder).await?;
+            terms.env.push(("PWD".into(), fs::canonicalize(&folder).await?.into()));
+            (terms.directory, instead) = (folder.clone().into(), Some(folder.into()));
         }
     }
 
@@ -127,13 +188,16 @@ impl Client {
         let (entry, (input, fed)) = (self.register.enter(&self.terms, &launch), mpsc::channel(2));
         let (number, terms) = (entry.number, self.terms.clone());
         if launch.is_detached {
-            tokio::spawn(process::run(launch, terms, entry, Mouth(None), fed, None));
+            let (mouth, is_suspended) = (Mouth(None), watch::Sender::default());
+            tokio::spawn(Process { launch, terms, entry, mouth, is_suspended }.run(fed, None));
             return self.answer(id, Event::Detached(number));
         }
-        let new = |count: u32| Arc::new(Semaphore::new(count.clamp(1, Host::MAX_SLOTS) as usize));
-        let slots = launch.slots.map(|count| self.slots.get_or_insert_with(|| new(count)).clone());
-        let run =
-            process::run(launch, terms, entry, Mouth(Some((id, self.events.clone()))), fed, slots);
+        let new = |numbers| Arc::new(Slots::new(numbers));
+        let slots =
+            launch.slots.clone().map(|all| self.slots.get_or_insert_with(|| new(all)).clone());
+        let (mouth, is_suspended) =
+            (Mouth(Some((id, self.events.clone()))), self.is_suspended.clone());
+        let run = Process { launch, terms, entry, mouth, is_suspended }.run(fed, slots);
         self.work.spawn(async move {
             run.await;
             Some(id)

@@ -3,14 +3,21 @@
 //! | file | job |
 //! |---|---|
 //! | `client` | one client's requests |
-//! | `process` | one task, from its start to the end of its process group |
+//! | `slots`, `claim` | its slots, and its hold on the directory |
+//! | `process` | one task |
+//! | `spawn`, `group`, `input` | its start, its process group, and its standard input |
 //! | `register` | the tasks of all clients, running and recent |
 //! | `machine` | what this host is, and how fast |
 
+mod claim;
 mod client;
+mod group;
+mod input;
 mod machine;
 mod process;
 mod register;
+mod slots;
+mod spawn;
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -30,7 +37,7 @@ use crate::secure;
 const HANDSHAKE: Duration = Duration::from_secs(10);
 const STRANGERS: usize = 256;
 /// Between SIGTERM and SIGKILL, unless the client says.
-const GRACE: Duration = Duration::from_secs(1);
+pub(crate) const GRACE: Duration = Duration::from_secs(1);
 
 /// Runs tasks for its clients, and ends a client's when that one leaves or falls silent.
 #[derive(Clone, Default)]

@@ -1,35 +1,41 @@
-//! One task. It has a process group of its own, which is ended as a whole.
+//! One task, from its wait for a slot to the files that it has written.
 
-use std::ffi::OsString;
 use std::future::pending;
 use std::io;
-use std::path::Path;
-use std::process::Stdio;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use rustix::process::{Pid, Signal, kill_process_group};
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
-use tokio::process::{Child, ChildStdin, Command};
-use tokio::sync::{Semaphore, mpsc, watch};
+use rustix::process::Signal;
+use tokio::io::{AsyncRead, AsyncReadExt};
+use tokio::process::Child;
+use tokio::sync::{mpsc, watch};
 use tokio::time::{sleep, timeout};
 
 use super::GRACE;
+use super::group::Group;
+use super::input::Input;
 use super::register::Entry;
+use super::slots::Slots;
+use super::spawn::spawn;
 use crate::Status;
-use crate::files::Outgoing;
+use crate::files::{Outgoing, Stamp};
 use crate::protocol::{CHUNK, Event, Launch, Stream, Terms};
+use crate::shell::SLOT;
 
-/// After its group has been killed, a pipe is read until it has been quiet for so long, or has given more
-/// than a pipe holds. Whoever still has it has left the group.
+/// Once a task is over, a pipe is read until it has been quiet for so long, or has given more than a pipe holds.
 const QUIET: Duration = Duration::from_millis(100);
 const LARGEST_PIPE: usize = 1 << 20;
+/// For so many graces, processes that a task has left behind may hold its output.
+const LINGERING: u32 = 5;
+const LEFT_BEHIND: &str = "processes that it left behind still held its output 5 s later, and were killed: \
+    have it `wait` for them, end them, or send their output elsewhere";
 
 /// The way to the task's client, if it has one.
 pub(super) struct Mouth(pub(super) Option<(u64, mpsc::Sender<(u64, Event)>)>);
 
 impl Mouth {
-    async fn say(&self, event: Event) {
+    pub(super) async fn say(&self, event: Event) {
         if let Some((id, events)) = &self.0 {
             // If the client has gone, the task is about to be stopped.
             let _ = events.send((*id, event)).await;
@@ -37,162 +43,195 @@ impl Mouth {
     }
 }
 
-/// Kills the group if the task is dropped half done.
-struct Group(Option<Pid>);
-
-impl Group {
-    fn signal(&self, signal: Signal) {
-        // It may have ended by itself.
-        let _ = self.0.map(|group| kill_process_group(group, signal));
-    }
+pub(super) struct Process {
+    pub(super) launch: Launch,
+    pub(super) terms: Arc<Terms>,
+    pub(super) entry: Entry,
+    pub(super) mouth: Mouth,
+    pub(super) is_suspended: watch::Sender<bool>,
 }
 
-impl Drop for Group {
-    fn drop(&mut self) {
-        self.signal(Signal::KILL);
-    }
-}
-
-pub(super) async fn run(
-    launch: Launch,
-    terms: Arc<Terms>,
-    entry: Entry,
-    mouth: Mouth,
-    input: mpsc::Receiver<Vec<u8>>,
-    slots: Option<Arc<Semaphore>>,
-) {
-    let slot = tokio::select! {
-        biased;
-        _ = entry.stopped() => None,
-        slot = async { slots.as_ref()?.acquire().await.ok() } => Some(slot),
-    };
-    let started = Instant::now();
-    let status = match slot.as_ref().map(|_| spawn(&launch, &terms)) {
-        Some(Ok(child)) => attend(child, &launch, &entry, &mouth, input).await,
-        Some(Err(error)) => Status::Failed(format!("cannot be started: {error}")),
-        None => Status::Aborted,
-    };
-    let time = started.elapsed();
-    drop(slot);
-    for (path, place) in launch.fetches.iter().zip(0..) {
-        let fetched = fetch(&Path::new(&terms.directory).join(path), place, &mouth).await;
-        if let Err(error) = fetched {
-            mouth.say(Event::Refused(format!("cannot fetch {path:?}: {error}"))).await;
-        }
-    }
-    if entry.end(status.clone()) {
-        mouth.say(Event::Ended { status, time }).await;
-    }
-}
-
-async fn fetch(path: &Path, place: u32, mouth: &Mouth) -> io::Result<()> {
-    let mut file = Outgoing::open(path).await?;
-    while let Some(piece) = file.next().await? {
-        mouth.say(Event::File(place, piece)).await;
-    }
-    Ok(())
-}
-
-fn spawn(launch: &Launch, terms: &Terms) -> io::Result<Child> {
-    let start = |words: &[OsString]| {
-        let (program, arguments) = words.split_first().ok_or(io::Error::other("it is empty"))?;
-        let mut command = Command::new(program);
-        command.args(arguments).current_dir(&terms.directory).process_group(0);
-        command.envs(terms.env.iter().chain(&launch.env).map(|(name, value)| (name, value)));
-        command.stdin(if launch.has_input { Stdio::piped() } else { Stdio::null() });
-        command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()
-    };
-    // A shell would know it as a builtin or a script with no `#!`, or else say what is wrong.
-    start(&launch.words).or_else(|error| {
-        let shell = ["/bin/sh", "-c", "\"$@\"", "sh"].map(OsString::from);
-        if launch.words.is_empty() {
-            Err(error)
-        } else {
-            start(&[&shell, &launch.words[..]].concat())
-        }
-    })
-}
-
-async fn attend(
-    mut child: Child,
-    launch: &Launch,
-    entry: &Entry,
-    mouth: &Mouth,
-    input: mpsc::Receiver<Vec<u8>>,
-) -> Status {
-    let mut group = Group(child.id().and_then(|id| Pid::from_raw(id as i32)));
-    entry.set_leader(child.id());
-    // Each pipe's reader holds a receiver of this until it is done.
-    let killed = watch::Sender::new(false);
-    let (stdin, out, error) = (child.stdin.take(), child.stdout.take(), child.stderr.take());
-    let out = forward(out, Stream::Out, entry, mouth, killed.subscribe());
-    let error = forward(error, Stream::Error, entry, mouth, killed.subscribe());
-    let watch = async {
-        let verdict = tokio::select! {
+impl Process {
+    pub(super) async fn run(mut self, pieces: mpsc::Receiver<Vec<u8>>, slots: Option<Arc<Slots>>) {
+        let directory = Path::new(&self.terms.directory);
+        let paths: Vec<_> = self.launch.fetches.iter().map(|path| directory.join(path)).collect();
+        let ready = async {
+            let slot = async { slots.as_ref()?.take().await }.await;
+            let stamps = stamps_before(&paths).await;
+            self.until_suspended(false).await;
+            (slot, stamps)
+        };
+        let ready = tokio::select! {
             biased;
-            status = child.wait() => Ok(status),
-            () = sleep(launch.timeout.unwrap_or(Duration::MAX)) => Err((Status::TimedOut, GRACE)),
-            grace = entry.stopped() => Err((Status::Aborted, grace)),
-            never = feed(stdin, input, mouth) => match never {},
+            _ = self.entry.stopped() => None,
+            ready = ready => Some(ready),
         };
-        let is_clean = match &verdict {
-            Ok(_) => timeout(GRACE, killed.closed()).await.is_ok(),
-            Err((_, grace)) => {
-                group.signal(Signal::TERM);
-                let _ =
-                    timeout(*grace, async { tokio::join!(child.wait(), killed.closed()) }).await;
-                false
+        let Some((slot, stamps)) = ready else {
+            return self.end(Status::Aborted, Duration::ZERO).await;
+        };
+        self.launch
+            .env
+            .extend(slot.iter().map(|slot| (SLOT.into(), slot.number.to_string().into())));
+        let started = Instant::now();
+        let status = self.start(pieces).await;
+        let status = status.unwrap_or_else(|e| Status::Failed(format!("cannot be started: {e}")));
+        let time = started.elapsed();
+        drop(slot);
+        for ((path, before), place) in paths.iter().zip(stamps).zip(0..) {
+            if let Err(error) = self.fetch(path, before, place).await {
+                let path = &self.launch.fetches[place as usize];
+                self.mouth.say(Event::Refused(format!("cannot fetch {path:?}: {error}"))).await;
             }
-        };
-        if !is_clean {
-            group.signal(Signal::KILL);
         }
-        (group.0, _) = (None, killed.send(true));
+        self.end(status, time).await;
+    }
+
+    async fn end(&self, status: Status, time: Duration) {
+        if self.entry.end(status.clone()) {
+            self.mouth.say(Event::Ended { status, time }).await;
+        }
+    }
+
+    async fn fetch(&self, path: &Path, before: Option<Stamp>, place: u32) -> io::Result<()> {
+        if Some(Stamp::of(path).await?) == before {
+            self.mouth.say(Event::Unwritten(place)).await;
+            return Ok(());
+        }
+        let mut file = Outgoing::open(path).await?;
+        while let Some(piece) = file.next().await? {
+            self.mouth.say(Event::File(place, piece)).await;
+        }
+        Ok(())
+    }
+
+    async fn start(&self, pieces: mpsc::Receiver<Vec<u8>>) -> io::Result<Status> {
+        let mut input = self.launch.has_input.then(|| Input::new(pieces)).transpose()?;
+        let (reader, watchdog) =
+            (input.as_ref().map(|input| &input.reader), self.entry.watchdog()?);
+        let (child, group) = spawn(&self.launch, &self.terms, reader, &watchdog)?;
+        let feed = async {
+            let Some(input) = &mut input else { return pending().await };
+            input.feed(&self.mouth).await
+        };
+        let status = tokio::select! {
+            biased;
+            status = self.attend(child, group) => status,
+            never = feed => match never {},
+        };
+        if let Some(input) = &mut input {
+            input.report(&self.mouth).await;
+        }
+        Ok(status)
+    }
+
+    async fn attend(&self, mut child: Child, group: Group) -> Status {
+        self.entry.set_leader(child.id());
+        // Each pipe's reader holds a receiver of this until it is done.
+        let is_over = watch::Sender::new(false);
+        let out = self.forward(child.stdout.take(), Stream::Out, is_over.subscribe());
+        let error = self.forward(child.stderr.take(), Stream::Error, is_over.subscribe());
+        let watch = async {
+            let life = async {
+                let status = child.wait().await;
+                self.entry.set_leader(None);
+                (status, self.lingers(&group, &is_over).await)
+            };
+            let verdict = tokio::select! {
+                biased;
+                ended = life => Ok(ended),
+                () = self.run_for(self.launch.timeout.unwrap_or(Duration::MAX), &group) => Err((Status::TimedOut, GRACE)),
+                grace = self.entry.stopped() => Err((Status::Aborted, grace)),
+            };
+            if let Err((_, grace)) = verdict {
+                group.signal(Signal::TERM);
+                group.signal(Signal::CONT);
+                let _ =
+                    timeout(grace, async { tokio::join!(child.wait(), is_over.closed()) }).await;
+                group.signal(Signal::KILL);
+            }
+            is_over.send_replace(true);
+            verdict
+        };
+        let (verdict, out_is_held, error_is_held) = tokio::join!(watch, out, error);
+        let is_cut_short = matches!(verdict, Ok((_, true))) && (out_is_held || error_is_held);
+        if !is_cut_short {
+            // The client may have been suspended just as the task ended.
+            self.is_suspended.borrow().then(|| group.signal(Signal::CONT));
+            group.let_go();
+        }
         match verdict {
-            Ok(Ok(status)) => status.into(),
-            Ok(Err(error)) => Status::Failed(format!("cannot be waited for: {error}")),
+            Ok((Ok(status), _)) if status.success() && is_cut_short && !self.launch.is_rank => {
+                Status::Failed(LEFT_BEHIND.into())
+            }
+            Ok((Ok(status), _)) => status.into(),
+            Ok((Err(error), _)) => Status::Failed(format!("cannot be waited for: {error}")),
             Err((status, _)) => status,
         }
-    };
-    tokio::join!(watch, out, error).0
-}
+    }
 
-async fn feed(
-    mut stdin: Option<ChildStdin>,
-    mut input: mpsc::Receiver<Vec<u8>>,
-    mouth: &Mouth,
-) -> std::convert::Infallible {
-    while let Some(pipe) = &mut stdin {
-        match input.recv().await {
-            Some(bytes) if !bytes.is_empty() && pipe.write_all(&bytes).await.is_ok() => {
-                mouth.say(Event::Fed).await;
+    /// Waits for the end of the output, after that of the first process. Returns whether the group has outstayed its
+    /// time. A process that has left the group is a daemon, and no longer the task's.
+    async fn lingers(&self, group: &Group, readers: &watch::Sender<bool>) -> bool {
+        for _ in 0..if self.launch.is_rank { 1 } else { LINGERING } {
+            if timeout(GRACE, readers.closed()).await.is_ok() || group.is_empty() {
+                return false;
             }
-            _ => stdin = None,
+            self.until_suspended(false).await;
+        }
+        true
+    }
+
+    async fn until_suspended(&self, wanted: bool) {
+        // It fails only without a sender.
+        let _ = self.is_suspended.subscribe().wait_for(|&is| is == wanted).await;
+    }
+
+    /// Completes when the `group` has run for so long. It is stopped while its client is.
+    async fn run_for(&self, mut left: Duration, group: &Group) {
+        let mut since = Instant::now();
+        while timeout(left, self.until_suspended(true)).await.is_ok() {
+            left = left.saturating_sub(since.elapsed());
+            group.signal(Signal::STOP);
+            self.until_suspended(false).await;
+            group.signal(Signal::CONT);
+            since = Instant::now();
         }
     }
-    pending().await
+
+    /// Returns whether somebody still holds the pipe.
+    async fn forward(
+        &self,
+        pipe: Option<impl AsyncRead + Unpin>,
+        stream: Stream,
+        mut is_over: watch::Receiver<bool>,
+    ) -> bool {
+        let (Some(mut pipe), mut late) = (pipe, 0) else { return false };
+        while late <= LARGEST_PIPE {
+            let mut bytes = Vec::with_capacity(CHUNK);
+            let len = tokio::select! {
+                biased;
+                len = pipe.read_buf(&mut bytes) => len.unwrap_or(0),
+                () = async { drop(is_over.wait_for(|&is| is).await); sleep(QUIET).await } => break,
+            };
+            if len == 0 {
+                return false;
+            }
+            late += if *is_over.borrow() { len } else { 0 };
+            self.entry.note_output(&bytes);
+            self.mouth.say(Event::Output(stream, bytes)).await;
+        }
+        true
+    }
 }
 
-async fn forward(
-    pipe: Option<impl AsyncRead + Unpin>,
-    stream: Stream,
-    entry: &Entry,
-    mouth: &Mouth,
-    mut killed: watch::Receiver<bool>,
-) {
-    let (Some(mut pipe), mut late) = (pipe, 0) else { return };
-    while late <= LARGEST_PIPE {
-        let mut bytes = Vec::with_capacity(CHUNK);
-        let len = tokio::select! {
-            biased;
-            len = pipe.read_buf(&mut bytes) => len.unwrap_or(0),
-            () = async { drop(killed.wait_for(|&killed| killed).await); sleep(QUIET).await } => 0,
-        };
-        if len == 0 {
-            return;
+/// Stamps that any write from now on will change.
+async fn stamps_before(paths: &[PathBuf]) -> Vec<Option<Stamp>> {
+    let mut stamps = Vec::new();
+    for path in paths {
+        stamps.push(Stamp::of(path).await.ok());
+        if let Some(Some(stamp)) = stamps.last() {
+            stamp.outlast().await;
         }
-        late += if *killed.borrow() { len } else { 0 };
-        entry.note_output(&bytes);
-        mouth.say(Event::Output(stream, bytes)).await;
     }
+    stamps
 }

@@ -1,16 +1,20 @@
 //! The tasks of all clients, running and recent, and which of them show no sign of life.
 
 use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::ffi::OsString;
+use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
+use rustix::process::{Signal, kill_process};
 use sysinfo::{Pid, ProcessRefreshKind, ProcessesToUpdate, System};
 use tokio::sync::watch;
 
+use super::group::Watchdog;
 use crate::Status;
-use crate::protocol::{Launch, Listing, Terms};
+use crate::protocol::{Form, Launch, Listing, Terms};
 use crate::shell::quote;
 
 /// The tasks that have ended and are remembered, and the bytes kept of a command and of its output.
@@ -59,6 +63,8 @@ struct Tasks {
 #[derive(Default)]
 pub(super) struct Register {
     tasks: Mutex<Tasks>,
+    /// It is started with the first task.
+    watchdog: Mutex<Option<Arc<Watchdog>>>,
     pub(super) is_ending: AtomicBool,
 }
 
@@ -76,7 +82,13 @@ impl Register {
 
     pub(super) fn enter(self: &Arc<Self>, terms: &Terms, launch: &Launch) -> Entry {
         let words: Vec<_> = launch.words.iter().map(|word| quote(word.as_bytes())).collect();
-        let (command, now) = (words.join(&b' '), Instant::now());
+        let (mut command, now) = (words.join(&b' '), Instant::now());
+        if let (Form::Script, [script]) = (launch.form, &launch.words[..]) {
+            let set = |(name, value): &(OsString, OsString)| {
+                [name.as_bytes(), b"=", &quote(value.as_bytes()), b"; "].concat()
+            };
+            command = launch.env.iter().flat_map(set).chain(script.as_bytes().to_vec()).collect();
+        }
         let ((stop, stopped), mut tasks) = (watch::channel(None), self.tasks());
         let task = Running {
             client: terms.client.clone(),
@@ -97,6 +109,13 @@ impl Register {
     /// Returns whether it is running.
     pub(super) fn stop(&self, number: u64, grace: Duration) -> bool {
         self.tasks().running.get(&number).inspect(|task| task.stop(grace)).is_some()
+    }
+
+    pub(super) fn signal(&self, number: u64, signal: Signal) {
+        let leader = self.tasks().running.get(&number).and_then(|task| task.leader);
+        let leader = leader.and_then(|id| rustix::process::Pid::from_raw(id as i32));
+        // It may just have ended.
+        let _ = leader.map(|leader| kill_process(leader, signal));
     }
 
     /// Returns whether any is.
@@ -150,6 +169,12 @@ fn traces() -> HashMap<Pid, u64> {
 impl Entry {
     fn change(&self, change: impl FnOnce(&mut Running)) {
         self.register.tasks().running.get_mut(&self.number).map(change);
+    }
+
+    pub(super) fn watchdog(&self) -> io::Result<Arc<Watchdog>> {
+        let mut watchdog = crate::lock(&self.register.watchdog);
+        let running = watchdog.clone().map_or_else(|| Watchdog::start().map(Arc::new), Ok)?;
+        Ok(watchdog.insert(running).clone())
     }
 
     pub(super) fn set_leader(&self, leader: Option<u32>) {

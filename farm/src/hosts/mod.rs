@@ -1,6 +1,7 @@
 //! Hosts, and the files that list them.
 
 mod line;
+mod names;
 #[cfg(test)]
 mod tests;
 
@@ -11,9 +12,13 @@ use std::io::Read;
 use std::path::Path;
 use std::str::FromStr;
 
+use crate::shell::quote;
 use crate::{Error, Result};
 
 const LONGEST_FILE: u64 = 16 << 20;
+/// A range counts as its hosts.
+const MOST_HOSTS: usize = 65_536;
+const MOST_NAMES: usize = 1 << 20;
 
 /// A machine, how it is reached, and its slots. It parses from a line of a hosts file.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -22,14 +27,25 @@ pub struct Host {
     pub(crate) name: Option<String>,
     pub(crate) user: Option<String>,
     pub(crate) port: Option<u16>,
+    /// The ssh command and the options that its line gives.
+    pub(crate) ssh: Vec<String>,
     /// The slots that its lines give, and how many of them give none.
     counted: u32,
     bare: u32,
+    most: Option<u32>,
 }
 
 impl Host {
     /// This machine, which a hosts file calls `:`.
-    pub const HERE: Self = Self { name: None, user: None, port: None, counted: 0, bare: 1 };
+    pub const HERE: Self = Self {
+        name: None,
+        user: None,
+        port: None,
+        ssh: Vec::new(),
+        counted: 0,
+        bare: 1,
+        most: None,
+    };
     /// The most slots that a host can have.
     pub const MAX_SLOTS: u32 = 4096;
 
@@ -53,6 +69,12 @@ impl Host {
         self.bare.saturating_mul(of_bare_line).saturating_add(self.counted).min(Self::MAX_SLOTS)
     }
 
+    /// How many ranks it may be given, if its line says.
+    #[doc(hidden)]
+    pub fn max_slots(&self) -> Option<u32> {
+        self.most
+    }
+
     /// Its name or address, unless it is [this machine](Self::HERE).
     pub fn name(&self) -> Option<&str> {
         self.name.as_deref()
@@ -68,22 +90,44 @@ impl Host {
         let name = self.name().unwrap_or(":");
         self.user.as_ref().map_or_else(|| name.into(), |user| format!("{user}@{name}"))
     }
+
+    /// For whoever has meant `port=` as Open MPI does.
+    pub(crate) fn port_advice(&self) -> String {
+        let (port, login) = (self.port.unwrap_or(22), self.login());
+        format!("port= is a resident agent's, and ssh's port is written `ssh -p {port} {login}`")
+    }
 }
 
 /// An error has the number of its line.
 fn parse_all(text: &str) -> Result<Vec<Host>, (usize, String)> {
     let (mut hosts, mut places) = (Vec::<Host>::new(), HashMap::new());
+    let mut named = 0;
     for (line, number) in text.lines().flat_map(|line| line.split('\r')).zip(1..) {
-        let Some(host) = line::parse(line).map_err(|reason| (number, reason))? else { continue };
-        let identity = (host.name().map(str::to_lowercase), host.user.clone(), host.port);
-        let place = *places.entry(identity).or_insert(hosts.len());
-        let Some(known) = hosts.get_mut(place) else {
-            hosts.push(host);
-            continue;
-        };
-        (known.counted, known.bare) = (known.counted + host.counted, known.bare + host.bare);
-        if known.counted + known.bare > Host::MAX_SLOTS {
-            return Err((number, format!("{host} now has more than {} slots", Host::MAX_SLOTS)));
+        for host in line::parse(line).map_err(|reason| (number, reason))? {
+            let name = host.name().map(str::to_lowercase);
+            let identity = (name, host.user.clone(), host.port, host.ssh.clone());
+            let place = *places.entry(identity).or_insert(hosts.len());
+            named += 1;
+            if place >= MOST_HOSTS || named > MOST_NAMES {
+                return Err((
+                    number,
+                    format!(
+                        "a file has at most {MOST_HOSTS} hosts, and {MOST_NAMES} names with those repeated"
+                    ),
+                ));
+            }
+            let Some(known) = hosts.get_mut(place) else {
+                hosts.push(host);
+                continue;
+            };
+            (known.counted, known.bare) = (known.counted + host.counted, known.bare + host.bare);
+            known.most = known.most.zip(host.most).map(|(known, more)| known.saturating_add(more));
+            if known.counted + known.bare > Host::MAX_SLOTS {
+                return Err((
+                    number,
+                    format!("{host} now has more than {} slots", Host::MAX_SLOTS),
+                ));
+            }
         }
     }
     Ok(hosts)
@@ -93,15 +137,19 @@ impl FromStr for Host {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        let host = line::parse(text).map_err(Error::Host)?;
-        host.ok_or_else(|| Error::Host("no host is given".into()))
+        let mut hosts = line::parse(text).map_err(Error::Host)?;
+        let host = hosts.pop().filter(|_| hosts.is_empty());
+        host.ok_or_else(|| Error::Host("give one host".into()))
     }
 }
 
 /// As in a hosts file, without the slots.
 impl fmt::Display for Host {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let word =
+            |word: &String| String::from_utf8_lossy(&quote(word.as_bytes())).into_owned() + " ";
+        let ssh: String = self.ssh.iter().map(word).collect();
         let port = self.port.map(|port| format!(" port={port}"));
-        f.pad(&(self.login() + &port.unwrap_or_default()))
+        f.pad(&(ssh + &self.login() + &port.unwrap_or_default()))
     }
 }

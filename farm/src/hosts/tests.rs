@@ -11,7 +11,7 @@ fn every_form_of_a_line() {
         ("node-1.lab", "node-1.lab", 100),
         ("a:4", "a", 4),
         ("a slots=4", "a", 4),
-        ("\ta\tSLOTS = 4  max-slots=9 max_slots=9# four", "a", 4),
+        ("\ta\tSLOTS = 4  max-slots=9 cores=9# four", "a", 4),
         ("4/a", "a", 4),
         ("4/me@a", "me@a", 4),
         ("me@corp.example@a:2", "me@corp.example@a", 2),
@@ -24,9 +24,37 @@ fn every_form_of_a_line() {
         ("2/:", ":", 2),
         (": slots=3", ":", 3),
         ("a port=7402 slots=2", "a port=7402", 2),
+        ("a cpu=2", "a", 2),
+        ("a Count=2 username=me", "me@a", 2),
+        ("a max_slots=3", "a", 3),
+        ("a:4 user=me binding=user:0,1", "me@a", 4),
+        ("a:1024", "a", 1024),
+        ("a slots=22", "a", 22),
+        ("2222/a", "a", 2222),
+        ("a 4 all.q@a UNDEFINED", "a", 4),
+        ("a 2 all.q@a 0,0:0,1", "a", 2),
+        ("2/ssh -p 2222 a", "ssh -p 2222 a", 2),
+        ("ssh me@a -4p 2222 slots=3", "ssh -4p 2222 me@a", 3),
+        ("2//usr/bin/ssh -oPort=2 -i 'my key' a", "/usr/bin/ssh -oPort=2 -i 'my key' a", 2),
+        ("ssh a", "a", 100),
+        ("ssh slots=2", "ssh", 2),
     ] {
         assert_eq!(listed(line), [(host.into(), slots)], "{line}");
+        assert_eq!(listed(host)[0].0, host);
     }
+}
+
+#[test]
+fn a_range_stands_for_its_hosts() {
+    for (line, hosts) in [
+        ("n[01-03]:2", "n01 n02 n03"),
+        ("2/me@n[9-10,012].lab", "me@n9.lab me@n10.lab me@n012.lab"),
+        ("r[1-2]n[1,3] slots=2", "r1n1 r1n3 r2n1 r2n3"),
+        ("192.0.2.[1-2]:2", "192.0.2.1 192.0.2.2"),
+    ] {
+        assert_eq!(listed(line), Vec::from_iter(hosts.split(' ').map(|host| (host.into(), 2))));
+    }
+    assert!("n[1-2]".parse::<Host>().is_err());
 }
 
 #[test]
@@ -44,27 +72,43 @@ fn anything_else_is_an_error_with_its_line() {
         ("-l@a", "for an option"),
         ("me@-v", "for an option"),
         ("a b", "one host"),
-        ("a 4", "one host"),
-        ("a slots=", "one host"),
-        ("4/ssh -p 22 a", "one host"),
+        ("a 4", "write slots=N"),
+        ("a slots=", "\"slots\" has no value"),
+        ("a b c", "this has \"b\""),
+        ("ssh -p 22", "names no host"),
+        ("ssh a -p", "has no value"),
+        ("ssh a reboot", "one host"),
+        ("rsh -l me a", "one host"),
+        ("/bin/rsh a", "--ssh"),
+        ("a ifhn=b", "--interface"),
+        ("a:22", "`ssh -p 22 a`"),
+        ("me@a:1025", "slots=1025"),
+        ("a slots=2 cpu=4", "twice"),
+        ("me@a user=you", "twice"),
+        ("a user=-v", "for an option"),
+        ("a:4 max_slots=2", "more slots than"),
+        ("n[1-99999]", "more than 65536"),
+        ("n[0-999][0-999]", "more than 65536"),
+        ("n[1-4", "not a range"),
+        ("[1-2]", "a number"),
         ("a,b", "not a host name"),
         ("a;reboot", "not a host name"),
-        ("node[1-4]", "not a host name"),
-        ("4/", "not a host name"),
+        ("node[4-1]", "not a range"),
+        ("4/", "must follow"),
         ("@a", "not a user name"),
         ("4", "a number"),
         ("1:2:3:4:5:6:7:8:4", "in brackets"),
         ("a:", "slots from 1"),
         ("a:0", "slots from 1"),
-        ("a:7402", "port=N"),
-        ("x/a", "slots from 1"),
+        ("a:7402", "port=7402"),
+        ("x/a", "N/host"),
         ("a slots=-1", "slots from 1"),
         ("2/a:2", "twice"),
         ("a slot=2", "is not slots"),
         ("a port=70000", "not a port"),
-        ("me@a port=1", "give one"),
+        ("me@a port=1", "`ssh -p 1 me@a`"),
         (": port=1", "this machine"),
-        ("first:4096", "more than 4096"),
+        ("first slots=4096", "more than 4096"),
     ] {
         let (number, reason) = parse_all(&format!("first\r\n\r\n{line}\n")).unwrap_err();
         assert!(number == 3 && reason.contains(part), "{line}: {number}: {reason}");

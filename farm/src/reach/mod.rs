@@ -16,7 +16,7 @@ use crate::agent::Agent;
 use crate::protocol::{GREETING, Reader, VERSION, Writer};
 use crate::{Host, Settings, secure};
 
-pub(crate) use ssh::Payload;
+pub(crate) use ssh::{Payload, is_turned_away};
 
 /// For each step, which under ssh includes the login.
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -33,23 +33,35 @@ pub(crate) struct Connection {
 /// The process that the stream leads through: ssh, or this machine's agent.
 pub(crate) struct Carrier {
     child: Child,
+    is_ssh: bool,
     last_words: JoinHandle<Vec<u8>>,
 }
 
+/// How a connection has ended.
+#[derive(Clone, Default)]
+pub(crate) struct Loss {
+    pub(crate) reason: String,
+    /// If not, it may still be running our tasks.
+    pub(crate) agent_has_ended: bool,
+}
+
 impl Carrier {
-    /// Ends it, and gives what it has said on its standard error, or else how it ended.
-    pub(crate) async fn end(mut self) -> Option<String> {
+    /// Ends it. The reason is what it has said on its standard error, or else how it ended.
+    async fn end(mut self) -> Option<Loss> {
         let status = timeout(Duration::from_millis(500), self.child.wait()).await.ok()?.ok()?;
         // A shared connection's master may hold the pipe.
         let said = timeout(Duration::from_millis(100), self.last_words).await;
         let said = String::from_utf8_lossy(&said.ok().and_then(Result::ok).unwrap_or_default())
             .into_owned();
         let lines: Vec<_> = said.split(char::is_control).filter(|line| !line.is_empty()).collect();
-        Some(if lines.is_empty() {
+        let reason = if lines.is_empty() {
             format!("its connection ended with {status}")
         } else {
             lines.join("; ")
-        })
+        };
+        // These come from the shell around the agent. Any other may be ssh's own.
+        let is_agents = !self.is_ssh || matches!(status.code(), Some(0 | 129..255));
+        Some(Loss { reason, agent_has_ended: is_agents })
     }
 }
 
@@ -59,19 +71,19 @@ pub(crate) async fn patiently<T>(step: impl Future<Output = io::Result<T>>) -> i
 }
 
 /// Why a connection has failed: its carrier knows best, unless that is only a consequence.
-pub(crate) async fn explain(error: &io::Error, carrier: Option<Carrier>) -> String {
+pub(crate) async fn explain(error: &io::Error, carrier: Option<Carrier>) -> Loss {
     use ErrorKind::{BrokenPipe, ConnectionReset, UnexpectedEof};
-    match (error.kind(), carrier) {
-        (UnexpectedEof | BrokenPipe | ConnectionReset, carrier) => {
-            let said = async { carrier?.end().await }.await;
-            said.unwrap_or_else(|| "its agent has closed the connection".into())
+    let (told, reason) = match error.kind() {
+        UnexpectedEof | BrokenPipe | ConnectionReset => {
+            (async { carrier?.end().await }.await, "its agent has closed the connection".into())
         }
-        _ => error.to_string(),
-    }
+        _ => (None, error.to_string()),
+    };
+    told.unwrap_or(Loss { reason, agent_has_ended: false })
 }
 
 impl Connection {
-    fn through(command: &mut Command) -> io::Result<Self> {
+    fn through(command: &mut Command, is_ssh: bool) -> io::Result<Self> {
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         // Ctrl-C must leave it there to pass the word on.
         let mut child = command.process_group(0).kill_on_drop(true).spawn().map_err(|error| {
@@ -89,7 +101,7 @@ impl Connection {
             said
         });
         let (reader, writer) = (Box::pin(BufReader::new(stdout)), Box::pin(stdin));
-        Ok(Self { reader, writer, carrier: Some(Carrier { child, last_words }) })
+        Ok(Self { reader, writer, carrier: Some(Carrier { child, is_ssh, last_words }) })
     }
 
     /// The next line that starts with one of `openings`. Others are a login script's.
@@ -105,9 +117,9 @@ impl Connection {
 
     async fn start(host: &Host, settings: &Settings) -> io::Result<Self> {
         let (reader, writer) = match (host.name(), host.port, &settings.command) {
-            (Some(_), None, _) => return Self::through(&mut ssh::command(host, settings)?),
+            (Some(_), None, _) => return Self::through(&mut ssh::command(host, settings)?, true),
             (None, _, Some(command)) => {
-                return Self::through(Command::new(command).args(["agent", "--stdio"]));
+                return Self::through(Command::new(command).args(["agent", "--stdio"]), false);
             }
             (None, _, None) => {
                 let ((reader, events), (writer, requests)) = (duplex(1 << 16), duplex(1 << 16));
@@ -115,10 +127,17 @@ impl Connection {
                 (Box::pin(BufReader::new(reader)) as Reader, Box::pin(writer) as Writer)
             }
             (Some(name), Some(port), _) => {
+                let misread =
+                    |why: &str| io::Error::other(format!("{why}; {}", host.port_advice()));
                 let key = settings.key.as_ref();
-                let key = key.ok_or(io::Error::other("an agent needs its key: give --key-file"))?;
+                let key = key.ok_or_else(|| misread("an agent needs its key: give --key-file"))?;
                 let mut stream = patiently(TcpStream::connect((name, port))).await?;
-                let state = patiently(secure::shake_hands(&mut stream, key, true)).await?;
+                let state = match patiently(secure::shake_hands(&mut stream, key, true)).await {
+                    Err(error) if error.kind() == ErrorKind::InvalidData => {
+                        return Err(misread(&error.to_string()));
+                    }
+                    shaken => shaken?,
+                };
                 secure::open(stream, state)
             }
         };
@@ -133,7 +152,7 @@ impl Connection {
     ) -> Result<Self, String> {
         let mut this = match Self::start(host, settings).await {
             Ok(this) => this,
-            Err(error) => return Err(explain(&error, None).await),
+            Err(error) => return Err(explain(&error, None).await.reason),
         };
         let greeting = match (host.name(), host.port) {
             (Some(_), None) => ssh::install(&mut this, payload, settings).await,
@@ -141,8 +160,8 @@ impl Connection {
         };
         match greeting {
             Ok(line) if line == format!("{GREETING}{VERSION}") => Ok(this),
-            Ok(_) => Err("its agent speaks another version: upgrade the older end".into()),
-            Err(error) => Err(explain(&error, this.carrier).await),
+            Ok(_) => Err("its agent speaks another version: upgrade the older end, and start its agent again".into()),
+            Err(error) => Err(explain(&error, this.carrier).await.reason),
         }
     }
 }

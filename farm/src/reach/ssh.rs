@@ -1,7 +1,7 @@
 //! An agent on a host where nothing is installed, through one ssh connection.
 //!
 //! The login shell, which may be of any kind, only starts `sh`. That reads a script from the connection,
-//! takes a copy of the `convoke` command unless it has this very one, and becomes the agent. Each side
+//! takes a copy of the `convoke` command unless it has this very one, and runs the agent. Each side
 //! waits for the other's word, so nobody reads ahead into what is meant for the next program.
 
 use std::io;
@@ -18,16 +18,17 @@ use crate::{Host, Settings};
 const LACKING: &str = "convoke-lacking ";
 
 /// `$copy` and `$length` are set first. The answer is `send`, or why there is nothing to send. A copy is
-/// tried before it is trusted, since the host's C library may be older than ours.
+/// tried before it is trusted, since the host's C library may be older than ours. It never replaces another, which
+/// a host with the same home may be running. The shell stays, so that the agent's death reaches us as a status.
 const SCRIPT: &str = r#"
 folder=${XDG_CACHE_HOME:-$HOME/.cache}/convoke
 use_installed() {
-  command -v convoke >/dev/null && exec convoke agent --stdio
+  command -v convoke >/dev/null && { convoke agent --stdio; exit; }
   echo "$1: install convoke there" >&2
   exit 1
 }
 use_copy() {
-  "$folder/$copy" --version </dev/null >/dev/null && exec "$folder/$copy" agent --stdio
+  "$folder/$copy" --version </dev/null >/dev/null && { "$folder/$copy" agent --stdio; exit; }
   use_installed "a copy does not run"
 }
 [ -f "$folder/$copy" ] && use_copy
@@ -37,9 +38,10 @@ read -r answer || exit
 mkdir -p "$folder" && part=$(mktemp "$folder/part.XXXXXX") || use_installed "it cannot keep a copy"
 printf '\nconvoke-lacking\n'
 head -c "$length" >"$part" && [ "$(($(wc -c <"$part")))" = "$length" ] && chmod 700 "$part" &&
-  mv -f "$part" "$folder/$copy" && use_copy
+  { ln "$part" "$folder/$copy" 2>/dev/null || [ -f "$folder/$copy" ] || mv -n "$part" "$folder/$copy"; }
 rm -f "$part"
-exit 1
+[ -f "$folder/$copy" ] && use_copy
+use_installed "it cannot keep a copy"
 "#;
 
 /// The `convoke` command and the name of its copies, read once for all hosts.
@@ -65,9 +67,11 @@ impl Payload {
 
 pub(super) fn command(host: &Host, settings: &Settings) -> io::Result<Command> {
     let words = settings.ssh.split_first();
+    let (own, own_options) = host.ssh.split_first().unzip();
     let (program, options) = words.ok_or(io::Error::other("the ssh command is empty"))?;
-    let mut command = Command::new(program);
-    command.args(options).args([&host.login(), "sh"]);
+    let mut command =
+        Command::new(own.filter(|own| *own != "ssh").map_or(&**program, AsRef::as_ref));
+    command.args(options).args(own_options.unwrap_or_default()).args([&host.login(), "sh"]);
     Ok(command)
 }
 
@@ -103,4 +107,18 @@ pub(super) async fn install(
         patiently(connection.writer.write_all(chunk)).await?;
     }
     connection.line(&[GREETING]).await
+}
+
+/// Whether a `reason` is what ssh says when an sshd, or a jump host's, has too many logins in progress.
+pub(crate) fn is_turned_away(reason: &str) -> bool {
+    let says = |signs: &[&str]| signs.iter().any(|sign| reason.contains(sign));
+    // The second are a jump host's own failures, which also end in a closed connection.
+    says(&["exchange_identification", "Connection reset", "Connection closed by", "MaxStartups"])
+        && !says(&[
+            "open failed",
+            "connect to host",
+            "denied",
+            "not resolve",
+            "verification failed",
+        ])
 }

@@ -2,10 +2,9 @@
 
 use convoke_core::{Error, Rank, Result};
 
+use super::slurm::Slurm;
 use crate::environment::{A_SIZE, is_set, optional, required, size};
-
-/// Slurm numbers its batch script and its interactive shell as steps from here on.
-const SPECIAL_STEPS: u32 = 0xffff_fff0;
+use crate::pmi::Pmi;
 
 struct Kind {
     rank: &'static str,
@@ -63,6 +62,23 @@ const KINDS: [Kind; 6] = [
 const PMI_RANK: &str = "PMI_RANK";
 const SLURM_RANK: &str = "SLURM_PROCID";
 const POD_RANK: &str = "JOB_COMPLETION_INDEX";
+/// MPICH's launcher sets it beside PMI's variables, and Slurm does not.
+const HYDRA: &str = "MPI_LOCALNRANKS";
+/// Together they tell one launcher's process from any other's.
+pub(super) const NAMES: &[&str] = &[
+    "OMPI_COMM_WORLD_RANK",
+    PMI_RANK,
+    "PMI_SIZE",
+    "PMI_FD",
+    "PMI_ID",
+    HYDRA,
+    "PMIX_RANK",
+    "PMIX_NAMESPACE",
+    SLURM_RANK,
+    "SLURM_JOB_ID",
+    "SLURM_STEP_ID",
+    POD_RANK,
+];
 
 pub(super) struct Foreign {
     kind: &'static Kind,
@@ -70,19 +86,26 @@ pub(super) struct Foreign {
     pub(super) size: Option<u32>,
 }
 
-fn number(name: &'static str) -> Option<u32> {
+pub(super) fn number(name: &'static str) -> Option<u32> {
     std::env::var(name).ok()?.parse().ok()
 }
 
-/// Every process in an allocation has Slurm's variables, and so has all that is typed into `srun --pty`.
-fn is_slurm_task() -> bool {
-    number("SLURM_STEP_ID").is_some_and(|step| step < SPECIAL_STEPS) && !is_set("SLURM_PTY_PORT")
+/// Whether PMI's variables are left from the step in which this one was asked for.
+fn is_pmi_stale() -> bool {
+    let slurms = [SLURM_RANK, "SLURM_STEP_NUM_TASKS"].map(number);
+    !is_set(HYDRA) && [PMI_RANK, "PMI_SIZE"].map(number) != slurms && Pmi::find().is_none()
 }
 
 impl Foreign {
     pub(super) fn from_environment() -> Result<Option<Self>> {
-        let applies =
-            |kind: &&Kind| is_set(kind.rank) && (kind.rank != SLURM_RANK || is_slurm_task());
+        let slurm = Slurm::from_environment();
+        let is_task = matches!(slurm, Slurm::Task);
+        let applies = |kind: &&Kind| match kind.rank {
+            rank if !is_set(rank) || slurm.has_left(NAMES) => false,
+            SLURM_RANK => is_task,
+            PMI_RANK => !(is_task && is_pmi_stale()),
+            _ => true,
+        };
         let Some(kind) = KINDS.iter().find(applies) else { return Ok(None) };
         let rank = required(kind.rank, "a rank", |text| text.parse().ok().map(Rank))?;
         let size = kind.size.map(|name| optional(name, A_SIZE, size)).transpose()?.flatten();
@@ -100,7 +123,7 @@ impl Foreign {
 
     /// Whether the launcher says that every rank is on this host.
     pub(super) fn is_local(&self) -> bool {
-        match number("MPI_LOCALNRANKS") {
+        match number(HYDRA) {
             Some(here) => Some(here) == self.size,
             None => number("SLURM_STEP_NUM_NODES") == Some(1),
         }

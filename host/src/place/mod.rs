@@ -1,6 +1,8 @@
 //! This process's place in a job, by the variables of whoever started it.
 
 mod foreign;
+mod owner;
+mod slurm;
 mod whereabouts;
 
 use std::net::ToSocketAddrs;
@@ -9,6 +11,8 @@ use std::thread;
 use convoke_core::{Error, Key, Rank, Result};
 
 use self::foreign::Foreign;
+pub(crate) use self::owner::claim;
+use self::owner::{FOREIGN, OURS};
 pub(crate) use self::whereabouts::Whereabouts;
 use crate::environment::variables::*;
 use crate::environment::{A_SIZE, is_set, optional, required, size};
@@ -44,16 +48,19 @@ pub(crate) struct Among {
     pub(crate) name: Option<String>,
     /// By `convoke run`.
     pub(crate) launched: bool,
+    pub(crate) has_foreign_launcher: bool,
 }
 
 impl Place {
     /// `threads` overrides the number of ranks that a process runs by itself.
     pub(crate) fn from_environment(threads: Option<u32>) -> Result<Self> {
         let is_none = |text: &str| Some(text.eq_ignore_ascii_case("none"));
+        let is_ours = |name| is_set(name) && !OURS.is_inherited();
         let launched = optional(LAUNCHER, "text", is_none)?.map(|is_none| !is_none);
-        let looks_out = launched.is_none() && !is_set(RANK);
+        let launched = launched.filter(|&launched| !launched || is_ours(LAUNCHER));
+        let looks_out = launched.is_none() && !is_ours(RANK) && !FOREIGN.is_inherited();
         let foreign = if looks_out { Foreign::from_environment()? } else { None };
-        let is_told = launched == Some(true) || is_set(COORDINATOR) || is_set(JOB);
+        let is_told = launched == Some(true) || is_ours(COORDINATOR) || is_ours(JOB);
         match foreign {
             _ if is_told => {
                 Among::from_environment(foreign, launched == Some(true)).map(Self::Among)
@@ -68,7 +75,7 @@ impl Place {
                 }),
                 _ => Err(foreign.refusal()),
             },
-            None if is_set(RANK) || is_set(SIZE) => {
+            None if is_ours(RANK) || is_ours(SIZE) => {
                 Among::from_environment(None, false).map(Self::Among)
             }
             None => {
@@ -111,6 +118,7 @@ impl Among {
         } else if is_outside || size.is_none() && (foreign.is_some() || rank == Some(Rank(0))) {
             return Err(Error::Setting { name: SIZE, expected: "set to the job's size" });
         }
+        let has_foreign_launcher = foreign.is_some();
         let may_be_late = foreign.is_some_and(|foreign| foreign.names_come_late());
         let address = |text: &str| {
             Whereabouts::parse(text).filter(|it| may_be_late || it.to_socket_addrs().is_ok())
@@ -121,6 +129,6 @@ impl Among {
             false => Some(required(COORDINATOR, AN_ADDRESS, address)?),
         };
         let key = required(KEY, "the job's key: 64 hexadecimal digits", Key::parse)?;
-        Ok(Self { rank, size, key, coordinator, name, launched })
+        Ok(Self { rank, size, key, coordinator, name, launched, has_foreign_launcher })
     }
 }

@@ -15,6 +15,7 @@ use corosensei::stack::DefaultStack;
 use memmap2::{Advice, MmapMut, MmapRaw};
 use rustix::fs::{MemfdFlags, ftruncate, memfd_create};
 use rustix::mm::{MprotectFlags, mprotect};
+use rustix::process::{Resource, getrlimit};
 
 /// The `si_code` of an access that a page's protection forbids.
 const SEGV_ACCERR: c_int = 2;
@@ -40,7 +41,12 @@ pub(super) struct Frames {
 
 pub(super) fn map(pages: usize, page: usize, rank: Rank) -> io::Result<Frames> {
     let file = memfd_create("convoke", MemfdFlags::CLOEXEC)?;
-    ftruncate(&file, (pages.max(1) as u64).saturating_mul(page as u64))?;
+    let len = (pages.max(1) as u64).saturating_mul(page as u64);
+    // To try would kill the process.
+    if getrlimit(Resource::Fsize).current.is_some_and(|longest| len > longest) {
+        return Err(rustix::io::Errno::FBIG.into());
+    }
+    ftruncate(&file, len)?;
     // SAFETY: the file has no name, and is closed below. The program writes it only through `view`,
     // and only to pages that the engine has made writable and so does not touch meanwhile.
     let (bytes, view) = (unsafe { MmapMut::map_mut(&file) }?, MmapRaw::map_raw(&file)?);
@@ -112,7 +118,10 @@ impl Site {
     }
 
     fn fail(&self, why: &dyn std::fmt::Display) -> ! {
-        eprintln!("convoke: rank {} cannot get a page of transparent memory: {why}", self.rank);
+        convoke_tcp::warn(format_args!(
+            "rank {} cannot get a page of transparent memory: {why}",
+            self.rank
+        ));
         process::exit(1)
     }
 }

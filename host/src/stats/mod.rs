@@ -107,7 +107,10 @@ impl Drop for Tally<'_> {
         if let Err(error) =
             fs::write(self.report, Figures { computing, waiting, ..self.figures.get() }.line())
         {
-            eprintln!("convoke: cannot leave a rank's statistics in {:?}: {error}", self.report);
+            convoke_tcp::warn(format_args!(
+                "cannot leave a rank's statistics in {:?}: {error}",
+                self.report
+            ));
         }
     }
 }

@@ -8,6 +8,8 @@ use convoke::{Any, Comm, Error, Max, Operation, Rank, Result, Sum, Tag, wait_all
 use convoke_tests::pattern;
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, TryFutureExt, TryStreamExt};
+#[cfg(target_os = "linux")]
+use procfs::process::{MMPermissions, MemoryMap, VmFlags};
 use stats_alloc::{INSTRUMENTED_SYSTEM, StatsAlloc};
 
 #[path = "../../../examples/firmware/qemu/src/crowd.rs"]
@@ -33,8 +35,7 @@ async fn fail(world: &Comm<'_>, how: &str) -> Result<()> {
 /// Rank 2 is stopped. In a job of three, only rank 0 is connected to it.
 async fn fall_silent(world: &Comm<'_>) -> Result<()> {
     if world.rank() == Rank(2) {
-        let stop = format!("kill -STOP {}", process::id());
-        process::Command::new("sh").args(["-c", &stop]).status().expect("a shell");
+        shell(&format!("kill -STOP {}", process::id()));
     }
     world.recv(world.neighbour(-1), TAG, &mut [0u8]).await.map(drop)
 }
@@ -148,6 +149,35 @@ async fn mapped(world: &Comm<'_>) -> Result<()> {
     world.barrier().await
 }
 
+/// Every rank calls every other at the same time.
+async fn all_at_once(world: &Comm<'_>) -> Result<()> {
+    let (mut got, own) = (vec![[0]; world.size()], [world.rank().0]);
+    let ranks = || (0..world.size() as u32).map(Rank);
+    let mut sends: Vec<_> = ranks().map(|rank| world.send(rank, TAG, &own)).collect();
+    let mut receives: Vec<_> =
+        ranks().zip(&mut got).map(|(rank, one)| world.recv(rank, TAG, one)).collect();
+    futures_util::future::try_join(wait_all(&mut sends), wait_all(&mut receives)).await?;
+    drop(receives);
+    assert!(ranks().zip(got).all(|(rank, got)| got == [rank.0]));
+    world.barrier().await
+}
+
+/// Prints the KiB of the process's memory that huge pages may back, in mappings of over 16 MiB.
+#[cfg(target_os = "linux")]
+fn huge_pages() {
+    let maps = procfs::process::Process::myself().and_then(|me| me.smaps()).expect("maps");
+    let is_written = |map: &&MemoryMap| map.perms.contains(MMPermissions::WRITE);
+    let large =
+        maps.iter().filter(is_written).filter(|map| map.address.1 - map.address.0 > 16 << 20);
+    let eligible = large.filter(|map| !map.extension.vm_flags.contains(VmFlags::NH));
+    println!("{}", eligible.map(|map| map.address.1 - map.address.0).sum::<u64>() >> 10);
+}
+
+/// Runs a line of the shell.
+fn shell(line: &str) {
+    assert!(process::Command::new("sh").args(["-c", line]).status().expect("a shell").success());
+}
+
 /// Prints the cores that the rank may use.
 #[cfg(target_os = "linux")]
 fn cores() {
@@ -234,6 +264,12 @@ fn main() -> Result<()> {
 }
 
 fn run(arguments: &[String]) -> Result<()> {
+    if let [word, line] = arguments
+        && word == "outside"
+    {
+        shell(line);
+        return Ok(());
+    }
     convoke::run(async |world| match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
         ["barrier"] => world.barrier().await,
         ["meet-board"] => meet_board(world).await,
@@ -242,6 +278,10 @@ fn run(arguments: &[String]) -> Result<()> {
         ["broadcast", len, times] => {
             broadcast(world, len.parse().expect("bytes"), times.parse().expect("a count")).await
         }
+        ["all-at-once"] => all_at_once(world).await,
+        ["shell", line] => world.barrier().await.map(|()| shell(line)),
+        #[cfg(target_os = "linux")]
+        ["huge-pages"] => all_at_once(world).await.map(|()| huge_pages()),
         ["fall-silent"] => fall_silent(world).await,
         ["parrot"] => parrot(world).await,
         ["deadlock"] => deadlock(world).await,
@@ -256,6 +296,8 @@ fn run(arguments: &[String]) -> Result<()> {
         ["mapped"] => mapped(world).await,
         #[cfg(target_os = "linux")]
         ["cores"] => world.barrier().await.map(|()| cores()),
+        #[cfg(target_os = "linux")]
+        ["cores", line] => world.barrier().await.map(|()| (cores(), shell(line)).0),
         #[cfg(target_os = "linux")]
         ["idle", seconds] => idle(world, seconds.parse().expect("seconds")).await,
         _ => Err(Error::Usage("no such case")),

@@ -24,7 +24,7 @@ fn survives<H: Harness>(
     program: impl AsyncFn(&Comm<'_>) -> Result<()> + Sync,
 ) {
     for setup in setups::<H>(ranks, &storages()) {
-        let results = H::launch(setup, async |node| {
+        let results = launch::<H, _>(setup, async |node| {
             let world = job::start(node).await?;
             if crashing.contains(&world.rank()) {
                 return world.sleep(H::PAUSE).await;
@@ -56,7 +56,7 @@ pub fn a_crash_ends_a_collective_everywhere<H: Harness>() {
 
 pub fn the_survivors_of_a_crash_shrink_and_end_well<H: Harness>() {
     for (setup, victim) in setups::<H>(4, &storages()).zip((0..4).map(Rank).cycle()) {
-        let results = H::launch(setup, async |node| {
+        let results = launch::<H, _>(setup, async |node| {
             let world = job::start(node).await?;
             world.shrink().await?.barrier().await?;
             if world.rank() == victim {
@@ -90,7 +90,7 @@ pub fn a_wildcard_reports_each_death_once<H: Harness>() {
 
 pub fn a_dead_ranks_offers_are_one_report<H: Harness>() {
     for setup in setups::<H>(2, &[Limits::HOST]) {
-        let results = H::launch(setup, async |node| {
+        let results = launch::<H, _>(setup, async |node| {
             let world = job::start(node).await?;
             if world.rank() == ONE {
                 let mut offers = [(); 3].map(|()| world.ssend(ZERO, TAG, &[1u8]));
@@ -111,7 +111,7 @@ fn wait_for_rank_one<H: Harness>(
     setup: Setup,
     meanwhile: impl AsyncFn(&H::Node, &Comm<'_>) -> Result<()> + Sync,
 ) -> Result<()> {
-    let results = H::launch(setup, async |node| {
+    let results = launch::<H, _>(setup, async |node| {
         let world = job::start(node).await?;
         if world.rank() == ZERO {
             world.recv(ONE, TAG, &mut [0u8]).await?;
@@ -170,7 +170,7 @@ pub fn waiting_for_a_finished_rank_fails<H: Harness>() {
 
 pub fn an_absent_rank_is_named<H: Harness>() {
     for setup in impatient::<H>(3) {
-        let results = H::launch(setup, async |node| {
+        let results = launch::<H, _>(setup, async |node| {
             if node.with_engine(|engine| engine.rank()) == TWO {
                 H::freeze(node, 3 * H::LIVENESS).await;
                 return Ok(());

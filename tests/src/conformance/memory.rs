@@ -76,7 +76,7 @@ pub fn a_flag_that_is_watched_changes<H: Harness>() {
 pub fn a_dead_owner_is_named<H: Harness>() {
     for (mode, page) in [(Mode::Migrating, 0), (Mode::OneWriter, 0), (Mode::ManyWriters, 2)] {
         for setup in setups::<H>(3, &[Limits::HOST]) {
-            let results = H::launch(setup, async |node| {
+            let results = launch::<H, _>(setup, async |node| {
                 let world = job::start(node).await?;
                 let memory = world.share::<u64>(3, Sharing::new(mode).page(8)).await?;
                 if world.rank() == TWO {

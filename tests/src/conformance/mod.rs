@@ -13,11 +13,13 @@ pub mod messages;
 pub mod windows;
 
 use std::fmt::Debug;
+use std::sync::Mutex;
 use std::time::Duration;
 
 use convoke_core::transport::{Config, Driver};
 use convoke_core::{Comm, Error, Rank, Result, Tag, job};
 use convoke_heap::Limits;
+use futures_util::future::LocalBoxFuture;
 
 /// One job for a [`Harness`] to run.
 #[derive(Clone, Copy, Debug)]
@@ -74,12 +76,39 @@ fn setups<H: Harness>(ranks: u32, storages: &[Limits]) -> impl Iterator<Item = S
     })
 }
 
+/// [`Harness::launch`] behind a pointer, so that it is compiled once for a transport and not for each case.
+fn launch<H: Harness, R: Send>(setup: Setup, body: impl AsyncFn(&H::Node) -> R + Sync) -> Vec<R> {
+    fn once<H: Harness>(setup: Setup, body: &(dyn Erased<H::Node> + Sync)) -> Vec<usize> {
+        H::launch(setup, async |node| body.call(node).await)
+    }
+    let results = Mutex::new(Vec::new());
+    let places = once::<H>(setup, &async |node: &H::Node| {
+        let result = body(node).await;
+        let mut results = results.lock().unwrap();
+        results.push(Some(result));
+        results.len() - 1
+    });
+    let mut results = results.into_inner().unwrap();
+    places.into_iter().map(|place| results[place].take().unwrap()).collect()
+}
+
+/// A rank's body, which gives the place where it has left its result.
+trait Erased<N> {
+    fn call<'a>(&'a self, node: &'a N) -> LocalBoxFuture<'a, usize>;
+}
+
+impl<N, F: AsyncFn(&N) -> usize> Erased<N> for F {
+    fn call<'a>(&'a self, node: &'a N) -> LocalBoxFuture<'a, usize> {
+        Box::pin(self(node))
+    }
+}
+
 /// Runs `program` as a whole job.
 fn run<H: Harness, T: Send>(
     setup: Setup,
     program: impl AsyncFn(&Comm<'_>) -> Result<T> + Sync,
 ) -> Vec<Result<T>> {
-    H::launch(setup, async |node| job::run(node, &program).await)
+    launch::<H, _>(setup, async |node| job::run(node, &program).await)
 }
 
 /// `program`, and the job around it, must succeed on every rank.

@@ -168,7 +168,7 @@ pub fn a_cancelled_operation_leaves_the_window_usable<H: Harness>() {
 
 pub fn a_dead_target_or_holder_is_named<H: Harness>() {
     for setup in setups::<H>(3, &storages()) {
-        let results = H::launch(setup, async |node| {
+        let results = launch::<H, _>(setup, async |node| {
             let world = job::start(node).await?;
             let window = world.window::<u8>(1).await?;
             if world.rank() == TWO {

@@ -56,6 +56,15 @@ fn a_rank_that_never_joins_is_named() {
     );
 }
 
+#[test]
+#[ignore = "takes over a minute: `.ci/run slow`"]
+fn a_rank_that_is_only_late_is_waited_for() {
+    let script = format!("[ $CONVOKE_RANK = 1 ] && sleep 70; exec '{TEST_RANK}' crowd");
+    let (status, out, error) = outcome(&mut shell(2, &script));
+    assert_eq!((status, &*out), (0, "sum 3\nsum 3\n"));
+    assert!(error.starts_with("convoke: still waiting for rank 1 to join"), "{error}");
+}
+
 mod keep_going {
     use std::io::{BufRead, BufReader, Write};
     use std::os::unix::process::{CommandExt, ExitStatusExt};
@@ -137,11 +146,7 @@ mod descendants {
              (setsid sh -c 'echo $$; exec sleep 600' &)
              echo $$ $PPID; [ $CONVOKE_RANK = 0 ] && read line && {then}; exec sleep 600"
         );
-        // The launcher goes on ignoring what these tests were started to ignore, as by `nohup`.
-        let (launcher, mut command) = (shell(3, &script), Command::new("env"));
-        command.arg("--default-signal").arg(launcher.get_program()).args(launcher.get_args());
-        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        let mut child = command.process_group(0).spawn().unwrap();
+        let mut child = shell(3, &script).stdin(Stdio::piped()).process_group(0).spawn().unwrap();
         let lines = BufReader::new(child.stdout.as_mut().unwrap()).lines().take(6);
         let ids: Vec<Vec<i32>> = lines
             .map(|line| line.unwrap().split(' ').map(|id| id.parse().unwrap()).collect())

@@ -52,6 +52,9 @@ fn a_launcher_that_cannot_be_used_is_named_and_nothing_runs() {
         (&format!("{SLURM_TASK}0"), "srun without --mpi=pmi2"),
         ("PMI_RANK=0 PMI_SIZE=2 PMI_FD=1", "PMI_FD is not open"),
         ("PMI_RANK=0 PMI_SIZE=2 PMI_FD=900", "PMI_FD is not open"),
+        // These are left from the shell in which `srun` was typed.
+        (&format!("{SLURM_TASK}0 SLURM_PTY_PORT=1"), "srun without --mpi=pmi2"),
+        (&format!("{SLURM_TASK}1 PMI_RANK=0 PMI_SIZE=1 PMI_FD=900"), "srun without --mpi=pmi2"),
         ("PMI_ID=0", "-pmi-port"),
         ("PMIX_RANK=0", "PMIx"),
         ("JOB_COMPLETION_INDEX=0", "Kubernetes"),
@@ -71,7 +74,6 @@ fn a_process_that_is_no_task_of_many_is_the_whole_job() {
     for (settings, size) in [
         ("CONVOKE_RANKS=3 SLURM_PROCID=0 SLURM_NTASKS=8", 3),
         (&format!("CONVOKE_RANKS=3 {SLURM_TASK}0 SLURM_STEP_ID=4294967290"), 3),
-        (&format!("CONVOKE_RANKS=3 {SLURM_TASK}0 SLURM_PTY_PORT=1"), 3),
         (&format!("CONVOKE_RANKS=3 {SLURM_TASK}1 CONVOKE_LAUNCHER=none"), 3),
         ("CONVOKE_RANKS=3 PMI_RANK=0 PMI_SIZE=1", 3),
         ("OMPI_COMM_WORLD_RANK=0 OMPI_COMM_WORLD_SIZE=1", 1),
@@ -80,6 +82,20 @@ fn a_process_that_is_no_task_of_many_is_the_whole_job() {
     }
     let hello = &PROGRAMS["hello"];
     assert_eq!(lines(&mut with(&format!("{SLURM_TASK}1"), run(3, &[hello]))).len(), 3);
+}
+
+/// `script` gives the shell a terminal, as `srun --pty` does.
+#[test]
+#[cfg(target_os = "linux")]
+fn what_is_typed_into_a_steps_shell_is_the_whole_job() {
+    let typed = format!("exec sh -ic 'SLURM_TASK_PID=$$ {}; :'", PROGRAMS["hello"]);
+    for left in ["", "PMIX_RANK=0", "PMI_RANK=0 PMI_SIZE=2 PMI_FD=0"] {
+        let settings =
+            format!("SHELL=/bin/sh CONVOKE_RANKS=3 {SLURM_TASK}0 SLURM_PTY_PORT=1 {left}");
+        let (_, out, error) =
+            outcome(with(&settings, command("script")).args(["-qc", &typed, "/dev/null"]));
+        assert_eq!(out.matches(" of 3").count(), 3, "{left}: {out}{error}");
+    }
 }
 
 /// Serves a process as a launcher does, and returns its last command.
@@ -111,7 +127,7 @@ fn under_pmi(settings: [&str; 2], words: &[&str]) -> [(i32, String, String); 2] 
         let (ours, theirs) = UnixStream::pair().unwrap();
         let settings =
             format!("PMI_FD=0 PMI_SIZE=2 MPI_LOCALNRANKS=2 PMI_RANK={rank} {}", settings[rank]);
-        let mut command = with(&settings, Command::new(TEST_RANK));
+        let mut command = with(&settings, command(TEST_RANK));
         command.args(words).stdin(OwnedFd::from(theirs));
         thread::scope(|scope| {
             let process = scope.spawn(move || outcome(&mut command));

@@ -2,6 +2,9 @@
 
 #![cfg(unix)]
 
+#[path = "../common/guard.rs"]
+mod guard;
+
 mod algorithms;
 mod ending;
 #[cfg(target_os = "linux")]
@@ -10,6 +13,7 @@ mod external;
 mod farming;
 mod flows;
 mod help;
+mod identity;
 mod launchers;
 #[cfg(target_os = "linux")]
 mod nearby;
@@ -22,8 +26,10 @@ mod streams;
 mod surviving;
 
 use std::collections::HashMap;
+use std::os::unix::process::CommandExt;
 use std::process::{Command, Output, Stdio};
 use std::sync::LazyLock;
+use std::time::{Duration, Instant};
 
 /// Cargo tells a test only of its own package's programs, so it is asked for the others.
 static PROGRAMS: LazyLock<HashMap<String, String>> = LazyLock::new(|| {
@@ -41,10 +47,42 @@ static PROGRAMS: LazyLock<HashMap<String, String>> = LazyLock::new(|| {
 
 const TEST_RANK: &str = env!("CARGO_BIN_EXE_test-rank");
 
-fn program(name: &str) -> Command {
-    let mut command = Command::new(&PROGRAMS[name]);
+/// A process that hangs gets SIGALRM after so many seconds, so whatever waits for it fails.
+const PATIENCE: u32 = 180;
+
+#[allow(unsafe_code, reason = "nothing else gives a child a deadline")]
+fn command(path: &str) -> Command {
+    let mut command = Command::new(path);
     command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    // SAFETY: `alarm` may be called between a fork and an exec.
+    unsafe {
+        command.pre_exec(|| {
+            libc::alarm(PATIENCE);
+            Ok(())
+        })
+    };
     command
+}
+
+fn program(name: &str) -> Command {
+    command(&PROGRAMS[name])
+}
+
+/// `words`, under the limits that a shell's `ulimit` sets.
+fn limited(limits: &str, words: &[&str]) -> Command {
+    let mut shell = command("sh");
+    shell.args(["-c", &format!(r#"ulimit {limits} && exec "$0" "$@""#)]).args(words);
+    shell
+}
+
+/// The limit only keeps a fault from hanging the tests.
+#[track_caller]
+fn eventually(mut holds: impl FnMut() -> bool) {
+    let started = Instant::now();
+    while !holds() {
+        assert!(started.elapsed() < Duration::from_secs(60), "it never came about");
+        std::thread::sleep(Duration::from_millis(10));
+    }
 }
 
 fn run(ranks: u32, words: &[&str]) -> Command {

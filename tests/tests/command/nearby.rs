@@ -19,7 +19,7 @@ fn it_is_the_default_and_64_ranks_map_under_256_mib() {
 
 #[test]
 fn threads_share_it_too() {
-    let mut threads = Command::new(TEST_RANK);
+    let mut threads = command(TEST_RANK);
     let kib = figures(threads.arg("mapped").env("CONVOKE_RANKS", "2"));
     assert!(kib.len() == 2 && !kib.contains(&0), "{kib:?}");
 }
@@ -58,12 +58,38 @@ fn ranks_share_out_the_cores_if_there_are_enough() {
     let cores = std::thread::available_parallelism().unwrap().get() as u64;
     let all = figures(&mut run(1, &[TEST_RANK, "cores"]));
     // Each rank prints the cores that it may use, and a lone core cannot be shared out.
-    let apart = figures(&mut run(2, &[TEST_RANK, "cores"]));
-    assert_eq!(apart, if cores > 1 { all.clone() } else { all.repeat(2) });
+    // Other tests' jobs may have them for a while.
+    let apart = if cores > 1 { all.clone() } else { all.repeat(2) };
+    eventually(|| figures(&mut run(2, &[TEST_RANK, "cores"])) == apart);
     let unpinned = figures(run(2, &[TEST_RANK, "cores"]).env("CONVOKE_PIN", "off"));
     let crowded = figures(&mut run(cores as u32 + 1, &[TEST_RANK, "cores"]));
     assert_eq!(
         [unpinned.len(), crowded.len()],
         [2, cores as usize + 1].map(|ranks| ranks * all.len())
     );
+}
+
+#[test]
+fn two_jobs_are_never_pinned_to_one_core() {
+    let all = figures(&mut run(1, &[TEST_RANK, "cores"])).len();
+    // Each rank prints its cores and an empty line. Rank 0 then waits for its input.
+    let mut first = run(2, &[TEST_RANK, "cores", "echo; cat"]);
+    eventually(|| {
+        let mut job = first.stdin(Stdio::piped()).spawn().unwrap();
+        let (mut said, mut cores) = (BufReader::new(job.stdout.take().unwrap()).lines(), 0);
+        for _ in 0..2 {
+            cores += said.by_ref().take_while(|line| !line.as_ref().unwrap().is_empty()).count();
+        }
+        let is_pinned = cores == all.max(2);
+        if is_pinned {
+            assert_eq!(figures(&mut run(2, &[TEST_RANK, "cores"])).len(), 2 * all);
+        }
+        assert!(job.wait().unwrap().success());
+        is_pinned
+    });
+}
+
+#[test]
+fn huge_pages_do_not_back_the_buffers() {
+    assert_eq!(figures(&mut run(8, &[TEST_RANK, "huge-pages"])), [0; 8]);
 }

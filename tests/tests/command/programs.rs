@@ -107,7 +107,7 @@ fn every_rank_of_a_deadlock_says_what_it_waits_for() {
 
 #[test]
 fn a_deadlock_behind_other_wakers_is_found_once_no_thread_could_use_them() {
-    let (mut threads, words) = (Command::new(TEST_RANK), ["hidden-deadlock", "3"]);
+    let (mut threads, words) = (command(TEST_RANK), ["hidden-deadlock", "3"]);
     threads.env("CONVOKE_RANKS", "3").stdout(Stdio::piped()).stderr(Stdio::piped());
     for job in [threads, run(3, &[TEST_RANK])].map(|mut job| job.args(words).spawn().unwrap()) {
         let Output { status, stdout, stderr } = job.wait_with_output().unwrap();
@@ -213,8 +213,7 @@ fn bench_reports_each_size() {
 /// That they really use it is for `.ci/run network` to show.
 #[test]
 fn ranks_and_threads_can_be_told_to_use_udp() {
-    let (done, mut threads) =
-        ((0, String::new(), String::new()), std::process::Command::new(TEST_RANK));
+    let (done, mut threads) = ((0, String::new(), String::new()), command(TEST_RANK));
     assert_eq!(outcome(&mut run(5, &["--transport", "udp", TEST_RANK, "circle", "0"])), done);
     threads.args(["circle", "0"]).env("CONVOKE_RANKS", "3");
     assert_eq!(outcome(threads.env("CONVOKE_TRANSPORT", "UDP")), done);

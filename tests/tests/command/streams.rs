@@ -108,7 +108,7 @@ fn bad_command_lines_are_explained() {
     let beside = outcome(run(1, &["Cargo.toml"]).current_dir(env!("CARGO_MANIFEST_DIR"))).2;
     assert!(beside.ends_with("the one in this directory is \"./Cargo.toml\"\n"), "{beside}");
     let limited = format!("ulimit -n 40; exec '{}' run -n 100 sleep 600", PROGRAMS["convoke"]);
-    let limited = outcome(Command::new("sh").args(["-c", &limited])).2;
+    let limited = outcome(command("sh").args(["-c", &limited])).2;
     assert!(limited.ends_with("100 ranks need `ulimit -n` to be 556\n"), "{limited}");
     for (ranks, words, complaint) in [
         (0, &["true"][..], "a number from 1 to 65536"),
@@ -120,5 +120,21 @@ fn bad_command_lines_are_explained() {
     ] {
         let (status, _, error) = outcome(&mut run(ranks, words));
         assert!(status == 2 && error.contains(complaint), "{error}");
+    }
+}
+
+#[test]
+fn a_line_that_is_redrawn_shows_at_once() {
+    for (options, script, expected) in [
+        ("--", r"printf '\r1%%'; printf '\r2%%'", "\r1%\r2%"),
+        ("--", r"printf '1%%\r'", "1%\r"),
+        ("--tag-output", r"printf 'a\r\n1%%\r2%%'", "[0] a\r\n[0] 1%\r[0] 2%"),
+    ] {
+        let mut job = run(1, &[options, "sh", "-c", &format!("{script}; cat")]);
+        let (mut job, mut shown) =
+            (job.stdin(Stdio::piped()).spawn().unwrap(), vec![0; expected.len()]);
+        job.stdout.as_mut().unwrap().read_exact(&mut shown).unwrap();
+        assert_eq!(String::from_utf8(shown).unwrap(), expected);
+        assert!(job.wait().unwrap().success());
     }
 }

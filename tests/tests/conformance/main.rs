@@ -1,5 +1,9 @@
 //! The conformance suite, on every transport.
 
+#[cfg(unix)]
+#[path = "../common/guard.rs"]
+mod guard;
+
 mod applying;
 mod boards;
 mod broadcasts;

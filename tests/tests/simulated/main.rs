@@ -1,5 +1,9 @@
 //! Properties of the whole core, under seeded schedules and under all.
 
+#[cfg(unix)]
+#[path = "../common/guard.rs"]
+mod guard;
+
 mod checker;
 mod collectives;
 mod costs;

@@ -41,6 +41,8 @@ pub(super) struct Desk {
     /// When the latest place was taken. The job starts once every board has been heard since.
     filled: Instant,
     deadline: Option<Instant>,
+    /// While local ranks that are watched are missing: whether they have been reported as late.
+    lenience: Option<bool>,
     /// Why no job can start any more.
     verdict: Option<Notice>,
     /// The number lacking that was last reported.
@@ -71,6 +73,7 @@ impl Desk {
             next_token: KICK.0 + 1,
             filled: Instant::now(),
             deadline: None,
+            lenience: None,
             verdict: None,
             lacking: 0,
             refusals: HashSet::new(),
@@ -243,10 +246,16 @@ impl Desk {
 
     fn decide(&mut self) {
         if !self.places.have_begun() {
-            self.deadline = None;
+            (self.deadline, self.lenience) = (None, None);
             return;
         }
-        self.deadline = self.deadline.or(Instant::now().checked_add(self.terms.join_timeout));
+        let is_lenient = self.terms.watches_local && self.places.lacking().is_none();
+        if is_lenient != self.lenience.is_some() {
+            (self.deadline, self.lenience) = (None, is_lenient.then_some(false));
+        }
+        if self.lenience != Some(true) {
+            self.deadline = self.deadline.or(Instant::now().checked_add(self.terms.join_timeout));
+        }
         let late = self.deadline.is_some_and(|deadline| Instant::now() >= deadline);
         match (self.verdict, self.places.lacking()) {
             (Some(verdict), _) => {
@@ -257,6 +266,11 @@ impl Desk {
                 self.introduce()
             }
             (None, Some(0)) => return self.lacking = 0,
+            _ if late && is_lenient => {
+                (self.deadline, self.lenience) = (None, Some(true));
+                let ranks = self.places.unnamed().take_while(|rank| rank.0 < self.terms.local);
+                return (self.report)(News::Late { ranks: ranks.collect() });
+            }
             _ if late => {
                 let (rank, all) = (self.places.first_missing(), self.places.take());
                 self.call_off(all, Notice::Missing { rank, cause: Cause::Absent });
@@ -268,7 +282,7 @@ impl Desk {
             }
             _ => return,
         }
-        (self.deadline, self.lacking) = (None, 0);
+        (self.deadline, self.lenience, self.lacking) = (None, None, 0);
     }
 
     fn call_off(&mut self, applicants: Vec<Applicant>, why: Notice) {
@@ -291,9 +305,9 @@ impl Desk {
         if members().any(|(member, _)| member.rejoins)
             && let Err(error) = self.register.record(entry)
         {
-            eprintln!(
-                "convoke: cannot write the roster's file, so the coordinator cannot rejoin: {error}"
-            );
+            crate::warn(format_args!(
+                "cannot write the roster's file, so the coordinator cannot rejoin: {error}"
+            ));
         }
         for (member, rank) in members().skip(self.terms.local as usize) {
             (self.report)(News::Joined { rank, from: self.visitors[&member.visitor].from });

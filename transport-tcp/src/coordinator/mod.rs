@@ -51,6 +51,9 @@ pub struct Terms {
     pub is_spread: bool,
     /// It runs from when the first local rank applies, or the first of all if none is local.
     pub join_timeout: Duration,
+    /// The owner sees the local ranks' processes, and [tells](Coordinator::rank_has_ended) if one ends. So those may
+    /// take as long as they like, and the join timeout runs from when the last has applied.
+    pub watches_local: bool,
     /// The job's name. If it is set, ranks can find the coordinator by it.
     pub name: Option<String>,
     /// It takes the first of these that is free, if its address has the port 0.
@@ -68,6 +71,7 @@ impl Terms {
             local: 0,
             is_spread: false,
             join_timeout: Config::JOIN_TIMEOUT,
+            watches_local: false,
             name: None,
             ports: None,
             roster: None,

@@ -12,10 +12,20 @@ use convoke_core::{Cause, Rank};
 pub enum News {
     /// The coordinator, which listens `at` that address, lacks `count` of the ranks `among`.
     Waiting { at: SocketAddr, count: usize, among: Vec<Rank> },
+    /// The join timeout has passed, and these local ranks, which are still waited for, have not applied.
+    Late { ranks: Vec<Rank> },
     /// A caller `from` there does not take part. It is said once for each host and cause.
     Refused { from: IpAddr, cause: Cause },
     /// The job starts, with the applicant `from` there as `rank`.
     Joined { rank: Rank, from: IpAddr },
+}
+
+fn listed(ranks: &[Rank]) -> String {
+    let runs = ranks.chunk_by(|a, b| a.0 + 1 == b.0).map(|run| match run {
+        [first, _, _, .., last] => format!("{first} to {last}"),
+        few => few.iter().map(Rank::to_string).collect::<Vec<_>>().join(", "),
+    });
+    runs.collect::<Vec<_>>().join(", ")
 }
 
 impl fmt::Display for News {
@@ -28,11 +38,15 @@ impl fmt::Display for News {
                     all if all == *count => f.write_str("ranks ")?,
                     _ => write!(f, "{count} of ranks ")?,
                 }
-                let runs = among.chunk_by(|a, b| a.0 + 1 == b.0).map(|run| match run {
-                    [first, _, _, .., last] => format!("{first} to {last}"),
-                    few => few.iter().map(Rank::to_string).collect::<Vec<_>>().join(", "),
-                });
-                f.write_str(&runs.collect::<Vec<_>>().join(", "))
+                f.write_str(&listed(among))
+            }
+            Self::Late { ranks } => {
+                let plural = if ranks.len() > 1 { "s" } else { "" };
+                write!(
+                    f,
+                    "still waiting for rank{plural} {} to join the job; --join-timeout sets a limit",
+                    listed(ranks)
+                )
             }
             Self::Refused { from, cause: Cause::Dismissed } => {
                 write!(f, "a caller at {from} asks for a rank that is taken, or not in the job")

@@ -164,18 +164,25 @@ fn reach(algorithm: Algorithm) -> (Scope, bool) {
 }
 
 #[test]
-fn every_algorithm_that_halts_is_proved_up_to_four_nodes() {
-    for (algorithm, nodes) in iproduct!(algorithms().filter(|&a| a != Heal), 1..=4) {
-        prove(algorithm, nodes, Scope::All);
-    }
+fn every_algorithm_is_proved_up_to_three_nodes() {
+    iproduct!(algorithms(), 1..=3)
+        .for_each(|(algorithm, nodes)| prove(algorithm, nodes, Scope::All));
 }
 
 #[test]
-fn heal_settles_on_up_to_four_nodes_whichever_node_or_link_fails_and_whenever() {
-    (1..=4).for_each(|nodes| prove(Heal, nodes, Scope::All));
+#[ignore = "takes a minute: `.ci/run slow`"]
+fn every_algorithm_that_halts_is_proved_on_four_nodes() {
+    algorithms().filter(|&a| a != Heal).for_each(|a| prove(a, 4, Scope::All));
 }
 
 #[test]
+#[ignore = "takes a minute: `.ci/run slow`"]
+fn heal_settles_on_four_nodes_whichever_node_or_link_fails_and_whenever() {
+    prove(Heal, 4, Scope::All);
+}
+
+#[test]
+#[ignore = "takes a minute: `.ci/run slow`"]
 fn those_with_few_states_are_proved_on_five_nodes() {
     algorithms().filter(|&a| !reach(a).1).for_each(|a| prove(a, 5, reach(a).0));
 }

@@ -32,7 +32,7 @@ fn only_the_key_gets_in() {
 fn eavesdrop(lab: &Lab, line: &str, flipped: usize, words: &[&str]) -> (i32, Vec<u8>) {
     let relay = TcpListener::bind("127.0.0.1:0").unwrap();
     lab.write("hosts", format!("127.0.0.1 port={}", relay.local_addr().unwrap().port()));
-    let farm = lab.start(&format!("farm {BY_AGENTS}"), words);
+    let farm = lab.start(&format!("farm --patience 1 {BY_AGENTS}"), words);
     let (client, agent) = (relay.accept().unwrap().0, TcpStream::connect(address(line)).unwrap());
     let pass = |from: &TcpStream, mut to: &TcpStream, flipped: usize| {
         let bytes = io::BufReader::new(from).bytes().map_while(Result::ok).enumerate();
@@ -83,7 +83,7 @@ fn a_dead_hosts_tasks_run_elsewhere() {
             "{error}"
         );
         assert_eq!(lab.read("ran").len(), 10);
-        for pid in pids.iter().filter(|_| signal != Signal::TERM) {
+        for pid in pids.iter().filter(|_| signal == Signal::STOP) {
             let _ = kill_process(Pid::from_raw(pid.parse().unwrap()).unwrap(), Signal::KILL);
         }
     }
@@ -95,7 +95,7 @@ fn a_task_that_kills_its_hosts_gets_only_three() {
     let agents: Vec<_> = (1..=4).map(|number| lab.agent(number)).collect();
     lab.write("hosts", agents.iter().map(|agent| agent.1.clone() + "\n").collect::<String>());
     lab.write("tasks", "kill -9 $PPID; :\nsleep 1; echo fine");
-    let (status, out, error) = lab.farm(&format!("-j1 {BY_AGENTS} tasks"), &[]);
+    let (status, out, error) = lab.farm(&format!("-j1 --liveness 2 {BY_AGENTS} tasks"), &[]);
     assert!(
         (status, &*out) == (1, "fine\n") && error.matches(" is lost: ").count() == 3,
         "{error}"

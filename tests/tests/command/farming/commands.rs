@@ -38,9 +38,11 @@ fn an_argument_stays_data_wherever_it_stands() {
         let words = [&[command, ":::"], &HOSTILE[..]].concat();
         assert_eq!(lab.output("", &words), expected, "{command}");
         assert_eq!(lab.output("-0", &[command, "::::", "list"]), expected, "{command}");
+        assert_eq!(lab.output("--shell bash", &words), expected, "{command}");
         // What a dry run prints does the same.
         let script = lab.output("--dry-run", &words);
-        let shell = Command::new("sh").args(["-c", &script]).current_dir(&lab.0).output().unwrap();
+        let shell =
+            crate::command("sh").args(["-c", &script]).current_dir(&lab.0).output().unwrap();
         assert_eq!(String::from_utf8(shell.stdout).unwrap(), expected, "{script}");
     }
     assert!(!lab.path("hit").exists());
@@ -56,7 +58,7 @@ fn fields_and_lists() {
             "1 a.d/b.tar b.tar.gz a.d b.tar\n2 a.d/c c a.d c\n",
         ),
         (&["echo", ":::", "1", "2", "::::", "list"], "1 x\n1 y y\n2 x\n2 y y\n"),
-        (&["echo {2}-{1.} ${#}", ":::", "a.c", ":::", "b"], "b-a 2\n"),
+        (&["echo {2}-{1.} ${#}", ":::", "a.c", ":::", "b"], "b-a 0\n"),
         (&["-q", "printf", "%s;\\n", "a  b", ":::", "c"], "a  b;\nc;\n"),
         (&["--tag", "printf 'a\\nb' #", ":::", "x y"], "x y\ta\nx y\tb\n"),
         (&[":::", "echo a", "echo b | cat"], "a\nb\n"),
@@ -136,8 +138,14 @@ fn what_is_ambiguous_or_malformed_is_refused_before_anything_runs() {
     for (words, part) in [
         ("continued", "continued:2: it ends in \\"),
         ("background", "background:2: it ends in &"),
-        ("touch ran{%} ran ::: a", "{%} and {= =} are not supported"),
-        ("touch {= s/a/b/ =} ::: ran", "{%} and {= =} are not supported"),
+        ("--fetch {%} touch ran ::: a", "cannot have {%}"),
+        ("touch {1= s/a/b/ =} ::: ran", "{= =} is not supported"),
+        ("touch {-2} ::: ran", "no list of arguments for {-2}"),
+        ("--colsep | touch ::: ran", "between any two letters"),
+        ("--shell missing touch ::: ran", "there is no shell"),
+        ("-j 5000 touch ::: ran", "up to 4096"),
+        ("(({}>0)); touch ran ::: a[$(>ran)]", "is not a whole number"),
+        ("touch {= s/a/b/ =} ::: ran", "{= =} is not supported"),
         ("touch ran $(({})) ::: -1 a[$(>ran)]", "is not a whole number"),
         ("true; ::: ./both", "would be run as a program"),
         ("true | ::: ./both", "would be run as a program"),
@@ -150,7 +158,6 @@ fn what_is_ambiguous_or_malformed_is_refused_before_anything_runs() {
         ("both", "may be a task file or a program"),
         ("missing.txt", "neither a task file nor a program"),
         ("touch {2} ::: ran", "no list of arguments for {2}"),
-        ("touch ::: ran :::+ b", "cannot be linked"),
         ("touch ::::", "a file must follow"),
         ("--halt now,done=1 touch ::: ran", "give now, soon or never"),
         ("--env NOT_SET_HERE touch ::: ran", "not set here"),

@@ -30,14 +30,43 @@ fn a_timeout_ends_the_whole_task() {
 }
 
 #[test]
-fn what_a_task_leaves_behind_is_ended_only_if_it_holds_the_output() {
+fn what_a_task_leaves_behind_is_ended_only_if_it_holds_the_output_and_then_the_task_has_failed() {
     let lab = Lab::new();
-    let pids =
-        lab.output("", &[":::", "sleep 600 & echo $!", "sleep 600 >/dev/null 2>&1 & echo $!"]);
-    let [holder, daemon] = pids.lines().collect::<Vec<_>>()[..] else { panic!("{pids}") };
+    let tasks = [
+        ":::",
+        "sleep 600 & echo $!",
+        "sleep 600 >/dev/null 2>&1 & echo $!",
+        "(sleep 2; echo late) &",
+    ];
+    let (status, out, error) = lab.farm("-k -j3 --joblog log", &tasks);
+    let [holder, daemon, "late"] = out.lines().collect::<Vec<_>>()[..] else { panic!("{out}") };
     assert!(is_alive(daemon));
     kill_process(Pid::from_raw(daemon.parse().unwrap()).unwrap(), Signal::KILL).unwrap();
     eventually(|| !is_alive(holder));
+    assert!(
+        status == 1 && error.starts_with("convoke: task 1 failed (processes that it left"),
+        "{error}"
+    );
+    assert_eq!(lab.output("--joblog log --resume --dry-run", &tasks), format!("{}\n", tasks[1]));
+}
+
+#[test]
+fn a_users_signal_reaches_every_task_and_rank() {
+    let lab = lab_with("127.0.0.2\n:");
+    let script = "trap 'echo one >>got' USR1; trap 'exit 0' USR2; echo $$ >>pids; while :; do sleep 0.05; done #";
+    for (options, words) in [
+        ("farm -j2", &[script, ":::", "a", "b"][..]),
+        ("run -n 2", &["sh", "-c", script]),
+        (&format!("run -n 2 {OVER_SSH}"), &["sh", "-c", script]),
+    ] {
+        ["pids", "got"].into_iter().for_each(|name| lab.write(name, ""));
+        let process = lab.start(options, words);
+        lab.pids(2);
+        process.signal(Signal::USR1);
+        eventually(|| lab.read("got") == "one\none\n");
+        process.signal(Signal::USR2);
+        assert_eq!(process.end().0, Some(0), "{options}");
+    }
 }
 
 #[test]

@@ -4,18 +4,21 @@ mod agents;
 mod commands;
 mod ending;
 mod examples;
+mod files;
 #[cfg(target_os = "linux")]
 mod floods;
 mod joblog;
 mod library;
+#[cfg(target_os = "linux")]
+mod outages;
 mod over_ssh;
+mod parallel;
 
 use std::fs;
 use std::io::{BufRead, BufReader};
 use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 use std::process::Child;
-use std::time::{Duration, Instant};
 
 use rustix::process::{Pid, Signal, kill_process};
 use tempfile::TempDir;
@@ -51,16 +54,6 @@ impl Process {
     fn end(mut self) -> (Option<i32>, String) {
         let error = std::io::read_to_string(self.0.stderr.take().unwrap()).unwrap();
         (self.0.wait().unwrap().code(), error)
-    }
-}
-
-/// The limit only keeps a fault from hanging the tests.
-#[track_caller]
-fn eventually(holds: impl Fn() -> bool) {
-    let started = Instant::now();
-    while !holds() {
-        assert!(started.elapsed() < Duration::from_secs(60), "it never came about");
-        std::thread::sleep(Duration::from_millis(10));
     }
 }
 
@@ -107,6 +100,7 @@ impl Lab {
     fn convoke(&self, options: &str, words: &[&str]) -> Command {
         let mut command = program("convoke");
         command.current_dir(&self.0).args(options.split_whitespace()).args(words);
+        command.env("PARALLEL_SHELL", "/bin/sh");
         command
     }
 
@@ -140,6 +134,14 @@ impl Lab {
         eventually(|| self.read("pids").lines().count() >= count);
         self.read("pids").lines().map(String::from).collect()
     }
+}
+
+const OVER_SSH: &str = "--hosts hosts --ssh ./ssh";
+
+fn lab_with(hosts: &str) -> Lab {
+    let lab = Lab::new();
+    lab.write("hosts", hosts);
+    lab
 }
 
 /// A task that ignores SIGTERM, with a child that does too, whose id it notes.

@@ -2,14 +2,6 @@
 
 use super::*;
 
-const OVER_SSH: &str = "--hosts hosts --ssh ./ssh";
-
-fn lab_with(hosts: &str) -> Lab {
-    let lab = Lab::new();
-    lab.write("hosts", hosts);
-    lab
-}
-
 #[test]
 fn each_host_is_called_once_and_one_that_is_unreachable_left_out() {
     let lab = lab_with("127.0.0.2:1\n127.0.0.9\nme@127.0.0.3 slots=1\n");
@@ -176,4 +168,66 @@ fn a_job_needs_all_its_hosts_and_leaves_nothing_on_them() {
         job.signal(signal);
         eventually(|| !pids.iter().any(|pid| is_alive(pid)));
     }
+}
+
+#[test]
+fn a_rank_takes_only_what_it_reads_of_the_input() {
+    let lab = lab_with("127.0.0.2");
+    lab.write("lines", "1\n2\n3\n4\n");
+    let run = format!("'{}' run -n 1 {OVER_SSH}", PROGRAMS["convoke"]);
+    let each = format!("while read x; do {run} echo $x; {run} sh -c 'read y; echo $y+'; done");
+    let files = [format!("{each} <lines")];
+    // Elsewhere a pipe cannot be looked into.
+    for script in
+        files.into_iter().chain(cfg!(target_os = "linux").then(|| format!("cat lines | {each}")))
+    {
+        let out = outcome(command("sh").args(["-c", &script]).current_dir(&lab.0)).1;
+        assert_eq!(out, "1\n2+\n3\n4+\n", "{script}");
+    }
+    let script = format!("seq 300000 | {run} cksum; seq 300000 | cksum");
+    let sums = lines(command("sh").args(["-c", &script]).current_dir(&lab.0));
+    assert!(sums.len() == 2 && sums[0] == sums[1], "{sums:?}");
+}
+
+#[test]
+fn a_host_that_is_turned_away_is_called_again_with_its_own_options() {
+    let lab = lab_with("ssh -p 2222 127.0.0.2");
+    let busy = r#"[ "$1 $2" = "-p 2222" ] && shift 2 || exit
+        echo >>tries
+        [ $(wc -l <tries) = 3 ] || { echo "kex_exchange_identification: read: Connection reset by peer" >&2; exit 255; }
+        echo "$*" >>calls"#;
+    lab.write_program("ssh", &SSH.replace(r#"echo "$*" >>calls"#, busy));
+    assert_eq!(lab.output(&format!("{OVER_SSH} echo ::: a"), &[]), "a\n");
+    lab.write("hosts", "127.0.0.2 port=2222");
+    assert!(lab.farm(&format!("{OVER_SSH} echo ::: a"), &[]).2.contains("`ssh -p 2222 127.0.0.2`"));
+}
+
+#[test]
+fn many_hosts_share_a_home_and_a_low_limit_on_files() {
+    let lab = lab_with("127.0.1.[1-20]");
+    // Each host notes the copy that it runs, once all have begun to make one.
+    lab.write_program("ssh", &SSH.replace("home/$1", "home"));
+    let chmod = "echo >>~/copying; until [ $(wc -l <~/copying) = 20 ]; do sleep 0.1; done; PATH=${PATH#*:} chmod \"$@\"";
+    lab.write_program("home/bin/chmod", chmod);
+    let task = if cfg!(target_os = "linux") { "stat -Lc %i /proc/$PPID/exe" } else { "echo" };
+    for (options, words) in
+        [("run -n 20", &["sh", "-c", task][..]), ("farm --quiet", &[":::", task])]
+    {
+        let line = format!("{options} {OVER_SSH}");
+        let mut all = limited("-Sn 64", &[&PROGRAMS["convoke"]]);
+        let mut copies = lines(all.args(line.split(' ')).args(words).current_dir(&lab.0));
+        copies.dedup();
+        assert_eq!(copies.len(), 1);
+    }
+    assert_eq!(fs::read_dir(lab.path("home/.cache/convoke")).unwrap().count(), 1);
+}
+
+#[test]
+fn no_host_gets_more_ranks_than_its_max_slots() {
+    let lab = lab_with("a slots=1 max_slots=2\nb max_slots=1\n");
+    let placed = |ranks| {
+        outcome(&mut lab.convoke(&format!("run -n {ranks} --dry-run {OVER_SSH} true"), &[]))
+    };
+    assert_eq!(placed(3).1, "0 a\n1 b\n2 a\n");
+    assert!(placed(4).2.contains("no room for 1 of the ranks"));
 }

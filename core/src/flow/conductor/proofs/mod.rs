@@ -140,6 +140,7 @@ fn a_trip_that_a_redirect_has_overtaken_is_replayed() {
 }
 
 #[test]
+#[ignore = "takes half a minute: `.ci/run slow`"]
 fn a_worker_dies_before_or_after_a_change() {
     let changes = [Change::Replicate { stage: "a", rank: Some(Rank(2)) }];
     for flow in [chain(&["a", "b"]), cycle(false)] {

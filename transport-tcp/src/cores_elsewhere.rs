@@ -1,0 +1,19 @@
+//! `cores`, on a system where ranks are not bound to any.
+
+#[derive(Debug)]
+pub(crate) enum Reservation {}
+
+impl Reservation {
+    pub(crate) fn take(_: &convoke_core::Key) -> Option<Self> {
+        None
+    }
+}
+
+pub(crate) fn is_oversubscribed(ranks: usize, _: Option<&Reservation>) -> bool {
+    ranks > std::thread::available_parallelism().map_or(1, usize::from)
+}
+
+/// It does nothing.
+pub fn pin(_: (usize, usize)) -> Option<()> {
+    None
+}
