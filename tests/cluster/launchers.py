@@ -1,16 +1,13 @@
 """Slurm and both MPI launchers, in a lab."""
 
 import os
-from pathlib import Path
 
 from host import Word
-from cluster import Lab, eventually
+from cluster import CACHE, Lab, eventually
 
-CACHE = Path(os.environ["CONVOKE_CACHE"])
 # Like Convoke's ranks, theirs would be misled by 127.0.1.1 and docker0.
 MPICH: list[Word] = [CACHE / "mpich/bin/mpiexec", "-localhost", "192.0.2.1"]
-OPEN_MPI: list[Word] = [CACHE / "openmpi/bin/mpirun", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none"]
-OPEN_MPI += ["--prtemca", "prte_if_include", "lan"]
+OPEN_MPI: list[Word] = [CACHE / "openmpi/bin/mpirun", "--prtemca", "prte_if_include", "lan"]
 
 SLURM = """
 ClusterName=lab
@@ -34,9 +31,9 @@ def start_slurm(lab: Lab) -> None:
     lab.write("cgroup.conf", "CgroupPlugin=cgroup/v1\n")
     os.environ["SLURM_CONF"] = str(lab.folder / "slurm.conf")
     files = [f"--{name}-file={lab.folder}/munge.{name}" for name in ("pid", "seed")]
-    lab.login.start("munged", "--foreground", "--force", f"--socket={socket}", "--key-file=key", *files)
+    lab.login.admin.start("munged", "--foreground", "--force", f"--socket={socket}", "--key-file=key", *files)
     eventually(socket.exists)
-    lab.login.start("sh", "-c", "slurmctld -D 2>slurmctld.log")
+    lab.login.admin.start("sh", "-c", "slurmctld -D 2>slurmctld.log")
     for node in lab.nodes:
-        node.start("sh", "-c", f"slurmd -D 2>{node.name}.log")
+        node.admin.start("sh", "-c", f"slurmd -D 2>{node.name}.log")
     eventually(lambda: lab.login.outcome("sinfo", "--noheader", "--format=%D %t")[1] == "3 idle\n")

@@ -2,6 +2,7 @@
 
 import json
 import os
+import time
 import unittest
 from collections import Counter
 from contextlib import ExitStack
@@ -58,6 +59,48 @@ class Farm(unittest.TestCase):
         self.assertEqual((farm.returncode, output.split()), (0, numbers), error)
         entries = map(json.loads, (self.lab.folder / "log").read_text().splitlines()[1:])
         self.assertEqual(Counter(entry["host"] for entry in entries), {"node3": 30})
+
+    def test_hosts_come_back_after_an_outage(self) -> None:
+        numbers = [str(number) for number in range(30)]
+        farm = self.farm("-j2 -k --liveness 2", GATED, ":::", *numbers)
+        eventually(lambda: len(list(self.lab.folder.glob("begun-*"))) == 3)
+        self.lab.login.cut()
+        eventually(lambda: not any(node.runs("'convoke.*'") for node in self.lab.nodes))
+        time.sleep(2)
+        self.lab.write("go", "")
+        self.lab.login.ip("link set lan up")
+        output, error = farm.communicate(timeout=PATIENCE)
+        self.assertEqual((farm.returncode, output.split(), "is back" in error), (0, numbers, True), error)
+
+    def test_many_hosts_behind_one_jump_host(self) -> None:
+        node = self.lab.nodes[0]
+        for number in range(1, 41):
+            node.ip(f"address add 10.99.0.{number}/32 dev lo")
+        node.admin.start("/usr/sbin/sshd", "-D", "-f", "sshd_config", "-p", "2222", "-o", "MaxStartups=100")
+        eventually(lambda: ":2222" in node.run("ss", "-Hltn"))
+        self.lab.write("nodes", "1/ssh -J node1 -p 2222 10.99.0.[1-40]")
+        farm = self.farm("--json", "true", ":::", "a")
+        summary = json.loads(farm.communicate(timeout=PATIENCE)[1].splitlines()[-1])
+        self.assertEqual([host["trouble"] for host in summary["hosts"]], [None] * 40)
+
+    def test_a_command_means_what_it_means_to_gnu_parallel(self) -> None:
+        self.lab.write("table", "a.x, b c\nd\ne,,f\n")
+        self.lab.write("none", "")
+        for words in (
+            "echo {-1} {-2.} {0} {#} ::: a.x b ::: c",
+            "echo {1}-{2} ::: a b :::: none",
+            "echo {1}-{2} :::: none ::: a b",
+            "echo ::: a b c :::+ 1 2 ::: X Y ::::+ table",
+            "--colsep , 'printf \"<%s>\" {1.} {2} {-1} {}' :::: table",
+            "-j1 echo {%} '{1..2}' '{1..{}}' ::: 3 4",
+            "'echo {} &>/dev/null; [[ {} == a* ]] && echo yes; :' ::: ab c",
+            "twice ::: a 'b c'",
+            "echo ::: -n --help 'a\\tb'",
+            "echo {.} {/} {//} {/.} ::: .rc a/.b /a a.b/c.d.e",
+        ):
+            prelude = 'twice() { echo "$1$1"; }; export -f twice; '
+            ours = self.lab.login.run("bash", "-c", f"{prelude} {CONVOKE} farm --quiet -k {words}; :")
+            self.assertEqual(ours, self.lab.login.run("bash", "-c", f"{prelude} parallel -k {words}; :"), words)
 
     def test_every_signal_ends_the_remote_tasks(self) -> None:
         for number in Signals.SIGINT, Signals.SIGTERM, Signals.SIGQUIT, Signals.SIGHUP, Signals.SIGKILL:

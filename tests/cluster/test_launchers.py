@@ -31,6 +31,11 @@ class Mpi(Case):
         self.completes(7, *MPICH, "-f", "nodes", "-n", "7")
         self.completes(4, *MPICH, "-hosts", "node1,node2", "-n", "4", transport="udp", interface="fast")
 
+    def test_mpich_binds_ranks_and_their_children_are_jobs_of_their_own(self) -> None:
+        self.completes(2, *MPICH, "-bind-to", "core", "-n", "2")
+        output = self.lab.login.run(*MPICH, "-n", "2", TEST_RANK, "shell", f"CONVOKE_RANKS=3 {TEST_RANK} crowd")
+        self.assertEqual(output, "sum 6\n" * 6)
+
     def test_mpich_on_one_host_stays_on_loopback(self) -> None:
         job = self.lab.login.start(*MPICH, "-n", "3", TEST_RANK, "circle", "600")
         assert job.stdout and job.stdout.readline() == "started\n"
@@ -92,3 +97,46 @@ class Slurm(Case):
         self.lab.login.run("sbatch", "--wait", "-N3", "-n6", "--output=batch.log", "script")
         self.assertEqual((self.lab.folder / "batch.log").read_text(), "sum 3\n" * 2 + "sum 6\n" * 3)
         self.completes(6, "salloc", "--quiet", "-N3", "-n6", *MPICH)
+
+    def typed(self, launcher: str, *lines: str) -> list[str]:
+        """What each line's ranks print, and its status, in the shell that the `launcher` starts on a terminal."""
+        script = [f"{line} >{at}.out 2>&1 </dev/null; echo status $? >>{at}.out" for at, line in enumerate(lines)]
+        self.lab.write("typed", "\n".join([*script, "exit\n"]))
+        session = f"stty rows 24 cols 80; {launcher}"
+        # The terminal's input must stay open.
+        self.lab.login.outcome(
+            "sh",
+            "-c",
+            f"(echo . ./typed; until [ -e over ]; do sleep 0.1; done) | (script -qc '{session}' /dev/null; touch over)",
+            ranks="2",
+            SHELL="/bin/sh",
+        )
+        (self.lab.folder / "over").unlink()
+        outputs = [(self.lab.folder / f"{at}.out").read_text().splitlines() for at in range(len(lines))]
+        return [" ".join(line for line in output if line.startswith(("sum", "status"))) for output in outputs]
+
+    def test_in_an_interactive_shell(self) -> None:
+        job, inner = f"{TEST_RANK} crowd", "srun --overlap --overcommit -N1 -n3"
+        alone, together = "sum 3 sum 3 status 0", "sum 6 sum 6 sum 6 status 0"
+        for name, line in ("alone", job), ("plain", f"{inner} --mpi=none {job}"), ("pmi", f"{inner} --mpi=pmi2 {job}"):
+            self.lab.write(name, f"#!/bin/sh\n{line}\n")
+        batch = "sbatch --wait -w node2 -N1 -n3 --output=batch.log {0} >/dev/null; (cat batch.log; ! grep -q Error batch.log)"
+        lines = {
+            job: alone,
+            f'echo "$({job})"': alone,
+            f"{inner} --mpi=none {job}": "status 1",
+            f"{inner} --mpi=pmi2 {job}": together,
+            f"{MPICH[0]} -launcher fork -hosts localhost -n 3 {job}": together,
+            batch.format("alone"): alone,
+            batch.format("plain"): "status 1",
+            batch.format("pmi"): together,
+        }
+        for launcher in "srun -n1", "srun -n3 --mpi=pmi2", "srun -n1 --mpi=pmi2", "salloc -w node1 -n3 srun":
+            with self.subTest(launcher):
+                outputs = self.typed(f"{launcher} -w node1 --pty bash --norc", *lines)
+                self.assertEqual(dict(zip(lines, outputs, strict=True)), lines)
+
+    def test_a_program_that_is_itself_given_a_terminal(self) -> None:
+        line = f"stty rows 24 cols 80; srun --pty -n3 --mpi=pmi2 {TEST_RANK} crowd"
+        output = self.lab.login.run("sh", "-c", f"sleep 2 | script -qc '{line}' /dev/null", SHELL="/bin/sh")
+        self.assertIn("sum 6", output)

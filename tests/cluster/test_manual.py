@@ -61,7 +61,7 @@ def lines(page: Path) -> list[str]:
 
 def furnish(lab: Lab, script: str) -> None:
     for folder in "src", "bin":
-        (lab.folder / folder).mkdir()
+        lab.login.run("mkdir", folder)
     for name, text in FILES.items():
         lab.write(name, text)
     for name, text in COMMANDS.items():
@@ -93,7 +93,10 @@ class Manual(unittest.TestCase):
             words = next((words for part, words in ENDLESS.items() if part in line), None)
             for node in (node for node in lab.all if node.name in (names or ["login"])):
                 command = "bash", "-eo", "pipefail", "-c", f"{exports}\n{line.removesuffix('&')}"
-                process = node.start(*command, PATH=path, SLURM_OVERCOMMIT="1")
+                # Only root may build in the checkout.
+                process = (node.admin if line.startswith("cargo") else node).start(
+                    *command, PATH=path, SLURM_OVERCOMMIT="1"
+                )
                 if words:
                     assert process.stdout
                     self.assertIn(words, process.stdout.readline(), line)

@@ -1,5 +1,6 @@
 """A host on one Linux machine: a network, a name, mounts and processes of its own."""
 
+import copy
 import os
 import signal
 import subprocess
@@ -18,6 +19,8 @@ class Host:
 
     def __init__(self, stack: ExitStack, folder: Path = Path("/")) -> None:
         self.stack, self.folder = stack, folder
+        # What makes a command another user's.
+        self.user: list[Word] = []
         # The shell is its first process, and collects orphans. It says its number before it gets a new /proc.
         script = "read -r pid _ </proc/self/stat; mount -t proc proc /proc && ip link set lo up && echo $pid && cat"
         unshare = ["unshare", "--net", "--uts", "--mount", "--pid", "--fork", "--kill-child"]
@@ -26,13 +29,20 @@ class Host:
         assert holder.stdout
         self.pid = int(holder.stdout.readline())
 
+    @property
+    def admin(self) -> "Host":
+        """The same host, as root."""
+        same = copy.copy(self)
+        same.user = []
+        return same
+
     def start(self, *command: Word, **variables: str) -> Process:
         """A variable in lower case is one of Convoke's."""
         named = {f"CONVOKE_{name.upper()}" if name.islower() else name: value for name, value in variables.items()}
         # A shell's background job ignores SIGINT, and then `nsenter` could not pass on a death by it.
         enter = ["env", "--default-signal", "nsenter", f"--target={self.pid}", "--net", "--uts", "--mount", "--pid"]
         process = subprocess.Popen(
-            [*enter, "env", f"--chdir={self.folder}", *command],
+            [*enter, *self.user, "env", f"--chdir={self.folder}", *command],
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
@@ -54,7 +64,7 @@ class Host:
         return output
 
     def ip(self, words: str) -> None:
-        self.run("ip", *words.split())
+        self.admin.run("ip", *words.split())
 
     def wire(self, interface: str, other: "Host", theirs: str) -> None:
         words = f"ip link add name {interface} netns {self.pid} type veth peer name {theirs} netns {other.pid}"
