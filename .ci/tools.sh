@@ -101,7 +101,7 @@ in_cluster() {
 
 # need_crate NAME: the command of that name, from the crate of that name.
 need_crate() {
-  command -v "$1" >/dev/null || cargo install --locked "$1"
+  command -v "$1" >/dev/null || CARGO_PROFILE_DEV_DEBUG=false cargo install --debug --locked "$1"
 }
 
 # The toolchain that the crates name as their least.

@@ -48,7 +48,14 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
         return;
     };
     let folder = tempfile::tempdir().expect("a temporary folder");
-    let terms = ("client", liveness, folder.path().as_os_str(), false, [(); 0].as_slice(), OsString::from("sh"));
+    let terms = (
+        "client",
+        liveness,
+        folder.path().as_os_str(),
+        false,
+        [(); 0].as_slice(),
+        OsString::from("sh"),
+    );
     let mut requests = framed(&(0u64, SETTLE, terms));
     while let Ok(((id, request), rest)) = postcard::take_from_bytes::<(u64, Request)>(input) {
         requests.extend(framed(&(id, tame(request))));

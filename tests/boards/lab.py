@@ -16,7 +16,7 @@ from typing import Self
 ROOT = Path(__file__).resolve().parents[2]
 FIRMWARE = ROOT / "examples/firmware"
 IMAGES = FIRMWARE / "target/thumbv7m-none-eabi/release"
-PROGRAMS = ROOT / "target/release"
+PROGRAMS = ROOT / "target/debug"
 SENSORS = PROGRAMS / "examples/sensors"
 KEY = FIRMWARE / "target/job.key"
 

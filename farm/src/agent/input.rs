@@ -2,7 +2,7 @@
 
 use std::convert::Infallible;
 use std::io::{self, PipeReader};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use tokio::io::AsyncWriteExt;
 use tokio::net::unix::pipe::Sender;
@@ -11,8 +11,9 @@ use tokio::sync::mpsc;
 use super::process::Mouth;
 use crate::protocol::Event;
 
-/// No event tells that a pipe is empty, so it is looked at after ever longer pauses.
-const SHORTEST_PAUSE: Duration = Duration::from_micros(100);
+/// No event tells that a pipe is empty. So it is watched for this long, which is less than a timer's tick, and then
+/// looked at after ever longer pauses.
+const EAGERNESS: Duration = Duration::from_micros(300);
 const LONGEST_PAUSE: Duration = Duration::from_millis(50);
 
 pub(super) struct Input {
@@ -41,10 +42,12 @@ impl Input {
                     Err(_) => self.writer = None,
                 }
             }
-            let mut pause = SHORTEST_PAUSE;
+            let written = Instant::now();
             while self.unread() > 0 {
-                tokio::time::sleep(pause).await;
-                pause = LONGEST_PAUSE.min(2 * pause);
+                match written.elapsed() {
+                    waited if waited < EAGERNESS => std::thread::yield_now(),
+                    waited => tokio::time::sleep(LONGEST_PAUSE.min(waited)).await,
+                }
             }
             self.report(mouth).await;
         }
