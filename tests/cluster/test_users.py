@@ -1,6 +1,5 @@
 """Shared memory beside another user. Only root can become one, so it needs `in_cluster`."""
 
-import os
 import socket
 import subprocess
 import sys

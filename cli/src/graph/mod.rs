@@ -11,7 +11,7 @@ use topology::Topology;
 
 pub(crate) const MAX_NODES: usize = 1_000_000;
 pub(crate) const MAX_EDGES: usize = 5_000_000;
-pub(crate) const MAX_WEIGHT: u64 = convoke::graph::Neighbour::MAX_WEIGHT;
+pub(crate) const MAX_WEIGHT: u64 = convoke_core::graph::Neighbour::MAX_WEIGHT;
 
 /// Connected, at least one node, distinct ids, no self-loops, no repeated edges.
 #[derive(Clone, Debug)]
