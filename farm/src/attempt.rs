@@ -42,8 +42,10 @@ type Claim = (Arc<Directory>, Option<PathBuf>);
 
 pub(crate) enum Ending {
     Done(Box<Outcome>),
-    /// It does not count: the host was lost before, or another task has changed this one's files.
+    /// The host was lost before.
     Void,
+    /// Another task may have changed this one's files, so it does not count.
+    Disturbed,
     /// The host was lost meanwhile.
     Lost,
 }
@@ -88,7 +90,7 @@ impl Worker {
             return Ending::Lost;
         };
         match async { Some(lease.as_ref()?.was_disturbed(&self.session).await) }.await {
-            Some(Ok(true)) => return Ending::Void,
+            Some(Ok(true)) => return Ending::Disturbed,
             Some(Err(_)) => return Ending::Lost,
             _ => {}
         }
@@ -132,7 +134,8 @@ impl Worker {
         outcome: &mut Outcome,
     ) -> Result<Vec<(&'t PathBuf, Staged)>> {
         let (mut exchange, mut file) = (self.session.exchange(), Incoming::default());
-        let (mut fetched, mut trouble, mut unfetched) = (Vec::new(), None, None);
+        let (mut fetched, mut trouble, mut unfetched) = (Vec::<(_, Staged)>::new(), None, None);
+        let mut unwritten = Vec::new();
         exchange.send(Request::Start(launch)).await;
         loop {
             let fault = match exchange.next().await? {
@@ -150,13 +153,8 @@ impl Worker {
                     let staged = staged.map(|staged| fetched.extend(staged.map(|it| (path, it))));
                     staged.err().map(|error| format!("cannot store {path:?}: {error}"))
                 }
-                // One that was sent is this task's all the same.
-                Event::Unwritten(place)
-                    if let Some(path) = task.fetches.get(place as usize)
-                        && !task.sends.iter().any(|sent| plain(sent) == plain(path)) =>
-                {
-                    let old = "the task has not written it, and the one there is older";
-                    unfetched.get_or_insert(format!("cannot fetch {path:?}: {old}"));
+                Event::Unwritten(place) => {
+                    unwritten.extend(task.fetches.get(place as usize));
                     None
                 }
                 Event::Refused(reason) => {
@@ -164,6 +162,18 @@ impl Worker {
                     None
                 }
                 Event::Ended { status, time } => {
+                    // One that was sent, or that is here already, is no older than ours.
+                    unwritten.retain(|&path| {
+                        !task.sends.iter().any(|sent| plain(sent) == plain(path))
+                            && !fetched.iter().any(|(it, file)| *it == path && file.is_there())
+                    });
+                    fetched.retain(|(path, _)| !unwritten.contains(path));
+                    let old = |path| {
+                        format!(
+                            "cannot fetch {path:?}: the task has not written it, and the one there is from before"
+                        )
+                    };
+                    let unfetched = unfetched.or(unwritten.first().map(old));
                     let trouble = trouble.or(unfetched.filter(|_| status.is_success()));
                     (outcome.status, outcome.time) = (trouble.map_or(status, Status::Failed), time);
                     return Ok(fetched);

@@ -9,7 +9,7 @@ use std::sync::{Arc, Mutex};
 
 use tokio::sync::{OwnedRwLockReadGuard, OwnedRwLockWriteGuard, RwLock};
 
-use crate::files::Stamp;
+use crate::files::{Stamp, digest};
 use crate::protocol::{Event, Request};
 use crate::session::Session;
 use crate::{Result, Task, lock};
@@ -119,6 +119,7 @@ impl Directory {
         let paths = sent.iter().map(|one| &*one.path).collect();
         let found = stamps(session, paths).await?;
         for (one, found) in sent.into_iter().zip(found) {
+            one.excuse(session, found).await?;
             if !one.is_current(found)
                 && let Err(reason) = one.send(session).await?
             {
@@ -143,6 +144,20 @@ impl Use {
             false => Guard::Shared { _guard: users.read_owned().await },
         });
         self.was_alone = lock(&self.file.history).present == 0;
+    }
+
+    /// Takes the host's copy for the one that was sent, if only its permissions or links have changed.
+    async fn excuse(&self, session: &Session, found: Stamps) -> Result<()> {
+        let sent = lock(&self.file.history).stamps.filter(|&sent| is_spoilt(sent, found));
+        let both = sent.and_then(|sent| sent.there).zip(found.there);
+        if both.is_some_and(|(sent, found)| sent.is_like(found))
+            && let Event::Digest(Some(theirs)) =
+                session.ask(Request::Digest((&self.path).into())).await?
+            && digest(&self.path).await.is_ok_and(|ours| ours == theirs)
+        {
+            lock(&self.file.history).stamps = Some(found);
+        }
+        Ok(())
     }
 
     /// Whether the host has the file as it is here.
@@ -198,6 +213,7 @@ impl Lease {
         let found = stamps(session, paths).await?;
         let mut was_disturbed = false;
         for (one, found) in shared.into_iter().zip(found) {
+            one.excuse(session, found).await?;
             let history = &mut *lock(&one.file.history);
             if history.stamps.is_some_and(|sent| is_spoilt(sent, found)) {
                 (history.is_changed_by_tasks, was_disturbed) = (true, true);

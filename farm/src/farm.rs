@@ -8,7 +8,6 @@ use tokio::runtime::Builder;
 use tokio::sync::oneshot;
 
 use crate::attempt::Worker;
-use crate::protocol::Notice;
 use crate::schedule::Schedule;
 use crate::server::Server;
 use crate::{Error, Outcome, Result, Settings, Tally, Task, TaskId, lock};
@@ -96,12 +95,6 @@ impl Farm {
     #[doc(hidden)]
     pub fn suspend(&self, is_suspended: bool) {
         self.with_each(move |worker| async move { worker.session.suspend(is_suspended).await });
-    }
-
-    /// Passes a signal on to the tasks that run.
-    #[doc(hidden)]
-    pub fn signal(&self, notice: Notice) {
-        self.with_each(move |worker| async move { worker.session.signal(notice).await });
     }
 
     /// Blocks until the `action` has been taken with every host.

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
 use tempfile::TempPath;
 use tokio::fs::{self, File};
 use tokio::io::{AsyncReadExt, AsyncSeekExt, AsyncWriteExt};
@@ -33,6 +34,11 @@ impl Stamp {
         Ok(Self { inode: file.ino(), len: file.len(), modified, changed })
     }
 
+    /// Whether `chmod` or `ln` could be all that lies between them. So could `cp -p`.
+    pub(crate) fn is_like(self, other: Self) -> bool {
+        Self { changed: other.changed, ..self } == other
+    }
+
     /// Waits until a write would get another stamp. A file system's clock ticks in milliseconds, or in seconds.
     pub(crate) async fn outlast(self) {
         let (seconds, nanos) = self.changed;
@@ -43,6 +49,16 @@ impl Stamp {
             tokio::time::sleep(rest).await;
         }
     }
+}
+
+pub(crate) async fn digest(path: &Path) -> io::Result<[u8; 32]> {
+    let (mut file, mut hash) = (Outgoing::open(path).await?, Sha256::new());
+    while let Some(piece) = file.next().await? {
+        if let Piece::Bytes(bytes) = piece {
+            hash.update(bytes);
+        }
+    }
+    Ok(hash.finalize().into())
 }
 
 fn open(path: &Path) -> io::Result<(std::fs::File, Metadata)> {
@@ -91,6 +107,11 @@ pub struct Incoming(Option<io::Result<Arrival>>);
 pub struct Staged(Option<(TempPath, PathBuf)>);
 
 impl Staged {
+    /// Whether the file of its name is the same already.
+    pub(crate) fn is_there(&self) -> bool {
+        self.0.is_none()
+    }
+
     /// Replaces whatever has its name.
     pub fn keep(self) -> io::Result<()> {
         self.0.map_or(Ok(()), |(file, path)| Ok(file.persist(path)?))

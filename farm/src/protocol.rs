@@ -62,6 +62,8 @@ pub enum Request {
     Suspend(bool),
     /// For the first process of each of the client's tasks.
     Signal(Notice),
+    /// It is answered by `Digest`.
+    Digest(OsString),
 }
 
 /// A signal that means something only to the program. Their numbers differ between systems.
@@ -143,7 +145,7 @@ pub enum Event {
     Machine(Machine),
     Tasks(Vec<Listing>),
     Folder(OsString),
-    /// The task has left the fetch at this place as it was.
+    /// The fetch at this place is as it was. If the task may have written it all the same, the file follows.
     Unwritten(u32),
     Claimed {
         /// The same on all hosts that share the directory.
@@ -152,6 +154,7 @@ pub enum Event {
         instead: Option<OsString>,
     },
     Stamps(Vec<Option<Stamp>>),
+    Digest(Option<[u8; 32]>),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -278,6 +281,7 @@ mod tests {
             (Request::Stat(vec!["a".into()]), "070c01000161"),
             (Request::Suspend(true), "070d01"),
             (Request::Signal(Notice::User2), "070e01"),
+            (Request::Digest("a".into()), "070f000161"),
         ];
         requests.into_iter().for_each(|(request, bytes)| assert_eq!(hex(request), bytes));
         let events = [
@@ -294,6 +298,7 @@ mod tests {
             (Event::Unwritten(1), "070c01"),
             (Event::Claimed { identity: 3, instead: None }, "070d0300"),
             (Event::Stamps(vec![None]), "070e0100"),
+            (Event::Digest(None), "070f00"),
         ];
         events.into_iter().for_each(|(event, bytes)| assert_eq!(hex(event), bytes));
     }

@@ -29,6 +29,8 @@ pub struct Tally {
     pub failed: u64,
     /// The sum of their times.
     pub time: Duration,
+    /// The tries that were made again, because a task changed a sent file while they shared it.
+    pub repeats: u64,
     /// Why it was left out, or is lost.
     pub trouble: Option<String>,
     /// How often it has been lost, and why it was the last time.
@@ -174,7 +176,10 @@ impl Schedule {
                 (*outcome, is_worth_it && pending.failures <= self.retries)
             }
             // If it cannot start any more, `next` says so.
-            Ending::Void => return drop(self.queue.insert(pending.id, pending)),
+            Ending::Void | Ending::Disturbed => {
+                self.hosts[place].repeats += u64::from(matches!(ending, Ending::Disturbed));
+                return drop(self.queue.insert(pending.id, pending));
+            }
             Ending::Lost => {
                 pending.losses += 1;
                 let status = match self.is_aborted {

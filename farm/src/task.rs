@@ -61,6 +61,12 @@ impl Task {
         Self::command(words.map(OsStr::from_bytes))
     }
 
+    #[doc(hidden)]
+    pub fn env(mut self, name: &str, value: String) -> Self {
+        self.env.push((name.into(), value.into()));
+        self
+    }
+
     /// Ends it once it has run for so long.
     pub fn timeout(self, timeout: Duration) -> Self {
         Self { timeout: Some(timeout), ..self }

@@ -31,6 +31,7 @@ fn tame(request: Request) -> Request {
             Request::Start(Launch { words, env: Vec::new(), fetches, ..launch })
         }
         Request::File(path, piece) => Request::File(file(&path), piece),
+        Request::Digest(path) => Request::Digest(file(&path)),
         Request::Stat(paths) => Request::Stat(paths.iter().map(file).collect()),
         // The first runs a benchmark, and the second would name a folder.
         Request::Describe | Request::Settle(_) => Request::List,

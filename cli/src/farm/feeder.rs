@@ -81,6 +81,7 @@ impl Feeder {
             let words = patterns.iter().flat_map(|path| path.words(&arguments, number));
             words.map(|path| OsStr::from_bytes(&path).into()).collect()
         };
+        task = task.env("PARALLEL_SEQ", number.to_string());
         task = timeout.iter().fold(task, |task, &timeout| task.timeout(timeout));
         task = paths(sends).into_iter().fold(task, |task, path| task.send(path));
         task = paths(fetches).into_iter().fold(task, |task, path| task.fetch(path));

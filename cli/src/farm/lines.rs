@@ -17,6 +17,7 @@ pub(super) struct Lines {
     name: String,
     number: u64,
     end: u8,
+    pub(super) keeps_blanks: bool,
 }
 
 impl Lines {
@@ -35,7 +36,13 @@ impl Lines {
             }
         };
         let end = if null { 0 } else { b'\n' };
-        Ok(Self { reader: Box::new(BufReader::new(reader)), name, number: 0, end })
+        Ok(Self {
+            reader: Box::new(BufReader::new(reader)),
+            name,
+            number: 0,
+            end,
+            keeps_blanks: null,
+        })
     }
 
     /// The file and line of the last one, for an error.
@@ -72,14 +79,13 @@ impl Lines {
                 self.end == 0 || !line.contains(&b'\r'),
                 "it has a lone CR: save it with LF or CRLF line ends"
             );
-            if self.end == 0 || !line.trim_ascii().is_empty() {
+            if self.keeps_blanks || !line.trim_ascii().is_empty() {
                 return Ok(Some(line));
             }
         }
     }
 }
 
-/// Blank lines are left out.
 impl Iterator for Lines {
     type Item = Result<Vec<u8>>;
 

@@ -24,12 +24,17 @@ pub(super) enum List {
 type Linked = (List, bool);
 
 impl List {
-    pub(super) fn open(&self, null: bool) -> Result<Stream<Vec<u8>>> {
+    /// In a list that goes with another, a blank line holds a place.
+    pub(super) fn open(&self, null: bool, is_paired: bool) -> Result<Stream<Vec<u8>>> {
         Ok(match self {
             Self::Words(words) => {
                 Box::new(words.clone().into_iter().map(|word| Ok(word.into_encoded_bytes())))
             }
-            Self::File(path) => Box::new(Lines::open(path, null)?),
+            Self::File(path) => {
+                let mut lines = Lines::open(path, null)?;
+                lines.keeps_blanks |= is_paired;
+                Box::new(lines)
+            }
         })
     }
 
@@ -73,8 +78,10 @@ impl Others {
     /// As in GNU parallel, a list that is empty has one empty argument, unless all are empty.
     pub(super) fn read(lists: &[Linked], null: bool) -> Result<Self> {
         let mut others = Self { linked: None, runs: Vec::new(), has_arguments: false };
-        for (list, is_linked) in lists {
-            let mut rows: Vec<_> = list.open(null)?.map_ok(|one| vec![one]).try_collect()?;
+        for (place, (list, is_linked)) in lists.iter().enumerate() {
+            let is_paired = *is_linked || lists.get(place + 1).is_some_and(|next| next.1);
+            let mut rows: Vec<_> =
+                list.open(null, is_paired)?.map_ok(|one| vec![one]).try_collect()?;
             others.has_arguments |= !rows.is_empty();
             rows.resize(rows.len().max(1), vec![Vec::new()]);
             match (is_linked, others.runs.last_mut().or(others.linked.as_mut())) {
@@ -93,9 +100,9 @@ impl Others {
     }
 
     /// Every combination with the `first` list, in which the last changes fastest.
-    pub(super) fn combine(self, first: Stream<Vec<u8>>) -> Stream<Row> {
+    pub(super) fn combine(self, first: &List, null: bool) -> Result<Stream<Row>> {
         let Self { linked, runs, mut has_arguments } = self;
-        let mut first = first.fuse();
+        let mut first = first.open(null, linked.is_some())?.fuse();
         let first = std::iter::from_fn(move || {
             let stands_in = std::mem::take(&mut has_arguments);
             first.next().or(stands_in.then(|| Ok(Vec::new())))
@@ -109,7 +116,7 @@ impl Others {
             let all = [vec![row]].into_iter().chain(runs.clone()).multi_cartesian_product();
             all.map(|rows| rows.concat())
         };
-        Box::new(rows.map_ok(combine).flatten_ok())
+        Ok(Box::new(rows.map_ok(combine).flatten_ok()))
     }
 }
 

@@ -70,8 +70,9 @@ pub(crate) fn run(arguments: Arguments) -> Result<u8> {
             signals::die_of(number)
         }
     })?;
-    let (notified, suspended) = (farm.clone(), farm.clone());
-    signals::on_notice(move |notice| notified.signal(notice))?;
+    // A batch system may send them to every process of a job.
+    signals::on_notice(drop)?;
+    let suspended = farm.clone();
     signals::on_suspension(move |is_suspended| suspended.suspend(is_suspended))?;
     let progress = Progress::start(&farm, source.len, arguments.quiet)?;
     let printer = Printer::new(arguments.keep_order, progress.clone())?;

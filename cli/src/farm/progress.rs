@@ -93,6 +93,11 @@ impl Progress {
                     "works in {folder:?}, since another project's farm is copying files to the directory"
                 ));
             }
+            if now.repeats > 0 && told.repeats == 0 && !self.is_quiet {
+                say(
+                    "runs tasks again, and in turns, since one has changed a sent file that they shared",
+                );
+            }
             told.clone_from(now);
         }
     }

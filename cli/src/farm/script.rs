@@ -1,6 +1,6 @@
 //! A command that needs a shell.
 //!
-//! An argument never becomes part of what the shell reads. The script refers to it as a variable, in the way
+//! Only an argument that is a plain word becomes part of what the shell reads. The script refers to any other as a variable, in the way
 //! that suits the quotes around it, so if those are misjudged it can be split but never run. Those references mean
 //! the same to the shells of sh's, csh's and fish's families.
 
@@ -35,8 +35,12 @@ struct Place {
     innermost: Context,
     is_in_backticks: bool,
     follows_backslash: bool,
-    /// It may stand in `{1..9}`, which a shell expands before any variable.
-    bounds_range: bool,
+    /// A word there would lengthen a variable's name, or be taken for the number of a file.
+    would_merge: bool,
+}
+
+fn ends_in_variable(text: &[u8]) -> bool {
+    text.iter().rfind(|&&byte| !byte.is_ascii_alphanumeric() && byte != b'_') == Some(&b'$')
 }
 
 /// Whether the second parenthesis of a `((`, with which `text` starts, is closed by `))`.
@@ -60,7 +64,8 @@ impl Script {
             let place = Place {
                 innermost: open.last().copied().unwrap_or(Bare),
                 is_in_backticks: open.contains(&Backticks),
-                bounds_range: bytes[..at].ends_with(b"..") || bytes[at + 1..].starts_with(b".."),
+                would_merge: ends_in_variable(&bytes[..at])
+                    || matches!(bytes.get(at + 1), Some(b'<' | b'>')),
                 follows_backslash: std::mem::take(&mut is_escaped),
             };
             let byte = match part {
@@ -125,10 +130,9 @@ impl Script {
                     .iter_mut()
                     .for_each(|line| line.extend((at > 0).then_some(b' ')));
                 text.extend(place.literal(&value)?);
-                let digits = value.strip_prefix(b"-").unwrap_or(&value);
-                if place.bounds_range
-                    && matches!(digits, [_, ..] if digits.iter().all(u8::is_ascii_alphanumeric))
-                {
+                // As in GNU parallel it can then be part of `{1..9}`, `~user` or an assignment.
+                let is_plain = |byte: &u8| byte.is_ascii_alphanumeric() || b"-_.+/".contains(byte);
+                if !place.would_merge && !value.is_empty() && value.iter().all(is_plain) {
                     script.extend(value);
                 } else {
                     parameters.push(OsString::from_vec(value));

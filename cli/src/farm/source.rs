@@ -91,7 +91,7 @@ impl Source {
         let (first, others) = (&lists[0].0, Others::read(&lists[1..], null)?);
         let open = || match (template.clone(), first) {
             (Some(template), _) => {
-                let (rows, colsep) = (others.clone().combine(first.open(null)?), colsep.clone());
+                let (rows, colsep) = (others.clone().combine(first, null)?, colsep.clone());
                 let job = move |(row, number): (Result<_>, _)| {
                     let arguments = colsep.iter().fold(row?, |row, colsep| columns(&row, colsep));
                     let (task, text) = template.task(&arguments, number)?;
@@ -100,7 +100,7 @@ impl Source {
                 Ok(Box::new(rows.zip(1..).map(job)) as Stream<_>)
             }
             (None, List::File(path)) => Ok(task_file(Lines::open(path, null)?)),
-            (None, words) => words.open(null).map(|words| -> Stream<_> {
+            (None, words) => words.open(null, false).map(|words| -> Stream<_> {
                 Box::new(words.zip(1..).map(|(line, number)| Ok(shell_job(number, line?))))
             }),
         };

@@ -400,6 +400,7 @@ fn three_ranks_agree_whoever_crashes() {
 }
 
 #[test]
+#[ignore = "one of the longest: `.ci/run slow`"]
 fn four_ranks_agree_whoever_crashes() {
     explore(Setup { crashes: 2, ..of(4) }).unwrap();
 }

@@ -18,7 +18,7 @@ use super::process::{Mouth, Process};
 use super::register::Register;
 use super::slots::{self, Slots};
 use super::{GRACE, HANDSHAKE, machine, spawn};
-use crate::files::{Incoming, Staged, Stamp};
+use crate::files::{Incoming, Staged, Stamp, digest};
 use crate::protocol::{self, Event, GREETING, Launch, Reader, Request, Terms, VERSION, Writer};
 
 struct Client {
@@ -149,6 +149,10 @@ impl Client {
                     let stamp = async |path| Stamp::of(&directory.join(path)).await.ok();
                     Event::Stamps(join_all(paths.into_iter().map(stamp)).await)
                 });
+            }
+            Request::Digest(path) => {
+                let path = Path::new(&self.terms.directory).join(path);
+                self.answer_later(id, async move { Event::Digest(digest(&path).await.ok()) });
             }
             Request::Suspend(is_suspended) => {
                 self.is_suspended.send_replace(is_suspended);

@@ -5,7 +5,7 @@
 //! | `client` | one client's requests |
 //! | `slots`, `claim` | its slots, and its hold on the directory |
 //! | `process` | one task |
-//! | `spawn`, `group`, `input` | its start, its process group, and its standard input |
+//! | `spawn`, `group`, `strays`, `input` | its start, its processes, and its standard input |
 //! | `register` | the tasks of all clients, running and recent |
 //! | `machine` | what this host is, and how fast |
 
@@ -18,6 +18,7 @@ mod process;
 mod register;
 mod slots;
 mod spawn;
+mod strays;
 
 use std::collections::VecDeque;
 use std::sync::Arc;

@@ -19,7 +19,7 @@ use super::register::Entry;
 use super::slots::Slots;
 use super::spawn::spawn;
 use crate::Status;
-use crate::files::{Outgoing, Stamp};
+use crate::files::{Outgoing, Stamp, digest};
 use crate::protocol::{CHUNK, Event, Launch, Stream, Terms};
 use crate::shell::SLOT;
 
@@ -57,7 +57,7 @@ impl Process {
         let paths: Vec<_> = self.launch.fetches.iter().map(|path| directory.join(path)).collect();
         let ready = async {
             let slot = async { slots.as_ref()?.take().await }.await;
-            let stamps = stamps_before(&paths).await;
+            let stamps = old_files(&paths).await;
             self.until_suspended(false).await;
             (slot, stamps)
         };
@@ -92,10 +92,15 @@ impl Process {
         }
     }
 
-    async fn fetch(&self, path: &Path, before: Option<Stamp>, place: u32) -> io::Result<()> {
-        if Some(Stamp::of(path).await?) == before {
+    async fn fetch(&self, path: &Path, before: Option<Old>, place: u32) -> io::Result<()> {
+        let now = Stamp::of(path).await?;
+        if let Some((stamp, bytes)) = before.filter(|old| old.0.is_like(now))
+            && (stamp == now || digest(path).await? == bytes)
+        {
             self.mouth.say(Event::Unwritten(place)).await;
-            return Ok(());
+            if stamp == now {
+                return Ok(());
+            }
         }
         let mut file = Outgoing::open(path).await?;
         while let Some(piece) = file.next().await? {
@@ -154,7 +159,9 @@ impl Process {
         };
         let (verdict, out_is_held, error_is_held) = tokio::join!(watch, out, error);
         let is_cut_short = matches!(verdict, Ok((_, true))) && (out_is_held || error_is_held);
-        if !is_cut_short {
+        // If the first process is killed, a retry must not find the others still at work.
+        let is_killed = matches!(&verdict, Ok((Ok(status), _)) if status.code().is_none());
+        if !is_cut_short && !is_killed {
             // The client may have been suspended just as the task ended.
             self.is_suspended.borrow().then(|| group.signal(Signal::CONT));
             group.let_go();
@@ -170,7 +177,7 @@ impl Process {
     }
 
     /// Waits for the end of the output, after that of the first process. Returns whether the group has outstayed its
-    /// time. A process that has left the group is a daemon, and no longer the task's.
+    /// time. A process that has left the session is a daemon, and no longer the task's.
     async fn lingers(&self, group: &Group, readers: &watch::Sender<bool>) -> bool {
         for _ in 0..if self.launch.is_rank { 1 } else { LINGERING } {
             if timeout(GRACE, readers.closed()).await.is_ok() || group.is_empty() {
@@ -201,7 +208,7 @@ impl Process {
     /// Returns whether somebody still holds the pipe.
     async fn forward(
         &self,
-        pipe: Option<impl AsyncRead + Unpin>,
+        pipe: Option<impl AsyncRead + Send + Unpin + 'static>,
         stream: Stream,
         mut is_over: watch::Receiver<bool>,
     ) -> bool {
@@ -220,18 +227,24 @@ impl Process {
             self.entry.note_output(&bytes);
             self.mouth.say(Event::Output(stream, bytes)).await;
         }
+        // To close it would kill a daemon at its next write.
+        tokio::spawn(async move { tokio::io::copy(&mut pipe, &mut tokio::io::sink()).await });
         true
     }
 }
 
-/// Stamps that any write from now on will change.
-async fn stamps_before(paths: &[PathBuf]) -> Vec<Option<Stamp>> {
-    let mut stamps = Vec::new();
+/// A file that was there before the task: a stamp that any write will change, and its digest.
+type Old = (Stamp, [u8; 32]);
+
+async fn old_files(paths: &[PathBuf]) -> Vec<Option<Old>> {
+    let mut all = Vec::new();
     for path in paths {
-        stamps.push(Stamp::of(path).await.ok());
-        if let Some(Some(stamp)) = stamps.last() {
+        let old = async {
+            let stamp = Stamp::of(path).await.ok()?;
             stamp.outlast().await;
-        }
+            Some((stamp, digest(path).await.ok()?))
+        };
+        all.push(old.await);
     }
-    stamps
+    all
 }

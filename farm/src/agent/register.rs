@@ -84,10 +84,17 @@ impl Register {
         let words: Vec<_> = launch.words.iter().map(|word| quote(word.as_bytes())).collect();
         let (mut command, now) = (words.join(&b' '), Instant::now());
         if let (Form::Script, [script]) = (launch.form, &launch.words[..]) {
+            let is_value = |(name, _): &&(OsString, _)| name.as_bytes().starts_with(b"CONVOKE_");
             let set = |(name, value): &(OsString, OsString)| {
                 [name.as_bytes(), b"=", &quote(value.as_bytes()), b"; "].concat()
             };
-            command = launch.env.iter().flat_map(set).chain(script.as_bytes().to_vec()).collect();
+            command = launch
+                .env
+                .iter()
+                .filter(is_value)
+                .flat_map(set)
+                .chain(script.as_bytes().to_vec())
+                .collect();
         }
         let ((stop, stopped), mut tasks) = (watch::channel(None), self.tasks());
         let task = Running {

@@ -132,7 +132,9 @@ pub(super) fn parse(line: &str) -> Result<Vec<Host>, String> {
         None if before.is_some() => return Err("a host must follow the slots".into()),
         None => return Ok(Vec::new()),
     };
-    if login.contains('/') {
+    if options.first() == Some(&"=") && !login.starts_with('-') {
+        return Err("a line starts with a host, and blanks come between that and each key".into());
+    } else if login.contains('/') {
         return Err(format!(
             "{} is not a host, N/host or `N/ssh OPTIONS host`; another command than ssh is given by --ssh",
             shown(login)

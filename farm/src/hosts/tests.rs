@@ -80,6 +80,7 @@ fn anything_else_is_an_error_with_its_line() {
         ("ssh a reboot", "one host"),
         ("rsh -l me a", "one host"),
         ("/bin/rsh a", "--ssh"),
+        ("a:2,user=me", "blanks come between"),
         ("a ifhn=b", "--interface"),
         ("a:22", "`ssh -p 22 a`"),
         ("me@a:1025", "slots=1025"),

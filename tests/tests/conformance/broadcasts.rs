@@ -168,6 +168,7 @@ fn fragments_of_earlier_broadcasts_and_jobs_change_nothing() {
 
 /// Five fragments and two hearers: every choice of those that are lost, and of those that come too late.
 #[test]
+#[ignore = "one of the longest: `.ci/run slow`"]
 fn a_small_broadcast_survives_every_pattern_of_loss() {
     for (lost, is_late) in (0..1 << 10).flat_map(|lost| [(lost, false), (lost, true)]) {
         let casts = Rc::new(Cell::new(0));

@@ -83,6 +83,7 @@ fn with_faults(faults: Vec<(usize, u8)>) -> (usize, Duration) {
 
 /// From the first call to the last acknowledgement of the goodbye.
 #[test]
+#[ignore = "one of the longest: `.ci/run slow`"]
 fn a_small_job_survives_any_two_faults() {
     let (datagrams, _) = with_faults(Vec::new());
     let faults = |from: usize, to: usize| {

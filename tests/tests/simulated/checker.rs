@@ -382,6 +382,7 @@ fn a_wildcard_ends_when_everybody_else_has() {
 }
 
 #[test]
+#[ignore = "one of the longest: `.ci/run slow`"]
 fn a_crash_at_any_point_of_a_collective_is_an_error_or_harmless() {
     let (mut endings, program) = (BTreeSet::new(), async |world: &Comm<'_>| {
         let mut sum = [1];

@@ -43,11 +43,16 @@ costs! {
     binomial_gather: 8, |world, one, all| world.gather(ROOT, one, all) => [LOG, 8 * BINOMIAL];
     linear_scatter: 64, |world, one, all| world.scatter(ROOT, all, one) => [1, 64 * (P - 1)];
     linear_gather: 64, |world, one, all| world.gather(ROOT, one, all) => [1, 64 * (P - 1)];
+    #[ignore = "slow"]
     bruck_allgather: 8, |world, one, all| world.allgather(one, all) => [LOG, 8 * (P - 1) * P];
+    #[ignore = "slow"]
     bruck_alltoall: 1, |world, _, all| world.alltoall_in_place(all) => [LOG, LOG * P / 2 * P];
     binomial_reduce: 8, |world, one, _| world.reduce(ROOT, one, Sum) => [LOG, 8 * (P - 1)];
+    #[ignore = "slow"]
     doubling_allreduce: 8, |world, one, _| world.allreduce(one, Sum) => [LOG, 8 * LOG * P];
+    #[ignore = "slow"]
     doubling_reduce_scatter: 1, |world, one, all| world.reduce_scatter(all, one, Sum) => [LOG, P * LOG * P];
+    #[ignore = "slow"]
     doubling_scan: 8, |world, one, _| world.scan(one, Sum) => [LOG, 8 * LOG * P];
     #[ignore = "slow"]
     rabenseifner_allreduce: 1 << 17, |world, one, _| world.allreduce(one, Sum) => [2 * LOG, (2 << 17) * (P - 1)];

@@ -6,6 +6,7 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 #[test]
+#[ignore = "one of the longest: `.ci/run slow`"]
 fn balanced_dimensions_are_the_closest_that_there_are() {
     for ranks in 1..=400usize {
         let all = (1..=ranks).flat_map(|a| (1..=a).map(move |b| [a, b, ranks / (a * b)]));

@@ -51,21 +51,33 @@ fn what_a_task_leaves_behind_is_ended_only_if_it_holds_the_output_and_then_the_t
 }
 
 #[test]
-fn a_users_signal_reaches_every_task_and_rank() {
+fn a_users_signal_reaches_every_rank() {
     let lab = lab_with("127.0.0.2\n:");
-    let script = "trap 'echo one >>got' USR1; trap 'exit 0' USR2; echo $$ >>pids; while :; do sleep 0.05; done #";
-    for (options, words) in [
-        ("farm -j2", &[script, ":::", "a", "b"][..]),
-        ("run -n 2", &["sh", "-c", script]),
-        (&format!("run -n 2 {OVER_SSH}"), &["sh", "-c", script]),
-    ] {
+    let script = "trap 'echo one >>got' USR1; trap 'exit 0' USR2; echo $$ >>pids; while :; do sleep 0.05; done";
+    for options in ["run -n 2", &format!("run -n 2 {OVER_SSH}")] {
         ["pids", "got"].into_iter().for_each(|name| lab.write(name, ""));
-        let process = lab.start(options, words);
+        let process = lab.start(options, &["sh", "-c", script]);
         lab.pids(2);
         process.signal(Signal::USR1);
         eventually(|| lab.read("got") == "one\none\n");
         process.signal(Signal::USR2);
         assert_eq!(process.end().0, Some(0), "{options}");
+    }
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_process_with_a_group_of_its_own_is_still_the_tasks() {
+    let lab = Lab::new();
+    assert_eq!(lab.output("", &[":::", "timeout 60 sh -c 'sleep 2; echo late' &"]), "late\n");
+    let stray = "timeout 600 sh -c 'echo $$ >>pids; exec sleep 600'";
+    for ending in ["sleep 600", "kill -9 $$", "kill -9 $PPID; sleep 600"] {
+        lab.write("pids", "");
+        let task = format!(
+            "[ -s pids ] && exit 1; {stray} >&- 2>&- & until [ -s pids ]; do sleep 0.01; done; {ending}"
+        );
+        assert_eq!(lab.farm("--timeout 3", &[":::", &task]).0, 1);
+        eventually(|| !is_alive(&lab.pids(1)[0]));
     }
 }
 

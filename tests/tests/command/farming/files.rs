@@ -11,6 +11,7 @@ fn a_good_file_is_replaced_only_by_what_a_task_that_succeeds_has_written() {
         ("", "exit 1", "exit status 1"),
         ("", ": >out; exit 1", "exit status 1"),
         ("", "true", "has not written it"),
+        ("", "chmod g+w out", "has not written it"),
         (
             "--retries 1",
             "[ -e tried ] || { touch tried; echo half >out; false; }",
@@ -30,6 +31,10 @@ fn a_good_file_is_replaced_only_by_what_a_task_that_succeeds_has_written() {
     // The same bytes again are new all the same.
     lab.output(&format!("{WORK} --fetch out"), &[":::", "echo new >out", "echo new >out"]);
     assert_eq!(lab.read("out"), "new\n");
+    lab.output(
+        &format!("{WORK} --send key --fetch copy -j1"),
+        &[":::", "cp -p key copy", "cp -p key copy"],
+    );
     assert_eq!(lab.farm(&format!("{WORK} --fetch log"), &[":::", "echo why >log; false"]).0, 1);
     assert_eq!(lab.read("log"), "why\n");
     let names =
@@ -61,7 +66,7 @@ fn every_task_gets_a_file_as_it_is_here_whatever_others_do_to_theirs() {
 fn tasks_that_only_read_a_file_run_together_and_one_that_owns_it_runs_once() {
     let lab = lab_with("127.0.0.2:2");
     ["in", "1", "2"].into_iter().for_each(|name| lab.write(name, ""));
-    let task = "echo >>ran; until [ $(wc -l <ran) -ge 2 ]; do sleep 0.01; done; rm {}";
+    let task = "chmod +x in; ln in {}.link; echo >>ran; until [ $(wc -l <ran) -ge 2 ]; do sleep 0.01; done; rm {}";
     lab.output(&format!("{WORK} --send in --send {{}}"), &[task, ":::", "1", "2"]);
     assert_eq!(lab.read("home/127.0.0.2/work/ran"), "\n\n");
     // Here the file is the user's own.

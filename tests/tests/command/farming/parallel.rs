@@ -32,9 +32,12 @@ fn lists_and_columns() {
     let lab = Lab::new();
     lab.write("none", "");
     lab.write("numbers", "1\n2\n3\n");
+    lab.write("gap", "a\n\nc\n");
     lab.write("table", "\u{feff}a.x, b c\r\n\r\nd\r\ne,,f");
     for (words, expected) in [
         ("echo {-1} {-2.} ::: a.x b ::: c", "c a\nc b\n"),
+        ("echo {1}-{2} :::: gap ::::+ numbers", "a-1\n-2\nc-3\n"),
+        ("v{}=3;x=a; echo $v1 $x{} $PARALLEL_SEQ {}>&1 ::: 1", "3 a1 1 1\n"),
         ("echo {0} ::: a ::: c", "a c\n"),
         ("echo {1}-{2} ::: a b :::", "a-\nb-\n"),
         ("echo {1}-{2} :::: none ::: a b", "-a\n-b\n"),

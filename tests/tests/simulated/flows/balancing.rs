@@ -84,6 +84,7 @@ fn copies_go_when_the_load_does() {
 }
 
 #[test]
+#[ignore = "one of the longest: `.ci/run slow`"]
 fn noisy_rates_do_not_make_it_oscillate() {
     for seed in 0..4 {
         let program = async |world: &Comm<'_>| {

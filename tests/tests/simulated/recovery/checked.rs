@@ -38,6 +38,7 @@ fn the_survivors_agree() {
 }
 
 #[test]
+#[ignore = "one of the longest: `.ci/run slow`"]
 fn a_collective_in_progress_ends() {
     for crashes in [1, 2] {
         Checker::new(3)

@@ -171,6 +171,7 @@ fn compare(cases: u64, trial: impl Fn(&mut Rng) -> Trial) {
 }
 
 #[test]
+#[ignore = "one of the longest: `.ci/run slow`"]
 fn wildcards_joins_and_collectives() {
     compare(20, |random| {
         let ranks = random.u32(3..=4);
