@@ -108,6 +108,14 @@ impl Source {
             items
                 .try_fold(0, |len, item| anyhow::Ok(len + u64::from(matches!(item?, Item::Job(_)))))
         };
+        if let Some(colsep) = colsep.as_ref().filter(|_| first.can_be_read_twice())
+            && let Some(Ok(row)) = others.clone().combine(first, null)?.next()
+            && columns(&row, colsep).len() == row.len()
+        {
+            crate::warn(format_args!(
+                "--colsep {colsep} matches nothing in the first line, which has one column"
+            ));
+        }
         let len = first.can_be_read_twice().then(|| count(open()?)).transpose()?;
         Ok(Self { items: open()?, len, width })
     }

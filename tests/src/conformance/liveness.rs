@@ -23,7 +23,7 @@ fn survives<H: Harness>(
     crashing: &[Rank],
     program: impl AsyncFn(&Comm<'_>) -> Result<()> + Sync,
 ) {
-    for setup in setups::<H>(ranks, &storages()) {
+    let run = |setup| {
         let results = launch::<H, _>(setup, async |node| {
             let world = job::start(node).await?;
             if crashing.contains(&world.rank()) {
@@ -34,7 +34,13 @@ fn survives<H: Harness>(
             Ok(())
         });
         assert_eq!(results, vec![Ok(()); ranks as usize], "{setup:?}");
-    }
+    };
+    // Side by side, since over UDP each waits out the liveness time.
+    std::thread::scope(|scope| {
+        for limits in storages() {
+            scope.spawn(move || setups::<H>(ranks, &[limits]).for_each(run));
+        }
+    });
 }
 
 pub fn a_crash_names_the_rank<H: Harness>() {

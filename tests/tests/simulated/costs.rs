@@ -27,9 +27,9 @@ fn cost(
 const BINOMIAL: u64 = LOG * P / 2;
 
 macro_rules! costs {
-    ($($(#[$slow:meta])? $name:ident: $n:expr, |$world:ident, $one:pat_param, $all:pat_param| $call:expr => $cost:expr;)*) => {$(
+    ($($name:ident: $n:expr, |$world:ident, $one:pat_param, $all:pat_param| $call:expr => $cost:expr;)*) => {$(
         #[test]
-        $(#[$slow])?
+        #[ignore = "1,024 ranks take long: `.ci/run slow`"]
         fn $name() {
             assert_eq!(cost($n, async |$world, $one, $all| $call.await), $cost);
         }
@@ -43,25 +43,16 @@ costs! {
     binomial_gather: 8, |world, one, all| world.gather(ROOT, one, all) => [LOG, 8 * BINOMIAL];
     linear_scatter: 64, |world, one, all| world.scatter(ROOT, all, one) => [1, 64 * (P - 1)];
     linear_gather: 64, |world, one, all| world.gather(ROOT, one, all) => [1, 64 * (P - 1)];
-    #[ignore = "slow"]
     bruck_allgather: 8, |world, one, all| world.allgather(one, all) => [LOG, 8 * (P - 1) * P];
-    #[ignore = "slow"]
     bruck_alltoall: 1, |world, _, all| world.alltoall_in_place(all) => [LOG, LOG * P / 2 * P];
     binomial_reduce: 8, |world, one, _| world.reduce(ROOT, one, Sum) => [LOG, 8 * (P - 1)];
-    #[ignore = "slow"]
     doubling_allreduce: 8, |world, one, _| world.allreduce(one, Sum) => [LOG, 8 * LOG * P];
-    #[ignore = "slow"]
     doubling_reduce_scatter: 1, |world, one, all| world.reduce_scatter(all, one, Sum) => [LOG, P * LOG * P];
-    #[ignore = "slow"]
     doubling_scan: 8, |world, one, _| world.scan(one, Sum) => [LOG, 8 * LOG * P];
-    #[ignore = "slow"]
     rabenseifner_allreduce: 1 << 17, |world, one, _| world.allreduce(one, Sum) => [2 * LOG, (2 << 17) * (P - 1)];
-    #[ignore = "slow"]
     rabenseifner_reduce: 1 << 17, |world, one, _| world.reduce(ROOT, one, Sum)
         => [LOG + 1, (1 << 17) * (P - 1) + (1 << 17) / P * (P - 1)];
-    #[ignore = "slow"]
     ring_allgather: 512, |world, one, all| world.allgather(one, all) => [P - 1, 512 * (P - 1) * P];
-    #[ignore = "slow"]
     scatter_allgather_broadcast: 1 << 19, |world, one, _| world.broadcast(ROOT, one)
         => [LOG + P - 1, 512 * (BINOMIAL + (P - 1) * P)];
 }

@@ -163,6 +163,7 @@ fn a_run_takes_exactly_its_algorithms_messages() {
 }
 
 #[test]
+#[ignore = "one of the longest: `.ci/run slow`"]
 fn the_checker_proves_the_driver() {
     let verdict = check(3, async |world: &Comm<'_>| {
         let mut neighbours = ring(world);

@@ -91,3 +91,9 @@ fn tasks_that_run_together_have_different_slots() {
         );
     }
 }
+
+#[test]
+fn a_table_with_another_separator_is_pointed_out() {
+    let (_, out, error) = Lab::new().farm("--colsep , echo {1} ::: a;1", &[]);
+    assert!(out == "a;1\n" && error.contains("matches nothing in the first line"), "{error}");
+}

@@ -42,6 +42,7 @@ fn true_rates_leave_out_the_waiting_and_one_more_copy_doubles_the_flow() {
 }
 
 #[test]
+#[ignore = "one of the longest: `.ci/run slow`"]
 fn a_bottleneck_that_moves_is_repaired_in_one_plan_each_time() {
     let program = async |world: &Comm<'_>| {
         let service = |stage: usize| {

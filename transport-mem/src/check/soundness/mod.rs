@@ -210,6 +210,7 @@ fn a_search_that_prunes_too_much_is_found_out() {
 
 /// Brute force shares the checker's idea of a step. The simulation has none: it moves bytes.
 #[test]
+#[ignore = "one of the longest: `.ci/run slow`"]
 fn a_simulation_finds_nothing_new() {
     let mut compared = 0;
     for (seed, mut random) in seeds(300) {
