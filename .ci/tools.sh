@@ -76,6 +76,12 @@ need_nft() {
   command -v nft >/dev/null || { apt-get update -qq && apt-get install -qq --no-install-recommends nftables; }
 }
 
+need_valgrind() {
+  command -v valgrind >/dev/null && return
+  alone conda "$CACHE/valgrind" bin/valgrind valgrind
+  PATH=$CACHE/valgrind/bin:$PATH
+}
+
 MPICH=$CACHE/mpich
 
 # need_mpi mpich|openmpi

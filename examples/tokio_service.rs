@@ -10,8 +10,8 @@ const FRONT: Rank = Rank(0);
 
 /// How many primes are below `limit`?
 struct Query {
-    limit: u64,
-    reply: oneshot::Sender<u64>,
+    limit: usize,
+    reply: oneshot::Sender<usize>,
 }
 
 /// Stands for the rest of the service, which would take these from its clients.
@@ -25,8 +25,8 @@ async fn client(queries: mpsc::Sender<Query>) -> Result<(), Box<dyn Error + Send
     Ok(())
 }
 
-fn count_primes(candidates: impl Iterator<Item = u64>) -> u64 {
-    candidates.filter(|&n| (2..=n.isqrt()).all(|divisor| n % divisor != 0)).count() as u64
+fn count_primes(candidates: impl Iterator<Item = usize>) -> usize {
+    candidates.filter(|&n| (2..=n.isqrt()).all(|divisor| n % divisor != 0)).count()
 }
 
 async fn serve(
@@ -42,7 +42,7 @@ async fn serve(
             return Ok(());
         }
 
-        let candidates = (2 + u64::from(world.rank().0)..limit[0]).step_by(world.size());
+        let candidates = (2 + world.rank().index()..limit[0]).step_by(world.size());
         let mut count = [tokio::task::spawn_blocking(|| count_primes(candidates)).await?];
         world.reduce(FRONT, &mut count, Sum).await?;
         if let Some(query) = query {

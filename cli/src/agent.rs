@@ -10,7 +10,7 @@ use clap::Args;
 use convoke_core::internals::Name;
 use convoke_farm::Key;
 use convoke_farm::internals::Agent;
-use convoke_tcp::Responder;
+use convoke_runtime::Responder;
 use tokio::net::TcpListener;
 use tokio::net::unix::pipe::{Receiver, Sender};
 

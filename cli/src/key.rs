@@ -23,7 +23,7 @@ pub(crate) struct Arguments {
 }
 
 pub(crate) fn generate(arguments: Arguments) -> Result<()> {
-    let line = key_text(&convoke_tcp::fresh_key()?) + "\n";
+    let line = key_text(&convoke_runtime::fresh_key()?) + "\n";
     let Some(path) = arguments.file.or(arguments.key_file) else {
         return io::stdout().write_all(line.as_bytes()).context("cannot write the key");
     };

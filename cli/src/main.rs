@@ -26,7 +26,7 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 use clap_complete::Shell;
-use convoke_tcp::warn;
+use convoke_runtime::warn;
 
 /// Message passing from the microcontroller to the cluster.
 #[derive(Parser)]

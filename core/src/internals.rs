@@ -1,43 +1,44 @@
 //! What Convoke's other crates need of the core. It changes with any release, so they
 //! depend on this crate's exact version, and nobody else should use it.
 
-use core::task::{Poll, Waker};
-
-pub use crate::endpoint::{Endpoint, RegionPoll};
-pub use crate::engine::{
-    Arrival, CallEntry, Caller, ChannelEntry, CommunicatorEntry, Condition, Group, Intent, Machine,
-    OperationEntry, Outgoing, Part, PeerEntry, Ticket, Transfer, Wanted,
-};
+use crate::comm::Comm;
+#[cfg(feature = "std")]
+pub use crate::endpoint::Owned;
+pub use crate::endpoint::observed::{Observed, Observer};
+use crate::endpoint::{Endpoint, EndpointRef};
+pub use crate::endpoint::{Extension, Moved, Pager, RegionPoll};
+#[cfg(feature = "std")]
+pub use crate::engine::Executor;
+pub use crate::engine::{AnyThread, Layout, Machine, Tables};
 pub use crate::graph::site::Outlet;
 pub use crate::graph::slot::UNREADABLE;
-pub use crate::observed::{Observed, Observer};
-use crate::operation::Port;
-pub use crate::origin::Origin;
-pub use crate::shared::pager::{AnyThread, Pager};
-pub use crate::shared::tables::{
+pub use crate::link::SingleCopy;
+pub use crate::link::reliable::{ConnectionEntry, FragmentEntry, FragmentTables};
+pub use crate::matching::hashing::{Index, IndexItem, IndexKey, IndexTable, Verdict};
+pub use crate::matching::{BacklogEntry, LaneEntry, OperationEntry};
+pub use crate::peers::{ChannelEntry, PeerEntry};
+pub use crate::region::tables::{
     Access, FrameEntry, LockEntry, Mapping, MemberEntry, Needs, RegionEntry, RegionTables,
 };
-use crate::transport::Profile;
-pub use crate::transport::index::{Index, IndexItem, IndexKey, IndexTable, Verdict};
-pub use crate::transport::lender::{Lender, Pull};
-pub use crate::transport::reliable::{ConnectionEntry, FragmentEntry, FragmentTables};
-pub use crate::transport::storage::{Layout, Tables};
+pub use crate::service::ServiceEntry;
+pub use crate::service::audit::{CallEntry, CommunicatorEntry};
+use crate::vocabulary::Profile;
+pub use crate::vocabulary::{Block, Context, Event, Origin, Place, Sequel, Transfer};
+#[cfg(feature = "std")]
+pub use crate::vocabulary::{BlockPool, Lines};
 pub use crate::wire::applicant::Applicant;
-use crate::wire::codec::Wire;
 pub use crate::wire::discovery::{Found, Name, Seeker};
-use crate::wire::frame::MAX_FRAME;
-pub use crate::wire::frame::{Context, Envelope};
 pub use crate::wire::introduction::{Introduction, Learnt, Listener, Notice};
-use crate::{Comm, Operation};
-
-/// The communicator of all ranks, with no roll call.
-pub fn world(endpoint: &dyn Endpoint, profile: Profile) -> Comm<'_> {
-    Comm { context: Context::WORLD, profile, ..crate::job::control(endpoint) }
-}
 
 /// The same communicator, on an endpoint that stands in front of its own.
 pub fn through<'e>(comm: &'e Comm<'e>, endpoint: &'e dyn Endpoint) -> Comm<'e> {
-    Comm { endpoint, ..comm.in_context(comm.context) }
+    comm.through(EndpointRef::new(endpoint))
+}
+
+/// The same on one that it can keep, and so with requests.
+#[cfg(feature = "std")]
+pub fn owning(comm: &Comm<'_>, endpoint: Owned) -> Comm<'static> {
+    comm.on(EndpointRef::owning(endpoint))
 }
 
 /// The same profile, under which even a small job uses the algorithms of a large one.
@@ -46,24 +47,11 @@ pub fn as_if_large(profile: Profile) -> Profile {
 }
 
 /// The same communicator, whose collectives take their host to have more ranks than cores.
-pub fn as_if_crowded<'e>(comm: &'e Comm<'e>) -> Comm<'e> {
-    Comm { profile: Profile { is_crowded: true, ..comm.profile }, ..comm.in_context(comm.context) }
+pub fn as_if_oversubscribed<'e>(comm: &'e Comm<'e>) -> Comm<'e> {
+    let mut comm = comm.through(comm.endpoint.clone());
+    comm.profile.is_oversubscribed = true;
+    comm
 }
 
-/// An envelope's bytes, filled up with zeros.
-pub fn on_the_wire(envelope: &Envelope) -> [u8; MAX_FRAME] {
-    let mut bytes = [0; _];
-    envelope.encode(&mut bytes);
-    bytes
-}
-
-/// The waker with which `operation` would be waited for.
-pub fn blocking_waker(operation: &impl Operation) -> Option<Waker> {
-    let mut waker = None;
-    let mut look = |cx: &mut core::task::Context<'_>| {
-        waker = Some(cx.waker().clone());
-        Poll::Ready(())
-    };
-    operation.port().endpoint()?.block_until(&mut look).ok()?;
-    waker
-}
+/// What a report says of an operation that could go on.
+pub const UNPOLLED: &str = "and no longer polls that, so it cannot move: `join` it with what is awaited, or make it a request with `start`";

@@ -4,21 +4,20 @@ use core::future::poll_fn;
 use core::pin::pin;
 use core::time::Duration;
 
-use crate::collective::{Profile, view_of_hosts};
-use crate::endpoint::Endpoint;
-use crate::engine::Condition;
-use crate::group::Members;
-use crate::operation::Waiting;
-use crate::transport::Driver;
-use crate::wire::frame::Context;
-use crate::{Cause, Comm, Error, Limit, Operation, Result};
+use crate::collective::MULTICAST;
+use crate::comm::Comm;
+use crate::endpoint::{Endpoint, EndpointRef, Extension};
+use crate::engine::{Driver, Machine};
+use crate::link::Link;
+use crate::operations::{Operation, Waiting};
+use crate::vocabulary::{Cause, Context, Error, Event, Profile, Rank, Result, checksum};
 
 /// How long a rank that has failed waits for its peers to read its last messages.
 const FAREWELL: Duration = Duration::from_millis(200);
-/// How long one roll call may take, before a rank looks whether the job is running without it.
-const ROLL_CALL: Duration = Duration::from_secs(4);
+/// How long one bootstrap may take, before a rank looks whether the job is running without it.
+const BOOTSTRAP: Duration = Duration::from_secs(4);
 const FOR_EACH_RANK: Duration = Duration::from_millis(20);
-const BETWEEN_ROLL_CALLS: Duration = Duration::from_millis(100);
+const BETWEEN_BOOTSTRAPS: Duration = Duration::from_millis(100);
 
 /// [`start`]s the job, runs `program`, and then [`finish`]es the job, or [`abandon`]s it if the
 /// program has failed. The driver is kept served while the program waits for anything.
@@ -49,7 +48,7 @@ async fn run_after<'d, T, E: From<Error>, S: Future<Output = Result<Comm<'d>>>>(
             let outcome = program.as_mut().poll(cx);
             // It may be waiting for something that is not ours.
             if outcome.is_pending() {
-                driver.watch(cx.waker());
+                Driver::watch(driver, cx.waker());
             }
             outcome
         })
@@ -66,22 +65,22 @@ async fn run_after<'d, T, E: From<Error>, S: Future<Output = Result<Comm<'d>>>>(
 
 /// Returns the communicator of all ranks. Call it once for a driver.
 ///
-/// Unless the [`Config`](crate::transport::Config) has a profile, it first holds the roll call: it
+/// Unless the [`Config`](crate::transport::Config) has a profile, it first holds the bootstrap: it
 /// waits for every rank, and agrees with them on the limits that collectives keep to.
 pub async fn start(driver: &impl Driver) -> Result<Comm<'_>> {
-    let job = control(driver);
-    let profile = match job.endpoint.engine(|machine| machine.given_profile()) {
+    let (job, engine): (_, &dyn Extension) = (control(driver), driver);
+    let profile = match engine.engine(|machine| machine.given_profile()) {
         Some(profile) => profile,
         None => {
-            let mut least = limits(job.endpoint);
+            let mut least = limits(driver, engine);
             if let Err(error) = job.agree(&mut least).await {
                 abandon(driver).await;
                 return Err(error);
             }
-            end_roll_call(job.endpoint, least)
+            end_bootstrap(engine, least)
         }
     };
-    world(job, profile)
+    world(driver, profile)
 }
 
 /// A [`start`] for a job whose ranks may restart, all of which must call it.
@@ -89,42 +88,48 @@ pub async fn start(driver: &impl Driver) -> Result<Comm<'_>> {
 /// If the job is running already, it waits for as long as it takes until the others let this rank back
 /// in, with [`Comm::regroup`]. The join timeout runs only while no such job answers.
 pub async fn start_or_rejoin(driver: &impl Driver) -> Result<Comm<'_>> {
-    let job = control(driver);
-    let endpoint = job.endpoint;
-    if endpoint.engine(|machine| machine.given_profile()).is_some() {
+    let (clock, engine): (&dyn Endpoint, &dyn Extension) = (driver, driver);
+    if engine.engine(|machine| machine.given_profile()).is_some() {
         return Err(Error::Usage(
-            "a job that can be rejoined needs its roll call: give it no profile",
+            "a job that can be rejoined needs its bootstrap: give it no profile",
         ));
     }
-    let patience = endpoint.engine(|machine| machine.join_timeout());
-    let mut deadline = job.now() + patience;
-    endpoint.engine(|machine| machine.expect_knocks());
+    let patience = Duration::from_millis(
+        engine.engine(|machine| machine.matching.peers.state.join_timeout).into(),
+    );
+    let mut deadline = clock.now() + patience;
+    engine.engine(|machine| machine.with_membership(|_| ()));
     loop {
-        let mut least = limits(endpoint);
-        let error = match job.agree(&mut least).timeout(ROLL_CALL + FOR_EACH_RANK * job.size).await
+        let (job, mut least) = (control(driver), limits(driver, engine));
+        let error = match job.agree(&mut least).timeout(BOOTSTRAP + FOR_EACH_RANK * job.size).await
         {
-            Ok(()) => return world(job, end_roll_call(endpoint, least)),
-            Err(Error::Timeout) => endpoint.engine(|machine| machine.absentee()),
+            Ok(()) => return world(driver, end_bootstrap(engine, least)),
+            Err(Error::Timeout) => engine.engine(|machine| machine.membership().absentee()),
             Err(error) => error,
         };
         if !may_pass(error) {
             abandon(driver).await;
             return Err(error);
         }
-        endpoint.engine(|machine| (machine.start_over(), machine.begin_knocking()));
-        Waiting::until(endpoint, Condition::Verdict).await?;
-        match endpoint.engine(|machine| (machine.verdict(), machine.has_found_job())) {
-            (Ok((_, profile)), _) => return world(job, profile),
+        engine.engine(|machine| {
+            machine.start_over();
+            machine.with_membership(|mut membership| membership.begin_knocking());
+        });
+        Waiting::until(&job.endpoint, Event::Verdict).await?;
+        match engine.engine(|machine| {
+            (machine.membership().verdict(), machine.membership().state.has_found_job())
+        }) {
+            (Ok((_, profile)), _) => return world(driver, profile),
             (_, true) => deadline = job.now() + patience,
             _ if job.now() >= deadline => return Err(error),
             _ => {}
         }
-        endpoint.engine(|machine| machine.start_over());
-        job.sleep(BETWEEN_ROLL_CALLS).await?;
+        engine.engine(|machine| machine.start_over());
+        job.sleep(BETWEEN_BOOTSTRAPS).await?;
     }
 }
 
-/// Whether a roll call may have failed only because the job is running, or because a rank is restarting.
+/// Whether a bootstrap may have failed only because the job is running, or because a rank is restarting.
 fn may_pass(error: Error) -> bool {
     use Cause::*;
     match error {
@@ -135,38 +140,58 @@ fn may_pass(error: Error) -> bool {
     }
 }
 
-fn scratch(endpoint: &dyn Endpoint) -> u32 {
-    endpoint.blocks().block_size().try_into().unwrap_or(u32::MAX)
-}
-
-/// What the roll call finds the least of.
-fn limits(endpoint: &dyn Endpoint) -> [u32; 7] {
-    let scratch = scratch(endpoint);
-    endpoint.engine(|machine| {
-        let has_ether = machine.broadcaster().is_some().into();
-        let (connections, has_cores) = (machine.connection_limit(), (!machine.is_crowded()).into());
+/// What the bootstrap finds the least of.
+fn limits(endpoint: &dyn Endpoint, engine: &dyn Extension) -> [u32; 7] {
+    let scratch = endpoint.scratch().block_size().try_into().unwrap_or(u32::MAX);
+    engine.engine(|machine| {
         let [view, complement] = view_of_hosts(machine);
-        [scratch, connections, machine.lot(), has_ether, has_cores, view, complement]
+        let peers = &mut machine.matching.peers;
+        let (has_multicast, has_cores) =
+            (peers.link.broadcaster().is_some(), !peers.link.is_crowded());
+        [
+            scratch,
+            peers.connection_limit(),
+            peers.lot(),
+            has_multicast.into(),
+            has_cores.into(),
+            view,
+            complement,
+        ]
     })
 }
 
-fn end_roll_call(endpoint: &dyn Endpoint, least: [u32; 7]) -> Profile {
-    let [scratch, connections, lot, has_ether, has_cores, view, complement] = least;
+/// The least of all ranks' are each other's complements if all see the same hosts. A board saves the flash.
+fn view_of_hosts(machine: &Machine<'_>) -> [u32; 2] {
+    if !cfg!(feature = "std") {
+        return [0; 2];
+    }
+    let peers = &machine.matching.peers;
+    let view = checksum((0..peers.size()).map(|rank| peers.link.host(Rank(rank)) as usize));
+    // Neither word is 0, so that a board's never pass for agreement.
+    let view = view.clamp(1, u32::MAX - 1);
+    [view, !view]
+}
+
+fn end_bootstrap(engine: &dyn Extension, least: [u32; 7]) -> Profile {
+    let [scratch, connections, lot, has_multicast, has_cores, view, complement] = least;
     let profile = Profile {
-        has_ether: has_ether == 1,
-        is_crowded: has_cores == 0 && view == !complement,
+        has_multicast: has_multicast == 1,
+        is_oversubscribed: has_cores == 0 && view == !complement,
         knows_hosts: view == !complement,
         ..Profile::new(scratch, connections)
     };
-    endpoint.engine(|machine| machine.all_joined(profile, lot));
+    engine.engine(|machine| machine.matching.peers.all_joined(profile, lot));
     profile
 }
 
-fn world(job: Comm<'_>, profile: Profile) -> Result<Comm<'_>> {
-    if profile.scratch > scratch(job.endpoint) {
-        return Err(Error::Exhausted(Limit::Scratch));
+fn world(driver: &impl Driver, profile: Profile) -> Result<Comm<'_>> {
+    let mut world = control(driver);
+    (world.context, world.profile) = (Context::WORLD, profile);
+    // The link's type is known here, so the compiler can tell that the code is not needed.
+    if driver.with_engine(|engine| engine.link().broadcaster().is_some()) {
+        world.lineage.multicast = Some(&MULTICAST);
     }
-    Comm { context: Context::WORLD, profile, ..job }.with_leaders()
+    world.check_scratch().map(|()| world.with_leaders())
 }
 
 /// Waits until every rank has finished and every message has arrived, and closes the connections.
@@ -175,39 +200,50 @@ fn world(job: Comm<'_>, profile: Profile) -> Result<Comm<'_>> {
 /// disagreed on a collective and the program has not been told. After a [`Comm::shrink`] it does not
 /// fail for a loss.
 pub async fn finish(driver: &impl Driver) -> Result<()> {
-    let job = control(driver);
-    let endpoint = job.endpoint;
-    let drained = Waiting::until(endpoint, Condition::Drained).await;
-    let agreed = drained.and(match endpoint.engine(|machine| machine.take_leave()) {
-        true => Waiting::until(endpoint, Condition::Verdict).await,
+    let (job, engine): (_, &dyn Extension) = (control(driver), driver);
+    end_requests(&job);
+    job.skip_collective();
+    let mut outcome = Waiting::until(&job.endpoint, Event::Drained).await;
+    let agreed = match engine.engine(|machine| machine.take_leave()) {
+        true => Waiting::until(&job.endpoint, Event::Verdict).await,
         false => job.agree(&mut []).await,
+    };
+    keep_first(&mut outcome, &agreed);
+    let closed = Waiting::until(&job.endpoint, Event::Closed).await;
+    // By now the peers have said what they called, where their messages have met no receive.
+    engine.with_machine(&mut |machine| match machine.check_leftovers() {
+        // A disagreement explains a peer's failure, and a peer's failure a message left over.
+        mismatch @ Err(Error::Mismatch { .. }) => outcome = mismatch,
+        leftovers => keep_first(&mut outcome, &leftovers),
     });
-    let leftovers = endpoint.engine(|machine| machine.check_leftovers());
-    let closed = Waiting::until(endpoint, Condition::Closed).await;
-    // A disagreement explains a peer's failure, and a peer's failure a message left over.
-    match leftovers {
-        Err(Error::Mismatch { .. }) => leftovers,
-        _ => agreed.and(leftovers).and(closed),
+    keep_first(&mut outcome, &closed);
+    outcome
+}
+
+#[inline(never)]
+fn keep_first(outcome: &mut Result<()>, next: &Result<()>) {
+    if outcome.is_ok() {
+        *outcome = *next;
     }
 }
 
 /// Leaves the job without waiting for the others to finish. They see this rank as failed.
 pub async fn abandon(driver: &impl Driver) {
+    let job = control(driver);
+    end_requests(&job);
     // The rank has an error to report already, and a peer that does not answer adds nothing.
-    let _ = Waiting::until(driver, Condition::Closed).timeout(FAREWELL).await;
+    let _ = Waiting::until(&job.endpoint, Event::Closed).timeout(FAREWELL).await;
+}
+
+/// Cancels those that the program has forgotten, or has left with another thread.
+#[allow(unused_variables, reason = "a board's requests end with their scope")]
+fn end_requests(job: &Comm<'_>) {
+    #[cfg(feature = "std")]
+    job.endpoint.executor().into_iter().for_each(|executor| executor.cancel_all());
 }
 
 /// The communicator on which the job starts and ends.
-pub(crate) fn control(endpoint: &dyn Endpoint) -> Comm<'_> {
-    let (rank, size) = endpoint.engine(|machine| (machine.rank(), machine.size()));
-    Comm {
-        endpoint,
-        context: Context::JOB,
-        rank,
-        size,
-        profile: Profile::LEAST,
-        members: Members::All,
-        leaders: Members::All,
-        _place: None,
-    }
+fn control(driver: &impl Driver) -> Comm<'_> {
+    let place = driver.with_engine(|engine| (engine.rank(), engine.size()));
+    Comm::of_all(EndpointRef::new(driver), Context::JOB, place, Profile::LEAST)
 }

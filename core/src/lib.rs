@@ -12,68 +12,77 @@
 //! }
 //! ```
 //!
-//! **Building an operation starts nothing.** It starts at its first poll and moves only while
-//! it is polled. MPI's "post a receive, send, wait" is a [`join`] here.
+//! **Building an operation starts nothing.** It starts at its first poll and moves only while it is polled. What must
+//! start at once and move by itself, as after `MPI_Irecv`, is a [request].
 //!
-//! The folders are layers, from the top:
+//! The feature `std` adds what needs a heap or threads, and every crate for PCs turns it on.
 //!
-//! - [`flow`]: dataflow that balances itself.
-//! - [`algorithm`]: elections, waves and graph problems, each as a node.
-//! - [`graph`]: what a node is, and the one driver that runs it on a graph of ranks.
-//! - [`shared`]: windows, and shared memory in software.
-//! - `recovery`: agreeing on who is left after a failure, and on who has come back.
-//! - `group`: communicators of some ranks, and grids.
-//! - `collective`: each algorithm as a schedule of rounds, and the one executor that runs them.
-//! - [`operation`]: the state machines that [`Comm`] builds, and the ways to combine them.
-//! - `endpoint`: the send/receive/probe trait, which is all that the layers above see.
-//! - `engine`: connections, matching, flow control and liveness for one rank.
-//! - `wire`: the bytes of the handshake and of every frame.
-//! - [`transport`]: what a transport implements, and ready-made parts for firmware.
+//! The modules are layers. From the bottom, each uses only those before it:
+//!
+//! | layer | owns |
+//! |---|---|
+//! | `vocabulary` | ranks, tags, time, elements, envelopes, errors |
+//! | `wire` | frames and their bytes |
+//! | `link` | what a [transport] implements, and ready-made links for firmware |
+//! | `connection` | one peer: handshake, framing, credit, heartbeats |
+//! | `peers` | dialling, the table of connections, loss |
+//! | `matching` | the posted and unexpected queues; eager and rendezvous transfers |
+//! | `region` | the protocol of windows and shared memories |
+//! | `service` | the audit of collectives, the deadlock detector, membership, one-sided access |
+//! | `engine` | composes those |
+//! | [`endpoint`] | the send/receive/probe trait, which is all that the rest sees |
+//! | `comm`, `operations`, [`request`] | communicators, and what a program polls |
+//! | `collective`, `group`, `recovery` | schedules of rounds; new communicators and grids; shrinking |
+//! | [`shared`], [`graph`], [`algorithm`], [`flow`] | windows and shared memory; nodes and their driver; dataflow |
+//! | [`job`] | starting and ending a rank's part |
 
 #![cfg_attr(not(test), no_std)]
 #![forbid(unsafe_code)]
 
+#[cfg(all(feature = "std", not(test)))]
+extern crate std;
+
 #[cfg(target_endian = "big")]
 compile_error!("numeric slices travel as they lie in memory, so the target must be little-endian");
 
-mod address;
 pub mod algorithm;
 mod collective;
 mod comm;
-mod element;
-mod endpoint;
+mod connection;
+pub mod endpoint;
 mod engine;
-mod error;
 pub mod flow;
 pub mod graph;
 mod group;
 #[doc(hidden)]
 pub mod internals;
 pub mod job;
-mod key;
-mod observed;
+mod link;
+mod matching;
 pub mod operation;
-mod operator;
-mod origin;
-mod postage;
+mod operations;
+mod peers;
 mod recovery;
+mod region;
+pub mod request;
+mod service;
 pub mod shared;
-mod time;
 pub mod transport;
 mod view;
+mod vocabulary;
 mod wire;
 
-pub use address::{Any, Destination, Rank, Source, Status, Tag, TagFilter};
-pub use collective::Call;
 pub use comm::Comm;
-pub use element::{Element, ElementType, Located};
-pub use error::{Cause, Error, Limit, OsError, Result};
 pub use group::{Grid, Shift, balanced_dimensions};
-pub use key::Key;
-pub use operation::{Operation, join, wait_all, wait_any};
-pub use operator::{
+pub use operations::{Operation, join, wait_all, wait_any, wait_some};
+#[cfg(feature = "std")]
+pub use request::Request;
+pub use view::{View, ViewMut};
+pub use vocabulary::operator::{
     BitAnd, BitOr, BitXor, LogicalAnd, LogicalOr, LogicalXor, Max, MaxLoc, Min, MinLoc, Operator,
     Product, Sum,
 };
-pub use time::Instant;
-pub use view::{View, ViewMut};
+pub use vocabulary::{
+    Any, Call, Cause, Destination, Element, ElementType, Error, Instant, Key, Limit, Located,
+    OsError, Rank, Result, Source, Status, Tag, TagFilter,
+};

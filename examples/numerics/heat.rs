@@ -10,7 +10,7 @@ use std::ops::Range;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use convoke::{Comm, Grid, Rank, Tag, balanced_dimensions, join, overlap, wait_all};
+use convoke::{Comm, Rank, Request, Status, Tag, balanced_dimensions};
 
 use common::plate::{Arguments, relax_row};
 use common::tiles::{gather_tiles, tile, view, view_mut};
@@ -34,40 +34,66 @@ struct Side {
     halo: [Range<usize>; 2],
 }
 
-/// Advances a framed tile. `neighbours` are above, below, to the left and to the right.
-fn diffuse(
-    grid: &Grid<'_, 2>,
-    [up, down, left, right]: [Option<Rank>; 4],
+/// A side's rim on its way out, and its halo on its way in.
+type Strips = [Vec<f64>; 2];
+
+/// The exchange with all four neighbours. It moves by itself between `begin` and `end`.
+struct Halo {
+    sides: [Side; 4],
+    /// Each side's strips are either here, or lent to its request.
+    idle: Vec<Strips>,
+    requests: Vec<Request<Strips, Status>>,
+}
+
+impl Halo {
+    /// For a tile of `h`×`w` cells. Its neighbours are above, below, to the left and to the right.
+    fn new([h, w]: [usize; 2], [up, down, left, right]: [Option<Rank>; 4]) -> Self {
+        let (row, column) = (|at| [at..at + 1, 1..w + 1], |at| [1..h + 1, at..at + 1]);
+        let sides = [
+            Side { neighbour: up, rim: row(1), halo: row(0) },
+            Side { neighbour: down, rim: row(h), halo: row(h + 1) },
+            Side { neighbour: left, rim: column(1), halo: column(0) },
+            Side { neighbour: right, rim: column(w), halo: column(w + 1) },
+        ];
+        // Where there is no neighbour the halo stays 0, which is the plate's cold edge.
+        let idle = [w, w, h, h].map(|len| [vec![0.0; len], vec![0.0; len]]).into();
+        Self { sides, idle, requests: Vec::new() }
+    }
+
+    fn begin(&mut self, grid: &Comm<'_>, tile: &Matrix) {
+        for (side, mut strips) in self.sides.iter().zip(self.idle.drain(..)) {
+            view(tile).block(side.rim.clone()).copy_to(&mut strips[0]);
+            let peer = side.neighbour;
+            self.requests.push(grid.start(strips, async move |grid, [rim, halo]| {
+                grid.sendrecv(peer, Tag(0), rim, peer, Tag(0), halo).await
+            }));
+        }
+    }
+
+    async fn end(&mut self, tile: &mut Matrix) -> Result<()> {
+        for (side, request) in self.sides.iter().zip(self.requests.drain(..)) {
+            let (strips, _) = request.await?;
+            view_mut(tile).block(side.halo.clone()).copy_from(&strips[1]);
+            self.idle.push(strips);
+        }
+        Ok(())
+    }
+}
+
+/// Advances a framed tile.
+async fn diffuse(
+    grid: &Comm<'_>,
+    neighbours: [Option<Rank>; 4],
     now: &mut Matrix,
     steps: u64,
 ) -> Result<()> {
     let (h, w) = (now.nrows() - 2, now.ncols() - 2);
-    let (row, column) = (|at| [at..at + 1, 1..w + 1], |at| [1..h + 1, at..at + 1]);
-    let sides = [
-        Side { neighbour: up, rim: row(1), halo: row(0) },
-        Side { neighbour: down, rim: row(h), halo: row(h + 1) },
-        Side { neighbour: left, rim: column(1), halo: column(0) },
-        Side { neighbour: right, rim: column(w), halo: column(w + 1) },
-    ];
-    // Another thread reads `now` during the exchange, so the halos arrive beside it. Where there is
-    // no neighbour they stay 0, which is the plate's cold edge.
-    let mut halos = [w, w, h, h].map(|len| vec![0.0; len]);
-    let mut next = now.clone();
+    let (mut halo, mut next) = (Halo::new([h, w], neighbours), now.clone());
     for _ in 0..steps {
-        {
-            let mut sends = sides.each_ref().map(|side| {
-                grid.send_view(side.neighbour, Tag(0), view(now).block(side.rim.clone()))
-            });
-            let mut receives: Vec<_> = (sides.iter().zip(&mut halos))
-                .map(|(side, halo)| grid.recv(side.neighbour, Tag(0), halo))
-                .collect();
-            let exchange = join(wait_all(&mut receives), wait_all(&mut sends));
-            overlap(exchange, || relax(now, &mut next, [2..h, 2..w]))?;
-        }
-        for (side, halo) in sides.iter().zip(&halos) {
-            view_mut(now).block(side.halo.clone()).copy_from(halo);
-        }
-        for side in &sides {
+        halo.begin(grid, now);
+        relax(now, &mut next, [2..h, 2..w]);
+        halo.end(now).await?;
+        for side in &halo.sides {
             relax(now, &mut next, side.rim.clone());
         }
         swap(now, &mut next);
@@ -92,7 +118,7 @@ async fn heat(world: &Comm<'_>, arguments: &Arguments) -> Result<()> {
     if has_cells(&grid.rank()) {
         let neighbours = [(0, -1), (0, 1), (1, -1), (1, 1)]
             .map(|(dimension, step)| grid.shift(dimension, step).to.filter(has_cells));
-        diffuse(&grid, neighbours, &mut framed, arguments.steps)?;
+        diffuse(&grid, neighbours, &mut framed, arguments.steps).await?;
     }
 
     let cells = view(&framed).block([1..h + 1, 1..w + 1]);

@@ -1,4 +1,4 @@
-//! The notes of one-sided operations and locks, from hostile peers.
+//! The messages of one-sided operations and locks, from hostile peers.
 
 #![no_main]
 

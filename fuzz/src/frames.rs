@@ -1,98 +1,99 @@
 //! The layout of frames, as `docs/wire.md` gives it. It shares no code with the engine, so it checks that page too.
 
-pub const CODES: u8 = 30;
+pub const CODES: u8 = 28;
+/// A code, and an argument of 24 bits.
+pub const HEAD: usize = 4;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Field {
-    Bool,
-    U8,
-    U16,
     U32,
     U64,
     Handle,
     Context,
-    Envelope,
+    Label,
+    /// A finding's topic, cause and spare byte.
+    Topic,
     Call,
-    OptionalU32,
-    Reason,
     Word,
 }
 
-const CALL: usize = 18;
-
-pub fn fields(code: u8) -> Option<&'static [Field]> {
+/// The fields of the frame's body.
+pub fn body(code: u8) -> Option<&'static [Field]> {
     use Field::*;
     Some(match code {
-        1 | 19..=21 | 24 => &[],
-        2 | 22 => &[U8],
-        3 => &[Envelope],
-        4 => &[Envelope, Handle],
-        5 | 18 | 29 => &[U32],
-        6 => &[Envelope, Handle, Bool],
-        7 | 12..=14 | 28 => &[Handle],
-        8 => &[Context, OptionalU32],
-        9 => &[Bool],
-        10 => &[Handle, Handle, U64],
-        11 => &[Handle, U32],
-        15 => &[Context, U32, Call],
-        16 => &[Context, U32],
-        17 => &[Context, U32, Reason],
-        23 => &[U64],
-        25 => &[U16],
-        26 => &[Handle, U64, Bool],
-        27 => &[Handle, Bool],
-        30 => &[Word],
+        1 | 2 | 5..=8 | 13 | 24..=28 => &[],
+        3 | 4 | 23 => &[U32],
+        9 => &[Label],
+        10 => &[Label, U64, Handle],
+        11 | 17..=19 | 21 | 22 => &[Handle],
+        12 => &[Context, U32],
+        14 => &[Handle, Handle, U64, U64],
+        15 | 16 => &[Handle, U32],
+        20 => &[Handle, U64],
         _ => return None,
     })
 }
 
+/// Whether the argument is the length of a payload.
+pub fn has_payload(code: u8) -> bool {
+    matches!(code, 8 | 9 | 15 | 16 | 24..=28)
+}
+
+/// The fields with which a service's payload begins, unless it is empty.
+pub fn payload(code: u8) -> &'static [Field] {
+    use Field::*;
+    match code {
+        24 => &[Topic, Context, U32, U32, U32, Call, Call],
+        25 => &[U64],
+        26 => &[U32, U32],
+        27 => &[Word],
+        28 => &[Context, U32, U32, Word],
+        _ => &[],
+    }
+}
+
+pub fn set_argument(frame: &mut [u8], argument: usize) {
+    frame[1..HEAD].copy_from_slice(&argument.to_le_bytes()[..HEAD - 1]);
+}
+
 impl Field {
-    /// The one with which `bytes` begin, if it is all there.
-    pub fn of(self, bytes: &[u8]) -> Option<&[u8]> {
-        let optional =
-            |at: usize, len: usize| Some(at + 1 + if *bytes.get(at)? == 0 { 0 } else { len });
-        bytes.get(
-            ..match self {
-                Self::Bool | Self::U8 => 1,
-                Self::U16 => 2,
-                Self::U32 | Self::Context => 4,
-                Self::U64 | Self::Handle => 8,
-                Self::Envelope => 16 + if bytes.first()? % 4 == 1 { CALL } else { 4 },
-                Self::Call => CALL,
-                Self::OptionalU32 => optional(0, 4)?,
-                Self::Reason => match bytes.first()? {
-                    1 => 6,
-                    2 => 5,
-                    _ => optional(9 + CALL, CALL)?,
-                },
-                Self::Word => 24,
-            },
-        )
-    }
-}
-
-/// A frame without its payload.
-pub struct Header<'a> {
-    pub fields: Vec<(Field, &'a [u8])>,
-    pub len: usize,
-    pub payload: u64,
-}
-
-impl<'a> Header<'a> {
-    /// The one with which `bytes` begin, if it is all there.
-    pub fn of(bytes: &'a [u8]) -> Option<Self> {
-        let mut header = Self { fields: Vec::new(), len: 1, payload: 0 };
-        for &field in fields(*bytes.first()?)? {
-            let value = field.of(&bytes[header.len..])?;
-            header.len += value.len();
-            header.fields.push((field, value));
+    pub fn width(self) -> usize {
+        match self {
+            Self::U32 | Self::Context | Self::Topic => 4,
+            Self::U64 | Self::Handle => 8,
+            Self::Label => 12,
+            Self::Call => 16,
+            Self::Word => 24,
         }
-        let count = match bytes[0] {
-            3 => &bytes[9..17],
-            11 | 22 | 25 => header.fields.last()?.1,
-            _ => &[],
-        };
-        header.payload = count.iter().rfold(0, |sum, &byte| sum << 8 | u64::from(byte));
-        Some(header)
     }
+}
+
+/// The lengths of a frame's head and body, and of its payload.
+pub struct Header {
+    pub len: usize,
+    pub payload: usize,
+}
+
+impl Header {
+    /// The one with which `bytes` begin, if it is all there.
+    pub fn of(bytes: &[u8]) -> Option<Self> {
+        let &[code, low, middle, high] = bytes.first_chunk()?;
+        let len = HEAD + body(code)?.iter().map(|field| field.width()).sum::<usize>();
+        let argument = u32::from_le_bytes([low, middle, high, 0]) as usize;
+        let payload = if has_payload(code) { argument } else { 0 };
+        (len <= bytes.len()).then_some(Self { len, payload })
+    }
+}
+
+/// The fields of a whole frame. A label's context and tag count as fields too.
+pub fn fields(frame: &[u8]) -> Vec<(Field, &[u8])> {
+    let (mut rest, mut fields) = (&frame[HEAD..], Vec::new());
+    for &field in body(frame[0]).unwrap_or_default().iter().chain(payload(frame[0])) {
+        let Some(value) = rest.split_off(..field.width()) else { break };
+        fields.push((field, value));
+        if field == Field::Label {
+            fields.extend([(Field::Context, &value[..4]), (Field::U32, &value[4..8])]);
+        }
+    }
+    fields
 }

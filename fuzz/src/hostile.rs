@@ -6,21 +6,22 @@
 //! No rank may panic, and all must end once the wires are cut.
 
 use std::cell::RefCell;
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 
-use convoke_core::internals::{Lender, Pull};
+use convoke_core::internals::SingleCopy;
 use convoke_core::transport::{ChannelId, Engine, Idle, Incoming, Link, LinkError, Local, Streams};
 use convoke_core::{Comm, Instant, Rank, Result, job};
 use convoke_heap::{HeapScratch, HeapStorage, Limits};
 
-use crate::frames::{CODES, Field, Header, fields};
-use crate::wire::{End, Meddler, Task, Time, Wire, config, play};
+use crate::frames::{self, CODES, Field, HEAD, Header, has_payload, set_argument};
+use crate::wire::{CAPACITY, End, Meddler, Task, Time, Wire, config, play};
 
 const RANKS: u32 = 3;
 /// A greeting and a proof.
 const HANDSHAKE: usize = 22 + 56;
+const REFUSE: u8 = 2;
 /// A frame that announces more payload goes without.
-const LONGEST: u64 = 4096;
+const LONGEST: usize = 4096;
 
 /// The wire from one rank to another, among all.
 fn place(from: u32, to: u32) -> usize {
@@ -58,7 +59,9 @@ impl Forger<'_> {
             lane.greeted += greeting;
             readable.extend(written.drain(..greeting));
             lane.partial.extend(written.drain(..));
-            while let Some(len) = Header::of(&lane.partial).map(|it| it.len + it.payload as usize)
+            let is_known = |&code: &u8| frames::body(code).is_some();
+            assert!(lane.partial.first().is_none_or(is_known), "a rank has sent an unknown code");
+            while let Some(len) = Header::of(&lane.partial).map(|it| it.len + it.payload)
                 && len <= lane.partial.len()
             {
                 lane.frames.push_back(lane.partial.drain(..len).collect());
@@ -75,23 +78,35 @@ impl Forger<'_> {
     }
 
     fn made_up(&mut self) -> Vec<u8> {
-        let mut frame = vec![1 + self.byte() % CODES];
-        for &field in fields(frame[0]).expect("every code has fields") {
-            let back = self.byte().into();
-            let headers = self.seen.iter().rev().filter_map(|frame| Header::of(frame));
-            let mut known = headers.flat_map(|header| header.fields).filter(|it| it.0 == field);
-            match known.nth(back) {
-                Some((_, value)) => frame.extend(value),
-                None => self.fill(&mut frame, field),
-            }
+        let (code, argument) = (1 + self.byte() % CODES, self.byte());
+        let mut frame = vec![code, argument, 0, 0];
+        let payload = if argument == 0 { &[] } else { frames::payload(code) };
+        for &field in frames::body(code).expect("every code has a body").iter().chain(payload) {
+            frame.extend(self.value(field));
+        }
+        if !payload.is_empty() {
+            let len = frame.len() - HEAD;
+            set_argument(&mut frame, len);
+        } else if !has_payload(code) && code != REFUSE {
+            frame[1] %= 3;
         }
         frame
     }
 
-    fn fill(&mut self, frame: &mut Vec<u8>, field: Field) {
-        let start = frame.len();
-        while field.of(&frame[start..]).is_none() {
-            frame.push(self.byte());
+    /// One that has been seen, or else a new one.
+    fn value(&mut self, field: Field) -> Vec<u8> {
+        let back = self.byte().into();
+        let seen = self.seen.iter().rev().flat_map(|frame| frames::fields(frame));
+        if let Some((_, value)) = seen.filter(|it| it.0 == field).nth(back) {
+            return value.to_vec();
+        }
+        // Most valid values are small numbers.
+        let given = 1 + usize::from(self.byte()) % field.width();
+        let mut value: Vec<_> = (0..given).map(|_| self.byte()).collect();
+        value.resize(field.width(), 0);
+        match field {
+            Field::Topic => vec![1 + value[0] % 6, 0, 1 + value[1] % 20, 0],
+            _ => value,
         }
     }
 
@@ -105,15 +120,13 @@ impl Forger<'_> {
 
     /// Puts bytes into its payload, and says so in the header.
     fn lengthened(&mut self, mut frame: Vec<u8>) -> Vec<u8> {
-        let count = match frame.first() {
-            Some(3 | 11) => 9,
-            Some(25) => 1,
-            _ => return frame,
+        let Some(Header { len, payload }) = Header::of(&frame).filter(|_| has_payload(frame[0]))
+        else {
+            return frame;
         };
-        let len = Header::of(&frame).map_or(0, |header| header.len);
         let at = len + usize::from(self.byte()) % (frame.len() - len + 1);
         let more: Vec<_> = (0..self.byte() % 12).map(|_| self.byte()).collect();
-        frame[count] = frame[count].wrapping_add(more.len() as u8);
+        set_argument(&mut frame, payload + more.len());
         frame.splice(at..at, more);
         frame
     }
@@ -121,7 +134,7 @@ impl Forger<'_> {
     /// With as much payload as it announces.
     fn deliver(&self, lane: usize, mut frame: Vec<u8>) {
         if let Some(header) = Header::of(&frame).filter(|header| header.payload <= LONGEST) {
-            frame.resize(header.len + header.payload as usize, 0);
+            frame.resize(header.len + header.payload, 0);
         }
         if self.lanes[lane].greeted == HANDSHAKE {
             self.wires[lane].borrow_mut().readable.extend(frame);
@@ -183,14 +196,21 @@ impl Meddler for Forger<'_> {
     }
 }
 
-/// Streams on which long messages may be lent. Every other one is read so, as sevens.
-struct Lending<'a> {
+/// Streams with the abilities of shared memory. Every other long message is read in a single copy, as sevens.
+struct Shared<'a> {
     streams: Streams<End<'a>, &'a Time, 2>,
-    lends: bool,
+    rank: u32,
+    wires: &'a [RefCell<Wire>],
+    /// Whom each channel leads to.
+    peers: BTreeMap<ChannelId, u32>,
+    is_in_place: bool,
+    /// What has been peeked at, or reserved.
+    piece: Vec<u8>,
+    has_single_copy: bool,
     has_preferred: bool,
 }
 
-impl Pull for Lending<'_> {
+impl SingleCopy for Shared<'_> {
     fn least(&self) -> usize {
         150
     }
@@ -206,38 +226,64 @@ impl Pull for Lending<'_> {
     }
 }
 
-impl Link for Lending<'_> {
+impl Link for Shared<'_> {
     delegate::delegate! {
         to self.streams {
             fn now(&mut self) -> Instant;
             fn refresh(&mut self);
             fn ready(&mut self) -> Option<ChannelId>;
             fn poll_at(&self) -> Instant;
-            fn dial(&mut self, channel: ChannelId, peer: Rank) -> Result<(), LinkError>;
             fn incoming(&mut self) -> Option<Incoming>;
-            fn accept(&mut self, channel: ChannelId);
             fn read(&mut self, channel: ChannelId, buffers: [&mut [u8]; 2]) -> Result<usize, LinkError>;
             fn write(&mut self, channel: ChannelId, buffers: [&[u8]; 2]) -> Result<usize, LinkError>;
             fn close(&mut self, channel: ChannelId);
         }
     }
 
-    /// As over shared memory, so that the shortcut is taken.
-    fn read_soon(
-        &mut self,
-        channel: ChannelId,
-        into: &mut [u8],
-        _: bool,
-    ) -> Result<usize, LinkError> {
-        self.read(channel, [&mut [], into])
+    fn dial(&mut self, channel: ChannelId, peer: Rank) -> Result<(), LinkError> {
+        self.peers.insert(channel, peer.0);
+        self.streams.dial(channel, peer)
     }
 
-    fn lender(&mut self, _: ChannelId) -> Option<Lender<'_>> {
-        self.lends.then(|| Lender::new(self))
+    fn accept(&mut self, channel: ChannelId) {
+        if let Some(Incoming::Wired(peer)) = self.streams.incoming() {
+            self.peers.insert(channel, peer.0);
+        }
+        self.streams.accept(channel);
+    }
+
+    fn is_in_place(&self, _: ChannelId) -> bool {
+        self.is_in_place
+    }
+
+    /// As in a ring, the bytes may lie in two pieces.
+    fn peek(&mut self, channel: ChannelId) -> &[u8] {
+        let wire = self.wires[place(self.peers[&channel], self.rank)].borrow();
+        wire.readable.as_slices().0.clone_into(&mut self.piece);
+        &self.piece
+    }
+
+    fn consume(&mut self, channel: ChannelId, len: usize) {
+        self.wires[place(self.peers[&channel], self.rank)].borrow_mut().readable.drain(..len);
+    }
+
+    fn reserve(&mut self, channel: ChannelId, len: usize) -> Option<&mut [u8]> {
+        let wire = self.wires[place(self.rank, self.peers[&channel])].borrow();
+        self.piece.resize(len, 0);
+        (wire.written.len() + len <= CAPACITY).then_some(&mut self.piece)
+    }
+
+    fn commit(&mut self, channel: ChannelId, len: usize) {
+        let mut wire = self.wires[place(self.rank, self.peers[&channel])].borrow_mut();
+        wire.written.extend(&self.piece[..len]);
+    }
+
+    fn single_copy(&mut self, _: ChannelId) -> Option<&mut dyn SingleCopy> {
+        if self.has_single_copy { Some(self) } else { None }
     }
 }
 
-impl Idle for Lending<'_> {
+impl Idle for Shared<'_> {
     delegate::delegate! {
         to self.streams {
             fn sleep(&mut self, until: Instant) -> Result<()>;
@@ -247,7 +293,7 @@ impl Idle for Lending<'_> {
 }
 
 /// `program` goes on after each error, and returns how many there were. It is told a variant, from the input.
-pub fn attack(input: &[u8], may_lend: bool, program: impl AsyncFn(&Comm<'_>, u8) -> usize) {
+pub fn attack(input: &[u8], may_expose: bool, program: impl AsyncFn(&Comm<'_>, u8) -> usize) {
     let Some((&[setup, variant, honest_rounds], input)) = input.split_first_chunk() else { return };
     let (wires, time) =
         (<[RefCell<Wire>; (RANKS * (RANKS - 1)) as usize]>::default(), Time::default());
@@ -259,7 +305,16 @@ pub fn attack(input: &[u8], may_lend: bool, program: impl AsyncFn(&Comm<'_>, u8)
             )
         };
         let streams = Streams::at_most((0..RANKS).filter(|&peer| peer != rank).map(end), &time);
-        let link = Lending { streams, lends: may_lend && setup & 8 != 0, has_preferred: false };
+        let link = Shared {
+            streams,
+            rank,
+            wires: &wires,
+            peers: BTreeMap::new(),
+            is_in_place: setup & 64 != 0,
+            piece: Vec::new(),
+            has_single_copy: may_expose && setup & 8 != 0,
+            has_preferred: false,
+        };
         let mut limits = Limits::SMALLEST;
         limits.credit = if setup >> rank & 1 == 0 { 1024 } else { 0 };
         (limits.buffer, limits.scratch, limits.scratch_blocks) = (256, 4096, 16);

@@ -9,7 +9,7 @@ use std::time::Duration;
 use convoke_core::transport::{Clock, Config, LinkError, Stream};
 use convoke_core::{Instant, Key, Rank, Result};
 
-const CAPACITY: usize = 150;
+pub const CAPACITY: usize = 150;
 pub const PATIENCE: Duration = Duration::from_secs(3);
 /// Far more than a program's deadlines add up to.
 const HUNG: Duration = Duration::from_secs(600);

@@ -1,8 +1,9 @@
 //! The index for matching, which takes no memory until a queue is long.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::VecDeque;
 
 use convoke_core::internals::{Index, IndexItem, IndexKey, IndexTable, Verdict};
+use foldhash::HashMap;
 
 #[derive(Default)]
 pub(crate) struct HeapIndex(HashMap<IndexTable, Table>);
@@ -34,13 +35,18 @@ impl Index for HeapIndex {
         key: IndexKey,
         judge: &dyn Fn(IndexItem) -> Verdict,
     ) -> Option<IndexItem> {
-        let (queue, mut at) = (self.0.get_mut(&table)?.queues.get_mut(&key)?, 0);
-        loop {
-            match judge(*queue.get(at)?) {
-                Verdict::Found => return Some(queue[at]),
+        let queues = &mut self.0.get_mut(&table)?.queues;
+        let (queue, mut at) = (queues.get_mut(&key)?, 0);
+        while let Some(&item) = queue.get(at) {
+            match judge(item) {
+                Verdict::Found => return Some(item),
                 Verdict::Pass => at += 1,
                 Verdict::Stale => _ = queue.remove(at),
             }
         }
+        if queue.is_empty() {
+            queues.remove(&key);
+        }
+        None
     }
 }

@@ -8,15 +8,15 @@ mod edges;
 mod fragments;
 mod index;
 mod regions;
+mod scratch;
 
-use std::cell::{RefCell, RefMut};
 use std::ops::DerefMut;
 
-use convoke_core::Limit;
 use convoke_core::internals::{
-    CallEntry, ChannelEntry, CommunicatorEntry, Layout, OperationEntry, PeerEntry, Tables,
+    BacklogEntry, CallEntry, ChannelEntry, CommunicatorEntry, LaneEntry, Layout, OperationEntry,
+    PeerEntry, ServiceEntry, Tables,
 };
-use convoke_core::transport::{Scratch, Storage};
+use convoke_core::transport::Storage;
 
 pub use self::buffer::HeapBuffer;
 pub use self::edges::Edges;
@@ -25,6 +25,9 @@ use self::index::HeapIndex;
 use self::regions::HeapRegions;
 #[doc(hidden)]
 pub use self::regions::Mapped;
+pub use self::scratch::HeapScratch;
+#[doc(hidden)]
+pub use self::scratch::{Blocks, Lock};
 
 /// How much memory a rank may use. Running out is an error that names one of these fields.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -50,8 +53,7 @@ pub struct Limits {
     pub segment: usize,
     /// The bytes to which a scratch block may grow, and so the longest serde value or view.
     pub scratch: usize,
-    /// Scratch blocks lent at once: one to each reduction, serde value, view, `sendrecv_replace` and
-    /// communicator.
+    /// Scratch blocks lent at once: one to each reduction, serde value, view and `sendrecv_replace`.
     pub scratch_blocks: usize,
     /// Windows and shared memories that are open at once.
     pub regions: usize,
@@ -114,11 +116,16 @@ pub struct HeapStorage<B = Vec<u8>> {
     operations: Vec<OperationEntry>,
     max_operations: usize,
     peers: Vec<PeerEntry>,
+    backlogs: Vec<BacklogEntry>,
+    services: Vec<ServiceEntry>,
     channels: Vec<ChannelEntry>,
+    lanes: Vec<LaneEntry>,
     calls: Vec<CallEntry>,
     communicators: Vec<CommunicatorEntry>,
     max_communicators: usize,
+    /// The channels' buffers, and from `queues_at` on their unexpected queues.
     bytes: B,
+    queues_at: usize,
     layout: Layout,
     regions: HeapRegions,
     index: HeapIndex,
@@ -140,11 +147,15 @@ impl<B> HeapStorage<B> {
             operations: Vec::new(),
             max_operations: limits.operations.min(i32::MAX as usize),
             peers: vec![PeerEntry::EMPTY; size],
+            backlogs: vec![BacklogEntry::EMPTY; size],
+            services: vec![ServiceEntry::EMPTY; size],
             channels: vec![ChannelEntry::EMPTY; channels],
+            lanes: vec![LaneEntry::EMPTY; channels],
             calls: vec![CallEntry::EMPTY; limits.collectives],
             communicators: Vec::new(),
             max_communicators: limits.communicators,
             bytes,
+            queues_at: channels * (layout.read + layout.write),
             layout,
             regions: HeapRegions::new(limits),
             index: HeapIndex::default(),
@@ -153,15 +164,20 @@ impl<B> HeapStorage<B> {
 }
 
 impl<B: DerefMut<Target = [u8]>> Storage for HeapStorage<B> {
-    #[inline]
+    #[inline(always)]
     fn tables(&mut self) -> Tables<'_> {
+        let (buffers, queues) = self.bytes.split_at_mut(self.queues_at);
         Tables {
             operations: &mut self.operations,
             peers: &mut self.peers,
+            backlogs: &mut self.backlogs,
+            services: &mut self.services,
             channels: &mut self.channels,
+            lanes: &mut self.lanes,
             calls: &mut self.calls,
             communicators: &mut self.communicators,
-            bytes: &mut self.bytes,
+            buffers,
+            queues,
             layout: self.layout,
             regions: Some(&mut self.regions),
             index: Some(&mut self.index),
@@ -176,44 +192,5 @@ impl<B: DerefMut<Target = [u8]>> Storage for HeapStorage<B> {
     fn grow_communicators(&mut self) {
         let len = (2 * self.communicators.len()).max(2).min(self.max_communicators);
         self.communicators.resize(len, CommunicatorEntry::EMPTY);
-    }
-}
-
-/// [`Scratch`] on the heap. A block grows to the longest use that it has had, and stays so.
-pub struct HeapScratch {
-    blocks: Vec<RefCell<Vec<u128>>>,
-    segment: usize,
-    max_len: usize,
-}
-
-impl HeapScratch {
-    /// Scratch for one rank.
-    pub fn new(limits: &Limits) -> Self {
-        let blocks = vec![RefCell::default(); limits.scratch_blocks];
-        Self { blocks, segment: limits.segment.min(limits.scratch), max_len: limits.scratch }
-    }
-}
-
-impl Scratch for HeapScratch {
-    fn block_size(&self) -> usize {
-        self.segment
-    }
-
-    fn max_block_size(&self) -> usize {
-        self.max_len
-    }
-
-    fn lend(&self, len: usize) -> Result<RefMut<'_, [u8]>, Limit> {
-        if len > self.max_len {
-            return Err(Limit::Scratch);
-        }
-        let free = self.blocks.iter().find_map(|block| block.try_borrow_mut().ok());
-        let mut block = free.ok_or(Limit::ScratchBlocks)?;
-        let words = len.div_ceil(size_of::<u128>());
-        if block.len() < words {
-            *block =
-                vec![0; words.next_power_of_two().min(self.max_len.div_ceil(size_of::<u128>()))];
-        }
-        Ok(RefMut::map(block, |block| &mut bytemuck::cast_slice_mut(block)[..len]))
     }
 }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use convoke_core::{Error, Result};
-use convoke_tcp::{Listening, Protocol, address_on};
+use convoke_runtime::{Listening, Protocol, address_on};
 
 use self::variables::*;
 
@@ -126,7 +126,7 @@ pub(crate) fn transport() -> Result<Listening> {
     let mut listening = Listening::default();
     listening.protocol =
         optional(TRANSPORT, "`auto`, `shm`, `tcp` or `udp`", parse)?.unwrap_or_default();
-    listening.one_copy = switch(ONE_COPY)?;
+    listening.single_copy = switch(ONE_COPY)?;
     Ok(listening)
 }
 

@@ -4,10 +4,11 @@ use std::panic::{self, AssertUnwindSafe};
 use std::thread;
 use std::time::Duration;
 
+use convoke_core::internals::Lines;
 use convoke_core::transport::{Config, Driver};
 use convoke_core::{Comm, Error, Result};
 use convoke_heap::Limits;
-use convoke_tcp::system_error;
+use convoke_runtime::system_error;
 
 use crate::seats::{self, Seat};
 
@@ -25,8 +26,12 @@ pub fn run<T: Send, E: From<Error> + Send>(
     Job::new().run(program)
 }
 
-/// Like [`run`], but awaited inside your own executor, which it never blocks on a peer. With no
+/// Like [`run`], but awaited inside your own executor, which an `.await` never blocks. With no
 /// launcher, the ranks take turns in the calling task.
+///
+/// [`wait`](crate::Operation::wait) and [`overlap`](crate::overlap) let the other ranks run, but hold up the
+/// executor's thread. So no rank may block on one that awaits that thread's timers, sockets or tasks.
+/// Such ranks have stacks of 8 MiB, whose overflow is reported only as a segmentation fault.
 ///
 /// The future is not `Send`: under tokio, await it in `main` or spawn it on a `LocalSet`.
 pub async fn run_async<T, E: From<Error>>(
@@ -105,7 +110,8 @@ impl Job {
         program: impl AsyncFn(&Comm<'_>) -> Result<T, E> + Sync,
     ) -> Result<T, E> {
         let run_one = |seat: Seat| {
-            let _pinned = seat.share.and_then(convoke_tcp::pin);
+            let _pinned = seat.share.and_then(convoke_runtime::pin);
+            Lines::take();
             let run = || seat.node.block_on(seat.run(&program))?;
             Outcome::of(&seat, panic::catch_unwind(AssertUnwindSafe(run)))
         };
@@ -139,7 +145,10 @@ impl Job {
         let seats =
             seats.await.map_err(|_| Error::Usage("the thread that joins the job panicked"))??;
         let run_one = async |seat: Seat| Outcome::of(&seat, Ok(seat.run(&program).await));
-        Outcome::most_telling(futures_util::future::join_all(seats.into_iter().map(run_one)).await)
+        Outcome::most_telling(match <[Seat; 1]>::try_from(seats) {
+            Ok([seat]) => vec![run_one(seat).await],
+            Err(seats) => crate::turns::take(seats, run_one).await?,
+        })
     }
 }
 
@@ -153,11 +162,17 @@ struct Outcome<T, E> {
     result: thread::Result<Result<T, E>>,
     /// It failed, but probably because a peer did.
     excused: bool,
+    /// Those of its errors, which may have arisen on another thread.
+    lines: Lines,
 }
 
 impl<T, E> Outcome<T, E> {
     fn of(seat: &Seat, result: thread::Result<Result<T, E>>) -> Self {
-        Self { excused: !matches!(result, Ok(Ok(_))) && seat.excuse(), result }
+        Self {
+            excused: !matches!(result, Ok(Ok(_))) && seat.excuse(),
+            result,
+            lines: Lines::of_this_thread(),
+        }
     }
 
     /// A failure before a success, a cause before a consequence, and then the lowest rank.
@@ -167,6 +182,8 @@ impl<T, E> Outcome<T, E> {
         };
         let outcome =
             outcomes.into_iter().min_by_key(order).expect("a process runs at least one rank");
+        Lines::take();
+        outcome.lines.adopt();
         outcome.result.unwrap_or_else(|payload| panic::resume_unwind(payload))
     }
 }

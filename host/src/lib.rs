@@ -19,8 +19,8 @@
 //! of four processes. [`Comm`] has the sends, receives and collectives.
 //!
 //! **Building an operation starts nothing.** It starts at its first poll and moves only while it
-//! is polled. MPI's "post a receive, send, wait" is a [`join`] here, and computing meanwhile is
-//! [`overlap`].
+//! is polled. Operations that must move together are [`join`]ed. What must start at once and move by itself, as after
+//! `MPI_Irecv`, is a [request].
 
 // Those macros panic if their stream is full or closed.
 #![cfg_attr(not(test), deny(clippy::print_stdout, clippy::print_stderr))]
@@ -36,17 +36,18 @@ mod pmi;
 mod seats;
 pub mod shared;
 mod stats;
+mod turns;
 
 pub use convoke_core::{
     Any, BitAnd, BitOr, BitXor, Call, Cause, Comm, Destination, Element, ElementType, Error, Grid,
     Instant, Limit, Located, LogicalAnd, LogicalOr, LogicalXor, Max, MaxLoc, Min, MinLoc,
-    Operation, Operator, OsError, Product, Rank, Result, Shift, Source, Status, Sum, Tag,
-    TagFilter, View, ViewMut, algorithm, balanced_dimensions, graph, join, operation, wait_all,
-    wait_any,
+    Operation, Operator, OsError, Product, Rank, Request, Result, Shift, Source, Status, Sum, Tag,
+    TagFilter, View, ViewMut, algorithm, balanced_dimensions, endpoint, graph, join, operation,
+    request, slot, wait_all, wait_any, wait_some,
 };
 #[cfg(all(unix, feature = "farm"))]
 pub use convoke_farm as farm;
-pub use convoke_heap::{Edges, Limits};
+pub use convoke_heap::{Edges, HeapScratch, Limits};
 #[doc(hidden)]
 pub use environment::variables;
 pub use job::{Job, run, run_async};

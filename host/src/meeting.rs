@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use convoke_core::transport::{Application, Config};
 use convoke_core::{Error, Key, Rank, Result};
-use convoke_tcp::{
+use convoke_runtime::{
     Coordinator, Listening, Roster, Terms, every_address, fresh_key, fresh_seed, warn,
 };
 

@@ -2,14 +2,13 @@
 
 use std::{panic, thread};
 
-use convoke_core::internals::blocking_waker;
 use convoke_core::{Operation, Result};
-use convoke_tcp::system_error;
+use convoke_runtime::system_error;
 
 /// Waits for `operation` on this thread while `compute` runs on another, and gives both values.
 ///
-/// An operation moves only while it is polled, so this is what MPI's "start, compute, wait"
-/// becomes. If the operation fails, its error is returned once `compute` has ended.
+/// It is MPI's "start, compute, wait" for buffers that are borrowed. With owned ones, a [request](crate::request) needs
+/// no thread for `compute`. If the operation fails, its error is returned once `compute` has ended.
 ///
 /// ```
 /// use convoke::{Tag, overlap};
@@ -28,14 +27,14 @@ pub fn overlap<O: Operation, R: Send>(
     operation: O,
     compute: impl FnOnce() -> R + Send,
 ) -> Result<(O::Value, R)> {
-    // While the waker is held, this rank does not count as stuck.
-    let waker = blocking_waker(&operation);
-    let compute = move || (crate::stats::computing(compute), drop(waker)).0;
+    let (running, ended) = futures_channel::oneshot::channel::<()>();
+    let compute = move || (crate::stats::computing(compute), drop(running)).0;
     thread::scope(|scope| {
         let computing = crate::job::thread()
             .spawn_scoped(scope, compute)
             .map_err(system_error("start a thread"))?;
         let value = operation.wait();
+        crate::turns::give_way_until(ended);
         let computed = computing.join().unwrap_or_else(|payload| panic::resume_unwind(payload));
         Ok((value?, computed))
     })

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use convoke_core::transport::{Config, Guard};
 use convoke_core::{Comm, Error, Rank, Result, job};
-use convoke_tcp::{Coordinator, Node, Roster, fresh_key, fresh_seed};
+use convoke_runtime::{Coordinator, Node, Roster, fresh_key, fresh_seed};
 
 use crate::environment::variables::{JOIN_TIMEOUT, LIVENESS, PIN, STATS};
 use crate::environment::{file, listening, switch, time_limit, transport};
@@ -85,8 +85,8 @@ impl Seat {
             stats::measure(report.as_deref(), &self.node, world, program).await
         };
         match self.rejoins {
-            true => job::run_or_rejoin(&self.node, measured).await,
-            false => job::run(&self.node, measured).await,
+            true => job::run_or_rejoin(&*self.node, measured).await,
+            false => job::run(&*self.node, measured).await,
         }
     }
 

@@ -10,20 +10,25 @@ from lab import FIRMWARE, IMAGES, PROGRAMS, SENSORS, Process, board, echo, launc
 
 # A function counts, with all that is inlined in it, for the first part that has a module of its mangled name.
 PARTS = {
-    "the program, with applying and the job's start and end inlined": "echo_and_job|job|block_on",
-    "handshake: SHA-256, HMAC, the coordinator's notices": "sha2|hmac|digest|key|admit|handshake|introduction|applicant",
-    "collectives: algorithms and their executor": "collective",
+    "the program, applying, and the job's start and end": "echo_and_job|job|block_on|apply",
+    "handshake: SHA-256, HMAC, the coordinator's notices": "sha2|hmac|digest|key|handshake|introduction|applicant",
     "disagreements on a collective": "audit",
-    "frames: encoding, reading and writing": "wire|input|output|pipe",
-    "matching, flow control and cancelling": "send|receive|held|inbox|lifecycle|slot|list|operation|endpoint",
-    "connections, timers and liveness": "engine",
+    "collectives: algorithms and their executor": "collective",
+    "matching, flow control and cancelling": "matching",
+    "frames, connections and liveness": "wire|connection|peers",
+    "the engine, with what it inlines of the layers below": "engine|service",
+    "communicators, operations and their endpoint": "comm|operations|endpoint",
     # The bare echo's `main` is smoltcp, inlined.
-    "the socket pool, and more of smoltcp": "transport|smoltcp|convoke_smoltcp|echo",
+    "the socket pool, and more of smoltcp": "link|smoltcp|convoke_smoltcp|echo",
     "initial values of statics, constants, other code": "",
 }
 
 # The types of which a rank has one for each peer, connection or operation.
-ENTRIES = ["PeerEntry", "ChannelEntry", "Pooled", "SocketStorage", "OperationEntry", "CallEntry", "CommunicatorEntry"]
+ENTRIES = [
+    *("PeerEntry", "BacklogEntry", "ServiceEntry"),
+    *("ChannelEntry", "LaneEntry", "Pooled", "SocketStorage"),
+    *("OperationEntry", "CallEntry", "CommunicatorEntry"),
+]
 
 
 def memory(image: Path) -> tuple[int, int]:

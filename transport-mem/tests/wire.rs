@@ -198,7 +198,7 @@ async fn crossing(world: &Comm<'_>) -> Result<()> {
         .ok_or(Error::Usage("the payload is wrong"))
 }
 
-/// Rank 1 has to ask for what it has declined, and rank 0 withdraws an offer.
+/// Rank 1 has to ask for what it has declined, and rank 0 aborts a request to send.
 async fn holding(world: &Comm<'_>) -> Result<()> {
     let (peer, mut got) = (world.neighbour(1), [[0u8]; 2]);
     if world.rank() == Rank(0) {
@@ -230,7 +230,7 @@ fn explore_all(setup: Setup) -> [Result<usize, String>; 4] {
 
 #[test]
 fn with_one_byte_in_flight_each_way() {
-    assert_eq!(explore_all(NARROW), [1109, 1903, 855, 941].map(Ok));
+    assert_eq!(explore_all(NARROW), [1367, 1973, 927, 1051].map(Ok));
 }
 
 #[test]

@@ -1,53 +1,69 @@
-//! On other systems there is no door, and so no link.
+//! On other systems there is no listener, and so no link.
 
 #![allow(missing_docs, reason = "they are Linux's")]
 
+use std::convert::Infallible;
 use std::io;
+use std::marker::PhantomData;
 use std::net::SocketAddr;
+use std::sync::Arc;
 
-use convoke_core::internals::Lender;
-use convoke_core::transport::{ChannelId, LinkError};
+use convoke_core::internals::Listener;
+use convoke_core::transport::{ChannelId, Clock, Incoming, Link, LinkError};
+use convoke_core::{Instant, Rank};
 use mio::{Registry, Token};
 
 #[derive(Debug)]
-pub enum Door {}
+pub enum ShmListener {}
 
-impl Door {
+impl ShmListener {
     pub fn open(_: SocketAddr) -> io::Result<Self> {
         Err(io::ErrorKind::Unsupported.into())
     }
 }
 
-pub enum ShmLink {}
+pub struct ShmLink<C>(Infallible, PhantomData<C>);
 
 macro_rules! never {
-    ($($name:ident($($argument:ty),*) -> $value:ty;)*) => {$(
-        pub fn $name(&self $(, _: $argument)*) -> $value {
-            match *self {}
+    ($($visibility:vis fn $name:ident($receiver:ty $(, $argument:ty)*) -> $value:ty;)*) => {$(
+        $visibility fn $name(self: $receiver $(, _: $argument)*) -> $value {
+            match self.0 {}
         }
     )*};
 }
 
-impl ShmLink {
-    pub fn new(door: Door, _: &Registry, _: crate::Settings) -> io::Result<Self> {
-        match door {}
+impl<C> ShmLink<C> {
+    pub fn new(
+        listener: ShmListener,
+        _: Arc<Registry>,
+        _: Arc<[Listener]>,
+        _: C,
+        _: crate::Settings,
+    ) -> io::Result<Self> {
+        match listener {}
     }
 
     never! {
-        absorb(Token) -> ();
-        refresh() -> bool;
-        has_news() -> bool;
-        await_news() -> bool;
-        prepare_to_sleep() -> ();
-        ready() -> Option<ChannelId>;
-        dial(ChannelId, SocketAddr) -> Result<(), LinkError>;
-        has_incoming(fn(io::Error) -> bool) -> bool;
-        accept(ChannelId) -> ();
-        read(ChannelId, [&mut [u8]; 2]) -> Result<usize, LinkError>;
-        await_input(ChannelId) -> bool;
-        write(ChannelId, [&[u8]; 2]) -> Result<usize, LinkError>;
-        room(ChannelId, usize) -> usize;
-        lender(ChannelId) -> Option<Lender<'_>>;
-        close(ChannelId) -> ();
+        pub fn absorb(&mut Self, Token) -> ();
+        pub fn poll_rings(&mut Self) -> bool;
+        pub fn has_news(&Self) -> bool;
+        pub fn await_news(&mut Self) -> bool;
+        pub fn look(&mut Self, Option<ChannelId>) -> Option<ChannelId>;
+        pub fn prepare_to_sleep(&mut Self) -> ();
+    }
+}
+
+impl<C: Clock> Link for ShmLink<C> {
+    never! {
+        fn now(&mut Self) -> Instant;
+        fn refresh(&mut Self) -> ();
+        fn ready(&mut Self) -> Option<ChannelId>;
+        fn poll_at(&Self) -> Instant;
+        fn dial(&mut Self, ChannelId, Rank) -> Result<(), LinkError>;
+        fn incoming(&mut Self) -> Option<Incoming>;
+        fn accept(&mut Self, ChannelId) -> ();
+        fn read(&mut Self, ChannelId, [&mut [u8]; 2]) -> Result<usize, LinkError>;
+        fn write(&mut Self, ChannelId, [&[u8]; 2]) -> Result<usize, LinkError>;
+        fn close(&mut Self, ChannelId) -> ();
     }
 }

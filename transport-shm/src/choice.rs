@@ -1,6 +1,6 @@
 //! Whether a long message is read from its sender's memory, or comes through the ring.
 //!
-//! One copy is not always the faster way. The kernel pins every page that it reads, whereas with the
+//! A single copy is not always the faster way. The kernel pins every page that it reads, whereas with the
 //! ring an idle sender's core does half the work. Which wins depends on the processor, on where the two
 //! cores lie and on the length, by up to five times either way. So each connection times both ways.
 

@@ -1,14 +1,15 @@
-//! The rings to one peer, with the bell that wakes it.
+//! The rings to one peer, with the doorbell that wakes it.
 
 use std::io::{self, ErrorKind};
+use std::mem::replace;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::time::Instant;
 
-use convoke_core::internals::Pull;
+use convoke_core::internals;
 use convoke_core::transport::LinkError;
 
 use crate::choice::{Choice, Way};
-use crate::door::Line;
+use crate::listener::Line;
 use crate::memory::{Mapping, new_file};
 use crate::ring::{Extent, Rings};
 
@@ -33,7 +34,7 @@ pub(crate) fn spin_until(times: usize, mut is_over: impl FnMut() -> bool) -> boo
 
 /// When a long message is read straight from its sender's memory.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum OneCopy {
+pub(crate) enum SingleCopy {
     Never,
     IfFaster,
     Always,
@@ -45,29 +46,32 @@ pub(crate) struct Connection {
     rings: Option<Rings<Mapping>>,
     bulk: usize,
     /// The peer's, once it has come.
-    bell: Option<OwnedFd>,
-    owes_bell: bool,
+    doorbell: Option<OwnedFd>,
+    owes_doorbell: bool,
+    /// The link has it on its list for the next `transmit`.
+    is_deferred: bool,
     /// The peer has closed its end, or this side has failed. Some bytes may still be in the ring.
     end: Option<LinkError>,
     /// What the engine waits to be told of: input, and room for so many bytes.
     awaits_input: bool,
     awaits_room: Option<usize>,
-    one_copy: OneCopy,
+    single_copy: SingleCopy,
     choice: Option<Box<Choice>>,
 }
 
 impl Connection {
-    pub(crate) fn answered(line: Line, one_copy: OneCopy) -> Self {
+    pub(crate) fn answered(line: Line, single_copy: SingleCopy) -> Self {
         Self {
             line,
             rings: None,
             bulk: 0,
-            bell: None,
-            owes_bell: false,
+            doorbell: None,
+            owes_doorbell: false,
+            is_deferred: false,
             end: None,
             awaits_input: true,
             awaits_room: None,
-            one_copy,
+            single_copy,
             choice: None,
         }
     }
@@ -76,13 +80,13 @@ impl Connection {
     pub(crate) fn called(
         line: Line,
         scale: u8,
-        own_bell: BorrowedFd<'_>,
-        one_copy: OneCopy,
+        own_doorbell: BorrowedFd<'_>,
+        single_copy: SingleCopy,
     ) -> io::Result<Self> {
         let file = new_file(Extent::with_bulk(1 << scale).bytes())?;
-        let mut connection = Self::answered(line, one_copy);
+        let mut connection = Self::answered(line, single_copy);
         connection.map(&file, scale, true)?;
-        connection.line.give(scale, &[own_bell, file.as_fd()])?;
+        connection.line.give(scale, &[own_doorbell, file.as_fd()])?;
         Ok(connection)
     }
 
@@ -94,10 +98,10 @@ impl Connection {
     }
 
     /// The socket has news.
-    pub(crate) fn listen(&mut self, own_bell: BorrowedFd<'_>) {
+    pub(crate) fn listen(&mut self, own_doorbell: BorrowedFd<'_>) {
         while self.end.is_none() {
             self.end = match self.line.take() {
-                Ok((scale, files)) => self.take_files(scale, files, own_bell).err(),
+                Ok((scale, files)) => self.take_files(scale, files, own_doorbell).err(),
                 Err(error) if error.kind() == ErrorKind::WouldBlock => return,
                 Err(_) => Some(LinkError::Closed),
             };
@@ -108,33 +112,46 @@ impl Connection {
         &mut self,
         scale: u8,
         files: Vec<OwnedFd>,
-        own_bell: BorrowedFd<'_>,
+        own_doorbell: BorrowedFd<'_>,
     ) -> Result<(), LinkError> {
         let mut files = files.into_iter();
-        self.bell = Some(files.next().ok_or(LinkError::NoSocket)?);
+        self.doorbell = Some(files.next().ok_or(LinkError::NoSocket)?);
         if self.rings.is_none() {
             let file = files.next().ok_or(LinkError::NoSocket)?;
             self.map(&file, scale, false).or(Err(LinkError::NoSocket))?;
-            self.line.give(0, &[own_bell]).or(Err(LinkError::Closed))?;
+            self.line.give(0, &[own_doorbell]).or(Err(LinkError::Closed))?;
         }
-        self.ring_bell();
+        self.ring_doorbell();
         Ok(())
     }
 
     #[inline]
-    fn ring_bell(&mut self) {
-        self.owes_bell |= self.rings.as_mut().is_some_and(Rings::owes_bell);
-        if self.owes_bell
-            && let Some(bell) = &self.bell
+    fn ring_doorbell(&mut self) {
+        self.owes_doorbell |= self.rings.as_mut().is_some_and(Rings::owes_doorbell);
+        if self.owes_doorbell
+            && let Some(doorbell) = &self.doorbell
         {
             // It is never read, and would take centuries to overflow.
-            let _ = rustix::io::write(bell, &1u64.to_ne_bytes());
-            self.owes_bell = false;
+            let _ = rustix::io::write(doorbell, &1u64.to_ne_bytes());
+            self.owes_doorbell = false;
         }
     }
 
-    pub(crate) fn ask_for_bell(&self) {
-        self.rings.iter().for_each(Rings::ask_for_bell);
+    /// Puts off the fence and the doorbell. Returns whether the link must newly list it for that.
+    #[inline]
+    pub(crate) fn defer_doorbell(&mut self) -> bool {
+        self.rings.as_ref().is_some_and(Rings::has_made_news)
+            && !replace(&mut self.is_deferred, true)
+    }
+
+    #[inline]
+    pub(crate) fn ring_deferred_doorbell(&mut self) {
+        self.is_deferred = false;
+        self.ring_doorbell();
+    }
+
+    pub(crate) fn ask_for_doorbell(&self) {
+        self.rings.iter().for_each(Rings::ask_for_doorbell);
     }
 
     /// Whether something has happened that the engine waits for. It is told once.
@@ -180,7 +197,7 @@ impl Connection {
             (len, has_more) = (len + more, stopped);
         }
         self.awaits_input = len < first.len() + second.len() && !has_more;
-        self.ring_bell();
+        self.ring_doorbell();
         match self.end {
             Some(error) if len == 0 && !has_more => Err(error),
             end => Ok((len, has_more || end.is_some())),
@@ -198,8 +215,35 @@ impl Connection {
         if let rest @ 1.. = frames.len() + payload.len() - len {
             self.awaits_room = Some(rest);
         }
-        self.ring_bell();
+        self.ring_doorbell();
         Ok(len)
+    }
+
+    #[inline]
+    pub(crate) fn peek(&mut self) -> &[u8] {
+        let bytes = self.rings.as_mut().map_or(&[][..], Rings::peek);
+        // To find nothing is a short read.
+        self.awaits_input |= bytes.is_empty();
+        bytes
+    }
+
+    /// Returns whether the end is still to be read, of which the rings give no news.
+    #[inline]
+    pub(crate) fn consume(&mut self, len: usize) -> bool {
+        self.rings.iter_mut().for_each(|rings| rings.consume(len));
+        self.awaits_input = true;
+        self.end.is_some()
+    }
+
+    #[inline]
+    pub(crate) fn reserve(&mut self, len: usize) -> Option<&mut [u8]> {
+        // A write tells of the end.
+        self.rings.as_mut().filter(|_| self.end.is_none())?.reserve(len)
+    }
+
+    #[inline]
+    pub(crate) fn commit(&mut self, len: usize) {
+        self.rings.iter_mut().for_each(|rings| rings.commit(len));
     }
 
     pub(crate) fn room(&mut self, wanted: usize) -> usize {
@@ -213,17 +257,17 @@ impl Connection {
     }
 }
 
-impl Pull for Connection {
+impl internals::SingleCopy for Connection {
     fn least(&self) -> usize {
         self.bulk / 2
     }
 
     fn prefers(&mut self, len: u64, is_sender_busy: bool) -> bool {
-        match self.one_copy {
-            OneCopy::IfFaster => {
+        match self.single_copy {
+            SingleCopy::IfFaster => {
                 self.choice.get_or_insert_default().choose(len, is_sender_busy) == Way::Direct
             }
-            other => other == OneCopy::Always,
+            other => other == SingleCopy::Always,
         }
     }
 
@@ -234,7 +278,7 @@ impl Pull for Connection {
             (Ok(()), Some(choice)) => choice.record(Way::Direct, into.len(), start.elapsed()),
             // A fault concerns only this buffer.
             (Err(error), _) if error.raw_os_error() != Some(libc::EFAULT) => {
-                (self.one_copy, self.choice) = (OneCopy::Never, None);
+                (self.single_copy, self.choice) = (SingleCopy::Never, None);
             }
             _ => {}
         }

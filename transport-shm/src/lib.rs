@@ -1,19 +1,19 @@
 //! Byte streams through shared memory, between the ranks of one Linux host.
 //!
-//! Programs use the `convoke` crate, and `convoke-tcp` chooses for each peer between this and a socket.
+//! Programs use the `convoke` crate, and `convoke-runtime` chooses for each peer between this and a socket.
 //!
 //! | file | job |
 //! |---|---|
-//! | `door` | how two ranks of one user meet, and hand each other a file and a bell |
+//! | `listener` | how two ranks of one user meet, and hand each other a file and a doorbell |
 //! | `memory`, `copying`, `process` | that file, mapped; long copies; a peer's own memory. All `unsafe` is in these |
-//! | `ring` | a stream in each direction with no lock, and the flags by which a side sleeps |
+//! | `ring` | a stream in each direction with no lock, copied or used in place, and the flags by which a side sleeps |
 //! | `distance` | whether a long write goes through the caches, or past them |
 //! | `choice` | whether a long message is read from its sender's memory, or comes through the ring |
 //! | `connection`, `link` | all that for one peer, and for all of them |
 //!
 //! Nothing has a name in the file system, so the kernel frees all of it however a process ends.
 
-// Only the crate `convoke` is to depend on it, and all of it changes with any release.
+// Only Convoke's own crates are to depend on it, and all of it changes with any release.
 #![doc(hidden)]
 
 #[cfg(not(target_os = "linux"))]
@@ -27,9 +27,9 @@ mod copying;
 #[cfg(target_os = "linux")]
 mod distance;
 #[cfg(target_os = "linux")]
-mod door;
-#[cfg(target_os = "linux")]
 mod link;
+#[cfg(target_os = "linux")]
+mod listener;
 #[cfg(target_os = "linux")]
 mod memory;
 #[cfg(target_os = "linux")]
@@ -38,9 +38,9 @@ mod process;
 mod ring;
 
 #[cfg(not(target_os = "linux"))]
-pub use self::absent::{Door, ShmLink};
+pub use self::absent::{ShmLink, ShmListener};
 #[cfg(target_os = "linux")]
-pub use self::{door::Door, link::ShmLink};
+pub use self::{link::ShmLink, listener::ShmListener};
 
 /// What a [`ShmLink`] is told of its rank.
 #[derive(Clone, Copy, Debug)]
@@ -48,9 +48,11 @@ pub struct Settings {
     /// The job's ranks on this host, which decides the size of a ring.
     pub ranks: usize,
     /// They outnumber the cores, so that two can seldom copy at once.
-    pub is_crowded: bool,
+    pub is_oversubscribed: bool,
     /// It may read a long message from its sender's memory.
-    pub one_copy: bool,
-    /// Stands for the door and the bell in the poller, where a connection has its channel's number.
+    pub single_copy: bool,
+    /// Stands for the listener and the doorbell in the poller, where a connection has its channel's number.
     pub token: mio::Token,
+    /// Is shown why no connection could be accepted, and says whether to try again without news.
+    pub retries_accept: fn(std::io::Error) -> bool,
 }

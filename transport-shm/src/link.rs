@@ -1,89 +1,107 @@
 //! A rank's connections to the others on its host.
 
 use std::io::{self, ErrorKind};
-use std::net::SocketAddr;
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::sync::Arc;
 
-use convoke_core::internals::Lender;
-use convoke_core::transport::{ChannelId, LinkError};
+use convoke_core::internals::{self, Listener};
+use convoke_core::transport::{ChannelId, Clock, Incoming, Link, LinkError};
+use convoke_core::{Instant, Rank};
 use mio::unix::SourceFd;
 use mio::{Interest, Registry, Token};
 use rustix::event::{EventfdFlags, eventfd};
 use rustix::io::Errno;
 use rustix::process::{Resource, getrlimit};
 
-use crate::connection::{Connection, LARGEST, OneCopy, SMALLEST, SPINS, spin_until};
-use crate::door::Line;
+use crate::connection::{Connection, LARGEST, SMALLEST, SPINS, SingleCopy, spin_until};
+use crate::listener::Line;
 use crate::ring::Extent;
-use crate::{Door, Settings};
+use crate::{Settings, ShmListener};
 
 /// The bulk of all rings on a host, if every rank talks to every other. Each is mapped twice.
 const ALL_RINGS: usize = 100 << 20;
-/// On a crowded host, a rank that expects a message gives up its core so often before it looks at anything else.
+/// On an oversubscribed host, a rank that expects a message gives up its core so often before it gives up.
 const YIELDS: u32 = 6;
 
-/// The part of a [`Link`](convoke_core::transport::Link) that leads to ranks on the same host. Its
-/// methods are that trait's. Its owner waits in a poller, and passes on the events.
-pub struct ShmLink {
-    door: Door,
-    door_is_ready: bool,
+/// A [`Link`] to the ranks on the same host.
+///
+/// Its owner has the poller. It passes every event to [`absorb`](Self::absorb), and calls
+/// [`prepare_to_sleep`](Self::prepare_to_sleep) before it sleeps.
+pub struct ShmLink<C> {
+    listener: ShmListener,
+    listener_is_ready: bool,
     caller: Option<Line>,
-    bell: OwnedFd,
-    registry: Registry,
+    doorbell: OwnedFd,
+    registry: Arc<Registry>,
+    peers: Arc<[Listener]>,
+    clock: C,
     token: Token,
+    retries_accept: fn(io::Error) -> bool,
     /// `None` if `ulimit -f` allows no ring at all.
     scale: Option<u8>,
-    one_copy: OneCopy,
-    is_crowded: bool,
+    single_copy: SingleCopy,
+    is_oversubscribed: bool,
     connections: Vec<Option<Connection>>,
     open: Vec<ChannelId>,
     news: Vec<ChannelId>,
+    /// Those whose peers may have to be woken at the next `transmit`.
+    deferred: Vec<ChannelId>,
 }
 
-#[allow(missing_docs, reason = "see the trait")]
-impl ShmLink {
-    pub fn new(mut door: Door, registry: &Registry, settings: Settings) -> io::Result<Self> {
-        let Settings { ranks, is_crowded, one_copy, token } = settings;
-        let bell = eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?;
-        registry.register(&mut SourceFd(&bell.as_raw_fd()), token, Interest::READABLE)?;
-        registry.register(&mut door.0, token, Interest::READABLE)?;
+impl<C> ShmLink<C> {
+    /// A link that is called at `listener`, and finds each rank by its TCP address in `peers`.
+    pub fn new(
+        mut listener: ShmListener,
+        registry: Arc<Registry>,
+        peers: Arc<[Listener]>,
+        clock: C,
+        settings: Settings,
+    ) -> io::Result<Self> {
+        let Settings { ranks, is_oversubscribed, single_copy, token, retries_accept } = settings;
+        let doorbell = eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?;
+        registry.register(&mut SourceFd(&doorbell.as_raw_fd()), token, Interest::READABLE)?;
+        registry.register(&mut listener.0, token, Interest::READABLE)?;
         let share = ALL_RINGS / (ranks * ranks.saturating_sub(1)).max(1);
         let scale = (share.max(1).ilog2() as u8).clamp(SMALLEST, LARGEST);
         // To make a longer file would kill the process.
         let longest = getrlimit(Resource::Fsize).current.unwrap_or(u64::MAX);
         let fits = |scale: &u8| Extent::with_bulk(1 << scale).bytes() as u64 <= longest;
         Ok(Self {
-            door,
-            door_is_ready: true,
+            listener,
+            listener_is_ready: true,
             caller: None,
-            bell,
-            registry: registry.try_clone()?,
+            doorbell,
+            registry,
+            peers,
+            clock,
             token,
+            retries_accept,
             scale: (SMALLEST..=scale).rfind(fits),
-            one_copy: match (one_copy, is_crowded) {
-                (false, _) => OneCopy::Never,
-                (true, false) => OneCopy::IfFaster,
-                (true, true) => OneCopy::Always,
+            single_copy: match (single_copy, is_oversubscribed) {
+                (false, _) => SingleCopy::Never,
+                (true, false) => SingleCopy::IfFaster,
+                (true, true) => SingleCopy::Always,
             },
-            is_crowded,
+            is_oversubscribed,
             connections: Vec::new(),
             open: Vec::new(),
             news: Vec::new(),
+            deferred: Vec::new(),
         })
     }
 
     /// The poller has reported `token`.
     pub fn absorb(&mut self, token: Token) {
-        self.door_is_ready |= token == self.token;
+        self.listener_is_ready |= token == self.token;
         if let Some(Some(connection)) = self.connections.get_mut(token.0) {
-            connection.listen(self.bell.as_fd());
+            connection.listen(self.doorbell.as_fd());
             self.news.push(ChannelId::new(token.0 as u32));
         }
     }
 
     /// Looks at every ring, and returns whether there is news.
     #[inline]
-    pub fn refresh(&mut self) -> bool {
+    pub fn poll_rings(&mut self) -> bool {
         for &channel in &self.open {
             if self.connections[channel.index()].as_mut().is_some_and(Connection::take_news) {
                 self.news.push(channel);
@@ -96,28 +114,24 @@ impl ShmLink {
     #[inline]
     pub fn await_news(&mut self) -> bool {
         let rings = self.open.len().max(1);
-        spin_until(SPINS.div_ceil(rings.div_ceil(8)), || self.refresh())
+        spin_until(SPINS.div_ceil(rings.div_ceil(8)), || self.poll_rings())
     }
 
-    /// The same, but input on `channel` need not be told.
+    /// Takes a channel that has news, or else gives `expected` if it has input. It does not wait.
     #[inline]
-    pub fn await_input(&mut self, channel: ChannelId) -> bool {
-        if self.is_crowded {
-            return (0..=YIELDS).any(|turn| {
-                if turn > 0 {
-                    std::thread::yield_now();
-                }
-                self.connection(channel).is_ok_and(|connection| connection.has_input())
-            });
-        }
-        let mut turn = 0u32;
-        spin_until(SPINS, || {
-            turn += 1;
-            self.connection(channel).is_ok_and(|connection| connection.has_input())
-                || turn.is_multiple_of(16) && self.refresh()
+    pub fn look(&mut self, expected: Option<ChannelId>) -> Option<ChannelId> {
+        self.news.pop().or_else(|| self.with_input(expected)).or_else(|| {
+            self.poll_rings();
+            self.news.pop()
         })
     }
 
+    #[inline]
+    fn with_input(&mut self, channel: Option<ChannelId>) -> Option<ChannelId> {
+        channel.filter(|&channel| self.connection(channel).is_ok_and(|it| it.has_input()))
+    }
+
+    /// Whether [`ready`](Link::ready) would name a channel.
     #[inline]
     pub fn has_news(&self) -> bool {
         !self.news.is_empty()
@@ -125,29 +139,8 @@ impl ShmLink {
 
     /// From now on, any news either is known or wakes the poller.
     pub fn prepare_to_sleep(&mut self) {
-        self.connections.iter().flatten().for_each(Connection::ask_for_bell);
-        self.refresh();
-    }
-
-    #[inline]
-    pub fn ready(&mut self) -> Option<ChannelId> {
-        self.news.pop()
-    }
-
-    /// `address` is the peer's TCP address, on this host. It is [`LinkError::Unreachable`] if no rank
-    /// of this user has a door for that.
-    pub fn dial(&mut self, channel: ChannelId, address: SocketAddr) -> Result<(), LinkError> {
-        let trouble = |error: io::Error| match error.kind() {
-            ErrorKind::ConnectionRefused | ErrorKind::PermissionDenied => LinkError::Unreachable,
-            ErrorKind::WouldBlock | ErrorKind::BrokenPipe => LinkError::Closed,
-            // Linux limits the files that a user's processes are handing to each other. They will be taken soon.
-            _ if Errno::from_io_error(&error) == Some(Errno::TOOMANYREFS) => LinkError::Closed,
-            _ => LinkError::NoSocket,
-        };
-        let scale = self.scale.ok_or(LinkError::Unreachable)?;
-        let line = Line::call(address).map_err(trouble)?;
-        let connection = Connection::called(line, scale, self.bell.as_fd(), self.one_copy);
-        self.attach(channel, connection.map_err(trouble)?).map_err(trouble)
+        self.connections.iter().flatten().for_each(Connection::ask_for_doorbell);
+        self.poll_rings();
     }
 
     fn attach(&mut self, channel: ChannelId, mut connection: Connection) -> io::Result<()> {
@@ -162,33 +155,69 @@ impl ShmLink {
         Ok(())
     }
 
-    /// `goes_on` is shown why there was no caller, and says whether to try again without news.
-    #[inline]
-    pub fn has_incoming(&mut self, goes_on: fn(io::Error) -> bool) -> bool {
-        if self.door_is_ready && self.caller.is_none() {
-            match self.door.answer() {
-                Ok(line) => self.caller = Some(line),
-                Err(error) => self.door_is_ready = goes_on(error),
-            }
-        }
-        self.caller.is_some()
-    }
-
-    pub fn accept(&mut self, channel: ChannelId) {
-        if let Some(line) = self.caller.take() {
-            // The engine finds the channel closed, and the peer dials again.
-            let _ = self.attach(channel, Connection::answered(line, self.one_copy));
-        }
-    }
-
     #[inline]
     fn connection(&mut self, channel: ChannelId) -> Result<&mut Connection, LinkError> {
         self.connections.get_mut(channel.index()).and_then(Option::as_mut).ok_or(LinkError::Closed)
     }
+}
+
+impl<C: Clock> Link for ShmLink<C> {
+    fn now(&mut self) -> Instant {
+        self.clock.now()
+    }
 
     #[inline]
-    pub fn read(&mut self, channel: ChannelId, into: [&mut [u8]; 2]) -> Result<usize, LinkError> {
-        let spins = if self.is_crowded { 1 } else { SPINS };
+    fn refresh(&mut self) {
+        self.poll_rings();
+    }
+
+    #[inline]
+    fn ready(&mut self) -> Option<ChannelId> {
+        self.news.pop()
+    }
+
+    #[inline]
+    fn poll_at(&self) -> Instant {
+        if self.has_news() { Instant::ZERO } else { Instant::NEVER }
+    }
+
+    /// The peer must be on this host. It is [`LinkError::Unreachable`] if no rank of this user has a
+    /// listener for its address.
+    fn dial(&mut self, channel: ChannelId, peer: Rank) -> Result<(), LinkError> {
+        let trouble = |error: io::Error| match error.kind() {
+            ErrorKind::ConnectionRefused | ErrorKind::PermissionDenied => LinkError::Unreachable,
+            ErrorKind::WouldBlock | ErrorKind::BrokenPipe => LinkError::Closed,
+            // Linux limits the files that a user's processes are handing to each other. They will be taken soon.
+            _ if Errno::from_io_error(&error) == Some(Errno::TOOMANYREFS) => LinkError::Closed,
+            _ => LinkError::NoSocket,
+        };
+        let scale = self.scale.ok_or(LinkError::Unreachable)?;
+        let line = Line::call(self.peers[peer.index()].address).map_err(trouble)?;
+        let connection = Connection::called(line, scale, self.doorbell.as_fd(), self.single_copy);
+        self.attach(channel, connection.map_err(trouble)?).map_err(trouble)
+    }
+
+    #[inline]
+    fn incoming(&mut self) -> Option<Incoming> {
+        if self.listener_is_ready && self.caller.is_none() {
+            match self.listener.answer() {
+                Ok(line) => self.caller = Some(line),
+                Err(error) => self.listener_is_ready = (self.retries_accept)(error),
+            }
+        }
+        self.caller.is_some().then_some(Incoming::Stranger)
+    }
+
+    fn accept(&mut self, channel: ChannelId) {
+        if let Some(line) = self.caller.take() {
+            // The engine finds the channel closed, and the peer dials again.
+            let _ = self.attach(channel, Connection::answered(line, self.single_copy));
+        }
+    }
+
+    #[inline]
+    fn read(&mut self, channel: ChannelId, into: [&mut [u8]; 2]) -> Result<usize, LinkError> {
+        let spins = if self.is_oversubscribed { 1 } else { SPINS };
         let (len, has_more) = self.connection(channel)?.read(into, spins)?;
         if has_more {
             self.news.push(channel);
@@ -197,19 +226,90 @@ impl ShmLink {
     }
 
     #[inline]
-    pub fn write(&mut self, channel: ChannelId, buffers: [&[u8]; 2]) -> Result<usize, LinkError> {
+    fn write(&mut self, channel: ChannelId, buffers: [&[u8]; 2]) -> Result<usize, LinkError> {
         self.connection(channel)?.write(buffers)
     }
 
-    pub fn room(&mut self, channel: ChannelId, wanted: usize) -> usize {
+    #[inline]
+    fn is_in_place(&self, _: ChannelId) -> bool {
+        true
+    }
+
+    #[inline]
+    fn peek(&mut self, channel: ChannelId) -> &[u8] {
+        self.connection(channel).map_or(&[], Connection::peek)
+    }
+
+    #[inline]
+    fn consume(&mut self, channel: ChannelId, len: usize) {
+        let Some(Some(connection)) = self.connections.get_mut(channel.index()) else { return };
+        if connection.consume(len) {
+            self.news.push(channel);
+        }
+        if connection.defer_doorbell() {
+            self.deferred.push(channel);
+        }
+    }
+
+    #[inline]
+    fn reserve(&mut self, channel: ChannelId, len: usize) -> Option<&mut [u8]> {
+        self.connection(channel).ok()?.reserve(len)
+    }
+
+    #[inline]
+    fn commit(&mut self, channel: ChannelId, len: usize) {
+        let Ok(connection) = self.connection(channel) else { return };
+        connection.commit(len);
+        if connection.defer_doorbell() {
+            self.deferred.push(channel);
+        }
+    }
+
+    #[inline]
+    fn transmit(&mut self) {
+        while let Some(channel) = self.deferred.pop() {
+            // One that has been closed has woken its peer by that.
+            if let Ok(connection) = self.connection(channel) {
+                connection.ring_deferred_doorbell();
+            }
+        }
+    }
+
+    #[inline]
+    fn spin(&mut self, expected: Option<ChannelId>) -> Option<ChannelId> {
+        if let Some(channel) = self.look(expected) {
+            return Some(channel);
+        }
+        if self.is_oversubscribed {
+            return (0..YIELDS).find_map(|_| {
+                std::thread::yield_now();
+                self.look(expected)
+            });
+        }
+        if expected.is_none() {
+            self.await_news();
+            return self.news.pop();
+        }
+        (1..SPINS).find_map(|turn| {
+            std::hint::spin_loop();
+            // To look at every ring each time would delay the message that is expected.
+            if turn.is_multiple_of(16) { self.look(expected) } else { self.with_input(expected) }
+        })
+    }
+
+    fn room(&mut self, channel: ChannelId, wanted: usize) -> usize {
         self.connection(channel).map_or(wanted, |connection| connection.room(wanted))
     }
 
-    pub fn lender(&mut self, channel: ChannelId) -> Option<Lender<'_>> {
-        Some(Lender::new(self.connection(channel).ok()?))
+    fn single_copy(&mut self, channel: ChannelId) -> Option<&mut dyn internals::SingleCopy> {
+        Some(self.connection(channel).ok()?)
     }
 
-    pub fn close(&mut self, channel: ChannelId) {
+    fn is_crowded(&self) -> bool {
+        self.is_oversubscribed
+    }
+
+    fn close(&mut self, channel: ChannelId) {
         if let Some(mut connection) =
             self.connections.get_mut(channel.index()).and_then(Option::take)
         {

@@ -4,6 +4,7 @@
 
 use std::io;
 use std::os::fd::OwnedFd;
+use std::slice;
 use std::sync::atomic::{self, AtomicU32, Ordering};
 
 use memmap2::MmapRaw;
@@ -11,7 +12,7 @@ use rustix::fs::{self, MemfdFlags, Mode, SealFlags};
 
 use crate::copying::{LINE, copy, copy_past_caches, fetch};
 use crate::distance::{Distance, LONG};
-use crate::ring::Memory;
+use crate::ring::{InPlace, Memory};
 
 /// A file with no name, which only its holders can reach, and none of them can shorten.
 pub(crate) fn new_file(len: usize) -> io::Result<OwnedFd> {
@@ -74,8 +75,9 @@ impl Memory for Mapping {
     #[inline]
     fn put(&mut self, at: usize, bytes: &[u8]) {
         let (from, into, len) = (bytes.as_ptr(), self.range(at, bytes.len()), bytes.len());
-        // SAFETY: The range is within the mapping, to which no slice is ever made. The ring gives it to
-        // one side at a time, as loom checks. Only a range that starts at a line goes past the caches.
+        // SAFETY: The range is within the mapping. `bytes` does not overlap it, since a slice into the mapping
+        // borrows `self` exclusively. The ring gives the range to one side at a time, as loom checks. Only a
+        // range that starts at a line goes past the caches.
         let write = |is_past| unsafe {
             if is_past { copy_past_caches(from, into, len) } else { copy(from, into, len) }
         };
@@ -98,8 +100,33 @@ impl Memory for Mapping {
     }
 
     #[inline]
+    fn expect(&self, at: usize, len: usize) {
+        let start = self.range(at, len);
+        (LINE..len.min(4 * LINE))
+            .step_by(LINE)
+            .for_each(|line| fetch::<false>(start.wrapping_add(line)));
+    }
+
+    #[inline]
     fn claim(&self, at: usize, len: usize) {
         let start = self.range(at, len);
         (0..len).step_by(LINE).for_each(|line| fetch::<true>(start.wrapping_add(line)));
+    }
+}
+
+impl InPlace for Mapping {
+    #[inline]
+    fn slice(&mut self, at: usize, len: usize) -> &[u8] {
+        // SAFETY: The range is within the mapping, which outlives the slice, and a file's bytes are all
+        // initialised. The ring has given the range to this side, as loom checks, and gives it back only by
+        // a store through `self`, which the slice borrows. It holds none of the atomic words. The peer is
+        // trusted to keep to the ring: it is a process of this user's, which could write our memory anyway.
+        unsafe { slice::from_raw_parts(self.range(at, len), len) }
+    }
+
+    #[inline]
+    fn slice_mut(&mut self, at: usize, len: usize) -> &mut [u8] {
+        // SAFETY: As in `slice`. The peer does not read the range before its stamp is stored.
+        unsafe { slice::from_raw_parts_mut(self.range(at, len), len) }
     }
 }

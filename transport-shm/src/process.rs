@@ -25,7 +25,7 @@ impl Process {
         }
     }
 
-    /// Fills `into` from its `address`, with one copy.
+    /// Fills `into` from its `address`, with a single copy.
     pub(crate) fn read(self, address: u64, into: &mut [u8]) -> io::Result<()> {
         let (address, iov_len) = (usize::try_from(address).map_err(io::Error::other)?, into.len());
         let local = libc::iovec { iov_base: into.as_mut_ptr().cast(), iov_len };

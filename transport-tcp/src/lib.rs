@@ -1,52 +1,20 @@
-//! Convoke over TCP sockets; within a host through `convoke-shm`, and to the peers that want it through `convoke-udp`.
+//! Byte streams over the TCP sockets of the standard library.
 //!
-//! Programs for PCs use the `convoke` crate, which sets this one up from the environment.
+//! Programs use the `convoke` crate, and `convoke-runtime` chooses for each peer between this and other links.
 //!
-//! - A [`Node`] is one rank: its engine, its sockets, and a thread that answers peers while the
-//!   program computes.
-//! - A [`Roster`] tells a node where its peers listen. Within one process,
-//!   [`Roster::on_loopback`] makes one for each rank. Between processes, each rank gets its own
-//!   from [`Roster::from_coordinator`], and somebody runs a [`Coordinator`].
-//! - A [`Responder`] answers to a name on the local network, and [`seek`] finds all that do.
-//!   [`Roster::by_name`] finds a coordinator so.
+//! | file | job |
+//! |---|---|
+//! | `listener` | opening the socket at which a rank is called |
+//! | `socket` | one non-blocking connection |
+//! | `link` | all of a rank's connections, as a [`Link`](convoke_core::transport::Link) |
 
-// Those macros panic if their stream is full or closed.
-#![cfg_attr(not(test), deny(clippy::print_stdout, clippy::print_stderr))]
-// Only the crate `convoke` is to depend on it, and all of it changes with any release.
+// Only Convoke's own crates are to depend on it, and all of it changes with any release.
 #![doc(hidden)]
 #![forbid(unsafe_code)]
 
-mod addresses;
-mod applying;
-mod buffers;
-mod clock;
-mod coordinator;
-#[cfg(target_os = "linux")]
-mod cores;
-#[cfg(not(target_os = "linux"))]
-#[path = "cores_elsewhere.rs"]
-mod cores;
-mod discovery;
-mod faulting;
-mod helper;
 mod link;
-mod listening;
-mod mixed;
-mod node;
-mod poller;
-mod roster;
+mod listener;
 mod socket;
-mod spin;
-mod system;
-mod udp;
-mod vigil;
 
-pub use addresses::{address_on, every_address};
-pub use coordinator::{Coordinator, News, Terms};
-pub use cores::pin;
-pub use discovery::{Responder, seek};
-pub use listening::{Listening, Protocol};
-pub use mixed::HostLink;
-pub use node::Node;
-pub use roster::Roster;
-pub use system::{fresh_key, fresh_seed, system_error, warn};
+pub use link::{Settings, TcpLink};
+pub use listener::listen;

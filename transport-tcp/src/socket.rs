@@ -28,6 +28,7 @@ pub(crate) fn dial_error(error: &io::Error, backlog: bool) -> LinkError {
     }
 }
 
+#[inline]
 fn moved(outcome: io::Result<usize>) -> Result<usize, LinkError> {
     match outcome {
         Ok(0) => Err(LinkError::Closed),
@@ -78,6 +79,7 @@ impl Socket {
         self.stream.set_nodelay(true)
     }
 
+    #[inline]
     pub(crate) fn read(&mut self, buffers: [&mut [u8]; 2]) -> Result<usize, LinkError> {
         if !self.is_connected()? {
             return Ok(0);
@@ -88,6 +90,7 @@ impl Socket {
         })
     }
 
+    #[inline]
     pub(crate) fn write(&mut self, buffers: [&[u8]; 2]) -> Result<usize, LinkError> {
         if !self.is_connected()? {
             return Ok(0);

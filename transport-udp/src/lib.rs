@@ -1,7 +1,7 @@
 //! A PC's UDP socket, for the core's [`Reliable`](convoke_core::transport::Reliable) link.
 //!
 //! Programs use the `convoke` crate, with `convoke run --transport udp`. A rank's waiting and its
-//! helper thread are in `convoke-tcp`, which sends to each peer by TCP or through this socket.
+//! progress thread are in `convoke-runtime`, which sends to each peer by TCP or through this socket.
 
 // Those macros panic if their stream is full or closed.
 #![cfg_attr(not(test), deny(clippy::print_stdout, clippy::print_stderr))]

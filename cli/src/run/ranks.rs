@@ -10,7 +10,7 @@ use convoke::Rank;
 use convoke::variables::{self, MAX_RANKS, address_list, key_text, parse_ports};
 use convoke_farm::Host;
 use convoke_farm::internals::make_room_for_files;
-use convoke_tcp::{Coordinator, News, Terms, address_on, every_address, fresh_key};
+use convoke_runtime::{Coordinator, News, Terms, address_on, every_address, fresh_key};
 use rustix::process::{Pid, Signal};
 use tokio::sync::mpsc;
 use tokio::time::{sleep, timeout};

@@ -25,7 +25,7 @@ fn listed_or_found(settings: &Settings) -> Result<Vec<Host>> {
     }
     let key = settings.key.as_ref().context("give --hosts, or --key-file to search for agents")?;
     let mut found: Vec<_> =
-        convoke_tcp::seek(&agent::name(key), SEARCH)?.iter().map(|one| one.address).collect();
+        convoke_runtime::seek(&agent::name(key), SEARCH)?.iter().map(|one| one.address).collect();
     ensure!(
         !found.is_empty(),
         "no agent with this key answers on the local network: start one with --listen 0.0.0.0, \

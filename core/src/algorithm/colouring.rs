@@ -2,8 +2,8 @@
 
 use serde::Serialize;
 
-use super::mix;
 use crate::graph::{Id, Node, Port, Site};
+use crate::vocabulary::mix;
 
 /// Gives neighbours different colours, none above its own degree: at most Δ + 1 in all. A node waits
 /// for the neighbours that outrank it, and takes the lowest colour that they left.

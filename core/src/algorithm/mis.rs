@@ -2,8 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::mix;
 use crate::graph::{Node, Port, Site, Synchronised};
+use crate::vocabulary::mix;
 
 /// Picks nodes of which no two are neighbours, and to which none can be added. In one round the
 /// undecided draw lots; in the next, those that beat all their neighbours join.

@@ -1,6 +1,5 @@
 //! The one executor that runs every schedule.
 
-use core::cell::RefMut;
 use core::task::Poll;
 
 use super::memory::Memory;
@@ -8,53 +7,62 @@ use super::mover::Mover;
 use super::performer::{Combine, Performer, Progress};
 use super::run::{Run, Stage};
 use super::schedule::Schedule;
+use super::shape::Shape;
 use super::subset::Subset;
-use crate::endpoint::Endpoint;
-use crate::engine::Sequel;
-use crate::operation::{FINISHED, Turn};
-use crate::origin::Origin;
-use crate::{Call, Comm, Error, Result};
+use crate::comm::Comm;
+use crate::operations::{CommPort, Turn};
+use crate::vocabulary::{Block, Call, Envelope, Error, FINISHED, Origin, Result};
 
 pub(crate) struct Executor<'c, 'b> {
     run: Run<'c>,
-    comm: &'c Comm<'c>,
     subset: Option<Subset<'b>>,
     call: Call,
-    origin: Origin,
+    pub(crate) origin: Origin,
+    is_tested: bool,
     /// Or what is wrong with the arguments.
     schedule: Result<Schedule<'c, 'b>>,
     progress: Progress,
     /// Borrowed when a round first needs it.
-    scratch: Option<RefMut<'c, [u8]>>,
+    scratch: Option<Block<'c>>,
 }
 
 impl<'c, 'b> Executor<'c, 'b> {
     #[track_caller]
     #[cfg_attr(not(target_os = "none"), inline(always))]
+    #[cfg_attr(target_os = "none", inline(never))]
     pub(super) fn new(
         comm: &'c Comm<'_>,
         subset: Option<Subset<'b>>,
         call: Call,
         schedule: Result<Schedule<'c, 'b>>,
     ) -> Self {
-        let context =
-            if subset.is_some() { comm.context.subset() } else { comm.context.collective() };
+        let origin = Origin::here();
+        let ticket =
+            comm.ticket(subset.map_or_else(|| call.signature(), |subset| subset.tag(call)), origin);
+        let run = Run::new(comm, Some(ticket));
         Self {
-            run: Run::new(comm.endpoint, context),
-            comm,
+            run,
             subset,
             call,
-            origin: Origin::here(),
+            origin,
             schedule,
             progress: Progress::None,
             scratch: None,
+            is_tested: false,
         }
     }
 
-    pub(crate) fn endpoint(&self) -> &'c dyn Endpoint {
-        self.run.endpoint
+    #[inline]
+    pub(crate) fn endpoint(&self) -> CommPort<'c> {
+        &self.run.comm.endpoint
     }
 
+    /// Whether a test has found it complete, and the program has not awaited it since.
+    pub(crate) fn take_tested(&mut self) -> Option<()> {
+        core::mem::take(&mut self.is_tested).then_some(())
+    }
+
+    #[inline]
     pub(crate) fn is_finished(&self) -> bool {
         self.run.stage == Stage::Finished
     }
@@ -65,6 +73,7 @@ impl<'c, 'b> Executor<'c, 'b> {
     }
 
     /// Fails if it cannot run.
+    #[cfg_attr(target_os = "none", inline(never))]
     pub(crate) fn ready(&self) -> Result<()> {
         self.schedule.as_ref().map_err(|error| *error)?;
         if self.is_finished() { Err(FINISHED) } else { Ok(()) }
@@ -83,13 +92,13 @@ impl<'c, 'b> Executor<'c, 'b> {
     /// Ends it with `error` as if it had started, so that the other ranks do not wait for this one.
     pub(crate) fn spoil(&mut self, error: Error) -> Error {
         // If it cannot start, they hear why from whoever has spoiled the communicator.
-        let _ = self.run.begin(None, &self.call);
+        let _ = self.run.begin(None, &mut self.call);
         self.refuse(error)
     }
 
     /// This barrier belongs to the window or shared memory that collective `number` opened.
     pub(crate) fn fence(&mut self, number: u32, closes: bool) {
-        (self.call.root, self.call.count) = (1 + u32::from(closes), number.into());
+        (self.call.root, self.call.count) = (1 + u32::from(closes), number);
     }
 
     /// It has an option that all ranks must have.
@@ -108,7 +117,35 @@ impl<'c, 'b> Executor<'c, 'b> {
         self.advance_with(turn, input, output, combine)
     }
 
-    #[inline]
+    /// Like `advance`, with a shape that borrows what lives only for this poll. `reshape` must give the
+    /// same at each. A copy does the work, so that other collectives pay nothing for this.
+    pub(super) fn advance_reshaped<'s>(
+        &mut self,
+        turn: &Turn<'_>,
+        input: &[u8],
+        output: &mut [u8],
+        reshape: impl FnOnce(Shape<'s>) -> Shape<'s>,
+    ) -> Poll<Result<()>>
+    where
+        'b: 's,
+    {
+        let Ok(schedule) = &mut self.schedule else { return self.advance(turn, input, output) };
+        let idle = Run::new(self.run.comm, None);
+        let mut copy = Executor {
+            run: core::mem::replace(&mut self.run, idle),
+            schedule: Ok(schedule.reshaped(reshape(schedule.shape))),
+            progress: core::mem::replace(&mut self.progress, Progress::None),
+            scratch: self.scratch.take(),
+            ..*self
+        };
+        let outcome = copy.advance(turn, input, output);
+        copy.schedule.iter().for_each(|copy| schedule.catch_up(copy));
+        (self.run, self.progress, self.scratch) = (copy.run, copy.progress, copy.scratch);
+        (self.call, self.is_tested) = (copy.call, copy.is_tested);
+        outcome
+    }
+
+    #[cfg_attr(not(target_os = "none"), inline)]
     pub(super) fn advance_with(
         &mut self,
         turn: &Turn<'_>,
@@ -137,25 +174,39 @@ impl<'c, 'b> Executor<'c, 'b> {
         combine: Combine<'_>,
         failure: &mut Option<Error>,
     ) -> bool {
-        let is_usable = !self.is_finished() && turn.serves(self.run.endpoint);
-        let (true, Ok(schedule)) = (is_usable, &mut self.schedule) else {
-            *failure = turn.caller_at(self.run.endpoint).and(self.ready()).err();
+        let Self { run, subset, call, origin, progress, scratch, .. } = self;
+        let comm = run.comm;
+        let (true, Ok(schedule)) =
+            (run.stage != Stage::Finished && turn.serves(&comm.endpoint), &mut self.schedule)
+        else {
+            *failure = turn.caller_at(&comm.endpoint).and(self.ready()).err();
             return true;
         };
-        let (comm, call, scratch) = (self.comm, &self.call, &mut self.scratch);
+        if let Err(error) = run.begin(subset.as_ref(), call) {
+            *failure = Some(error);
+            return true;
+        }
         let (scratch_len, width) = (comm.profile.scratch as usize, call.element.size());
         let mover = Mover {
             comm,
-            subset: self.subset.as_ref(),
-            context: self.run.context,
-            number: 0,
+            subset: subset.as_ref(),
+            envelope: Envelope {
+                context: run.context,
+                tag: run.number,
+                signature: run.signature,
+                len: 0,
+            },
             call,
-            origin: self.origin,
-            memory: Memory { endpoint: comm.endpoint, input, output, scratch, scratch_len, width },
+            origin: *origin,
+            memory: Memory { endpoint: &comm.endpoint, input, output, scratch, scratch_len, width },
             caller: &turn.caller,
-            sequel: if turn.may_wait { Sequel::Wait } else { Sequel::More },
         };
-        Performer::new(mover, &mut self.run, &mut self.progress, combine, failure, turn.is_alone)
-            .perform(schedule)
+        let is_over = Performer { mover, handles: &mut run.handles, progress, combine, failure }
+            .perform(schedule);
+        if is_over && failure.is_none() {
+            run.complete(failure);
+            self.is_tested = turn.is_test && failure.is_none();
+        }
+        is_over
     }
 }

@@ -3,55 +3,14 @@
 //! Here a *host* is a run of consecutive ranks on one machine, and its *leader* is the first of them.
 //! Ranks that were dealt out to the machines in turn make no runs, and are treated as all apart.
 
-use core::cell::RefMut;
 use core::ops::Range;
 
+use super::broadcast;
 use super::schedule::{Algorithm, Plan};
 use super::shape::Shape;
-use super::{broadcast, checksum};
-use crate::engine::Machine;
-use crate::group::Members;
-use crate::{Comm, Error, Rank, Result};
 
-/// A board saves the flash, and has the roll call tell the other ranks so.
-pub(super) const HEEDS_HOSTS: bool = !cfg!(target_os = "none");
-
-/// For the roll call. The least of all ranks' are each other's complements if all see the same hosts.
-pub(crate) fn view_of_hosts(machine: &Machine<'_>) -> [u32; 2] {
-    if !HEEDS_HOSTS {
-        return [0; 2];
-    }
-    let view = checksum((0..machine.size()).map(|rank| machine.host_of(Rank(rank)) as usize));
-    // Neither word is 0, so that a board's never pass for agreement.
-    let view = view.clamp(1, u32::MAX - 1);
-    [view, !view]
-}
-
-impl Comm<'_> {
-    /// Finds the leaders, and keeps them in a scratch block if there are several and some have followers.
-    pub(crate) fn with_leaders(mut self) -> Result<Self> {
-        if !HEEDS_HOSTS || !self.profile.knows_hosts || self.profile.has_few_peers(self.size) {
-            return Ok(self);
-        }
-        let each_leader = |found: &mut dyn FnMut(Rank)| {
-            self.endpoint.engine(|machine| {
-                let host = |rank| machine.host_of(self.in_job(rank));
-                let leads = |&rank: &Rank| rank.0 == 0 || host(rank) != host(Rank(rank.0 - 1));
-                self.ranks().filter(leads).for_each(&mut *found);
-            });
-        };
-        let mut count = 0;
-        each_leader(&mut |_| count += 1);
-        if (2..self.size()).contains(&count) {
-            let block = self.endpoint.blocks().lend(count * size_of::<u32>());
-            let mut list = RefMut::map(block.map_err(Error::Exhausted)?, bytemuck::cast_slice_mut);
-            let mut places = list.iter_mut();
-            each_leader(&mut |rank| places.next().into_iter().for_each(|place| *place = rank.0));
-            self.leaders = Members::Listed(list);
-        }
-        Ok(self)
-    }
-}
+/// A board saves the flash, and has the bootstrap tell the other ranks so.
+pub(super) const HEEDS_HOSTS: bool = cfg!(feature = "std");
 
 /// If no leaders are listed, all ranks count as on one host.
 #[derive(Clone, Copy)]
@@ -100,6 +59,9 @@ impl Hosts<'_> {
 
     /// The ranks on the host of `rank`.
     pub(super) fn around(self, rank: usize) -> Range<usize> {
+        if !HEEDS_HOSTS {
+            return 0..self.size;
+        }
         let host = self.of(rank);
         self.ranks(host..host + 1)
     }
@@ -126,7 +88,7 @@ pub(super) fn between(plan: &mut Plan<'_>, shape: &Shape<'_>, choose: fn(&Shape<
     let hosts = shape.hosts();
     if hosts.around(shape.me).start == shape.me {
         let (me, size) = (hosts.of(shape.me), hosts.count());
-        let shape = &Shape { me, size, root: 0, leaders: &[], is_crowded: false, ..*shape };
+        let shape = &Shape { me, size, root: 0, leaders: &[], is_oversubscribed: false, ..*shape };
         plan.among(&|host| hosts.ranks(host..host).start, &|plan| choose(shape)(plan, shape));
     }
     within(plan, shape, |_| broadcast::binomial::plan);

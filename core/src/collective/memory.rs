@@ -1,34 +1,33 @@
 //! The bytes behind a schedule's spans, lent for one poll.
 
-use core::cell::RefMut;
+use crate::vocabulary::Block;
 use core::ops::Range;
 
 use super::shape::{Place, Span};
-use crate::endpoint::Endpoint;
-use crate::{Error, Result};
+use crate::Limit;
+use crate::operations::CommPort;
 
 pub(super) struct Memory<'a, 'c> {
-    pub(super) endpoint: &'c dyn Endpoint,
+    pub(super) endpoint: CommPort<'c>,
     pub(super) input: &'a [u8],
     pub(super) output: &'a mut [u8],
     /// Borrowed when a round first needs it.
-    pub(super) scratch: &'a mut Option<RefMut<'c, [u8]>>,
+    pub(super) scratch: &'a mut Option<Block<'c>>,
     pub(super) scratch_len: usize,
     pub(super) width: usize,
 }
 
 impl Memory<'_, '_> {
     #[inline]
-    fn prepare(&mut self, span: Span) -> Result<Range<usize>> {
+    fn prepare(&mut self, span: Span) -> Result<Range<usize>, Limit> {
         if span.place == Place::Scratch && self.scratch.is_none() {
-            *self.scratch =
-                Some(self.endpoint.blocks().lend(self.scratch_len).map_err(Error::Exhausted)?);
+            *self.scratch = Some(self.endpoint.scratch().lend(self.scratch_len)?);
         }
         Ok(span.start * self.width..(span.start + span.len) * self.width)
     }
 
     #[inline]
-    pub(super) fn read(&mut self, span: Span) -> Result<&[u8]> {
+    pub(super) fn read(&mut self, span: Span) -> Result<&[u8], Limit> {
         match span.place {
             Place::Input => self.prepare(span).map(|range| &self.input[range]),
             _ => self.write(span).map(|bytes| &*bytes),
@@ -36,7 +35,7 @@ impl Memory<'_, '_> {
     }
 
     #[inline]
-    pub(super) fn write(&mut self, span: Span) -> Result<&mut [u8]> {
+    pub(super) fn write(&mut self, span: Span) -> Result<&mut [u8], Limit> {
         let range = self.prepare(span)?;
         Ok(match (span.place, &mut *self.scratch) {
             (Place::Scratch, Some(scratch)) => &mut scratch[range],
@@ -46,7 +45,7 @@ impl Memory<'_, '_> {
 
     /// The two spans must not overlap.
     #[inline]
-    pub(super) fn both(&mut self, from: Span, into: Span) -> Result<(&[u8], &mut [u8])> {
+    pub(super) fn both(&mut self, from: Span, into: Span) -> Result<(&[u8], &mut [u8]), Limit> {
         let (source, target) = (self.prepare(from)?, self.prepare(into)?);
         let scratch = self.scratch.as_deref_mut().unwrap_or_default();
         let (written, other) = match into.place {

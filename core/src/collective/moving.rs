@@ -1,9 +1,9 @@
 //! The methods of [`Comm`] that start a collective which only moves data.
 
-use super::call::Kind;
-use super::request::Request;
-use super::request::Side::{Input, Output};
+use super::builder::Builder;
+use super::builder::Side::{Input, Output};
 use super::{Collective, Executor, allgather, alltoall, barrier, broadcast, gather, scatter};
+use crate::vocabulary::Kind;
 use crate::{Comm, Element, Rank};
 
 /// # Collectives
@@ -13,13 +13,14 @@ use crate::{Comm, Element, Rank};
 /// [`Error::Mismatch`](crate::Error::Mismatch), at the latest when the job ends.
 ///
 /// A buffer with a block for each rank holds them in rank order, with no gaps. In the forms that
-/// end in `v`, `counts` gives each block's length.
+/// end in `v`, `counts` gives each block's length. Those that end in `_at`, such as
+/// [`gatherv_at`](Self::gatherv_at), let the blocks lie anywhere.
 impl Comm<'_> {
     /// Completes when every rank has started it.
     #[track_caller]
     #[cfg_attr(not(target_os = "none"), inline(always))]
     pub fn barrier(&self) -> Collective<'_, 'static> {
-        Request::new::<u8>(self, Kind::Barrier, &[], &mut []).run(barrier::choose)
+        Builder::new::<u8>(self, Kind::Barrier, &[], &mut []).run(barrier::choose)
     }
 
     /// Copies the root's `data` to every other rank's.
@@ -27,7 +28,7 @@ impl Comm<'_> {
     #[cfg_attr(not(target_os = "none"), inline(always))]
     pub fn broadcast<'b, T: Element>(&self, root: Rank, data: &'b mut [T]) -> Collective<'_, 'b> {
         let count = data.len();
-        Request::in_place(self, Kind::Broadcast, data)
+        Builder::in_place(self, Kind::Broadcast, data)
             .root(root)
             .count(count)
             .run(broadcast::choose)
@@ -46,7 +47,7 @@ impl Comm<'_> {
         data: &'b mut [T],
     ) -> Collective<'_, 'b> {
         let count = data.len();
-        Request::in_place(self, Kind::Multicast, data)
+        Builder::in_place(self, Kind::Multicast, data)
             .among(Some(root), ranks)
             .count(count)
             .run(broadcast::choose)
@@ -62,8 +63,11 @@ impl Comm<'_> {
         output: &'b mut [T],
     ) -> Collective<'_, 'b> {
         let count = output.len();
-        let request = Request::new(self, Kind::Scatter, input, output).root(root).count(count);
-        request.at_root(|request| request.equal_blocks(Input)).run(scatter::choose)
+        Builder::new(self, Kind::Scatter, input, output)
+            .root(root)
+            .count(count)
+            .at_root(|builder| builder.equal_blocks(Input))
+            .run(scatter::choose)
     }
 
     /// A [`scatter`](Self::scatter) in which the root's `data` holds every block and stays as it
@@ -76,8 +80,11 @@ impl Comm<'_> {
         data: &'b mut [T],
     ) -> Collective<'_, 'b> {
         let count = self.block_count_at(root, data.len());
-        let request = Request::in_place(self, Kind::Scatter, data).root(root).count(count);
-        request.at_root(|request| request.equal_blocks(Input).own_block(Input)).run(scatter::choose)
+        Builder::in_place(self, Kind::Scatter, data)
+            .root(root)
+            .count(count)
+            .at_root(|builder| builder.equal_blocks(Input).own_block(Input))
+            .run(scatter::choose)
     }
 
     /// A [`scatter`](Self::scatter) with a count for each rank. Only the root's `input` and
@@ -90,9 +97,9 @@ impl Comm<'_> {
         counts: &'b [usize],
         output: &'b mut [T],
     ) -> Collective<'_, 'b> {
-        let request = Request::new(self, Kind::Scatterv, input, output).root(root);
-        request
-            .at_root(|request| request.counted_blocks(Input, counts).own_block(Input))
+        Builder::new(self, Kind::Scatterv, input, output)
+            .root(root)
+            .at_root(|builder| builder.counted_blocks(Input, counts).own_block(Input))
             .run(scatter::choose_uneven)
     }
 
@@ -105,8 +112,11 @@ impl Comm<'_> {
         input: &'b [T],
         output: &'b mut [T],
     ) -> Collective<'_, 'b> {
-        let request = Request::new(self, Kind::Gather, input, output).root(root).count(input.len());
-        request.at_root(|request| request.equal_blocks(Output)).run(gather::choose)
+        Builder::new(self, Kind::Gather, input, output)
+            .root(root)
+            .count(input.len())
+            .at_root(|builder| builder.equal_blocks(Output))
+            .run(gather::choose)
     }
 
     /// A [`gather`](Self::gather) in which the root's `data` is for every block, and holds its
@@ -119,9 +129,10 @@ impl Comm<'_> {
         data: &'b mut [T],
     ) -> Collective<'_, 'b> {
         let count = self.block_count_at(root, data.len());
-        let request = Request::in_place(self, Kind::Gather, data).root(root).count(count);
-        request
-            .at_root(|request| request.equal_blocks(Output).own_block(Output))
+        Builder::in_place(self, Kind::Gather, data)
+            .root(root)
+            .count(count)
+            .at_root(|builder| builder.equal_blocks(Output).own_block(Output))
             .run(gather::choose)
     }
 
@@ -135,9 +146,9 @@ impl Comm<'_> {
         output: &'b mut [T],
         counts: &'b [usize],
     ) -> Collective<'_, 'b> {
-        let request = Request::new(self, Kind::Gatherv, input, output).root(root);
-        request
-            .at_root(|request| request.counted_blocks(Output, counts).own_block(Output))
+        Builder::new(self, Kind::Gatherv, input, output)
+            .root(root)
+            .at_root(|builder| builder.counted_blocks(Output, counts).own_block(Output))
             .run(gather::choose_uneven)
     }
 
@@ -149,7 +160,7 @@ impl Comm<'_> {
         input: &'b [T],
         output: &'b mut [T],
     ) -> Collective<'_, 'b> {
-        Request::new(self, Kind::Allgather, input, output)
+        Builder::new(self, Kind::Allgather, input, output)
             .count(input.len())
             .equal_blocks(Output)
             .run(allgather::choose)
@@ -160,8 +171,11 @@ impl Comm<'_> {
     #[cfg_attr(not(target_os = "none"), inline(always))]
     pub fn allgather_in_place<'b, T: Element>(&self, data: &'b mut [T]) -> Collective<'_, 'b> {
         let count = data.len().div_ceil(self.size());
-        let request = Request::in_place(self, Kind::Allgather, data).count(count);
-        request.equal_blocks(Output).own_block(Output).run(allgather::choose)
+        Builder::in_place(self, Kind::Allgather, data)
+            .count(count)
+            .equal_blocks(Output)
+            .own_block(Output)
+            .run(allgather::choose)
     }
 
     /// An [`allgather`](Self::allgather) with a count for each rank, which all ranks give.
@@ -172,8 +186,10 @@ impl Comm<'_> {
         output: &'b mut [T],
         counts: &'b [usize],
     ) -> Collective<'_, 'b> {
-        let request = Request::new(self, Kind::Allgatherv, input, output);
-        request.shared_counts(Output, counts).own_block(Output).run(allgather::choose)
+        Builder::new(self, Kind::Allgatherv, input, output)
+            .shared_counts(Output, counts)
+            .own_block(Output)
+            .run(allgather::choose)
     }
 
     /// An [`allgatherv`](Self::allgatherv) in which `data` holds this rank's block in its place.
@@ -183,8 +199,10 @@ impl Comm<'_> {
         data: &'b mut [T],
         counts: &'b [usize],
     ) -> Collective<'_, 'b> {
-        let request = Request::in_place(self, Kind::Allgatherv, data);
-        request.shared_counts(Output, counts).own_block(Output).run(allgather::choose)
+        Builder::in_place(self, Kind::Allgatherv, data)
+            .shared_counts(Output, counts)
+            .own_block(Output)
+            .run(allgather::choose)
     }
 
     /// Sends block j of rank i's `input` to block i of rank j's `output`.
@@ -195,9 +213,11 @@ impl Comm<'_> {
         input: &'b [T],
         output: &'b mut [T],
     ) -> Collective<'_, 'b> {
-        let request = Request::new(self, Kind::Alltoall, input, output)
-            .count(input.len().div_ceil(self.size()));
-        request.equal_blocks(Input).equal_blocks(Output).run(alltoall::choose)
+        Builder::new(self, Kind::Alltoall, input, output)
+            .count(input.len().div_ceil(self.size()))
+            .equal_blocks(Input)
+            .equal_blocks(Output)
+            .run(alltoall::choose)
     }
 
     /// An [`alltoall`](Self::alltoall) within one buffer. All ranks must use this form.
@@ -205,8 +225,10 @@ impl Comm<'_> {
     #[cfg_attr(not(target_os = "none"), inline(always))]
     pub fn alltoall_in_place<'b, T: Element>(&self, data: &'b mut [T]) -> Collective<'_, 'b> {
         let count = data.len().div_ceil(self.size());
-        let request = Request::in_place(self, Kind::AlltoallInPlace, data).count(count);
-        request.equal_blocks(Output).run(alltoall::choose_in_place)
+        Builder::in_place(self, Kind::AlltoallInPlace, data)
+            .count(count)
+            .equal_blocks(Output)
+            .run(alltoall::choose_in_place)
     }
 
     /// An [`alltoall`](Self::alltoall) with a count for each block that this rank sends, and for
@@ -219,7 +241,7 @@ impl Comm<'_> {
         output: &'b mut [T],
         output_counts: &'b [usize],
     ) -> Collective<'_, 'b> {
-        Request::new(self, Kind::Alltoallv, input, output)
+        Builder::new(self, Kind::Alltoallv, input, output)
             .counted_blocks(Input, input_counts)
             .counted_blocks(Output, output_counts)
             .own_blocks_agree()
@@ -233,18 +255,17 @@ impl Comm<'_> {
         listed: Option<&'c [Rank]>,
         terms: u32,
     ) -> Executor<'c, 'c> {
-        let request = Request::staged(self, Kind::Split, <[u32; 4]>::TYPE, [0, 0]);
-        let request = match listed {
-            Some(listed) => request.among(None, listed),
-            None => request,
-        };
-        request.poll(terms).executor(allgather::choose)
+        let mut builder = Builder::staged(self, Kind::Split, <[u32; 4]>::TYPE, [0, 0]);
+        if let Some(listed) = listed {
+            builder.among(None, listed);
+        }
+        builder.poll(terms).executor(allgather::choose)
     }
 
     /// The allgather by which a window or a shared memory is opened.
     #[track_caller]
     pub(crate) fn reports(&self, kind: Kind, terms: u32) -> Executor<'_, '_> {
-        Request::staged(self, kind, <[u64; 2]>::TYPE, [0, 0])
+        Builder::staged(self, kind, <[u64; 2]>::TYPE, [0, 0])
             .poll(terms)
             .executor(allgather::choose)
     }

@@ -3,11 +3,11 @@
 //! ⌈d/2⌉ rounds for d dimensions; a block to each neighbour.
 
 use super::Collective;
-use super::call::Kind;
-use super::request::Request;
-use super::request::Side::{Input, Output};
+use super::builder::Builder;
+use super::builder::Side::{Input, Output};
 use super::schedule::{Plan, WIDTH, receive, send};
 use super::shape::{Shape, Span};
+use crate::vocabulary::Kind;
 use crate::{Element, Grid};
 
 /// # Neighbour exchange
@@ -22,10 +22,9 @@ impl<const D: usize> Grid<'_, D> {
         input: &'b [T],
         output: &'b mut [T],
     ) -> Collective<'b, 'b> {
-        let request =
-            Request::new(self, Kind::NeighbourAllgather, input, output).count(input.len());
-        let request = request.len(Output, input.len().saturating_mul(2 * D));
-        request
+        Builder::new(self, Kind::NeighbourAllgather, input, output)
+            .count(input.len())
+            .len(Output, input.len().saturating_mul(2 * D))
             .neighbours(self.neighbours())
             .run(|_| |plan, shape| exchange(plan, shape, &|_| shape.input))
     }
@@ -38,10 +37,12 @@ impl<const D: usize> Grid<'_, D> {
         output: &'b mut [T],
     ) -> Collective<'b, 'b> {
         let count = input.len().div_ceil((2 * D).max(1));
-        let request = Request::new(self, Kind::NeighbourAlltoall, input, output).count(count);
-        let request = request.len(Input, count * 2 * D).len(Output, count * 2 * D);
-        let request = request.neighbours(self.neighbours());
-        request.run(|_| |plan, shape| exchange(plan, shape, &|side| shape.input_block(side)))
+        Builder::new(self, Kind::NeighbourAlltoall, input, output)
+            .count(count)
+            .len(Input, count * 2 * D)
+            .len(Output, count * 2 * D)
+            .neighbours(self.neighbours())
+            .run(|_| |plan, shape| exchange(plan, shape, &|side| shape.input_block(side)))
     }
 }
 

@@ -4,8 +4,9 @@ use core::marker::PhantomData;
 use core::task::Poll;
 
 use super::Executor;
-use crate::endpoint::Endpoint;
-use crate::operation::{Turn, future};
+use crate::operations::CommPort;
+use crate::operations::{Turn, future};
+use crate::vocabulary::Origin;
 use crate::{Element, Operation, Operator, Result};
 
 /// A collective that only moves data, made by one of the methods of [`Comm`](crate::Comm).
@@ -18,8 +19,7 @@ pub struct Collective<'c, 'b> {
 
 impl<'c> Operation for Collective<'c, '_> {
     type Value = ();
-    type Port = &'c dyn Endpoint;
-    const SETTLES: bool = true;
+    type Port = CommPort<'c>;
 
     fn port(&self) -> Self::Port {
         self.executor.endpoint()
@@ -32,6 +32,14 @@ impl<'c> Operation for Collective<'c, '_> {
 
     fn is_finished(&self) -> bool {
         self.executor.is_finished()
+    }
+
+    fn origin(&self) -> Origin {
+        self.executor.origin
+    }
+
+    fn take_tested(&mut self) -> Option<()> {
+        self.executor.take_tested()
     }
 }
 
@@ -54,8 +62,7 @@ impl<'c, 'b, T: Element, O: Operator<T>> Reduction<'c, 'b, T, O> {
 
 impl<'c, T: Element, O: Operator<T>> Operation for Reduction<'c, '_, T, O> {
     type Value = ();
-    type Port = &'c dyn Endpoint;
-    const SETTLES: bool = true;
+    type Port = CommPort<'c>;
 
     fn port(&self) -> Self::Port {
         self.collective.port()
@@ -77,6 +84,14 @@ impl<'c, T: Element, O: Operator<T>> Operation for Reduction<'c, '_, T, O> {
 
     fn is_finished(&self) -> bool {
         self.collective.is_finished()
+    }
+
+    fn origin(&self) -> Origin {
+        self.collective.origin()
+    }
+
+    fn take_tested(&mut self) -> Option<()> {
+        self.collective.take_tested()
     }
 }
 

@@ -2,13 +2,11 @@
 
 use core::task::{Poll, ready};
 
-use super::Cast;
+use super::broadcast::once::{Advance, Cast};
 use super::mover::Mover;
-use super::run::{Run, Stage};
-use super::schedule::{Round, Schedule, Transfer, WIDTH, receive, send};
+use super::schedule::{Round, Schedule, WIDTH, receive, send};
 use super::shape::{Shape, Span};
-use crate::engine::{Condition, HAS_SHORTCUT, Ticket};
-use crate::{Error, Result};
+use crate::vocabulary::{Error, Handle, Instant, Result};
 
 /// After this many rounds in one poll, other operations and the link get a turn.
 const ROUNDS_PER_POLL: u32 = 256;
@@ -16,201 +14,137 @@ const ROUNDS_PER_POLL: u32 = 256;
 /// Combines two runs of elements: `(from, into, from_is_left)`.
 pub(super) type Combine<'a> = &'a dyn Fn(&[u8], &mut [u8], bool);
 
-/// How far the round at the cursor has got, beside what its tickets say.
+/// How far the round at the cursor has got, beside what its handles say.
 pub(super) enum Progress {
     None,
     /// It has not begun, and others have their turn first.
     Pausing,
-    Transferring,
-    Casting(Cast),
+    /// Only the code that casts, which few boards link, makes its state.
+    Casting(Option<Cast>),
     /// The scratch holds so many elements to pass on.
     Relaying(usize),
 }
 
 pub(super) struct Performer<'a, 'c> {
-    mover: Mover<'a, 'c>,
-    run: &'a mut Run<'c>,
-    progress: &'a mut Progress,
-    combine: Combine<'a>,
-    failure: &'a mut Option<Error>,
-    budget: u32,
-    /// The rounds that are left are not needed.
-    is_done: bool,
-    /// It has the turn to itself, and is to end it when complete.
-    is_alone: bool,
-    /// The latest round has told the engine that the collective and the turn are over, in case that is so.
-    /// To take the lock again for that would cost as much as the round.
-    has_left: bool,
+    pub(super) mover: Mover<'a, 'c>,
+    pub(super) handles: &'a mut [Handle; WIDTH],
+    pub(super) progress: &'a mut Progress,
+    pub(super) combine: Combine<'a>,
+    pub(super) failure: &'a mut Option<Error>,
 }
 
-impl<'a, 'c> Performer<'a, 'c> {
-    #[inline]
-    pub(super) fn new(
-        mover: Mover<'a, 'c>,
-        run: &'a mut Run<'c>,
-        progress: &'a mut Progress,
-        combine: Combine<'a>,
-        failure: &'a mut Option<Error>,
-        is_alone: bool,
-    ) -> Self {
-        let (budget, is_done, has_left) = (ROUNDS_PER_POLL, false, false);
-        Self { mover, run, progress, combine, failure, budget, is_done, is_alone, has_left }
-    }
-
+impl Performer<'_, '_> {
     /// Returns whether the collective is over.
     #[inline]
     pub(super) fn perform(&mut self, schedule: &mut Schedule<'_, '_>) -> bool {
-        let is_done = schedule.resume(|shape, round| self.round(shape, round)) || self.is_done;
-        if is_done && self.has_left {
-            self.run.stage = Stage::Finished;
-        } else if is_done {
-            let _ = self.complete().map_err(|error| self.note(error));
-        }
-        is_done || self.failure.is_some()
-    }
-
-    #[inline(never)]
-    fn complete(&mut self) -> Result<()> {
-        let number = self.run.begin(self.mover.subset, self.mover.call)?;
-        self.run.complete(number)?;
-        if self.is_alone {
-            self.run.endpoint.settle();
-        }
-        Ok(())
-    }
-
-    #[cold]
-    fn note(&mut self, error: Error) {
-        *self.failure = Some(error);
-    }
-
-    /// Returns whether it is complete, and the next may begin.
-    #[inline]
-    fn round(&mut self, shape: &Shape<'_>, round: &Round<'_>) -> bool {
-        let is_fresh = matches!(self.progress, Progress::None) && self.budget > 0;
-        let is_complete = is_fresh && self.at_once(round) || {
-            let outcome = self.by_engine(shape, round).map_err(|error| self.note(error));
-            outcome == Poll::Ready(Ok(())) && !self.is_done
-        };
-        self.budget -= u32::from(is_complete);
-        is_complete
-    }
-
-    /// Whatever goes wrong here goes wrong again the long way.
-    #[inline]
-    fn at_once(&mut self, round: &Round<'_>) -> bool {
-        match round {
-            Round::Transfers(transfers) => HAS_SHORTCUT && self.transfer_at_once(transfers),
-            _ => self.in_memory(round).is_ok_and(|is_local| is_local),
-        }
-    }
-
-    #[inline]
-    fn transfer_at_once(&mut self, transfers: &[Transfer]) -> bool {
-        let mut is_complete = false;
-        self.mover.endpoint().with_shortcuts(&mut |machine| {
-            let Self { mover, run, is_alone, has_left, .. } = self;
-            let Ok(number) = run.begin_in(machine, mover.subset, mover.call) else { return };
-            mover.number = number;
-            let done = mover.transfer_at_once(machine, transfers);
-            is_complete = done + 1 == 1 << transfers.len();
-            if !is_complete {
-                let finished =
-                    run.tickets.iter_mut().enumerate().filter(|(at, _)| done >> at & 1 == 1);
-                finished.for_each(|(_, ticket)| *ticket = Ticket::Finished);
-            } else if *is_alone && mover.subset.is_none() {
-                *has_left = !machine.settle();
-                machine.set_running(run.context, number, !*has_left);
+        let (mut budget, mut is_cut_short) = (ROUNDS_PER_POLL, false);
+        let is_done = schedule.resume(|shape, round| {
+            if budget == 0 || matches!(self.progress, Progress::Pausing) {
+                budget = ROUNDS_PER_POLL;
+                if !self.attempt(Self::pause) {
+                    return false;
+                }
             }
+            budget -= 1;
+            self.round(shape, round, &mut is_cut_short) && !is_cut_short
         });
-        is_complete
+        is_done || is_cut_short || self.failure.is_some()
     }
 
-    /// Returns whether it is such a round.
+    /// Returns whether it is complete. The rounds that are left are not needed if it `is_enough`.
     #[inline]
-    fn in_memory(&mut self, round: &Round<'_>) -> Result<bool> {
-        match round {
-            Round::Copy { from, into } => {
-                let (from, into) = self.mover.memory.both(*from, *into)?;
-                into.copy_from_slice(from);
+    fn round(&mut self, shape: &Shape<'_>, round: &Round<'_>, is_enough: &mut bool) -> bool {
+        let (from, into, from_is_left) = match *round {
+            Round::Transfers(transfers) => {
+                let is_complete = self.mover.transfer_all(transfers, self.handles, self.failure)
+                    && self.failure.is_none();
+                if is_complete {
+                    *self.handles = [Handle::Unstarted; WIDTH];
+                }
+                return is_complete;
             }
-            Round::Combine { from, into, from_is_left } => {
-                let (from, into) = self.mover.memory.both(*from, *into)?;
-                (self.combine)(from, into, *from_is_left);
+            Round::Cast => {
+                return self
+                    .attempt(|it| it.cast(shape).map_ok(|is_through| *is_enough = is_through));
             }
-            _ => return Ok(false),
+            Round::Relay { from, to } => {
+                return self.attempt(|it| it.relay(from, to, shape.scratch).map(Ok));
+            }
+            Round::Copy { from, into } => (from, into, None),
+            Round::Combine { from, into, from_is_left } => (from, into, Some(from_is_left)),
+        };
+        match (self.mover.memory.both(from, into), from_is_left) {
+            (Ok((from, into)), None) => into.copy_from_slice(from),
+            (Ok((from, into)), Some(from_is_left)) => (self.combine)(from, into, from_is_left),
+            (Err(limit), _) => *self.failure = Some(Error::Exhausted(limit)),
         }
-        Ok(true)
+        self.failure.is_none()
+    }
+
+    /// One poll of a step that uses the first handle. Returns whether it is complete.
+    #[inline(never)]
+    fn attempt(&mut self, step: impl FnOnce(&mut Self) -> Poll<Result<()>>) -> bool {
+        let outcome = step(self);
+        self.settle(&outcome)
     }
 
     #[inline(never)]
-    fn by_engine(&mut self, shape: &Shape<'_>, round: &Round<'_>) -> Poll<Result<()>> {
-        let number = self.run.begin(self.mover.subset, self.mover.call)?;
-        self.mover.number = number;
-        if core::mem::take(&mut self.has_left) {
-            self.run.endpoint.engine(|machine| machine.set_running(self.run.context, number, true));
-        }
-        ready!(self.pause_if_due())?;
-        match *round {
-            Round::Transfers(transfers) => {
-                *self.progress = Progress::Transferring;
-                ready!(self.mover.transfer_all(transfers, &mut self.run.tickets))?;
+    fn settle(&mut self, outcome: &Poll<Result<()>>) -> bool {
+        match *outcome {
+            Poll::Ready(Ok(())) => {
+                (*self.progress, self.handles[0]) = (Progress::None, Handle::Unstarted)
             }
-            Round::Cast => self.is_done = ready!(self.cast(shape))?,
-            Round::Relay { from, to } => ready!(self.relay(from, to, shape.scratch))?,
-            Round::Copy { .. } | Round::Combine { .. } => _ = self.in_memory(round)?,
+            Poll::Ready(Err(error)) => *self.failure = Some(error),
+            Poll::Pending => return false,
         }
-        self.clear();
-        Poll::Ready(Ok(()))
+        self.failure.is_none()
     }
 
-    fn clear(&mut self) {
-        (*self.progress, self.run.tickets) = (Progress::None, [Ticket::Unstarted; WIDTH]);
-    }
-
-    fn pause_if_due(&mut self) -> Poll<Result<()>> {
-        if self.budget == 0 || matches!(self.progress, Progress::Pausing) {
-            *self.progress = Progress::Pausing;
-            let ticket = &mut self.run.tickets[0];
-            ready!(self.run.endpoint.wait_for(ticket, Condition::Paused, *self.mover.caller))?;
-            self.budget = ROUNDS_PER_POLL;
-            self.clear();
-        }
-        Poll::Ready(Ok(()))
+    fn pause(&mut self) -> Poll<Result<()>> {
+        *self.progress = Progress::Pausing;
+        self.mover.endpoint().sleep(&mut self.handles[0], Instant::ZERO, self.mover.caller)
     }
 
     /// Gives whether the data has got through.
     fn cast(&mut self, shape: &Shape<'_>) -> Poll<Result<bool>> {
         if matches!(self.progress, Progress::None) {
-            *self.progress = Progress::Casting(Cast::NEW);
+            *self.progress = Progress::Casting(None);
         }
-        let advance = self.run.endpoint.engine(|machine| Some(machine.broadcaster()?.advance));
-        match (advance, &mut *self.progress) {
+        let code = self
+            .mover
+            .comm
+            .lineage
+            .multicast
+            .and_then(|code| (code as &dyn core::any::Any).downcast_ref::<Advance>());
+        match (code, &mut *self.progress) {
             (Some(advance), Progress::Casting(cast)) => {
-                advance(cast, &mut self.mover, shape, &mut self.run.tickets[0])
+                advance(cast, &mut self.mover, shape, &mut self.handles[0])
             }
             _ => Poll::Ready(Ok(false)),
         }
     }
 
-    fn relay(&mut self, from: u32, to: u32, room: usize) -> Poll<Result<()>> {
+    /// It stays pending if it fails.
+    fn relay(&mut self, from: u32, to: u32, room: usize) -> Poll<()> {
         loop {
-            let ticket = &mut self.run.tickets[0];
+            let (handle, sequel) = (&mut self.handles[0], self.mover.caller.sequel);
+            let mut transfer = |transfer, exact| {
+                self.mover
+                    .transfer(&transfer, (exact, sequel), handle, self.failure)
+                    .map_or(Poll::Pending, Poll::Ready)
+            };
             *self.progress = if let Progress::Relaying(len) = *self.progress {
-                ready!(self.mover.transfer(
-                    send(to as usize, Span::scratch(0, len)),
-                    true,
-                    ticket
-                ))?;
-                if len < room {
-                    return Poll::Ready(Ok(()));
+                if ready!(transfer(send(to as usize, Span::scratch(0, len)), true)) < room {
+                    return Poll::Ready(());
                 }
                 Progress::None
             } else {
-                let piece = receive(from as usize, Span::scratch(0, room));
-                Progress::Relaying(ready!(self.mover.transfer(piece, false, ticket))?)
+                Progress::Relaying(ready!(transfer(
+                    receive(from as usize, Span::scratch(0, room)),
+                    false
+                )))
             };
-            *ticket = Ticket::Unstarted;
+            *handle = Handle::Unstarted;
         }
     }
 }

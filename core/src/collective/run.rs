@@ -1,80 +1,65 @@
-//! What the engine knows of a collective.
+//! A collective from its start to its end, as its endpoint knows it.
 
 use super::schedule::WIDTH;
 use super::subset::Subset;
-use crate::endpoint::Endpoint;
-use crate::engine::{Machine, Ticket};
-use crate::operation::FINISHED;
-use crate::wire::frame::Context;
-use crate::{Call, Error, Result};
+use crate::comm::{Comm, Ticket};
+use crate::vocabulary::{Call, Context, Error, FINISHED, Handle, Result};
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Stage {
     Unstarted,
-    Running { number: u32 },
+    Running,
     Finished,
 }
 
 /// It has the collective's destructor, and borrows no buffer.
 pub(super) struct Run<'c> {
-    pub(super) endpoint: &'c dyn Endpoint,
-    pub(super) context: Context,
+    pub(super) comm: &'c Comm<'c>,
     pub(super) stage: Stage,
+    ticket: Option<Ticket<'c>>,
+    /// What its messages carry, once it runs.
+    pub(super) context: Context,
+    pub(super) number: u32,
+    pub(super) signature: u32,
     /// Those of the round in progress.
-    pub(super) tickets: [Ticket; WIDTH],
+    pub(super) handles: [Handle; WIDTH],
 }
 
 impl<'c> Run<'c> {
     #[inline]
-    pub(super) fn new(endpoint: &'c dyn Endpoint, context: Context) -> Self {
-        Self { endpoint, context, stage: Stage::Unstarted, tickets: [Ticket::Unstarted; WIDTH] }
+    pub(super) fn new(comm: &'c Comm<'c>, ticket: Option<Ticket<'c>>) -> Self {
+        let (stage, handles) = (Stage::Unstarted, [Handle::Unstarted; WIDTH]);
+        Self { comm, stage, ticket, context: Context::JOB, number: 0, signature: 0, handles }
     }
 
-    /// Gives its number, and starts it unless that has been done.
+    /// Starts it, unless that has been done.
     #[inline]
-    pub(super) fn begin(&mut self, subset: Option<&Subset<'_>>, call: &Call) -> Result<u32> {
-        match self.stage {
-            Stage::Running { number } => Ok(number),
-            _ => self.endpoint.engine(|machine| self.begin_in(machine, subset, call)),
+    pub(super) fn begin(&mut self, subset: Option<&Subset<'_>>, call: &mut Call) -> Result<()> {
+        if self.stage == Stage::Unstarted {
+            call.order = self.ticket.take().map_or(0, Ticket::redeem);
+            (self.context, self.number) =
+                self.comm.begin_collective(call, subset.map(|it| it.tag(*call)))?;
+            // Among some ranks the tag stands for the call, so the element's type can travel.
+            self.signature = subset.map_or_else(|| call.signature(), |_| call.element.0);
+            self.stage = Stage::Running;
         }
-    }
-
-    #[inline]
-    pub(super) fn begin_in(
-        &mut self,
-        machine: &mut Machine<'_>,
-        subset: Option<&Subset<'_>>,
-        call: &Call,
-    ) -> Result<u32> {
-        let number = match (self.stage, subset) {
-            (Stage::Running { number }, _) => number,
-            (Stage::Finished, _) => return Err(FINISHED),
-            (_, None) => machine.begin_collective(self.context, *call)?,
-            (_, Some(subset)) => machine.begin_among(self.context, subset.tag(*call), *call)?,
-        };
-        self.stage = Stage::Running { number };
-        Ok(number)
-    }
-
-    pub(super) fn complete(&mut self, number: u32) -> Result<()> {
-        let Self { endpoint, context, .. } = *self;
-        self.stage = Stage::Finished;
-        if context.is_for_subset() {
-            return endpoint.engine(|machine| machine.end_among(context, number, None));
-        }
-        endpoint.with_machine(&mut |machine| machine.set_running(context, number, false));
         Ok(())
+    }
+
+    #[inline]
+    pub(super) fn complete(&mut self, failure: &mut Option<Error>) {
+        self.stage = Stage::Finished;
+        self.comm.endpoint.end_collective(self.context, self.number, failure);
     }
 
     /// Returns the error to report.
     #[cold]
     pub(super) fn fail(&mut self, mut error: Error) -> Error {
-        if let Stage::Running { number } = core::mem::replace(&mut self.stage, Stage::Finished) {
+        self.ticket = None;
+        if core::mem::replace(&mut self.stage, Stage::Finished) == Stage::Running {
             // Peers hear of the cause before they hear that transfers are cancelled.
-            error = self
-                .endpoint
-                .engine(|machine| machine.fail_collective(self.context, number, error));
-            self.tickets.iter_mut().for_each(|ticket| self.endpoint.cancel(ticket));
+            self.comm.endpoint.fail_collective(self.context, self.number, &mut error);
+            self.handles.iter_mut().for_each(|handle| self.comm.endpoint.withdraw(handle));
         }
         error
     }
@@ -83,9 +68,9 @@ impl<'c> Run<'c> {
 impl Drop for Run<'_> {
     #[inline]
     fn drop(&mut self) {
-        if matches!(self.stage, Stage::Running { .. }) {
+        if self.stage == Stage::Running {
             self.fail(FINISHED);
-            self.endpoint.settle();
+            self.comm.endpoint.flush();
         }
     }
 }

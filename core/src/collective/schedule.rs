@@ -92,6 +92,16 @@ impl<'c, 'a> Schedule<'c, 'a> {
         Self { algorithm, leaders, shape, cursor: Default::default() }
     }
 
+    /// A copy that goes on from the same round, but finds the data by `shape`.
+    pub(super) fn reshaped<'s>(&self, shape: Shape<'s>) -> Schedule<'c, 's> {
+        Schedule { algorithm: self.algorithm, leaders: self.leaders, shape, cursor: self.cursor }
+    }
+
+    /// Goes on from where a [`reshaped`](Self::reshaped) copy has got to.
+    pub(super) fn catch_up(&mut self, copy: &Schedule<'_, '_>) {
+        self.cursor = copy.cursor;
+    }
+
     /// Gives `perform` one round after another, for as long as it says that they are complete, and
     /// returns whether that was all. The next call begins with the one that was not.
     #[inline]

@@ -10,46 +10,6 @@ const STAR: usize = 64 << 10;
 /// The most that go through a tree.
 const TREE: usize = 32 << 10;
 
-/// Limits that every rank of a job reaches, from which all choose the same algorithms.
-#[derive(Clone, Copy, Debug)]
-pub struct Profile {
-    pub(crate) scratch: u32,
-    pub(crate) connections: u32,
-    pub(crate) has_ether: bool,
-    /// All ranks agree on who shares a host.
-    pub(crate) knows_hosts: bool,
-    pub(crate) is_crowded: bool,
-    /// See [`Shape::large`].
-    pub(crate) large: bool,
-}
-
-impl Profile {
-    /// What every rank can do, before they have agreed.
-    pub(crate) const LEAST: Self = Self::new(16, 0);
-
-    /// Every rank has a scratch block of `scratch` bytes, and room for so many `connections`.
-    pub const fn new(scratch: u32, connections: u32) -> Self {
-        Self {
-            scratch,
-            connections,
-            has_ether: false,
-            knows_hosts: false,
-            is_crowded: false,
-            large: false,
-        }
-    }
-
-    /// Whether some rank of `size` cannot connect to all others.
-    pub(crate) fn has_few_peers(self, size: u32) -> bool {
-        self.connections < size - 1
-    }
-
-    /// Goes into the job's identity, so that ranks with different profiles refuse each other.
-    pub(crate) fn fingerprint(self) -> u64 {
-        !(u64::from(self.scratch) << 32 | u64::from(self.connections))
-    }
-}
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Place {
     /// The caller's buffer that is only read.
@@ -78,23 +38,26 @@ impl Span {
     }
 
     /// As much of `range` as lies within the span.
+    #[cfg_attr(target_os = "none", inline(never))]
     pub(crate) fn part(self, range: Range<usize>) -> Self {
         let (start, end) = (range.start.min(self.len), range.end.min(self.len));
         Self { place: self.place, start: self.start + start, len: end - start }
     }
 }
 
-/// How a buffer is divided among the ranks. Blocks lie in rank order, with no gaps.
+/// How a buffer is divided among the ranks. Unless computed, blocks lie in rank order with no gaps.
 #[derive(Clone, Copy)]
 pub(crate) enum Blocks<'a> {
     Equal(usize),
     Counted(&'a [usize]),
     /// For so many ranks.
-    Tiled(&'a dyn Counts, u32),
+    Computed(&'a dyn Layout, u32),
 }
 
-pub(crate) trait Counts {
-    fn of(&self, rank: usize) -> usize;
+/// It is `Sync` because every collective holds a [`Shape`], and may move to another thread.
+pub(crate) trait Layout: Sync {
+    /// Where the blocks of these `ranks` lie.
+    fn of_all(&self, ranks: Range<usize>) -> Range<usize>;
 }
 
 impl Blocks<'_> {
@@ -105,10 +68,7 @@ impl Blocks<'_> {
                 let start: usize = counts[..ranks.start].iter().sum();
                 start..start + counts[ranks].iter().sum::<usize>()
             }
-            Self::Tiled(counts, _) => {
-                let total = |ranks: Range<usize>| ranks.map(|rank| counts.of(rank)).sum();
-                total(0..ranks.start)..total(0..ranks.end)
-            }
+            Self::Computed(layout, _) => layout.of_all(ranks),
         }
     }
 
@@ -124,8 +84,8 @@ impl Blocks<'_> {
         match self {
             Self::Equal(count) => count,
             Self::Counted(counts) => counts.iter().copied().max().unwrap_or(0),
-            Self::Tiled(counts, size) => {
-                (0..size as usize).map(|rank| counts.of(rank)).max().unwrap_or(0)
+            Self::Computed(_, size) => {
+                (0..size as usize).map(|rank| self.of(rank).len()).max().unwrap_or(0)
             }
         }
     }
@@ -154,14 +114,22 @@ pub(crate) struct Shape<'a> {
     /// Some rank cannot connect to all others, so only the edges of the job's tree may be used.
     pub(crate) few_peers: bool,
     /// Every rank's link can send one datagram to all.
-    pub(crate) has_ether: bool,
+    pub(crate) has_multicast: bool,
     /// Some host has more ranks than cores.
-    pub(crate) is_crowded: bool,
+    pub(crate) is_oversubscribed: bool,
     /// Choose as for a job of many ranks, so that every algorithm can be checked on a few.
     pub(crate) large: bool,
 }
 
 impl Shape<'_> {
+    #[cfg_attr(target_os = "none", inline(never))]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
+    pub(crate) fn with_first_as_root(&self) -> Self {
+        let mut shape = *self;
+        shape.root = 0;
+        shape
+    }
+
     /// For choosing an algorithm: whether there are more than so many `ranks`.
     pub(crate) fn exceeds(&self, ranks: usize) -> bool {
         self.size > ranks || self.large
@@ -169,13 +137,17 @@ impl Shape<'_> {
 
     /// Whether all ranks take turns on the cores of a host, so that their total work counts, and how often
     /// each must wait. A job with a board is never taken for that.
-    pub(crate) fn is_crowded(&self) -> bool {
-        HEEDS_HOSTS && self.is_crowded && self.size > 2 && !self.few_peers && !self.spans_hosts()
+    pub(crate) fn is_oversubscribed(&self) -> bool {
+        HEEDS_HOSTS
+            && self.is_oversubscribed
+            && self.size > 2
+            && !self.few_peers
+            && !self.spans_hosts()
     }
 
     /// Whether one rank had best collect so many elements in all, and hand out the results.
     pub(crate) fn suits_star(&self, len: usize) -> bool {
-        self.is_crowded() && self.is_short(len, STAR)
+        self.is_oversubscribed() && self.is_short(len, STAR)
     }
 
     /// Whether the root's `blocks` had best be gathered or scattered by way of other ranks.

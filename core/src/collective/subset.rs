@@ -1,6 +1,6 @@
 //! Some ranks of a communicator, who run a collective without the others.
 
-use super::call::{Call, checksum};
+use crate::vocabulary::{Call, checksum};
 use crate::{Comm, Error, Rank, Result};
 
 #[derive(Clone, Copy)]

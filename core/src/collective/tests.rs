@@ -86,7 +86,7 @@ impl Player {
             };
             match round {
                 None => return false,
-                Some(Round::Cast) => unreachable!("these ranks have no ether"),
+                Some(Round::Cast) => unreachable!("these ranks have no multicast"),
                 Some(Round::Transfers(_)) => self.rounds += 1,
                 Some(Round::Relay { from, to }) => {
                     self.open = vec![receive(from as usize, Span::scratch(0, scratch))];
@@ -198,7 +198,7 @@ impl Case {
             let shape = Shape {
                 neighbours: &[],
                 leaders: &[],
-                is_crowded: false,
+                is_oversubscribed: false,
                 me,
                 size,
                 root,
@@ -209,7 +209,7 @@ impl Case {
                 width: 8,
                 scratch,
                 few_peers,
-                has_ether: false,
+                has_multicast: false,
                 large: false,
             };
             Part { shape, input: values(me, 0..input.len), output: contents }
@@ -382,8 +382,27 @@ fn reduce_scatters() {
 #[test]
 fn scans() {
     use scan::*;
-    sweep(&[(doubling::plan, Nothing), (tree::plan, Tree)], &[false, true], |algorithm, c| {
-        expect(algorithm, c, c.parts(|_| (c.count, c.count)), |me| reduced(me + 1, 0..c.count));
+    sweep(
+        &[(doubling::plan::<true>, Nothing), (tree::plan::<true>, Tree)],
+        &[false, true],
+        |algorithm, c| {
+            expect(algorithm, c, c.parts(|_| (c.count, c.count)), |me| reduced(me + 1, 0..c.count));
+        },
+    );
+}
+
+#[test]
+fn exclusive_scans() {
+    use scan::*;
+    let algorithms: [(Algorithm, _); _] =
+        [(doubling::plan::<false>, Nothing), (tree::plan::<false>, Tree)];
+    sweep(&algorithms, &[false, true], |algorithm, c| {
+        let parts = c.parts(|_| (c.count, c.count));
+        let before = parts[0].output.clone();
+        expect(algorithm, c, parts, |me| match me {
+            0 => before.clone(),
+            _ => reduced(me, 0..c.count),
+        });
     });
 }
 
@@ -400,9 +419,16 @@ fn latency_algorithms_take_a_logarithmic_number_of_rounds() {
         (reduce::binomial::plan, 1, 1),
         (allreduce::doubling::plan, 1, 1),
         (reduce_scatter::doubling::plan, 64, 1),
-        (scan::doubling::plan, 1, 1),
+        (scan::doubling::plan::<true>, 1, 1),
+        (scan::doubling::plan::<false>, 1, 1),
     ];
     for (index, (algorithm, input, output)) in algorithms.into_iter().enumerate() {
         assert_eq!(play(algorithm, c.parts(|_| (input, output))).1, 6, "algorithm {index}");
     }
 }
+
+/// This holds at compile time, or the tests do not build.
+const _: () = {
+    const fn may_cross_threads<T: Send + Sync>() {}
+    may_cross_threads::<Schedule<'_, '_>>();
+};

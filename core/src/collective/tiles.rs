@@ -1,18 +1,19 @@
 //! Scattering and gathering views: a `scatterv` or `gatherv` on a scratch block.
 
-use core::cell::RefMut;
+use crate::vocabulary::Block;
 use core::task::{Poll, ready};
 
-use super::call::Kind;
+use super::builder::Side::{Input, Output};
+use super::builder::{Builder, Side};
 use super::executor::Executor;
-use super::request::Side::{Input, Output};
-use super::request::{Request, Side};
-use super::shape::Counts;
+use super::shape::{Blocks, Shape};
 use super::{gather, scatter};
-use crate::element::{elements, elements_mut};
-use crate::endpoint::Endpoint;
-use crate::operation::{Turn, future};
-use crate::{Comm, Element, Error, Operation, Rank, Result, View, ViewMut};
+use crate::operations::CommPort;
+use crate::operations::{Turn, future};
+use crate::vocabulary::Kind;
+use crate::vocabulary::Origin;
+use crate::vocabulary::element::{elements, elements_mut};
+use crate::{Comm, Element, Operation, Rank, Result, View, ViewMut};
 
 /// # Collectives of views
 ///
@@ -27,8 +28,10 @@ impl Comm<'_> {
         tile: &'b impl Fn(Rank) -> View<'b, T, D>,
         output: ViewMut<'b, T, E>,
     ) -> Tiling<'_, 'b, T, D, E> {
-        let (request, all) = self.tiled::<T>(Kind::Scatterv, root, (Input, tile), output.len());
-        let executor = request.executor(scatter::choose_uneven);
+        let count = |rank| tile(rank).len();
+        let (mut builder, all) =
+            self.tiled::<T>(Kind::Scatterv, root, (Input, &count), output.len());
+        let executor = builder.executor(scatter::choose_uneven);
         Tiling { executor, all, ends: Ends::Scatter(tile, output), block: None }
     }
 
@@ -41,8 +44,10 @@ impl Comm<'_> {
         tile: &'b impl Fn(Rank) -> ViewMut<'b, T, D>,
     ) -> Tiling<'_, 'b, T, D, E> {
         let input = input.into();
-        let (request, all) = self.tiled::<T>(Kind::Gatherv, root, (Output, tile), input.len());
-        let executor = request.executor(gather::choose_uneven);
+        let count = |rank| tile(rank).len();
+        let (mut builder, all) =
+            self.tiled::<T>(Kind::Gatherv, root, (Output, &count), input.len());
+        let executor = builder.executor(gather::choose_uneven);
         Tiling { executor, all, ends: Ends::Gather(input, tile), block: None }
     }
 
@@ -51,38 +56,21 @@ impl Comm<'_> {
         &self,
         kind: Kind,
         root: Rank,
-        (side, counts): (Side, &'b dyn Counts),
+        (side, count): (Side, &dyn Fn(Rank) -> usize),
         own: usize,
-    ) -> (Request<'_, 'b>, (u32, usize)) {
+    ) -> (Builder<'_, 'b>, (u32, usize)) {
         let ranks = if self.rank == root { self.size } else { 0 };
-        let all = (0..ranks as usize).map(|rank| counts.of(rank)).sum();
-        let lens = if side == Input { [all, own] } else { [own, all] };
-        let request = Request::staged(self, kind, T::TYPE, lens).root(root);
-        (request.at_root(|request| request.tiles(side, counts).own_block(side)), (ranks, all))
+        let all = (0..ranks).map(Rank).map(count).sum();
+        let (lens, other) = if side == Input { ([all, own], Output) } else { ([own, all], Input) };
+        let mut builder = Builder::staged(self, kind, T::TYPE, lens);
+        builder.root(root).at_root(|builder| builder.len(other, count(root)));
+        (builder, (ranks, all))
     }
 }
 
-pub(crate) trait Tile {
-    fn count(&self) -> usize;
-}
-
-impl<T, const D: usize> Tile for View<'_, T, D> {
-    fn count(&self) -> usize {
-        self.len()
-    }
-}
-
-impl<T, const D: usize> Tile for ViewMut<'_, T, D> {
-    fn count(&self) -> usize {
-        self.len()
-    }
-}
-
-impl<F: Fn(Rank) -> V, V: Tile> Counts for F {
-    fn of(&self, rank: usize) -> usize {
-        self(Rank(rank as u32)).count()
-    }
-}
+/// The root keeps the counts of so many tiles on the stack, since a board's scratch block may have room
+/// for just the tiles. More go in the block.
+const FEW_TILES: usize = 64;
 
 /// A collective made by [`Comm::scatter_views`] or [`Comm::gather_views`].
 #[must_use = "an operation starts when it is awaited, waited for or tested"]
@@ -90,8 +78,8 @@ pub struct Tiling<'c, 'b, T, const D: usize, const E: usize> {
     executor: Executor<'c, 'b>,
     all: (u32, usize),
     ends: Ends<'b, T, D, E>,
-    /// All tiles, and then this rank's own.
-    block: Option<RefMut<'c, [u8]>>,
+    /// All tiles, this rank's own, and then the tiles' counts if they are many.
+    block: Option<Block<'c>>,
 }
 
 enum Ends<'b, T, const D: usize, const E: usize> {
@@ -99,16 +87,40 @@ enum Ends<'b, T, const D: usize, const E: usize> {
     Gather(View<'b, T, E>, &'b dyn Fn(Rank) -> ViewMut<'b, T, D>),
 }
 
+impl<T: Element, const D: usize, const E: usize> Ends<'_, T, D, E> {
+    fn count_tiles(&self, counts: &mut [usize]) {
+        for (rank, count) in (0..).map(Rank).zip(counts) {
+            *count = match self {
+                Self::Scatter(tile, _) => tile(rank).len(),
+                Self::Gather(_, tile) => tile(rank).len(),
+            };
+        }
+    }
+}
+
 impl<'c, T: Element, const D: usize, const E: usize> Tiling<'c, '_, T, D, E> {
-    fn pack(&self) -> Result<RefMut<'c, [u8]>> {
-        let (ranks, all) = self.all;
+    /// The bytes of the block that hold elements.
+    fn data_len(&self) -> usize {
         let own = match self.ends {
             Ends::Scatter(_, output) => output.len(),
             Ends::Gather(input, _) => input.len(),
         };
-        let len = all.saturating_add(own).saturating_mul(size_of::<T>());
-        let mut block = self.port().blocks().lend(len).map_err(Error::Exhausted)?;
-        let mut rest = elements_mut(&mut block);
+        self.all.1.saturating_add(own).saturating_mul(size_of::<T>())
+    }
+
+    fn pack(&self) -> Result<Block<'c>> {
+        let ((ranks, all), data) = (self.all, self.data_len());
+        let listed = if ranks as usize > FEW_TILES { ranks as usize } else { 0 };
+        let len = match listed {
+            0 => data,
+            _ => data
+                .div_ceil(size_of::<usize>())
+                .saturating_add(listed)
+                .saturating_mul(size_of::<usize>()),
+        };
+        let mut block = self.port().lend(len)?;
+        self.ends.count_tiles(elements_mut(&mut block[len - listed * size_of::<usize>()..]));
+        let mut rest = elements_mut(&mut block[..data]);
         match self.ends {
             Ends::Scatter(tile, _) => (0..ranks).map(Rank).map(tile).for_each(|tile| {
                 tile.copy_to(rest.split_off_mut(..tile.len()).unwrap_or_default());
@@ -130,7 +142,7 @@ impl<'c, T: Element, const D: usize, const E: usize> Tiling<'c, '_, T, D, E> {
 
 impl<'c, T: Element, const D: usize, const E: usize> Operation for Tiling<'c, '_, T, D, E> {
     type Value = ();
-    type Port = &'c dyn Endpoint;
+    type Port = CommPort<'c>;
 
     fn port(&self) -> Self::Port {
         self.executor.endpoint()
@@ -139,18 +151,38 @@ impl<'c, T: Element, const D: usize, const E: usize> Operation for Tiling<'c, '_
     fn advance(&mut self, turn: &Turn<'_>) -> Poll<Result<()>> {
         let block =
             self.block.take().map_or_else(|| self.executor.ready().and_then(|()| self.pack()), Ok);
+        let (ranks, len) = (self.all.0 as usize, self.data_len());
         let block = self.block.insert(block.map_err(|error| self.executor.refuse(error))?);
-        let (all, own) = block.split_at_mut(self.all.1 * size_of::<T>());
-        let outcome = ready!(match self.ends {
-            Ends::Scatter(..) => self.executor.advance(turn, all, own),
-            Ends::Gather(..) => self.executor.advance(turn, own, all),
+        let ((data, rest), mut few) = (block.split_at_mut(len), [0; FEW_TILES]);
+        // The executor gets the counts and not the caller's closure, which need not be `Sync`.
+        let blocks = Blocks::Counted(if ranks <= FEW_TILES {
+            self.ends.count_tiles(&mut few[..ranks]);
+            &few[..ranks]
+        } else {
+            elements(&rest[rest.len() - ranks * size_of::<usize>()..])
         });
+        let (all, own) = data.split_at_mut(self.all.1 * size_of::<T>());
+        let (input, output) = match self.ends {
+            Ends::Scatter(..) => (all, own),
+            Ends::Gather(..) => (own, all),
+        };
+        let reshape = |shape| Shape { input_blocks: blocks, output_blocks: blocks, ..shape };
+        let outcome = ready!(self.executor.advance_reshaped(turn, input, output, reshape));
         let block = self.block.take();
-        Poll::Ready(outcome.map(|()| self.unpack(elements(block.as_deref().unwrap_or_default()))))
+        let data = &block.as_deref().unwrap_or_default()[..len];
+        Poll::Ready(outcome.map(|()| self.unpack(elements(data))))
     }
 
     fn is_finished(&self) -> bool {
         self.executor.is_finished()
+    }
+
+    fn origin(&self) -> Origin {
+        self.executor.origin
+    }
+
+    fn take_tested(&mut self) -> Option<()> {
+        self.executor.take_tested()
     }
 }
 

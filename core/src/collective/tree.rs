@@ -12,6 +12,7 @@
 
 use core::ops::Range;
 
+use super::hosts::HEEDS_HOSTS;
 use super::schedule::{Direction, Plan, Transfer, receive};
 use super::shape::{Shape, Span};
 
@@ -44,7 +45,7 @@ pub(super) fn edges(shape: &Shape<'_>, root: usize) -> impl DoubleEndedIterator<
     let (host, Range { start: first, end }) = (hosts.of(me), hosts.around(me));
     let (within, between) = (depth(end - first), depth(hosts.count()));
     (0..within + between).filter_map(move |level| {
-        let [mine, other] = match level.checked_sub(within) {
+        let [mine, other] = match level.checked_sub(within).filter(|_| HEEDS_HOSTS) {
             None => {
                 pair(me - first, level).map(|block| first + block.start..end.min(first + block.end))
             }

@@ -1,115 +1,115 @@
-//! One rank's side of the protocol.
+//! One rank's side of the protocol, composed of the layers below.
 //!
-//! [`Engine`] owns the link and the storage. For each call it lends them to a [`Machine`], which
-//! is not generic and holds all the logic, a file for each of its jobs:
+//! [`Engine`] owns the link, the storage and each layer's state. For each call it lends them to a [`Machine`], which
+//! is not generic, so that the logic is compiled once.
 //!
 //! | file | job |
 //! |---|---|
-//! | `connect`, `admit` | dialling and losing a peer; the handshake |
-//! | `input`, `output` | frames from and to a channel |
-//! | `send`, `receive` | the two sides of a message, and matching |
-//! | `index` | matching in a long queue |
-//! | `shortcut` | a short message that is sent or received at once |
-//! | `loan` | a long message that its receiver reads from the sender's memory |
-//! | `held` | matching a message for which the sender has no credit |
-//! | `communicators`, `calls`, `audit` | the tables of communicators and collectives; ranks that disagree on a collective |
-//! | `lifecycle` | an operation's entry: starting, waking, failing, cancelling |
-//! | `notes` | windows and shared memories |
-//! | `muster`, `calling`, `hanging_up` | agreeing on who is left; ranks that would come back, or are voted out; room for new neighbours |
-//! | `watch` | deadlines, and the end of the job |
-//! | `tick` | heartbeats, and whatever would otherwise be a silent hang |
-//! | `deadlock`, `transfer` | a job in which every rank waits; what each waits for, in words |
+//! | `progress` | a round of reading, writing and timers, which hands each frame and change to its layer |
+//! | `transfers`, `waits` | one poll of an operation |
+//! | `services` | linking the services, and what passes between them |
+//! | `inspection` | what a driver or the checker may ask |
+//! | `storage` | the memory |
+//! | `driver`, `local`, `executor` | what guards an engine and waits for it, and where requests run |
 
-mod admit;
-mod audit;
-mod calling;
-mod calls;
-mod channel;
-mod communicators;
-mod config;
-mod connect;
-mod deadlock;
-mod hanging_up;
-mod held;
-mod inbox;
-mod index;
-mod input;
-mod lifecycle;
-mod list;
-mod loan;
-mod muster;
-mod notes;
-mod output;
-mod pipe;
-mod receive;
-mod send;
-mod shortcut;
-mod slot;
-mod state;
-mod tick;
-mod transfer;
-mod watch;
+mod driver;
+#[cfg(feature = "std")]
+mod executor;
+mod inspection;
+mod local;
+mod progress;
+mod services;
+mod storage;
+mod transfers;
+mod waits;
 
-pub use calls::CallEntry;
-pub use channel::{ChannelEntry, PeerEntry};
-pub use communicators::CommunicatorEntry;
-pub use config::Config;
-pub(crate) use lifecycle::Wakers;
-pub use lifecycle::{Caller, Group, Ticket};
-pub(crate) use loan::{LOANS, Loans};
-pub use receive::{Arrival, Intent, Wanted};
-pub use send::{Outgoing, Part};
-pub(crate) use shortcut::{HAS_SHORTCUT, Sequel, Taken};
-pub use slot::OperationEntry;
-pub use transfer::Transfer;
-pub use watch::Condition;
-
-use self::channel::LOOPBACK;
-use self::list::NIL;
-use self::notes::Errand;
-use self::state::{Blame, Stage, State};
-use crate::transport::{Broadcaster, Index, Layout, Link, Regions, Storage, Tables};
-use crate::{Cause, Error, Instant, Rank, Result};
+pub(crate) use self::driver::wake;
+pub use self::driver::{AnyThread, Driver, Guard};
+#[cfg(feature = "std")]
+pub use self::executor::Executor;
+#[cfg(feature = "std")]
+pub(crate) use self::executor::Task;
+pub use self::local::Local;
+use self::services::{ServiceTables, Services};
+pub use self::storage::{FixedStorage, Layout, Storage, Tables};
+use crate::link::Link;
+use crate::matching::{self, Blame, Matching, Table, Wakers};
+use crate::peers::{self, Peers};
+use crate::vocabulary::{
+    Config, Error, HOSTED, Instant, Limit, Outgoing, Profile, Rank, Result, Sequel,
+};
 
 /// One rank's side of the protocol: connections, matching, flow control and liveness.
 ///
-/// It never blocks, and keeps no reference to a program's buffers. A
-/// [`Driver`](crate::transport::Driver) guards it and waits on its behalf.
+/// It never blocks, and keeps no reference to a program's buffers. A [`Driver`] guards it and waits on its behalf.
 pub struct Engine<L, S> {
     link: L,
     storage: S,
+    peers: peers::State,
+    table: matching::TableState,
+    matching: matching::State,
     state: State,
+}
+
+/// What is the engine's own.
+struct State {
+    services: Services,
+    waits: waits::State,
+    /// What stands in for the bootstrap.
+    given_profile: Option<Profile>,
+    /// Once the program has been given an error: whether that names a rank which could not speak for itself.
+    is_witness: Option<bool>,
+    /// How many numbers for communicators this rank has given out.
+    numbers: u32,
+    /// The table's count of wakes, when a turn was last told of them.
+    reported: u32,
+    turns: u8,
+}
+
+impl State {
+    fn new(given_profile: Option<Profile>) -> Self {
+        Self {
+            services: Services::new(given_profile.is_none()),
+            waits: waits::State::NEW,
+            given_profile,
+            is_witness: None,
+            numbers: 0,
+            reported: 0,
+            turns: 0,
+        }
+    }
 }
 
 /// An engine's parts, borrowed for one call.
 #[doc(hidden)]
 pub struct Machine<'a> {
-    link: &'a mut dyn Link,
+    pub(crate) matching: Matching<'a>,
     state: &'a mut State,
-    slots: &'a mut [OperationEntry],
-    peers: &'a mut [PeerEntry],
-    channels: &'a mut [ChannelEntry],
-    calls: &'a mut [CallEntry],
-    communicators: &'a mut [CommunicatorEntry],
-    bytes: &'a mut [u8],
-    layout: Layout,
-    regions: Option<&'a mut dyn Regions>,
-    index: Option<&'a mut dyn Index>,
+    tables: ServiceTables<'a>,
+    /// The operation that has just been polled is pending, and lacks its caller's waker.
+    pub(crate) wants_waker: bool,
 }
 
 impl<L: Link, S: Storage> Engine<L, S> {
     /// An engine that has no connections yet. Whatever `storage` held is forgotten.
+    #[cfg_attr(target_os = "none", inline(never))]
     pub fn new(config: Config, mut link: L, mut storage: S) -> Result<Self> {
-        config::check(&config, &storage.tables())?;
-        let state = State::new(config, link.now());
-        let mut engine = Self { link, storage, state };
+        let credit = check(&config, &storage.tables())?;
+        let (peers, state) =
+            (peers::State::new(&config, credit, link.now()), State::new(config.profile));
+        let (table, matching) = (matching::TableState::new(), matching::State::NEW);
+        let mut engine = Self { link, storage, peers, table, matching, state };
         engine.machine().clear_tables();
         Ok(engine)
     }
 
     /// The rank that it serves.
     pub fn rank(&self) -> Rank {
-        Rank(self.state.rank)
+        Rank(self.peers.me.identity.rank)
+    }
+
+    pub(crate) fn size(&self) -> u32 {
+        self.peers.me.identity.size
     }
 
     /// The link.
@@ -117,30 +117,18 @@ impl<L: Link, S: Storage> Engine<L, S> {
         &mut self.link
     }
 
-    /// When the engine next needs [service](crate::transport::Guard::service), if the link has
-    /// no news before then.
+    /// When the engine next needs [service](Guard::service), if the link has no news before then.
+    #[inline]
     pub fn poll_at(&self) -> Instant {
-        let state = &self.state;
-        if !state.readable.is_empty() || state.notes.lazy.is_some() {
-            return Instant::ZERO;
-        }
-        let timers =
-            state.redial_at.min(state.deadline).min(state.notes.retry_at).min(state.muster.due_at);
-        self.link.poll_at().min(state.next_tick()).min(timers)
-    }
-
-    /// Whether it serves a window or a shared memory, whose users wait for it even while the program
-    /// does not.
-    #[doc(hidden)]
-    pub fn is_serving(&self) -> bool {
-        self.state.notes.regions > 0
+        let own = self.state.services.poll_at(&self.peers).min(self.state.waits.deadline);
+        self.peers.poll_at().min(self.matching.timer.due).min(own).min(self.link.poll_at())
     }
 
     /// Whether the first thing to go wrong was a peer's doing: it was lost, or dropped a collective
     /// or a transfer. If this rank then fails, that is the likely cause.
     #[doc(hidden)]
     pub fn was_let_down(&self) -> bool {
-        self.state.first_fault == Some(Blame::Peers)
+        self.matching.first_fault == Some(Blame::Peers)
     }
 
     /// Whether the program's first error has named a lost rank that could not say why itself.
@@ -149,163 +137,145 @@ impl<L: Link, S: Storage> Engine<L, S> {
         self.state.is_witness == Some(true)
     }
 
-    pub(crate) fn service(&mut self) -> Wakers {
+    /// Reads, writes and runs timers, and leaves the wakers to the next [service](Guard::service).
+    #[doc(hidden)]
+    pub fn progress(&mut self) {
+        self.machine().round();
+    }
+
+    fn service(&mut self) -> Wakers {
         let mut machine = self.machine();
-        machine.pump();
-        machine.take_wakers()
+        machine.round();
+        machine.matching.table.take_wakers()
+    }
+
+    /// Ends a turn that has left nothing to do, and returns whether it was one.
+    #[inline]
+    pub(crate) fn end_quiet_turn(&mut self) -> bool {
+        let is_quiet = HOSTED
+            && self.state.turns != u8::MAX
+            && self.peers.is_clean()
+            && !self.table.has_woken();
+        if is_quiet {
+            self.state.turns += 1;
+            self.link.transmit();
+        }
+        is_quiet
+    }
+
+    /// The first step of [`Machine::send`], where the link takes the message in place and nothing else is left to do.
+    /// It calls nothing that needs a whole machine, so the compiler builds only the parts that it uses.
+    #[inline(always)]
+    pub(crate) fn send_eager(
+        &mut self,
+        outgoing: &Outgoing,
+        payload: &[u8],
+        sequel: Sequel,
+    ) -> bool {
+        let is_quiet =
+            self.state.turns != u8::MAX && self.peers.is_clean() && !self.table.has_woken();
+        if !((is_quiet || sequel == Sequel::More)
+            && self.machine().matching.put_eager_in_place(outgoing, payload))
+        {
+            return false;
+        }
+        if sequel != Sequel::More {
+            self.state.turns += 1;
+            self.link.transmit();
+        }
+        true
+    }
+
+    #[inline]
+    pub(crate) fn operations(&mut self) -> Table<'_> {
+        Table { state: &mut self.table, entries: self.storage.tables().operations }
     }
 
     pub(crate) fn take_wakers(&mut self) -> Wakers {
-        self.machine().take_wakers()
-    }
-
-    pub(crate) fn take_roused(&mut self) -> bool {
-        core::mem::take(&mut self.state.roused)
+        self.operations().take_wakers()
     }
 
     #[doc(hidden)]
-    #[inline]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub fn machine(&mut self) -> Machine<'_> {
-        let unused = self.state.unused as usize;
-        if self.state.free == NIL && unused == self.storage.tables().operations.len() {
+        if self.table.is_full(self.storage.tables().operations.len()) {
             self.storage.grow();
         }
-        if self.state.communicators.unused == self.storage.tables().communicators.len() {
+        if self.state.services.communicators_used() == self.storage.tables().communicators.len() {
             self.storage.grow_communicators();
         }
-        let Tables {
-            operations,
-            peers,
-            channels,
-            calls,
-            communicators,
-            bytes,
-            layout,
-            regions,
-            index,
-        } = self.storage.tables();
-        Machine {
+        let (size, tables) = (self.peers.me.identity.size as usize, self.storage.tables());
+        let Tables { calls, communicators, regions, layout, .. } = tables;
+        let peers = Peers {
             link: &mut self.link,
-            slots: operations,
-            peers: &mut peers[..self.state.size as usize],
-            state: &mut self.state,
-            channels,
-            calls,
-            communicators,
-            bytes,
-            layout,
-            regions,
-            index,
-        }
+            state: &mut self.peers,
+            table: &mut tables.peers[..size],
+            channels: tables.channels,
+            bytes: tables.buffers,
+            buffers: [layout.read as u32, layout.write as u32],
+        };
+        let matching = Matching {
+            peers,
+            table: Table { state: &mut self.table, entries: tables.operations },
+            state: &mut self.matching,
+            lanes: tables.lanes,
+            backlogs: tables.backlogs,
+            bytes: tables.queues,
+            index: tables.index,
+        };
+        let tables =
+            ServiceTables { entries: &mut tables.services[..size], calls, communicators, regions };
+        Machine { matching, state: &mut self.state, tables, wants_waker: false }
     }
 }
 
-/// For telling states apart, and so without stale bytes.
-impl core::fmt::Debug for Machine<'_> {
-    fn fmt(&self, f: &mut core::fmt::Formatter<'_>) -> core::fmt::Result {
-        (&self.slots, &self.peers, &self.channels, &self.calls).fmt(f)
-    }
+/// Returns the credit that the rank grants.
+fn check(config: &Config, tables: &Tables<'_>) -> Result<u32> {
+    let (layout, peers, channels) =
+        (tables.layout, config.size.saturating_sub(1), tables.channels.len());
+    let connections = config.profile.map_or(0, |profile| profile.connections.min(peers));
+    let exhausted = if config.rank.0 >= config.size {
+        return Err(Error::Usage("a rank must be below the job's size"));
+    } else if tables.peers.len() < config.size as usize {
+        Limit::Ranks
+    } else if channels.saturating_sub(1) <= connections as usize {
+        Limit::Connections
+    } else if layout.read.min(layout.write) < Layout::MIN_BUFFER {
+        Limit::Buffer
+    } else if layout.total() > i32::MAX as usize {
+        return Err(Error::Usage("a channel's buffers and credit must stay below 2 GiB"));
+    } else if (tables.buffers.len() + tables.queues.len()) / layout.total() < channels {
+        return Err(Error::Usage("the storage has too few bytes for its channels"));
+    } else {
+        return Ok(layout.credit as u32);
+    };
+    Err(Error::Exhausted(exhausted))
 }
 
 impl Machine<'_> {
-    pub(crate) fn rank(&self) -> Rank {
-        Rank(self.state.rank)
-    }
-
-    pub(crate) fn size(&self) -> u32 {
-        self.state.size
-    }
-
-    pub(crate) fn now(&mut self) -> Instant {
-        self.link.now()
-    }
-
-    pub(crate) fn host_of(&self, rank: Rank) -> u32 {
-        self.link.host(rank)
-    }
-
-    pub(crate) fn join_timeout(&self) -> core::time::Duration {
-        core::time::Duration::from_millis(self.state.join_timeout.into())
-    }
-
-    pub(crate) fn is_crowded(&self) -> bool {
-        self.link.is_crowded()
-    }
-
-    pub(crate) fn broadcaster(&mut self) -> Option<Broadcaster<'_>> {
-        self.link.broadcaster()
-    }
-
     fn clear_tables(&mut self) {
-        self.peers.fill(PeerEntry::EMPTY);
-        self.channels.fill(ChannelEntry::EMPTY);
-        self.calls.fill(CallEntry::EMPTY);
-        if let Some(regions) = &mut self.regions {
-            (0..regions.bound()).for_each(|index| regions.free(index));
-        }
-        self.open_loopback();
+        self.matching.clear();
+        self.tables.clear();
     }
 
-    fn note_fault(&mut self, blame: Blame) {
-        if self.state.stage != Stage::Closing {
-            self.state.first_fault.get_or_insert(blame);
-        }
+    pub(crate) fn given_profile(&self) -> Option<Profile> {
+        self.state.given_profile
     }
 
-    /// The program is about to be given `error`.
-    fn report(&mut self, error: Error) -> Error {
-        let is_witness = matches!(error, Error::Lost { cause, .. } if cause != Cause::Failed);
-        self.state.is_witness.get_or_insert(is_witness);
-        error
+    pub(crate) fn fresh_number(&mut self) -> u32 {
+        self.state.numbers = self.state.numbers.wrapping_add(1);
+        self.state.numbers.wrapping_sub(1)
     }
 
-    /// Does a bounded round of everything that needs no lent buffer. Returns whether an operation
-    /// has been woken since the last round.
-    pub(crate) fn pump(&mut self) -> bool {
-        if let Some(channel) = self.state.notes.lazy.take() {
-            self.mark_dirty(channel);
-        }
-        self.flush();
-        self.link.refresh();
-        while let Some(channel) = self.link.ready() {
-            self.take_news(channel.0);
-        }
-        for _ in 0..self.state.readable.len() {
-            if let Some(channel) = self.state.readable.pop(self.channels) {
-                self.read_frames(channel);
-            }
-        }
-        self.accept_incoming();
-        let now = self.link.lately();
-        if now >= self.state.redial_at {
-            self.redial();
-        }
-        if now >= self.state.next_tick() || self.state.rest > 0 && self.is_disturbed() {
-            self.tick(now);
-        }
-        if now >= self.state.notes.retry_at {
-            // Only a note can be garbled.
-            let _ = self.serve(Errand::Retry);
-        }
-        if now >= self.state.muster.due_at {
-            self.review_muster(now);
-        }
-        self.flush();
-        if now >= self.state.deadline || self.state.watching_channels {
-            self.review_watchers(now);
-        }
-        core::mem::take(&mut self.state.stirred)
-    }
-
-    /// Ends a turn of the program's: writes what has gathered, and returns whether there is anybody to wake.
-    #[inline]
-    pub(crate) fn settle(&mut self) -> bool {
-        // A rank whose operations all complete at once must still listen now and then.
-        self.state.settles = self.state.settles.wrapping_add(1);
-        if self.state.settles == 0 {
-            self.pump();
-        }
-        self.flush();
-        self.state.woken.first().is_some()
+    /// Forgets every peer and all that has been said, before a rank has begun its program.
+    pub(crate) fn start_over(&mut self) {
+        let peers = &mut self.matching.peers;
+        peers.close_all();
+        *peers.state = peers.state.renewed(peers.link.now());
+        (*self.matching.table.state, *self.matching.state) =
+            (matching::TableState::new(), matching::State::NEW);
+        *self.state = State { services: self.state.services.renewed(), ..State::new(None) };
+        self.clear_tables();
+        self.with_membership(|_| ());
     }
 }

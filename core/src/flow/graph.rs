@@ -7,7 +7,7 @@ use super::problem::Fault;
 use super::shape::{Either, Made, Maybe, Nothing, One, Shape};
 use super::{MOST, Problem};
 use crate::Rank;
-use crate::algorithm::mix;
+use crate::vocabulary::mix;
 
 pub(super) const LONGEST_NAME: usize = 32;
 

@@ -9,9 +9,11 @@ use core::time::Duration;
 
 use super::problem::Fault;
 use super::{Buffer, Flow};
-use crate::endpoint::Endpoint;
-use crate::engine::{Caller, Part, Ticket};
-use crate::operation::{Claim, Turn, future};
+use crate::endpoint::Moved;
+use crate::operations::CommPort;
+use crate::operations::{Claim, Turn, future};
+use crate::vocabulary::{Caller, Handle};
+use crate::vocabulary::{Intent, Status, Wanted};
 use crate::{Comm, ElementType, Error, Operation, Rank, Result, Source, Tag};
 
 const FIRST_ROOM: usize = 1 << 20;
@@ -47,10 +49,9 @@ pub(super) fn is_peers(error: &Error) -> bool {
 
 impl<'a> Post<'a> {
     pub(super) fn new(comm: &'a Comm<'a>, flow: &'a Flow) -> Result<Self> {
-        let comm = comm.in_context(comm.context.nodes());
-        let tags = [(); _]
-            .map(|()| comm.endpoint.engine(|machine| machine.begin_run(comm.context, false)));
-        let post = Self { comm, flow, tags, away: Cell::default() };
+        let mut tags = [Tag(0); _];
+        tags.iter_mut().try_for_each(|tag| comm.begin_run(false).map(|fresh| *tag = fresh))?;
+        let post = Self { comm: comm.for_nodes(), flow, tags, away: Cell::default() };
         post.comm.check_rank(flow.conductor)?;
         match flow.fault {
             Some(fault) => Err(post.error(fault)),
@@ -78,56 +79,72 @@ impl<'a> Post<'a> {
         }]
     }
 
-    /// The ticket can be used again once this is ready.
+    /// The handle can be used again once this is ready.
     pub(super) fn poll_send(
         &self,
-        (ticket, caller): (&mut Ticket, Caller<'_>),
+        (handle, caller): (&mut Handle, &Caller<'_>),
         to: Rank,
         topic: Topic,
         bytes: &[u8],
     ) -> Poll<Result<()>> {
         let outgoing =
             self.comm.outgoing(to.into(), self.tag(topic), ElementType::VALUE, bytes.len());
-        let sent = ready!(self.comm.poll_send(ticket, &outgoing, Part::whole(bytes), caller));
-        *ticket = Ticket::Unstarted;
+        let sent = ready!(self.comm.poll_send(handle, &outgoing, bytes, caller));
+        *handle = Handle::Unstarted;
         Poll::Ready(sent)
     }
 
     /// The same. The buffer grows to the message's length as the bytes come, and not on the sender's word.
     pub(super) fn poll_receive<B: Buffer>(
         &self,
-        (ticket, caller): (&mut Ticket, Caller<'_>),
+        (handle, caller): (&mut Handle, &Caller<'_>),
         from: Source,
         topic: Topic,
         buffer: &mut B,
     ) -> Poll<Result<Rank>> {
         let wanted =
             self.comm.wanted(from, self.tag(topic).into(), ElementType::VALUE, B::CAPACITY);
-        if *ticket == Ticket::Unstarted {
+        if *handle == Handle::Unstarted {
             buffer.resize(0);
         }
-        let received = loop {
-            match (self.comm.poll_receive(ticket, &wanted, buffer, caller), *ticket) {
-                (Poll::Ready(received), _) => break received,
-                (_, Ticket::Started(id)) => {
-                    let (endpoint, room) = (self.comm.endpoint, buffer.len());
-                    let len =
-                        endpoint.matched_len(id).unwrap_or(0).min(B::CAPACITY as u64) as usize;
-                    if len <= room || room > 0 && endpoint.moved(id) < room as u64 {
-                        return Poll::Pending;
-                    }
-                    buffer.resize(len.min(FIRST_ROOM.max(room.saturating_mul(4))));
-                }
-                _ => return Poll::Pending,
-            }
-        };
-        *ticket = Ticket::Unstarted;
+        let received = ready!(self.fill(handle, &wanted, buffer, caller));
+        *handle = Handle::Unstarted;
         Poll::Ready(received.map(|status| status.source))
     }
 
+    fn fill(
+        &self,
+        handle: &mut Handle,
+        wanted: &Wanted,
+        buffer: &mut impl Buffer,
+        caller: &Caller<'_>,
+    ) -> Poll<Result<Status>> {
+        let extension = self.comm.endpoint.extension();
+        if buffer.is_empty() {
+            let len = ready!(self.comm.poll_probe(handle, wanted, Intent::MatchedProbe, caller))?
+                .map_or(0, |it| it.count);
+            buffer.resize(extension.map_or(len, |_| len.min(FIRST_ROOM)));
+        }
+        loop {
+            let (outcome, room) =
+                (self.comm.poll_receive(handle, wanted, buffer, caller), buffer.len());
+            let (Poll::Pending, Handle::Started(id), Some(extension)) =
+                (outcome, *handle, extension)
+            else {
+                return outcome;
+            };
+            match extension.moved(id) {
+                Moved { done, len } if done < room as u64 || len <= room as u64 => {
+                    return Poll::Pending;
+                }
+                Moved { len, .. } => buffer.resize((len as usize).min(room.saturating_mul(4))),
+            }
+        }
+    }
+
     pub(super) async fn send(&self, to: Rank, topic: Topic, bytes: &[u8]) -> Result<()> {
-        let mut claim = Claim::new(self.comm.endpoint);
-        self.drive(|caller| self.poll_send((&mut claim.ticket, caller), to, topic, bytes)).await
+        let mut claim = Claim::new(&self.comm.endpoint);
+        self.drive(|caller| self.poll_send((&mut claim.handle, caller), to, topic, bytes)).await
     }
 
     pub(super) async fn receive(
@@ -136,36 +153,36 @@ impl<'a> Post<'a> {
         topic: Topic,
         buffer: &mut impl Buffer,
     ) -> Result<Rank> {
-        let mut claim = Claim::new(self.comm.endpoint);
-        self.drive(|caller| self.poll_receive((&mut claim.ticket, caller), from, topic, buffer))
+        let mut claim = Claim::new(&self.comm.endpoint);
+        self.drive(|caller| self.poll_receive((&mut claim.handle, caller), from, topic, buffer))
             .await
     }
 
     /// An operation whose every advance is a `step`.
-    pub(super) fn drive<T, F: FnMut(Caller<'_>) -> Poll<Result<T>>>(
+    pub(super) fn drive<T, F: FnMut(&Caller<'_>) -> Poll<Result<T>>>(
         &self,
         step: F,
-    ) -> Driven<'a, F> {
-        Driven { endpoint: self.comm.endpoint, step, is_finished: false }
+    ) -> Driven<'_, F> {
+        Driven { endpoint: &self.comm.endpoint, step, is_finished: false }
     }
 }
 
 pub(super) struct Driven<'a, F> {
-    endpoint: &'a dyn Endpoint,
+    endpoint: CommPort<'a>,
     step: F,
     is_finished: bool,
 }
 
-impl<'a, T, F: FnMut(Caller<'_>) -> Poll<Result<T>>> Operation for Driven<'a, F> {
+impl<'a, T, F: FnMut(&Caller<'_>) -> Poll<Result<T>>> Operation for Driven<'a, F> {
     type Value = T;
-    type Port = &'a dyn Endpoint;
+    type Port = CommPort<'a>;
 
     fn port(&self) -> Self::Port {
         self.endpoint
     }
 
     fn advance(&mut self, turn: &Turn<'_>) -> Poll<Result<T>> {
-        let outcome = (self.step)(turn.racing().caller);
+        let outcome = (self.step)(&turn.racing().caller);
         self.is_finished = outcome.is_ready();
         outcome
     }
@@ -175,4 +192,4 @@ impl<'a, T, F: FnMut(Caller<'_>) -> Poll<Result<T>>> Operation for Driven<'a, F>
     }
 }
 
-future!([T, F: FnMut(Caller<'_>) -> Poll<Result<T>>] Driven<'_, F>);
+future!([T, F: FnMut(&Caller<'_>) -> Poll<Result<T>>] Driven<'_, F>);

@@ -33,7 +33,7 @@ pub(super) async fn work<B: Buffer>(
     let (comm, conductor, is_roomy) = (&post.comm, post.flow.conductor, is_roomy::<B>());
     let mut worker =
         Worker { post, input: B::default(), output: B::default(), blocked: Duration::ZERO };
-    let host = comm.endpoint.engine(|machine| machine.host_of(machine.rank()));
+    let host = comm.endpoint.host_of(comm.lineage.job_rank);
     tell(post, Note::Hello { seal: post.flow.seal(), able: stages.able(), is_roomy, host }).await?;
     let from = if is_roomy && comm.rank != conductor { Any.into() } else { conductor.into() };
     let fault = loop {

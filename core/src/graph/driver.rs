@@ -13,11 +13,11 @@ use super::site::Outlet;
 use super::slot::{Incoming, Run};
 use super::stretch::Drive;
 use super::{Graph, Id, Neighbour, Node, Port, Site, Slot};
-use crate::algorithm::mix;
-use crate::endpoint::Endpoint;
-use crate::engine::{Caller, Condition, Ticket};
-use crate::operation::{FINISHED, Turn, future};
-use crate::origin::Origin;
+use crate::operations::CommPort;
+use crate::operations::{FINISHED, Turn, future};
+use crate::vocabulary::mix;
+use crate::vocabulary::origin::Origin;
+use crate::vocabulary::{Caller, Handle};
 use crate::{Error, Instant, Limit, Operation, Result, Tag};
 
 /// How often one poll goes round the links.
@@ -35,9 +35,10 @@ pub struct Running<'g, 's, N: Node, const QUEUE: usize = 8, const BYTES: usize =
     node: N,
     state: State<'s, N, QUEUE, BYTES>,
     stage: Stage,
-    timer: Ticket,
+    timer: Handle,
     timer_at: Option<Instant>,
-    pause: Ticket,
+    pause: Handle,
+    is_tested: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -59,7 +60,7 @@ struct State<'s, N: Node, const QUEUE: usize, const BYTES: usize> {
 impl<'g, 's, N: Node, const QUEUE: usize, const BYTES: usize> Running<'g, 's, N, QUEUE, BYTES> {
     #[track_caller]
     pub(super) fn new(graph: Graph<'g>, node: N, slots: &'s mut [Slot<N, QUEUE, BYTES>]) -> Self {
-        let comm = graph.comm.in_context(graph.comm.context.nodes());
+        let comm = graph.comm.for_nodes();
         let run = Run { comm, tag: Tag(0), seal: [0; _], halts: N::HALTS, origin: Origin::here() };
         Self {
             graph,
@@ -74,9 +75,10 @@ impl<'g, 's, N: Node, const QUEUE: usize, const BYTES: usize> Running<'g, 's, N,
                 failure: None,
             },
             stage: Stage::Unstarted,
-            timer: Ticket::Unstarted,
+            timer: Handle::Unstarted,
             timer_at: None,
-            pause: Ticket::Unstarted,
+            pause: Handle::Unstarted,
+            is_tested: false,
         }
     }
 
@@ -86,8 +88,7 @@ impl<'g, 's, N: Node, const QUEUE: usize, const BYTES: usize> Running<'g, 's, N,
     }
 
     fn start(&mut self) -> Result<()> {
-        let context = self.run.comm.context;
-        self.run.tag = self.endpoint().engine(|machine| machine.begin_run(context, N::HALTS));
+        self.run.tag = self.graph.comm.begin_run(N::HALTS)?;
         let neighbours = self.graph.fit(N::NAME, N::NETWORK)?;
         let (found, expected) = (self.state.slots.len(), neighbours.len());
         let slots = core::mem::take(&mut self.state.slots).get_mut(..expected);
@@ -99,22 +100,22 @@ impl<'g, 's, N: Node, const QUEUE: usize, const BYTES: usize> Running<'g, 's, N,
         self.feed(N::start)
     }
 
-    fn endpoint(&self) -> &'g dyn Endpoint {
-        self.run.comm.endpoint
+    fn endpoint(&self) -> CommPort<'g> {
+        &self.graph.comm.endpoint
     }
 
     fn feed(&mut self, event: impl FnOnce(&mut N, &mut Site<'_, N>)) -> Result<()> {
         let id = self.run.comm.rank.into();
         event(&mut self.node, &mut Site::new(id, self.neighbours, &mut self.state));
         if let Some(after) = self.state.timer.take() {
-            self.endpoint().cancel(&mut self.timer);
-            (self.timer, self.timer_at) = (Ticket::Unstarted, Some(self.endpoint().now() + after));
+            self.endpoint().withdraw(&mut self.timer);
+            (self.timer, self.timer_at) = (Handle::Unstarted, Some(self.endpoint().now() + after));
         }
         self.state.failure.map_or(Ok(()), Err)
     }
 
-    fn work(&mut self, caller: Caller<'_>, stop: &mut dyn FnMut(&N) -> bool) -> Result<Poll<()>> {
-        self.endpoint().cancel(&mut self.pause);
+    fn work(&mut self, caller: &Caller<'_>, stop: &mut dyn FnMut(&N) -> bool) -> Result<Poll<()>> {
+        self.endpoint().withdraw(&mut self.pause);
         for _ in 0..SWEEPS {
             let is_flushed = self.flush(caller)?;
             if self.state.halted {
@@ -126,13 +127,13 @@ impl<'g, 's, N: Node, const QUEUE: usize, const BYTES: usize> Running<'g, 's, N,
                 return self.check_for_senders().map(|()| Poll::Pending);
             }
         }
-        self.pause = Ticket::Unstarted;
-        let _ = self.endpoint().wait_for(&mut self.pause, Condition::Paused, caller)?;
+        self.pause = Handle::Unstarted;
+        let _ = self.endpoint().sleep(&mut self.pause, Instant::ZERO, caller)?;
         Ok(Poll::Pending)
     }
 
     /// Returns whether all has been sent.
-    fn flush(&mut self, caller: Caller<'_>) -> Result<bool> {
+    fn flush(&mut self, caller: &Caller<'_>) -> Result<bool> {
         let mut is_flushed = true;
         for (slot, neighbour) in self.state.slots.iter_mut().zip(self.neighbours) {
             slot.flush(&self.run, neighbour.id.rank(), caller)?;
@@ -142,7 +143,7 @@ impl<'g, 's, N: Node, const QUEUE: usize, const BYTES: usize> Running<'g, 's, N,
     }
 
     /// Gives the node at most one event from each link, and its timer. Returns whether there was any.
-    fn sweep(&mut self, caller: Caller<'_>, stop: &mut dyn FnMut(&N) -> bool) -> Result<bool> {
+    fn sweep(&mut self, caller: &Caller<'_>, stop: &mut dyn FnMut(&N) -> bool) -> Result<bool> {
         let mut has_moved = false;
         for (port, neighbour) in (0..).map(Port).zip(self.neighbours) {
             let (from, slot) = (neighbour.id.rank(), &mut self.state.slots[port.index()]);
@@ -166,10 +167,10 @@ impl<'g, 's, N: Node, const QUEUE: usize, const BYTES: usize> Running<'g, 's, N,
             has_moved = true;
         }
         if let Some(at) = self.timer_at
-            && (self.timer == Ticket::Finished
+            && (self.timer == Handle::Finished
                 || self
                     .endpoint()
-                    .wait_for(&mut self.timer, Condition::Time(at), caller)?
+                    .sleep(&mut self.timer, at.max(Instant::from_nanos(1)), caller)?
                     .is_ready())
             && self.takes(None)
         {
@@ -206,14 +207,14 @@ impl<'g, 's, N: Node, const QUEUE: usize, const BYTES: usize> Running<'g, 's, N,
     fn check_for_strays(&mut self) -> Result<()> {
         let endpoint = self.endpoint();
         for (slot, neighbour) in self.state.slots.iter_mut().zip(self.neighbours) {
-            endpoint.cancel(&mut slot.lane.receiving);
+            endpoint.withdraw(&mut slot.lane.receiving);
             if N::HALTS && matches!(slot.lane.incoming, Incoming::Arrived { .. }) {
                 let [from, to] = [neighbour.id.rank(), self.run.comm.rank]
                     .map(|rank| self.run.comm.in_job(rank));
                 return Err(Error::Stranded { from, to });
             }
         }
-        endpoint.cancel(&mut self.timer);
+        endpoint.withdraw(&mut self.timer);
         Ok(())
     }
 
@@ -221,11 +222,11 @@ impl<'g, 's, N: Node, const QUEUE: usize, const BYTES: usize> Running<'g, 's, N,
         self.stage = Stage::Finished;
         let endpoint = self.endpoint();
         for slot in self.state.slots.iter_mut().take(self.neighbours.len()) {
-            endpoint.cancel(&mut slot.lane.sending);
-            endpoint.cancel(&mut slot.lane.receiving);
+            endpoint.withdraw(&mut slot.lane.sending);
+            endpoint.withdraw(&mut slot.lane.receiving);
         }
-        endpoint.cancel(&mut self.timer);
-        endpoint.cancel(&mut self.pause);
+        endpoint.withdraw(&mut self.timer);
+        endpoint.withdraw(&mut self.pause);
     }
 }
 
@@ -240,7 +241,8 @@ impl<N: Node, const QUEUE: usize, const BYTES: usize> Drive<N>
             Stage::Finished => Err(FINISHED),
         };
         let outcome = started.and_then(|()| self.work(caller, stop));
-        if outcome.is_err() {
+        if let Err(error) = &outcome {
+            crate::operations::note(error, self.run.origin);
             self.finish();
         }
         outcome.map_or_else(|error| Poll::Ready(Err(error)), |poll| poll.map(Ok))
@@ -250,10 +252,10 @@ impl<N: Node, const QUEUE: usize, const BYTES: usize> Drive<N>
     fn rest(&mut self) {
         let (endpoint, links) = (self.endpoint(), if N::HALTS { 0 } else { self.neighbours.len() });
         for lane in self.state.slots.iter_mut().take(links).map(|slot| &mut slot.lane) {
-            endpoint.cancel(&mut lane.sending);
-            endpoint.cancel(&mut lane.receiving);
+            endpoint.withdraw(&mut lane.sending);
+            endpoint.withdraw(&mut lane.receiving);
             (lane.sending, lane.receiving, lane.outgoing) =
-                (Ticket::Unstarted, Ticket::Unstarted, None);
+                (Handle::Unstarted, Handle::Unstarted, None);
         }
     }
 }
@@ -320,7 +322,7 @@ impl<'g, N: Node, const QUEUE: usize, const BYTES: usize> Operation
     for Running<'g, '_, N, QUEUE, BYTES>
 {
     type Value = N;
-    type Port = &'g dyn Endpoint;
+    type Port = CommPort<'g>;
 
     fn port(&self) -> Self::Port {
         self.endpoint()
@@ -329,11 +331,16 @@ impl<'g, N: Node, const QUEUE: usize, const BYTES: usize> Operation
     fn advance(&mut self, turn: &Turn<'_>) -> Poll<Result<N>> {
         ready!(self.drive(turn, &mut |_| false))?;
         self.finish();
+        self.is_tested = turn.is_test;
         Poll::Ready(Ok(self.node.clone()))
     }
 
     fn is_finished(&self) -> bool {
         self.stage == Stage::Finished
+    }
+
+    fn take_tested(&mut self) -> Option<N> {
+        core::mem::take(&mut self.is_tested).then(|| self.node.clone())
     }
 }
 

@@ -25,9 +25,10 @@ mod survey;
 mod synchroniser;
 mod topology;
 
+pub use crate::vocabulary::{Id, Shape};
 pub use driver::Running;
-pub use node::{Node, Shape, Value};
-pub use site::{Id, Neighbour, Port, Site};
+pub use node::{Node, Value};
+pub use site::{Neighbour, Port, Site};
 pub use slot::Slot;
 pub use stretch::{During, Until};
 pub use synchroniser::Synchronised;

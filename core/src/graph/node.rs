@@ -1,12 +1,12 @@
 //! What an algorithm implements.
 
-use core::fmt::{self, Debug};
+use core::fmt::Debug;
 use core::hash::Hash;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::{Port, Site};
+use super::{Port, Shape, Site};
 
 /// One node's part in a distributed algorithm.
 ///
@@ -102,38 +102,3 @@ pub trait Node: Clone + Eq + Hash {
 pub trait Value: Clone + Eq + Hash + Debug + Serialize + DeserializeOwned {}
 
 impl<T: Clone + Eq + Hash + Debug + Serialize + DeserializeOwned> Value for T {}
-
-/// A kind of network. All are connected.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-#[cfg_attr(feature = "defmt", derive(defmt::Format))]
-pub enum Shape {
-    /// Any graph.
-    Any,
-    /// A graph with no cycle.
-    Tree,
-    /// One cycle through all nodes. In a ring of two, one link serves both ways round, and in a
-    /// ring of one the node is its own neighbour.
-    Ring,
-}
-
-impl Shape {
-    /// Whether a connected graph with these figures is of this kind.
-    pub fn admits(self, nodes: u64, edges: u64, highest_degree: u64) -> bool {
-        match self {
-            Self::Any => true,
-            Self::Tree => edges + 1 == nodes,
-            Self::Ring => nodes <= 2 || edges == nodes && highest_degree == 2,
-        }
-    }
-}
-
-impl fmt::Display for Shape {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Any => "connected graph",
-            Self::Tree => "tree",
-            Self::Ring => "ring",
-        })
-    }
-}

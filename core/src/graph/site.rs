@@ -1,44 +1,9 @@
 //! What a node sees of the network, and all that it can do.
 
-use core::fmt;
 use core::time::Duration;
 
-use serde::{Deserialize, Serialize};
-
-use super::Node;
-use crate::{Error, Rank};
-
-/// A node's name. No two nodes have the same, and every value is allowed. In a
-/// [`Graph`](super::Graph) it is the rank.
-#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-#[cfg_attr(feature = "defmt", derive(defmt::Format))]
-pub struct Id(pub u64);
-
-impl Id {
-    /// The rank of a node in a [`Graph`](super::Graph).
-    pub fn rank(self) -> Rank {
-        Rank(self.0.try_into().unwrap_or(u32::MAX))
-    }
-}
-
-impl From<Rank> for Id {
-    fn from(rank: Rank) -> Self {
-        Self(rank.0.into())
-    }
-}
-
-impl fmt::Display for Id {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(f)
-    }
-}
-
-/// The bare number, which keeps traces short.
-impl fmt::Debug for Id {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Display::fmt(self, f)
-    }
-}
+use super::{Id, Node};
+use crate::Error;
 
 /// One of a node's links, counted from 0: the lightest first, and then by the neighbour's id.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

@@ -5,8 +5,8 @@ use core::task::{Poll, ready};
 use heapless::Deque;
 
 use super::Node;
-use crate::engine::{Caller, Part, Ticket};
-use crate::origin::Origin;
+use crate::vocabulary::origin::Origin;
+use crate::vocabulary::{Caller, Handle};
 use crate::{Comm, ElementType, Error, Limit, Rank, Result, Tag};
 
 /// Room for one neighbour of a running node: what the node remembers of it, `QUEUE` messages that
@@ -32,8 +32,8 @@ impl<N: Node, const QUEUE: usize, const BYTES: usize> Default for Slot<N, QUEUE,
     fn default() -> Self {
         const { assert!(BYTES >= SEAL, "a slot's BYTES must be at least 4") };
         let lane = Lane {
-            sending: Ticket::Unstarted,
-            receiving: Ticket::Unstarted,
+            sending: Handle::Unstarted,
+            receiving: Handle::Unstarted,
             outgoing: None,
             incoming: Incoming::Awaited,
             bytes: [[0; BYTES]; 2],
@@ -49,7 +49,7 @@ impl<N: Node, const QUEUE: usize, const BYTES: usize> Slot<N, QUEUE, BYTES> {
     }
 
     /// Sends what is queued, as far as that goes without waiting.
-    pub(super) fn flush(&mut self, run: &Run<'_>, to: Rank, caller: Caller<'_>) -> Result<()> {
+    pub(super) fn flush(&mut self, run: &Run<'_>, to: Rank, caller: &Caller<'_>) -> Result<()> {
         loop {
             if self.lane.outgoing.is_none() {
                 let Some(message) = self.queue.pop_front() else { return Ok(()) };
@@ -70,7 +70,7 @@ impl<N: Node, const QUEUE: usize, const BYTES: usize> Slot<N, QUEUE, BYTES> {
     }
 
     /// Receives a message, unless one is waiting for the node.
-    pub(super) fn fetch(&mut self, run: &Run<'_>, from: Rank, caller: Caller<'_>) -> Result<()> {
+    pub(super) fn fetch(&mut self, run: &Run<'_>, from: Rank, caller: &Caller<'_>) -> Result<()> {
         let Lane { receiving, incoming, bytes, .. } = &mut self.lane;
         if *incoming == Incoming::Awaited
             && let Poll::Ready(news) = run.receive(receiving, from, &mut bytes[IN], caller)?
@@ -108,8 +108,8 @@ const IN: usize = 1;
 
 #[derive(Clone)]
 pub(super) struct Lane<B> {
-    pub(super) sending: Ticket,
-    pub(super) receiving: Ticket,
+    pub(super) sending: Handle,
+    pub(super) receiving: Handle,
     /// The length of the message that is being sent.
     pub(super) outgoing: Option<usize>,
     pub(super) incoming: Incoming,
@@ -140,15 +140,15 @@ pub(super) struct Run<'g> {
 impl Run<'_> {
     fn send(
         &self,
-        ticket: &mut Ticket,
+        handle: &mut Handle,
         to: Rank,
         bytes: &[u8],
-        caller: Caller<'_>,
+        caller: &Caller<'_>,
     ) -> Poll<Result<()>> {
         let mut outgoing = self.comm.outgoing(to.into(), self.tag, ElementType::VALUE, bytes.len());
         outgoing.origin = self.origin;
-        let sent = ready!(self.comm.poll_send(ticket, &outgoing, Part::whole(bytes), caller));
-        *ticket = Ticket::Unstarted;
+        let sent = ready!(self.comm.poll_send(handle, &outgoing, bytes, caller));
+        *handle = Handle::Unstarted;
         Poll::Ready(match sent {
             // The receive on the same link brings that news.
             Err(Error::Lost { .. } | Error::Finished { .. } | Error::Cancelled { .. })
@@ -165,17 +165,17 @@ impl Run<'_> {
 
     fn receive(
         &self,
-        ticket: &mut Ticket,
+        handle: &mut Handle,
         from: Rank,
         buffer: &mut [u8],
-        caller: Caller<'_>,
+        caller: &Caller<'_>,
     ) -> Poll<Result<Incoming>> {
         let mut wanted =
             self.comm.wanted(from.into(), self.tag.into(), ElementType::VALUE, buffer.len());
         wanted.origin = self.origin;
         loop {
-            let received = ready!(self.comm.poll_receive(ticket, &wanted, buffer, caller));
-            *ticket = Ticket::Unstarted;
+            let received = ready!(self.comm.poll_receive(handle, &wanted, buffer, caller));
+            *handle = Handle::Unstarted;
             return Poll::Ready(match received {
                 Ok(status) => Ok(Incoming::Arrived { len: status.count }),
                 Err(Error::TooLong { .. }) => Err(Error::Exhausted(Limit::SlotBytes)),

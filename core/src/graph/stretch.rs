@@ -3,8 +3,8 @@
 use core::task::{Poll, ready};
 
 use super::{Node, Running};
-use crate::endpoint::Endpoint;
-use crate::operation::{FINISHED, Turn, future};
+use crate::operations::CommPort;
+use crate::operations::{FINISHED, Turn, future, resume};
 use crate::{Operation, Result};
 
 /// A [`Running`], whatever the size of its slots.
@@ -18,7 +18,7 @@ pub(super) trait Drive<N> {
 
 struct Stretch<'r, N> {
     running: &'r mut dyn Drive<N>,
-    endpoint: &'r dyn Endpoint,
+    endpoint: CommPort<'r>,
 }
 
 impl<N> Drop for Stretch<'_, N> {
@@ -52,7 +52,7 @@ pub struct Until<'r, N, F>(Option<F>, Stretch<'r, N>);
 
 impl<'r, N, F: FnMut(&N) -> bool> Operation for Until<'r, N, F> {
     type Value = ();
-    type Port = &'r dyn Endpoint;
+    type Port = CommPort<'r>;
 
     fn port(&self) -> Self::Port {
         self.1.endpoint
@@ -78,7 +78,7 @@ pub struct During<'r, N, O>(Option<O>, Stretch<'r, N>);
 
 impl<'r, N, O: Operation> Operation for During<'r, N, O> {
     type Value = O::Value;
-    type Port = &'r dyn Endpoint;
+    type Port = CommPort<'r>;
 
     fn port(&self) -> Self::Port {
         self.1.endpoint
@@ -88,7 +88,7 @@ impl<'r, N, O: Operation> Operation for During<'r, N, O> {
         let (operation, turn) = (self.0.as_mut().ok_or(FINISHED)?, &turn.racing());
         let outcome = match self.1.running.drive(turn, &mut |_| false) {
             Poll::Ready(Err(error)) => Err(error),
-            _ => ready!(operation.advance(turn)),
+            _ => ready!(resume(operation, turn)),
         };
         self.0 = None;
         self.1.running.rest();

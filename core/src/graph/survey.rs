@@ -1,7 +1,8 @@
 //! Checking, with no storage, that the ranks' lists of neighbours make one connected graph.
 
 use super::Neighbour;
-use crate::algorithm::mix;
+use crate::endpoint::Role;
+use crate::vocabulary::mix;
 use crate::{BitXor, Comm, Error, Max, Min, Rank, Result, Sum, Tag};
 
 #[derive(Clone, Copy, Debug)]
@@ -52,13 +53,15 @@ async fn check_symmetry(comm: &Comm<'_>, neighbours: &[Neighbour]) -> Result<()>
 /// cannot deadlock, and a sweep carries the word along any path of rising ranks. Most regular
 /// graphs need only one.
 async fn check_connection(comm: &Comm<'_>, neighbours: &[Neighbour]) -> Result<()> {
-    let private = comm.in_context(comm.context.nodes());
+    // A request's messages must not meet those of another survey.
+    let (private, is_request) = (comm.for_nodes(), comm.endpoint.role() != Role::Program);
+    let tag = if is_request { comm.begin_run(true)? } else { Tag(0) };
     let mut reached = comm.rank == Rank(0);
     loop {
         let before = reached;
         for peer in neighbours.iter().map(|neighbour| neighbour.id.rank()) {
             let mut theirs = [0u8];
-            private.sendrecv(peer, Tag(0), &[u8::from(reached)], peer, Tag(0), &mut theirs).await?;
+            private.sendrecv(peer, tag, &[u8::from(reached)], peer, tag, &mut theirs).await?;
             reached |= theirs != [0];
         }
         let mut least =

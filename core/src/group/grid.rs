@@ -5,9 +5,10 @@ use core::task::{Poll, ready};
 
 use super::placement::place;
 use super::split::{Ballot, Splitting};
-use crate::collective::checksum;
-use crate::endpoint::Endpoint;
-use crate::operation::{FINISHED, Turn, future};
+use crate::operations::CommPort;
+use crate::operations::{FINISHED, Turn, future};
+use crate::vocabulary::Origin;
+use crate::vocabulary::checksum;
 use crate::{Comm, Error, Operation, Rank, Result};
 
 /// A communicator whose ranks fill a grid in row-major order: the last coordinate runs fastest. It
@@ -189,17 +190,16 @@ impl<'c, 'e, const D: usize> Gridding<'c, 'e, D> {
     /// must ask for it. A sub-grid is never reordered.
     pub fn reorder(mut self) -> Self {
         if self.is_whole && self.place.replace(place).is_none() {
-            self.splitting.key =
-                self.port().engine(|machine| machine.host_of(machine.rank())) as i32;
+            self.splitting.key = self.port().host_of(self.splitting.parent.lineage.job_rank) as i32;
             self.splitting.executor.vary();
         }
         self
     }
 }
 
-impl<'e, const D: usize> Operation for Gridding<'_, 'e, D> {
+impl<'c, 'e, const D: usize> Operation for Gridding<'c, 'e, D> {
     type Value = Grid<'e, D>;
-    type Port = &'e dyn Endpoint;
+    type Port = CommPort<'c>;
 
     fn port(&self) -> Self::Port {
         self.splitting.port()
@@ -221,6 +221,10 @@ impl<'e, const D: usize> Operation for Gridding<'_, 'e, D> {
 
     fn is_finished(&self) -> bool {
         self.splitting.is_finished()
+    }
+
+    fn origin(&self) -> Origin {
+        self.splitting.origin()
     }
 }
 

@@ -1,15 +1,13 @@
 //! Communicators of some of the ranks, and grids.
 //!
-//! A new communicator keeps its list of members in a scratch block. Its messages are told apart by a
+//! A new communicator's messages are told apart by a
 //! number that its rank 0 has never given out before, so nothing of a dropped one can reach another.
 
 mod balance;
 mod grid;
-mod members;
 mod placement;
 mod split;
 
 pub use balance::balanced_dimensions;
 pub use grid::{Grid, Gridding, Shift};
-pub(crate) use members::{Members, Place};
 pub use split::{Duplicating, Splitting};

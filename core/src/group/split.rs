@@ -1,24 +1,22 @@
 //! Making a communicator. Every way to do so is an allgather of ballots, which each rank then sorts.
 
-use core::cell::RefMut;
 use core::task::{Poll, ready};
 
 use bytemuck::{Pod, Zeroable, cast_slice_mut};
 
-use super::{Members, Place};
-use crate::collective::{Executor, Profile};
-use crate::endpoint::Endpoint;
-use crate::operation::{FINISHED, Turn, future};
-use crate::wire::frame::Context;
-use crate::{Comm, Element, ElementType, Error, Operation, Rank, Result};
+use crate::collective::Executor;
+use crate::comm::{Comm, DISORDER, List};
+use crate::endpoint::{Lent, Registration};
+use crate::operations::{CommPort, Operation, Turn, future};
+use crate::vocabulary::{Context, Element, ElementType, Error, FINISHED, Origin, Rank, Result};
 
 /// # New communicators
 ///
 /// A communicator's messages and collectives never meet another's, and those of several may be in
 /// progress together. Dropping it frees its place, and needs no other rank.
 ///
-/// Each takes one of the limit `communicators`, and unless it has all the job's ranks in order, a
-/// scratch block; and another if its ranks lie in runs on several hosts. Making it needs a block of 16 bytes for each rank that takes part.
+/// Each takes one of the limit `communicators`. Making it needs a scratch block of 16 bytes for each rank that takes
+/// part. On a board it keeps that block, unless it has all the job's ranks in order.
 impl<'e> Comm<'e> {
     /// A collective that puts the ranks of each `colour` into a communicator of their own, ordered
     /// by `key` and then by their rank here. A rank that gives `None` is in none.
@@ -36,6 +34,14 @@ impl<'e> Comm<'e> {
     #[track_caller]
     pub fn duplicate(&self) -> Duplicating<'_, 'e> {
         Duplicating(Splitting::new(self, self.ballots(None, 1), Some(0), 0))
+    }
+
+    /// A collective that gives a communicator of the ranks on this rank's host, in their order here.
+    /// Ranks are on one host if they listen at one IP address.
+    #[track_caller]
+    pub fn split_by_host(&self) -> Duplicating<'_, 'e> {
+        let host = self.endpoint.host_of(self.lineage.job_rank);
+        Duplicating(self.split(host, 0))
     }
 
     /// A communicator of `ranks`, in that order. They all call this with the same list. The others
@@ -68,11 +74,11 @@ pub(super) type Arrange<'a> = &'a dyn Fn(&mut [Ballot], &mut [u32]);
 /// A communicator in the making, from [`Comm::split`] or [`Comm::subset`].
 #[must_use = "an operation starts when it is awaited, waited for or tested"]
 pub struct Splitting<'c, 'e> {
-    parent: &'c Comm<'e>,
+    pub(super) parent: &'c Comm<'e>,
     pub(super) executor: Executor<'c, 'c>,
     colour: Option<u32>,
     pub(super) key: i32,
-    count: Option<(Place<'e>, RefMut<'e, [u8]>)>,
+    count: Option<(Registration<'e>, Lent<'c, 'e>)>,
 }
 
 impl<'c, 'e> Splitting<'c, 'e> {
@@ -86,21 +92,19 @@ impl<'c, 'e> Splitting<'c, 'e> {
     }
 
     /// Takes what the communicator will need, and fills in this rank's ballot.
-    fn begin(&self, spare: usize) -> Result<(Place<'e>, RefMut<'e, [u8]>)> {
+    fn begin(&self, spare: usize) -> Result<(Registration<'e>, Lent<'c, 'e>)> {
         self.executor.ready()?;
-        let (endpoint, (me, voters)) = (self.parent.endpoint, self.executor.seat());
-        let mut block = endpoint
-            .blocks()
-            .lend(voters * (size_of::<Ballot>() + spare))
-            .map_err(Error::Exhausted)?;
-        let (entry, number) = endpoint.engine(|machine| machine.reserve_communicator())?;
+        let (Comm { endpoint, lineage, .. }, (me, voters)) = (self.parent, self.executor.seat());
+        let mut block = endpoint.lend(voters * (size_of::<Ballot>() + spare))?;
+        let registration = endpoint.register()?;
+        let number = endpoint.name_communicator(lineage.job_rank, lineage.job_size)?;
         cast_slice_mut(&mut block[..voters * size_of::<Ballot>()])[me] = Ballot {
             colour: self.colour.unwrap_or(0),
             key: self.key,
             number: self.colour.map_or(0, |_| number),
             rank: self.parent.in_job(self.parent.rank).0,
         };
-        Ok((Place { endpoint, entry }, block))
+        Ok((registration, block))
     }
 
     pub(super) fn advance_with(
@@ -112,7 +116,7 @@ impl<'c, 'e> Splitting<'c, 'e> {
         let (_, block) = self.count.insert(count.map_err(|error| self.executor.refuse(error))?);
         let len = self.executor.seat().1 * size_of::<Ballot>();
         let outcome = ready!(self.executor.advance(turn, &[], &mut block[..len]));
-        let (place, mut block) = outcome.and(self.count.take().ok_or(FINISHED))?;
+        let (registration, mut block) = outcome.and(self.count.take().ok_or(FINISHED))?;
         let (ballots, spare) = block.split_at_mut(len);
         let (ballots, Some(colour)) = (cast_slice_mut(ballots), self.colour) else {
             return Poll::Ready(Ok(None));
@@ -121,52 +125,13 @@ impl<'c, 'e> Splitting<'c, 'e> {
             arrange(ballots, cast_slice_mut(spare));
         }
         let (context, size) = tally(ballots, colour).ok_or(DISORDER)?;
-        let list =
-            RefMut::map(block, |block| cast_slice_mut(&mut block[..size * size_of::<u32>()]));
+        let Comm { lineage, profile, .. } = *self.parent;
         Poll::Ready(
-            Comm::open(place, context, self.parent.profile, Members::Listed(list)).map(Some),
+            Comm::open(registration, context, (lineage, profile), Some(List::new(block, size)))
+                .map(Some),
         )
     }
 }
-
-impl<'e> Comm<'e> {
-    /// `profile` is its parent's.
-    pub(crate) fn open(
-        place: Place<'e>,
-        context: Context,
-        profile: Profile,
-        members: Members<'e>,
-    ) -> Result<Self> {
-        let endpoint = place.endpoint;
-        let (me, job_size) = endpoint.engine(|machine| {
-            machine
-                .open_communicator(place.entry, context)
-                .map(|()| (machine.rank(), machine.size()))
-        })?;
-        let (mut rank, mut size) = (me, job_size);
-        if let Some(list) = members.list() {
-            let place = list.iter().position(|&member| member == me.0);
-            let place = place.filter(|_| list.iter().all(|&member| member < job_size));
-            (rank, size) = (Rank(place.ok_or(DISORDER)? as u32), list.len() as u32);
-        }
-        let is_all = members.list().is_none_or(|list| list.iter().copied().eq(0..job_size));
-        // The job's tree has taken connections already, so the few that are left go to a tree again.
-        let connections = if profile.has_few_peers(job_size) { 0 } else { profile.connections };
-        let comm = Comm {
-            endpoint,
-            context,
-            rank,
-            size,
-            profile: Profile { connections, ..profile },
-            members: if is_all { Members::All } else { members },
-            leaders: Members::All,
-            _place: Some(place),
-        };
-        comm.with_leaders()
-    }
-}
-
-const DISORDER: Error = Error::Usage("a peer's part in making a communicator makes no sense");
 
 /// Leaves the job's ranks of those with this `colour` in order, as the first words. Returns their
 /// context and number.
@@ -187,12 +152,12 @@ fn tally(ballots: &mut [Ballot], colour: u32) -> Option<(Context, usize)> {
     Some((context, size))
 }
 
-impl<'e> Operation for Splitting<'_, 'e> {
+impl<'c, 'e> Operation for Splitting<'c, 'e> {
     type Value = Option<Comm<'e>>;
-    type Port = &'e dyn Endpoint;
+    type Port = CommPort<'c>;
 
     fn port(&self) -> Self::Port {
-        self.parent.endpoint
+        &self.parent.endpoint
     }
 
     fn advance(&mut self, turn: &Turn<'_>) -> Poll<Result<Self::Value>> {
@@ -202,17 +167,22 @@ impl<'e> Operation for Splitting<'_, 'e> {
     fn is_finished(&self) -> bool {
         self.executor.is_finished()
     }
+
+    fn origin(&self) -> Origin {
+        self.executor.origin
+    }
 }
 
 future!([] Splitting<'_, '_>);
 
-/// A communicator in the making, from [`Comm::duplicate`].
+/// A communicator in the making, from [`Comm::duplicate`] or [`Comm::split_by_host`], which leave
+/// no rank out.
 #[must_use = "an operation starts when it is awaited, waited for or tested"]
 pub struct Duplicating<'c, 'e>(Splitting<'c, 'e>);
 
-impl<'e> Operation for Duplicating<'_, 'e> {
+impl<'c, 'e> Operation for Duplicating<'c, 'e> {
     type Value = Comm<'e>;
-    type Port = &'e dyn Endpoint;
+    type Port = CommPort<'c>;
 
     fn port(&self) -> Self::Port {
         self.0.port()
@@ -224,6 +194,10 @@ impl<'e> Operation for Duplicating<'_, 'e> {
 
     fn is_finished(&self) -> bool {
         self.0.is_finished()
+    }
+
+    fn origin(&self) -> Origin {
+        self.0.origin()
     }
 }
 

@@ -2,27 +2,12 @@
 
 use core::marker::PhantomData;
 
-use super::diff::GROUP;
-use super::operations::Handle;
-use super::task::Goal;
-use super::{Accessing, Fencing, Fetching, Opening, Plan, Storing};
-use crate::collective::{Kind, checksum};
+use super::operations::Hold;
+use super::{Accessing, Counters, Fencing, Fetching, Mode, Opening, Plan, Storing};
+use crate::region::diff::GROUP;
+use crate::region::task::Goal;
+use crate::vocabulary::{Kind, checksum};
 use crate::{Comm, Element, Error, Result};
-
-/// How the ranks may hold copies of a page.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[cfg_attr(feature = "defmt", derive(defmt::Format))]
-#[non_exhaustive]
-pub enum Mode {
-    /// One copy, which moves to whoever reads or writes it. Sequentially consistent.
-    Migrating = 1,
-    /// Many readers, or one writer, for whom the other copies are invalidated. Sequentially consistent.
-    OneWriter = 2,
-    /// Each rank writes its own copy, and what it has changed is merged at locks and barriers. Release
-    /// consistent: a write is sure to be seen only after a barrier, or by a later holder of a lock that
-    /// its writer has unlocked since. Ranks that write different bytes of a page do not disturb each other.
-    ManyWriters = 3,
-}
 
 /// The settings of a [`Memory`]. All its ranks give the same.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -75,23 +60,6 @@ impl Sharing {
     }
 }
 
-/// What a shared memory has cost this rank so far.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-#[cfg_attr(feature = "defmt", derive(defmt::Format))]
-#[non_exhaustive]
-pub struct Counters {
-    /// The times that it had to ask for a page, or for the right to write one.
-    pub faults: u64,
-    /// The pages whose bytes have come from another rank: for its cache, or back to their home.
-    pub transfers: u64,
-    /// The copies that it has lost to other ranks.
-    pub invalidations: u64,
-    /// The times that it has sent home its changes to a page, with many writers.
-    pub diffs: u64,
-    /// The messages that it has sent to other ranks, locks included. A page's bytes go with one.
-    pub messages: u64,
-}
-
 /// # Shared memory
 impl Comm<'_> {
     /// A collective that gives the ranks one memory of `len` elements, all zeros.
@@ -110,7 +78,7 @@ impl Comm<'_> {
         ];
         let (executor, plan) =
             (self.reports(Kind::Share, checksum(terms)), sharing.plan(size_of::<T>(), len));
-        Opening::new(self, executor, plan, |handle| Memory { handle, element: PhantomData })
+        Opening::new(self, executor, plan, |hold| Memory { hold, element: PhantomData })
     }
 }
 
@@ -123,75 +91,76 @@ impl Comm<'_> {
 /// operation that needs one of those fails, and after a page has, so does all on this rank that needs
 /// another. A memory that is dropped and not [closed](Self::close) is served until the job ends.
 pub struct Memory<'c, T> {
-    handle: Handle<'c>,
+    hold: Hold<'c>,
     element: PhantomData<T>,
 }
 
 impl<'c, T: Element> Memory<'c, T> {
     /// Fills `buffer` from element `at` on.
+    #[track_caller]
     pub fn read<'b>(&self, at: usize, buffer: &'b mut [T]) -> Accessing<'_, 'b> {
-        self.handle.access(Goal::Read { at }, &[], buffer)
+        self.hold.access(Goal::Read { at }, &[], buffer)
     }
 
     /// Writes `data` from element `at` on.
+    #[track_caller]
     pub fn write<'b>(&self, at: usize, data: &'b [T]) -> Accessing<'_, 'b> {
-        self.handle.access(Goal::Write { at }, data, &mut [])
+        self.hold.access(Goal::Write { at }, data, &mut [])
     }
 
     /// Reads one element.
+    #[track_caller]
     pub fn load(&self, at: usize) -> Fetching<'_, T> {
-        self.handle.fetch(Goal::Read { at }, &[])
+        self.hold.fetch(Goal::Read { at }, &[])
     }
 
     /// Writes one element.
+    #[track_caller]
     pub fn store(&self, at: usize, value: T) -> Storing<'_, T> {
-        Storing { run: self.handle.run(Goal::Write { at }), value }
+        Storing { run: self.hold.run(Goal::Write { at }), value }
     }
 
     /// Takes a lock alone, and sees all that its earlier holders wrote. Locks are numbered from 0.
     ///
     /// Ranks that wait get it in turn. If its holder is lost, or drops the memory, they get an error.
+    #[track_caller]
     pub fn lock(&self, lock: u32) -> Accessing<'_, 'static> {
-        self.handle.command(Goal::Lock { lock, is_exclusive: true })
+        self.hold.command(Goal::Lock { lock, is_exclusive: true })
     }
 
     /// A [`lock`](Self::lock) that others who only share it may hold too.
+    #[track_caller]
     pub fn lock_shared(&self, lock: u32) -> Accessing<'_, 'static> {
-        self.handle.command(Goal::Lock { lock, is_exclusive: false })
+        self.hold.command(Goal::Lock { lock, is_exclusive: false })
     }
 
     /// Makes this rank's writes visible, and gives the lock back.
+    #[track_caller]
     pub fn unlock(&self, lock: u32) -> Accessing<'_, 'static> {
-        self.handle.command(Goal::Unlock { lock })
+        self.hold.command(Goal::Unlock { lock })
     }
 
     /// A collective after which every rank sees what all have written before it.
     #[track_caller]
     pub fn barrier(&self) -> Fencing<'_> {
-        self.handle.barrier()
+        self.hold.barrier()
     }
 
     /// What it has cost this rank so far.
     pub fn counters(&self) -> Counters {
-        let Handle { comm, index, .. } = self.handle;
-        let counters = comm
-            .endpoint
-            .engine(|machine| machine.with_region(index, |region, _| region.state.counters));
-        counters.unwrap_or_default()
+        let Hold { comm, index, .. } = self.hold;
+        comm.endpoint.with_region(index, |region, _| region.state.counters).unwrap_or_default()
     }
 
     /// A collective that frees it.
     #[track_caller]
     pub fn close(self) -> Fencing<'c> {
-        self.handle.fence(true)
+        self.hold.fence(true)
     }
 
     /// For the host's handler of page faults.
     #[doc(hidden)]
-    pub fn pager(&self) -> Option<super::Pager<'c>> {
-        Some(super::Pager {
-            engine: self.handle.comm.endpoint.for_any_thread()?,
-            index: self.handle.index,
-        })
+    pub fn pager(&self) -> Option<crate::endpoint::Pager<'c>> {
+        self.hold.comm.endpoint.pager(self.hold.index)
     }
 }

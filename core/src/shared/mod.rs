@@ -9,44 +9,17 @@
 //! # }
 //! ```
 
-// Both are *regions*, whose bytes and state lie in the engine's storage. The protocol has no I/O:
-//
-// | file | job |
-// |---|---|
-// | `store`, `plan` | the memory of regions, and how much one needs |
-// | `region` | one region's state, and which of the next four a note is for |
-// | `one_sided` | both ends of a put, a get and a fetch |
-// | `locks` | both ends of a lock |
-// | `directory` | a page's home |
-// | `cache`, `diff` | a rank's copies of pages, and its changes to them |
-// | `task` | what a program has asked for, as steps that may have to wait |
-//
-// `opening`, `operations`, `window`, `memory` and `pager` are the program's side.
+// This is the program's side. Both are *regions*, whose protocol is in the module of that name.
 
-mod cache;
-mod diff;
-mod directory;
-mod locks;
 mod memory;
-mod one_sided;
 mod opening;
 mod operations;
-pub(crate) mod pager;
-mod plan;
-#[cfg(test)]
-mod proofs;
-mod region;
-mod store;
-mod task;
 mod window;
 
-pub use memory::{Counters, Memory, Mode, Sharing};
+pub use memory::{Memory, Sharing};
 pub use opening::Opening;
 pub use operations::{Accessing, Fencing, Fetching, Storing};
 pub use window::Window;
 
-pub(crate) use pager::Pager;
-pub(crate) use plan::Plan;
-pub(crate) use region::{Key, Post, Region};
-pub(crate) use store::tables;
-pub(crate) use task::{Halt, Task};
+use crate::region::Plan;
+pub use crate::region::{Counters, Mode};

@@ -1,26 +1,26 @@
 //! Opening a region: each rank makes its part, and an allgather tells all how that went.
 
+use crate::vocabulary::Block;
 use core::any::Any;
-use core::cell::RefMut;
 use core::task::{Poll, ready};
 
 use bytemuck::{cast_slice, cast_slice_mut};
 
-use super::operations::Handle;
-use super::{Plan, Region};
+use super::Plan;
+use super::operations::Hold;
 use crate::collective::Executor;
-use crate::endpoint::Endpoint;
-use crate::engine::Ticket;
-use crate::operation::{FINISHED, Turn, future};
-use crate::transport::Layout;
-use crate::wire::note::NOTE_OVERHEAD;
+use crate::operations::CommPort;
+use crate::operations::{FINISHED, Turn, future};
+use crate::vocabulary::Origin;
+use crate::wire::frame::MIN_BUFFER;
+use crate::wire::one_sided::{NOTE_OVERHEAD, Name};
 use crate::{Comm, Error, Operation, Rank, Result};
 
 /// A rank's elements, and the longest payload that it takes: none if it has no part.
 type Report = [u64; 2];
 
 /// This rank's part, and the reports.
-type Begun<'c> = (Result<usize>, RefMut<'c, [u8]>);
+type Begun<'c> = (Result<usize>, Block<'c>);
 
 /// A [`Window`](super::Window) or a [`Memory`](super::Memory) in the making.
 #[must_use = "an operation starts when it is awaited, waited for or tested"]
@@ -29,7 +29,7 @@ pub struct Opening<'c, R, M = ()> {
     executor: Executor<'c, 'c>,
     plan: Result<Plan>,
     mapping: Option<M>,
-    make: fn(Handle<'c>) -> R,
+    make: fn(Hold<'c>) -> R,
     begun: Option<Begun<'c>>,
 }
 
@@ -38,7 +38,7 @@ impl<'c, R, M: Any> Opening<'c, R, M> {
         comm: &'c Comm<'c>,
         executor: Executor<'c, 'c>,
         plan: Result<Plan>,
-        make: fn(Handle<'c>) -> R,
+        make: fn(Hold<'c>) -> R,
     ) -> Self {
         Self { comm, executor, plan, mapping: None, make, begun: None }
     }
@@ -56,52 +56,44 @@ impl<'c, R, M: Any> Opening<'c, R, M> {
 
     fn begin(&mut self) -> Poll<Result<Begun<'c>>> {
         self.executor.ready()?;
-        let (comm, mut part, mut report) = (self.comm, Err(FINISHED), [0; 2]);
-        let reports = comm.endpoint.blocks().lend(comm.size() * size_of::<Report>());
-        let mut reports = reports.map_err(Error::Exhausted)?;
-        ready!(comm.endpoint.poll_region(&mut Ticket::Unstarted, &mut |machine, _| {
-            part = self.plan.and_then(|plan| {
-                let index =
-                    machine.open_region(comm, plan, self.mapping.as_mut().map(|it| it as _))?;
-                report = [plan.len as u64, machine.note_room() as u64];
-                Ok(index)
-            });
-            Poll::Ready(Ok(()))
-        }))?;
+        let comm = self.comm;
+        comm.endpoint.extended()?;
+        let mut reports = comm.endpoint.lend(comm.size() * size_of::<Report>())?;
+        let name = Name { context: comm.context, number: comm.next_collective().1 };
+        let mapping = self.mapping.as_mut().map(|it| it as _);
+        let part = ready!(comm.endpoint.open_region(
+            (name, self.plan),
+            (comm.rank, comm.size(), &|rank| comm.in_job(rank)),
+            mapping
+        ));
+        let report =
+            self.plan.and_then(|plan| Ok([plan.len as u64, part?.1 as u64])).unwrap_or_default();
+        let part = part.map(|(index, _)| index);
         cast_slice_mut::<_, Report>(&mut reports)[comm.rank.index()] = report;
         Poll::Ready(Ok((part, reports)))
     }
 
     fn finish(&self, index: usize, reports: &[Report]) -> Result<R> {
-        let least = (Layout::MIN_BUFFER - NOTE_OVERHEAD) as u64;
+        let least = (MIN_BUFFER - NOTE_OVERHEAD) as u64;
         let (comm, failed) = (self.comm, reports.iter().position(|&[_, room]| room < least));
         if let Some(rank) = failed {
-            comm.endpoint.engine(|machine| machine.free_region(index));
+            comm.endpoint.free_region(index);
             return Err(Error::Unopened { rank: comm.in_job(Rank(rank as u32)) });
         }
-        let number = comm.endpoint.engine(|machine| {
-            machine.with_region(index, |region, _| {
-                region.learn(reports);
-                region.state.name.number
-            })
+        let number = comm.endpoint.with_region(index, |region, _| {
+            region.learn(reports);
+            region.state.name.number
         });
-        Ok((self.make)(Handle { comm, index, number: number.ok_or(FINISHED)? }))
-    }
-}
-
-impl Region<'_> {
-    pub(super) fn learn(&mut self, reports: &[Report]) {
-        self.state.chunk = reports.iter().map(|&[_, room]| room).min().unwrap_or(0) as usize;
-        self.members.iter_mut().zip(reports).for_each(|(member, &[len, _])| member.len = len);
+        Ok((self.make)(Hold { comm, index, number: number.ok_or(FINISHED)? }))
     }
 }
 
 impl<'c, R, M: Any> Operation for Opening<'c, R, M> {
     type Value = R;
-    type Port = &'c dyn Endpoint;
+    type Port = CommPort<'c>;
 
     fn port(&self) -> Self::Port {
-        self.comm.endpoint
+        &self.comm.endpoint
     }
 
     fn advance(&mut self, turn: &Turn<'_>) -> Poll<Result<R>> {
@@ -117,6 +109,10 @@ impl<'c, R, M: Any> Operation for Opening<'c, R, M> {
 
     fn is_finished(&self) -> bool {
         self.executor.is_finished()
+    }
+
+    fn origin(&self) -> Origin {
+        self.executor.origin
     }
 }
 

@@ -4,28 +4,39 @@ use core::task::{Poll, ready};
 
 use bytemuck::{bytes_of, bytes_of_mut, cast_slice};
 
-use super::Task;
-use super::task::Goal;
-use crate::endpoint::Endpoint;
-use crate::engine::Ticket;
-use crate::operation::{Collective, FINISHED, Turn, future};
+use crate::collective::Collective;
+use crate::operations::CommPort;
+use crate::operations::{Tested, Turn, future};
+use crate::region::Task;
+use crate::region::task::Goal;
+use crate::vocabulary::Handle;
+use crate::vocabulary::Origin;
 use crate::{Comm, Element, Operation, Result};
 
 /// A program's hold on its part of a region. Once that is dropped the part is still served, since
 /// others may need it, but the locks that it held can never be given back.
-pub(super) struct Handle<'c> {
+pub(super) struct Hold<'c> {
     pub(super) comm: &'c Comm<'c>,
     pub(super) index: usize,
     /// Of the collective that opened it.
     pub(super) number: u32,
 }
 
-impl<'c> Handle<'c> {
+impl<'c> Hold<'c> {
+    #[track_caller]
     pub(super) fn run(&self, goal: Goal) -> Run<'c> {
-        let (endpoint, index) = (self.comm.endpoint, self.index);
-        Run { endpoint, index, task: Task::new(goal), ticket: Ticket::Unstarted }
+        let (endpoint, index) = (&self.comm.endpoint, self.index);
+        Run {
+            endpoint,
+            index,
+            task: Task::new(goal),
+            handle: Handle::Unstarted,
+            origin: Origin::here(),
+            tested: Tested::NONE,
+        }
     }
 
+    #[track_caller]
     pub(super) fn access<'b, T: Element>(
         &self,
         goal: Goal,
@@ -39,10 +50,12 @@ impl<'c> Handle<'c> {
         }
     }
 
+    #[track_caller]
     pub(super) fn command(&self, goal: Goal) -> Accessing<'_, 'static> {
         self.access::<u8>(goal, &[], &mut [])
     }
 
+    #[track_caller]
     pub(super) fn fetch<T: Element>(&self, goal: Goal, given: &[T]) -> Fetching<'_, T> {
         let mut operands = [T::zeroed(); 2];
         operands[..given.len()].copy_from_slice(given);
@@ -53,7 +66,14 @@ impl<'c> Handle<'c> {
     pub(super) fn fence(&self, closes: bool) -> Fencing<'c> {
         let mut barrier = self.comm.barrier();
         barrier.executor.fence(self.number, closes);
-        Fencing { before: self.run(Goal::Settle), barrier, after: None, closes, is_finished: false }
+        Fencing {
+            before: self.run(Goal::Settle),
+            barrier,
+            after: None,
+            closes,
+            is_finished: false,
+            tested: Tested::NONE,
+        }
     }
 
     /// A fence that also drops the copies that have gone stale meanwhile.
@@ -63,46 +83,44 @@ impl<'c> Handle<'c> {
     }
 }
 
-impl Drop for Handle<'_> {
+impl Drop for Hold<'_> {
     fn drop(&mut self) {
-        let endpoint = self.comm.endpoint;
-        endpoint.engine(|machine| {
-            machine.with_region(self.index, |region, post| region.forfeit_locks(post))
-        });
-        endpoint.settle();
+        self.comm.endpoint.with_region(self.index, |region, post| region.forfeit_locks(post));
+        self.comm.endpoint.flush();
     }
 }
 
 /// A task on its way. It has the destructor, and borrows no buffer.
 pub(super) struct Run<'c> {
-    endpoint: &'c dyn Endpoint,
+    endpoint: CommPort<'c>,
     index: usize,
     task: Task,
-    ticket: Ticket,
+    handle: Handle,
+    origin: Origin,
+    tested: Tested<()>,
 }
 
 impl Run<'_> {
     fn advance(&mut self, turn: &Turn<'_>, input: &[u8], output: &mut [u8]) -> Poll<Result<()>> {
         let caller = turn.caller_at(self.endpoint)?;
-        self.endpoint.poll_region(&mut self.ticket, &mut |machine, ticket| {
-            machine.advance_task((self.index, &mut self.task), (input, output), ticket, caller)
-        })
+        let outcome = self.endpoint.advance_task(
+            (self.index, &mut self.task),
+            (input, output),
+            &mut self.handle,
+            caller,
+        );
+        self.tested.keep(turn, outcome)
     }
 
     fn is_finished(&self) -> bool {
-        self.ticket == Ticket::Finished
+        self.handle == Handle::Finished
     }
 }
 
 impl Drop for Run<'_> {
     fn drop(&mut self) {
-        if matches!(self.ticket, Ticket::Started(_)) {
-            let Self { endpoint, index, task, ticket } = self;
-            _ = endpoint.poll_region(ticket, &mut |machine, ticket| {
-                machine.abandon_task(*index, task, ticket);
-                Poll::Ready(Ok(()))
-            });
-            endpoint.settle();
+        if let Handle::Started(id) = self.handle {
+            self.endpoint.abandon_task(self.index, &mut self.task, id);
         }
     }
 }
@@ -117,7 +135,7 @@ pub struct Accessing<'c, 'b> {
 
 impl<'c> Operation for Accessing<'c, '_> {
     type Value = ();
-    type Port = &'c dyn Endpoint;
+    type Port = CommPort<'c>;
 
     fn port(&self) -> Self::Port {
         self.run.endpoint
@@ -129,6 +147,14 @@ impl<'c> Operation for Accessing<'c, '_> {
 
     fn is_finished(&self) -> bool {
         self.run.is_finished()
+    }
+
+    fn origin(&self) -> Origin {
+        self.run.origin
+    }
+
+    fn take_tested(&mut self) -> Option<()> {
+        self.run.tested.take()
     }
 }
 
@@ -145,7 +171,7 @@ pub struct Fetching<'c, T> {
 
 impl<'c, T: Element> Operation for Fetching<'c, T> {
     type Value = T;
-    type Port = &'c dyn Endpoint;
+    type Port = CommPort<'c>;
 
     fn port(&self) -> Self::Port {
         self.run.endpoint
@@ -158,6 +184,14 @@ impl<'c, T: Element> Operation for Fetching<'c, T> {
 
     fn is_finished(&self) -> bool {
         self.run.is_finished()
+    }
+
+    fn origin(&self) -> Origin {
+        self.run.origin
+    }
+
+    fn take_tested(&mut self) -> Option<T> {
+        self.run.tested.take().map(|()| self.value)
     }
 }
 
@@ -172,7 +206,7 @@ pub struct Storing<'c, T> {
 
 impl<'c, T: Element> Operation for Storing<'c, T> {
     type Value = ();
-    type Port = &'c dyn Endpoint;
+    type Port = CommPort<'c>;
 
     fn port(&self) -> Self::Port {
         self.run.endpoint
@@ -184,6 +218,14 @@ impl<'c, T: Element> Operation for Storing<'c, T> {
 
     fn is_finished(&self) -> bool {
         self.run.is_finished()
+    }
+
+    fn origin(&self) -> Origin {
+        self.run.origin
+    }
+
+    fn take_tested(&mut self) -> Option<()> {
+        self.run.tested.take()
     }
 }
 
@@ -200,6 +242,7 @@ pub struct Fencing<'c> {
     after: Option<Run<'c>>,
     closes: bool,
     is_finished: bool,
+    tested: Tested<()>,
 }
 
 impl Fencing<'_> {
@@ -213,7 +256,7 @@ impl Fencing<'_> {
             ready!(self.barrier.advance(turn))?;
         }
         if self.closes {
-            self.before.endpoint.engine(|machine| machine.free_region(self.before.index));
+            self.before.endpoint.free_region(self.before.index);
         }
         self.after.as_mut().map_or(Poll::Ready(Ok(())), |after| after.advance(turn, &[], &mut []))
     }
@@ -221,23 +264,28 @@ impl Fencing<'_> {
 
 impl<'c> Operation for Fencing<'c> {
     type Value = ();
-    type Port = &'c dyn Endpoint;
+    type Port = CommPort<'c>;
 
     fn port(&self) -> Self::Port {
         self.before.endpoint
     }
 
     fn advance(&mut self, turn: &Turn<'_>) -> Poll<Result<()>> {
-        if self.is_finished {
-            return Poll::Ready(Err(FINISHED));
-        }
         let outcome = self.pass(turn);
         self.is_finished = outcome.is_ready();
-        outcome
+        self.tested.keep(turn, outcome)
     }
 
     fn is_finished(&self) -> bool {
         self.is_finished
+    }
+
+    fn origin(&self) -> Origin {
+        self.barrier.origin()
+    }
+
+    fn take_tested(&mut self) -> Option<()> {
+        self.tested.take()
     }
 }
 

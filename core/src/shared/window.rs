@@ -2,12 +2,12 @@
 
 use core::marker::PhantomData;
 
-use super::operations::Handle;
-use super::plan::LARGEST_FETCH;
-use super::task::Goal;
+use super::operations::Hold;
 use super::{Accessing, Fencing, Fetching, Opening, Plan};
-use crate::collective::Kind;
-use crate::wire::note::{COMPARE, REPLACE};
+use crate::region::plan::LARGEST_FETCH;
+use crate::region::task::Goal;
+use crate::vocabulary::Kind;
+use crate::wire::one_sided::{COMPARE, REPLACE};
 use crate::{Comm, Element, Operator, Rank, Sum};
 
 /// # Windows
@@ -17,9 +17,9 @@ impl Comm<'_> {
     /// If any rank has no room, all fail. Making it needs a scratch block of 16 bytes for each rank.
     #[track_caller]
     pub fn window<T: Element>(&self, len: usize) -> Opening<'_, Window<'_, T>> {
-        let plan = Plan::window::<T>(len, self.size(), self.endpoint.blocks().block_size());
+        let plan = Plan::window::<T>(len, self.size(), self.endpoint.scratch().block_size());
         let executor = self.reports(Kind::Window, T::TYPE.0);
-        Opening::new(self, executor, Ok(plan), |handle| Window { handle, element: PhantomData })
+        Opening::new(self, executor, Ok(plan), |hold| Window { hold, element: PhantomData })
     }
 }
 
@@ -37,7 +37,7 @@ impl Comm<'_> {
 /// An operation that is cancelled may have taken effect, in part or whole. A window that is dropped
 /// and not [closed](Self::close) is served until the job ends.
 pub struct Window<'c, T> {
-    handle: Handle<'c>,
+    hold: Hold<'c>,
     element: PhantomData<T>,
 }
 
@@ -46,16 +46,20 @@ impl<'c, T: Element> Window<'c, T> {
     ///
     /// It is complete as soon as `data` is free again. Another rank is sure to see it only after a
     /// [`flush`](Self::flush), an [`unlock`](Self::unlock) or a [`fence`](Self::fence).
+    #[track_caller]
     pub fn put<'b>(&self, target: Rank, at: usize, data: &'b [T]) -> Accessing<'_, 'b> {
-        self.handle.access(Goal::Put { target, at, operator: REPLACE }, data, &mut [])
+        self.hold.access(Goal::Put { target, at, operator: REPLACE }, data, &mut [])
     }
 
     /// Fills `buffer` from the target's window, from element `at` on.
+    #[track_caller]
     pub fn get<'b>(&self, target: Rank, at: usize, buffer: &'b mut [T]) -> Accessing<'_, 'b> {
-        self.handle.access(Goal::Get { target, at }, &[], buffer)
+        self.hold.access(Goal::Get { target, at }, &[], buffer)
     }
 
     /// A [`put`](Self::put) that combines each element with the one that is there, by a built-in operator.
+    /// Arrays are combined number by number.
+    #[track_caller]
     pub fn accumulate<'b, O: Operator<T>>(
         &self,
         target: Rank,
@@ -63,10 +67,11 @@ impl<'c, T: Element> Window<'c, T> {
         data: &'b [T],
         _operator: O,
     ) -> Accessing<'_, 'b> {
-        self.handle.access(Goal::Put { target, at, operator: code::<T, O>() }, data, &mut [])
+        self.hold.access(Goal::Put { target, at, operator: code::<T, O>() }, data, &mut [])
     }
 
     /// Adds `value` to one element, and gives what that was before.
+    #[track_caller]
     pub fn fetch_and_add(&self, target: Rank, at: usize, value: T) -> Fetching<'_, T>
     where
         Sum: Operator<T>,
@@ -75,6 +80,7 @@ impl<'c, T: Element> Window<'c, T> {
     }
 
     /// Combines `value` into one element by a built-in operator, and gives what that was before.
+    #[track_caller]
     pub fn fetch_and_combine<O: Operator<T>>(
         &self,
         target: Rank,
@@ -86,11 +92,13 @@ impl<'c, T: Element> Window<'c, T> {
     }
 
     /// Replaces one element, and gives what it was before.
+    #[track_caller]
     pub fn swap(&self, target: Rank, at: usize, value: T) -> Fetching<'_, T> {
         self.fetch(Goal::Fetch { target, at, operator: REPLACE }, &[value])
     }
 
     /// Replaces one element by `new` if it has the very bytes of `expected`. Gives what it was before.
+    #[track_caller]
     pub fn compare_and_swap(
         &self,
         target: Rank,
@@ -101,6 +109,7 @@ impl<'c, T: Element> Window<'c, T> {
         self.fetch(Goal::Fetch { target, at, operator: COMPARE }, &[expected, new])
     }
 
+    #[track_caller]
     fn fetch(&self, goal: Goal, operands: &[T]) -> Fetching<'_, T> {
         const {
             assert!(
@@ -108,46 +117,51 @@ impl<'c, T: Element> Window<'c, T> {
                 "an element that is fetched has at most 16 bytes"
             )
         };
-        self.handle.fetch(goal, operands)
+        self.hold.fetch(goal, operands)
     }
 
     /// Completes when this rank's puts and accumulates so far have taken effect at the target.
+    #[track_caller]
     pub fn flush(&self, target: Rank) -> Accessing<'_, 'static> {
-        self.handle.command(Goal::Flush { target })
+        self.hold.command(Goal::Flush { target })
     }
 
     /// A [`flush`](Self::flush) of every target.
+    #[track_caller]
     pub fn flush_all(&self) -> Accessing<'_, 'static> {
-        self.handle.command(Goal::Settle)
+        self.hold.command(Goal::Settle)
     }
 
     /// A collective after which every rank's earlier operations have taken effect.
     #[track_caller]
     pub fn fence(&self) -> Fencing<'_> {
-        self.handle.fence(false)
+        self.hold.fence(false)
     }
 
     /// Takes the lock of the target's window, alone. It only keeps out those who take it too.
     ///
     /// Ranks that wait get it in turn. If its holder is lost, or drops the window, they get an error.
+    #[track_caller]
     pub fn lock(&self, target: Rank) -> Accessing<'_, 'static> {
-        self.handle.command(Goal::Lock { lock: target.0, is_exclusive: true })
+        self.hold.command(Goal::Lock { lock: target.0, is_exclusive: true })
     }
 
     /// A [`lock`](Self::lock) that others who only share it may hold too.
+    #[track_caller]
     pub fn lock_shared(&self, target: Rank) -> Accessing<'_, 'static> {
-        self.handle.command(Goal::Lock { lock: target.0, is_exclusive: false })
+        self.hold.command(Goal::Lock { lock: target.0, is_exclusive: false })
     }
 
     /// Flushes the target, and gives its lock back.
+    #[track_caller]
     pub fn unlock(&self, target: Rank) -> Accessing<'_, 'static> {
-        self.handle.command(Goal::Unlock { lock: target.0 })
+        self.hold.command(Goal::Unlock { lock: target.0 })
     }
 
     /// A [`fence`](Self::fence) that then frees the window's memory.
     #[track_caller]
     pub fn close(self) -> Fencing<'c> {
-        self.handle.fence(true)
+        self.hold.fence(true)
     }
 }
 

@@ -4,7 +4,7 @@ use core::net::IpAddr;
 use core::time::Duration;
 
 use super::introduction::{Introduction, Learnt, Listener, Notice};
-use crate::transport::Config;
+use crate::vocabulary::Config;
 use crate::{Cause, Error, Key, Limit, Rank, Result};
 
 /// What a rank asks of the coordinator.
@@ -81,6 +81,7 @@ impl<'a> Applicant<'a> {
 
     /// `len` bytes have been read. `note` is told of every rank in order, and then comes this
     /// rank's part in the job. After an error, write what is outgoing and close the connection.
+    #[cfg_attr(target_os = "none", inline(never))]
     pub fn received(
         &mut self,
         len: usize,

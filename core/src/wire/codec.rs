@@ -1,6 +1,8 @@
 //! Reading and writing fixed-width fields.
 
-use crate::{Cause, ElementType, Rank};
+use bytemuck::checked::try_cast;
+
+use crate::vocabulary::{Call, Cause, Context, Rank};
 
 /// Why bytes could not be read as a value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,12 +36,18 @@ pub(crate) trait Wire: Sized {
     }
 }
 
+#[cfg_attr(target_os = "none", inline(never))]
+#[cfg_attr(not(target_os = "none"), inline(always))]
+fn put_bytes(bytes: &[u8], out: &mut &mut [u8]) {
+    let (field, rest) = core::mem::take(out).split_at_mut(bytes.len());
+    field.copy_from_slice(bytes);
+    *out = rest;
+}
+
 impl<const N: usize> Wire for [u8; N] {
     #[inline]
     fn put(&self, out: &mut &mut [u8]) {
-        let (field, rest) = core::mem::take(out).split_at_mut(N);
-        field.copy_from_slice(self);
-        *out = rest;
+        put_bytes(self, out);
     }
 
     #[inline]
@@ -101,7 +109,8 @@ macro_rules! variants {
                 )*}
             }
 
-            #[inline]
+            #[cfg_attr(target_os = "none", inline(never))]
+            #[cfg_attr(not(target_os = "none"), inline)]
             fn get(input: &mut &[u8]) -> Result<Self, $crate::wire::codec::Unreadable> {
                 match <u8 as $crate::wire::codec::Wire>::get(input)? {
                     $($code => Ok(Self::$variant $({
@@ -122,15 +131,9 @@ converted!(u32 as [u8; 4]: u32::to_le_bytes, |bytes| Some(u32::from_le_bytes(byt
 converted!(u64 as [u8; 8]: u64::to_le_bytes, |bytes| Some(u64::from_le_bytes(bytes)));
 converted!(bool as u8: u8::from, |byte| (byte < 2).then_some(byte == 1));
 converted!(Rank as u32: |rank| rank.0, |number| Some(Rank(number)));
-converted!(ElementType as u32: |element| element.0, |bits| {
-    Some(ElementType(bits)).filter(|element| element.size() > 0)
-});
-
-variants! { Cause:
-    1 Closed, 2 Failed, 3 Silent, 4 Unreachable, 5 Absent, 6 Quit, 7 Restarted, 8 WrongKey,
-    9 WrongVersion, 10 WrongJob, 11 Garbled, 12 Full, 13 Dismissed, 14 NoSocket, 15 Small,
-    16 OnlyUdp, 17 VotedOut, 18 Expelled, 19 Moved, 20 Over,
-}
+converted!(Context as u32: |context| context.0, |number| Some(Context(number)));
+converted!(Cause as u8: |cause| cause as u8, |byte| try_cast(byte).ok());
+converted!(Call as [u8; 16]: bytemuck::cast, |bytes| try_cast(bytes).ok());
 
 impl<T: Wire> Wire for Option<T> {
     fn put(&self, out: &mut &mut [u8]) {

@@ -139,7 +139,7 @@ impl Signet {
 }
 
 pub(crate) fn digest(parts: [&[u8]; 2]) -> u64 {
-    parts.into_iter().flatten().fold(0, |sum, &byte| crate::algorithm::mix(sum, byte.into()))
+    parts.into_iter().flatten().fold(0, |sum, &byte| crate::vocabulary::mix(sum, byte.into()))
 }
 
 /// The number nearest to `near` that has these low bits.

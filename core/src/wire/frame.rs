@@ -1,265 +1,227 @@
 //! What two ranks say to each other once both have proved that they hold the key.
+//!
+//! A frame is a *head* of four bytes, a *body* whose length its code gives, and for some codes a payload. The
+//! head is the code, and an argument of 24 bits: the payload's length, or a small field. Bodies are plain
+//! structures that travel as they lie in memory.
 
-use super::codec::{Unreadable, Wire, converted, fields, variants};
-use super::word::WORD_LEN;
-use crate::{Call, Cause, Rank};
+use bytemuck::{CheckedBitPattern, Pod, Zeroable};
 
-/// No frame is longer, without the payload that follows a `Message` or `Data`.
-pub(crate) const MAX_FRAME: usize = 56;
+use super::codec::Unreadable;
+use crate::vocabulary::{Context, Envelope};
 
-/// The credit that a `Message` or an `Offer` costs, beside its payload.
+pub(crate) const HEAD: usize = 4;
+const BODY_WORDS: usize = 8;
+/// No head and body are longer.
+pub(crate) const MAX_HEADER: usize = HEAD + 4 * BODY_WORDS;
+/// Those of an eager message, and of a chunk of data.
+pub(crate) const PAYLOAD_HEADER: usize = HEAD + size_of::<Label>();
+pub(crate) const MAX_PAYLOAD: usize = (1 << 24) - 1;
+/// Every rank's buffers hold this much, which is a greeting and a proof, or any frame of a service.
+pub(crate) const MIN_BUFFER: usize = 80;
+
+/// The credit that an eager message or a request to send costs, beside its payload.
 pub(crate) const ENVELOPE_COST: usize = 48;
 
-/// The code of [`Frame::Message`].
-const MESSAGE: u8 = 3;
-
-/// Keeps apart the messages of different communicators, and four kinds within each: four times the
-/// communicator's number, plus 0 for the program's own, 1 for collectives, 2 for graph algorithms and
-/// 3 for collectives of some of its ranks.
-#[doc(hidden)]
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Context(pub(crate) u32);
-
-impl Context {
-    /// The communicator on which the job itself starts and ends.
-    pub(crate) const JOB: Self = Self(0);
-    pub(crate) const WORLD: Self = Self(4);
-    /// How many numbers those two take, and how many there are below those that shrinks give out.
-    pub(crate) const BUILT_IN: u32 = 2;
-    pub(crate) const NUMBERS: u32 = 1 << 29;
-
-    pub(crate) fn of_survivors(count: u32) -> Self {
-        Self((Self::NUMBERS | count) << 2)
-    }
-
-    pub(crate) fn is_of_survivors(self) -> bool {
-        self.number() >= Self::NUMBERS
-    }
-
-    pub(crate) fn numbered(number: u32) -> Option<Self> {
-        (Self::BUILT_IN..Self::NUMBERS).contains(&number).then_some(Self(number << 2))
-    }
-
-    pub(crate) fn number(self) -> u32 {
-        self.0 >> 2
-    }
-
-    pub(crate) fn collective(self) -> Self {
-        Self(self.0 & !3 | 1)
-    }
-
-    pub(crate) fn nodes(self) -> Self {
-        Self(self.0 & !3 | 2)
-    }
-
-    pub(crate) fn subset(self) -> Self {
-        Self(self.0 | 3)
-    }
-
-    #[doc(hidden)]
-    pub fn is_collective(self) -> bool {
-        self == self.collective()
-    }
-
-    pub(crate) fn is_the_programs(self) -> bool {
-        self.0 & 3 == 0
-    }
-
-    pub(crate) fn is_for_nodes(self) -> bool {
-        self == self.nodes()
-    }
-
-    pub(crate) fn is_for_subset(self) -> bool {
-        self == self.subset()
-    }
-}
-
-converted!(Context as u32: |context| context.0, |number| Some(Context(number)));
-
-/// Everything about a message but its payload and its sender.
-#[doc(hidden)]
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Envelope {
-    pub context: Context,
-    /// In a collective, the collective's number. In a graph algorithm, twice the run's number,
-    /// plus 1 if it does not halt. Among some ranks, a checksum of their list.
-    pub tag: u32,
-    /// The payload's bytes.
-    pub len: u64,
-    /// What sender and receiver must agree on. Point to point, only its element type travels.
-    pub call: Call,
-}
-
-impl Envelope {
-    /// Whether a job may end with it unreceived: a node that runs until it is stopped leaves some.
-    pub(crate) fn is_perishable(&self) -> bool {
-        self.context.is_for_nodes() && self.tag & 1 == 1
-    }
-
-    /// Reads a [`Frame::Message`], to which any other frame is garbled.
-    #[inline]
-    pub(crate) fn of_message(input: &mut &[u8]) -> Result<Self, Unreadable> {
-        if u8::get(input)? == MESSAGE { Self::get(input) } else { Err(Unreadable::Garbled) }
-    }
-
-    /// Writes it as a [`Frame::Message`], and returns the length of that.
-    #[inline(always)]
-    pub(crate) fn write_message(&self, out: &mut [u8]) -> usize {
-        MESSAGE.encode(out) + self.encode(&mut out[1..])
-    }
-
-    #[inline]
-    pub(crate) fn count(&self) -> u64 {
-        self.len / self.call.element.size() as u64
-    }
-}
-
-impl Wire for Envelope {
-    #[cfg_attr(not(target_os = "none"), inline(always))]
-    fn put(&self, out: &mut &mut [u8]) {
-        self.context.put(out);
-        self.tag.put(out);
-        self.len.put(out);
-        if self.context.is_collective() { self.call.put(out) } else { self.call.element.put(out) }
-    }
-
-    #[inline]
-    fn get(input: &mut &[u8]) -> Result<Self, Unreadable> {
-        let (context, tag, len) = (Context::get(input)?, Wire::get(input)?, Wire::get(input)?);
-        let call = match context.is_collective() {
-            true => Wire::get(input)?,
-            false => Call::point_to_point(Wire::get(input)?),
-        };
-        Ok(Self { context, tag, len, call })
-    }
-}
-
-/// Names a send or a receive to its peer, who only hands it back.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Handle {
-    pub(crate) slot: u32,
-    /// Tells the operation from later ones in the same slot.
-    pub(crate) serial: u32,
-}
-
-fields!(Handle: slot, serial);
-
-/// Why a communicator can run no more collectives.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Spoilage {
-    Lost { rank: Rank, cause: Cause },
-    Abandoned { rank: Rank },
-    Mismatch { rank: Rank, call: Call, other: Rank, other_call: Option<Call> },
-}
-
-variants! { Spoilage:
-    1 Lost { rank, cause },
-    2 Abandoned { rank },
-    3 Mismatch { rank, call, other, other_call },
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Frame {
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, CheckedBitPattern)]
+#[repr(u8)]
+pub(crate) enum Code {
     /// From the lower rank: of the connections between us, this is the one that we use.
-    Start,
-    /// I will not use this connection, or any other with you.
-    Refuse { cause: Cause },
-
-    /// A whole message, paid for with credit. Its payload follows.
-    Message { envelope: Envelope },
-    /// A message whose payload stays with me until you accept. Costs credit for the envelope.
-    Offer { envelope: Envelope, send: Handle },
-    /// You have this much more credit.
-    Credit { bytes: u32 },
-
-    /// An offer without credit: accept or decline it now. `asked` if it answers your `Ask`.
-    Propose { envelope: Envelope, send: Handle, asked: bool },
-    /// No receive takes your proposal. Keep it; I will ask.
-    Decline { send: Handle },
-    /// Propose the oldest declined message that fits. No tag means any.
-    Ask { context: Context, tag: Option<u32> },
-    /// None fits. `holding` if I have other declined messages.
-    Nothing { holding: bool },
-
-    /// A receive has matched: send the payload, as far as byte `upto`. Repeated to raise that.
-    Accept { send: Handle, receive: Handle, upto: u64 },
-    /// The next `len` bytes of an accepted payload follow.
-    Data { receive: Handle, len: u32 },
-    /// The whole payload is in the receiver's buffer.
-    Done { send: Handle },
-    /// The receive that matched your send is cancelled.
-    Stop { send: Handle },
-    /// My send is cancelled.
-    Abort { send: Handle },
-
-    /// I have long been waiting for you in this collective. Did you make the same call?
-    Check { context: Context, number: u32, call: Call },
-    /// I ended that collective, too long ago to compare.
-    Forgotten { context: Context, number: u32 },
-    /// This collective and all after it cannot complete.
-    Spoiled { context: Context, number: u32, why: Spoilage },
-
-    /// I am alive, and may be silent for `absence` milliseconds beyond the liveness time.
-    Beat { absence: u32 },
+    Start = 1,
+    /// I will not use this connection, or any other with you. The argument is the cause.
+    Refuse,
+    /// You have a `u32` more of credit.
+    Credit,
+    /// I am alive, and may be silent for a `u32` of milliseconds beyond the liveness time.
+    Beat,
     /// My program has returned, and all its messages are ahead of this frame.
     Finished,
     /// I have read your `Finished`.
     Drained,
     /// My last bytes. Say the same, unless you have, and close the connection.
     Close,
-    /// The next `len` bytes mean nothing.
-    Padding { len: u8 },
+    /// The payload means nothing.
+    Padding,
 
-    /// I can do nothing until I hear from a peer, and have joined this wave.
-    Stuck { wave: u64 },
-    /// No rank will ever go on.
+    /// A [`Label`] and a whole message, paid for with credit.
+    Eager,
+    /// An [`Announcement`] of a message that stays with me for now. The argument is its [`Payment`].
+    RequestToSend,
+    /// No receive takes your unpaid [`Transfer`]. Keep it; I will ask.
+    Decline,
+    /// Request to send the oldest declined message that fits this [`Question`]: with any tag, if the argument is 1.
+    Ask,
+    /// None fits. The argument is 1 if I have other declined messages.
+    Nothing,
+    /// A receive has matched: see [`Clearance`]. The argument is 1 if you must go back to its `from`.
+    ClearToSend,
+    /// A [`Chunk`] and its bytes.
+    Data,
+    /// The same, and I can go on only once you have said that you have it.
+    DataToConfirm,
+    /// The whole payload of your [`Transfer`] is in the receiver's buffer.
+    Finish,
+    /// The receive that matched your [`Transfer`] is cancelled.
+    Stop,
+    /// My [`Transfer`] is cancelled.
+    Abort,
+    /// In place of data: see [`Address`]. The argument is 1 if I am receiving too.
+    Expose,
+    /// The argument is 1 if I have read your exposed [`Transfer`], and 0 if I want it as data.
+    Fetched,
+    /// The payload for your [`Transfer`] was at that address all the while.
+    Kept,
+
+    /// I have got to this `u32` step in the agreements on who is left.
+    Stand,
+    /// The payload of each of these is for that service.
+    Audit,
     Deadlock,
-
-    /// The next `len` bytes are a [`Letter`](super::note::Letter) and its payload.
-    Note { len: u16 },
-
-    /// In place of `Data`: you may read the whole payload at this address of mine.
-    Lend { receive: Handle, address: u64, is_sender_busy: bool },
-    /// I have read it, or else want it as `Data`.
-    Return { send: Handle, has_read: bool },
-    /// The payload was at that address all the while.
-    Kept { receive: Handle },
-
-    /// I have got so far in the agreements on who is left.
-    Stand { step: u32 },
-    /// A [`Word`](super::word::Word).
-    Word { bytes: [u8; WORD_LEN] },
+    Monitor,
+    Membership,
+    OneSided,
 }
 
-variants! { Frame:
-    1 Start,
-    2 Refuse { cause },
-    3 Message { envelope },
-    4 Offer { envelope, send },
-    5 Credit { bytes },
-    6 Propose { envelope, send, asked },
-    7 Decline { send },
-    8 Ask { context, tag },
-    9 Nothing { holding },
-    10 Accept { send, receive, upto },
-    11 Data { receive, len },
-    12 Done { send },
-    13 Stop { send },
-    14 Abort { send },
-    15 Check { context, number, call },
-    16 Forgotten { context, number },
-    17 Spoiled { context, number, why },
-    18 Beat { absence },
-    19 Finished,
-    20 Drained,
-    21 Close,
-    22 Padding { len },
-    23 Stuck { wave },
-    24 Deadlock,
-    25 Note { len },
-    26 Lend { receive, address, is_sender_busy },
-    27 Return { send, has_read },
-    28 Kept { receive },
-    29 Stand { step },
-    30 Word { bytes },
+impl Code {
+    const fn body_len(self) -> usize {
+        use Code::*;
+        match self {
+            Credit | Beat | Stand => 4,
+            Decline | Finish | Stop | Abort | Fetched | Kept => size_of::<Transfer>(),
+            Ask => size_of::<Question>(),
+            Eager => size_of::<Label>(),
+            Data | DataToConfirm => size_of::<Chunk>(),
+            Expose => size_of::<Address>(),
+            RequestToSend => size_of::<Announcement>(),
+            ClearToSend => size_of::<Clearance>(),
+            _ => 0,
+        }
+    }
+
+    #[inline]
+    pub(crate) fn head(self, argument: usize) -> [u8; HEAD] {
+        ((argument as u32) << 8 | self as u32).to_le_bytes()
+    }
+}
+
+/// A frame that has been read, without its payload.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Frame {
+    pub(crate) code: Code,
+    pub(crate) argument: u32,
+    body: [u32; BODY_WORDS],
+}
+
+impl Frame {
+    /// Reads the frame at the start of `bytes`.
+    pub(crate) fn decode(bytes: &[u8]) -> Result<Self, Unreadable> {
+        let (&head, rest) = bytes.split_first_chunk::<HEAD>().ok_or(Unreadable::Short)?;
+        let code: Code = bytemuck::checked::try_cast(head[0]).or(Err(Unreadable::Garbled))?;
+        let given = rest.get(..code.body_len()).ok_or(Unreadable::Short)?;
+        let mut body = [0; BODY_WORDS];
+        bytemuck::bytes_of_mut(&mut body)[..given.len()].copy_from_slice(given);
+        Ok(Self { code, argument: u32::from_le_bytes(head) >> 8, body })
+    }
+
+    pub(crate) fn header_len(&self) -> usize {
+        HEAD + self.code.body_len()
+    }
+
+    /// The body, as the type that its code names.
+    #[inline]
+    pub(crate) fn body<T: Pod>(&self) -> T {
+        bytemuck::pod_read_unaligned(&bytemuck::bytes_of(&self.body)[..size_of::<T>()])
+    }
+}
+
+/// The envelope of the eager message at the start of `bytes`, if there is one.
+#[inline]
+pub(crate) fn eager_envelope(bytes: &[u8]) -> Option<Envelope> {
+    let [head, context, tag, signature]: [u32; 4] =
+        bytemuck::cast(*bytes.first_chunk::<PAYLOAD_HEADER>()?);
+    let label = Label { context: Context(context), tag, signature };
+    (head as u8 == Code::Eager as u8).then(|| label.envelope((head >> 8).into()))
+}
+
+/// An envelope without its length.
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+#[repr(C)]
+pub(crate) struct Label {
+    context: Context,
+    tag: u32,
+    signature: u32,
+}
+
+impl Label {
+    #[inline]
+    pub(crate) fn of(&Envelope { context, tag, signature, .. }: &Envelope) -> Self {
+        Self { context, tag, signature }
+    }
+
+    #[inline]
+    pub(crate) fn envelope(self, len: u64) -> Envelope {
+        Envelope { context: self.context, tag: self.tag, signature: self.signature, len }
+    }
+}
+
+/// Names a send or a receive to its peer, who only hands it back.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
+#[repr(C)]
+pub(crate) struct Transfer {
+    pub(crate) entry: u32,
+    /// Tells the operation from later ones in the same entry.
+    pub(crate) serial: u32,
+}
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C, packed(4))]
+pub(crate) struct Announcement {
+    pub(crate) label: Label,
+    pub(crate) len: u64,
+    pub(crate) send: Transfer,
+}
+
+/// How a request to send is paid for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Payment {
+    /// With credit, so the receiver keeps it.
+    Paid,
+    /// The receiver must clear it or decline it now.
+    Unpaid,
+    /// The same, and it answers an `Ask`.
+    Asked,
+    /// Unpaid, and the sender holds no message that has been declined.
+    First,
+}
+
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+#[repr(C)]
+pub(crate) struct Question {
+    pub(crate) context: Context,
+    pub(crate) tag: u32,
+}
+
+/// I have the payload's bytes up to `from`, and room for those up to `upto`. It is repeated as they change.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C, packed(4))]
+pub(crate) struct Clearance {
+    pub(crate) send: Transfer,
+    pub(crate) receive: Transfer,
+    pub(crate) from: u64,
+    pub(crate) upto: u64,
+}
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub(crate) struct Chunk {
+    pub(crate) receive: Transfer,
+    /// The low bits of where it lies in the payload, which tell it from one that was sent before a rewind.
+    pub(crate) offset: u32,
+}
+
+/// You may read the whole payload at this address of mine.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C, packed(4))]
+pub(crate) struct Address {
+    pub(crate) receive: Transfer,
+    pub(crate) address: u64,
 }

@@ -1,11 +1,20 @@
-//! The bytes of wire version 1. If one of these changes, older ranks can no longer be understood.
+//! The bytes of wire version 2. If one of these changes, older ranks can no longer be understood.
+
+use bytemuck::{Pod, bytes_of};
 
 use super::codec::{Unreadable, Wire};
-use super::frame::{Context, Envelope, Frame, Handle, MAX_FRAME, Spoilage};
+use super::frame::{
+    Address, Announcement, Chunk, Clearance, Code, Frame, HEAD, Label, MAX_PAYLOAD, MIN_BUFFER,
+    Payment, Question, Transfer, eager_envelope,
+};
 use super::handshake::{Greeting, Identity};
 use super::introduction::{Listener, Notice};
-use crate::collective::Kind;
+use crate::vocabulary::{Context, Envelope, Kind};
 use crate::{Call, Cause, Element, ElementType, Key, Located, Operator, Rank};
+
+const REDUCE: Call =
+    Call { kind: Kind::Reduce, operator: 1, order: 4, element: f64::TYPE, root: 2, count: 3 };
+const CALL: &str = "0c 01 0400 0c080000 02000000 03000000";
 
 fn bytes(text: &str) -> Vec<u8> {
     let text = text.replace(' ', "");
@@ -16,7 +25,7 @@ fn bytes(text: &str) -> Vec<u8> {
 
 #[track_caller]
 fn pin<T: Wire + PartialEq + core::fmt::Debug>(value: T, text: &str) {
-    let (golden, mut buffer) = (bytes(text), [0; MAX_FRAME]);
+    let (golden, mut buffer) = (bytes(text), [0; MIN_BUFFER]);
     let len = value.encode(&mut buffer);
     assert_eq!(buffer[..len], golden, "{value:?}");
     assert_eq!(T::decode(&golden), Ok((value, len)));
@@ -25,84 +34,118 @@ fn pin<T: Wire + PartialEq + core::fmt::Debug>(value: T, text: &str) {
     }
 }
 
+#[track_caller]
+fn pin_frame<T: Pod>(code: Code, argument: usize, body: T, text: &str) {
+    let golden = bytes(text);
+    assert_eq!([&code.head(argument), bytes_of(&body)].concat(), golden, "{code:?}");
+    let frame = Frame::decode(&golden).unwrap();
+    assert_eq!((frame.code, frame.argument as usize), (code, argument));
+    assert_eq!((frame.header_len(), bytes_of(&frame.body::<T>())), (golden.len(), &golden[HEAD..]));
+    for cut in 0..golden.len() {
+        assert_eq!(Frame::decode(&golden[..cut]), Err(Unreadable::Short));
+    }
+}
+
 #[test]
 fn frames() {
-    let (context, rank) = (Context::WORLD.collective(), Rank(5));
-    let (send, receive) = (Handle { slot: 1, serial: 2 }, Handle { slot: 3, serial: 4 });
-    let call = Call { kind: Kind::Reduce, operator: 1, element: f64::TYPE, root: 2, count: 3 };
-    let envelope = Envelope {
-        context: Context::WORLD,
-        tag: 7,
-        len: 1 << 32,
-        call: Call::point_to_point(u8::TYPE),
-    };
+    let (send, receive) = (Transfer { entry: 1, serial: 2 }, Transfer { entry: 3, serial: 4 });
+    let envelope = Envelope { context: Context::WORLD, tag: 7, signature: u8::TYPE.0, len: 258 };
+    let label = Label::of(&envelope);
     const SEND: &str = "01000000 02000000";
-    const CALL: &str = "0c 01 0c080000 02000000 0300000000000000";
-    const ENVELOPE: &str = "04000000 07000000 0000000001000000 01010000";
+    const RECEIVE: &str = "03000000 04000000";
+    const LABEL: &str = "04000000 07000000 01010000";
+    const LONG: &str = "0900000001000000";
+    let long = 1 << 32 | 9;
 
-    pin(Frame::Start, "01");
-    pin(Frame::Refuse { cause: Cause::Full }, "02 0c");
-    pin(Frame::Message { envelope }, &format!("03 {ENVELOPE}"));
-    let collective = Envelope { context, tag: 9, len: 24, call };
-    pin(
-        Frame::Message { envelope: collective },
-        &format!("03 05000000 09000000 1800000000000000 {CALL}"),
-    );
-    pin(Frame::Offer { envelope, send }, &format!("04 {ENVELOPE} {SEND}"));
-    pin(Frame::Credit { bytes: 258 }, "05 02010000");
-    pin(Frame::Propose { envelope, send, asked: true }, &format!("06 {ENVELOPE} {SEND} 01"));
-    pin(Frame::Decline { send }, &format!("07 {SEND}"));
-    pin(Frame::Ask { context, tag: Some(7) }, "08 05000000 01 07000000");
-    pin(Frame::Ask { context: Context::WORLD, tag: None }, "08 04000000 00");
+    pin_frame(Code::Start, 0, (), "01 000000");
+    pin_frame(Code::Refuse, Cause::Full as usize, (), "02 0c0000");
+    pin_frame(Code::Credit, 0, 258u32, "03 000000 02010000");
+    pin_frame(Code::Beat, 0, 1000u32, "04 000000 e8030000");
+    pin_frame(Code::Finished, 0, (), "05 000000");
+    pin_frame(Code::Drained, 0, (), "06 000000");
+    pin_frame(Code::Close, 0, (), "07 000000");
+    pin_frame(Code::Padding, MAX_PAYLOAD, (), "08 ffffff");
+
+    pin_frame(Code::Eager, 258, label, &format!("09 020100 {LABEL}"));
+    assert_eq!(eager_envelope(&bytes(&format!("09 020100 {LABEL}"))), Some(envelope));
+    for (payment, text) in [(Payment::Paid, "00"), (Payment::Unpaid, "01"), (Payment::Asked, "02")]
+    {
+        let (body, text) = (
+            Announcement { label, len: long, send },
+            format!("0a {text}0000 {LABEL} {LONG} {SEND}"),
+        );
+        pin_frame(Code::RequestToSend, payment as usize, body, &text);
+        assert_eq!(eager_envelope(&bytes(&text)), None);
+    }
+    pin_frame(Code::Decline, 0, send, &format!("0b 000000 {SEND}"));
+    let question = Question { context: Context::WORLD, tag: 7 };
+    pin_frame(Code::Ask, 1, question, "0c 010000 04000000 07000000");
+    pin_frame(Code::Nothing, 1, (), "0d 010000");
+    let clearance = Clearance { send, receive, from: 6, upto: long };
+    let text = format!("0e 010000 {SEND} {RECEIVE} 0600000000000000 {LONG}");
+    pin_frame(Code::ClearToSend, 1, clearance, &text);
+    let chunk = Chunk { receive, offset: 6 };
+    pin_frame(Code::Data, 5, chunk, &format!("0f 050000 {RECEIVE} 06000000"));
+    pin_frame(Code::DataToConfirm, 5, chunk, &format!("10 050000 {RECEIVE} 06000000"));
+    pin_frame(Code::Finish, 0, send, &format!("11 000000 {SEND}"));
+    pin_frame(Code::Stop, 0, send, &format!("12 000000 {SEND}"));
+    pin_frame(Code::Abort, 0, send, &format!("13 000000 {SEND}"));
+    let address = Address { receive, address: long };
+    pin_frame(Code::Expose, 1, address, &format!("14 010000 {RECEIVE} {LONG}"));
+    pin_frame(Code::Fetched, 1, send, &format!("15 010000 {SEND}"));
+    pin_frame(Code::Kept, 0, receive, &format!("16 000000 {RECEIVE}"));
+
+    pin_frame(Code::Stand, 0, 258u32, "17 000000 02010000");
+    pin_frame(Code::Audit, 52, (), "18 340000");
+    pin_frame(Code::Deadlock, 8, (), "19 080000");
+    pin_frame(Code::Monitor, 8, (), "1a 080000");
+    pin_frame(Code::Membership, 2, (), "1b 020000");
+    pin_frame(Code::OneSided, 300, (), "1c 2c0100");
+    for code in (0x1d..=0xff).chain([0]) {
+        assert_eq!(Frame::decode(&[code; MIN_BUFFER]), Err(Unreadable::Garbled));
+    }
+}
+
+/// The signature here was computed with Python.
+#[test]
+fn contexts_and_calls() {
     let other = Context::numbered(0x0102).unwrap();
-    pin(Frame::Ask { context: other.nodes(), tag: None }, "08 0a040000 00");
-    pin(Frame::Ask { context: other.subset(), tag: None }, "08 0b040000 00");
-    pin(Frame::Nothing { holding: false }, "09 00");
-    pin(
-        Frame::Accept { send, receive, upto: 6 },
-        &format!("0a {SEND} 03000000 04000000 0600000000000000"),
-    );
-    pin(Frame::Data { receive, len: 6 }, "0b 03000000 04000000 06000000");
-    pin(Frame::Done { send }, &format!("0c {SEND}"));
-    pin(Frame::Stop { send }, &format!("0d {SEND}"));
-    pin(Frame::Abort { send }, &format!("0e {SEND}"));
-    pin(Frame::Check { context, number: 9, call }, &format!("0f 05000000 09000000 {CALL}"));
-    pin(Frame::Forgotten { context, number: 9 }, "10 05000000 09000000");
-    let spoiled = |why, text: &str| {
-        pin(Frame::Spoiled { context, number: 9, why }, &format!("11 05000000 09000000 {text}"))
-    };
-    spoiled(Spoilage::Lost { rank, cause: Cause::Silent }, "01 05000000 03");
-    spoiled(Spoilage::Abandoned { rank }, "02 05000000");
-    let mismatch = Spoilage::Mismatch { rank, call, other: Rank(6), other_call: Some(call) };
-    spoiled(mismatch, &format!("03 05000000 {CALL} 06000000 01 {CALL}"));
-    pin(Frame::Beat { absence: 1000 }, "12 e8030000");
-    pin(Frame::Finished, "13");
-    pin(Frame::Drained, "14");
-    pin(Frame::Close, "15");
-    pin(Frame::Padding { len: 9 }, "16 09");
-    pin(Frame::Stuck { wave: 2 << 32 | 5 }, "17 05000000 02000000");
-    pin(Frame::Deadlock, "18");
-    pin(Frame::Note { len: 300 }, "19 2c01");
-    let handle = Handle { slot: 3, serial: 4 };
-    let lend = Frame::Lend { receive: handle, address: 1 << 32 | 9, is_sender_busy: true };
-    pin(lend, "1a 03000000 04000000 09000000 01000000 01");
-    pin(Frame::Return { send: handle, has_read: true }, "1b 03000000 04000000 01");
-    pin(Frame::Kept { receive: handle }, "1c 03000000 04000000");
-    pin(Frame::Stand { step: 258 }, "1d 02010000");
+    let contexts =
+        [Context::JOB, Context::WORLD, other.collective(), other.nodes(), other.subset()];
+    assert_eq!(contexts.map(|context| context.0), [0, 4, 0x409, 0x40a, 0x40b]);
+    assert_eq!(Context::of_survivors(3).0, 0x8000_000c);
+    pin(REDUCE, CALL);
+    pin(Call::UNKNOWN, "ff 00 0000 3f010000 00000000 00000000");
+    assert_eq!(REDUCE.signature(), 0xeac8_6192);
+}
+
+#[test]
+fn findings() {
+    use super::audit::{Finding, Topic::*};
+
+    for (topic, code) in [Check, Query, Forgotten, Lost, Abandoned, Mismatch].into_iter().zip(1..) {
+        let mut finding = Finding::new(topic, Context::WORLD.collective(), 9, 5);
+        (finding.cause, finding.other) = (Cause::Silent, 6);
+        (finding.call, finding.other_call) = (REDUCE, Call::NONE);
+        let none = "00 00 0000 3f010000 00000000 00000000";
+        let text = format!("0{code}00 03 00 05000000 09000000 05000000 06000000 {CALL} {none}");
+        assert_eq!(bytes_of(&finding), bytes(&text));
+    }
 }
 
 #[test]
 fn words() {
-    use super::word::{Fate, Terms, Word};
+    use super::membership::{Fate, Terms, Word};
 
-    pin(Frame::from(Word::Ask { is_new: true }), &format!("1e 02 01 {}", "00".repeat(22)));
+    pin(Word::Ask { is_new: true }, "02 01");
     let gone = Word::Gone { era: 4, rank: 5, cause: Cause::Silent, knock: 6 };
     pin(gone, "01 04000000 05000000 03 06000000");
     pin(
         Word::Fate { era: 4, rank: 5, fate: Fate::Back, life: 6 },
         "03 04000000 05000000 02 06000000",
     );
-    let terms = Terms { run: 6, scratch: 7, connections: 8, knows_hosts: true, is_crowded: false };
+    let terms =
+        Terms { run: 6, scratch: 7, connections: 8, knows_hosts: true, is_oversubscribed: false };
     pin(
         Word::Verdict { era: 4, leader: 5, terms },
         "04 04000000 05000000 06000000 07000000 08000000 01 00",
@@ -117,8 +160,8 @@ fn words() {
 }
 
 #[test]
-fn notes() {
-    use super::note::{Letter, Name, Note, Refusal, Want};
+fn one_sided_messages() {
+    use super::one_sided::{Letter, Name, Note, Refusal, Want};
 
     let region = Name { context: Context::WORLD, number: 7 };
     pin(Letter { region, from: 2, note: Note::Answer }, "04000000 07000000 02000000 04");
@@ -130,6 +173,7 @@ fn notes() {
     pin(Note::Locked { lock: 3, refusal }, "06 03000000 01 02 02000000");
     pin(Note::Unlock { lock: 3, forfeits: false }, "07 03000000 00");
     pin(Note::Request { page: 5, want: Want::Write, has_copy: true }, "08 05000000 02 01");
+    pin(Refusal::NoConnection, "03");
     pin(Note::Fill { offset: 48 }, "09 30000000");
     let refusal = Some(Refusal::Lost { rank: Rank(2), cause: Cause::Silent });
     pin(Note::Grant { is_blank: false, refusal }, "0a 00 01 01 02000000 03");
@@ -157,13 +201,16 @@ fn codes() {
 
     let operators =
         "Sum Product Min Max LogicalAnd LogicalOr LogicalXor BitAnd BitOr BitXor MinLoc MaxLoc";
-    assert_eq!((1..=12).map(crate::operator::name).collect::<Vec<_>>().join(" "), operators);
+    assert_eq!(
+        (1..=12).map(crate::vocabulary::operator::name).collect::<Vec<_>>().join(" "),
+        operators
+    );
     assert_eq!(<crate::Max as Operator<u8>>::CODE, 4);
 
-    fn names<T: Wire + core::fmt::Debug>() -> String {
-        let known =
-            (0..=255).filter_map(|code| Some(format!("{code}{:?}", T::decode(&[code]).ok()?.0)));
-        known.collect::<Vec<_>>().join(" ")
+    fn names<T: bytemuck::CheckedBitPattern + core::fmt::Debug>() -> String {
+        let name =
+            |code| Some(format!("{code}{:?}", bytemuck::checked::try_cast::<u8, T>(code).ok()?));
+        (0..=255).filter_map(name).collect::<Vec<_>>().join(" ")
     }
     assert_eq!(
         names::<Cause>(),
@@ -175,7 +222,8 @@ fn codes() {
         names::<Kind>(),
         "0None 1Barrier 2Broadcast 3Scatter 4Scatterv 5Gather 6Gatherv 7Allgather 8Allgatherv \
          9Alltoall 10AlltoallInPlace 11Alltoallv 12Reduce 13Allreduce 14ReduceScatter \
-         15ReduceScatterv 16Scan 17Multicast 18Split 19NeighbourAllgather 20NeighbourAlltoall 21Window 22Share"
+         15ReduceScatterv 16Scan 17Multicast 18Split 19NeighbourAllgather 20NeighbourAlltoall \
+         21Window 22Share 23Exscan 255Unknown"
     );
 }
 
@@ -184,7 +232,7 @@ fn codes() {
 fn handshake() {
     let key = Key::new([7; 32]);
     let (mine, theirs) = (Greeting::new(&key, 0, 1, 2), Greeting::new(&key, 5, 3, 4));
-    assert_eq!(mine.0[..], bytes("434e564b 01 01 2d05b1af3ad98349a1e08471dcafc583"));
+    assert_eq!(mine.0[..], bytes("434e564b 02 02 2d05b1af3ad98349a1e08471dcafc583"));
     let identity = Identity {
         job: 1,
         incarnation: 2,
@@ -198,7 +246,7 @@ fn handshake() {
     let fields = "0100000000000000 0200000000000000 03000000 04000000 05000000 06000000 07000000";
     assert_eq!(
         identity.prove(&key, &mine, &theirs)[..],
-        bytes(&format!("{fields} 08000000 25af787fae26176632c58b38cc78e919"))
+        bytes(&format!("{fields} 08000000 20f3222313ab19d244dc7a4efd14106f"))
     );
 }
 
@@ -279,20 +327,9 @@ fn datagrams() {
 fn notes_of_a_broadcast() {
     use super::once::{Marker, Note, Report, Way};
 
-    let marker = Marker { id: 1, way: Way::Blocked, fragment: 258, count: 4, call: Call::NONE };
-    let mut call = [0; 18];
-    Call::NONE.encode(&mut call);
-    pin(
-        marker,
-        &format!(
-            "0100000000000000 03 0201 04 {}",
-            const_hex::const_encode::<18, false>(&call).as_str()
-        ),
-    );
+    let marker = Marker { id: 1, way: Way::Blocked, fragment: 258, count: 4, call: REDUCE };
+    pin(marker, &format!("0100000000000000 03 0201 04 {CALL}"));
     let report = Report { fragment: 258, room: 3, lost: 4, deaf: Some(Rank(5)) };
     pin(report, "0201 03 04 01 05000000");
-    assert_eq!(
-        [marker.encode(&mut [0; 99]), report.encode(&mut [0; 99])],
-        [Marker::LEN, Report::LEN]
-    );
+    assert_eq!([Marker::LEN, Report::LEN], [30, 9]);
 }

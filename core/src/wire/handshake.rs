@@ -4,19 +4,19 @@
 //! MAC of that and both greetings. The other end answers with its own proof only if that one
 //! holds, and otherwise with zeros, so a stranger learns nothing but that its key is wrong.
 
+use bytemuck::{Pod, Zeroable};
 use hmac::Mac;
 
-use super::codec::{Wire, fields};
 use crate::{Cause, Key};
 
 pub(crate) const GREETING_LEN: usize = 22;
-const IDENTITY_LEN: usize = 40;
+const IDENTITY_LEN: usize = size_of::<Identity>();
 const MAC_LEN: usize = 16;
 pub(crate) const PROOF_LEN: usize = IDENTITY_LEN + MAC_LEN;
 
 const MAGIC: [u8; 4] = *b"CNVK";
-const OLDEST_VERSION: u8 = 1;
-const NEWEST_VERSION: u8 = 1;
+const OLDEST_VERSION: u8 = 2;
+const NEWEST_VERSION: u8 = 2;
 
 /// In place of a rank: whoever dialled.
 pub(crate) const ANYONE: u32 = u32::MAX;
@@ -47,7 +47,7 @@ impl Greeting {
 
     /// The highest version that both ends know.
     pub(crate) fn agree(&self, theirs: &Self) -> Result<u8, Cause> {
-        if theirs.0[..4] != MAGIC || theirs == self {
+        if theirs.0[..4] != MAGIC || theirs.0.iter().eq(&self.0) {
             return Err(Cause::Garbled);
         }
         let version = self.0[5].min(theirs.0[5]);
@@ -55,8 +55,9 @@ impl Greeting {
     }
 }
 
-/// What an end says about itself, under the MAC.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+/// What an end says about itself, under the MAC. It travels as it lies in memory.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
+#[repr(C)]
 pub(crate) struct Identity {
     /// Tells jobs apart that share a key.
     pub(crate) job: u64,
@@ -70,17 +71,15 @@ pub(crate) struct Identity {
     pub(crate) credit: u32,
     /// The silence that it bears, in milliseconds; 0 for any.
     pub(crate) liveness: u32,
-    /// Tells apart the runs of one job: drawn in the roll call, and 0 before it.
+    /// Tells apart the runs of one job: drawn in the bootstrap, and 0 before it.
     pub(crate) run: u32,
 }
-
-fields!(Identity: job, incarnation, rank, size, target, credit, liveness, run);
 
 impl Identity {
     pub(crate) fn prove(&self, key: &Key, mine: &Greeting, theirs: &Greeting) -> [u8; PROOF_LEN] {
         let mut proof = [0; PROOF_LEN];
         let (identity, tag) = proof.split_at_mut(IDENTITY_LEN);
-        self.encode(identity);
+        identity.copy_from_slice(bytemuck::bytes_of(self));
         let mac = key.mac(&[b"proof", &mine.0, &theirs.0, identity]);
         tag.copy_from_slice(&mac.finalize().into_bytes()[..MAC_LEN]);
         proof
@@ -92,10 +91,10 @@ impl Identity {
         mine: &Greeting,
         theirs: &Greeting,
     ) -> Result<Self, Cause> {
-        let (mut identity, tag) = proof.split_at(IDENTITY_LEN);
+        let (identity, tag) = proof.split_at(IDENTITY_LEN);
         let mac = key.mac(&[b"proof", &theirs.0, &mine.0, identity]);
         mac.verify_truncated_left(tag).map_err(|_| Cause::WrongKey)?;
-        Self::get(&mut identity).map_err(|_| Cause::Garbled)
+        Ok(bytemuck::pod_read_unaligned(identity))
     }
 }
 

@@ -5,9 +5,9 @@
 //!
 //! Both ends are driven alike: write what is `outgoing`, and read into the `space`.
 
-use core::net::{Ipv6Addr, SocketAddr};
+use core::net::SocketAddr;
 
-use super::codec::{Wire, converted, fields, variants};
+use super::codec::{Unreadable, Wire, fields, variants};
 use super::handshake::{ANYONE, COORDINATOR, GREETING_LEN, Greeting, Identity, PROOF_LEN};
 use crate::{Cause, Key, Rank};
 
@@ -66,18 +66,29 @@ variants! { Notice:
     5 Rejoins { rank, listener },
 }
 
-converted!(SocketAddr as [u8; 18]: |address| {
-    let ip = match address {
-        SocketAddr::V4(v4) => v4.ip().to_ipv6_mapped(),
-        SocketAddr::V6(v6) => *v6.ip(),
-    };
-    let mut bytes = [0; 18];
-    ip.octets().encode(&mut bytes);
-    address.port().encode(&mut bytes[16..]);
-    bytes
-}, |[ip @ .., low, high]| {
-    Some(SocketAddr::new(Ipv6Addr::from(ip).to_canonical(), u16::from_le_bytes([low, high])))
-});
+/// What stands before an IPv4 address, to make it as long as one of IPv6.
+const MAPPED: [u8; 12] = [0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0xff, 0xff];
+
+impl Wire for SocketAddr {
+    fn put(&self, out: &mut &mut [u8]) {
+        match self {
+            Self::V4(v4) => {
+                MAPPED.put(out);
+                v4.ip().octets().put(out);
+            }
+            Self::V6(v6) => v6.ip().octets().put(out),
+        }
+        self.port().put(out);
+    }
+
+    fn get(input: &mut &[u8]) -> Result<Self, Unreadable> {
+        let (ip, port) = (<[u8; 16]>::get(input)?, u16::get(input)?);
+        Ok(match ip {
+            [prefix @ .., a, b, c, d] if prefix.iter().eq(&MAPPED) => ([a, b, c, d], port).into(),
+            _ => (ip, port).into(),
+        })
+    }
+}
 
 impl Notice {
     /// The bytes that every notice takes.
@@ -184,6 +195,7 @@ impl Introduction {
 
     /// `len` bytes have been read to the [`space`](Self::space). After an error, close the
     /// connection.
+    #[cfg_attr(target_os = "none", inline(never))]
     pub fn received(&mut self, len: usize) -> Result<Learnt, Cause> {
         self.filled += len;
         if !self.space().is_empty() {
@@ -218,7 +230,8 @@ impl Introduction {
                 Ok(Learnt::Trusted { size: me.size.max(other.size) })
             }
             Stage::Notices => {
-                Notice::get(&mut &self.input[..]).map(Learnt::Notice).map_err(|_| Cause::Garbled)
+                let notice = self.input.first_chunk().and_then(Notice::from_bytes);
+                notice.map(Learnt::Notice).ok_or(Cause::Garbled)
             }
         }
     }

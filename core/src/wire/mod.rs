@@ -4,6 +4,7 @@
 //! the coordinator, the [`introduction`]. A rank may first find the coordinator by [`discovery`].
 
 pub(crate) mod applicant;
+pub(crate) mod audit;
 pub(crate) mod codec;
 pub(crate) mod datagram;
 pub(crate) mod discovery;
@@ -12,6 +13,6 @@ pub(crate) mod frame;
 mod golden;
 pub(crate) mod handshake;
 pub(crate) mod introduction;
-pub(crate) mod note;
+pub(crate) mod membership;
 pub(crate) mod once;
-pub(crate) mod word;
+pub(crate) mod one_sided;

@@ -41,10 +41,10 @@ impl Whole {
         make: impl FnOnce() -> Result<Matrix>,
     ) -> Result<Self> {
         let made = if world.rank() == ROOT { make() } else { Ok(Matrix::zeros([0, 0])) };
-        let mut news = made.as_ref().map_or([0; 3], |m| [1, m.nrows() as u64, m.ncols() as u64]);
+        let mut news = made.as_ref().map_or([0; 3], |m| [1, m.nrows(), m.ncols()]);
         world.broadcast(ROOT, &mut news).await?;
         let (matrix, [1, rows, columns]) = (made?, news) else { bail!("the root has no matrix") };
-        Ok(Self { shape: [rows as usize, columns as usize], matrix })
+        Ok(Self { shape: [rows, columns], matrix })
     }
 
     /// A collective that reads a Matrix Market file at the root.

@@ -9,7 +9,7 @@ use std::thread;
 
 use convoke_core::flow::Change;
 use convoke_core::{Comm, Key, Operation, Rank, Result};
-use convoke_tcp::{Coordinator, Listening, Terms, system_error};
+use convoke_runtime::{Coordinator, Listening, Terms, system_error};
 use futures_channel::{mpsc, oneshot};
 use futures_util::StreamExt;
 

@@ -10,7 +10,7 @@ use convoke_core::internals::Name;
 use convoke_core::transport::{Application, Driver};
 use convoke_core::{Cause, Comm, Error, Key, Rank, Result, Tag, job};
 use convoke_heap::Limits;
-use convoke_tcp::{Listening, Node, Roster, fresh_seed, seek};
+use convoke_runtime::{Listening, Node, Roster, fresh_seed, seek};
 
 pub(super) const TAG: Tag = Tag(0);
 pub(super) const PATIENCE: Duration = Duration::from_secs(3);
@@ -45,7 +45,7 @@ impl Line {
             Roster::from_coordinator(address, &application, &self.listening)?;
         config.join_timeout = PATIENCE;
         let node = Node::new(config, roster, &Limits::HOST)?;
-        node.block_on(job::run(&node, program))?
+        node.block_on(job::run(&*node, program))?
     }
 
     /// The conductors of the job called `name`.

@@ -5,6 +5,8 @@
 #[allow(unsafe_code, reason = "it maps memory and handles page faults")]
 mod paging;
 #[cfg(target_os = "linux")]
+mod ranges;
+#[cfg(target_os = "linux")]
 mod transparent;
 
 pub use convoke_core::shared::{

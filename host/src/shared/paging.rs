@@ -6,21 +6,24 @@
 use std::ffi::{c_int, c_void};
 use std::marker::PhantomData;
 use std::ops::Range;
-use std::sync::{Arc, Mutex, OnceLock, PoisonError, RwLock};
+use std::sync::{Arc, Mutex, Once, OnceLock};
 use std::{io, mem, process, ptr, slice};
 
 use convoke_core::internals::{Access, Mapping, Pager};
 use convoke_core::{Element, Rank};
 use corosensei::stack::DefaultStack;
-use memmap2::{Advice, MmapMut, MmapRaw};
+use memmap2::{Advice, MmapRaw};
 use rustix::fs::{MemfdFlags, ftruncate, memfd_create};
 use rustix::mm::{MprotectFlags, mprotect};
 use rustix::process::{Resource, getrlimit};
 
+use super::ranges::Ranges;
+
 /// The `si_code` of an access that a page's protection forbids.
 const SEGV_ACCERR: c_int = 2;
 
-static SITES: RwLock<Vec<Arc<Site>>> = RwLock::new(Vec::new());
+static SITES: Ranges<Arc<Site>> = Ranges::new();
+static INSTALL: Once = Once::new();
 static PREVIOUS: OnceLock<libc::sigaction> = OnceLock::new();
 
 /// The program's mapping.
@@ -35,7 +38,9 @@ pub(super) struct Site {
 
 /// The engine's mapping. Its storage owns this.
 pub(super) struct Frames {
-    bytes: MmapMut,
+    bytes: MmapRaw,
+    /// What the program may do with each page. Only [`Mapping::protect`] changes that.
+    access: Vec<Access>,
     site: Arc<Site>,
 }
 
@@ -47,45 +52,75 @@ pub(super) fn map(pages: usize, page: usize, rank: Rank) -> io::Result<Frames> {
         return Err(rustix::io::Errno::FBIG.into());
     }
     ftruncate(&file, len)?;
-    // SAFETY: the file has no name, and is closed below. The program writes it only through `view`,
-    // and only to pages that the engine has made writable and so does not touch meanwhile.
-    let (bytes, view) = (unsafe { MmapMut::map_mut(&file) }?, MmapRaw::map_raw(&file)?);
+    // The file has no name and is closed below, so these two are the only ways to its bytes.
+    let (bytes, view) = (MmapRaw::map_raw(&file)?, MmapRaw::map_raw(&file)?);
     // A child process has no engine.
     view.advise(Advice::DontFork)?;
     let site =
         Arc::new(Site { view, page, rank, pager: OnceLock::new(), stacks: Mutex::default() });
     site.protect(0..pages.max(1), Access::None)?;
-    PREVIOUS.get_or_init(install);
-    SITES.write().unwrap_or_else(PoisonError::into_inner).push(site.clone());
-    Ok(Frames { bytes, site })
+    INSTALL.call_once(install);
+    SITES.insert(site.start()..site.start() + site.view.len(), site.clone());
+    Ok(Frames { bytes, access: vec![Access::None; pages.max(1)], site })
 }
 
 impl Frames {
     pub(super) fn site(&self) -> Arc<Site> {
         self.site.clone()
     }
+
+    /// Where `len` bytes from byte `at` of a frame are. It panics unless they are all within it.
+    fn place(&self, index: usize, at: usize, len: usize) -> *mut u8 {
+        assert!(index < self.access.len() && at <= self.site.page && len <= self.site.page - at);
+        self.bytes.as_mut_ptr().wrapping_add(index * self.site.page + at)
+    }
 }
 
 impl Mapping for Frames {
-    fn frame(&mut self, index: usize) -> &mut [u8] {
-        &mut self.bytes[index * self.site.page..][..self.site.page]
+    fn read(&self, index: usize, at: usize, into: &mut [u8]) {
+        // SAFETY: the bytes are mapped, and no reference is made to them or to their neighbours, which other
+        // threads may be using. Nobody writes these meanwhile. They are copied for `Memory::read`, on the one
+        // thread that has the `Elements`, and the contract of `slice_mut` rules that out for a slice's bytes.
+        unsafe { ptr::copy(self.place(index, at, into.len()), into.as_mut_ptr(), into.len()) }
+    }
+
+    fn write(&mut self, index: usize, at: usize, from: &[u8]) {
+        // SAFETY: as for `read`, with `Memory::write`, which the contract of `slice` rules out as well.
+        unsafe { ptr::copy(from.as_ptr(), self.place(index, at, from.len()), from.len()) }
+    }
+
+    fn frozen(&self, index: usize) -> &[u8] {
+        assert!(self.access[index] < Access::Write, "the program may be writing this page");
+        // SAFETY: the bytes are mapped, and do not change while `self` is borrowed. When `mprotect` returned,
+        // every thread had lost the right to write them, and to give it back takes `&mut self`.
+        unsafe { slice::from_raw_parts(self.place(index, 0, self.site.page), self.site.page) }
+    }
+
+    fn vacant(&mut self, index: usize) -> &mut [u8] {
+        assert!(self.access[index] == Access::None, "the program may be using this page");
+        // SAFETY: as for `frozen`, and no thread can read them either.
+        unsafe { slice::from_raw_parts_mut(self.place(index, 0, self.site.page), self.site.page) }
     }
 
     fn protect(&mut self, index: usize, access: Access) {
         if let Err(error) = self.site.protect(index..index + 1, access) {
             self.site.fail(&format_args!("{error}: make pages larger, or raise vm.max_map_count"));
         }
+        self.access[index] = access;
     }
 }
 
 impl Drop for Frames {
     fn drop(&mut self) {
-        let mut sites = SITES.write().unwrap_or_else(PoisonError::into_inner);
-        sites.retain(|site| !Arc::ptr_eq(site, &self.site));
+        SITES.remove(self.site.start());
     }
 }
 
 impl Site {
+    fn start(&self) -> usize {
+        self.view.as_ptr().addr()
+    }
+
     fn protect(&self, pages: Range<usize>, access: Access) -> io::Result<()> {
         let flags = match access {
             Access::None => MprotectFlags::empty(),
@@ -108,7 +143,7 @@ impl Site {
     }
 
     fn fetch(&self, pager: &Pager<'_>, offset: usize) {
-        let stacks = || self.stacks.lock().unwrap_or_else(PoisonError::into_inner);
+        let stacks = || self.stacks.lock().expect("nothing panics under this lock");
         let stack = stacks().pop().map_or_else(|| DefaultStack::new(1 << 20), Ok);
         let mut stack = stack.unwrap_or_else(|error| self.fail(&error));
         corosensei::on_stack(&mut stack, || {
@@ -118,7 +153,7 @@ impl Site {
     }
 
     fn fail(&self, why: &dyn std::fmt::Display) -> ! {
-        convoke_tcp::warn(format_args!(
+        convoke_runtime::warn(format_args!(
             "rank {} cannot get a page of transparent memory: {why}",
             self.rank
         ));
@@ -126,7 +161,7 @@ impl Site {
     }
 }
 
-fn install() -> libc::sigaction {
+fn install() {
     // SAFETY: all zeros is a valid `sigaction`, and `handle` has the form that `SA_SIGINFO` needs.
     // It runs on the signal stack, so that Rust can still report a stack overflow, and with every
     // signal blocked, since another handler would take that stack for free once `fetch` has left it.
@@ -135,8 +170,10 @@ fn install() -> libc::sigaction {
         ours.sa_sigaction = handle as *const () as usize;
         ours.sa_flags = libc::SA_SIGINFO | libc::SA_ONSTACK;
         libc::sigfillset(&mut ours.sa_mask);
-        libc::sigaction(libc::SIGSEGV, &ours, &mut previous);
-        previous
+        // First, so that the handler never has to wait for it.
+        libc::sigaction(libc::SIGSEGV, ptr::null(), &mut previous);
+        PREVIOUS.get_or_init(|| previous);
+        libc::sigaction(libc::SIGSEGV, &ours, ptr::null_mut());
     }
 }
 
@@ -146,19 +183,15 @@ extern "C" fn handle(signal: c_int, info: *mut libc::siginfo_t, context: *mut c_
     // SAFETY: the kernel passes a valid `info`, and `errno` is this thread's own.
     let (code, address, errno) =
         unsafe { ((*info).si_code, (*info).si_addr().addr(), *libc::__errno_location()) };
-    let offset = |site: &Site| address.wrapping_sub(site.view.as_ptr().addr());
-    let find =
-        |sites: &[Arc<Site>]| sites.iter().find(|site| offset(site) < site.view.len()).cloned();
-    let site =
-        (code == SEGV_ACCERR).then(|| find(&SITES.read().unwrap_or_else(PoisonError::into_inner)));
-    if let Some(site) = site.flatten()
+    if code == SEGV_ACCERR
+        && let Some(site) = SITES.get(address)
         && let Some(pager) = site.pager.get()
     {
-        site.fetch(pager, offset(&site));
+        site.fetch(pager, address - site.start());
         // SAFETY: as above.
         return unsafe { *libc::__errno_location() = errno };
     }
-    let previous = PREVIOUS.wait();
+    let Some(previous) = PREVIOUS.get() else { process::abort() };
     // SAFETY: a handler has the form that its flags say. The signal is blocked until this returns.
     unsafe {
         match previous.sa_sigaction {

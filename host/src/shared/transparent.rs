@@ -4,7 +4,7 @@ use std::ops::Deref;
 
 use convoke_core::{Comm, Element, Error, Result};
 use convoke_heap::Mapped;
-use convoke_tcp::system_error;
+use convoke_runtime::system_error;
 
 use super::paging::{self, Elements, Frames};
 use super::{Fencing, Memory, Sharing};

@@ -4,30 +4,40 @@
 mod figures;
 mod stopwatch;
 
-use std::cell::Cell;
 use std::fs;
 use std::future::poll_fn;
 use std::path::Path;
 use std::pin::pin;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::task::Poll;
 
-use convoke_core::internals::{Arrival, Endpoint, Observed, Observer, Outgoing, Ticket, through};
+use convoke_core::endpoint::{Arrival, Handle, Outgoing};
+use convoke_core::internals::{Observed, Observer, Owned, owning};
 use convoke_core::{Comm, Result};
+use convoke_runtime::Node;
 
 pub use self::figures::Figures;
 use self::stopwatch::note;
 
-/// Runs `program`. If there is a `report`, its figures are written there when it returns, panics or
-/// is dropped.
+/// Runs `program` on a communicator that keeps `node`. If there is a `report`, its figures are written there when it
+/// returns, panics or is dropped.
 pub(crate) async fn measure<T>(
     report: Option<&Path>,
-    inner: &dyn Endpoint,
+    node: &Node,
     world: &Comm<'_>,
     program: impl AsyncFnOnce(&Comm<'_>) -> T,
 ) -> T {
-    let observed = report.map(|report| Observed { inner, observer: Tally::start(report) });
-    let measured = observed.as_ref().map(|observed| through(world, observed));
-    let mut program = pin!(program(measured.as_ref().unwrap_or(world)));
+    let measurement = report.map(Measurement::start);
+    let endpoint = match &measurement {
+        Some(Measurement { tally, .. }) => {
+            Owned::Shared(Arc::new(Observed { inner: node.share(), observer: tally.clone() }))
+        }
+        None => node.endpoint(),
+    };
+    let world = owning(world, endpoint);
+    let mut program = pin!(program(&world));
     let suspend = |is| report.map(|_| note(|activity| activity.is_suspended = is));
     poll_fn(|cx| {
         suspend(false);
@@ -46,53 +56,44 @@ pub(crate) fn computing<R>(compute: impl FnOnce() -> R) -> R {
     value
 }
 
-struct Tally<'a> {
-    report: &'a Path,
-    figures: Cell<Figures>,
-}
+/// The messages and the bytes that were sent, and the same for those received.
+#[derive(Clone, Default)]
+struct Tally(Arc<[[AtomicU64; 2]; 2]>);
 
-impl<'a> Tally<'a> {
-    fn start(report: &'a Path) -> Self {
-        stopwatch::start();
-        Self { report, figures: Cell::default() }
+impl Tally {
+    fn count(&self, direction: usize, len: u64) {
+        self.0[direction][0].fetch_add(1, Relaxed);
+        self.0[direction][1].fetch_add(len, Relaxed);
     }
 }
 
-impl Observer for Tally<'_> {
+impl Observer for Tally {
     fn polling(&self) {
         note(|activity| activity.is_polling = true);
     }
 
-    fn polled(&self, tickets: [Ticket; 2]) {
-        let [before, after] = tickets.map(|ticket| i64::from(matches!(ticket, Ticket::Started(_))));
+    fn polled(&self, handles: [Handle; 2]) {
+        let [before, after] = handles.map(|handle| i64::from(matches!(handle, Handle::Started(_))));
         if before != after {
             note(|activity| activity.operations += after - before);
         }
     }
 
-    fn sending(&self, _: [Ticket; 2], outgoing: &Outgoing, outcome: Poll<Result<()>>) {
+    fn sending(&self, _: [Handle; 2], outgoing: &Outgoing, outcome: Poll<Result<()>>) {
         if let Poll::Ready(Ok(())) = outcome {
-            self.figures.update(|old| Figures {
-                messages_sent: old.messages_sent + 1,
-                bytes_sent: old.bytes_sent + outgoing.envelope.len,
-                ..old
-            });
+            self.count(0, outgoing.envelope.len);
         }
     }
 
     fn received(&self, arrival: &Arrival) {
-        self.figures.update(|old| Figures {
-            messages_received: old.messages_received + 1,
-            bytes_received: old.bytes_received + arrival.envelope.len,
-            ..old
-        });
+        self.count(1, arrival.envelope.len);
     }
 
-    fn withdrawn(&self, _: u32) {
+    fn cancelled(&self, _: u32) {
         note(|activity| activity.operations -= 1);
     }
 
-    fn settled(&self) {
+    fn flushed(&self) {
         note(|activity| activity.is_polling = false);
     }
 
@@ -101,13 +102,36 @@ impl Observer for Tally<'_> {
     }
 }
 
-impl Drop for Tally<'_> {
+struct Measurement<'a> {
+    report: &'a Path,
+    tally: Tally,
+}
+
+impl<'a> Measurement<'a> {
+    fn start(report: &'a Path) -> Self {
+        stopwatch::start();
+        Self { report, tally: Tally::default() }
+    }
+}
+
+impl Drop for Measurement<'_> {
     fn drop(&mut self) {
         let (computing, waiting) = stopwatch::stop();
-        if let Err(error) =
-            fs::write(self.report, Figures { computing, waiting, ..self.figures.get() }.line())
-        {
-            convoke_tcp::warn(format_args!(
+        let [[messages_sent, bytes_sent], [messages_received, bytes_received]] = self
+            .tally
+            .0
+            .each_ref()
+            .map(|counts| counts.each_ref().map(|count| count.load(Relaxed)));
+        let figures = Figures {
+            computing,
+            waiting,
+            messages_sent,
+            bytes_sent,
+            messages_received,
+            bytes_received,
+        };
+        if let Err(error) = fs::write(self.report, figures.line()) {
+            convoke_runtime::warn(format_args!(
                 "cannot leave a rank's statistics in {:?}: {error}",
                 self.report
             ));

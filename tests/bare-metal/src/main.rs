@@ -1,4 +1,5 @@
-//! Calls every collective and graph algorithm, conducts a flow and shares memory, on a Cortex-M0, which has no atomics, with no allocator to link.
+//! Calls every collective and graph algorithm, starts a request, conducts a flow and shares memory, on a Cortex-M0,
+//! which has no atomics, with no allocator to link.
 //!
 //! It is linked and never run, so its serial port is only opaque to the optimiser.
 
@@ -14,7 +15,7 @@ use convoke_core::transport::{
 };
 use convoke_core::{
     Any, Comm, Instant, Key, Located, MaxLoc, Rank, Result, Sum, Tag, ViewMut, balanced_dimensions,
-    job, join,
+    job, join, slot,
 };
 use panic_halt as _;
 
@@ -91,9 +92,23 @@ async fn program(world: &Comm<'_>) -> Result<()> {
     join(grid.send_view(peer, Tag(0), whole.column(0)), grid.recv_view(Any, Any, whole.column(1)))
         .await?;
     grid.gather_views(root, whole.row(0), &|rank| whole.row(rank.index())).await?;
+    shift(world, &mine, &mut all).await?;
     conduct(world).await?;
     black_box(counter::in_a_window(world, 9).await? + counter::in_shared_memory(world, 9).await?);
     tour::tour(world, |name, result| _ = black_box((name, result))).await
+}
+
+async fn shift(world: &Comm<'_>, mine: &[f32], theirs: &mut [f32]) -> Result<()> {
+    slot!(receive);
+    world
+        .scope(async |world| {
+            let request = world
+                .request(theirs, async |world, theirs| world.recv(Any, Tag(0), theirs).await)
+                .start(&receive);
+            world.send(world.neighbour(1), Tag(0), mine).await?;
+            request.await.map(drop)
+        })
+        .await
 }
 
 async fn conduct(world: &Comm<'_>) -> Result<()> {

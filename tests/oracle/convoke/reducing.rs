@@ -38,6 +38,8 @@ fn reduction<T: Element>(
             "allreduce_into" => comm.allreduce_into(input, output, operator),
             "scan" => comm.scan(output, operator),
             "scan_into" => comm.scan_into(input, output, operator),
+            "exscan" => comm.exscan(output, operator),
+            "exscan_into" => comm.exscan_into(input, output, operator),
             "reduce_scatter" => comm.reduce_scatter(input, output, operator),
             "reduce_scatterv" => comm.reduce_scatterv(input, &counts, output, operator),
             _ => return None,

@@ -24,6 +24,11 @@ MOVING = {
     "alltoall": ("a", "a", 9 * 256),
     "alltoall_in_place": ("-", "a", 9 * 256),
     "alltoallv": ("a", "a", 9 * 256),
+    "scatterv_at": ("a-", "b", 256 << 10),
+    "gatherv_at": ("b", "a-", 256 << 10),
+    "allgatherv_at": ("b", "a", 256 << 10),
+    "allgatherv_in_place_at": ("-", "a", 256 << 10),
+    "alltoallv_at": ("a", "a", 9 * 256),
 }
 REDUCING = {
     "reduce": ("-", "b", 64 << 10),
@@ -32,11 +37,13 @@ REDUCING = {
     "allreduce_into": ("b", "b", 64 << 10),
     "scan": ("-", "b", 256 << 10),
     "scan_into": ("b", "b", 256 << 10),
+    "exscan": ("-", "b", 256 << 10),
+    "exscan_into": ("b", "b", 256 << 10),
     "reduce_scatter": ("a", "b", 4 << 10),
     "reduce_scatterv": ("a", "b", 4 << 10),
 }
 CALLS = MOVING | REDUCING
-UNEVEN = [call for call in CALLS if call.removesuffix("_in_place").endswith("v")]
+UNEVEN = [call for call in CALLS if call.removesuffix("_at").removesuffix("_in_place").endswith("v")]
 OPERATORS = {
     **dict.fromkeys(["Sum", "Product", "Min", "Max"], INTEGERS + FLOATS),
     **dict.fromkeys(["LogicalAnd", "LogicalOr", "LogicalXor", "BitAnd", "BitOr", "BitXor"], INTEGERS),
@@ -65,26 +72,49 @@ def uneven(s: Scenario, call: str, total: int, parts: int) -> list[int]:
     return counts
 
 
-def alltoallv(s: Scenario, group: Group, element: Element, total: int) -> None:
+def lay_out(s: Scenario, call: str, counts: list[int]) -> tuple[list[int] | None, int]:
+    """Where one rank's blocks start, and their buffer's length. With `_at` they lie in any order, with gaps."""
+    if not call.endswith("_at"):
+        return None, sum(counts)
+    starts, end = [0] * len(counts), s.random.randint(0, 2)
+    for rank in s.random.sample(range(len(counts)), len(counts)):
+        starts[rank] = end
+        end += counts[rank] + s.random.randint(0, 2)
+    return starts, end
+
+
+def alltoallv(s: Scenario, group: Group, call: str, element: Element, total: int) -> None:
     # The lesser of two shares, so that no rank sends or receives more than the total.
-    rows = [uneven(s, "alltoallv", total, group.size) for _ in range(group.size)]
-    columns = [uneven(s, "alltoallv", total, group.size) for _ in range(group.size)]
+    rows = [uneven(s, call, total, group.size) for _ in range(group.size)]
+    columns = [uneven(s, call, total, group.size) for _ in range(group.size)]
     matrix = [[min(count, columns[to][rank]) for to, count in enumerate(row)] for rank, row in enumerate(rows)]
     for rank, counts in enumerate(matrix):
         incoming = [row[rank] for row in matrix]
-        sent, received = s.buffer(element, sum(counts)), s.buffer(element, sum(incoming))
-        s.add(group, rank, "alltoallv", type=element, counts=counts, incoming=incoming, in_=sent, out=received)
+        (starts, sent), (places, received) = lay_out(s, call, counts), lay_out(s, call, incoming)
+        s.add(
+            group,
+            rank,
+            call,
+            type=element,
+            counts=counts,
+            starts=starts,
+            incoming=incoming,
+            places=places,
+            in_=s.buffer(element, sent),
+            out=s.buffer(element, received),
+        )
 
 
 def collective(s: Scenario, group: Group, call: str, element: Element, count: int, operator: str | None) -> None:
     """With blocks of `count` elements, or of that many on average."""
-    if call == "alltoallv":
-        alltoallv(s, group, element, count * group.size)
+    if call.startswith("alltoallv"):
+        alltoallv(s, group, call, element, count * group.size)
         return
     counts = uneven(s, call, count * group.size, group.size) if call in UNEVEN else [count] * group.size
     root = s.random.randrange(group.size)
     for rank in range(group.size):
-        lengths = {"-": 0, "b": counts[rank], "a": sum(counts)}
+        starts, whole = lay_out(s, call, counts)
+        lengths = {"-": 0, "b": counts[rank], "a": whole}
         sent, received = (s.buffer(element, lengths[code[0 if rank == root else -1]]) for code in CALLS[call][:2])
         s.add(
             group,
@@ -95,6 +125,7 @@ def collective(s: Scenario, group: Group, call: str, element: Element, count: in
             root=root,
             count=None if call in UNEVEN else count,
             counts=counts if call in UNEVEN else None,
+            starts=starts,
             in_=sent,
             out=received,
         )

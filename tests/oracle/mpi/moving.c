@@ -2,8 +2,9 @@
 
 #include "oracle.h"
 
-/* Blocks lie in rank order with no gaps. */
-static Numbers displacements(const Numbers *counts) {
+/* Unless the argument `key` says where they start, blocks lie in rank order with no gaps. */
+static Numbers displacements(const Step *step, const char *key, const Numbers *counts) {
+  if (has(step, key)) return numbers(step, key);
   Numbers starts = {.len = counts->len};
   for (int i = 1; i < counts->len; i++) starts.at[i] = starts.at[i - 1] + counts->at[i - 1];
   return starts;
@@ -24,17 +25,17 @@ static bool uneven(const Step *step, int root) {
   const Buffer in = step->in, out = step->out;
   MPI_Datatype type = step->type;
   MPI_Comm comm = step->comm;
-  Numbers counts = numbers(step, "counts"), starts = displacements(&counts);
-  if (calls(step, "scatterv"))
+  Numbers counts = numbers(step, "counts"), starts = displacements(step, "starts", &counts);
+  if (calls(step, "scatterv") || calls(step, "scatterv_at"))
     MPI_Scatterv(in.data, counts.at, starts.at, type, out.data, out.len, type, root, comm);
-  else if (calls(step, "gatherv"))
+  else if (calls(step, "gatherv") || calls(step, "gatherv_at"))
     MPI_Gatherv(in.data, in.len, type, out.data, counts.at, starts.at, type, root, comm);
-  else if (calls(step, "allgatherv"))
+  else if (calls(step, "allgatherv") || calls(step, "allgatherv_at"))
     MPI_Allgatherv(in.data, in.len, type, out.data, counts.at, starts.at, type, comm);
-  else if (calls(step, "allgatherv_in_place"))
+  else if (calls(step, "allgatherv_in_place") || calls(step, "allgatherv_in_place_at"))
     MPI_Allgatherv(MPI_IN_PLACE, 0, type, out.data, counts.at, starts.at, type, comm);
-  else if (calls(step, "alltoallv")) {
-    Numbers incoming = numbers(step, "incoming"), places = displacements(&incoming);
+  else if (calls(step, "alltoallv") || calls(step, "alltoallv_at")) {
+    Numbers incoming = numbers(step, "incoming"), places = displacements(step, "places", &incoming);
     MPI_Alltoallv(in.data, counts.at, starts.at, type, out.data, incoming.at, places.at, type, comm);
   } else
     return false;

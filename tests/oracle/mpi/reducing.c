@@ -1,6 +1,18 @@
 /* Reductions. */
 
+#include <stdlib.h>
+
 #include "oracle.h"
+
+/* MPI leaves rank 0's result undefined, and Convoke leaves its buffer alone. So there it goes elsewhere. */
+static void exscan(const Step *step, bool is_in_place, int count, MPI_Op op) {
+  char *in = is_in_place ? step->out.data : step->in.data, *spare = calloc(count + 1, step->extent);
+  if (step->rank == 0)
+    MPI_Exscan(in, spare, count, step->type, op, step->comm);
+  else
+    MPI_Exscan(is_in_place ? MPI_IN_PLACE : in, step->out.data, count, step->type, op, step->comm);
+  free(spare);
+}
 
 bool reducing(const Step *step) {
   if (!has(step, "operator")) return false;
@@ -23,6 +35,8 @@ bool reducing(const Step *step) {
     MPI_Scan(MPI_IN_PLACE, out, count, type, op, comm);
   else if (calls(step, "scan_into"))
     MPI_Scan(in, out, count, type, op, comm);
+  else if (calls(step, "exscan") || calls(step, "exscan_into"))
+    exscan(step, calls(step, "exscan"), count, op);
   else if (calls(step, "reduce_scatter"))
     MPI_Reduce_scatter_block(in, out, count, type, op, comm);
   else if (calls(step, "reduce_scatterv")) {

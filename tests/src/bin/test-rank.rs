@@ -50,6 +50,19 @@ async fn deadlock(world: &Comm<'_>) -> Result<()> {
     }
 }
 
+/// Rank 0 blocks for a message that rank 1 sends only after a long one, whose receive rank 0 has left alone.
+async fn unpolled_deadlock(world: &Comm<'_>) -> Result<()> {
+    let (peer, mut long) = (world.neighbour(1), vec![0u8; 8 << 20]);
+    if world.rank() == Rank(1) {
+        world.send(peer, Tag(1), &long).await?;
+        return world.send(peer, Tag(2), &[0u8]).await;
+    }
+    let (mut left, line) = (world.recv(peer, Tag(1), &mut long), line!());
+    println!("{line}");
+    assert!(left.test()?.is_none());
+    world.recv(peer, Tag(2), &mut [0u8]).wait().map(drop)
+}
+
 /// Every rank waits for the wrong tag, in a future that has wakers of its own. Rank 0 also waits for
 /// a thread, which takes so many `seconds`.
 async fn hidden_deadlock(world: &Comm<'_>, seconds: u64) -> Result<()> {
@@ -285,6 +298,7 @@ fn run(arguments: &[String]) -> Result<()> {
         ["fall-silent"] => fall_silent(world).await,
         ["parrot"] => parrot(world).await,
         ["deadlock"] => deadlock(world).await,
+        ["unpolled-deadlock"] => unpolled_deadlock(world).await,
         ["hidden-deadlock", seconds] => {
             hidden_deadlock(world, seconds.parse().expect("seconds")).await
         }

@@ -9,7 +9,7 @@ use convoke_core::{Key, Result};
 fn main() -> Result<()> {
     let key = env::var("CONVOKE_KEY").ok().and_then(|text| Key::parse(&text)).expect("a key");
     let name = Name::new(&key, &env::args().nth(1).expect("a name"));
-    for found in convoke_tcp::seek(&name, Duration::from_secs(1))? {
+    for found in convoke_runtime::seek(&name, Duration::from_secs(1))? {
         println!("{}", found.address);
     }
     Ok(())

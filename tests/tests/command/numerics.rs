@@ -187,6 +187,54 @@ fn iterate_converges_or_says_why_not() {
     }
 }
 
+/// |b − A·x| ÷ |b| for the system of `cg`, whose b is all ones.
+fn cg_residual(side: usize, x: &[f64]) -> f64 {
+    let n = side * side;
+    assert_eq!(x.len(), n);
+    let at = |i: usize, j: usize| if i < side && j < side { x[i * side + j] } else { 0.0 };
+    let stencil = |i: usize, j: usize| {
+        4.0 * at(i, j)
+            - at(i.wrapping_sub(1), j)
+            - at(i + 1, j)
+            - at(i, j.wrapping_sub(1))
+            - at(i, j + 1)
+    };
+    let mut product = matrix(side, side, stencil).concat();
+    for cell in (0..n).step_by(7) {
+        let far = (cell * 7919 + 13) % n;
+        product[cell] += x[cell] - x[far];
+        product[far] += x[far] - x[cell];
+    }
+    (product.iter().map(|value| (1.0 - value).powi(2)).sum::<f64>() / n as f64).sqrt()
+}
+
+#[test]
+fn cg_solves_its_system_on_any_number_of_ranks() {
+    let folder = Folder::new();
+    // The smaller leave ranks without rows.
+    for side in [1, 2, 5, 24] {
+        for ranks in [1, 2, 3, 7] {
+            let x = folder.result(ranks, &format!("cg --side {side} out.mtx")).concat();
+            let residual = cg_residual(side, &x);
+            assert!(residual < 2e-10, "{residual} for {side} on {ranks}");
+        }
+    }
+}
+
+#[test]
+fn cg_reports_its_residual_or_says_why_not() {
+    let folder = Folder::new();
+    for mut job in folder.jobs(4, "cg --side 24 --tolerance 1e-3 out.mtx") {
+        let said = lines(&mut job).concat();
+        let residual = cg_residual(24, &folder.take("out.mtx").concat());
+        assert!((1e-5..=1e-3).contains(&residual), "{residual}");
+        assert!(said.ends_with(&format!("residual of {residual:.2e}")), "{said}");
+    }
+    folder.refuses(3, "cg out.mtx --max-steps 5", &["no convergence in 5 steps"]);
+    folder.refuses(3, "cg out.mtx --tolerance 0", &["--tolerance must"]);
+    folder.refuses(3, "cg out.mtx --side 0", &["--side"]);
+}
+
 #[test]
 fn heat_follows_the_stencil_with_the_same_bits_on_any_grid() {
     let folder = Folder::new();

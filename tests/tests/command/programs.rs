@@ -106,6 +106,15 @@ fn every_rank_of_a_deadlock_says_what_it_waits_for() {
 }
 
 #[test]
+fn a_deadlock_behind_an_unpolled_operation_gives_its_line_and_the_remedy() {
+    let (status, line, error) = outcome(&mut run(2, &[TEST_RANK, "unpolled-deadlock"]));
+    let blame = format!("test-rank.rs:{}, and no longer polls that", line.trim());
+    assert_eq!(status, 1);
+    assert!(error.contains(&blame) && error.contains("make it a request with `start`"), "{error}");
+    assert!(error.contains("rank 0 waits to receive from rank 1 with tag 2"), "{error}");
+}
+
+#[test]
 fn a_deadlock_behind_other_wakers_is_found_once_no_thread_could_use_them() {
     let (mut threads, words) = (command(TEST_RANK), ["hidden-deadlock", "3"]);
     threads.env("CONVOKE_RANKS", "3").stdout(Stdio::piped()).stderr(Stdio::piped());

@@ -10,7 +10,7 @@ use convoke_core::transport::{
 };
 use convoke_core::{Cause, Comm, Error, Key, Limit, Rank, Result, Sum, job};
 use convoke_heap::Limits;
-use convoke_tcp::{Coordinator, Listening, News, Node, Roster, Terms, fresh_seed};
+use convoke_runtime::{Coordinator, Listening, News, Node, Roster, Terms, fresh_seed};
 use futures_util::future::{join, join_all, join3};
 
 use crate::lines::{Sockets, block_on};
@@ -42,7 +42,7 @@ pub(crate) fn pc(coordinator: SocketAddr) -> thread::JoinHandle<Result<(u32, u32
         let (roster, config) =
             Roster::from_coordinator(coordinator, &application(Some(0)), &Listening::default())?;
         let node = Node::new(config, roster, &Limits::HOST)?;
-        node.block_on(job::run(&node, program))?
+        node.block_on(job::run(&*node, program))?
     })
 }
 

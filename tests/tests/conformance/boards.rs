@@ -8,10 +8,10 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::task::{Context, Wake, Waker};
 use std::time::Duration;
 
+use convoke_conformance::Setup;
 use convoke_core::transport::{Clock, Config, Engine, Link, Local};
 use convoke_core::{Instant, Key, Rank};
 use convoke_heap::{HeapScratch, HeapStorage, Limits};
-use convoke_tests::conformance::Setup;
 
 /// What a rank's interrupts and timer would do.
 #[derive(Clone)]

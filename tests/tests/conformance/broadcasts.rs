@@ -5,12 +5,12 @@ use std::collections::HashMap;
 use std::rc::Rc;
 use std::time::Duration;
 
+use convoke_conformance::Setup;
 use convoke_core::transport::Guard;
 use convoke_core::{
     Cause, Comm, Error, Instant, Operation, Rank, Result, Tag, job, join, wait_all,
 };
 use convoke_heap::Limits;
-use convoke_tests::conformance::Setup;
 use convoke_tests::pattern;
 
 use crate::datagram_faults::{LARGE, cut, run, setup};

@@ -11,7 +11,7 @@ use convoke_core::transport::{
     Application, ByName, Datagrams, FixedFragments, Reliable, Whereabouts,
 };
 use convoke_core::{Cause, Error, Instant, Key, Limit, Rank, Result};
-use convoke_tcp::Coordinator;
+use convoke_runtime::Coordinator;
 use futures_util::future::{join, join_all};
 
 use crate::applying::{KEY, application, coordinator, pc, take_part};

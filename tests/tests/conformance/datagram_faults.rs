@@ -4,9 +4,9 @@ use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 use std::time::Duration;
 
+use convoke_conformance::Setup;
 use convoke_core::{Cause, Comm, Error, Instant, Rank, Result, Tag, job};
 use convoke_heap::Limits;
-use convoke_tests::conformance::Setup;
 use convoke_tests::pattern;
 
 use crate::datagrams::{Flight, LATENCY, launch, storm};

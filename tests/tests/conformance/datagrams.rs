@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::time::Duration;
 
+use convoke_conformance::{Harness, Setup};
 use convoke_core::transport::{Clock, Config, Datagrams, Reliable};
 use convoke_core::{Instant, Rank};
 use convoke_heap::HeapFragments;
-use convoke_tests::conformance::{Harness, Setup};
 
 use crate::boards::{self, Board};
 
@@ -152,4 +152,4 @@ impl Harness for Stormy {
     }
 }
 
-convoke_tests::conformance!(Stormy);
+convoke_conformance::conformance!(Stormy);

@@ -8,10 +8,10 @@ use std::rc::Rc;
 use std::task::Poll;
 use std::time::Duration;
 
+use convoke_conformance::{Harness, Setup};
 use convoke_core::Rank;
 use convoke_core::transport::{Clock, Config, Pool, Sockets};
 use convoke_smoltcp::{Stack, TcpSockets};
-use convoke_tests::conformance::{Harness, Setup};
 use smoltcp::iface::{Interface, SocketHandle, SocketSet};
 use smoltcp::phy::{self, DeviceCapabilities};
 use smoltcp::socket::tcp::{Socket, SocketBuffer};
@@ -195,7 +195,7 @@ impl Harness for Ethernet {
     }
 }
 
-convoke_tests::conformance!(Ethernet);
+convoke_conformance::conformance!(Ethernet);
 
 mod udp {
     use convoke_core::transport::{FixedFragments, Reliable};
@@ -240,5 +240,5 @@ mod udp {
         }
     }
 
-    convoke_tests::conformance!(Udp);
+    convoke_conformance::conformance!(Udp);
 }

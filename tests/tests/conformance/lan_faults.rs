@@ -3,12 +3,12 @@
 use std::cell::Cell;
 use std::time::Duration;
 
+use convoke_conformance::Setup;
 use convoke_core::transport::{Config, Engine, FixedScratch, FixedStorage, Guard, Local, Profile};
 use convoke_core::{
     Any, Cause, Comm, Error, Instant, Limit, Operation, Rank, Result, Tag, job, wait_all,
 };
 use convoke_heap::Limits;
-use convoke_tests::conformance::Setup;
 use futures_util::future::join;
 
 use crate::boards;

@@ -6,9 +6,9 @@ use std::rc::Rc;
 use std::task::{Context, Waker};
 use std::time::Duration;
 
+use convoke_conformance::{Harness, Setup};
 use convoke_core::Instant;
 use convoke_core::transport::{AsyncSocket, Clock, Line, Pool};
-use convoke_tests::conformance::{Harness, Setup};
 use embedded_io_adapters::tokio_1::FromTokio;
 use embedded_io_async::{Read, Write};
 use tokio::io::{AsyncWriteExt, copy, sink};
@@ -141,4 +141,4 @@ impl Harness for AsyncSockets {
     }
 }
 
-convoke_tests::conformance!(AsyncSockets);
+convoke_conformance::conformance!(AsyncSockets);

@@ -1,7 +1,7 @@
 use std::time::Duration;
 
+use convoke_conformance::{Harness, Setup};
 use convoke_mem::{MemoryDriver, Simulation};
-use convoke_tests::conformance::{Harness, Setup};
 
 struct Memory;
 
@@ -22,4 +22,4 @@ impl Harness for Memory {
     }
 }
 
-convoke_tests::conformance!(Memory);
+convoke_conformance::conformance!(Memory);

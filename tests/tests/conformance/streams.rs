@@ -8,9 +8,9 @@ use std::rc::Rc;
 use std::task::{Poll, Waker};
 use std::time::Duration;
 
+use convoke_conformance::{Harness, Setup};
 use convoke_core::Rank;
 use convoke_core::transport::{Bridge, Polled, Stream, Streams};
-use convoke_tests::conformance::{Harness, Setup};
 use embedded_io::ErrorKind;
 use futures_util::future::{join_all, select};
 
@@ -201,7 +201,7 @@ mod polled {
         }
     }
 
-    convoke_tests::conformance!(Cables);
+    convoke_conformance::conformance!(Cables);
 }
 
 mod bridged {
@@ -240,5 +240,5 @@ mod bridged {
         }
     }
 
-    convoke_tests::conformance!(Cables);
+    convoke_conformance::conformance!(Cables);
 }

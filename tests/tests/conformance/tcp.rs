@@ -1,10 +1,10 @@
 use std::thread;
 use std::time::Duration;
 
+use convoke_conformance::{Harness, Setup};
 use convoke_core::transport::{Config, Driver, Guard};
 use convoke_core::{Key, Rank};
-use convoke_tcp::{Listening, Node, Protocol, Roster, fresh_seed};
-use convoke_tests::conformance::{Harness, Setup};
+use convoke_runtime::{Listening, Node, Protocol, Roster, Shared, fresh_seed};
 
 /// Ranks take turns at `COUNT` of these, from `FIRST` on: how they listen, and whether with one copy.
 const WAYS: [(Protocol, bool); 5] = [
@@ -18,10 +18,10 @@ const WAYS: [(Protocol, bool); 5] = [
 struct Sockets<const FIRST: usize, const COUNT: usize>;
 
 impl<const FIRST: usize, const COUNT: usize> Harness for Sockets<FIRST, COUNT> {
-    type Node = Node;
+    type Node = Shared;
     const SEEDS: u64 = 1;
 
-    fn launch<R: Send>(setup: Setup, body: impl AsyncFn(&Node) -> R + Sync) -> Vec<R> {
+    fn launch<R: Send>(setup: Setup, body: impl AsyncFn(&Shared) -> R + Sync) -> Vec<R> {
         let run = |roster, rank| {
             let mut config =
                 Config::new(Rank(rank), setup.ranks, Key::new([1; 32]), fresh_seed().unwrap());
@@ -33,7 +33,7 @@ impl<const FIRST: usize, const COUNT: usize> Harness for Sockets<FIRST, COUNT> {
             let ways = WAYS[FIRST..][..COUNT].iter().cycle().take(setup.ranks as usize);
             let listening = ways.map(|&way| {
                 let mut listening = Listening::default();
-                (listening.protocol, listening.one_copy) = way;
+                (listening.protocol, listening.single_copy) = way;
                 listening
             });
             let rosters = Roster::on_loopback(listening).unwrap().into_iter().zip(0..);
@@ -43,24 +43,24 @@ impl<const FIRST: usize, const COUNT: usize> Harness for Sockets<FIRST, COUNT> {
         })
     }
 
-    /// Holding the lock stops the helper thread too.
-    async fn freeze(node: &Node, duration: Duration) {
+    /// Holding the lock stops the progress thread too.
+    async fn freeze(node: &Shared, duration: Duration) {
         node.with_engine(|_| thread::sleep(duration));
     }
 }
 
-convoke_tests::conformance!(Sockets<4, 1>);
+convoke_conformance::conformance!(Sockets<4, 1>);
 
 mod udp {
-    convoke_tests::conformance!(crate::tcp::Sockets<3, 1>);
+    convoke_conformance::conformance!(crate::tcp::Sockets<3, 1>);
 }
 
 #[cfg(target_os = "linux")]
 mod shm {
-    convoke_tests::conformance!(crate::tcp::Sockets<0, 1>);
+    convoke_conformance::conformance!(crate::tcp::Sockets<0, 1>);
 }
 
 /// The first two ranks share memory, and only one of them reads the other's.
 mod mixed {
-    convoke_tests::conformance!(crate::tcp::Sockets<1, 4>);
+    convoke_conformance::conformance!(crate::tcp::Sockets<1, 4>);
 }

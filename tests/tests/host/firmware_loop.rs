@@ -138,7 +138,7 @@ fn a_restarted_rank_is_told_from_its_former_self() {
 #[test]
 fn an_unknown_wire_version_is_named() {
     let (mine, mut theirs) = cable();
-    theirs.0.write_all(&[b"CNVK", &[2, 3][..], &[9; 16]].concat()).unwrap();
+    theirs.0.write_all(&[b"CNVK", &[3, 4][..], &[9; 16]].concat()).unwrap();
     let board = board(0, 2, 0, vec![(1, mine)]).unwrap();
     let refusal = board.block_on(job::start(&board)).unwrap().unwrap_err();
     assert_eq!(refusal, Error::Lost { rank: Rank(1), cause: Cause::WrongVersion });

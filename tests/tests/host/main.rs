@@ -4,8 +4,14 @@
 #[path = "../common/guard.rs"]
 mod guard;
 
+#[path = "../common/habits.rs"]
+mod habits;
+
+mod blocking;
 mod deadlocks;
+mod endpoint;
 mod firmware_loop;
+mod requests;
 mod sharing;
 mod strangers;
 mod threads;

@@ -53,6 +53,41 @@ mod transparent {
         assert_eq!(Job::new().threads(ranks).run(program), Ok(()));
     }
 
+    /// Rank 0 does nothing but fault while the message comes, so a waker on its thread would be in the handler.
+    #[test]
+    fn a_page_fault_leaves_wakers_to_another_thread() {
+        use std::sync::{Arc, mpsc};
+        use std::task::{Context, Wake, Waker};
+
+        struct Witness(mpsc::Sender<thread::ThreadId>);
+
+        impl Wake for Witness {
+            fn wake(self: Arc<Self>) {
+                let _ = self.0.send(thread::current().id());
+            }
+        }
+
+        const PAGES: usize = 64;
+        succeeds(2, async |world| {
+            let memory = open(world, PAGES * PAGE / 8, Mode::OneWriter).await?;
+            let (cells, tag, mut byte) = (memory.elements(), convoke::Tag(0), [0u8]);
+            if world.rank() == Rank(0) {
+                let (witness, wakes) = mpsc::channel();
+                let waker = Waker::from(Arc::new(Witness(witness)));
+                let mut receive = std::pin::pin!(world.recv(Rank(1), tag, &mut byte));
+                assert!(receive.as_mut().poll(&mut Context::from_waker(&waker)).is_pending());
+                (0..PAGES).for_each(|page| cells.store(page * PAGE / 8, 1));
+                let waking = wakes.recv_timeout(std::time::Duration::from_secs(60)).unwrap();
+                assert_ne!(waking, thread::current().id());
+                receive.await?;
+            } else {
+                while memory.load(0).await? == 0 {}
+                world.send(Rank(0), tag, &byte).await?;
+            }
+            memory.close().await
+        });
+    }
+
     /// Rank 2 takes part with explicit reads and writes, as a board would.
     #[test]
     fn a_lock_guards_loads_and_stores() {

@@ -8,7 +8,7 @@ use std::time::Duration;
 use convoke::{Cause, Error, Limits, Rank, Result, Sum};
 use convoke_core::transport::{Application, Config, Driver};
 use convoke_core::{Key, job};
-use convoke_tcp::{Coordinator, Listening, Node, Roster, Terms, fresh_seed};
+use convoke_runtime::{Coordinator, Listening, Node, Roster, Terms, fresh_seed};
 use convoke_tests::pattern;
 
 const KEY: Key = Key::new([1; 32]);
@@ -39,8 +39,8 @@ fn greeting(oldest: u8, newest: u8) -> Vec<u8> {
 
 fn pester(address: SocketAddr) -> Vec<TcpStream> {
     assert_eq!(knock(address, &pattern(1, 22)).len(), 22);
-    assert_eq!(knock(address, &greeting(2, 9))[..6], *b"CNVK\x01\x01");
-    assert_eq!(knock(address, &[greeting(1, 1), pattern(2, 56)].concat())[22..], [0; 56]);
+    assert_eq!(knock(address, &greeting(3, 9))[..6], *b"CNVK\x02\x02");
+    assert_eq!(knock(address, &[greeting(2, 2), pattern(2, 56)].concat())[22..], [0; 56]);
     (0..200).map(|_| TcpStream::connect(address).unwrap()).collect()
 }
 
@@ -59,7 +59,7 @@ fn strangers_learn_nothing_and_do_not_hold_up_a_job() {
         let node = Node::new(config, roster, &Limits::HOST)?;
         let _silent = pester(address);
         let mut sum = [rank];
-        node.block_on(job::run(&node, async |world| world.allreduce(&mut sum, Sum).await))??;
+        node.block_on(job::run(&*node, async |world| world.allreduce(&mut sum, Sum).await))??;
         Ok(sum[0])
     };
     let sums = thread::scope(|scope| {

@@ -301,10 +301,14 @@ fn a_deadline_may_cancel_a_transfer_that_has_begun() {
             _ => world.send(ROOT, Tag(0), &[0u8]).await,
         }
     });
-    let verdict = Checker::new(2)
-        .verify_results(program, |results| _ = seen.insert(format!("{:?}", results[1].unwrap())));
+    let verdict = Checker::new(2).verify_results(program, |results| {
+        _ = seen.insert(results[1].unwrap().map_err(convoke_conformance::sentence))
+    });
     verdict.assert_proved();
-    assert_eq!(Vec::from_iter(seen), ["Err(rank 0 cancelled its side of the transfer)", "Ok(())"]);
+    assert_eq!(
+        Vec::from_iter(seen),
+        [Ok(()), Err("rank 0 cancelled its side of the transfer".into())]
+    );
 }
 
 #[test]

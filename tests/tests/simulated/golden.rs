@@ -1,10 +1,11 @@
-//! What collectives send, in wire version 1. If a digest in `golden.txt` changes, older ranks can no longer take part.
+//! What collectives send, in wire version 2. If a digest in `golden.txt` changes, older ranks can no longer take part.
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 
+use convoke_core::endpoint::{Envelope, Outgoing};
 use convoke_core::graph::{Graph, Neighbour};
-use convoke_core::internals::{self, Observed, Observer, Outgoing, Part};
+use convoke_core::internals::{self, Observed, Observer};
 use convoke_core::shared::{Mode, Sharing};
 use convoke_core::{Comm, Error, Rank, Result, Sum, job};
 use convoke_mem::{Limits, Simulation};
@@ -20,10 +21,14 @@ const ROOT: Rank = Rank(1);
 struct Record(RefCell<BTreeMap<Rank, u64>>);
 
 impl Observer for Record {
-    fn starting(&self, outgoing: &Outgoing, part: Part<'_>) {
+    fn starting(&self, outgoing: &Outgoing, payload: &[u8]) {
         let mut digests = self.0.borrow_mut();
         let sum = digests.entry(outgoing.to).or_insert(outgoing.to.0.into());
-        *sum = digest(digest(*sum, &internals::on_the_wire(&outgoing.envelope)), part.bytes);
+        let Envelope { context, tag, signature, .. } = outgoing.envelope;
+        *sum = digest(
+            digest(*sum, [context.0, tag, signature].map(u32::to_le_bytes).as_flattened()),
+            payload,
+        );
     }
 }
 
@@ -58,6 +63,7 @@ async fn call(world: &Comm<'_>, name: &str, n: usize) -> Result<()> {
             world.reduce_scatterv(&bytes(all), &counts, &mut bytes(mine), Sum).await
         }
         "scan" => world.scan(&mut bytes(n), Sum).await,
+        "exscan" => world.exscan(&mut bytes(n), Sum).await,
         "split" => world.split(me.0 % 2, -i64::from(me.0)).await.map(drop),
         "duplicate" => world.duplicate().await?.barrier().await,
         "subset" => world.subset(&some).await.map(drop),
@@ -88,7 +94,7 @@ fn thresholds(name: &str, p: usize) -> Vec<usize> {
         "alltoall" | "alltoall_in_place" => vec![256, 64 * KIB / p / p],
         "reduce" => vec![64 * KIB],
         "allreduce" => vec![64 * KIB / p, 64 * KIB],
-        "reduce_scatter" | "scan" => vec![4 * KIB / p],
+        "reduce_scatter" | "scan" | "exscan" => vec![4 * KIB / p],
         _ => vec![3],
     }
 }
@@ -104,7 +110,7 @@ fn sent(name: &str, setting: &str, ranks: u32) -> Vec<u64> {
         let observed = Observed { inner: driver, observer: Record::default() };
         let program = async |world: &Comm<'_>| {
             let world = &internals::through(world, &observed);
-            let crowded = internals::as_if_crowded(world);
+            let crowded = internals::as_if_oversubscribed(world);
             let world = if setting == "crowded" { &crowded } else { world };
             for n in thresholds(name, world.size()).into_iter().flat_map(|n| [n, n + 1]) {
                 call(world, name, n).await?;

@@ -3,7 +3,8 @@
 use std::cell::RefCell;
 use std::task::Poll;
 
-use convoke_core::internals::{self, Observed, Observer, Outgoing, Ticket};
+use convoke_core::endpoint::{Handle, Outgoing};
+use convoke_core::internals::{self, Observed, Observer};
 use convoke_core::{Comm, Error, Max, Rank, Result, Sum, job};
 use convoke_mem::Simulation;
 use convoke_tests::pinned;
@@ -26,8 +27,8 @@ struct Crossings<'a> {
 }
 
 impl Observer for Crossings<'_> {
-    fn sending(&self, [before, _]: [Ticket; 2], outgoing: &Outgoing, _: Poll<Result<()>>) {
-        if before == Ticket::Unstarted
+    fn sending(&self, [before, _]: [Handle; 2], outgoing: &Outgoing, _: Poll<Result<()>>) {
+        if before == Handle::Unstarted
             && host(self.layout, self.rank) != host(self.layout, outgoing.to)
         {
             self.seen.borrow_mut().push(outgoing.envelope.len);

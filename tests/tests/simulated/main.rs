@@ -4,9 +4,13 @@
 #[path = "../common/guard.rs"]
 mod guard;
 
+#[path = "../common/habits.rs"]
+mod habits;
+
 mod checker;
 mod collectives;
 mod costs;
+mod extras;
 mod flows;
 mod golden;
 mod graphs;
@@ -17,6 +21,7 @@ mod limits;
 mod matching;
 mod planted;
 mod recovery;
+mod requests;
 mod sharing;
 mod simulator;
 mod verdicts;

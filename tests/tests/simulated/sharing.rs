@@ -148,7 +148,7 @@ fn if_one_rank_has_no_room_all_are_told_and_can_go_on() {
 }
 
 fn failure(program: impl AsyncFn(&Comm<'_>) -> Result<()>) -> String {
-    Simulation::new(2).run(program).remove(1).unwrap_err().to_string()
+    convoke_conformance::sentence(Simulation::new(2).run(program).remove(1).unwrap_err())
 }
 
 #[test]
@@ -193,19 +193,23 @@ fn ranks_that_close_different_windows_disagree() {
 }
 
 #[test]
-fn an_answer_behind_an_unpolled_receive_is_an_error() {
-    let error = failure(async |world| {
-        let (window, mut data) = (world.window::<u8>(1).await?, vec![0u8; 8 << 20]);
+fn an_answer_gets_past_an_unpolled_receive() {
+    let results = Simulation::new(2).run(async |world| {
+        let (window, mut data) =
+            (world.window::<u8>(1).await?, vec![world.rank().0 as u8 + 5; 8 << 20]);
         if world.rank() == Rank(0) {
-            return world.send(Rank(1), Tag(0), &data).await;
+            world.send(Rank(1), Tag(0), &data).await?;
+        } else {
+            world.probe(Rank(0), Tag(0)).await?;
+            let mut receive = world.recv(Rank(0), Tag(0), &mut data);
+            receive.test()?;
+            world.sleep(Duration::from_millis(100)).await?;
+            assert_eq!(window.swap(Rank(0), 0, 1).await?, 0);
+            receive.await?;
         }
-        world.probe(Rank(0), Tag(0)).await?;
-        let mut receive = world.recv(Rank(0), Tag(0), &mut data);
-        receive.test()?;
-        world.sleep(Duration::from_millis(100)).await?;
-        window.swap(Rank(0), 0, 1).await.map(drop)
+        window.close().await.map(|()| data.iter().all(|&byte| byte == 5))
     });
-    assert_eq!(error, Error::Neglected { rank: Rank(0) }.to_string());
+    assert_eq!(results, [Ok(true), Ok(true)]);
 }
 
 #[test]

@@ -158,7 +158,11 @@ fn each_kind_of_failure() {
         world.recv(Any, Any, &mut [0u8]).await?;
         if is_sent { Ok(()) } else { send.await }
     };
-    assert_fails(check(2, neglectful), Fault::Deadlock, "and no longer polls that: join it");
+    assert_fails(
+        check(2, neglectful),
+        Fault::Deadlock,
+        "and no longer polls that, so it cannot move: `join` it",
+    );
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! Which steps lead to which, and so which messages a fork might have waited for.
 
-use convoke_core::internals::Intent;
+use convoke_core::endpoint::Intent;
 
 use super::state::{Activity, Listener, Stage, State};
 use super::step::{Action, Id, Ranks, Scope, Step};
@@ -14,7 +14,7 @@ pub(super) fn listen(state: &mut State, step: Step, scope: Scope, place: usize) 
         let Some((&wanted, intent)) = operation.wanted() else { continue };
         let has_choice = match scope {
             Scope::Operation => {
-                serial == step.own.serial && (wanted.from.is_none() || intent == Intent::Peek)
+                serial == step.own.serial && (wanted.from.is_none() || intent == Intent::TryProbe)
             }
             Scope::Rank => operation.is_attended || member.activity == Activity::Dropping(serial),
             Scope::Job => false,

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use convoke_core::internals::{Intent, Outgoing, Transfer, Wanted};
+use convoke_core::endpoint::{Intent, Outgoing, Wanted};
 use convoke_core::{Error, Instant, Rank};
 
 use super::state::{Activity, Kind, Member, Operation, Past, Setback, Spent, Stage, State};
@@ -66,18 +66,6 @@ impl State {
             || self.members[message.rank].activity.is_lost()
     }
 
-    /// The peers whose connection is held up by the payload of a receive that is not polled.
-    fn clogged(&self, member: &Member) -> Ranks {
-        let mut clogged = Ranks::NONE;
-        let unpolled = member.live().filter(|(_, o)| o.is_streaming && !o.is_attended);
-        for message in unpolled.filter_map(|(_, receive)| receive.message) {
-            if !self.members[message.rank].activity.is_lost() {
-                clogged |= Ranks::only(message.rank);
-            }
-        }
-        clogged
-    }
-
     /// Every fork, with those that involve no choice first. A stuck job's is its only step that
     /// is not optional.
     pub(super) fn forks(&self, rules: &Rules<'_>) -> Vec<Fork> {
@@ -88,7 +76,6 @@ impl State {
                 rules,
                 rank,
                 member,
-                clogged: self.clogged(member),
                 forks: &mut forks,
                 last_resort: &mut last_resort,
             };
@@ -126,8 +113,6 @@ struct Survey<'a> {
     rules: &'a Rules<'a>,
     rank: usize,
     member: &'a Member,
-    /// See [`State::clogged`].
-    clogged: Ranks,
     forks: &'a mut Vec<Fork>,
     /// The earliest miss or timeout that is over its budget.
     last_resort: &'a mut Option<(Instant, Step)>,
@@ -135,13 +120,6 @@ struct Survey<'a> {
 
 fn fork(scope: Scope) -> Fork {
     Fork { steps: Vec::new(), scope, is_open: false, listens: false }
-}
-
-/// Whether it is a receive that is left alone, while the rank may be waiting for its source.
-fn may_clog(member: &Member, operation: &Operation) -> bool {
-    let Some((wanted, Intent::Receive)) = operation.wanted() else { return false };
-    let mut peers = member.attended().filter_map(|(_, o)| Some(o.transfer()?.peer()));
-    !operation.is_attended && peers.any(|peer| peer.zip(wanted.from).is_none_or(|(a, b)| a == b))
 }
 
 impl Survey<'_> {
@@ -172,8 +150,7 @@ impl Survey<'_> {
         fork.listens = true;
         for Candidate { message: other, is_blocked } in self.state.candidates(own, wanted) {
             let send = self.state.get(other);
-            let fits =
-                send.outgoing().is_some_and(|sent| wanted.envelope.has_room_for(&sent.envelope));
+            let fits = send.outgoing().is_some_and(|sent| wanted.fits(&sent.envelope));
             if fits && !is_blocked && send.stage != Stage::Gone {
                 fork.steps.push(Step { action: Action::Spoil, own, other });
             }
@@ -185,7 +162,7 @@ impl Survey<'_> {
         let blocked = self.last_blocked();
         // Where it matters when an operation is matched, that is a step of its own.
         let binds = |&(serial, operation): &(usize, &Operation)| {
-            operation.stage == Stage::Held && (serial < blocked || may_clog(member, operation))
+            operation.stage == Stage::Held && serial < blocked
         };
         let (timer, gives_up) = (self.timer(), self.lapse());
         let is_open_race =
@@ -308,18 +285,13 @@ impl Survey<'_> {
             (Stage::Running, ..) => operation.outcome.is_some() && !operation.is_eager,
             _ => false,
         };
-        let peer = operation.transfer().and_then(Transfer::peer);
-        let can_end = can_end && peer.is_none_or(|peer| !self.clogged.has(peer.index()));
         fork.steps.extend(can_end.then_some(Step::new(Action::End, own)));
         let action = match operation.outcome {
             _ if !operation.outgoing().is_some_and(self.rules.may_buffer) => None,
             _ if operation.is_eager => Some(Action::Buffer),
             _ if operation.is_matched => None,
             None => Some(Action::Buffer),
-            Some(
-                Ok(_)
-                | Err(Error::Cancelled { .. } | Error::Exhausted(_) | Error::Neglected { .. }),
-            ) => None,
+            Some(Ok(_) | Err(Error::Cancelled { .. } | Error::Exhausted(_))) => None,
             Some(Err(_)) => Some(Action::Pardon),
         };
         fork.steps.extend(action.map(|action| Step::new(action, own)));
@@ -330,9 +302,6 @@ impl Survey<'_> {
         let (mut sources, mut is_seen) = (Ranks::NONE, false);
         for Candidate { message: other, is_blocked } in self.state.candidates(own, wanted) {
             sources |= Ranks::only(other.rank);
-            let is_held_up =
-                self.clogged.has(other.rank) && self.state.get(other).stage != Stage::Gone;
-            let is_blocked = is_blocked || is_held_up;
             fork.is_open |= is_blocked;
             is_seen |= !is_blocked && self.state.get(other).seen_by <= own.serial;
             let takes = intent != Intent::Receive || self.state.can_deliver(other);
@@ -341,7 +310,7 @@ impl Survey<'_> {
         }
         fork.listens |= wanted.from.is_none() || fork.scope == Scope::Rank;
         self.add_endings(fork, own, (wanted, intent), sources);
-        if intent == Intent::Peek && !is_seen {
+        if intent == Intent::TryProbe && !is_seen {
             let is_within = self.has_budget(own.serial, false);
             fork.listens |= is_within;
             fork.steps.extend(self.ration(
@@ -367,7 +336,7 @@ impl Survey<'_> {
                 || self.state.members[rank].is_shrinking() && !self.member.is_shrinking()
         };
         if let Some(from) = wanted.from.map(Rank::index) {
-            let fails = activity(from).is_lost() || is_away(from) && intent != Intent::Peek;
+            let fails = activity(from).is_lost() || is_away(from) && intent != Intent::TryProbe;
             return fork.steps.extend((fails && !sources.has(from)).then(|| notice(from)));
         }
         let others = || (0..self.state.members.len()).filter(|&rank| rank != self.rank);
@@ -382,7 +351,7 @@ impl Survey<'_> {
         }
         fork.steps.extend(others().filter(is_news).filter(|&rank| !sources.has(rank)).map(notice));
         let is_silent = |rank| is_away(rank) && !is_news(&rank);
-        if intent != Intent::Peek && sources == Ranks::NONE && others().all(is_silent) {
+        if intent != Intent::TryProbe && sources == Ranks::NONE && others().all(is_silent) {
             fork.steps.push(Step::new(Action::Despair, own));
         }
     }

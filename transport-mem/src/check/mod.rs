@@ -6,14 +6,13 @@
 //! | file | job |
 //! |---|---|
 //! | `proxy`, `waiting` | a rank's side: its operations, and how it waits |
-//! | `fiber`, `wires` | what a rank runs on |
+//! | `wires` | what a rank runs on |
 //! | `step`, `state`, `forks`, `run` | the steps: what they are, which are possible, what each does |
 //! | `causes` | which steps depend on which |
 //! | `search` | trying all that differ |
 //! | `inquiry`, `verdict`, `trace`, `token` | judging the runs, and telling of one |
 
 mod causes;
-mod fiber;
 mod forks;
 mod inquiry;
 mod proxy;
@@ -32,6 +31,7 @@ mod wires;
 use std::any::Any;
 use std::cell::RefCell;
 use std::fmt::Debug;
+use std::rc::Rc;
 
 use convoke_core::transport::Profile;
 use convoke_core::{Comm, internals};
@@ -191,9 +191,9 @@ impl Checker {
         let Self { ranks, budget, crashes, max_runs, max_steps: steps, .. } = *self;
         let profile = self.profile();
         let results: Vec<_> = (0..ranks).map(|_| RefCell::new(None)).collect();
-        let program = &|proxy: &Proxy<'_>| {
+        let program = &|proxy: &Rc<Proxy>| {
             results[proxy.rank].take();
-            let result = proxy.block_on(program(&internals::world(proxy, profile)))?;
+            let result = proxy.block_on(program(&proxy.world(profile)))?;
             let summary = result.as_ref().map(drop).map_err(|error| format!("{error:?}"));
             results[proxy.rank].replace(Some(result));
             Some(summary)

@@ -6,18 +6,20 @@
 
 use std::cell::{RefCell, RefMut};
 use std::hash::{DefaultHasher, Hash, Hasher};
+use std::rc::Rc;
 use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
-use convoke_core::internals::{
-    AnyThread, Arrival, Caller, Condition, Endpoint, Intent, Machine, Outgoing, Part, RegionPoll,
-    Ticket, Transfer, Wanted,
+use convoke_core::endpoint::{
+    Arrival, Caller, Endpoint, Handle, Intent, Outgoing, Profile, Scratch, Wanted,
 };
-use convoke_core::transport::Scratch;
-use convoke_core::{Error, Instant, Limit, Rank, Result};
+use convoke_core::internals::{
+    self, AnyThread, Executor, Extension, Machine, Moved, Owned, RegionPoll, Transfer,
+};
+use convoke_core::{Comm, Error, Instant, Limit, Rank, Result};
+use convoke_heap::HeapScratch;
 
-use super::fiber::Pause;
-use super::run::Buffering;
+use super::run::{Buffering, Node};
 use super::state::{Activity, Kind, Mishap, Operation, Outcome, Past, Stage, State};
 use super::step::{Id, Ranks};
 use super::trace::Event;
@@ -26,19 +28,30 @@ use super::waiting::Alarm;
 /// What it takes to look at the clock, so that a loop which watches it comes to an end.
 const GLANCE: Duration = Duration::from_micros(1);
 
-pub(super) struct Proxy<'a> {
+pub(super) struct Proxy {
     pub(super) rank: usize,
-    pub(super) state: &'a RefCell<State>,
-    pub(super) engine: &'a dyn Endpoint,
-    pub(super) scratch: &'a dyn Scratch,
+    pub(super) state: Rc<RefCell<State>>,
+    pub(super) engine: Node,
+    pub(super) scratch: Rc<HeapScratch>,
+    pub(super) executor: Executor,
     /// The limit of that name.
     pub(super) operations: usize,
-    pub(super) buffering: &'a Buffering,
-    pub(super) alarm: &'a Alarm,
-    pub(super) pause: &'a Pause,
+    pub(super) buffering: Buffering,
+    pub(super) alarm: Rc<Alarm>,
 }
 
-impl Proxy<'_> {
+impl Proxy {
+    pub(super) fn world(self: &Rc<Self>, profile: Profile) -> Comm<'static> {
+        let size = self.state.borrow().members.len() as u32;
+        let world = Comm::over(&**self, Rank(self.rank as u32), size, profile)
+            .expect("the profile is made of the limits");
+        internals::owning(&world, Owned::on_this_thread(self.clone()))
+    }
+
+    fn machine<R>(&self, action: impl FnMut(&mut Machine<'_>) -> R) -> R {
+        (&self.engine as &dyn Extension).engine(action)
+    }
+
     fn id(&self, serial: u32) -> Id {
         Id { rank: self.rank, serial: serial as usize }
     }
@@ -53,16 +66,16 @@ impl Proxy<'_> {
         let id = Id { rank: self.rank, serial: member.operations.len() };
         let mut operation = Operation {
             kind,
+            call: None,
             stage: Stage::Running,
-            ticket: Ticket::Unstarted,
+            handle: Handle::Unstarted,
             outcome: None,
             message: None,
             is_matched: false,
-            is_streaming: false,
             seen_by: usize::MAX,
             is_eager: false,
             waker: None,
-            group: self.caller().group,
+            place: self.caller().place,
             is_racing: false,
             round: 0,
             is_attended: true,
@@ -72,6 +85,8 @@ impl Proxy<'_> {
             since: member.clock,
         };
         let collective = operation.collective();
+        operation.call =
+            collective.and_then(|(context, number)| self.machine(|it| it.call_of(context, number)));
         match (member.strands.iter().find(|(strand, _)| Some(*strand) == collective), collective) {
             (Some((_, past)), _) => operation.past.clone_from(past),
             (None, Some(strand)) => {
@@ -104,7 +119,7 @@ impl Proxy<'_> {
     /// One poll of any operation. `advance` polls the engine's side of it.
     fn poll(
         &self,
-        (ticket, caller): (&mut Ticket, Caller<'_>),
+        (handle, caller): (&mut Handle, &Caller<'_>),
         (kind, payload): (Kind, &[u8]),
         advance: impl FnOnce(&mut Operation, Id) -> Poll<Outcome>,
     ) -> Poll<Outcome> {
@@ -112,11 +127,11 @@ impl Proxy<'_> {
         if state.is_over || state.members[self.rank].activity == Activity::Crashed {
             return Poll::Pending;
         }
-        let id = match *ticket {
-            Ticket::Started(serial) => self.id(serial),
+        let id = match *handle {
+            Handle::Started(serial) => self.id(serial),
             // The engine cannot count the receives that are held back.
             _ if state.members[self.rank].live.len() >= self.operations => {
-                *ticket = Ticket::Finished;
+                *handle = Handle::Finished;
                 return Poll::Ready(Err(Error::Exhausted(Limit::Operations)));
             }
             _ => self.start(state, kind, payload),
@@ -124,7 +139,7 @@ impl Proxy<'_> {
         let member = &mut state.members[self.rank];
         let operation = &mut member.operations[id.serial];
         member.has_polled |= std::mem::replace(&mut operation.round, member.round) != member.round;
-        (operation.group, operation.is_racing) = (caller.group, caller.racing);
+        (operation.place, operation.is_racing) = (caller.place, caller.racing);
         if operation.outcome.is_none()
             && matches!(operation.stage, Stage::Running | Stage::Released)
             && let Poll::Ready(outcome) = advance(operation, id)
@@ -133,40 +148,34 @@ impl Proxy<'_> {
         }
         match operation.outcome.filter(|_| operation.stage == Stage::Released) {
             Some(outcome) => {
-                *ticket = Ticket::Finished;
+                *handle = Handle::Finished;
                 reveal(state, id, &outcome);
                 Poll::Ready(outcome)
             }
             None => {
-                (*ticket, operation.waker) =
-                    (Ticket::Started(id.serial as u32), Some(caller.waker.clone()));
+                (*handle, operation.waker) =
+                    (Handle::Started(id.serial as u32), Some(caller.waker.clone()));
                 Poll::Pending
             }
         }
     }
 
-    fn agree(&self, ticket: &mut Ticket, caller: Caller<'_>) -> Poll<Result<()>> {
+    fn agree(&self, handle: &mut Handle, caller: &Caller<'_>) -> Poll<Result<()>> {
         let advance = |wait: &mut Operation, _| {
             self.engine
-                .wait_for(&mut wait.ticket, Condition::Verdict, self.caller())
+                .wait_for(&mut wait.handle, internals::Event::Verdict, &self.caller())
                 .map_ok(|()| None)
         };
-        let outcome = self.poll((ticket, caller), (Kind::Agreement, &[]), advance);
+        let outcome = self.poll((handle, caller), (Kind::Agreement, &[]), advance);
         if outcome.is_ready() {
             // No wildcard reports those that are voted out.
-            let kept: Vec<_> = self.engine.engine(|machine| machine.survivors().collect());
+            let mut kept = Vec::new();
+            self.machine(|machine| machine.survivors(&mut |rank| kept.push(rank)));
             let out =
                 (0..Ranks::LIMIT).filter(|rank| !kept.contains(rank)).map(|rank| rank as usize);
             self.state.borrow_mut().members[self.rank].reported |= Ranks::of(out);
         }
         outcome.map_ok(drop)
-    }
-
-    fn engine_entry(&self, serial: u32) -> Option<u32> {
-        match self.state.borrow().get(self.id(serial)).ticket {
-            Ticket::Started(entry) => Some(entry),
-            _ => None,
-        }
     }
 
     /// Lets a step decide whether the operation was matched just before it is dropped.
@@ -219,7 +228,7 @@ fn reveal(state: &mut State, id: Id, outcome: &Outcome) {
     let (message, selector) = (operation.message, operation.selector());
     let (is_collective, is_joined) = (operation.collective().is_some(), operation.is_joined);
     let is_refused = match (operation.wanted(), outcome) {
-        (Some((_, Intent::Peek)), Ok(None)) => return,
+        (Some((_, Intent::TryProbe)), Ok(None)) => return,
         (Some((_, Intent::Receive)), Ok(Some(arrival))) => !arrival.taken,
         _ => outcome.is_err(),
     };
@@ -251,21 +260,21 @@ fn arrival(outcome: Outcome) -> Result<Arrival> {
     outcome?.ok_or(Error::Usage("the checker ended a receive that has no message"))
 }
 
-impl Endpoint for Proxy<'_> {
+impl Endpoint for Proxy {
     fn send(
         &self,
-        ticket: &mut Ticket,
+        handle: &mut Handle,
         outgoing: &Outgoing,
-        part: Part<'_>,
-        caller: Caller<'_>,
+        payload: &[u8],
+        caller: &Caller<'_>,
     ) -> Poll<Result<()>> {
         let advance = |send: &mut Operation, id| {
-            let is_first = send.ticket == Ticket::Unstarted;
+            let is_first = send.handle == Handle::Unstarted;
             send.is_eager |= is_first && self.buffering.covers(id);
             let synchronous = outgoing.synchronous || !send.is_eager;
             let outgoing = Outgoing { synchronous, ..*outgoing };
-            let outcome = self.engine.send(&mut send.ticket, &outgoing, part, self.caller());
-            if *self.buffering == Buffering::All {
+            let outcome = self.engine.send(&mut send.handle, &outgoing, payload, &self.caller());
+            if self.buffering == Buffering::All {
                 send.is_eager = false;
                 if is_first && outcome == Poll::Ready(Ok(())) {
                     send.stage = Stage::Released;
@@ -274,65 +283,58 @@ impl Endpoint for Proxy<'_> {
             outcome.map_ok(|()| None)
         };
         let kind = Kind::Transfer(Transfer::Send(*outgoing));
-        self.poll((ticket, caller), (kind, part.bytes), advance).map_ok(drop)
+        self.poll((handle, caller), (kind, payload), advance).map_ok(drop)
     }
 
     fn receive(
         &self,
-        ticket: &mut Ticket,
+        handle: &mut Handle,
         wanted: &Wanted,
         buffer: &mut [u8],
-        caller: Caller<'_>,
+        caller: &Caller<'_>,
     ) -> Poll<Result<Arrival>> {
         let advance = |receive: &mut Operation, _| {
-            self.engine.receive(&mut receive.ticket, wanted, buffer, self.caller()).map_ok(Some)
+            self.engine.receive(&mut receive.handle, wanted, buffer, &self.caller()).map_ok(Some)
         };
         let kind = Kind::Transfer(Transfer::Receive(*wanted, Intent::Receive));
-        self.poll((ticket, caller), (kind, &[]), advance).map(arrival)
+        self.poll((handle, caller), (kind, &[]), advance).map(arrival)
     }
 
     fn probe(
         &self,
-        ticket: &mut Ticket,
+        handle: &mut Handle,
         wanted: &Wanted,
         intent: Intent,
-        caller: Caller<'_>,
+        caller: &Caller<'_>,
     ) -> Poll<Outcome> {
-        let advance = |probe: &mut Operation, _| {
-            self.engine.probe(&mut probe.ticket, wanted, Intent::Probe, self.caller())
+        // A matched probe is the first half of a receive.
+        let (own, engines) =
+            if intent.takes() { (Intent::Receive, intent) } else { (intent, Intent::Probe) };
+        let mut matched = None;
+        let advance = |probe: &mut Operation, _| match self.engine.probe(
+            &mut probe.handle,
+            wanted,
+            engines,
+            &self.caller(),
+        ) {
+            Poll::Ready(Ok(Some(arrival))) if arrival.taken => {
+                matched = Some(arrival);
+                Poll::Pending
+            }
+            other => other,
         };
-        let kind = Kind::Transfer(Transfer::Receive(*wanted, intent));
-        self.poll((ticket, caller), (kind, &[]), advance)
-    }
-
-    fn wait_for(
-        &self,
-        ticket: &mut Ticket,
-        condition: Condition,
-        caller: Caller<'_>,
-    ) -> Poll<Result<()>> {
-        if condition == Condition::Verdict {
-            return self.agree(ticket, caller);
+        let outcome = self.poll(
+            (handle, caller),
+            (Kind::Transfer(Transfer::Receive(*wanted, own)), &[]),
+            advance,
+        );
+        if let (Some(_), Some(mut state)) = (matched, self.live_state()) {
+            state.members[self.rank].has_moved = true;
         }
-        let Condition::Time(at) = condition else {
-            // Nobody is timed here, so nobody needs a turn, or warning of an absence.
-            *ticket = Ticket::Finished;
-            return Poll::Ready(Ok(()));
-        };
-        self.poll((ticket, caller), (Kind::Timer(at), &[]), |_, _| Poll::Pending).map_ok(drop)
+        matched.map_or(outcome, |arrival| Poll::Ready(Ok(Some(arrival))))
     }
 
-    fn poll_region(&self, _: &mut Ticket, _: RegionPoll<'_>) -> Poll<Result<()>> {
-        let what = "uses a window or shared memory, which only the simulator runs";
-        self.state.borrow_mut().mishap.get_or_insert(Mishap::Uncheckable { rank: self.rank, what });
-        Poll::Pending
-    }
-
-    fn for_any_thread(&self) -> Option<&dyn AnyThread> {
-        None
-    }
-
-    fn withdraw(&self, serial: u32) {
+    fn cancel(&self, serial: u32) {
         let id = self.id(serial);
         if self.live_state().is_some() {
             self.linger(id);
@@ -342,8 +344,8 @@ impl Endpoint for Proxy<'_> {
         let operation = state.get(id);
         let (message, is_collective) = (operation.message, operation.collective().is_some());
         let (dependant, is_matched) = (operation.dependant(), operation.is_matched);
-        if let Ticket::Started(entry) = operation.ticket {
-            self.engine.withdraw(entry);
+        if let Handle::Started(entry) = operation.handle {
+            self.engine.cancel(entry);
         }
         if operation.transfer().is_some() && !is_collective {
             state.events.push(Event::Dropped(id));
@@ -362,63 +364,115 @@ impl Endpoint for Proxy<'_> {
         }
     }
 
-    fn moved(&self, serial: u32) -> u64 {
-        let all = self.state.borrow().get(self.id(serial)).outgoing().map_or(0, |o| o.envelope.len);
-        self.engine_entry(serial).map_or(all, |entry| self.engine.moved(entry))
-    }
-
-    fn matched_len(&self, serial: u32) -> Option<u64> {
-        self.engine.matched_len(self.engine_entry(serial)?)
-    }
-
-    /// All that have not been polled in this round, since that is how the checker learns of them.
-    fn take_woken(&self, group: usize, indices: &mut [usize]) -> usize {
-        let member = &mut self.state.borrow_mut().members[self.rank];
-        let mut count = 0;
-        for &serial in &member.live {
-            let operation = &mut member.operations[serial];
-            if operation.group.id == group
-                && operation.round != member.round
-                && count < indices.len()
-            {
-                indices[count] = operation.group.index;
-                (operation.group, count) = (self.caller().group, count + 1);
-            }
-        }
-        count
-    }
-
     fn now(&self) -> Instant {
         let clock = &mut self.state.borrow_mut().members[self.rank].clock;
         *clock = *clock + GLANCE;
         *clock
     }
 
-    fn pump(&self) -> bool {
-        false
+    fn scratch(&self) -> &dyn Scratch {
+        &*self.scratch
     }
 
-    fn settle(&self) {}
+    fn fresh_number(&self) -> u32 {
+        self.engine.fresh_number()
+    }
+
+    fn sleep(&self, handle: &mut Handle, until: Instant, caller: &Caller<'_>) -> Poll<Result<()>> {
+        if until == Instant::ZERO {
+            // Nobody is timed here, so nobody needs a turn.
+            caller.waker.wake_by_ref();
+            *handle = Handle::Finished;
+            return Poll::Ready(Ok(()));
+        }
+        self.poll((handle, caller), (Kind::Timer(until), &[]), |_, _| Poll::Pending).map_ok(drop)
+    }
+
+    fn block(&self, poll: &mut dyn FnMut(&mut Context<'_>) -> Poll<()>) -> Result<()> {
+        self.block_within_program(poll, Activity::Waiting);
+        Ok(())
+    }
+
+    fn extension(&self) -> Option<&dyn Extension> {
+        Some(self)
+    }
+}
+
+impl Extension for Proxy {
+    fn wait_for(
+        &self,
+        handle: &mut Handle,
+        event: internals::Event,
+        caller: &Caller<'_>,
+    ) -> Poll<Result<()>> {
+        if event == internals::Event::Verdict {
+            return self.agree(handle, caller);
+        }
+        // Nor does anybody need warning of an absence.
+        self.sleep(handle, Instant::ZERO, caller)
+    }
+
+    fn poll_region(&self, _: &mut Handle, _: &Caller<'_>, _: RegionPoll<'_>) -> Poll<Result<()>> {
+        let what = "uses a window or shared memory, which only the simulator runs";
+        self.state.borrow_mut().mishap.get_or_insert(Mishap::Uncheckable { rank: self.rank, what });
+        Poll::Pending
+    }
+
+    fn moved(&self, serial: u32) -> Moved {
+        let state = self.state.borrow();
+        let operation = state.get(self.id(serial));
+        match (operation.handle, operation.outgoing()) {
+            (Handle::Started(entry), _) => self.engine.moved(entry),
+            (_, Some(outgoing)) => {
+                Moved { done: outgoing.envelope.len, len: outgoing.envelope.len }
+            }
+            (_, None) => Moved { done: 0, len: 0 },
+        }
+    }
+
+    /// All that have not been polled in this round, since that is how the checker learns of them.
+    fn take_woken(&self, set: usize, indices: &mut [usize]) -> usize {
+        let member = &mut self.state.borrow_mut().members[self.rank];
+        let mut count = 0;
+        for &serial in &member.live {
+            let operation = &mut member.operations[serial];
+            if operation.place.set == set
+                && operation.round != member.round
+                && count < indices.len()
+            {
+                indices[count] = operation.place.index;
+                (operation.place, count) = (self.caller().place, count + 1);
+            }
+        }
+        count
+    }
 
     fn with_machine(&self, action: &mut dyn FnMut(&mut Machine<'_>)) {
         self.engine.with_machine(action);
     }
 
-    fn keep_served(&self, _: &Waker) {
+    fn any_thread(&self) -> Option<&dyn AnyThread> {
+        None
+    }
+
+    fn executor(&self) -> Option<&Executor> {
+        Some(&self.executor)
+    }
+
+    fn watch(&self, waker: &Waker, is_request: bool) {
         let member = &mut self.state.borrow_mut().members[self.rank];
-        member.awaited += u32::from(std::mem::take(&mut member.has_polled));
+        // The program can see at any time whether a request has ended, so that races with all else.
+        member.awaited +=
+            u32::from(std::mem::take(&mut member.has_polled)) << u32::from(is_request);
         for &serial in &member.live {
-            member.operations[serial].is_hasty.iter_mut().for_each(|hasty| *hasty = true);
+            let operation = &mut member.operations[serial];
+            if !is_request {
+                operation.is_hasty.iter_mut().for_each(|hasty| *hasty = true);
+            } else if operation.waker.as_ref().is_some_and(|its| its.data() == waker.data()) {
+                // Whoever drops a request never sees its result.
+                operation.is_hasty = None;
+            }
         }
-    }
-
-    fn blocks(&self) -> &dyn Scratch {
-        self.scratch
-    }
-
-    fn block_until(&self, poll: &mut dyn FnMut(&mut Context<'_>) -> Poll<()>) -> Result<()> {
-        self.block_within_program(poll, Activity::Waiting);
-        Ok(())
     }
 
     fn attempt(&self, poll: &mut dyn FnMut(&mut Context<'_>) -> Poll<()>) {

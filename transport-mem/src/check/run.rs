@@ -1,15 +1,17 @@
 //! One run of a job: its engines and its ranks, and what each step does to them.
 
-use std::cell::{Ref, RefCell};
+use std::cell::{Cell, Ref, RefCell};
+use std::rc::Rc;
 use std::time::Duration;
 
-use convoke_core::internals::{Endpoint, Intent, Machine, Ticket, Wanted};
-use convoke_core::transport::{Config, Engine, FixedScratch, Guard, Local, Profile};
+use convoke_core::endpoint::{Handle, Intent, Wanted};
+use convoke_core::internals::{Executor, Lines, Machine, Tables};
+use convoke_core::transport::{Config, Engine, FixedScratch, Guard, Local, Profile, Storage};
 use convoke_core::{Error, Instant, Key, Rank, Result, Tag};
+use convoke_fiber::{Fibers, Stacks};
 use convoke_heap::{HeapScratch, HeapStorage, Limits};
 
 use super::causes::{listen, remember};
-use super::fiber::{Fiber, Stack};
 use super::forks::{Rules, next_look};
 use super::proxy::Proxy;
 use super::state::{Activity, Effects, Kind, Mishap, Setback, Spent, Stage, State};
@@ -22,7 +24,7 @@ use super::wires::{Wire, Wires};
 const TICKS: [Duration; 2] = [Duration::from_millis(250); 2];
 
 /// Runs the program on one rank. It gives nothing if the run ends first.
-pub(super) type Program<'a> = &'a dyn Fn(&Proxy<'_>) -> Option<Result<(), String>>;
+pub(super) type Program<'a> = &'a dyn Fn(&Rc<Proxy>) -> Option<Result<(), String>>;
 
 /// Which sends the engines buffer. They must know when a send starts, so a run that decides to
 /// buffer one is begun again.
@@ -53,24 +55,50 @@ impl Buffering {
 /// The memory of a job's ranks, which one run after another uses.
 pub(super) struct Bench {
     profile: Profile,
-    operations: usize,
-    seats: Vec<(HeapStorage, HeapScratch, Alarm)>,
-    stacks: Vec<Stack>,
+    limits: Limits,
+    seats: Vec<(Shelf, Rc<HeapScratch>, Rc<Alarm>)>,
+    stacks: Stacks,
 }
 
-type Node<'a> = Local<Wire<'a>, &'a mut HeapStorage, FixedScratch<0, 0>>;
+type Shelf = Rc<Cell<Option<HeapStorage>>>;
+
+/// Storage that goes back on its shelf.
+pub(super) struct Loan(Option<HeapStorage>, Shelf);
+
+impl Loan {
+    fn storage(&mut self) -> &mut HeapStorage {
+        self.0.as_mut().expect("it is given back only when dropped")
+    }
+}
+
+impl Storage for Loan {
+    fn tables(&mut self) -> Tables<'_> {
+        self.storage().tables()
+    }
+
+    fn grow(&mut self) {
+        self.storage().grow();
+    }
+
+    fn grow_communicators(&mut self) {
+        self.storage().grow_communicators();
+    }
+}
+
+impl Drop for Loan {
+    fn drop(&mut self) {
+        self.1.set(self.0.take());
+    }
+}
+
+pub(super) type Node = Local<Wire, Loan, FixedScratch<0, 0>>;
 
 impl Bench {
     pub(super) fn new(ranks: usize, mut limits: Limits, profile: Profile) -> Self {
         limits.connections = ranks;
-        let seat = |_| (HeapStorage::new(&limits, ranks), HeapScratch::new(&limits), Alarm::new());
-        let stacks = (0..ranks).map(|_| Stack::new()).collect();
-        Self {
-            profile,
-            operations: limits.operations,
-            seats: (0..ranks).map(seat).collect(),
-            stacks,
-        }
+        let seat =
+            |_| (Shelf::default(), Rc::new(HeapScratch::new(&limits)), Rc::new(Alarm::new()));
+        Self { profile, limits, seats: (0..ranks).map(seat).collect(), stacks: Stacks::default() }
     }
 
     pub(super) fn ranks(&self) -> usize {
@@ -84,50 +112,54 @@ impl Bench {
         buffering: &Buffering,
         steer: impl FnOnce(&mut Run<'_>) -> R,
     ) -> R {
-        let (ranks, profile, operations) = (self.seats.len(), self.profile, self.operations);
-        let (wires, state) = (&RefCell::new(Wires::new(ranks)), &RefCell::new(State::new(ranks)));
-        let (mut nodes, mut seats) = (Vec::new(), Vec::new());
-        for (rank, (storage, scratch, alarm)) in self.seats.iter_mut().enumerate() {
-            let mut config = Config::new(Rank(rank as u32), ranks as u32, Key::new([0; 32]), 0);
-            (config.liveness, config.profile) = (None, Some(profile));
-            let mut engine =
-                Engine::new(config, Wire { wires, rank, channels: Vec::new() }, storage)
-                    .unwrap_or_else(|error| panic!("cannot check with these limits: {error}"));
-            for peer in (0..ranks).filter(|&peer| peer != rank) {
-                let channel = engine.machine().connect_directly(Rank(peer as u32));
-                engine.link().channels.push((peer, channel));
-            }
-            nodes.push(Local::new(engine, FixedScratch::default()));
-            alarm.take();
-            seats.push((&*scratch, &*alarm));
-        }
-        let fiber = |(rank, stack)| {
-            let (engine, (scratch, alarm)): (&Node<'_>, (&HeapScratch, _)) =
-                (&nodes[rank], seats[rank]);
-            Fiber::new(stack, move |pause| {
-                Proxy { rank, state, engine, scratch, operations, buffering, alarm, pause }
-                    .live(program);
-            })
-        };
-        let fibers = self.stacks.iter_mut().enumerate().map(fiber).collect();
-        let alarms = seats.iter().map(|seat| seat.1).collect();
-        let engines = nodes.iter().map(|node| node as &dyn Served).collect();
-        steer(&mut Run { state, wires, buffering, engines, alarms, fibers })
+        Lines::take();
+        let (ranks, profile, limits) = (self.seats.len(), self.profile, &self.limits);
+        let (wires, state) =
+            (&Rc::new(RefCell::new(Wires::new(ranks))), &Rc::new(RefCell::new(State::new(ranks))));
+        let proxy =
+            |(rank, (shelf, scratch, alarm)): (usize, &(Shelf, Rc<HeapScratch>, Rc<Alarm>))| {
+                let mut config = Config::new(Rank(rank as u32), ranks as u32, Key::new([0; 32]), 0);
+                (config.liveness, config.profile) = (None, Some(profile));
+                let storage = Loan(
+                    shelf.take().or_else(|| Some(HeapStorage::new(limits, ranks))),
+                    shelf.clone(),
+                );
+                let mut engine = Engine::new(
+                    config,
+                    Wire { wires: wires.clone(), rank, channels: Vec::new() },
+                    storage,
+                )
+                .unwrap_or_else(|error| panic!("cannot check with these limits: {error}"));
+                for peer in (0..ranks).filter(|&peer| peer != rank) {
+                    let channel = engine.machine().connect_directly(Rank(peer as u32));
+                    engine.link().channels.push((peer, channel));
+                }
+                alarm.take();
+                Rc::new(Proxy {
+                    rank,
+                    state: state.clone(),
+                    engine: Local::new(engine, FixedScratch::default()),
+                    scratch: scratch.clone(),
+                    executor: Executor::new(alarm.waker.clone()),
+                    operations: limits.operations,
+                    buffering: buffering.clone(),
+                    alarm: alarm.clone(),
+                })
+            };
+        let proxies: &Vec<_> = &self.seats.iter().enumerate().map(proxy).collect();
+        let bodies = proxies.iter().map(|proxy| move || proxy.live(program));
+        let outcome = self
+            .stacks
+            .scope(bodies, |fibers| steer(&mut Run { state, wires, buffering, proxies, fibers }));
+        outcome.expect("there is address space for the ranks' stacks")
     }
 }
 
-/// A node, without the lifetimes in its type.
-trait Served: Endpoint {
-    /// Reads and writes until there is no more to do.
-    fn serve(&self);
-}
-
-impl Served for Node<'_> {
-    fn serve(&self) {
-        self.service();
-        while self.with_engine(|engine| engine.poll_at() == Instant::ZERO) {
-            self.service();
-        }
+/// Reads and writes until there is no more to do.
+fn serve(node: &Node) {
+    node.service();
+    while node.with_engine(|engine| engine.poll_at() == Instant::ZERO) {
+        node.service();
     }
 }
 
@@ -135,15 +167,14 @@ pub(super) struct Run<'a> {
     state: &'a RefCell<State>,
     pub(super) wires: &'a RefCell<Wires>,
     buffering: &'a Buffering,
-    engines: Vec<&'a dyn Served>,
-    alarms: Vec<&'a Alarm>,
-    fibers: Vec<Fiber<'a>>,
+    proxies: &'a [Rc<Proxy>],
+    fibers: Fibers<'a>,
 }
 
 impl Drop for Run<'_> {
     fn drop(&mut self) {
         self.state.borrow_mut().is_over = true;
-        self.fibers.iter_mut().for_each(Fiber::resume);
+        self.fibers.resume_all();
     }
 }
 
@@ -152,8 +183,8 @@ impl Run<'_> {
         self.state.borrow()
     }
 
-    fn engine<R>(&self, rank: usize, action: impl FnMut(&mut Machine<'_>) -> R) -> R {
-        (self.engines[rank] as &dyn Endpoint).engine(action)
+    fn engine<R>(&self, rank: usize, action: impl FnOnce(&mut Machine<'_>) -> R) -> R {
+        self.proxies[rank].engine.with_engine(|engine| action(&mut engine.machine()))
     }
 
     pub(super) fn forks(&self, budget: Spent, victims: Ranks) -> Vec<Fork> {
@@ -172,7 +203,7 @@ impl Run<'_> {
 
     /// What the end of a real job would report, once every rank has returned.
     pub(super) fn leftovers(&self) -> Result<()> {
-        (0..self.engines.len())
+        (0..self.proxies.len())
             .try_for_each(|rank| self.engine(rank, |machine| machine.check_leftovers()))?;
         // These were buffered just before their receiver ended.
         let state = self.state();
@@ -206,7 +237,7 @@ impl Run<'_> {
                 self.settle(Ranks::ALL);
             }),
             _ => {
-                self.fibers[rank].resume();
+                self.fibers.resume(rank);
                 self.settle(Ranks::only(rank));
             }
         }
@@ -217,19 +248,27 @@ impl Run<'_> {
     fn settle(&mut self, mut stirred: Ranks) {
         let mut has_moved = true;
         while std::mem::take(&mut has_moved) && self.state().mishap.is_none() {
-            for rank in 0..self.fibers.len() {
+            for rank in 0..self.proxies.len() {
                 if stirred.has(rank) || self.wires.borrow().has_news(rank) {
-                    self.engines[rank].serve();
+                    serve(&self.proxies[rank].engine);
                     (stirred, has_moved) = (stirred.without(rank), true);
                 }
                 let activity = self.state().members[rank].activity;
                 if matches!(activity, Activity::Waiting | Activity::Testing)
-                    && self.alarms[rank].take()
+                    && self.proxies[rank].alarm.take()
                 {
-                    self.fibers[rank].resume();
+                    self.fibers.resume(rank);
                     stirred |= Ranks::only(rank);
                     has_moved = true;
                 }
+            }
+            if !has_moved {
+                // What is not polled by now will not be before the next step.
+                stirred = Ranks::of(
+                    (0..self.proxies.len())
+                        .filter(|&rank| self.engine(rank, |it| it.pass_unpolled())),
+                );
+                has_moved = stirred != Ranks::NONE;
             }
         }
     }
@@ -289,18 +328,12 @@ impl Run<'_> {
     fn bind(&self, state: &mut State, own: Id, source: usize, message: Option<Id>) {
         let Some((&wanted, intent)) = state.get(own).wanted() else { return };
         let narrowed = Wanted { from: Some(Rank(source as u32)), ..wanted };
-        let intent = if intent == Intent::Peek { Intent::Probe } else { intent };
+        let intent = if intent == Intent::TryProbe { Intent::Probe } else { intent };
         let entry = self.engine(own.rank, |machine| machine.post(&narrowed, intent));
         let send = message.map(|message| state.get(message));
         let takes = entry.is_ok()
             && intent == Intent::Receive
-            && send
-                .and_then(|send| send.outgoing())
-                .is_some_and(|o| wanted.envelope.has_room_for(&o.envelope));
-        let is_streaming = takes
-            && send.is_some_and(|send| {
-                send.stage != Stage::Gone && send.transfer().is_some_and(|t| t.envelope().len > 0)
-            });
+            && send.and_then(|send| send.outgoing()).is_some_and(|o| wanted.fits(&o.envelope));
         let fails = send.is_none_or(|send| takes && send.outcome.is_none());
         if wanted.from.is_none() && fails && state.members[source].activity.is_lost() {
             state.members[own.rank].reported |= Ranks::only(source);
@@ -308,9 +341,8 @@ impl Run<'_> {
         message.into_iter().for_each(|message| state.get_mut(message).is_matched = takes);
         let operation = state.get_mut(own);
         (operation.stage, operation.message, operation.is_matched) = (Stage::Bound, message, takes);
-        operation.is_streaming = is_streaming;
         match entry {
-            Ok(entry) => operation.ticket = Ticket::Started(entry),
+            Ok(entry) => operation.handle = Handle::Started(entry),
             Err(error) => operation.outcome = Some(Err(error)),
         }
     }

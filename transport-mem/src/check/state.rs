@@ -2,10 +2,9 @@
 
 use std::task::Waker;
 
-use convoke_core::internals::{
-    Arrival, Context, Group, Intent, Outgoing, Ticket, Transfer, Wanted,
-};
-use convoke_core::{Instant, Rank, Result};
+use convoke_core::endpoint::{Arrival, Handle, Intent, Outgoing, Wanted};
+use convoke_core::internals::{Context, Place, Transfer};
+use convoke_core::{Call, Instant, Rank, Result};
 use fixedbitset::FixedBitSet;
 
 use super::step::{Id, Ranks};
@@ -44,23 +43,23 @@ pub(super) type Selector = Option<(bool, Option<Rank>, Context, Option<u32>)>;
 
 pub(super) struct Operation {
     pub(super) kind: Kind,
+    /// That of the collective which it is a part of.
+    pub(super) call: Option<Call>,
     pub(super) stage: Stage,
     /// The engine's.
-    pub(super) ticket: Ticket,
+    pub(super) handle: Handle,
     pub(super) outcome: Option<Outcome>,
     /// For a receive, its message.
     pub(super) message: Option<Id>,
     /// Whether a receive has taken the send.
     pub(super) is_matched: bool,
-    /// For a receive, whether it was matched with a send whose payload had yet to come.
-    pub(super) is_streaming: bool,
     /// For a send, the first of its receiver's operations to start after a probe had shown it.
     pub(super) seen_by: usize,
     /// For a send, whether the engine is to buffer it.
     pub(super) is_eager: bool,
 
     pub(super) waker: Option<Waker>,
-    pub(super) group: Group,
+    pub(super) place: Place,
     pub(super) is_racing: bool,
     /// The rank's round in which it was last polled.
     pub(super) round: u64,

@@ -2,7 +2,8 @@
 
 use std::fmt::Write;
 
-use convoke_core::internals::{Envelope, Intent, Transfer};
+use convoke_core::endpoint::{Envelope, Intent};
+use convoke_core::internals::{Transfer, UNPOLLED};
 
 use super::state::{Activity, Kind, Stage, State};
 use super::step::{Action, Id};
@@ -37,7 +38,7 @@ fn message(envelope: &Envelope) -> String {
 
 fn purpose(state: &State, id: Id) -> String {
     match state.get(id).kind {
-        Kind::Transfer(transfer) => transfer.to_string(),
+        Kind::Transfer(transfer) => transfer.within(state.get(id).call).to_string(),
         Kind::Timer(_) => "sleep".into(),
         Kind::Agreement => "shrink the job".into(),
     }
@@ -46,14 +47,10 @@ fn purpose(state: &State, id: Id) -> String {
 fn line(state: &State, event: Event) -> Line {
     let (mut arrow, purpose) = (None, |id| purpose(state, id));
     let (rank, text) = match event {
-        Event::Started(id) => {
-            match state.get(id).transfer().filter(|_| state.get(id).collective().is_some()) {
-                Some(transfer) => {
-                    (id.rank, format!("calls {}{}", transfer.envelope().call, transfer.origin()))
-                }
-                None => (id.rank, format!("starts to {}", purpose(id))),
-            }
-        }
+        Event::Started(id) => match state.get(id).transfer().zip(state.get(id).call) {
+            Some((transfer, call)) => (id.rank, format!("calls {call}{}", transfer.origin())),
+            None => (id.rank, format!("starts to {}", purpose(id))),
+        },
         Event::Buffered(id) => {
             (id.rank, format!("goes on, with a buffer, from waiting to {}", purpose(id)))
         }
@@ -108,7 +105,7 @@ pub(super) fn waits(state: &State) -> Vec<Line> {
                     format!("waits to {purpose}, for a sender that does not poll")
                 }
                 true => format!("waits to {purpose}"),
-                false => format!("has started to {purpose}, and no longer polls that: join it"),
+                false => format!("has started to {purpose}, {UNPOLLED}"),
             });
         }
     }

@@ -6,12 +6,14 @@
 
 use std::panic::{self, AssertUnwindSafe};
 use std::pin::pin;
+use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Context, Poll, Wake, Waker};
 
-use convoke_core::internals::{Caller, Condition, Ticket};
+use convoke_core::endpoint::{Caller, Handle};
+use convoke_core::internals::{self, Extension};
 
 use super::proxy::Proxy;
 use super::state::{Activity, Mishap};
@@ -48,32 +50,34 @@ impl Alarm {
 /// Unwinds a rank that is blocked in the program's own code when its run ends.
 struct Ended;
 
-impl Proxy<'_> {
+impl Proxy {
     /// Runs a rank's whole life. `program` gives nothing if the run ended first.
-    pub(super) fn live(&self, program: &dyn Fn(&Self) -> Option<Result<(), String>>) {
+    pub(super) fn live(self: &Rc<Self>, program: super::run::Program<'_>) {
         if self.live_state().is_none() {
             return;
         }
+        internals::Lines::take();
         let result = panic::catch_unwind(AssertUnwindSafe(|| program(self)));
+        self.executor.cancel_all();
         let (rank, Some(mut state)) = (self.rank, self.live_state()) else { return };
-        let (activity, condition) = match result {
+        let (activity, event) = match result {
             Ok(None) => return,
-            Ok(Some(Ok(()))) => (Activity::Returned, Condition::Drained),
+            Ok(Some(Ok(()))) => (Activity::Returned, internals::Event::Drained),
             Ok(Some(Err(error))) => {
                 state.error.get_or_insert((rank, error));
-                (Activity::Failed, Condition::Closed)
+                (Activity::Failed, internals::Event::Closed)
             }
             Err(payload) => {
                 let message = super::panic_message(&*payload);
                 state.mishap.get_or_insert(Mishap::Panic { rank, message });
-                (Activity::Failed, Condition::Closed)
+                (Activity::Failed, internals::Event::Closed)
             }
         };
         state.events.push(Event::Left(rank, activity));
         state.end_rank(rank, activity);
         // It only starts to tell the peers. Nothing that the rank would wait for can fail.
         let caller = Caller::new(Waker::noop());
-        let _ = self.engine.wait_for(&mut Ticket::Unstarted, condition, caller);
+        let _ = self.engine.wait_for(&mut Handle::Unstarted, event, &caller);
     }
 
     /// Gives nothing if the run ends first.
@@ -81,7 +85,7 @@ impl Proxy<'_> {
         let (mut future, mut output) = (pin!(future), None);
         let mut poll =
             |cx: &mut Context<'_>| future.as_mut().poll(cx).map(|value| output = Some(value));
-        self.block(&mut poll, Activity::Waiting);
+        self.wait(&mut poll, Activity::Waiting);
         output
     }
 
@@ -90,23 +94,20 @@ impl Proxy<'_> {
         poll: &mut dyn FnMut(&mut Context<'_>) -> Poll<()>,
         activity: Activity,
     ) {
-        if !self.block(poll, activity) && !std::thread::panicking() {
+        if !self.wait(poll, activity) && !std::thread::panicking() {
             panic::resume_unwind(Box::new(Ended));
         }
         self.state.borrow_mut().members[self.rank].has_moved = true;
     }
 
     /// Returns whether the run goes on.
-    fn block(
-        &self,
-        poll: &mut dyn FnMut(&mut Context<'_>) -> Poll<()>,
-        activity: Activity,
-    ) -> bool {
+    fn wait(&self, poll: &mut dyn FnMut(&mut Context<'_>) -> Poll<()>, activity: Activity) -> bool {
         let (mut polls, mut is_new_round) = (0, true);
         while self.live_state().is_some() {
             if is_new_round {
                 self.begin_round();
             }
+            self.executor.run();
             if poll(&mut Context::from_waker(&self.alarm.waker)).is_ready() {
                 return true;
             }
@@ -162,6 +163,10 @@ impl Proxy<'_> {
                 .retain(|&(strand, _)| member.live().any(|(_, o)| o.collective() == Some(strand)));
             (member.strands, member.activity) = (strands, activity);
         }
-        self.pause.suspend(());
+        // The ranks share a thread, and each one's errors name its own lines.
+        let lines = internals::Lines::take();
+        convoke_fiber::suspend();
+        internals::Lines::take();
+        lines.adopt();
     }
 }

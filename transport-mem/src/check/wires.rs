@@ -3,6 +3,7 @@
 use std::cell::RefCell;
 use std::collections::VecDeque;
 use std::io::Read;
+use std::rc::Rc;
 use std::task::Waker;
 
 use convoke_core::transport::{ChannelId, Idle, Incoming, Link, LinkError};
@@ -43,21 +44,21 @@ impl Wires {
     }
 }
 
-pub(super) struct Wire<'a> {
-    pub(super) wires: &'a RefCell<Wires>,
+pub(super) struct Wire {
+    pub(super) wires: Rc<RefCell<Wires>>,
     pub(super) rank: usize,
     /// Each peer, and its channel.
     pub(super) channels: Vec<(usize, ChannelId)>,
 }
 
-impl Wire<'_> {
+impl Wire {
     /// Channel 0 is the rank's own.
     fn peer(&self, channel: ChannelId) -> usize {
         self.channels[channel.index() - 1].0
     }
 }
 
-impl Link for Wire<'_> {
+impl Link for Wire {
     fn now(&mut self) -> Instant {
         self.wires.borrow().now
     }
@@ -114,7 +115,7 @@ impl Link for Wire<'_> {
 }
 
 /// It is the proxy that waits.
-impl Idle for Wire<'_> {
+impl Idle for Wire {
     fn sleep(&mut self, _: Instant) -> Result<()> {
         Err(Error::Usage("a checked rank's engine cannot wait"))
     }

@@ -2,9 +2,11 @@
 
 use std::cell::{Cell, RefCell};
 use std::collections::{HashMap, VecDeque};
+use std::rc::Rc;
 use std::task::Poll;
 
-use convoke_core::internals::{self, Arrival, Observer, Outgoing, Ticket};
+use convoke_core::endpoint::{Arrival, Handle, Outgoing};
+use convoke_core::internals::{self, Observer};
 use convoke_core::{Rank, Result};
 
 /// What a program's ranks have received, in collectives too. The protocol's own frames do not count,
@@ -26,12 +28,12 @@ type Lane = (Rank, Rank, internals::Context, u32);
 #[derive(Default)]
 pub(super) struct Ledger {
     pub(super) traffic: Traffic,
-    /// The round of each message that has not been received, and its ticket while it has one.
-    unreceived: HashMap<Lane, VecDeque<(u64, Ticket)>>,
+    /// The round of each message that has not been received, and its handle while it has one.
+    unreceived: HashMap<Lane, VecDeque<(u64, Handle)>>,
 }
 
 impl Ledger {
-    fn remove(&mut self, lane: Lane, test: impl Fn(Ticket) -> bool) -> Option<u64> {
+    fn remove(&mut self, lane: Lane, test: impl Fn(Handle) -> bool) -> Option<u64> {
         let messages = self.unreceived.get_mut(&lane)?;
         let (round, _) = messages.remove(messages.iter().position(|message| test(message.1))?)?;
         if messages.is_empty() {
@@ -42,9 +44,9 @@ impl Ledger {
 }
 
 /// Keeps one rank's part of the ledger.
-pub(super) struct Meter<'a> {
+pub(super) struct Meter {
     rank: Rank,
-    ledger: &'a RefCell<Ledger>,
+    ledger: Rc<RefCell<Ledger>>,
     /// The latest round of which this rank has received a message.
     round: Cell<u64>,
     /// The same, with what has come in this turn. A send that is joined with a receive does not
@@ -53,8 +55,8 @@ pub(super) struct Meter<'a> {
     sending: RefCell<HashMap<u32, Lane>>,
 }
 
-impl<'a> Meter<'a> {
-    pub(super) fn new(rank: Rank, ledger: &'a RefCell<Ledger>) -> Self {
+impl Meter {
+    pub(super) fn new(rank: Rank, ledger: Rc<RefCell<Ledger>>) -> Self {
         Self {
             rank,
             ledger,
@@ -67,31 +69,31 @@ impl<'a> Meter<'a> {
     /// The send that had this entry has ended. Unless it `succeeded`, it will not be received.
     fn close(&self, id: u32, succeeded: bool) {
         let Some(lane) = self.sending.borrow_mut().remove(&id) else { return };
-        let (mut ledger, ticket) = (self.ledger.borrow_mut(), Ticket::Started(id));
+        let (mut ledger, handle) = (self.ledger.borrow_mut(), Handle::Started(id));
         if !succeeded {
-            ledger.remove(lane, |other| other == ticket);
+            ledger.remove(lane, |other| other == handle);
         }
         let messages = ledger.unreceived.get_mut(&lane).into_iter().flatten();
         messages
-            .filter(|message| message.1 == ticket)
-            .for_each(|message| message.1 = Ticket::Finished);
+            .filter(|message| message.1 == handle)
+            .for_each(|message| message.1 = Handle::Finished);
     }
 }
 
-impl Observer for Meter<'_> {
+impl Observer for Meter {
     fn sending(
         &self,
-        [before, after]: [Ticket; 2],
+        [before, after]: [Handle; 2],
         outgoing: &Outgoing,
         outcome: Poll<Result<()>>,
     ) {
         let lane = (self.rank, outgoing.to, outgoing.envelope.context, outgoing.envelope.tag);
         match (before, outcome) {
-            (Ticket::Started(id), Poll::Ready(result)) => self.close(id, result.is_ok()),
-            (Ticket::Unstarted, Poll::Pending | Poll::Ready(Ok(()))) => {
+            (Handle::Started(id), Poll::Ready(result)) => self.close(id, result.is_ok()),
+            (Handle::Unstarted, Poll::Pending | Poll::Ready(Ok(()))) => {
                 let message = (self.round.get() + 1, after);
                 self.ledger.borrow_mut().unreceived.entry(lane).or_default().push_back(message);
-                if let Ticket::Started(id) = after {
+                if let Handle::Started(id) = after {
                     self.sending.borrow_mut().insert(id, lane);
                 }
             }
@@ -112,11 +114,11 @@ impl Observer for Meter<'_> {
         ledger.traffic = Traffic { messages: messages + 1, bytes: bytes + envelope.len, rounds };
     }
 
-    fn withdrawn(&self, id: u32) {
+    fn cancelled(&self, id: u32) {
         self.close(id, false);
     }
 
-    fn settled(&self) {
+    fn flushed(&self) {
         self.round.set(self.next_round.get());
     }
 }

@@ -12,10 +12,12 @@ use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::rc::Rc;
+use std::task::Waker;
 use std::time::Duration;
 
+use convoke_core::internals::{Executor, Observed, Owned, owning};
 use convoke_core::transport::{Config, Engine, Local};
-use convoke_core::{Cause, Comm, Error, Instant, Key, Rank, internals, job};
+use convoke_core::{Cause, Comm, Error, Instant, Key, Rank, job};
 use convoke_heap::{HeapScratch, HeapStorage, Limits};
 
 #[cfg(feature = "proptest")]
@@ -188,7 +190,11 @@ impl Simulation {
         &self,
         program: impl AsyncFn(&Comm<'_>) -> Result<T, E>,
     ) -> Vec<Result<T, E>> {
-        self.take_turns(async |node| job::run(node, &program).await, crashed, Result::is_err)
+        self.take_turns(
+            async |node| job::run(&**node, keeping(node, &program)).await,
+            crashed,
+            Result::is_err,
+        )
     }
 
     /// Like [`run`](Self::run), in a job that a rank can [rejoin](job::start_or_rejoin). A rank's result is that
@@ -198,7 +204,7 @@ impl Simulation {
         program: impl AsyncFn(&Comm<'_>) -> Result<T, E>,
     ) -> Vec<Result<T, E>> {
         self.take_turns(
-            async |node| job::run_or_rejoin(node, &program).await,
+            async |node| job::run_or_rejoin(&**node, keeping(node, &program)).await,
             crashed,
             Result::is_err,
         )
@@ -209,16 +215,16 @@ impl Simulation {
         &self,
         program: impl AsyncFn(&Comm<'_>) -> Result<T, E>,
     ) -> (Vec<Result<T, E>>, Traffic) {
-        let ledger = RefCell::new(Ledger::default());
-        let body = async |node: &MemoryDriver| {
+        let ledger = Rc::new(RefCell::new(Ledger::default()));
+        let body = async |node: &Rc<MemoryDriver>| {
             let metered = async |world: &Comm<'_>| {
-                let meter = internals::Observed {
-                    inner: node,
-                    observer: Meter::new(world.rank(), &ledger),
+                let meter = Observed {
+                    inner: node.clone(),
+                    observer: Meter::new(world.rank(), ledger.clone()),
                 };
-                program(&internals::through(world, &meter)).await
+                program(&owning(world, Owned::on_this_thread(Rc::new(meter)))).await
             };
-            job::run(node, metered).await
+            job::run(&**node, metered).await
         };
         (self.take_turns(body, crashed, Result::is_err), ledger.take().traffic)
     }
@@ -228,13 +234,13 @@ impl Simulation {
     /// finishing, and not by [`crash`](Self::crash).
     pub fn run_drivers<R>(&self, body: impl AsyncFn(&MemoryDriver) -> R) -> Vec<R> {
         self.take_turns(
-            body,
+            async |node| body(node).await,
             |rank| panic!("`run_drivers` has no result to give for rank {rank}'s crash"),
             |_| false,
         )
     }
 
-    fn node(&self, rank: Rank, network: &Rc<RefCell<Network>>) -> MemoryDriver {
+    fn node(&self, rank: Rank, network: &Rc<RefCell<Network>>, waker: Waker) -> MemoryDriver {
         let limits = self.special_limits.get(&rank).unwrap_or(&self.limits);
         let seed = network.borrow_mut().random.u64(..);
         let mut config = Config::new(rank, self.ranks, Key::new([0; 32]), seed);
@@ -242,10 +248,25 @@ impl Simulation {
         let link =
             MemoryLink::new(network.clone(), rank.index(), self.hosts.clone(), self.clocks_wrap);
         match Engine::new(config, link, HeapStorage::new(limits, self.ranks as usize)) {
-            Ok(engine) => Local::new(engine, HeapScratch::new(limits)),
+            Ok(engine) => {
+                Local::new(engine, HeapScratch::new(limits)).with_executor(Executor::new(waker))
+            }
             Err(error) => panic!("cannot simulate rank {rank}: {error}"),
         }
     }
+}
+
+/// The same `program`, on a communicator that keeps its `node`, as requests need.
+fn keeping<R>(
+    node: &Rc<MemoryDriver>,
+    program: impl AsyncFn(&Comm<'_>) -> R,
+) -> impl AsyncFnOnce(&Comm<'_>) -> R {
+    async move |world| program(&owning(world, endpoint(node))).await
+}
+
+/// It is not generic, so the engine's inlined parts are compiled with this crate and not with each test.
+fn endpoint(node: &Rc<MemoryDriver>) -> Owned {
+    Owned::on_this_thread(node.clone())
 }
 
 fn crashed<T, E: From<Error>>(rank: Rank) -> Result<T, E> {

@@ -7,7 +7,8 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::task::{Context, Poll, Wake, Waker};
 use std::time::Duration;
 
-use convoke_core::transport::Guard;
+use convoke_core::internals::{Lines, UNPOLLED};
+use convoke_core::transport::{Driver, Guard};
 use convoke_core::{Instant, Rank};
 
 use super::network::Network;
@@ -28,10 +29,11 @@ pub(super) enum Event {
 impl Simulation {
     pub(super) fn take_turns<R>(
         &self,
-        body: impl AsyncFn(&MemoryDriver) -> R,
+        body: impl AsyncFn(&Rc<MemoryDriver>) -> R,
         crashed: impl Fn(Rank) -> R,
         has_failed: impl Fn(&R) -> bool,
     ) -> Vec<R> {
+        Lines::take();
         let ranks = self.ranks as usize;
         let network = Rc::new(RefCell::new(Network::new(ranks, self.seed, self.routes.clone())));
         let (runnable, nodes) = (
@@ -40,11 +42,12 @@ impl Simulation {
         );
         let boot = |rank: usize| {
             network.borrow_mut().switch_on(rank);
-            let (node, body) = (Rc::new(self.node(Rank(rank as u32), &network)), &body);
-            nodes.borrow_mut()[rank] = Rc::downgrade(&node);
             let waker = Waker::from(Arc::new(Turn { rank, runnable: runnable.clone() }));
+            let (node, body) =
+                (Life(Rc::new(self.node(Rank(rank as u32), &network, waker.clone()))), &body);
+            nodes.borrow_mut()[rank] = Rc::downgrade(&node.0);
             waker.wake_by_ref();
-            Some((Box::pin(async move { body(&node).await }), waker))
+            Some((Box::pin(async move { body(node.driver()).await }), waker))
         };
         let mut tasks: Vec<_> = (0..ranks).map(boot).collect();
         let (mut results, mut events) = (BTreeMap::new(), self.events.clone());
@@ -100,13 +103,34 @@ impl Simulation {
     }
 }
 
+/// A rank's driver. Its requests hold on to it, so they are cancelled when this ends.
+struct Life(Rc<MemoryDriver>);
+
+impl Life {
+    fn driver(&self) -> &Rc<MemoryDriver> {
+        &self.0
+    }
+}
+
+impl Drop for Life {
+    fn drop(&mut self) {
+        self.0.executor().into_iter().for_each(|executor| executor.cancel_all());
+    }
+}
+
 /// The first few things that the ranks which have not ended wait for, as indented lines.
 fn waits(nodes: &[Weak<MemoryDriver>]) -> String {
     let lines = nodes.iter().filter_map(Weak::upgrade).flat_map(|node| {
         node.with_engine(|engine| {
             let rank = engine.rank();
-            let line = |wait| format!("\n  rank {rank} waits to {wait}");
-            engine.machine().waits().map(line).collect::<Vec<_>>()
+            let mut lines = Vec::new();
+            engine.machine().transfers(&mut |transfer, is_unpolled| match is_unpolled {
+                true => {
+                    lines.push(format!("\n  rank {rank} has started to {transfer}, {UNPOLLED}"))
+                }
+                false => lines.push(format!("\n  rank {rank} waits to {transfer}")),
+            });
+            lines
         })
     });
     lines.take(30).collect()

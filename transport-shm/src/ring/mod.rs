@@ -11,11 +11,13 @@
 //! A side that would sleep raises a flag, and then looks for news. A side that has made news then
 //! looks for the flag. With a fence in the middle of each, one of the two sees the other.
 
+mod in_place;
 #[cfg(test)]
 mod tests;
 
 use std::sync::atomic::Ordering::{self, Acquire, Relaxed, Release};
 
+pub(crate) use self::in_place::InPlace;
 use crate::copying::LINE;
 
 const STAMP: usize = 4;
@@ -44,6 +46,8 @@ pub(crate) trait Memory {
     fn get(&self, at: usize, bytes: &mut [u8]);
     /// These bytes are the next to be written.
     fn claim(&self, _at: usize, _len: usize) {}
+    /// These bytes are the next to be read, a header first.
+    fn expect(&self, _at: usize, _len: usize) {}
     /// See [`Distance`](crate::distance::Distance).
     fn is_far(&self) -> bool {
         false
@@ -125,6 +129,10 @@ pub(crate) struct Rings<M> {
     inbound: Lane,
     /// The bytes of the next inbound cell that have been read.
     offset: usize,
+    /// Its length, once it has been peeked at.
+    peeked: usize,
+    /// The bytes of the next outbound piece that have been given out to be written in place.
+    reserved: usize,
     /// The peer may be waiting for something that this side has done since it last looked.
     has_made_news: bool,
 }
@@ -137,7 +145,7 @@ impl<M: Memory> Rings<M> {
             Lane { start, size, next: Extent::default(), told: Extent::default() }
         };
         let (outbound, inbound) = (lane(is_first), lane(!is_first));
-        Self { memory, outbound, inbound, offset: 0, has_made_news: false }
+        Self { memory, outbound, inbound, offset: 0, peeked: 0, reserved: 0, has_made_news: false }
     }
 
     /// The bytes that a write would take now. It is 0 until that is `wanted`, or half the ring.
@@ -164,19 +172,26 @@ impl<M: Memory> Rings<M> {
         let (mut done, piece) = (0, PIECE << u8::from(self.memory.is_far()));
         while done < bytes.len() {
             let (room, rest) = (self.room(1), &bytes[done..]);
-            let lane = &mut self.outbound;
+            let lane = &self.outbound;
             let (at, len) = match lane.bulk() {
                 _ if room == 0 => break,
                 _ if rest.len() <= INLINE => (lane.cell() + STAMP, rest.len()),
                 (at, to_end) => (at, rest.len().min(room).min(to_end).min(piece)),
             };
             self.memory.put(at, &rest[..len]);
-            let mark = if payload && done == 0 { OPENS_PAYLOAD } else { 0 };
-            self.memory.store(lane.cell(), lane.lap() | mark | len as u32, Release);
-            lane.pass_written(&self.memory, len);
-            (done, self.has_made_news) = (done + len, true);
+            self.publish(len, if payload && done == 0 { OPENS_PAYLOAD } else { 0 });
+            done += len;
         }
         done
+    }
+
+    /// Hands the next cell, and the `len` bytes that have been written for it, to the reader.
+    #[inline]
+    fn publish(&mut self, len: usize, mark: u32) {
+        let lane = &mut self.outbound;
+        self.memory.store(lane.cell(), lane.lap() | mark | len as u32, Release);
+        lane.pass_written(&self.memory, len);
+        (self.reserved, self.has_made_news) = (0, true);
     }
 
     #[inline]
@@ -199,13 +214,7 @@ impl<M: Memory> Rings<M> {
             if stamp & OPENS_PAYLOAD != 0 && done > 0 && !greedy {
                 return Ok((done, true));
             }
-            let whole = (stamp & (OPENS_PAYLOAD - 1)) as usize;
-            let at = match self.inbound.bulk() {
-                _ if whole <= self.offset => return Err(Corrupt),
-                _ if whole <= INLINE => self.inbound.cell() + STAMP,
-                (at, to_end) if whole <= to_end => at,
-                _ => return Err(Corrupt),
-            };
+            let (at, whole) = self.piece(stamp)?;
             let len = (whole - self.offset).min(into.len() - done);
             self.memory.get(at + self.offset, &mut into[done..][..len]);
             (done, self.offset) = (done + len, self.offset + len);
@@ -216,11 +225,23 @@ impl<M: Memory> Rings<M> {
         Ok((done, false))
     }
 
+    /// Where the next inbound piece starts, and its whole length, given its `stamp`.
+    #[inline]
+    fn piece(&self, stamp: u32) -> Result<(usize, usize), Corrupt> {
+        let whole = (stamp & (OPENS_PAYLOAD - 1)) as usize;
+        match self.inbound.bulk() {
+            _ if whole <= self.offset => Err(Corrupt),
+            _ if whole <= INLINE => Ok((self.inbound.cell() + STAMP, whole)),
+            (at, to_end) if whole <= to_end => Ok((at, whole)),
+            _ => Err(Corrupt),
+        }
+    }
+
     #[inline]
     fn pass_read(&mut self, len: usize) {
         let lane = &mut self.inbound;
         lane.next.pass(len);
-        self.offset = 0;
+        (self.offset, self.peeked) = (0, 0);
         let untold = lane.next.since(lane.told);
         if untold.cells > lane.size.cells / 8 || untold.bulk > lane.size.bulk / 8 {
             self.memory.store(lane.start + CELLS_READ, lane.next.cells, Release);
@@ -230,14 +251,20 @@ impl<M: Memory> Rings<M> {
     }
 
     /// Asks to be woken by the peer's next news. The caller must look for news afterwards.
-    pub(crate) fn ask_for_bell(&self) {
+    pub(crate) fn ask_for_doorbell(&self) {
         self.memory.store(self.inbound.start + READER_IS_AWAKE, 0, Relaxed);
         self.memory.fence();
     }
 
+    /// Whether [`owes_doorbell`](Self::owes_doorbell) has anything to look into. It takes no fence.
+    #[inline]
+    pub(crate) fn has_made_news(&self) -> bool {
+        self.has_made_news
+    }
+
     /// After writing or reading: whether the peer must now be woken.
     #[inline]
-    pub(crate) fn owes_bell(&mut self) -> bool {
+    pub(crate) fn owes_doorbell(&mut self) -> bool {
         if !std::mem::take(&mut self.has_made_news) {
             return false;
         }
@@ -245,7 +272,7 @@ impl<M: Memory> Rings<M> {
         self.memory.fence();
         let is_owed = self.memory.load(flag, Relaxed) == 0;
         if is_owed {
-            // If this wipes out a newer request, the bell that is about to ring answers that too.
+            // If this wipes out a newer request, the doorbell that is about to ring answers that too.
             self.memory.store(flag, 1, Relaxed);
         }
         is_owed

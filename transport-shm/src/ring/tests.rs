@@ -37,14 +37,99 @@ impl Memory for Plain {
     }
 }
 
-fn plain(bulk: usize) -> [Rings<Plain>; 2] {
-    let size = Extent::with_bulk(bulk);
-    let memory = Plain(Rc::new(RefCell::new(vec![0; size.bytes()])));
-    [true, false].map(|is_first| Rings::new(memory.clone(), size, is_first))
+/// Gives slices of a copy. The range is touched again just before this side's next step, which is the
+/// latest that a real slice could be in use.
+struct Sliced<M> {
+    inner: M,
+    copy: Vec<u8>,
+    /// Where the slice lies, and whether it is for writing.
+    given: std::cell::Cell<Option<(usize, bool)>>,
 }
 
-#[test]
-fn bytes_arrive_in_order_as_the_counts_wrap_round() {
+impl<M: Memory + Clone> Sliced<M> {
+    fn new(inner: M) -> Self {
+        Self { inner, copy: Vec::new(), given: None.into() }
+    }
+
+    fn settle(&self) {
+        match self.given.take() {
+            Some((at, true)) => self.inner.clone().put(at, &self.copy),
+            Some((at, false)) => self.inner.get(at, &mut self.copy.clone()),
+            None => {}
+        }
+    }
+
+    fn give(&mut self, at: usize, len: usize, is_written: bool) -> &mut [u8] {
+        let mut copy = vec![0; len];
+        self.get(at, &mut copy);
+        self.copy = copy;
+        self.given.set(Some((at, is_written)));
+        &mut self.copy
+    }
+}
+
+impl<M: Memory + Clone> Memory for Sliced<M> {
+    fn load(&self, at: usize, order: Ordering) -> u32 {
+        self.inner.load(at, order)
+    }
+
+    fn store(&self, at: usize, word: u32, order: Ordering) {
+        self.settle();
+        self.inner.store(at, word, order);
+    }
+
+    fn fence(&self) {
+        self.inner.fence();
+    }
+
+    fn put(&mut self, at: usize, bytes: &[u8]) {
+        self.settle();
+        self.inner.put(at, bytes);
+    }
+
+    fn get(&self, at: usize, bytes: &mut [u8]) {
+        self.settle();
+        self.inner.get(at, bytes);
+    }
+}
+
+impl<M: Memory + Clone> InPlace for Sliced<M> {
+    fn slice(&mut self, at: usize, len: usize) -> &[u8] {
+        self.give(at, len, false)
+    }
+
+    fn slice_mut(&mut self, at: usize, len: usize) -> &mut [u8] {
+        self.give(at, len, true)
+    }
+}
+
+/// Writes all of `bytes` in place or none, and returns how many.
+fn write_in_place(rings: &mut Rings<impl InPlace>, bytes: &[u8]) -> usize {
+    let Some(room) = rings.reserve(bytes.len()) else { return 0 };
+    room.copy_from_slice(bytes);
+    rings.commit(bytes.len());
+    bytes.len()
+}
+
+/// Reads in place from one piece, and returns how much.
+fn read_in_place(rings: &mut Rings<impl InPlace>, into: &mut [u8]) -> usize {
+    let bytes = rings.peek();
+    let len = bytes.len().min(into.len());
+    into[..len].copy_from_slice(&bytes[..len]);
+    if len > 0 {
+        rings.consume(len);
+    }
+    len
+}
+
+fn plain(bulk: usize) -> [Rings<Sliced<Plain>>; 2] {
+    let size = Extent::with_bulk(bulk);
+    let memory = Plain(Rc::new(RefCell::new(vec![0; size.bytes()])));
+    [true, false].map(|is_first| Rings::new(Sliced::new(memory.clone()), size, is_first))
+}
+
+/// Random writes and reads, half of them in place if `mixes`.
+fn compare_with_a_queue(mixes: bool) {
     for seed in 0..40 {
         let (mut random, bulk) = (fastrand::Rng::with_seed(seed), 4096 << (seed % 4));
         let ([mut writer, mut reader], mut model) = (plain(bulk), VecDeque::<u8>::new());
@@ -58,7 +143,21 @@ fn bytes_arrive_in_order_as_the_counts_wrap_round() {
         for _ in 0..3000 {
             let most = random.choice([INLINE + 2, 300, 3 * PIECE]).unwrap();
             let mut bytes = vec![0; random.usize(1..most)];
-            if random.bool() {
+            let (writes, in_place) = (random.bool(), mixes && random.bool());
+            if writes && in_place {
+                bytes.truncate(2100);
+                random.fill(&mut bytes);
+                let len = write_in_place(&mut writer, &bytes);
+                if model.is_empty() && len > 0 {
+                    assert_eq!(reader.peek(), bytes, "it comes in one piece");
+                }
+                assert!(len > 0 || !model.is_empty() || writer.outbound.bulk().1 < bytes.len());
+                model.extend(&bytes[..len]);
+            } else if in_place {
+                let len = read_in_place(&mut reader, &mut bytes);
+                assert_eq!(len == 0, model.is_empty());
+                assert!(model.drain(..len).eq(bytes[..len].iter().copied()), "seed {seed}");
+            } else if writes {
                 random.fill(&mut bytes);
                 let len = writer.write(&bytes, random.bool());
                 assert!(len > 0 || !model.is_empty(), "an empty ring has no room");
@@ -74,15 +173,59 @@ fn bytes_arrive_in_order_as_the_counts_wrap_round() {
 }
 
 #[test]
+fn bytes_arrive_in_order_as_the_counts_wrap_round() {
+    compare_with_a_queue(false);
+}
+
+#[test]
+fn in_place_and_copied_bytes_are_one_stream() {
+    compare_with_a_queue(true);
+}
+
+#[test]
+fn a_reservation_does_not_wrap_round_but_a_write_does() {
+    let [mut writer, mut reader] = plain(4096);
+    assert_eq!(writer.write(&[1; 4096 - LINE], false), 4096 - LINE);
+    assert_eq!(reader.read(&mut [0; 4096], true), Ok((4096 - LINE, false)));
+    assert!(writer.reserve(LINE + 1).is_none());
+    assert!(writer.reserve(LINE).is_some());
+    assert_eq!(writer.write(&[2; LINE + 1], false), LINE + 1);
+    assert_eq!(reader.peek(), [2; LINE]);
+    reader.consume(LINE);
+    assert_eq!(reader.peek(), [2]);
+}
+
+#[test]
+fn less_than_was_reserved_can_be_committed() {
+    let [mut writer, mut reader] = plain(4096);
+    for len in [0, 1, INLINE, INLINE + 1, 200] {
+        writer.reserve(200).unwrap().fill(len as u8);
+        writer.commit(len);
+        assert_eq!(reader.peek(), vec![len as u8; len]);
+        reader.consume(len);
+    }
+}
+
+#[test]
+fn a_corrupt_piece_is_left_for_a_read_to_report() {
+    let [mut side, _] = plain(4096);
+    side.memory.store(side.inbound.cell(), EVEN_LAP | 5000, Relaxed);
+    assert!(side.peek().is_empty());
+    assert_eq!(side.read(&mut [0], true), Err(Corrupt));
+}
+
+#[test]
 fn nothing_that_a_peer_writes_leads_outside_the_memory() {
     let mut refusals = 0;
     for seed in 0..300 {
         let (mut random, [mut side, _]) = (fastrand::Rng::with_seed(seed), plain(4096));
         for _ in 0..100 {
-            let at = random.usize(..side.memory.0.borrow().len() / 4) * 4;
+            let at = random.usize(..side.memory.inner.0.borrow().len() / 4) * 4;
             let at = random.choice([at, CELLS_READ, BULK_READ, side.inbound.cell()]).unwrap();
             side.memory.store(at, random.u32(..) & !(random.u32(..) << 8 >> 2), Relaxed);
             side.write(&[0; 5000][..random.usize(..5000)], false);
+            write_in_place(&mut side, &[0; 2100][..random.usize(..2100)]);
+            read_in_place(&mut side, &mut [0; 100]);
             refusals +=
                 usize::from(side.read(&mut [0; 5000][..random.usize(..5000)], true).is_err());
         }
@@ -154,9 +297,11 @@ impl Memory for Checked {
     }
 }
 
+type Model = Rings<Sliced<Checked>>;
+
 /// Two cells and two lines of bulk in each direction.
 #[allow(clippy::arc_with_non_send_sync, reason = "loom's threads take turns on one")]
-fn checked(flaw: Flaw) -> [Rings<Checked>; 2] {
+fn checked(flaw: Flaw) -> [Model; 2] {
     let size = Extent::with_bulk(2 * LINE);
     let lines = || 0..size.bytes() / LINE;
     let memory = Checked {
@@ -164,22 +309,33 @@ fn checked(flaw: Flaw) -> [Rings<Checked>; 2] {
         lines: lines().map(|_| Cell::new([0; LINE])).collect(),
         flaw,
     };
-    [true, false].map(|is_first| Rings::new(memory.clone(), size, is_first))
+    [true, false].map(|is_first| Rings::new(Sliced::new(memory.clone()), size, is_first))
 }
 
+/// How to write, and how to read.
+type Ways = (fn(&mut Model, &[u8]) -> usize, fn(&mut Model, &mut [u8]) -> usize);
+
+const COPYING: Ways =
+    (|rings, bytes| rings.write(bytes, false), |rings, into| rings.read(into, true).unwrap().0);
+/// It reads two pieces at a time, so that two reads can reach the third write.
+const IN_PLACE: Ways = (write_in_place, |rings, into| {
+    let len = read_in_place(rings, into);
+    len + read_in_place(rings, &mut into[len..])
+});
+
 /// The third write takes over the first one's cell and bulk, if those have been read by then.
-fn pass_bytes(flaw: Flaw) {
+fn pass_bytes(flaw: Flaw, (write, read): Ways) {
     let longest = Arc::new(AtomicUsize::new(0));
     let seen = longest.clone();
     loom::model(move || {
         let [mut writer, mut reader] = checked(flaw);
         let writing = thread::spawn(move || {
-            let written = |(byte, len)| vec![byte; writer.write(&vec![byte; len], false)];
+            let written = |(byte, len)| vec![byte; write(&mut writer, &vec![byte; len])];
             [(1, 2 * LINE), (2, 5), (3, 2 * LINE)].map(written).concat()
         });
         let (mut bytes, mut done) = ([0; 5 * LINE], 0);
         for _ in 0..2 {
-            done += reader.read(&mut bytes[done..], true).unwrap().0;
+            done += read(&mut reader, &mut bytes[done..]);
         }
         assert!(writing.join().unwrap().starts_with(&bytes[..done]));
         seen.fetch_max(done, Relaxed);
@@ -188,16 +344,16 @@ fn pass_bytes(flaw: Flaw) {
 }
 
 /// The first side has filled its ring. Now it goes to sleep, while the other does something.
-fn sleep_during(flaw: Flaw, act: fn(&mut Rings<Checked>), sees: fn(&mut Rings<Checked>) -> bool) {
+fn sleep_during(flaw: Flaw, act: fn(&mut Model), sees: fn(&mut Model) -> bool) {
     loom::model(move || {
         let [mut sleeper, mut other] = checked(flaw);
         assert_eq!(sleeper.write(&[0; 3 * LINE], false), 2 * LINE);
         sleeper.memory.store(sleeper.inbound.start + READER_IS_AWAKE, 1, Relaxed);
         let rings = thread::spawn(move || {
             act(&mut other);
-            other.owes_bell()
+            other.owes_doorbell()
         });
-        sleeper.ask_for_bell();
+        sleeper.ask_for_doorbell();
         let has_seen = sees(&mut sleeper);
         assert!(rings.join().unwrap() || has_seen, "it sleeps for ever");
     });
@@ -205,13 +361,26 @@ fn sleep_during(flaw: Flaw, act: fn(&mut Rings<Checked>), sees: fn(&mut Rings<Ch
 
 #[test]
 fn no_order_of_memory_tears_a_message() {
-    pass_bytes(Flaw::None);
+    pass_bytes(Flaw::None, COPYING);
 }
 
 #[test]
 #[should_panic(expected = "Causality violation")]
 fn relaxed_stamps_would() {
-    pass_bytes(Flaw::Relaxed);
+    pass_bytes(Flaw::Relaxed, COPYING);
+}
+
+#[test]
+fn nor_one_that_is_written_or_read_in_place() {
+    for ways in [IN_PLACE, (IN_PLACE.0, COPYING.1), (COPYING.0, IN_PLACE.1)] {
+        pass_bytes(Flaw::None, ways);
+    }
+}
+
+#[test]
+#[should_panic(expected = "Causality violation")]
+fn relaxed_stamps_would_in_place_too() {
+    pass_bytes(Flaw::Relaxed, IN_PLACE);
 }
 
 #[test]
@@ -221,6 +390,20 @@ fn a_sleeper_misses_neither_bytes_nor_room() {
         Flaw::None,
         |other| _ = other.read(&mut [0; 2 * LINE], true),
         |sleeper| sleeper.room(1) > 0,
+    );
+}
+
+#[test]
+fn nor_those_that_are_made_in_place() {
+    sleep_during(
+        Flaw::None,
+        |other| _ = write_in_place(other, &[1]),
+        |sleeper| !sleeper.peek().is_empty(),
+    );
+    sleep_during(
+        Flaw::None,
+        |other| _ = read_in_place(other, &mut [0; 2 * LINE]),
+        |sleeper| sleeper.reserve(1).is_some(),
     );
 }
 

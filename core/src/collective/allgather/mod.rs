@@ -15,7 +15,7 @@ const SHORT: usize = 256 << 10;
 pub(super) fn choose(shape: &Shape<'_>) -> Algorithm {
     if shape.suits_star(shape.output.len) {
         star::plan
-    } else if shape.is_crowded() {
+    } else if shape.is_oversubscribed() {
         pairwise::plan
     } else if shape.few_peers {
         tree::plan
@@ -24,4 +24,12 @@ pub(super) fn choose(shape: &Shape<'_>) -> Algorithm {
     } else {
         ring::plan
     }
+}
+
+/// Whether what [`choose`] picks sends several blocks as one message, so that they must lie in rank
+/// order with no gaps. All but the pairwise exchange and the ring do.
+pub(super) fn joins_blocks(shape: &Shape<'_>) -> bool {
+    let len = shape.output.len;
+    shape.suits_star(len)
+        || !shape.is_oversubscribed() && (shape.few_peers || shape.is_short(len, SHORT))
 }

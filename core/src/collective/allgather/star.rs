@@ -8,7 +8,7 @@ use crate::collective::shape::Shape;
 use crate::collective::{broadcast, gather};
 
 pub(crate) fn plan(plan: &mut Plan<'_>, shape: &Shape<'_>) {
-    let shape = &Shape { root: 0, ..*shape };
+    let shape = &shape.with_first_as_root();
     gather::linear::plan(plan, shape);
     broadcast::linear::plan(plan, shape);
 }

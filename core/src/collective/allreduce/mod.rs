@@ -16,7 +16,8 @@ pub(super) fn choose(shape: &Shape<'_>) -> Algorithm {
         by_host::plan
     } else if shape.suits_star(shape.input.len.saturating_mul(shape.size)) {
         star::plan
-    } else if shape.few_peers || shape.is_crowded() && shape.is_short(shape.input.len, SHORT) {
+    } else if shape.few_peers || shape.is_oversubscribed() && shape.is_short(shape.input.len, SHORT)
+    {
         tree::plan
     } else if shape.is_short(shape.input.len, SHORT) {
         doubling::plan

@@ -7,7 +7,7 @@ use crate::collective::shape::{Shape, Span};
 use crate::collective::{broadcast, gather, reduce};
 
 pub(crate) fn plan(plan: &mut Plan<'_>, shape: &Shape<'_>) {
-    let shape = &Shape { root: 0, ..*shape };
+    let shape = &shape.with_first_as_root();
     let output = Span::scratch(0, shape.size * shape.input.len);
     gather::linear::plan(plan, &Shape { output, ..*shape });
     if shape.me == 0 {

@@ -7,7 +7,7 @@ use crate::collective::shape::Shape;
 use crate::collective::{broadcast, reduce};
 
 pub(crate) fn plan(plan: &mut Plan<'_>, shape: &Shape<'_>) {
-    let shape = &Shape { root: 0, ..*shape };
+    let shape = &shape.with_first_as_root();
     reduce::binomial::plan(plan, shape);
     broadcast::binomial::plan(plan, shape);
 }

@@ -9,7 +9,7 @@ use crate::collective::tree::edges;
 
 pub(crate) fn plan(plan: &mut Plan<'_>, shape: &Shape<'_>) {
     climb(plan, shape);
-    broadcast::binomial::plan(plan, &Shape { root: 0, ..*shape });
+    broadcast::binomial::plan(plan, &shape.with_first_as_root());
 }
 
 pub(super) fn climb(plan: &mut Plan<'_>, shape: &Shape<'_>) {

@@ -13,7 +13,7 @@ const SHORT: usize = 256 << 10;
 const TINY: usize = 4 << 10;
 
 pub(super) fn choose(shape: &Shape<'_>) -> Algorithm {
-    if shape.has_ether && shape.size > 2 && shape.output.len > TINY / shape.width {
+    if shape.has_multicast && shape.size > 2 && shape.output.len > TINY / shape.width {
         |plan, shape| {
             plan.cast();
             by_messages(shape)(plan, shape);
@@ -25,7 +25,7 @@ pub(super) fn choose(shape: &Shape<'_>) -> Algorithm {
 
 fn by_messages(shape: &Shape<'_>) -> Algorithm {
     let is_small = if shape.spans_hosts() { shape.hosts().count() <= 4 } else { !shape.exceeds(4) };
-    if shape.is_crowded() {
+    if shape.is_oversubscribed() {
         linear::plan
     } else if shape.few_peers || is_small || shape.is_short(shape.output.len, SHORT) {
         binomial::plan

@@ -16,10 +16,11 @@ use core::task::{Poll, ready};
 use core::time::Duration;
 
 use crate::collective::mover::Mover;
+use crate::collective::raw::Raw;
 use crate::collective::shape::Shape;
 use crate::collective::tree::{downstream, upstream};
-use crate::engine::{Condition, Machine, Ticket};
-use crate::transport::{Batch, Ether};
+use crate::link::Batch;
+use crate::vocabulary::{Caller, Handle, Sequel};
 use crate::wire::once::{MAX_NOTE, Marker, Note, Report, Way};
 use crate::{Cause, Error, Instant, Result};
 
@@ -31,7 +32,7 @@ const QUIET: Duration = Duration::from_millis(20);
 
 /// Moves a [`Cast`] on. It gives whether all the data has been passed on: if not, the tree must do that.
 pub(crate) type Advance =
-    fn(&mut Cast, &mut Mover<'_, '_>, &Shape<'_>, &mut Ticket) -> Poll<Result<bool>>;
+    fn(&mut Option<Cast>, &mut Mover<'_, '_>, &Shape<'_>, &mut Handle) -> Poll<Result<bool>>;
 
 #[derive(Clone, Copy)]
 enum Step {
@@ -72,10 +73,9 @@ pub(crate) struct Cast {
     note: [u8; MAX_NOTE],
 }
 
-/// Only a link that has an ether leads here.
-fn ether<R: Default>(machine: &mut Machine<'_>, action: impl FnOnce(&mut dyn Ether) -> R) -> R {
-    machine.broadcaster().map(|broadcaster| action(broadcaster.ether)).unwrap_or_default()
-}
+/// What a communicator keeps if its link has a multicast.
+pub(crate) static MULTICAST: Advance =
+    |cast, mover, shape, handle| cast.get_or_insert(Cast::NEW).advance(mover, shape, handle);
 
 impl Cast {
     pub(crate) const NEW: Self = Self {
@@ -98,18 +98,18 @@ impl Cast {
         &mut self,
         mover: &mut Mover<'_, '_>,
         shape: &Shape<'_>,
-        ticket: &mut Ticket,
+        handle: &mut Handle,
     ) -> Poll<Result<bool>> {
         let (parent, len) = (upstream(shape), mover.memory.output.len());
         loop {
             let child = downstream(shape, parent).nth(self.child.into());
             self.step = match (self.step, parent, child) {
                 (Step::Ask, Some(parent), _) if self.count > 0 => {
-                    ready!(say(mover, parent, self.missing, ticket))?;
+                    ready!(say(mover, parent, self.missing, handle))?;
                     Step::BeMended
                 }
                 (Step::BeMended, Some(parent), _) if self.missing != 0 => {
-                    ready!(self.move_gap(mover, parent, false, ticket))?;
+                    ready!(self.move_gap(mover, parent, false, handle))?;
                     Step::BeMended
                 }
                 (Step::Ask | Step::BeMended, ..) => Step::Mark,
@@ -118,21 +118,21 @@ impl Cast {
                     Step::HearAsk
                 }
                 (Step::Mark, Some(parent), _) => {
-                    self.marker = ready!(self.hear(mover, parent, ticket))?;
+                    self.marker = ready!(self.hear(mover, parent, handle))?;
                     mover.agree(parent, self.marker.call)?;
                     Step::HearAsk
                 }
                 (Step::HearAsk, _, Some(child)) if self.count > 0 => {
-                    self.missing = ready!(self.hear(mover, child, ticket))?;
+                    self.missing = ready!(self.hear(mover, child, handle))?;
                     Step::Mend
                 }
                 (Step::Mend, _, Some(child)) if self.missing != 0 => {
-                    ready!(self.move_gap(mover, child, true, ticket))?;
+                    ready!(self.move_gap(mover, child, true, handle))?;
                     Step::Mend
                 }
                 (Step::HearAsk | Step::Mend, _, Some(_)) => Step::PassMarker,
                 (Step::PassMarker, _, Some(child)) => {
-                    ready!(say(mover, child, self.marker, ticket))?;
+                    ready!(say(mover, child, self.marker, handle))?;
                     self.child += 1;
                     Step::HearAsk
                 }
@@ -142,8 +142,7 @@ impl Cast {
                     let is_complete = self.bytes(0..0, len).start == len;
                     if is_complete || self.marker.way != Way::Once {
                         let Marker { id, way, .. } = self.marker;
-                        let end = |ether: &mut dyn Ether| ether.end(id, way == Way::Blocked);
-                        mover.endpoint().engine(|machine| ether(machine, end));
+                        mover.endpoint().multicast(|link| link.end(id, way == Way::Blocked));
                         return Poll::Ready(Ok(is_complete));
                     }
                     self.since = mover.endpoint().now();
@@ -153,11 +152,7 @@ impl Cast {
                 (Step::Listen, ..) => Step::Glean,
                 (Step::Nap, ..) => {
                     let (endpoint, caller) = (mover.endpoint(), mover.caller);
-                    ready!(endpoint.wait_for(
-                        ticket,
-                        Condition::Time(endpoint.now() + NAP),
-                        *caller
-                    ))?;
+                    ready!(endpoint.sleep(handle, endpoint.now() + NAP, caller))?;
                     Step::Listen
                 }
                 (Step::Glean, ..) => {
@@ -165,20 +160,20 @@ impl Cast {
                     Step::HearReport
                 }
                 (Step::HearReport, _, Some(child)) => {
-                    let theirs = ready!(self.hear(mover, child, ticket))?;
+                    let theirs = ready!(self.hear(mover, child, handle))?;
                     (self.report, self.child) = (self.report.and(theirs), self.child + 1);
                     Step::HearReport
                 }
                 (Step::HearReport, _, None) => Step::Report,
                 (Step::Report, ..) => {
                     if let Some(parent) = parent {
-                        ready!(say(mover, parent, self.report, ticket))?;
+                        ready!(say(mover, parent, self.report, handle))?;
                     }
                     self.child = 0;
                     Step::Ask
                 }
             };
-            *ticket = Ticket::Unstarted;
+            *handle = Handle::Unstarted;
         }
     }
 
@@ -201,13 +196,13 @@ impl Cast {
         mover: &mut Mover<'_, '_>,
         peer: usize,
         sends: bool,
-        ticket: &mut Ticket,
+        handle: &mut Handle,
     ) -> Poll<Result<()>> {
         let start = self.missing.trailing_zeros();
         let end = start + (self.missing >> start).trailing_ones();
         let gap = self.bytes(start as usize..end as usize, mover.memory.output.len());
-        let (line, data) = (mover.line(peer), &mut mover.memory.output[gap]);
-        ready!(if sends { line.send(data, ticket) } else { line.receive(data, ticket) })?;
+        let (raw, data) = (mover.raw(peer), &mut mover.memory.output[gap]);
+        ready!(if sends { raw.send(data, handle) } else { raw.receive(data, handle) })?;
         self.missing &= u64::MAX.unbounded_shl(end);
         Poll::Ready(Ok(()))
     }
@@ -216,11 +211,11 @@ impl Cast {
         &mut self,
         mover: &Mover<'_, '_>,
         peer: usize,
-        ticket: &mut Ticket,
+        handle: &mut Handle,
     ) -> Poll<Result<T>> {
-        let (line, note) = (mover.line(peer), &mut self.note[..T::LEN]);
-        ready!(line.receive(note, ticket))?;
-        let garbled = Error::Lost { rank: line.peer, cause: Cause::Garbled };
+        let (raw, note) = (mover.raw(peer), &mut self.note[..T::LEN]);
+        ready!(raw.receive(note, handle))?;
+        let garbled = Error::Lost { rank: raw.peer, cause: Cause::Garbled };
         Poll::Ready(T::get(&mut &*note).ok().filter(T::is_sound).ok_or(garbled))
     }
 
@@ -228,7 +223,7 @@ impl Cast {
     fn lead(&mut self, mover: &mut Mover<'_, '_>) {
         let (Report { fragment, room, lost, deaf }, endpoint) = (self.report, mover.endpoint());
         if self.marker == Marker::NONE {
-            let id = endpoint.engine(|machine| ether(machine, |ether| ether.begin()));
+            let id = endpoint.multicast(|link| link.begin()).flatten();
             let way = if id.is_some() { Way::Once } else { Way::Tree };
             self.marker = Marker { id: id.unwrap_or(0), way, call: *mover.call, ..Marker::NONE };
             return;
@@ -241,7 +236,7 @@ impl Cast {
         }
         self.limit = self.limit.min(room).clamp(1, Marker::MAX_COUNT);
         if let Some(rank) = deaf {
-            endpoint.engine(|machine| ether(machine, |ether| ether.complain(rank)));
+            endpoint.multicast(|link| link.complain(rank));
             self.marker.way = Way::Blocked;
         } else if room == 0 {
             self.marker.way = Way::Tree;
@@ -257,17 +252,14 @@ impl Cast {
             (self.batch(self.count), self.count.into(), &*mover.memory.output);
         let data = &data[self.bytes(skip..skip + usize::from(self.limit), data.len())];
         self.ahead = data.len().div_ceil(batch.fragment) as u8;
-        mover.endpoint().engine(|machine| {
-            // The marker must not wait behind this batch, or the wire would be idle after it.
-            machine.flush();
-            ether(machine, |ether| ether.send(batch, data));
-        });
+        // The marker must not wait behind this batch, or the wire would be idle after it.
+        mover.endpoint().flush();
+        mover.endpoint().multicast(|link| link.send(batch, data));
     }
 
     fn is_more_coming(&mut self, mover: &Mover<'_, '_>) -> bool {
         let (endpoint, end) = (mover.endpoint(), self.batch(self.count));
-        let Some(reach) = endpoint.engine(|machine| ether(machine, |ether| ether.reach(end.id)))
-        else {
+        let Some(reach) = endpoint.multicast(|link| link.reach(end.id)).flatten() else {
             return false;
         };
         if core::mem::replace(&mut self.reach, reach) != reach {
@@ -280,9 +272,9 @@ impl Cast {
         let (batch, endpoint, me) = (self.batch(0), mover.endpoint(), mover.rank());
         let marked = self.bytes(0..self.count.into(), mover.memory.output.len());
         let data = &mut mover.memory.output[marked];
-        let heard = endpoint.engine(|machine| {
-            ether(machine, |ether| if is_root { ether.at_root() } else { ether.take(batch, data) })
-        });
+        let heard = endpoint
+            .multicast(|link| if is_root { link.at_root() } else { link.take(batch, data) })
+            .unwrap_or_default();
         self.missing = heard.missing;
         self.report = Report {
             fragment: heard.fragment,
@@ -300,9 +292,11 @@ fn say<T: Note>(
     mover: &Mover<'_, '_>,
     peer: usize,
     note: T,
-    ticket: &mut Ticket,
+    handle: &mut Handle,
 ) -> Poll<Result<()>> {
     let mut bytes = [0; MAX_NOTE];
     note.encode(&mut bytes);
-    mover.line(peer).send(&bytes[..T::LEN], ticket)
+    // Notes that follow each other share a datagram.
+    let caller = &Caller { sequel: Sequel::More, ..*mover.caller };
+    Raw { caller, ..mover.raw(peer) }.send(&bytes[..T::LEN], handle)
 }

@@ -8,13 +8,13 @@ use crate::collective::schedule::Plan;
 use crate::collective::shape::Shape;
 use crate::collective::tree::levels;
 
-pub(crate) fn plan(plan: &mut Plan<'_>, shape: &Shape<'_>) {
-    super::each_segment(plan, shape, |plan, shape, work| {
+pub(crate) fn plan<const INCLUSIVE: bool>(plan: &mut Plan<'_>, shape: &Shape<'_>) {
+    super::each_segment::<INCLUSIVE>(plan, shape, |plan, shape, work| {
         for peer in levels(shape.size).map(|half| shape.me ^ half).filter(|&peer| peer < shape.size)
         {
             plan.exchange(peer, work.total, peer, work.incoming);
             if peer < shape.me {
-                plan.combine(work.incoming, work.prefix, true);
+                work.extend_prefix(plan, shape.me, shape.me - peer);
             }
             plan.combine(work.incoming, work.total, peer < shape.me);
         }

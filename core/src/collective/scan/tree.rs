@@ -7,8 +7,8 @@ use crate::collective::schedule::Plan;
 use crate::collective::shape::Shape;
 use crate::collective::tree::{edges, levels};
 
-pub(crate) fn plan(plan: &mut Plan<'_>, shape: &Shape<'_>) {
-    super::each_segment(plan, shape, |plan, shape, work| {
+pub(crate) fn plan<const INCLUSIVE: bool>(plan: &mut Plan<'_>, shape: &Shape<'_>) {
+    super::each_segment::<INCLUSIVE>(plan, shape, |plan, shape, work| {
         let me = shape.me;
         for half in levels(shape.size) {
             let lower = me & !(2 * half - 1);
@@ -26,7 +26,7 @@ pub(crate) fn plan(plan: &mut Plan<'_>, shape: &Shape<'_>) {
                         false => plan.send(edge.peer, work.incoming),
                     }
                 }
-                plan.combine(work.incoming, work.prefix, true);
+                work.extend_prefix(plan, me, half);
             }
         }
     });

@@ -5,9 +5,9 @@ use core::time::Duration;
 use super::gauge::Gauge;
 use super::ledger::Queue;
 use crate::Instant;
-use crate::engine::Ticket;
 use crate::flow::message::HOPS;
 use crate::flow::{MOST, has};
+use crate::vocabulary::Handle;
 
 /// How many trips can have started at one rank.
 pub(super) const DEPTH: usize = 16;
@@ -61,10 +61,10 @@ pub(super) enum Standing {
 #[derive(Clone, Default)]
 pub(super) struct Mailbox<B> {
     pub(super) inbox: B,
-    pub(super) receiving: Ticket,
+    pub(super) receiving: Handle,
     /// Empty unless it is to be sent.
     pub(super) outbox: B,
-    pub(super) sending: Ticket,
+    pub(super) sending: Handle,
 }
 
 /// Room for one rank, in a conductor's [`Tables`](super::Tables): about 12 KiB, and two buffers.

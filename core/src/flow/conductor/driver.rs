@@ -7,15 +7,15 @@ use core::task::Poll;
 
 use super::crew::{RankEntry, Stamp, Standing};
 use super::{Conductor, Tables};
-use crate::endpoint::Endpoint;
-use crate::engine::{Caller, Condition, Ticket};
 use crate::flow::buffer::encode;
 use crate::flow::control::{Answer, Request};
 use crate::flow::message::label;
 use crate::flow::post::{Post, Slip, Topic, is_peers};
 use crate::flow::problem::Fault;
 use crate::flow::{Buffer, Problem};
-use crate::operation::Claim;
+use crate::operations::Claim;
+use crate::operations::CommPort;
+use crate::vocabulary::{Caller, Handle};
 use crate::{Any, Error, Instant, Rank, Result, Source};
 
 /// How often one poll goes round the ranks.
@@ -43,11 +43,11 @@ struct Crew<'a, B>(&'a Post<'a>, &'a mut [RankEntry<B>]);
 
 impl<B> Crew<'_, B> {
     fn cancel(&mut self) {
-        for ticket in
+        for handle in
             self.1.iter_mut().flat_map(|entry| [&mut entry.mail.sending, &mut entry.mail.receiving])
         {
-            self.0.comm.endpoint.cancel(ticket);
-            *ticket = Ticket::Unstarted;
+            self.0.comm.endpoint.withdraw(handle);
+            *handle = Handle::Unstarted;
         }
     }
 }
@@ -74,7 +74,7 @@ pub(in crate::flow) async fn conduct<B: Buffer>(
     };
     let ended = match conductor {
         Ok(conductor) => {
-            let claim = || Claim::new(post.comm.endpoint);
+            let claim = || Claim::new(&post.comm.endpoint);
             let (request, answer, alarm) = (Slip::new(), B::default(), Instant::NEVER);
             let mut driver = Driver {
                 post,
@@ -130,13 +130,13 @@ struct Driver<'a, B> {
     /// Any rank, until this one is the last.
     askers: Source,
     /// The receive of a request, or the send of its answer.
-    desk: Claim<&'a dyn Endpoint>,
-    timer: Claim<&'a dyn Endpoint>,
+    desk: Claim<CommPort<'a>>,
+    timer: Claim<CommPort<'a>>,
     alarm: Instant,
 }
 
 impl<B: Buffer> Driver<'_, B> {
-    fn poll(&mut self, caller: Caller<'_>) -> Poll<Result<(), Failure>> {
+    fn poll(&mut self, caller: &Caller<'_>) -> Poll<Result<(), Failure>> {
         for _ in 0..SWEEPS {
             let mut has_moved = self.ring(caller)?;
             for rank in 0..self.conductor.ranks.len() {
@@ -164,25 +164,25 @@ impl<B: Buffer> Driver<'_, B> {
     }
 
     /// Like the next three, it returns whether anything has happened.
-    fn ring(&mut self, caller: Caller<'_>) -> Result<bool> {
+    fn ring(&mut self, caller: &Caller<'_>) -> Result<bool> {
         let due = self.conductor.poll_at();
         // One that rings early does no harm.
         if due < self.alarm || due == Instant::NEVER {
             self.timer.cancel();
-            (self.timer.ticket, self.alarm) = (Ticket::Unstarted, due);
+            (self.timer.handle, self.alarm) = (Handle::Unstarted, due);
         }
         let has_rung = self.alarm != Instant::NEVER
             && self
                 .post
                 .comm
                 .endpoint
-                .wait_for(&mut self.timer.ticket, Condition::Time(self.alarm), caller)?
+                .sleep(&mut self.timer.handle, self.alarm.max(Instant::from_nanos(1)), caller)?
                 .is_ready();
         self.alarm = if has_rung { Instant::NEVER } else { self.alarm };
         Ok(has_rung)
     }
 
-    fn listen(&mut self, rank: usize, caller: Caller<'_>) -> Result<bool, Failure> {
+    fn listen(&mut self, rank: usize, caller: &Caller<'_>) -> Result<bool, Failure> {
         let RankEntry { mail, standing: Standing::Awaited | Standing::Present, .. } =
             &mut self.conductor.ranks[rank]
         else {
@@ -210,7 +210,7 @@ impl<B: Buffer> Driver<'_, B> {
         Ok(true)
     }
 
-    fn speak(&mut self, rank: usize, caller: Caller<'_>) -> Result<bool, Failure> {
+    fn speak(&mut self, rank: usize, caller: &Caller<'_>) -> Result<bool, Failure> {
         let mail = &mut self.conductor.ranks[rank].mail;
         if mail.outbox.is_empty() {
             return Ok(false);
@@ -229,8 +229,8 @@ impl<B: Buffer> Driver<'_, B> {
         Ok(true)
     }
 
-    fn serve(&mut self, caller: Caller<'_>) -> Result<bool> {
-        let turn = (&mut self.desk.ticket, caller);
+    fn serve(&mut self, caller: &Caller<'_>) -> Result<bool> {
+        let turn = (&mut self.desk.handle, caller);
         let outcome = match self.asker {
             None => self
                 .post

@@ -6,7 +6,6 @@ use std::cell::RefCell;
 use std::collections::{BTreeSet, HashSet};
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-use convoke_core::internals;
 use convoke_heap::Limits;
 use fastrand::Rng;
 
@@ -37,8 +36,8 @@ impl Trial {
 
     fn on_bench<R>(&self, explore: impl FnOnce(&mut Bench, Terms<'_>) -> R) -> R {
         let profile = Checker::new(1).profile();
-        let program = &|proxy: &Proxy<'_>| {
-            let world = internals::world(proxy, profile);
+        let program = &|proxy: &std::rc::Rc<Proxy>| {
+            let world = proxy.world(profile);
             let result = proxy.block_on(self.script.run(&world, &self.logs[proxy.rank]))?;
             Some(result.map_err(|error| error.to_string()))
         };
@@ -99,13 +98,7 @@ impl Trial {
                     operation.outcome.map(|outcome| outcome.map(|seen| seen.map(|s| s.source)));
                 (operation.selector(), operation.stage, format!("{outcome:?}"), operation.message)
                     .hash(&mut hasher);
-                (
-                    operation.is_matched,
-                    operation.is_streaming,
-                    operation.is_attended,
-                    operation.seen_by,
-                )
-                    .hash(&mut hasher);
+                (operation.is_matched, operation.is_attended, operation.seen_by).hash(&mut hasher);
             }
             for Setback { selector, is_timeout, place } in &member.setbacks {
                 (selector, is_timeout).hash(&mut hasher);

@@ -1,0 +1,79 @@
+//! Liveness. The path of a message only sets two flags, which a tick reads. Times are in milliseconds.
+
+use super::{Connection, State};
+use crate::wire::frame::Code;
+
+pub(crate) const LONGEST_TICK: u32 = 250;
+const LONGEST_REST: u32 = 3_600_000;
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Heartbeat {
+    /// The silence that the peer bears, or 0 for any.
+    pub(crate) liveness: u32,
+    /// How long the peer has been silent; before the connection opens, its age.
+    pub(crate) silent: u32,
+    /// What is left of an absence that the peer has announced.
+    excused: u32,
+    /// How long we have been silent.
+    quiet: u32,
+    /// A heartbeat that is due, and the absence that it announces.
+    pub(crate) due: Option<u32>,
+    /// The next bytes are an operation's to read, so it is we who are not listening.
+    pub(crate) is_deaf: bool,
+}
+
+/// Adds `elapsed` to `waited`, and returns whether `patience` has run out. One tick counts for a
+/// third of it at most: if this rank was itself stopped, its peers may have been too.
+pub(crate) fn runs_out(waited: &mut u32, elapsed: u32, patience: u32) -> bool {
+    *waited =
+        waited.saturating_add(if patience == 0 { elapsed } else { elapsed.min(patience / 3 + 1) });
+    patience != 0 && *waited > patience
+}
+
+impl Heartbeat {
+    pub(crate) const NEW: Self =
+        Self { liveness: 0, silent: 0, excused: 0, quiet: 0, due: None, is_deaf: false };
+
+    pub(super) fn excuse(&mut self, absence: u32) {
+        self.excused = self.excused.max(absence);
+    }
+
+    /// Until the next heartbeat, or until the peer may have been silent for longer than our `liveness`.
+    pub(crate) fn time_to_rest(&self, liveness: u32) -> u32 {
+        let left = |limit: u32, spent: u32| {
+            if limit == 0 { LONGEST_REST } else { limit.saturating_sub(spent) }
+        };
+        let own = left(liveness / 4, 0).min(left(liveness, self.silent));
+        own.min(left(self.liveness / 4, self.quiet)).min(left(self.excused, 0))
+    }
+}
+
+impl State {
+    /// Returns whether the peer has been silent for longer than our `liveness`.
+    pub(crate) fn tick(&mut self, elapsed: u32, liveness: u32) -> bool {
+        let (beat, stream) = (&mut self.heartbeat, &mut self.stream);
+        let (spoke, heard) =
+            (core::mem::take(&mut stream.spoke), core::mem::take(&mut stream.heard));
+        beat.quiet = if spoke { 0 } else { beat.quiet }.saturating_add(elapsed);
+        if beat.liveness != 0 && beat.quiet >= beat.liveness / 4 {
+            beat.due.get_or_insert(0);
+        }
+        if heard || beat.is_deaf || beat.excused > 0 {
+            // If we are late, the announcement may be much younger than our last tick.
+            let spent = if heard { elapsed.min(LONGEST_TICK) } else { elapsed };
+            (beat.silent, beat.excused) = (0, beat.excused.saturating_sub(spent));
+            return false;
+        }
+        runs_out(&mut beat.silent, elapsed, liveness)
+    }
+}
+
+impl Connection<'_> {
+    pub(super) fn write_beat(&mut self) {
+        if let Some(absence) = self.state.heartbeat.due
+            && self.put(Code::Beat, 0, &absence.to_le_bytes())
+        {
+            self.state.heartbeat.due = None;
+        }
+    }
+}

@@ -1,0 +1,367 @@
+//! Frames to and from the link. Where the link has memory of its own, short ones are encoded and decoded there.
+//! Otherwise they pass through two buffers, and long payloads go past those.
+//!
+//! A frame is never left half written on behalf of an operation: whatever the link does not take
+//! at once is copied to the write buffer. So a sender may be dropped or left unpolled at any time,
+//! and heartbeats still get through.
+
+use super::{Connection, LOOPBACK};
+use crate::link::LinkError;
+use crate::vocabulary::{Cause, HOSTED};
+use crate::wire::frame::{Code, HEAD, MAX_HEADER, MAX_PAYLOAD, PAYLOAD_HEADER};
+
+/// Longer payloads go to the link from where they are; shorter ones gather, to share a write.
+const COPY_LIMIT: usize = 8 << 10;
+/// The same where they are written in place, past which the link's own copy is the faster.
+const IN_PLACE_LIMIT: usize = 2 << 10;
+/// Gathered frames are written once there are this many bytes, so that the peer can start.
+const BATCH: usize = 32 << 10;
+
+/// How far into a write a long payload starts. The kernel puts a write at the start of a page, and
+/// a long buffer lies just after one too. On AMD processors, a copy whose two ends are only a few
+/// bytes apart within their pages is about three times slower.
+const PAYLOAD_OFFSET: usize = 208;
+
+/// The part of a buffer that is in use.
+#[derive(Clone, Copy)]
+struct Window {
+    start: u32,
+    end: u32,
+}
+
+/// Where it lies is left out, for the test of the wire, which tells states apart by this text.
+impl core::fmt::Debug for Window {
+    fn fmt(&self, f: &mut core::fmt::Formatter<'_>) -> core::fmt::Result {
+        self.len().fmt(f)
+    }
+}
+
+impl Window {
+    const EMPTY: Self = Self { start: 0, end: 0 };
+
+    #[inline]
+    fn len(self) -> usize {
+        (self.end - self.start) as usize
+    }
+
+    #[inline]
+    fn of(self, buffer: &[u8]) -> &[u8] {
+        &buffer[self.start as usize..self.end as usize]
+    }
+
+    #[cfg_attr(target_os = "none", inline(never))]
+    #[cfg_attr(not(target_os = "none"), inline)]
+    fn consume(&mut self, len: usize) {
+        self.start += len as u32;
+        if self.start == self.end {
+            *self = Self::EMPTY;
+        }
+    }
+
+    /// The room after the window, moved up first if there is less than `wanted`.
+    #[inline]
+    fn room<'a>(&mut self, buffer: &'a mut [u8], wanted: usize) -> &'a mut [u8] {
+        if self.start > 0 && buffer.len() - (self.end as usize) < wanted {
+            buffer.copy_within(self.start as usize..self.end as usize, 0);
+            *self = Self { start: 0, end: self.end - self.start };
+        }
+        &mut buffer[self.end as usize..]
+    }
+
+    #[inline]
+    fn append(&mut self, buffer: &mut [u8], bytes: &[u8]) {
+        self.room(buffer, bytes.len())[..bytes.len()].copy_from_slice(bytes);
+        self.end += bytes.len() as u32;
+    }
+
+    /// Moves bytes to `into`, and returns how many.
+    fn take(&mut self, buffer: &[u8], into: &mut [u8]) -> usize {
+        let len = into.len().min(self.len());
+        into[..len].copy_from_slice(&self.of(buffer)[..len]);
+        self.consume(len);
+        len
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Stream {
+    read: Window,
+    write: Window,
+    /// So many of the next bytes are of use to nobody.
+    skipped: u32,
+    pub(crate) is_in_place: bool,
+    /// The link may have bytes for us.
+    pub(crate) is_readable: bool,
+    /// The link takes no bytes until it names this channel.
+    pub(crate) is_stalled: bool,
+    /// No more frames are written: the last one has been, or writing failed.
+    pub(crate) is_shut: bool,
+    /// Why nothing more can be read.
+    pub(crate) ended: Option<Cause>,
+    /// Bytes have come, or gone, since the last tick.
+    pub(crate) heard: bool,
+    pub(super) spoke: bool,
+}
+
+impl Stream {
+    pub(super) const NEW: Self = Self {
+        read: Window::EMPTY,
+        write: Window::EMPTY,
+        skipped: 0,
+        is_in_place: false,
+        is_readable: false,
+        is_stalled: false,
+        is_shut: false,
+        ended: None,
+        heard: false,
+        spoke: false,
+    };
+
+    #[inline]
+    pub(crate) fn is_flushed(&self) -> bool {
+        self.write.len() == 0
+    }
+
+    /// Whether the link would be given more now.
+    pub(crate) fn has_room(&self) -> bool {
+        !self.is_stalled && !self.is_shut
+    }
+
+    /// Whether the link will name the channel for any input that has not been consumed.
+    #[inline]
+    pub(crate) fn is_watched(&self) -> bool {
+        self.is_in_place() && self.read.len() == 0 && !self.is_readable && self.ended.is_none()
+    }
+
+    pub(crate) fn skip(&mut self, len: u32) {
+        // Bytes in place are skipped by reading them.
+        (self.skipped, self.is_readable) = (len, self.is_readable || len > 0 && self.is_in_place());
+    }
+
+    #[inline]
+    fn is_in_place(&self) -> bool {
+        HOSTED && self.is_in_place
+    }
+}
+
+/// Reading.
+impl Connection<'_> {
+    pub(crate) fn buffered(&self) -> &[u8] {
+        self.state.stream.read.of(self.read)
+    }
+
+    /// The next bytes, as far as they are at hand and lie together. [`fill`](Self::fill) gets more.
+    #[inline]
+    pub(crate) fn input(&mut self) -> &[u8] {
+        let stream = &mut self.state.stream;
+        if stream.skipped > 0 {
+            let len = stream.read.len().min(stream.skipped as usize);
+            stream.read.consume(len);
+            stream.skipped -= len as u32;
+        }
+        if stream.is_in_place() && stream.read.len() == 0 && stream.skipped == 0 {
+            return self.link.peek(self.id);
+        }
+        stream.read.of(self.read)
+    }
+
+    /// Passes `len` bytes of the [`input`](Self::input).
+    #[inline]
+    pub(crate) fn consume(&mut self, len: usize) {
+        let stream = &mut self.state.stream;
+        if stream.is_in_place() && stream.read.len() == 0 {
+            (stream.heard, stream.is_readable) = (true, false);
+            return self.link.consume(self.id, len);
+        }
+        stream.read.consume(len);
+    }
+
+    /// Reads once more, if that can give anything, and returns whether so. Fails at the end of the stream.
+    pub(crate) fn fill(&mut self) -> Result<bool, Cause> {
+        let stream = &mut self.state.stream;
+        stream.ended.map_or(Ok(()), Err)?;
+        let may_read = stream.is_readable && stream.read.len() < self.read.len();
+        if may_read {
+            self.read_once(&mut []);
+        }
+        Ok(may_read)
+    }
+
+    /// Fills as much of `into` as it can, with at most one read from the link.
+    pub(crate) fn receive(&mut self, into: &mut [u8]) -> usize {
+        let stream = &mut self.state.stream;
+        let taken = stream.read.take(self.read, into);
+        let may_read = stream.is_readable || stream.is_in_place() && stream.ended.is_none();
+        if taken < into.len() && may_read {
+            taken + self.read_once(&mut into[taken..])
+        } else {
+            taken
+        }
+    }
+
+    /// Reads to `first`, which must be empty unless the read buffer is, and then to that. Returns how much went to `first`.
+    fn read_once(&mut self, first: &mut [u8]) -> usize {
+        let stream = &mut self.state.stream;
+        // What follows a payload can be decoded where it lies.
+        let stays = stream.is_in_place() && !first.is_empty();
+        let second = if stays { &mut [] } else { stream.read.room(self.read, usize::MAX) };
+        let (direct, offered) = (first.len(), first.len() + second.len());
+        let outcome = match self.id.0 {
+            LOOPBACK => {
+                let len =
+                    stream.write.take(self.write, first) + stream.write.take(self.write, second);
+                stream.is_stalled = !stream.is_flushed();
+                Ok(len)
+            }
+            _ => self.link.read(self.id, [first, second]),
+        };
+        let len = outcome.unwrap_or(0);
+        stream.ended = outcome.err().map(LinkError::cause);
+        stream.is_readable = len == offered;
+        stream.heard |= len > 0;
+        stream.read.end += len.saturating_sub(direct) as u32;
+        len.min(direct)
+    }
+}
+
+/// Writing.
+impl Connection<'_> {
+    /// The longest payload that one frame can have here.
+    #[inline]
+    pub(crate) fn longest_payload(&self) -> usize {
+        (self.write.len() - PAYLOAD_HEADER).min(MAX_PAYLOAD)
+    }
+
+    #[inline]
+    fn is_long(&self, payload: usize) -> bool {
+        payload > if self.state.stream.is_in_place() { IN_PLACE_LIMIT } else { COPY_LIMIT }
+    }
+
+    /// How much of a payload of `len` bytes is best written now. If none, the channel is stalled.
+    #[inline]
+    pub(crate) fn fitting(&mut self, len: usize) -> usize {
+        if !HOSTED || len <= COPY_LIMIT || self.id.0 == LOOPBACK {
+            return len;
+        }
+        let ahead = self.state.stream.write.len() + PAYLOAD_OFFSET + MAX_HEADER;
+        match self.link.room(self.id, ahead + len) {
+            0 => {
+                self.flush();
+                self.state.stream.is_stalled = true;
+                0
+            }
+            room => room.saturating_sub(ahead).clamp(COPY_LIMIT, len),
+        }
+    }
+
+    /// Queues a frame that has no payload, unless there is no room.
+    #[inline(never)]
+    pub(crate) fn put(&mut self, code: Code, argument: usize, body: &[u8]) -> bool {
+        self.put_parts(code.head(argument), body, &[])
+    }
+
+    /// Queues or writes a frame and its payload: all of it, or nothing.
+    #[cfg_attr(not(target_os = "none"), inline(always))]
+    pub(crate) fn put_with(&mut self, code: Code, body: &[u8], payload: &[u8]) -> bool {
+        self.put_parts(code.head(payload.len()), body, payload)
+    }
+
+    /// The same, for a service's frame, whose payload is in two parts.
+    pub(crate) fn put_for_service(&mut self, code: Code, first: &[u8], second: &[u8]) -> bool {
+        self.put_parts(code.head(first.len() + second.len()), first, second)
+    }
+
+    /// For the handshake, which always has room.
+    pub(super) fn put_raw(&mut self, bytes: &[u8]) {
+        if self.make_room(bytes.len()) {
+            self.state.stream.write.append(self.write, bytes);
+        }
+    }
+
+    #[cfg_attr(not(target_os = "none"), inline(always))]
+    fn put_parts(&mut self, head: [u8; HEAD], body: &[u8], payload: &[u8]) -> bool {
+        self.put_in_place(head, body, payload) || self.put_by_buffer(head, body, payload)
+    }
+
+    #[inline(always)]
+    pub(crate) fn put_in_place(&mut self, head: [u8; HEAD], body: &[u8], payload: &[u8]) -> bool {
+        let (stream, len) = (&mut self.state.stream, HEAD + body.len() + payload.len());
+        if stream.is_in_place()
+            && payload.len() <= IN_PLACE_LIMIT
+            && stream.is_flushed()
+            && !stream.is_shut
+            && let Some(room) = self.link.reserve(self.id, len)
+        {
+            let (header, rest) = room.split_at_mut(HEAD + body.len());
+            rest.copy_from_slice(payload);
+            header[HEAD..].copy_from_slice(body);
+            header[..HEAD].copy_from_slice(&head);
+            self.link.commit(self.id, len);
+            stream.spoke = true;
+            return true;
+        }
+        false
+    }
+
+    /// Returns whether the write buffer takes `len` more bytes.
+    #[inline]
+    fn make_room(&mut self, len: usize) -> bool {
+        let spare = self.write.len() - len;
+        if self.state.stream.write.len() > spare.min(BATCH) {
+            self.flush();
+        }
+        !self.state.stream.is_shut && self.state.stream.write.len() <= spare
+    }
+
+    fn put_by_buffer(&mut self, head: [u8; HEAD], body: &[u8], payload: &[u8]) -> bool {
+        let (header, is_long) = (HEAD + body.len(), HOSTED && self.is_long(payload.len()));
+        if !self.make_room(header + payload.len()) || is_long && self.state.stream.is_stalled {
+            return false;
+        }
+        let (stream, spare) = (&mut self.state.stream, self.write.len() - header - payload.len());
+        if is_long
+            && !stream.is_in_place()
+            && let Some(len) =
+                PAYLOAD_OFFSET.min(spare).checked_sub(stream.write.len() + header + HEAD)
+        {
+            stream.write.append(self.write, &Code::Padding.head(len));
+            stream.write.append(self.write, &[0; PAYLOAD_OFFSET][..len]);
+        }
+        stream.write.append(self.write, &head);
+        stream.write.append(self.write, body);
+        let written = if is_long { self.write_out(payload) } else { 0 };
+        self.state.stream.write.append(self.write, &payload[written..]);
+        true
+    }
+
+    #[inline]
+    pub(crate) fn flush(&mut self) {
+        if !self.state.stream.is_flushed() && !self.state.stream.is_stalled {
+            self.write_out(&[]);
+        }
+    }
+
+    /// Writes the write buffer and then `more`, and returns how much of `more` went.
+    fn write_out(&mut self, more: &[u8]) -> usize {
+        let stream = &mut self.state.stream;
+        let queued = stream.write.of(self.write);
+        let outcome = match self.id.0 {
+            LOOPBACK => {
+                stream.is_readable = true;
+                Ok(0)
+            }
+            _ => self.link.write(self.id, [queued, more]),
+        };
+        let Ok(len) = outcome else {
+            // What the peer sent before it went is still to be read. The read ends the channel.
+            stream.write = Window::EMPTY;
+            (stream.is_shut, stream.is_stalled, stream.is_readable) = (true, true, true);
+            return more.len();
+        };
+        let queued = queued.len();
+        stream.is_stalled = len < queued + more.len();
+        stream.spoke |= len > 0;
+        stream.write.consume(len.min(queued));
+        len.saturating_sub(queued)
+    }
+}

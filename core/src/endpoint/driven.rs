@@ -1,0 +1,235 @@
+//! The endpoint of a [`Driver`]. Each call takes the driver's lock and gives it back.
+//!
+//! A waker is the program's code. So it is cloned, called and dropped here, between two holds of the lock.
+
+use core::task::{Context, Poll, Waker};
+
+#[cfg(not(target_os = "none"))]
+use super::Moved;
+use super::{Endpoint, Extension, RegionPoll};
+#[cfg(feature = "std")]
+use crate::engine::Executor;
+use crate::engine::{AnyThread, Driver, Engine, Machine, wake};
+use crate::link::Link;
+use crate::vocabulary::{
+    Arrival, Caller, Event, HOSTED, Handle, Instant, Intent, Outgoing, Result, Scratch, Sequel,
+    Wanted,
+};
+
+/// What is left to do once the lock is free.
+struct Chores {
+    spent: Option<Waker>,
+    wants_waker: bool,
+    must_wake: bool,
+}
+
+impl Chores {
+    #[cfg_attr(not(target_os = "none"), inline(always))]
+    fn after(machine: &mut Machine<'_>, ends_turn: bool) -> Self {
+        if ends_turn {
+            machine.end_turn();
+        }
+        let (wants_waker, table) = (machine.wants_waker, &mut *machine.matching.table.state);
+        Self { spent: table.spent.take(), wants_waker, must_wake: ends_turn && table.has_woken() }
+    }
+
+    #[cfg_attr(not(target_os = "none"), inline(always))]
+    fn finish(self, driver: &impl Driver, handle: Handle, waker: &Waker) {
+        drop(self.spent);
+        if let (true, Handle::Started(id)) = (self.wants_waker, handle)
+            && !driver.is_own(waker)
+        {
+            register(driver, id, waker.clone());
+        }
+        if self.must_wake {
+            wake(driver, driver.with_engine(Engine::take_wakers));
+        }
+    }
+}
+
+#[inline(never)]
+fn register(driver: &impl Driver, id: u32, waker: Waker) {
+    if let Some(due) = driver.with_engine(|engine| engine.operations().register(id, waker)) {
+        due.wake();
+    }
+}
+
+#[inline(always)]
+fn poll<T>(
+    driver: &impl Driver,
+    handle: &mut Handle,
+    caller: &Caller<'_>,
+    step: impl FnOnce(&mut Machine<'_>, &mut Handle) -> Poll<Result<T>>,
+) -> Poll<Result<T>> {
+    let mut outcome = Poll::Pending;
+    let chores = driver.with_engine(|engine| {
+        let machine = &mut engine.machine();
+        outcome = step(machine, handle);
+        Chores::after(machine, caller.sequel == Sequel::End && outcome.is_ready())
+    });
+    chores.finish(driver, *handle, caller.waker);
+    outcome
+}
+
+#[cfg_attr(not(target_os = "none"), inline(never))]
+fn send_slowly(
+    driver: &impl Driver,
+    handle: &mut Handle,
+    outgoing: &Outgoing,
+    payload: &[u8],
+    caller: &Caller<'_>,
+) -> Poll<Result<()>> {
+    poll(driver, handle, caller, |machine, handle| machine.send(handle, outgoing, payload, caller))
+}
+
+impl<D: Driver> Endpoint for D {
+    fn send(
+        &self,
+        handle: &mut Handle,
+        outgoing: &Outgoing,
+        payload: &[u8],
+        caller: &Caller<'_>,
+    ) -> Poll<Result<()>> {
+        let is_sent = HOSTED
+            && *handle == Handle::Unstarted
+            && self.with_engine(|engine| engine.send_eager(outgoing, payload, caller.sequel));
+        if !is_sent {
+            return send_slowly(self, handle, outgoing, payload, caller);
+        }
+        *handle = Handle::Finished;
+        Poll::Ready(Ok(()))
+    }
+
+    fn receive(
+        &self,
+        handle: &mut Handle,
+        wanted: &Wanted,
+        buffer: &mut [u8],
+        caller: &Caller<'_>,
+    ) -> Poll<Result<Arrival>> {
+        poll(self, handle, caller, |machine, handle| {
+            machine.receive(handle, wanted, buffer, caller)
+        })
+    }
+
+    fn probe(
+        &self,
+        handle: &mut Handle,
+        wanted: &Wanted,
+        intent: Intent,
+        caller: &Caller<'_>,
+    ) -> Poll<Result<Option<Arrival>>> {
+        poll(self, handle, caller, |machine, handle| machine.probe(handle, wanted, intent, caller))
+    }
+
+    fn cancel(&self, id: u32) {
+        let chores = self.with_engine(|engine| {
+            let machine = &mut engine.machine();
+            machine.cancel(id);
+            Chores::after(machine, true)
+        });
+        chores.finish(self, Handle::Finished, Waker::noop());
+    }
+
+    fn now(&self) -> Instant {
+        self.with_engine(|engine| engine.link().now())
+    }
+
+    fn scratch(&self) -> &dyn Scratch {
+        Driver::scratch(self)
+    }
+
+    fn fresh_number(&self) -> u32 {
+        self.with_engine(|engine| engine.machine().fresh_number())
+    }
+
+    fn sleep(&self, handle: &mut Handle, until: Instant, caller: &Caller<'_>) -> Poll<Result<()>> {
+        self.poll_region(handle, caller, &mut |machine, handle| {
+            machine.wait(handle, (None, until), caller)
+        })
+    }
+
+    fn progress(&self, may_wait: bool) -> bool {
+        self.with_engine(|engine| engine.machine().progress(may_wait))
+    }
+
+    fn flush(&self) {
+        let end = |engine: &mut Engine<_, _>| {
+            (!engine.end_quiet_turn()).then(|| Chores::after(&mut engine.machine(), true))
+        };
+        if let Some(chores) = self.with_engine(end) {
+            chores.finish(self, Handle::Finished, Waker::noop());
+        }
+    }
+
+    fn block(&self, poll: &mut dyn FnMut(&mut Context<'_>) -> Poll<()>) -> Result<()> {
+        Driver::block(self, poll)
+    }
+
+    fn extension(&self) -> Option<&dyn Extension> {
+        Some(self)
+    }
+}
+
+impl<D: Driver> Extension for D {
+    fn wait_for(&self, handle: &mut Handle, event: Event, caller: &Caller<'_>) -> Poll<Result<()>> {
+        let what = (Some(event), Instant::NEVER);
+        self.poll_region(handle, caller, &mut |machine, handle| machine.wait(handle, what, caller))
+    }
+
+    fn poll_region(
+        &self,
+        handle: &mut Handle,
+        caller: &Caller<'_>,
+        step: RegionPoll<'_>,
+    ) -> Poll<Result<()>> {
+        poll(self, handle, caller, |machine, handle| {
+            let outcome = step(machine, handle);
+            self.note_regions(machine.matching.peers.state.is_serving);
+            outcome
+        })
+    }
+
+    #[cfg(not(target_os = "none"))]
+    fn moved(&self, id: u32) -> Moved {
+        self.with_engine(|engine| {
+            let (done, len) = engine.machine().matching.entry(id).moved();
+            Moved { done, len }
+        })
+    }
+
+    #[cfg(not(target_os = "none"))]
+    fn take_woken(&self, set: usize, indices: &mut [usize]) -> usize {
+        self.with_engine(|engine| engine.operations().take_woken(set, indices))
+    }
+
+    fn with_machine(&self, action: &mut dyn FnMut(&mut Machine<'_>)) {
+        self.with_engine(|engine| {
+            let machine = &mut engine.machine();
+            action(machine);
+            machine.spread_changes();
+            self.note_regions(machine.matching.peers.state.is_serving);
+        });
+    }
+
+    fn any_thread(&self) -> Option<&dyn AnyThread> {
+        Driver::any_thread(self)
+    }
+
+    #[cfg(feature = "std")]
+    fn executor(&self) -> Option<&Executor> {
+        Driver::executor(self)
+    }
+
+    fn watch(&self, waker: &Waker, is_request: bool) {
+        if !is_request {
+            Driver::watch(self, waker);
+        }
+    }
+
+    fn attempt(&self, poll: &mut dyn FnMut(&mut Context<'_>) -> Poll<()>) {
+        if poll(&mut Context::from_waker(Waker::noop())).is_pending() {
+            self.give_way();
+        }
+    }
+}

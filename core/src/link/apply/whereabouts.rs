@@ -1,0 +1,139 @@
+//! Where the coordinator is: at a known address, or wherever it answers to the job's name.
+
+use core::net::SocketAddrV4;
+use core::task::Waker;
+
+use crate::link::{Application, Clock, Datagrams, Fragments, Link, Name, Reliable, Seeker};
+use crate::{Instant, Result};
+
+/// One poll takes no more datagrams than this.
+const BATCH: usize = 64;
+
+/// How a board with the link `L` comes by the coordinator's address: a `SocketAddrV4`, or [`ByName`].
+pub trait Whereabouts<L> {
+    /// The address for the call that follows so many `attempts`, once it is known.
+    #[doc(hidden)]
+    fn find(
+        &mut self,
+        link: &mut L,
+        application: &Application,
+        attempts: u32,
+    ) -> Result<Option<SocketAddrV4>>;
+
+    /// During a search, when that next needs polling.
+    #[doc(hidden)]
+    fn poll_at(&self) -> Option<Instant> {
+        None
+    }
+
+    /// Arranges, if the link does not, for `waker` to be woken by an answer.
+    #[doc(hidden)]
+    fn watch(&mut self, _waker: &Waker) {}
+}
+
+impl<L> Whereabouts<L> for SocketAddrV4 {
+    fn find(&mut self, _: &mut L, _: &Application, _: u32) -> Result<Option<SocketAddrV4>> {
+        Ok(Some(*self))
+    }
+}
+
+/// The coordinator that answers to a job's name on the board's subnet. It is sought anew before each
+/// call, so it may come back at another address.
+pub struct ByName<'a, D = ()> {
+    search: Search<'a>,
+    socket: D,
+}
+
+impl<'a> ByName<'a> {
+    /// For a [`Reliable`] link, which asks through its own socket.
+    pub const fn new(name: &'a str) -> Self {
+        Self { search: Search { name, under_way: None }, socket: () }
+    }
+
+    /// For any link. It asks through `socket`, which must know the address of
+    /// [`everyone`](Datagrams::everyone).
+    pub fn through<D: Datagrams<Address = SocketAddrV4>>(self, socket: D) -> ByName<'a, D> {
+        ByName { search: self.search, socket }
+    }
+}
+
+struct Search<'a> {
+    name: &'a str,
+    /// With the time at which it next needs polling.
+    under_way: Option<(Seeker, Instant)>,
+}
+
+impl Search<'_> {
+    fn poll(
+        &mut self,
+        socket: &mut impl Datagrams<Address = SocketAddrV4>,
+        Application { key, seed, .. }: &Application,
+        attempts: u32,
+        now: Instant,
+    ) -> Result<Option<SocketAddrV4>> {
+        let begin = || (Seeker::new(Name::new(key, self.name), *seed, attempts), now);
+        let (seeker, due) = self.under_way.get_or_insert_with(begin);
+        socket.poll(now);
+        let has_more =
+            (0..BATCH).all(|_| socket.receive(&mut |_, bytes| _ = seeker.received(bytes, now)));
+        if let Some(address) = seeker.only_one(now)? {
+            self.under_way = None;
+            return Ok(Some(address));
+        }
+        // A board that has no address yet may have one by the next question.
+        if let (Some(question), Some(everyone)) = (seeker.question(now), socket.everyone()) {
+            socket.send(SocketAddrV4::new(*everyone.ip(), Name::PORT), [&question, &[], &[]]);
+            socket.transmit(now);
+        }
+        *due = if has_more { now } else { seeker.poll_at(now).min(socket.poll_at(now)) };
+        Ok(None)
+    }
+
+    fn poll_at(&self) -> Option<Instant> {
+        self.under_way.as_ref().map(|(_, due)| *due)
+    }
+}
+
+impl<L: Link, D: Datagrams<Address = SocketAddrV4>> Whereabouts<L> for ByName<'_, D> {
+    fn find(
+        &mut self,
+        link: &mut L,
+        application: &Application,
+        attempts: u32,
+    ) -> Result<Option<SocketAddrV4>> {
+        self.search.poll(&mut self.socket, application, attempts, link.now())
+    }
+
+    fn poll_at(&self) -> Option<Instant> {
+        self.search.poll_at()
+    }
+
+    fn watch(&mut self, waker: &Waker) {
+        // Outside a search nothing is read, and a late answer would wake the task for ever.
+        if self.search.under_way.is_some() {
+            self.socket.watch(waker);
+        }
+    }
+}
+
+impl<D, A, W, C> Whereabouts<Reliable<D, A, W, C>> for ByName<'_>
+where
+    D: Datagrams<Address = SocketAddrV4>,
+    A: AsRef<[SocketAddrV4]>,
+    W: Fragments<SocketAddrV4>,
+    C: Clock,
+{
+    fn find(
+        &mut self,
+        link: &mut Reliable<D, A, W, C>,
+        application: &Application,
+        attempts: u32,
+    ) -> Result<Option<SocketAddrV4>> {
+        let now = link.now();
+        self.search.poll(link.socket(), application, attempts, now)
+    }
+
+    fn poll_at(&self) -> Option<Instant> {
+        self.search.poll_at()
+    }
+}

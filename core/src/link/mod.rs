@@ -1,0 +1,29 @@
+//! What a transport implements to move bytes, and ready-made links for firmware. No link knows of frames.
+
+mod apply;
+mod bridge;
+mod channels;
+mod clock;
+mod multicast;
+mod pool;
+pub(crate) mod reliable;
+#[cfg(test)]
+pub(crate) mod scripted;
+mod single_copy;
+mod streams;
+
+pub use apply::{Applying, ByName, Whereabouts};
+pub use bridge::Bridge;
+pub use channels::{ChannelId, Idle, Incoming, Link, LinkError};
+pub use clock::{Clock, Uptime};
+pub use multicast::Broadcaster;
+pub(crate) use multicast::{Batch, Heard, Multicast};
+pub use pool::{AsyncSocket, Line, Pool, SocketState, Sockets};
+pub use reliable::{Datagrams, FixedFragments, Fragments, Reliable};
+pub use single_copy::SingleCopy;
+pub use streams::{Polled, Stream, Streams};
+
+use crate::vocabulary::Config;
+use crate::wire::applicant::{Applicant, Application};
+use crate::wire::discovery::{Name, Seeker};
+use crate::wire::introduction::Listener;

@@ -1,0 +1,114 @@
+//! What a datagram means, and which connection it is for.
+
+use super::connection::Phase;
+use super::{Datagrams, Fragments, Table};
+use crate::link::LinkError;
+use crate::wire::codec::Wire;
+use crate::wire::datagram::{Binding, Header, MAC_LEN, MAX_HEADER, Signet, Terms, digest};
+use crate::{Cause, Instant};
+
+/// What is sent back at once. None is longer than what it answers, but to a holder of the key.
+pub(super) type Reply = (Header, Option<Binding>);
+
+impl<D: Datagrams, W: Fragments<D::Address>> Table<D, W> {
+    /// Anything that is malformed, forged or replayed is dropped.
+    pub(super) fn take(
+        &mut self,
+        (signet, ours): (&Signet, Terms),
+        from: D::Address,
+        datagram: &[u8],
+        now: Instant,
+    ) -> Option<Reply> {
+        let (header, len) = Header::decode(datagram).ok()?;
+        let is_signed = |binding| signet.holds(binding, datagram);
+        let (Header::Open { id, .. }
+        | Header::Accept { id, .. }
+        | Header::Refuse { id, .. }
+        | Header::Segment { id, .. }
+        | Header::Probe { id, .. }
+        | Header::Reset { id }
+        | Header::Cast { id, .. }) = header;
+        // Boards that have one seed and no rank yet draw the same nonces, and differ only in address.
+        let known =
+            self.find(|entry| entry.id == id && entry.address == Some(from)).or_else(|| {
+                self.find(|entry| entry.id == id).filter(|_| !matches!(header, Header::Open { .. }))
+            });
+        let refuse = |cause| {
+            let refusal = Header::Refuse { id, cause, digest: digest([datagram, &[]]) };
+            (datagram.len() > MAX_HEADER).then_some((refusal, None))
+        };
+        let is_our_call = |target, theirs: u64| {
+            let mut bytes = [0; MAX_HEADER];
+            let len = Header::Open { id, target, terms: ours }.encode(&mut bytes);
+            digest([&bytes[..len], &signet.sign([0; 2], [&bytes[..len], &[]])]) == theirs
+        };
+        match (header, known) {
+            (Header::Open { target, .. }, _) if u64::from(target) != self.origin[0] => None,
+            (Header::Open { .. }, _) if !is_signed([0; 2]) => refuse(Cause::WrongKey),
+            (Header::Open { terms, .. }, _)
+                if terms.newest.min(ours.newest) < terms.oldest.max(ours.oldest) =>
+            {
+                refuse(Cause::WrongVersion)
+            }
+            (Header::Open { terms, .. }, _) => {
+                let index = known.or_else(|| {
+                    let (index, nonce) = (self.vacancy()?, self.draw(signet));
+                    self.get(index).begin(Phase::Called, Some(from), id, now);
+                    self.get(index).agree(nonce, ours, terms);
+                    Some(index)
+                })?;
+                let entry = self.get(index).entry;
+                let accept = Header::Accept { id, nonce: entry.nonce, terms: ours };
+                (entry.phase == Phase::Called).then_some((accept, Some([0; 2])))
+            }
+            // Our name is in its MAC, so no other rank's `Reset` can be passed off as ours.
+            (Header::Segment { .. } | Header::Probe { .. }, None) => {
+                Some((Header::Reset { id }, Some([ours.name, 0])))
+            }
+            (_, None) => None,
+            (_, Some(index)) => {
+                let mut connection = self.get(index);
+                let fragment = datagram.get(len..datagram.len().saturating_sub(MAC_LEN));
+                let is_dialling = connection.entry.phase == Phase::Dialling;
+                match header {
+                    Header::Accept { nonce, terms, .. } if is_dialling && is_signed([0; 2]) => {
+                        connection.on_accept(nonce, ours, terms, now);
+                    }
+                    Header::Refuse { cause, digest, .. }
+                        if is_dialling && is_our_call(connection.entry.target, digest) =>
+                    {
+                        connection.end(LinkError::Refused(cause))
+                    }
+                    Header::Reset { .. }
+                        if !is_dialling && is_signed([connection.entry.peer_name, 0]) =>
+                    {
+                        connection.end(LinkError::Closed);
+                    }
+                    Header::Segment { packet, receipt, sequence, .. } => {
+                        let fragment = fragment?;
+                        if connection.on_segment((packet, receipt), is_signed, now)
+                            && let Some(sequence) = sequence
+                        {
+                            connection.entry.receiver.on_fragment(
+                                &mut connection.incoming,
+                                sequence,
+                                fragment,
+                                now,
+                            );
+                        }
+                    }
+                    Header::Probe { packet, receipt, .. }
+                        if connection.on_segment((packet, receipt), is_signed, now) =>
+                    {
+                        connection.entry.receiver.alarm = now;
+                    }
+                    Header::Cast { index, .. } => {
+                        connection.on_cast(index, fragment?, || is_signed([0; 2]));
+                    }
+                    _ => {}
+                }
+                None
+            }
+        }
+    }
+}

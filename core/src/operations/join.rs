@@ -1,0 +1,90 @@
+//! Two operations that advance together.
+
+use core::task::Poll;
+
+use super::{Operation, Turn, future, resume};
+use crate::vocabulary::{FINISHED, Result, Sequel};
+
+/// Runs two operations together, starting `first` first, and gives both values. If either
+/// fails, so does the join, at once, and the other is cancelled.
+///
+/// ```
+/// # use convoke_core::*;
+/// # async fn f(world: &Comm<'_>, peer: Rank, mine: &[f64], theirs: &mut [f64]) -> Result<()> {
+/// // MPI_Irecv, MPI_Send, MPI_Wait:
+/// let (status, ()) = join(world.recv(peer, Tag(0), theirs), world.send(peer, Tag(0), mine)).await?;
+/// # Ok(()) }
+/// ```
+#[inline]
+pub fn join<A: Operation, B: Operation>(first: A, second: B) -> Join<A, B> {
+    let port = (first.port(), second.port());
+    Join { port, halves: Some((first, second)), values: (None, None), is_finished: false }
+}
+
+/// Two operations that advance together, made by [`join`].
+#[must_use = "an operation starts when it is awaited, waited for or tested"]
+pub struct Join<A: Operation, B: Operation> {
+    port: (A::Port, B::Port),
+    halves: Option<(A, B)>,
+    values: (Option<A::Value>, Option<B::Value>),
+    is_finished: bool,
+}
+
+#[cfg_attr(not(target_os = "none"), inline(always))]
+fn advance_half<O: Operation>(
+    half: &mut O,
+    value: &mut Option<O::Value>,
+    turn: &Turn<'_>,
+) -> Result<()> {
+    if value.is_none()
+        && let Poll::Ready(ready) = resume(half, turn)?
+    {
+        *value = Some(ready);
+    }
+    Ok(())
+}
+
+impl<A: Operation, B: Operation> Operation for Join<A, B> {
+    type Value = (A::Value, B::Value);
+    type Port = (A::Port, B::Port);
+
+    #[inline]
+    fn port(&self) -> Self::Port {
+        self.port.clone()
+    }
+
+    #[inline]
+    fn advance(&mut self, turn: &Turn<'_>) -> Poll<Result<Self::Value>> {
+        let ((first, second), values) = (self.halves.as_mut().ok_or(FINISHED)?, &mut self.values);
+        let early = if values.1.is_some() { *turn } else { turn.followed() };
+        let was_followed = values.1.is_none() && turn.caller.sequel != Sequel::More;
+        if let Err(error) = advance_half(first, &mut values.0, &early)
+            .and_then(|()| advance_half(second, &mut values.1, turn))
+            // Nothing is left to follow the first, so a receive can now wait for its message.
+            .and_then(|()| match was_followed && values.1.is_some() {
+                true => advance_half(first, &mut values.0, turn),
+                false => Ok(()),
+            })
+        {
+            (self.halves, self.values, self.is_finished) = (None, (None, None), true);
+            return Poll::Ready(Err(error));
+        }
+        self.is_finished = values.0.is_some() && values.1.is_some();
+        if !self.is_finished {
+            return Poll::Pending;
+        }
+        Poll::Ready(values.0.take().zip(values.1.take()).ok_or(FINISHED))
+    }
+
+    #[inline]
+    fn is_finished(&self) -> bool {
+        self.is_finished
+    }
+
+    fn take_tested(&mut self) -> Option<Self::Value> {
+        let (first, second) = self.halves.as_mut()?;
+        first.take_tested().zip(second.take_tested())
+    }
+}
+
+future!([A: Operation, B: Operation] Join<A, B>);

@@ -1,0 +1,277 @@
+//! Any number of operations that advance together.
+
+use core::cell::Cell;
+use core::ops::ControlFlow;
+use core::task::{Poll, RawWakerVTable};
+
+use super::{Operation, Port, Tested, Turn, future, resume};
+use crate::endpoint::EndpointRef;
+use crate::vocabulary::{Caller, Place, Result, Sequel};
+
+/// Runs the operations together, starting them in order, until all have finished.
+///
+/// It fails as soon as one does, and leaves the others as they are. Those that have finished
+/// already are passed over. To see the values, use [`WaitAll::for_each`]; to mix kinds,
+/// [`join`](super::join) a `wait_all` of each kind. Requests keep their values, and give them when awaited.
+///
+/// ```
+/// # use convoke_core::*;
+/// # async fn f(world: &Comm<'_>) -> Result<()> {
+/// let (mut left, mut right) = ([0.0f64; 64], [0.0f64; 64]);
+/// let mut halos = [world.recv(Rank(0), Tag(1), &mut left), world.recv(Rank(2), Tag(1), &mut right)];
+/// wait_all(&mut halos).await?;
+/// let edge = left[63] + right[0];
+/// # Ok(()) }
+/// ```
+pub fn wait_all<O: Operation>(operations: &mut [O]) -> WaitAll<'_, O> {
+    WaitAll { set: Set::new(operations, O::is_settled), each: None, tested: Tested::NONE }
+}
+
+/// Runs the operations together, in order, until one finishes, and gives its index and value.
+/// If all have finished already, it gives `None`.
+///
+/// The others stay as they are, for the next call; some may not have started yet.
+pub fn wait_any<O: Operation>(operations: &mut [O]) -> WaitAny<'_, O> {
+    WaitAny(Set::new(operations, O::is_finished), None)
+}
+
+/// Runs the operations together until at least one finishes. It calls `each` with the index and value of all that do,
+/// and gives how many those are: 0 if all had finished already.
+pub fn wait_some<O: Operation, F: FnMut(usize, O::Value)>(
+    operations: &mut [O],
+    each: F,
+) -> WaitSome<'_, O, F> {
+    WaitSome { set: Set::new(operations, O::is_finished), each, tested: Tested::NONE }
+}
+
+struct Set<'s, O> {
+    operations: &'s mut [O],
+    unfinished: usize,
+    /// All before this one have finished.
+    oldest: usize,
+    /// The waker with which every operation has been polled, if that is so. It is not a clone,
+    /// since a driver counts those to learn whether anything else can wake the program.
+    waker: Option<(usize, &'static RawWakerVTable)>,
+    is_finished: bool,
+}
+
+impl<'s, O: Operation> Set<'s, O> {
+    fn new(operations: &'s mut [O], is_over: impl Fn(&O) -> bool) -> Self {
+        let unfinished = operations.iter().filter(|operation| !is_over(operation)).count();
+        Self { operations, unfinished, oldest: 0, waker: None, is_finished: false }
+    }
+
+    /// Gives `step` every operation the first time, and after that only those that were woken. It is ready for each
+    /// once, and says whether the set ends there.
+    #[inline]
+    fn advance<B>(
+        &mut self,
+        turn: &Turn<'_>,
+        mut step: impl FnMut(usize, &mut O, &Turn<'_>) -> Poll<Result<Option<B>>>,
+    ) -> Poll<Result<Option<B>>> {
+        // The engine knows one place for an operation, and an enclosing set has taken that.
+        let Caller { waker, place, sequel, .. } = turn.caller;
+        let (operations, unfinished, oldest) =
+            (&mut *self.operations, &mut self.unfinished, Cell::from_mut(&mut self.oldest));
+        let (set, len, is_outermost) =
+            (operations.as_ptr().addr(), operations.len(), place == Place::NONE);
+        let (endpoint, mut turn) = (turn.endpoint, *turn);
+        let mut advance_one = |index: usize, sequel| {
+            (turn.caller.place, turn.caller.sequel) =
+                (if is_outermost { Place { set, index } } else { place }, sequel);
+            match operations.get_mut(index).map(|operation| step(index, operation, &turn)) {
+                None | Some(Poll::Pending) => ControlFlow::Continue(()),
+                Some(Poll::Ready(Ok(None))) => {
+                    *unfinished -= 1;
+                    oldest.set(oldest.get() + usize::from(index == oldest.get()));
+                    if *unfinished == 0 {
+                        ControlFlow::Break(Ok(None))
+                    } else {
+                        ControlFlow::Continue(())
+                    }
+                }
+                Some(Poll::Ready(result)) => ControlFlow::Break(result),
+            }
+        };
+        let (data, table) = (waker.data().addr(), waker.vtable());
+        let knows_waker = self
+            .waker
+            .replace((data, table))
+            .is_some_and(|it| it.0 == data && core::ptr::eq(it.1, table));
+        let is_tracked =
+            |own: &&EndpointRef<'_>| is_outermost && knows_waker && own.runner().is_none();
+        let flow = match endpoint.filter(is_tracked).and_then(|own| own.extension()) {
+            None => (0..len).try_for_each(|index| advance_one(index, Sequel::More)),
+            Some(extension) => {
+                let (mut woken, mut budget) = ([0; 16], len);
+                // The oldest is the likeliest to end next, and a receive that waits itself can take its message at once.
+                let mut flow = if O::IS_SINGLE {
+                    advance_one(oldest.get(), sequel)
+                } else {
+                    ControlFlow::Continue(())
+                };
+                while flow.is_continue() {
+                    let count = extension.take_woken(set, &mut woken);
+                    #[cfg(feature = "std")]
+                    let count = match O::IS_SINGLE {
+                        true => count,
+                        false => {
+                            count
+                                + extension
+                                    .executor()
+                                    .map_or(0, |it| it.take_ended(set, &mut woken[count..]))
+                        }
+                    };
+                    flow = woken[..count]
+                        .iter()
+                        .try_for_each(|&index| advance_one(index, Sequel::More));
+                    budget = budget.saturating_sub(count);
+                    if count == 0 || budget == 0 && count < woken.len() {
+                        break;
+                    }
+                }
+                flow
+            }
+        };
+        self.is_finished = flow.is_break() || self.unfinished == 0;
+        match flow {
+            ControlFlow::Break(result) => Poll::Ready(result),
+            ControlFlow::Continue(()) if self.is_finished => Poll::Ready(Ok(None)),
+            ControlFlow::Continue(()) => Poll::Pending,
+        }
+    }
+
+    /// The same, with the value of each that finishes.
+    fn collect<B>(
+        &mut self,
+        turn: &Turn<'_>,
+        mut each: impl FnMut(usize, O::Value) -> Option<B>,
+    ) -> Poll<Result<Option<B>>> {
+        self.advance(&turn.racing(), |index, operation, turn| match operation.is_finished() {
+            true => Poll::Pending,
+            false => resume(operation, turn).map_ok(|value| each(index, value)),
+        })
+    }
+
+    fn port(&self) -> Option<O::Port> {
+        self.operations.iter().map(O::port).find(|port| port.endpoint().is_some())
+    }
+}
+
+/// Operations that advance together until all have finished, made by [`wait_all`].
+#[must_use = "an operation starts when it is awaited, waited for or tested"]
+pub struct WaitAll<'s, O: Operation, F = fn(usize, <O as Operation>::Value)> {
+    set: Set<'s, O>,
+    each: Option<F>,
+    tested: Tested<()>,
+}
+
+impl<'s, O: Operation> WaitAll<'s, O> {
+    /// Calls `each` with the index and value of each operation as it finishes.
+    pub fn for_each<F: FnMut(usize, O::Value)>(self, each: F) -> WaitAll<'s, O, F> {
+        WaitAll {
+            set: Set::new(self.set.operations, O::is_finished),
+            each: Some(each),
+            tested: Tested::NONE,
+        }
+    }
+}
+
+impl<O: Operation, F: FnMut(usize, O::Value)> Operation for WaitAll<'_, O, F> {
+    type Value = ();
+    type Port = Option<O::Port>;
+
+    fn port(&self) -> Self::Port {
+        self.set.port()
+    }
+
+    #[inline]
+    fn advance(&mut self, turn: &Turn<'_>) -> Poll<Result<()>> {
+        let outcome: Poll<Result<Option<()>>> = match &mut self.each {
+            Some(each) => self.set.collect(turn, |index, value| (each(index, value), None).1),
+            None => self.set.advance(turn, |_, operation, turn| match operation.is_settled() {
+                true => Poll::Pending,
+                false => operation.settle(turn).map_ok(|()| None),
+            }),
+        };
+        self.tested.keep(turn, outcome.map_ok(drop))
+    }
+
+    fn is_finished(&self) -> bool {
+        self.set.is_finished
+    }
+
+    fn take_tested(&mut self) -> Option<()> {
+        self.tested.take()
+    }
+}
+
+future!([O: Operation, F: FnMut(usize, O::Value)] WaitAll<'_, O, F>);
+
+/// Operations that advance together until one finishes, made by [`wait_any`].
+#[must_use = "an operation starts when it is awaited, waited for or tested"]
+pub struct WaitAny<'s, O>(Set<'s, O>, Option<Option<usize>>);
+
+impl<O: Operation> Operation for WaitAny<'_, O> {
+    type Value = Option<(usize, O::Value)>;
+    type Port = Option<O::Port>;
+
+    fn port(&self) -> Self::Port {
+        self.0.port()
+    }
+
+    fn advance(&mut self, turn: &Turn<'_>) -> Poll<Result<Self::Value>> {
+        let outcome = self.0.collect(turn, |index, value| Some((index, value)));
+        if let (true, Poll::Ready(Ok(chosen))) = (turn.is_test, &outcome) {
+            self.1 = Some(chosen.as_ref().map(|(index, _)| *index));
+        }
+        outcome
+    }
+
+    fn is_finished(&self) -> bool {
+        self.0.is_finished
+    }
+
+    fn take_tested(&mut self) -> Option<Self::Value> {
+        let Some(index) = self.1.take()? else { return Some(None) };
+        Some(Some((index, self.0.operations[index].take_tested()?)))
+    }
+}
+
+future!([O: Operation] WaitAny<'_, O>);
+
+/// Operations that advance together until some have finished, made by [`wait_some`].
+#[must_use = "an operation starts when it is awaited, waited for or tested"]
+pub struct WaitSome<'s, O, F> {
+    set: Set<'s, O>,
+    each: F,
+    tested: Tested<usize>,
+}
+
+impl<O: Operation, F: FnMut(usize, O::Value)> Operation for WaitSome<'_, O, F> {
+    type Value = usize;
+    type Port = Option<O::Port>;
+
+    fn port(&self) -> Self::Port {
+        self.set.port()
+    }
+
+    fn advance(&mut self, turn: &Turn<'_>) -> Poll<Result<usize>> {
+        let before = self.set.unfinished;
+        let _ = self.set.collect(turn, |index, value| ((self.each)(index, value), None::<()>).1)?;
+        let count = before - self.set.unfinished;
+        self.set.is_finished |= count > 0;
+        self.tested
+            .keep(turn, if self.set.is_finished { Poll::Ready(Ok(count)) } else { Poll::Pending })
+    }
+
+    fn is_finished(&self) -> bool {
+        self.set.is_finished
+    }
+
+    fn take_tested(&mut self) -> Option<usize> {
+        self.tested.take()
+    }
+}
+
+future!([O: Operation, F: FnMut(usize, O::Value)] WaitSome<'_, O, F>);

@@ -1,0 +1,429 @@
+//! The table of peers and their connections: dialling, admitting and losing them. It knows nothing of messages.
+//!
+//! | file | job |
+//! |---|---|
+//! | `dialling` | a peer is dialled when an operation first needs it |
+//! | `admitting` | who is let in after the handshake, and on which connection |
+//! | `losing` | connections that end |
+//! | `ticking` | the slow clock, which finds peers that are silent or absent |
+//! | `queue` | channels and peers that need a visit |
+//!
+//! It calls nothing above it. What has become of a peer is noted as a [`Change`], for the next layer to take.
+
+mod admitting;
+mod dialling;
+mod losing;
+mod queue;
+#[cfg(test)]
+pub(crate) mod tests;
+mod ticking;
+
+use self::queue::{Next, Queue};
+use self::ticking::Ticker;
+use crate::connection::{self, Connection, Credentials, LOOPBACK, Stage};
+use crate::link::{ChannelId, Link};
+use crate::vocabulary::time::millis;
+use crate::vocabulary::{Cause, Config, HOSTED, Instant, Profile, Rank, whole};
+use crate::wire::frame::{Code, Frame};
+use crate::wire::handshake::Identity;
+
+/// Where counters start, so that no fault in their wrapping round waits for years to show.
+pub(crate) const SOON_WRAPPING: u32 = u32::MAX - 9;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u8)]
+pub(crate) enum Standing {
+    /// Not needed so far.
+    Idle,
+    /// Needed, and being dialled.
+    Wanted,
+    Open,
+    Lost(Cause),
+}
+
+/// What has become of a peer since the next layer last looked: any of these bits.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Change(u8);
+
+impl Change {
+    pub(crate) const NONE: Self = Self(0);
+    pub(crate) const OPENED: Self = Self(1);
+    pub(crate) const FINISHED: Self = Self(2);
+    pub(crate) const LOST: Self = Self(4);
+    /// It is wanted, but for too long no channel has come free to dial it on.
+    pub(crate) const NO_ROOM: Self = Self(8);
+    /// It has closed or replaced the connection that this rank asked to hang up.
+    pub(crate) const HUNG_UP: Self = Self(16);
+
+    pub(crate) fn has(self, other: Self) -> bool {
+        self.0 & other.0 != 0
+    }
+}
+
+/// Room for one rank of the job, connected or not.
+#[derive(Clone, Copy, Debug)]
+pub struct PeerEntry {
+    pub(crate) standing: Standing,
+    /// Its program has returned.
+    pub(crate) finished: bool,
+    /// It waits for this rank to shrink the job too, unless it has finished.
+    pub(crate) is_shrinking: bool,
+    /// It has turned a dial away, being still in an earlier run of the job.
+    rebuffed: bool,
+    change: Change,
+    next_changed: Next,
+    /// The dial in flight, the open channel, or the dead one whose messages are still waiting.
+    pub(crate) channel: Option<u32>,
+    /// For how many milliseconds it has been wanted.
+    pub(crate) waited: u32,
+}
+
+impl PeerEntry {
+    /// A peer that nothing is known of.
+    pub const EMPTY: Self = Self {
+        standing: Standing::Idle,
+        finished: false,
+        is_shrinking: false,
+        rebuffed: false,
+        change: Change::NONE,
+        next_changed: Next::NONE,
+        channel: None,
+        waited: 0,
+    };
+
+    #[inline]
+    pub(crate) fn open_channel(&self) -> Option<u32> {
+        self.channel.filter(|_| self.standing == Standing::Open)
+    }
+
+    pub(crate) fn loss(&self) -> Option<Cause> {
+        if let Standing::Lost(cause) = self.standing { Some(cause) } else { None }
+    }
+
+    /// Whether it will send nothing more, unless this rank shrinks the job.
+    pub(crate) fn is_away(&self) -> bool {
+        self.finished || self.is_shrinking || self.loss().is_some()
+    }
+}
+
+/// Room for one connection, without its buffers.
+#[derive(Clone, Copy, Debug)]
+pub struct ChannelEntry {
+    connection: connection::State,
+    next_readable: Next,
+    next_dirty: Next,
+}
+
+impl ChannelEntry {
+    /// A channel that is not in use.
+    pub const EMPTY: Self = Self {
+        connection: connection::State::FREE,
+        next_readable: Next::NONE,
+        next_dirty: Next::NONE,
+    };
+}
+
+pub(crate) struct State {
+    pub(crate) me: Credentials,
+    /// In milliseconds, as are all spans of time here.
+    pub(crate) join_timeout: u32,
+    pub(crate) stage: Stage,
+    /// Peers, other than this rank, that have a channel or are being dialled.
+    pub(crate) connections: u32,
+    /// Channels from here on have never been used.
+    unused: u32,
+    pub(crate) handshakes: u32,
+    /// Some rank of the job cannot connect to all others, or that is not known yet.
+    pub(crate) few_peers: bool,
+    /// No rank of the job is a board.
+    pub(crate) is_all_hosts: bool,
+    /// The job can shrink, so this rank may go over its limit of connections until it has hung up on others.
+    pub(crate) is_elastic: bool,
+    pub(crate) has_shrunk: bool,
+    /// Peers may ask something of this rank at any time, so no connection is idle.
+    pub(crate) is_serving: bool,
+    /// Who has said that this rank is voted out.
+    pub(crate) expelled_by: Option<Rank>,
+    /// Something has come or changed that a rank which is stuck might be waiting for.
+    pub(crate) has_stirred: bool,
+    /// A channel has been opened, closed or proved.
+    pub(crate) has_churned: bool,
+    has_in_place: bool,
+    readable: Queue,
+    dirty: Queue,
+    changed: Queue,
+    pub(crate) redial_at: Instant,
+    pub(crate) ticker: Ticker,
+}
+
+impl State {
+    /// This rank grants each peer so much `credit`.
+    pub(crate) fn new(config: &Config, credit: u32, now: Instant) -> Self {
+        let liveness = config.liveness.map_or(0, millis);
+        let identity = Identity {
+            job: config.job ^ config.profile.map_or(0, Profile::fingerprint),
+            incarnation: config.seed,
+            rank: config.rank.0,
+            size: config.size,
+            target: 0,
+            credit,
+            liveness,
+            run: 0,
+        };
+        Self {
+            me: Credentials { key: config.key.clone(), identity, is_returning: false, weight: 0 },
+            join_timeout: millis(config.join_timeout),
+            stage: Stage::Running,
+            connections: 0,
+            unused: LOOPBACK + 1,
+            handshakes: SOON_WRAPPING,
+            few_peers: config.profile.is_none_or(|profile| profile.has_few_peers(config.size)),
+            is_all_hosts: false,
+            is_elastic: false,
+            has_shrunk: false,
+            is_serving: false,
+            expelled_by: None,
+            has_stirred: false,
+            has_churned: false,
+            has_in_place: false,
+            readable: Queue::EMPTY,
+            dirty: Queue::EMPTY,
+            changed: Queue::EMPTY,
+            redial_at: Instant::NEVER,
+            ticker: Ticker::new(liveness, now),
+        }
+    }
+
+    /// The same rank, as it was before it had done anything.
+    /// Whether no channel has frames to write.
+    #[inline]
+    pub(crate) fn is_clean(&self) -> bool {
+        self.dirty.is_empty()
+    }
+
+    pub(crate) fn renewed(&self, now: Instant) -> Self {
+        let Identity { rank, size, incarnation, liveness, credit, .. } = self.me.identity;
+        let config = Config::new(Rank(rank), size, self.me.key.clone(), incarnation);
+        let mut fresh = Self::new(&config, credit, now);
+        (fresh.me.identity, fresh.ticker) =
+            (Identity { run: 0, ..self.me.identity }, Ticker::new(liveness, now));
+        Self { join_timeout: self.join_timeout, handshakes: self.handshakes, ..fresh }
+    }
+
+    /// When it next has something to do, if the link has no news.
+    #[inline]
+    pub(crate) fn poll_at(&self) -> Instant {
+        if self.readable.is_empty() {
+            self.redial_at.min(self.ticker.next())
+        } else {
+            Instant::ZERO
+        }
+    }
+}
+
+/// This layer's state and tables, for one call.
+pub(crate) struct Peers<'a> {
+    pub(crate) link: &'a mut dyn Link,
+    pub(crate) state: &'a mut State,
+    pub(crate) table: &'a mut [PeerEntry],
+    pub(crate) channels: &'a mut [ChannelEntry],
+    /// For each channel, a read buffer and a write buffer of these lengths.
+    pub(crate) bytes: &'a mut [u8],
+    pub(crate) buffers: [u32; 2],
+}
+
+impl Peers<'_> {
+    /// Forgets whatever the tables hold, and connects this rank to itself.
+    pub(crate) fn clear(&mut self) {
+        self.table.fill(PeerEntry::EMPTY);
+        self.channels.fill(ChannelEntry::EMPTY);
+        self.open_unproved(LOOPBACK, self.rank());
+    }
+
+    #[inline]
+    pub(crate) fn rank(&self) -> u32 {
+        self.state.me.identity.rank
+    }
+
+    #[inline]
+    pub(crate) fn size(&self) -> u32 {
+        self.state.me.identity.size
+    }
+
+    /// What the bootstrap has drawn. While it is 0, peers may not have started yet.
+    pub(crate) fn run(&self) -> u32 {
+        self.state.me.identity.run
+    }
+
+    #[cfg_attr(target_os = "none", inline(never))]
+    #[cfg_attr(not(target_os = "none"), inline)]
+    pub(crate) fn peer(&mut self, rank: u32) -> &mut PeerEntry {
+        &mut whole(self).table[rank as usize]
+    }
+
+    #[cfg_attr(target_os = "none", inline(never))]
+    #[cfg_attr(not(target_os = "none"), inline)]
+    pub(crate) fn channel(&mut self, id: u32) -> &mut connection::State {
+        &mut whole(self).channels[id as usize].connection
+    }
+
+    /// Every channel that has ever been in use.
+    #[inline]
+    pub(crate) fn channel_ids(&self) -> core::ops::Range<u32> {
+        0..self.state.unused
+    }
+
+    /// Those but the one to this rank itself.
+    fn remote_channel_ids(&self) -> core::ops::Range<u32> {
+        LOOPBACK + 1..self.state.unused
+    }
+
+    /// The states of all that have been in use, this rank's own first.
+    pub(crate) fn used_channels(&self) -> impl Iterator<Item = &connection::State> {
+        self.channels[..self.state.unused as usize].iter().map(|entry| &entry.connection)
+    }
+
+    pub(crate) fn is_dialling(&self) -> bool {
+        self.table.iter().any(|peer| peer.standing == Standing::Wanted)
+    }
+
+    /// On a host it is inlined, so that a caller builds only what it uses. A board saves flash.
+    #[cfg_attr(not(target_os = "none"), inline(always))]
+    pub(crate) fn connection(&mut self, id: u32) -> Connection<'_> {
+        let [read, write] = self.buffers.map(|len| len as usize);
+        let bytes = &mut self.bytes[id as usize * (read + write)..][..read + write];
+        let ((read, write), state) =
+            (bytes.split_at_mut(read), &mut self.channels[id as usize].connection);
+        Connection { link: self.link, id: ChannelId(id), state, read, write }
+    }
+
+    /// Queues a frame on a channel, unless there is no room.
+    pub(crate) fn put(&mut self, id: u32, code: Code, argument: usize, body: &[u8]) -> bool {
+        self.connection(id).put(code, argument, body)
+    }
+
+    /// Has a service's frame written to an open channel, unless there is no room.
+    pub(crate) fn say(&mut self, id: u32, code: Code, payload: &[u8]) -> bool {
+        let is_put = self.connection(id).put_for_service(code, payload, &[]);
+        // A channel that is being written is not visited again for a frame that it has just refused.
+        if is_put {
+            self.mark_dirty(id);
+        }
+        is_put
+    }
+
+    /// The same to every peer's open channel that `picks`.
+    pub(crate) fn tell(&mut self, code: Code, payload: &[u8], picks: &dyn Fn(u32) -> bool) {
+        for id in self.remote_channel_ids() {
+            if self.channel(id).is_open() && picks(id) {
+                self.say(id, code, payload);
+            }
+        }
+    }
+
+    /// The channel may have frames to write.
+    #[inline]
+    pub(crate) fn mark_dirty(&mut self, id: u32) {
+        self.state.dirty.push(self.channels, |entry| &mut entry.next_dirty, id);
+    }
+
+    #[inline]
+    pub(crate) fn next_dirty(&mut self) -> Option<u32> {
+        self.state.dirty.pop(self.channels, |entry| &mut entry.next_dirty)
+    }
+
+    /// Whether anything has been written since the link was last told to transmit, or may have been.
+    #[inline]
+    pub(crate) fn has_output(&self) -> bool {
+        !self.state.dirty.is_empty() || HOSTED && self.state.has_in_place
+    }
+
+    /// A part of the channel's input has been consumed. A link that works in place names it if there is more.
+    #[inline]
+    pub(crate) fn mark_unread(&mut self, id: u32) {
+        if !self.channel(id).stream.is_watched() {
+            self.mark_readable(id);
+        }
+    }
+
+    /// The channel may have bytes to read.
+    #[inline]
+    pub(crate) fn mark_readable(&mut self, id: u32) {
+        self.state.readable.push(self.channels, |entry| &mut entry.next_readable, id);
+    }
+
+    #[inline]
+    pub(crate) fn next_readable(&mut self) -> Option<u32> {
+        self.state.readable.pop(self.channels, |entry| &mut entry.next_readable)
+    }
+
+    pub(crate) fn readable_count(&self) -> u32 {
+        self.state.readable.len()
+    }
+
+    /// The link has named this channel. Returns whether it is one to read.
+    #[inline]
+    pub(crate) fn take_news(&mut self, id: u32) -> bool {
+        let Some(ChannelEntry { connection, .. }) = self.channels.get_mut(id as usize) else {
+            return false;
+        };
+        let is_connected = connection.is_connected();
+        connection.stream.is_readable = is_connected;
+        if core::mem::take(&mut connection.stream.is_stalled) {
+            self.mark_dirty(id);
+        }
+        is_connected
+    }
+
+    fn note(&mut self, rank: u32, change: Change) {
+        self.peer(rank).change.0 |= change.0;
+        self.state.changed.push(self.table, |peer| &mut peer.next_changed, rank);
+        self.state.has_stirred = true;
+    }
+
+    #[inline]
+    pub(crate) fn has_changes(&self) -> bool {
+        !self.state.changed.is_empty()
+    }
+
+    /// The peer that has waited longest with a change.
+    pub(crate) fn next_change(&mut self) -> Option<(u32, Change)> {
+        let rank = self.state.changed.pop(self.table, |peer| &mut peer.next_changed)?;
+        Some((rank, self.take_change(rank)))
+    }
+
+    pub(crate) fn take_change(&mut self, rank: u32) -> Change {
+        core::mem::replace(&mut self.peer(rank).change, Change::NONE)
+    }
+
+    /// Moves the payload of a service's frame, of `len` bytes, to the start of `into`.
+    pub(crate) fn take_payload(
+        &mut self,
+        id: u32,
+        len: usize,
+        into: &mut [u8],
+    ) -> Result<(), Cause> {
+        let (into, mut connection) =
+            (into.get_mut(..len).ok_or(Cause::Garbled)?, self.connection(id));
+        if len > 0 {
+            into.copy_from_slice(connection.input().get(..len).ok_or(Cause::Garbled)?);
+            connection.consume(len);
+        }
+        Ok(())
+    }
+
+    /// Acts on a frame of an open connection's own.
+    pub(crate) fn on_frame(&mut self, id: u32, frame: &Frame) -> Result<(), Cause> {
+        self.connection(id).on_frame(frame)?;
+        if frame.code == Code::Finished {
+            let peer = self.channel(id).peer;
+            self.peer(peer).finished = true;
+            self.note(peer, Change::FINISHED);
+        }
+        if !matches!(frame.code, Code::Beat | Code::Padding) {
+            self.state.has_stirred = true;
+            self.mark_dirty(id);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,103 @@
+//! The slow clock, which finds peers that are silent or absent. A rank that only sleeps *rests*: it has no tick
+//! until a heartbeat is due, or something happens.
+
+use super::{Change, Peers, Standing};
+use crate::connection::{Heartbeat, LONGEST_TICK, Stage, Step, runs_out};
+use crate::vocabulary::time::millis;
+use crate::vocabulary::{Cause, Instant};
+
+/// How long to wait for a peer's goodbye, even with no liveness time. Nothing depends on it.
+const LAST_PATIENCE: u32 = 10_000;
+
+/// The period of the ticks, for a liveness time of ours or a peer's.
+pub(super) fn period_for(liveness: u32) -> u32 {
+    if liveness == 0 { LONGEST_TICK } else { (liveness / 8).clamp(1, LONGEST_TICK) }
+}
+
+pub(crate) struct Ticker {
+    last: Instant,
+    pub(super) period: u32,
+    /// The time until the next tick, if that is longer than usual.
+    rest: u32,
+}
+
+impl Ticker {
+    pub(super) fn new(liveness: u32, now: Instant) -> Self {
+        Self { last: now, period: period_for(liveness), rest: 0 }
+    }
+
+    #[inline]
+    pub(crate) fn next(&self) -> Instant {
+        self.last.plus_millis(self.period.max(self.rest))
+    }
+
+    #[inline]
+    pub(crate) fn is_resting(&self) -> bool {
+        self.rest > 0
+    }
+}
+
+impl Peers<'_> {
+    /// Whether no connection is being made.
+    fn is_calm(&self) -> bool {
+        self.used_channels().all(|it| it.is_open() || !it.is_connected()) && !self.is_dialling()
+    }
+
+    /// Whether a rest must end. What has been heard is noted at once, since a peer's silence counts from then.
+    pub(crate) fn is_disturbed(&self) -> bool {
+        !self.is_calm() || self.used_channels().skip(1).any(|it| it.is_open() && it.stream.heard)
+    }
+
+    /// It `may_rest` afterwards if no operation waits for a peer.
+    pub(crate) fn tick(&mut self, now: Instant, may_rest: bool) {
+        let elapsed = millis(now - core::mem::replace(&mut self.state.ticker.last, now));
+        // Whatever waits now has only just begun to.
+        let waited = if core::mem::take(&mut self.state.ticker.rest) > 0 { 0 } else { elapsed };
+        let (rests, liveness) =
+            (may_rest && waited > 0 && self.is_calm(), self.state.me.identity.liveness);
+        let (patience, cause) = match self.run() {
+            0 => (self.state.join_timeout, Cause::Absent),
+            _ => (liveness, Cause::Silent),
+        };
+        let is_last = (liveness, self.state.stage) == (0, Stage::Closing);
+        let mut rest = Heartbeat::NEW.time_to_rest(liveness);
+        for id in self.remote_channel_ids() {
+            let channel = self.channel(id);
+            // A stranger may be taking up a board's only spare socket.
+            let patience = if channel.dialled { patience } else { liveness };
+            if channel.is_open() {
+                let is_silent =
+                    channel.tick(elapsed, if is_last { LAST_PATIENCE } else { liveness });
+                let (peer, is_due) = (channel.peer, channel.heartbeat.due.is_some());
+                rest = rest.min(channel.heartbeat.time_to_rest(liveness));
+                if is_silent {
+                    self.lose(peer, Cause::Silent);
+                } else if is_due {
+                    self.mark_dirty(id);
+                }
+            } else if channel.is_connected()
+                && runs_out(&mut channel.heartbeat.silent, waited, patience)
+            {
+                self.close(id);
+            }
+        }
+        for rank in 0..self.size() {
+            let peer = self.peer(rank);
+            if peer.standing == Standing::Wanted && runs_out(&mut peer.waited, waited, patience) {
+                self.give_up_on(rank, cause);
+            }
+        }
+        self.state.ticker.rest = if rests { rest } else { 0 };
+    }
+
+    /// It has been wanted for too long. That is not its fault if no channel has come free to dial it on.
+    fn give_up_on(&mut self, peer: u32, cause: Cause) {
+        let is_taken =
+            |entry: &super::ChannelEntry| matches!(entry.connection.step, Step::Open | Step::Dead);
+        if self.state.is_elastic && self.channels.iter().all(is_taken) {
+            self.note(peer, Change::NO_ROOM)
+        } else {
+            self.lose(peer, cause)
+        }
+    }
+}

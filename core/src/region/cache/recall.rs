@@ -1,0 +1,77 @@
+//! Giving up a page when its home asks.
+
+use super::Access;
+use crate::Cause;
+use crate::region::state::require;
+use crate::region::{Post, Region};
+use crate::wire::one_sided::Note;
+
+/// A `Recall` that has yet to be answered.
+#[derive(Clone, Copy, Hash)]
+pub(crate) struct Recall {
+    page: u32,
+    keeps_copy: bool,
+    /// Once the program has lost its access: the bytes that need not, or no longer, be returned.
+    sent: Option<u32>,
+}
+
+impl Region<'_> {
+    pub(crate) fn on_recall(
+        &mut self,
+        post: &mut dyn Post,
+        from: u32,
+        page: u32,
+        requester: u32,
+        keeps_copy: bool,
+    ) -> Result<(), Cause> {
+        require(self.is_home(from, page) && requester < self.size())?;
+        require(self.member(requester).recall.is_none())?;
+        self.member(requester).recall = Some(Recall { page, keeps_copy, sent: None });
+        self.obey_recall(post, requester);
+        Ok(())
+    }
+
+    pub(crate) fn obey_recall(&mut self, post: &mut dyn Post, requester: u32) {
+        let Some(recall @ Recall { page, .. }) = self.member(requester).recall else { return };
+        let Some(mut sent) = recall.sent.or_else(|| self.give_up(post, requester, recall)) else {
+            return;
+        };
+        let (index, home) = (self.frame_of(page), page % self.size());
+        let was_returning = sent < self.state.plan.unit as u32;
+        let mut outcome = Ok(true);
+        if was_returning {
+            let (to, bytes) = (&self.members[home as usize], self.cache.frozen(index));
+            let piece = |offset| Note::Return { page, offset };
+            outcome = self.state.send_page(post, to, (bytes, &mut sent), &piece);
+            if outcome != Ok(false) {
+                self.frames[index].is_busy = false;
+            }
+        }
+        if outcome == Ok(true) {
+            outcome = self.tell(post, home, Note::Yield { requester });
+        }
+        self.member(requester).recall =
+            (outcome == Ok(false)).then_some(Recall { sent: Some(sent), ..recall });
+    }
+
+    /// Takes the page from the program, unless it is held. Returns the bytes that need not go home.
+    fn give_up(&mut self, post: &mut dyn Post, requester: u32, recall: Recall) -> Option<u32> {
+        let (index, all) = (self.frame_of(recall.page), self.state.plan.unit as u32);
+        let frame = self.frames[index];
+        if !frame.allows(recall.page, Access::Read) {
+            return Some(all);
+        }
+        if self.is_held(post, index) {
+            return None;
+        }
+        self.state.counters.invalidations +=
+            u64::from(!recall.keeps_copy && requester != self.state.me);
+        if frame.has_twin {
+            self.frames[index].is_stale = true;
+            return Some(all);
+        }
+        self.allow(index, if recall.keeps_copy { Access::Read } else { Access::None });
+        self.frames[index].is_busy |= frame.access == Access::Write;
+        Some(if frame.access == Access::Write { 0 } else { all })
+    }
+}

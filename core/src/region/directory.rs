@@ -1,0 +1,225 @@
+//! A page's home, rank `page mod N`: it knows who has copies, and keeps the page while nobody may write.
+//!
+//! ```text
+//! requester            home            each rank whose copy is in the way
+//!     | --- Request ---> |
+//!                        | --- Recall ---> |
+//!                        | <-- Return ---- |   if it could write
+//!                        | <-- Yield ----- |
+//!     | <--- Fill ------ |                     unless it has the bytes
+//!     | <--- Grant ----- |
+//! ```
+//!
+//! That is two round trips at most. The home serves one request for a page at a time, in turn round
+//! the ranks, and all that it says to a rank arrives in order. So there are no states in between, and
+//! nobody is told to try again.
+
+use super::state::{GARBLED, part, require};
+use super::{Plan, Post, Region, diff};
+use crate::Cause;
+use crate::wire::one_sided::{Note, Refusal, Want};
+
+/// The one rank with a copy may write it.
+const OWNED: u8 = 1;
+/// Until then it is all zeros, and its bytes need neither be sent nor touched.
+const WRITTEN: u8 = 2;
+
+/// A request that the home has yet to meet.
+#[derive(Clone, Copy, Hash)]
+pub(crate) struct Errand {
+    page: u32,
+    want: Want,
+    has_copy: bool,
+    stage: Stage,
+}
+
+#[derive(Clone, Copy, PartialEq, Hash)]
+enum Stage {
+    Queued,
+    /// Ranks below `next` have been recalled, if they had to be.
+    Recalling {
+        next: u32,
+    },
+    Granting {
+        sent: u32,
+        is_blank: bool,
+        refusal: Option<Refusal>,
+    },
+}
+
+/// A page's flags, and then a bit for each rank that may have a copy.
+struct Entry<'a>(&'a mut [u8]);
+
+impl Entry<'_> {
+    fn is(&self, flag: u8) -> bool {
+        self.0[0] & flag != 0
+    }
+
+    fn lists(&self, rank: u32) -> bool {
+        self.0[1 + rank as usize / 8] >> (rank % 8) & 1 == 1
+    }
+
+    fn set(&mut self, rank: u32, has_copy: bool, owns: bool) {
+        let (byte, bit) = (&mut self.0[1 + rank as usize / 8], rank % 8);
+        *byte = *byte & !(1 << bit) | u8::from(has_copy) << bit;
+        self.0[0] = self.0[0] & !OWNED | if owns { OWNED } else { 0 };
+    }
+
+    fn is_in_the_way(&self, rank: u32, requester: u32, want: Want) -> bool {
+        self.lists(rank)
+            && match want {
+                Want::Read => self.is(OWNED),
+                Want::Write | Want::Publish => rank != requester,
+                Want::Nothing => rank == requester && self.is(OWNED),
+            }
+    }
+}
+
+impl Region<'_> {
+    pub(crate) fn is_home(&self, rank: u32, page: u32) -> bool {
+        (page as usize) < self.state.plan.pages && page % self.size() == rank
+    }
+
+    fn entry(&mut self, page: u32) -> Entry<'_> {
+        let (len, place) = (Plan::entry_len(self.members.len()), page / self.size());
+        Entry(&mut self.side[place as usize * len..][..len])
+    }
+
+    fn place(&self, page: u32) -> core::ops::Range<usize> {
+        let start = (page / self.size()) as usize * self.state.plan.unit;
+        start..start + self.state.plan.unit
+    }
+
+    /// The home's own copy, for a change.
+    fn original(&mut self, page: u32) -> &mut [u8] {
+        self.entry(page).0[0] |= WRITTEN;
+        let place = self.place(page);
+        &mut self.memory[place]
+    }
+
+    pub(crate) fn on_request(
+        &mut self,
+        post: &mut dyn Post,
+        from: u32,
+        page: u32,
+        want: Want,
+        has_copy: bool,
+    ) -> Result<(), Cause> {
+        require(self.is_home(self.state.me, page) && self.member(from).errand.is_none())?;
+        let is_busy = (0..self.size()).any(|rank| self.has_errand(rank, page));
+        let stage = if is_busy { Stage::Queued } else { Stage::Recalling { next: 0 } };
+        self.member(from).errand = Some(Errand { page, want, has_copy, stage });
+        self.run_errands(post, from);
+        Ok(())
+    }
+
+    fn has_errand(&self, rank: u32, page: u32) -> bool {
+        self.members[rank as usize].errand.is_some_and(|errand| errand.page == page)
+    }
+
+    pub(crate) fn on_return(
+        &mut self,
+        from: u32,
+        page: u32,
+        offset: u32,
+        piece: &[u8],
+    ) -> Result<(), Cause> {
+        require(self.is_home(self.state.me, page))?;
+        require(self.entry(page).is(OWNED) && self.entry(page).lists(from))?;
+        self.count_transfer(from, offset);
+        part(self.original(page), offset.into(), piece.len())
+            .map(|into| into.copy_from_slice(piece))
+    }
+
+    pub(crate) fn on_diff(&mut self, page: u32, offset: u32, changes: &[u8]) -> Result<(), Cause> {
+        require(self.is_home(self.state.me, page) && self.state.plan.has_twins())?;
+        let rest = self.original(page).get_mut(offset as usize..);
+        rest.and_then(|rest| diff::apply(changes, rest)).ok_or(GARBLED)
+    }
+
+    pub(crate) fn on_yield(
+        &mut self,
+        post: &mut dyn Post,
+        from: u32,
+        requester: u32,
+    ) -> Result<(), Cause> {
+        let errand = self.members.get(requester as usize).and_then(|member| member.errand);
+        let Some(Errand { page, want, stage: Stage::Recalling { next }, .. }) = errand else {
+            return Err(GARBLED);
+        };
+        require(from < next && self.entry(page).is_in_the_way(from, requester, want))?;
+        self.entry(page).set(from, want == Want::Read, false);
+        self.run_errands(post, requester);
+        Ok(())
+    }
+
+    /// Goes on with this rank's request, and after that with the others for the same page.
+    pub(crate) fn run_errands(&mut self, post: &mut dyn Post, mut requester: u32) {
+        while let Some(mut errand) = self.member(requester).errand {
+            if !self.run(post, requester, &mut errand) {
+                return self.member(requester).errand = Some(errand);
+            }
+            self.member(requester).errand = None;
+            let next = self.in_turn(requester).find(|&rank| self.has_errand(rank, errand.page));
+            requester = next.unwrap_or(requester);
+            if let Some(errand) = &mut self.member(requester).errand {
+                errand.stage = Stage::Recalling { next: 0 };
+            }
+        }
+    }
+
+    /// Returns whether the errand is over.
+    fn run(&mut self, post: &mut dyn Post, requester: u32, errand: &mut Errand) -> bool {
+        let Errand { page, want, has_copy, ref mut stage } = *errand;
+        let gives_copy = matches!(want, Want::Read | Want::Write);
+        if let Stage::Recalling { next } = stage {
+            let Some(verdict) = self.recall(post, (requester, page, want), next) else {
+                return false;
+            };
+            // A copy that it had when it asked may have been recalled since.
+            let (unit, entry) = (self.state.plan.unit as u32, self.entry(page));
+            let needs_bytes =
+                verdict.is_ok() && gives_copy && !(has_copy && entry.lists(requester));
+            let is_blank = needs_bytes && !entry.is(WRITTEN);
+            let sent = if needs_bytes && !is_blank { 0 } else { unit };
+            *stage = Stage::Granting { sent, is_blank, refusal: verdict.err() };
+        }
+        let Stage::Granting { ref mut sent, is_blank, refusal } = *stage else { return false };
+        let (to, bytes) = (&self.members[requester as usize], &self.memory[self.place(page)]);
+        let mut outcome =
+            self.state.send_page(post, to, (bytes, sent), &|offset| Note::Fill { offset });
+        if outcome == Ok(true) {
+            outcome = self.tell(post, requester, Note::Grant { is_blank, refusal });
+        }
+        if outcome == Ok(true) && gives_copy && refusal.is_none() {
+            self.entry(page).set(requester, true, want == Want::Write);
+        }
+        outcome != Ok(false)
+    }
+
+    /// Recalls the copies that are in the way, and once all who can have yielded, says whether all
+    /// have. A lost rank may be only cut off, and go on reading, so its copy stays in the way.
+    fn recall(
+        &mut self,
+        post: &mut dyn Post,
+        (requester, page, want): (u32, u32, Want),
+        next: &mut u32,
+    ) -> Option<Result<(), Refusal>> {
+        let note = Note::Recall { page, requester, keeps_copy: want == Want::Read };
+        while *next < self.size() {
+            if self.entry(page).is_in_the_way(*next, requester, want)
+                && self.tell(post, *next, note) == Ok(false)
+            {
+                return None;
+            }
+            *next += 1;
+        }
+        let mut verdict = Ok(());
+        for rank in 0..self.size() {
+            if self.entry(page).is_in_the_way(rank, requester, want) {
+                verdict = Err(self.check(post, rank).err()?);
+            }
+        }
+        Some(verdict)
+    }
+}

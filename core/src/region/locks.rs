@@ -1,0 +1,245 @@
+//! Both ends of a lock, which many may share or one may hold alone.
+//!
+//! Rank `lock mod N` keeps it, and serves those that wait in turn round the ranks. So nobody gets it
+//! twice while another waits, and readers cannot shut out a writer. Taking it costs a round trip, and
+//! giving it back one message. A lock whose holder is lost stays held, and is refused to the others.
+
+use super::state::{GARBLED, require};
+use super::task::{Step, Task};
+use super::{Halt, Key, Post, Region};
+use crate::wire::one_sided::{Note, Refusal};
+use crate::{Cause, Error};
+
+/// Entry `i` has this rank's side of lock `i`, and the claim of rank `i mod N` on the
+/// `i / N`th of the locks that are kept here.
+#[derive(Clone, Copy, Hash)]
+pub struct LockEntry {
+    mine: Mine,
+    claim: Claim,
+}
+
+impl LockEntry {
+    /// An entry that is not in use.
+    pub const EMPTY: Self = Self {
+        mine: Mine::Free,
+        claim: Claim { stage: Stage::None, is_exclusive: false, was_last: false },
+    };
+}
+
+#[derive(Clone, Copy, PartialEq, Hash)]
+enum Mine {
+    Free,
+    /// It is not wanted if its task is gone.
+    Asked {
+        is_exclusive: bool,
+        is_wanted: bool,
+        is_sent: bool,
+    },
+    Refused(Refusal),
+    Held,
+    Leaving {
+        forfeits: bool,
+    },
+}
+
+#[derive(Clone, Copy, Hash)]
+struct Claim {
+    stage: Stage,
+    is_exclusive: bool,
+    /// This rank's was the last turn.
+    was_last: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Hash)]
+enum Stage {
+    None,
+    Waiting,
+    Holding,
+    Forfeited,
+}
+
+/// The keeper's side.
+impl Region<'_> {
+    fn claim(&mut self, lock: u32, rank: u32) -> &mut Claim {
+        &mut self.locks[(lock - self.state.me + rank) as usize].claim
+    }
+
+    fn keeps(&self, rank: u32, lock: u32) -> bool {
+        lock < self.state.plan.locks && lock % self.size() == rank
+    }
+
+    pub(crate) fn on_lock(
+        &mut self,
+        post: &mut dyn Post,
+        from: u32,
+        lock: u32,
+        is_exclusive: bool,
+    ) -> Result<(), Cause> {
+        require(self.keeps(self.state.me, lock) && self.claim(lock, from).stage == Stage::None)?;
+        let claim = self.claim(lock, from);
+        (claim.stage, claim.is_exclusive) = (Stage::Waiting, is_exclusive);
+        self.hand_out(post, lock);
+        Ok(())
+    }
+
+    pub(crate) fn on_unlock(
+        &mut self,
+        post: &mut dyn Post,
+        from: u32,
+        lock: u32,
+        forfeits: bool,
+    ) -> Result<(), Cause> {
+        require(self.keeps(self.state.me, lock) && self.claim(lock, from).stage == Stage::Holding)?;
+        self.claim(lock, from).stage = if forfeits { Stage::Forfeited } else { Stage::None };
+        self.hand_out(post, lock);
+        Ok(())
+    }
+
+    fn hand_out(&mut self, post: &mut dyn Post, lock: u32) {
+        let mut last = (0..self.size()).find(|&rank| self.claim(lock, rank).was_last);
+        for rank in self.in_turn(last.map_or(0, |last| last + 1)) {
+            if self.claim(lock, rank).stage != Stage::Waiting {
+                continue;
+            }
+            let Some(verdict) = self.verdict(post, lock, rank) else { return };
+            let stage = match self.tell(post, rank, Note::Locked { lock, refusal: verdict.err() }) {
+                Ok(false) => return,
+                Ok(true) if verdict.is_ok() => Stage::Holding,
+                _ => Stage::None,
+            };
+            if let Some(last) = last.replace(rank) {
+                self.claim(lock, last).was_last = false;
+            }
+            let claim = self.claim(lock, rank);
+            (claim.stage, claim.was_last) = (stage, true);
+        }
+    }
+
+    /// Whether `waiter` can have the lock, unless it must wait to know.
+    fn verdict(&mut self, post: &dyn Post, lock: u32, waiter: u32) -> Option<Result<(), Refusal>> {
+        let (wants_it_alone, mut is_free) = (self.claim(lock, waiter).is_exclusive, true);
+        let mut verdict = self.check(post, waiter);
+        for rank in 0..self.size() {
+            let Claim { stage, is_exclusive, .. } = *self.claim(lock, rank);
+            match stage {
+                _ if !is_exclusive && !wants_it_alone => {}
+                Stage::Holding => (verdict, is_free) = (verdict.and(self.check(post, rank)), false),
+                Stage::Forfeited => {
+                    verdict = Err(Refusal::Forfeited { rank: self.member(rank).rank })
+                }
+                Stage::None | Stage::Waiting => {}
+            }
+        }
+        (is_free || verdict.is_err()).then_some(verdict)
+    }
+
+    pub(crate) fn retry_locks(&mut self, post: &mut dyn Post) {
+        for lock in 0..self.state.plan.locks {
+            self.write_to_keeper(post, lock);
+            if self.keeps(self.state.me, lock) {
+                self.hand_out(post, lock);
+            }
+        }
+    }
+}
+
+/// The holder's side.
+impl Region<'_> {
+    fn mine(&mut self, lock: u32) -> &mut Mine {
+        &mut self.locks[lock as usize].mine
+    }
+
+    pub(crate) fn take_lock(
+        &mut self,
+        post: &mut dyn Post,
+        task: &mut Task,
+        lock: u32,
+        is_exclusive: bool,
+    ) -> Step {
+        match self.mine(lock) {
+            _ if task.has_claim => {}
+            Mine::Held | Mine::Refused(_) | Mine::Asked { is_wanted: true, .. } => {
+                return Err(
+                    Error::Usage("this rank already holds that lock, or waits for it").into()
+                );
+            }
+            mine @ Mine::Free => {
+                (*mine, task.has_claim) =
+                    (Mine::Asked { is_exclusive, is_wanted: true, is_sent: false }, true);
+                self.write_to_keeper(post, lock);
+            }
+            // A request that was given up keeps its turn for whoever asks the same.
+            Mine::Asked { is_exclusive: was, is_wanted, .. } if *was == is_exclusive => {
+                (*is_wanted, task.has_claim) = (true, true)
+            }
+            Mine::Asked { .. } | Mine::Leaving { .. } => {}
+        }
+        match *self.mine(lock) {
+            Mine::Held => Ok(()),
+            Mine::Refused(refusal) => Err(refusal.into()),
+            _ => {
+                self.check(post, lock % self.size())?;
+                Err(Halt::Wait(Key::Lock(lock)))
+            }
+        }
+    }
+
+    pub(crate) fn on_locked(
+        &mut self,
+        post: &mut dyn Post,
+        from: u32,
+        lock: u32,
+        refusal: Option<Refusal>,
+    ) -> Result<(), Cause> {
+        require(self.keeps(from, lock))?;
+        let Mine::Asked { is_wanted, is_sent: true, .. } = *self.mine(lock) else {
+            return Err(GARBLED);
+        };
+        *self.mine(lock) = refusal.map_or(Mine::Held, Mine::Refused);
+        if !is_wanted {
+            self.leave(post, lock, false);
+        }
+        post.wake(Key::Lock(lock));
+        Ok(())
+    }
+
+    pub(crate) fn holds(&self, lock: u32) -> bool {
+        self.locks[lock as usize].mine == Mine::Held
+    }
+
+    /// Gives up the lock, or the request for it.
+    pub(crate) fn leave(&mut self, post: &mut dyn Post, lock: u32, forfeits: bool) {
+        match self.mine(lock) {
+            Mine::Asked { is_wanted, .. } => *is_wanted = false,
+            mine @ Mine::Refused(_) => *mine = Mine::Free,
+            mine @ Mine::Held => *mine = Mine::Leaving { forfeits },
+            Mine::Free | Mine::Leaving { .. } => {}
+        }
+        self.write_to_keeper(post, lock);
+    }
+
+    /// The program can no longer unlock anything.
+    pub(crate) fn forfeit_locks(&mut self, post: &mut dyn Post) {
+        (0..self.state.plan.locks).for_each(|lock| self.leave(post, lock, true));
+    }
+
+    /// Sends what is due. What finds no room is left to a retry, which wakes whoever waits for it.
+    fn write_to_keeper(&mut self, post: &mut dyn Post, lock: u32) {
+        let (keeper, mine) = (lock % self.size(), *self.mine(lock));
+        *self.mine(lock) = match mine {
+            Mine::Asked { is_exclusive, is_wanted, is_sent: false } => {
+                match self.tell(post, keeper, Note::Lock { lock, is_exclusive }) {
+                    Ok(is_sent) => Mine::Asked { is_exclusive, is_wanted, is_sent },
+                    Err(refusal) if is_wanted => Mine::Refused(refusal),
+                    Err(_) => Mine::Free,
+                }
+            }
+            Mine::Leaving { forfeits }
+                if self.tell(post, keeper, Note::Unlock { lock, forfeits }) != Ok(false) =>
+            {
+                Mine::Free
+            }
+            _ => mine,
+        };
+    }
+}

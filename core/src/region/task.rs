@@ -1,0 +1,256 @@
+//! What a program has asked of a region, as steps that may have to wait.
+//!
+//! A task borrows nothing: its buffers are lent to each step.
+
+use super::tables::Access;
+use super::{Key, Post, Region};
+use crate::wire::one_sided::Refusal;
+use crate::{Error, Rank};
+
+/// After moving this many bytes in one step, a task lets the engine see to other things.
+const BREATH: usize = 1 << 20;
+
+/// Why a step ends early.
+pub(crate) enum Halt {
+    Wait(Key),
+    Fail(Error),
+}
+
+impl From<Error> for Halt {
+    fn from(error: Error) -> Self {
+        Self::Fail(error)
+    }
+}
+
+impl From<Refusal> for Halt {
+    fn from(refusal: Refusal) -> Self {
+        Self::Fail(refusal.into())
+    }
+}
+
+pub(crate) type Step<T = ()> = Result<T, Halt>;
+
+/// Places are counted in elements.
+#[derive(Clone, Copy, Debug, PartialEq, Hash)]
+pub(crate) enum Goal {
+    Put {
+        target: Rank,
+        at: usize,
+        operator: u8,
+    },
+    Get {
+        target: Rank,
+        at: usize,
+    },
+    Fetch {
+        target: Rank,
+        at: usize,
+        operator: u8,
+    },
+    Flush {
+        target: Rank,
+    },
+    /// Flush all of a window, or publish all of a shared memory.
+    Settle,
+    Lock {
+        lock: u32,
+        is_exclusive: bool,
+    },
+    Unlock {
+        lock: u32,
+    },
+    Read {
+        at: usize,
+    },
+    Write {
+        at: usize,
+    },
+    Touch {
+        page: u32,
+    },
+}
+
+#[derive(Clone, Copy, Hash)]
+pub(crate) struct Task {
+    goal: Goal,
+    /// How far it has got: mostly in bytes.
+    pub(crate) done: usize,
+    /// Where that was when this step began.
+    began: usize,
+    /// The open question at its target, or the request for its lock, is this task's.
+    pub(crate) has_claim: bool,
+    /// The line in which it waits, or whose turn it has.
+    line: Option<Key>,
+    /// Within a step: the line whose turn it will keep, if it has to wait for something else.
+    keeps: Option<Key>,
+}
+
+impl Task {
+    pub(crate) fn new(goal: Goal) -> Self {
+        Self { goal, done: 0, began: 0, has_claim: false, line: None, keeps: None }
+    }
+
+    /// Goes as far as it can. After it has failed, it must be [abandoned](Self::abandon).
+    pub(crate) fn step(
+        &mut self,
+        region: &mut Region<'_>,
+        post: &mut dyn Post,
+        buffers: (&[u8], &mut [u8]),
+    ) -> Step {
+        self.began = self.done;
+        let outcome = self.pursue(region, post, buffers);
+        let line = match outcome {
+            Err(Halt::Wait(key)) if key.is_queue() => {
+                region.line(key).1.may_have_waiters = true;
+                Some(key)
+            }
+            Err(Halt::Wait(_)) => self.keeps,
+            _ => None,
+        };
+        self.move_to(line, region, post);
+        outcome
+    }
+
+    fn pursue(
+        &mut self,
+        region: &mut Region<'_>,
+        post: &mut dyn Post,
+        (input, output): (&[u8], &mut [u8]),
+    ) -> Step {
+        match self.goal {
+            Goal::Put { target, at, operator } => {
+                let offset = region.locate(Some(target), at, input.len())?;
+                region.put(post, (self, target.0), (offset, operator), input)
+            }
+            Goal::Get { target, at } => {
+                let offset = region.locate(Some(target), at, output.len())?;
+                region.get(post, (self, target.0), offset, output)
+            }
+            Goal::Fetch { target, at, operator } => {
+                let offset = region.locate(Some(target), at, output.len())?;
+                region.fetch(post, (self, target.0), (offset, operator), (input, output))
+            }
+            Goal::Flush { target } => {
+                region.check_rank(target)?;
+                region.flush(post, self, [target.0, 1])
+            }
+            Goal::Settle if region.state.plan.mode.is_some() => region.publish(post, self),
+            Goal::Settle => region.flush(post, self, [0, region.size()]),
+            Goal::Lock { lock, is_exclusive } => {
+                region.check_lock(lock)?;
+                region.take_lock(post, self, lock, is_exclusive)?;
+                region.publish(post, self)?;
+                self.has_claim = false;
+                Ok(())
+            }
+            Goal::Unlock { lock } => {
+                region.check_lock(lock)?;
+                if !region.holds(lock) {
+                    return Err(
+                        Error::Usage("this rank does not hold the lock that it unlocks").into()
+                    );
+                }
+                match region.state.plan.mode {
+                    None => region.flush(post, self, [lock, 1])?,
+                    Some(_) => region.publish(post, self)?,
+                }
+                region.leave(post, lock, false);
+                Ok(())
+            }
+            Goal::Read { at } => {
+                let place = (region.locate(None, at, output.len())?, output.len());
+                region.visit(post, (self, Access::Read), place, &mut |frames, spot, part| {
+                    frames.read(spot, &mut output[part])
+                })
+            }
+            Goal::Write { at } => {
+                let place = (region.locate(None, at, input.len())?, input.len());
+                region.visit(post, (self, Access::Write), place, &mut |frames, spot, part| {
+                    frames.write(spot, &input[part])
+                })
+            }
+            Goal::Touch { page } => region.touch(post, self, page),
+        }
+    }
+
+    /// It will take no more steps.
+    pub(crate) fn abandon(&mut self, region: &mut Region<'_>, post: &mut dyn Post) {
+        match self.goal {
+            _ if !self.has_claim => {}
+            Goal::Lock { lock, .. } => region.leave(post, lock, false),
+            Goal::Get { target, .. } | Goal::Fetch { target, .. } => {
+                region.drop_question(post, self, target.0)
+            }
+            _ => {}
+        }
+        self.has_claim = false;
+        self.move_to(None, region, post);
+    }
+
+    /// Any turn that it had in another line goes to the next there.
+    fn move_to(&mut self, line: Option<Key>, region: &mut Region<'_>, post: &mut dyn Post) {
+        let left = core::mem::replace(&mut self.line, line);
+        let left = [left, self.keeps.take().filter(|&key| Some(key) != left)];
+        left.into_iter()
+            .flatten()
+            .filter(|&key| Some(key) != line)
+            .for_each(|key| region.pass_on(post, key));
+    }
+
+    /// Waits in the line for `key`, unless what that is for is free and not kept for another.
+    pub(crate) fn await_turn(&self, region: &mut Region<'_>, key: Key) -> Step {
+        let (is_idle, line) = region.line(key);
+        if is_idle && (!line.is_reserved || [self.line, self.keeps].contains(&Some(key))) {
+            return Ok(());
+        }
+        Err(Halt::Wait(key))
+    }
+
+    /// It has the turn, and must wait for something else before it can use it.
+    pub(crate) fn keep_turn(&mut self, region: &mut Region<'_>, key: Key) {
+        (self.keeps, region.line(key).1.is_reserved) = (Some(key), true);
+    }
+
+    pub(crate) fn use_turn(&mut self, region: &mut Region<'_>, key: Key) {
+        (self.keeps, region.line(key).1.is_reserved) = (None, false);
+    }
+
+    /// A page fault stops its whole thread, and with it perhaps the tasks that are ahead in a line.
+    pub(crate) fn jumps_lines(&self) -> bool {
+        matches!(self.goal, Goal::Touch { .. })
+    }
+
+    pub(crate) fn await_breath(&self) -> Step {
+        if self.done - self.began < BREATH { Ok(()) } else { Err(Halt::Wait(Key::Pause)) }
+    }
+}
+
+/// Checking a task's arguments.
+impl Region<'_> {
+    fn check_rank(&self, rank: Rank) -> Result<(), Error> {
+        if rank.0 < self.size() {
+            Ok(())
+        } else {
+            Err(Error::NoSuchRank { rank, size: self.size() })
+        }
+    }
+
+    fn check_lock(&self, lock: u32) -> Result<(), Error> {
+        match self.state.plan {
+            plan if lock < plan.locks => Ok(()),
+            plan if plan.mode.is_none() => self.check_rank(Rank(lock)),
+            plan => Err(Error::NoSuchLock { lock, locks: plan.locks }),
+        }
+    }
+
+    /// The byte at which element `at` lies in the window of `target`, or in the shared memory, if
+    /// `bytes` fit there.
+    fn locate(&self, target: Option<Rank>, at: usize, bytes: usize) -> Result<u64, Error> {
+        target.map_or(Ok(()), |target| self.check_rank(target))?;
+        let (plan, member) = (&self.state.plan, target.map(|target| &self.members[target.index()]));
+        let (at, count) = (at as u64, (bytes / plan.width) as u64);
+        let len = member.map_or(plan.len as u64, |member| member.len);
+        let offset = at.checked_mul(plan.width as u64).filter(|_| at <= len && count <= len - at);
+        offset.ok_or(Error::OutOfBounds { rank: member.map(|member| member.rank), at, count, len })
+    }
+}

@@ -1,0 +1,212 @@
+//! Calls that no operation needs, and that end with the handshake.
+//!
+//! A rank that would come back *knocks*: it calls one rank after another until one is in a running job.
+//! That one notes its life, and once a verdict has let that life in, its peers dial it.
+//!
+//! A rank that has lost half the job or more *inquires* of the lost ones, since it may be the one that was
+//! cut off. One that is on a larger side, and has voted it out, says so.
+
+use super::Membership;
+use super::agreement::{Own, Voter};
+use crate::connection::{Stage, Step};
+use crate::peers::Standing;
+use crate::vocabulary::{Cause, Instant};
+use crate::wire::handshake::{INQUIRING, Identity, RETURNING};
+use crate::wire::membership::Fate;
+
+/// In milliseconds: how long a call may go unanswered, which on a board includes a second for ARP.
+const PATIENCE: u32 = 2500;
+/// How long a verdict waits for the inquiries.
+const HOLD: u32 = 800;
+
+pub(super) struct Calling {
+    /// Whom it has called last.
+    target: u32,
+    /// The channel of the call in progress, and that handshake's number.
+    call: Option<(u32, u32)>,
+    /// When that is given up, or else the next is made.
+    at: Instant,
+    /// Calls since one was answered from a running job, or since the inquiries began.
+    misses: u32,
+    pub(super) has_found_job: bool,
+    pub(super) has_given_up: bool,
+    /// Until when this rank knocks with no sign of a job, or holds up a verdict.
+    until: Option<Instant>,
+}
+
+impl Calling {
+    pub(super) const NEW: Self = Self {
+        target: u32::MAX,
+        call: None,
+        at: Instant::ZERO,
+        misses: 0,
+        has_found_job: false,
+        has_given_up: false,
+        until: None,
+    };
+
+    /// The next attempt goes on with other ranks.
+    pub(super) fn renewed(&self) -> Self {
+        Self { target: self.target, ..Self::NEW }
+    }
+
+    pub(super) fn forget_inquiries(&mut self) {
+        self.until = None;
+    }
+}
+
+/// Never 0.
+fn life(incarnation: u64) -> u32 {
+    ((incarnation.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32) as u32).max(1)
+}
+
+impl Membership<'_, '_> {
+    /// From now on this rank knocks, until it is let in or finds no job.
+    pub(crate) fn begin_knocking(&mut self) {
+        (self.state.own, self.below.peers.state.me.is_returning) = (Own::returning(), true);
+        self.state.calling.until = Some(self.below.peers.link.now().plus_millis(PATIENCE));
+    }
+
+    /// Of two sides, the larger has more weight, and of equal ones that with the lowest rank.
+    fn weight(&self) -> u32 {
+        let mut living = (0..self.ranks()).filter(|&rank| self.loss(rank).is_none());
+        let lowest = living.next().unwrap_or(0).min(0xffff);
+        (living.count() as u32 + 1).min(0xffff) << 16 | (0xffff - lowest)
+    }
+
+    fn has_majority(&self) -> bool {
+        let living = (0..self.ranks()).filter(|&rank| self.loss(rank).is_none());
+        2 * living.count() > self.ranks() as usize
+    }
+
+    /// Whether this rank has done what it can to learn if it has been voted out.
+    pub(super) fn has_inquired(&mut self) -> bool {
+        let now = self.below.peers.link.now();
+        if self.has_majority() {
+            return true;
+        } else if self.state.calling.until.is_none() {
+            let calling = &mut self.state.calling;
+            (calling.until, calling.misses) = (Some(now.plus_millis(HOLD)), 0);
+            if calling.call.is_none() {
+                calling.at = now;
+            }
+            self.call_round(now);
+        }
+        let Calling { until, misses, call, .. } = self.state.calling;
+        let is_waiting =
+            |&until: &Instant| now < until && misses < self.ranks() + u32::from(call.is_some());
+        let until = until.filter(is_waiting).unwrap_or(Instant::NEVER);
+        self.state.due_at = self.state.due_at.min(until);
+        until == Instant::NEVER && self.below.peers.state.expelled_by.is_none()
+    }
+
+    /// Ends the call in progress if it has had its time, and makes the next that is due.
+    pub(super) fn call_round(&mut self, now: Instant) {
+        let (size, own) = (self.ranks(), self.state.own);
+        if let Some((id, serial)) = self.state.calling.call {
+            let channel = self.below.peers.channel(id);
+            let is_on =
+                channel.serial == serial && channel.is_connected() && channel.step != Step::Parting;
+            if is_on && now < self.state.calling.at {
+                return self.remind();
+            } else if is_on {
+                self.below.peers.close(id);
+            }
+            let calling = &mut self.state.calling;
+            let is_answered = calling.has_found_job && calling.misses == 0 && own.is_returning;
+            calling.call = None;
+            self.state.calling.at = if is_answered { self.after_a_pause(now) } else { now };
+        }
+        if !own.is_returning && (self.has_majority() || !own.is_busy() && !own.has_verdict()) {
+            return;
+        }
+        while self.state.calling.call.is_none() && now >= self.state.calling.at {
+            let (pause, calling) = (self.after_a_pause(now), &mut self.state.calling);
+            let is_late = !calling.has_found_job && calling.until.is_some_and(|until| now >= until);
+            if own.is_returning && (calling.misses >= size || is_late) {
+                return calling.has_given_up = true;
+            }
+            // The one that has answered is called again.
+            if calling.misses > 0 || !calling.has_found_job || !own.is_returning {
+                calling.target = calling.target.wrapping_add(1) % size;
+            }
+            calling.misses = calling.misses.saturating_add(1);
+            if !own.is_returning && calling.misses % (size + 1) == size {
+                calling.at = pause;
+            }
+            let target = calling.target;
+            self.call(target, now);
+        }
+        self.remind();
+    }
+
+    fn after_a_pause(&self, now: Instant) -> Instant {
+        now.plus_millis((self.below.peers.state.me.identity.liveness / 4).max(1000))
+    }
+
+    fn remind(&mut self) {
+        self.state.due_at = self.state.due_at.min(self.state.calling.at);
+    }
+
+    fn call(&mut self, rank: u32, now: Instant) {
+        let (weight, peers) = (self.weight(), &mut self.below.peers);
+        let is_worth = match peers.peer(rank).standing {
+            Standing::Idle => self.state.own.is_returning,
+            Standing::Lost(_) => !peers.peer(rank).finished,
+            Standing::Wanted | Standing::Open => false,
+        };
+        peers.state.me.weight = weight;
+        if let Some(id) = is_worth.then(|| peers.call(rank)).flatten() {
+            let calling = &mut self.state.calling;
+            (calling.call, calling.at) =
+                (Some((id, peers.state.handshakes)), now.plus_millis(PATIENCE));
+        }
+    }
+
+    /// A rank of this job has proved itself. Returns whether the handshake goes on as usual.
+    pub(super) fn vet(&mut self, id: u32, other: &Identity) -> Result<bool, Cause> {
+        let (rank, run, is_returning) =
+            (other.rank, self.below.peers.run(), self.own().is_returning);
+        let (is_lost, seat, channel) =
+            (self.loss(rank).is_some(), *self.seat(rank), *self.below.peers.channel(id));
+        let is_the_life = seat.life == life(other.incarnation);
+        // The verdict that ends a job leaves out those whose programs go on.
+        let is_out = seat.fate == Fate::Out && self.below.peers.state.stage == Stage::Running;
+        let is_running = other.run > INQUIRING;
+        self.stir();
+        let refusal = match other.run {
+            _ if channel.is_call => {
+                if is_returning && is_running {
+                    let calling = &mut self.state.calling;
+                    (calling.has_found_job, calling.misses) = (true, 0);
+                }
+                // Its refusal follows.
+                self.below.peers.channel(id).step = Step::Proven;
+                return Ok(false);
+            }
+            _ if is_returning && is_running => return Ok(true),
+            INQUIRING if is_out && self.weight() > other.credit => Cause::Expelled,
+            INQUIRING => Cause::Dismissed,
+            // To the caller that is only a connection which has failed.
+            _ if is_returning || other.run == RETURNING && run == 0 => Cause::Closed,
+            RETURNING if is_the_life && !is_lost && channel.dialled => return Ok(true),
+            RETURNING => {
+                // Before the loss closes it, if it is this rank's dial.
+                self.below.peers.refuse(id, Cause::Dismissed);
+                if is_the_life && !is_lost {
+                    self.reach(rank)
+                } else {
+                    self.note_knock(rank, life(other.incarnation))
+                }
+                return Ok(false);
+            }
+            _ if is_running && other.run != run => return Err(Cause::Restarted),
+            // It has started afresh, and learns from this rank's proof that there is a job.
+            0 if self.state.own.has_verdict() && run != 0 => return Err(Cause::Restarted),
+            _ if seat.life != 0 && !is_the_life || is_out && self.has_majority() => Cause::Expelled,
+            _ => return Ok(true),
+        };
+        self.below.peers.refuse(id, refusal);
+        Ok(false)
+    }
+}

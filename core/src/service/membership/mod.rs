@@ -1,0 +1,373 @@
+//! Who is in the job: the [`agreement`] on who is left, ranks that would come back or are voted out, and room for new
+//! neighbours. It runs whatever the program does, so that a rank whose program has moved on still answers.
+
+pub(crate) mod agreement;
+mod calling;
+mod hanging_up;
+#[cfg(test)]
+mod proofs;
+
+use self::agreement::{Own, Seat, Voter};
+use self::calling::Calling;
+use super::{Service, ServiceEntry};
+use crate::connection::Stage;
+use crate::matching::{Fault, Matching};
+use crate::peers::{Change, Standing};
+use crate::vocabulary::{Cause, Context, Error, Instant, Profile, Rank, Result};
+use crate::wire::codec::Wire;
+use crate::wire::frame::Code;
+use crate::wire::handshake::Identity;
+use crate::wire::membership::{Fate, Terms, Word};
+
+/// No word is longer.
+const WORD_LEN: usize = 24;
+
+pub(crate) struct State {
+    own: Own,
+    /// When it next needs a review: at once, after news.
+    pub(crate) due_at: Instant,
+    /// A verdict has been adopted, and the engine has yet to act on that; the program has yet to be given it.
+    pub(crate) has_new_era: bool,
+    is_uncollected: bool,
+    pub(crate) has_rejoined: bool,
+    calling: Calling,
+    /// The channel that was last asked to hang up.
+    victim: u32,
+}
+
+impl State {
+    pub(crate) const NEW: Self = Self {
+        own: Own::NEW,
+        due_at: Instant::NEVER,
+        has_new_era: false,
+        is_uncollected: false,
+        has_rejoined: false,
+        calling: Calling::NEW,
+        victim: 0,
+    };
+
+    /// For another attempt to join, which goes on with other ranks.
+    pub(crate) fn renewed(&self) -> Self {
+        Self { calling: self.calling.renewed(), ..Self::NEW }
+    }
+
+    /// Whether a communicator of the living is being made.
+    pub(crate) fn is_making(&self) -> bool {
+        self.own.is_busy() || self.is_uncollected
+    }
+
+    /// Whether the program's wait for a verdict is over, unless it has been expelled.
+    pub(crate) fn has_outcome(&self) -> bool {
+        !self.own.is_busy() || self.calling.has_given_up
+    }
+
+    pub(crate) fn has_found_job(&self) -> bool {
+        self.calling.has_found_job
+    }
+
+    pub(crate) fn collect_verdict(&mut self) {
+        self.is_uncollected = false;
+    }
+
+    pub(crate) fn era(&self) -> u32 {
+        self.own.era()
+    }
+}
+
+pub(crate) struct Membership<'m, 'a> {
+    pub(crate) state: &'m mut State,
+    pub(crate) entries: &'m mut [ServiceEntry],
+    pub(crate) below: &'m mut Matching<'a>,
+}
+
+impl Service for Membership<'_, '_> {
+    fn on_frame(&mut self, channel: u32, len: usize) -> Result<(), Cause> {
+        let (peer, mut bytes) = (self.below.peers.channel(channel).peer, [0; WORD_LEN]);
+        self.below.peers.take_payload(channel, len, &mut bytes)?;
+        self.below.peers.state.has_stirred = true;
+        match Word::decode(&bytes[..len]).or(Err(Cause::Garbled))?.0 {
+            Word::Stand { .. } => return Err(Cause::Garbled),
+            word @ (Word::HangUp { .. } | Word::HungUp | Word::Stay) => {
+                self.on_hang_up(channel, word)?
+            }
+            _ if self.has_left(peer) && self.state.own.is_undecided() => {
+                self.shut_out(peer, Cause::VotedOut)
+            }
+            Word::Gone { .. } if self.has_left(peer) => {}
+            word => self.on_word(peer, word),
+        }
+        // Whom the next word is taken from depends on this one.
+        self.review();
+        self.stir();
+        Ok(())
+    }
+
+    fn on_change(&mut self, peer: u32, change: Change) {
+        self.state.own.has_news |= change.has(Change::LOST);
+        if change.has(Change::OPENED) {
+            self.seat(peer).rewind();
+        }
+        if let Some(channel) =
+            self.below.peers.peer(peer).open_channel().filter(|_| change.has(Change::HUNG_UP))
+        {
+            self.finish_hanging_up(channel);
+        }
+        if change.has(Change::NO_ROOM) && self.below.peers.peer(peer).standing == Standing::Wanted {
+            if self.is_neighbour(peer) {
+                self.shut_out(
+                    peer,
+                    if self.below.peers.run() == 0 { Cause::Absent } else { Cause::Silent },
+                );
+            } else {
+                self.below.fail_all(Fault::NoRoom, &|entry| entry.peer == peer);
+                self.below.peers.release(peer);
+            }
+        }
+        self.stir();
+    }
+
+    fn on_proof(&mut self, channel: u32, other: &Identity) -> Result<bool, Cause> {
+        self.vet(channel, other)
+    }
+
+    fn write(&mut self, channel: u32) {
+        let peer = self.below.peers.channel(channel).peer;
+        if peer != self.me() {
+            self.refuse_to_hang_up(channel);
+            self.speak(peer);
+        }
+    }
+
+    fn on_timer(&mut self, now: Instant) {
+        if !core::mem::take(&mut self.below.peers.state.has_churned) && now < self.state.due_at {
+            return;
+        }
+        self.state.due_at = Instant::NEVER;
+        if self.below.peers.state.stage == Stage::Closing {
+            return;
+        }
+        let (me, own) = (self.me(), self.state.own);
+        for rank in (0..self.ranks()).filter(|&rank| rank != me) {
+            if self.loss(rank).is_some() && own.is_returning {
+                // It has not been let in yet, so that rank took it for its former self.
+                self.revive(rank);
+            } else if self.has_left(rank) && own.is_undecided() {
+                self.shut_out(rank, Cause::VotedOut);
+            }
+        }
+        if self.below.peers.state.expelled_by.is_none() {
+            self.call_round(now);
+            self.review();
+        }
+        self.make_room(now);
+    }
+
+    /// Once the job has shrunk, an agreement takes the place of its last barrier.
+    fn on_end(&mut self) {
+        if self.state.own.has_verdict() && !self.state.own.is_busy() {
+            self.enter(false);
+            self.stir();
+        }
+    }
+}
+
+impl Membership<'_, '_> {
+    /// This needs none of the rest, and every rank heeds it. Whatever waits for a peer that has entered would do so
+    /// for ever, since that one waits for this rank.
+    pub(crate) fn on_stand(&mut self, channel: u32, step: u32) {
+        let (peer, own) = (self.below.peers.channel(channel).peer, self.state.own);
+        let seat = &mut self.entries[peer as usize].seat;
+        own.hear(seat, step);
+        let (is_shrinking, peers) = (own.is_awaited_by(seat), &mut self.below.peers);
+        (peers.peer(peer).is_shrinking, peers.state.has_stirred, peers.state.has_churned) =
+            (is_shrinking, true, true);
+        peers.mark_dirty(channel);
+        if is_shrinking && !peers.peer(peer).finished {
+            self.below
+                .fail_all(Fault::Shrinking, &|entry| entry.peer == peer && entry.is_unmatched());
+        }
+    }
+
+    /// From now on it is told of everything.
+    pub(crate) fn begin(&mut self) {
+        self.below.peers.state.is_elastic = true;
+        for (entry, peer) in self.entries.iter_mut().zip(self.below.peers.table.iter()) {
+            self.state.own.has_news |= peer.loss().is_some();
+            if peer.standing == Standing::Open {
+                entry.seat.rewind();
+            }
+        }
+        self.stir();
+    }
+
+    /// Tells the layers below what they need to know of the agreement.
+    pub(crate) fn publish(&mut self) {
+        let (own, me, peers) = (self.state.own, self.me(), &mut self.below.peers);
+        (peers.state.has_shrunk, peers.state.me.is_returning) =
+            (own.has_verdict(), own.is_returning);
+        for (rank, (entry, peer)) in (0..).zip(self.entries.iter().zip(peers.table.iter_mut())) {
+            peer.is_shrinking = rank != me && own.is_awaited_by(&entry.seat);
+        }
+    }
+
+    fn stir(&mut self) {
+        self.state.due_at = Instant::ZERO;
+    }
+
+    /// Enters an agreement, unless the outcome of an earlier one is still to be collected.
+    pub(crate) fn join(&mut self, profile: Profile, admits: bool) {
+        if !self.state.is_making() {
+            let Profile { scratch, connections, knows_hosts, is_oversubscribed, .. } = profile;
+            let run = self.below.peers.run();
+            self.state.own.terms =
+                Terms { run, scratch, connections, knows_hosts, is_oversubscribed };
+            self.state.calling.forget_inquiries();
+            self.enter(admits);
+        }
+        self.stir();
+    }
+
+    /// The job's ranks that the verdict has kept, in order.
+    pub(crate) fn survivors(&self) -> impl Iterator<Item = u32> {
+        (0..)
+            .zip(self.entries.iter())
+            .filter(|(_, entry)| entry.seat.fate != Fate::Out)
+            .map(|(rank, _)| rank)
+    }
+
+    /// The context of those, and the job's profile.
+    pub(crate) fn verdict(&self) -> Result<(Context, Profile)> {
+        match self.below.peers.state.expelled_by {
+            Some(rank) => Err(Error::Lost { rank, cause: Cause::Expelled }),
+            None if self.state.own.is_busy() => Err(Error::Timeout),
+            None => Ok((self.context_of_survivors(), self.profile())),
+        }
+    }
+
+    fn profile(&self) -> Profile {
+        let Terms { scratch, connections, knows_hosts, is_oversubscribed, .. } =
+            self.state.own.terms;
+        Profile { knows_hosts, is_oversubscribed, ..Profile::new(scratch, connections) }
+    }
+
+    /// Each leader makes at most one verdict in an era.
+    pub(crate) fn context_of_survivors(&self) -> Context {
+        let own = &self.state.own;
+        Context::of_survivors((own.era() / 4).wrapping_mul(self.ranks()).wrapping_add(own.leader))
+    }
+
+    /// The lowest rank that the verdict has let back in.
+    pub(crate) fn first_back(&self) -> Option<u32> {
+        self.entries.iter().position(|entry| entry.seat.fate == Fate::Back).map(|rank| rank as u32)
+    }
+
+    /// No wildcard reports a rank that is voted out.
+    pub(crate) fn forget_losses(&mut self) {
+        for rank in 0..self.ranks() {
+            if self.seat(rank).fate == Fate::Out {
+                self.below.mark_reported(rank);
+            }
+        }
+    }
+
+    /// Why the bootstrap has taken too long, as far as this rank can tell.
+    pub(crate) fn absentee(&self) -> Error {
+        let wanted =
+            self.below.peers.table.iter().position(|peer| peer.standing == Standing::Wanted);
+        wanted.map_or(Error::Timeout, |rank| Error::Lost {
+            rank: Rank(rank as u32),
+            cause: Cause::Absent,
+        })
+    }
+
+    /// Whether that rank's program has returned, and this one's has not.
+    fn has_left(&self, rank: u32) -> bool {
+        self.has_finished(rank) && self.below.peers.state.stage == Stage::Running
+    }
+
+    fn is_neighbour(&mut self, rank: u32) -> bool {
+        self.state.own.is_busy() && self.neighbours().contains(&Some(rank))
+    }
+
+    fn put(&mut self, channel: u32, word: Word) -> bool {
+        let (mut connection, mut bytes) = (self.below.peers.connection(channel), [0; WORD_LEN]);
+        if let Word::Stand { step } = word {
+            return connection.put(Code::Stand, 0, &step.to_le_bytes());
+        }
+        let len = word.encode(&mut bytes);
+        connection.put_for_service(Code::Membership, &bytes[..len], &[])
+    }
+}
+
+impl Voter for Membership<'_, '_> {
+    fn me(&self) -> u32 {
+        self.below.peers.rank()
+    }
+
+    fn ranks(&self) -> u32 {
+        self.below.peers.size()
+    }
+
+    fn own(&mut self) -> &mut Own {
+        &mut self.state.own
+    }
+
+    fn seat(&mut self, rank: u32) -> &mut Seat {
+        &mut self.entries[rank as usize].seat
+    }
+
+    fn loss(&self, rank: u32) -> Option<Cause> {
+        match self.below.peers.table[rank as usize].loss()? {
+            // What a peer thinks of this rank says nothing to a third.
+            Cause::Expelled | Cause::Dismissed => Some(Cause::VotedOut),
+            cause => Some(cause),
+        }
+    }
+
+    fn is_connected(&self, rank: u32) -> bool {
+        self.below.peers.table[rank as usize].standing == Standing::Open
+    }
+
+    fn has_finished(&self, rank: u32) -> bool {
+        self.below.peers.table[rank as usize].finished
+    }
+
+    fn shut_out(&mut self, rank: u32, cause: Cause) {
+        if rank != self.me() && self.loss(rank).is_none() {
+            self.below.peers.lose(rank, cause);
+            self.state.own.has_news = true;
+        }
+    }
+
+    fn revive(&mut self, rank: u32) {
+        self.below.revive(rank);
+    }
+
+    fn reach(&mut self, rank: u32) {
+        // A rank that shrinks makes room for a connection.
+        let was_lost = self.loss(rank).is_some();
+        self.below.peers.want(rank);
+        self.state.own.has_news |= !was_lost && self.loss(rank).is_some();
+    }
+
+    fn say(&mut self, to: u32, word: Word) -> bool {
+        self.below.peers.peer(to).open_channel().is_some_and(|channel| self.put(channel, word))
+    }
+
+    fn prompt(&mut self, rank: u32) {
+        let peers = &mut self.below.peers;
+        peers.peer(rank).open_channel().into_iter().for_each(|channel| peers.mark_dirty(channel));
+    }
+
+    fn may_decide(&mut self) -> bool {
+        self.below.peers.state.stage != Stage::Running || self.has_inquired()
+    }
+
+    fn begin_era(&mut self) {
+        if self.seat(self.me()).fate == Fate::Back {
+            self.below.peers.all_joined(self.profile(), self.state.own.terms.run);
+            self.state.has_rejoined = true;
+        }
+        (self.state.has_new_era, self.state.is_uncollected) = (true, true);
+    }
+}

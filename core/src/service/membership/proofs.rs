@@ -1,0 +1,431 @@
+//! Every state of the real agreement among a few ranks: frame by frame, with crashes, cuts and restarts at
+//! every moment. The engine's connections are modelled, and states are told apart by 64 bits of a hash.
+
+use std::hash::BuildHasher;
+
+use foldhash::HashSet;
+use foldhash::quality::FixedState;
+
+use super::WORD_LEN;
+use super::agreement::{FIRST_ERA, Own, Seat, Voter};
+use crate::Cause;
+use crate::wire::codec::Wire;
+use crate::wire::membership::{Fate, Word};
+
+const MOST: usize = 4;
+const ERAS: usize = 2;
+
+#[derive(Clone, Copy, Debug, PartialEq, Hash)]
+enum Tie {
+    Idle,
+    Wanted,
+    Open,
+    /// The other end has closed it, and this one has yet to notice.
+    Broken,
+    Lost,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Hash)]
+enum Activity {
+    Computing,
+    Shrinking,
+    Ended,
+    Crashed,
+}
+
+#[derive(Clone, Copy, Debug, Hash)]
+struct Member {
+    activity: Activity,
+    life: u32,
+    own: Own,
+    seats: [Seat; MOST],
+    ties: [Tie; MOST],
+    /// The frame that is on its way from each rank.
+    inbound: [Option<[u8; WORD_LEN]>; MOST],
+    /// The members that each shrink has given it, as bits.
+    views: [Option<u8>; ERAS],
+}
+
+impl Member {
+    const NEW: Self = Self {
+        activity: Activity::Computing,
+        life: 0,
+        own: Own::NEW,
+        seats: [Seat::NEW; MOST],
+        ties: [Tie::Idle; MOST],
+        inbound: [None; MOST],
+        views: [None; ERAS],
+    };
+
+    fn is_up(&self) -> bool {
+        matches!(self.activity, Activity::Computing | Activity::Shrinking)
+    }
+}
+
+/// A mistake that the proofs must find.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Hash)]
+enum Flaw {
+    #[default]
+    None,
+    /// A program goes on as soon as its rank has the verdict.
+    NoConfirmation,
+    /// Losses are not passed on.
+    NoGossip,
+}
+
+#[derive(Clone, Copy, Debug, Default, Hash)]
+struct Setup {
+    ranks: u32,
+    eras: u32,
+    /// All are connected at first, and not only once the chain needs it.
+    is_meshed: bool,
+    crashes: u8,
+    /// Two living ranks lose each other.
+    cuts: u8,
+    restarts: u8,
+    flaw: Flaw,
+}
+
+#[derive(Clone, Copy, Debug, Hash)]
+struct World {
+    members: [Member; MOST],
+    /// With what is left of each budget.
+    setup: Setup,
+    was_cut: bool,
+    /// The ranks that have crashed before they entered the first agreement.
+    absent: u8,
+}
+
+fn verdicts(own: Own) -> u32 {
+    own.era().wrapping_sub(FIRST_ERA) / 4
+}
+
+struct At<'a>(&'a mut World, usize);
+
+impl At<'_> {
+    fn member(&mut self) -> &mut Member {
+        &mut self.0.members[self.1]
+    }
+
+    fn tie(&self, rank: u32) -> Tie {
+        self.0.members[self.1].ties[rank as usize]
+    }
+}
+
+impl Voter for At<'_> {
+    fn me(&self) -> u32 {
+        self.1 as u32
+    }
+
+    fn ranks(&self) -> u32 {
+        self.0.setup.ranks
+    }
+
+    fn own(&mut self) -> &mut Own {
+        &mut self.member().own
+    }
+
+    fn seat(&mut self, rank: u32) -> &mut Seat {
+        &mut self.member().seats[rank as usize]
+    }
+
+    fn loss(&self, rank: u32) -> Option<Cause> {
+        (self.tie(rank) == Tie::Lost).then_some(Cause::Closed)
+    }
+
+    fn is_connected(&self, rank: u32) -> bool {
+        matches!(self.tie(rank), Tie::Open | Tie::Broken)
+    }
+
+    fn has_finished(&self, _: u32) -> bool {
+        false
+    }
+
+    fn shut_out(&mut self, rank: u32, _: Cause) {
+        if rank != self.me() && self.tie(rank) != Tie::Lost {
+            self.0.hang_up(self.1, rank as usize);
+            let member = self.member();
+            (member.ties[rank as usize], member.inbound[rank as usize]) = (Tie::Lost, None);
+            member.own.has_news = true;
+        }
+    }
+
+    fn revive(&mut self, rank: u32) {
+        self.member().ties[rank as usize] = Tie::Idle;
+    }
+
+    fn reach(&mut self, rank: u32) {
+        if self.tie(rank) == Tie::Idle {
+            self.member().ties[rank as usize] = Tie::Wanted;
+        }
+    }
+
+    fn say(&mut self, to: u32, word: Word) -> bool {
+        let mut bytes = [0; _];
+        word.encode(&mut bytes);
+        let is_gossip = matches!(word, Word::Gone { .. });
+        if self.tie(to) == Tie::Broken || is_gossip && self.0.setup.flaw == Flaw::NoGossip {
+            return true;
+        }
+        let wire = &mut self.0.members[to as usize].inbound[self.1];
+        wire.is_none() && wire.replace(bytes).is_none()
+    }
+
+    fn prompt(&mut self, _: u32) {}
+
+    fn may_decide(&mut self) -> bool {
+        true
+    }
+
+    fn begin_era(&mut self) {}
+}
+
+impl World {
+    fn new(setup: Setup) -> Self {
+        let ties = [if setup.is_meshed { Tie::Open } else { Tie::Idle }; MOST];
+        Self { members: [Member { ties, ..Member::NEW }; MOST], setup, was_cut: false, absent: 0 }
+    }
+
+    fn ranks(&self) -> core::ops::Range<usize> {
+        0..self.setup.ranks as usize
+    }
+
+    fn hang_up(&mut self, rank: usize, peer: usize) {
+        if rank != peer && self.members[rank].ties[peer] == Tie::Open {
+            self.members[peer].ties[rank] = Tie::Broken;
+        }
+    }
+
+    fn leave(&mut self, rank: usize, activity: Activity) {
+        self.ranks().for_each(|peer| self.hang_up(rank, peer));
+        let Member { life, views, .. } = self.members[rank];
+        let views = if activity == Activity::Crashed { [None; _] } else { views };
+        self.members[rank] = Member { activity, life, views, ..Member::NEW };
+    }
+
+    /// All that follows at once from what has happened at any rank.
+    fn settle(&mut self) {
+        let (ranks, setup) = (self.ranks(), self.setup);
+        for rank in ranks.clone() {
+            let mut at = At(self, rank);
+            if !at.member().is_up() {
+                continue;
+            }
+            for peer in 0..setup.ranks {
+                if at.own().is_returning && at.loss(peer).is_some() {
+                    at.revive(peer);
+                }
+            }
+            at.review();
+            for peer in (0..setup.ranks).filter(|&peer| peer as usize != rank) {
+                // As a new connection does.
+                if at.is_connected(peer) { at.speak(peer) } else { at.seat(peer).rewind() }
+            }
+            let Member { own, seats, activity, .. } = *at.member();
+            let is_rash = setup.flaw == Flaw::NoConfirmation && !own.is_undecided();
+            if activity == Activity::Shrinking && (!own.is_busy() || is_rash) {
+                let kept = ranks.clone().filter(|&rank| seats[rank].fate != Fate::Out);
+                at.member().views[verdicts(own) as usize - 1] =
+                    Some(kept.map(|rank| 1 << rank).sum());
+                at.member().activity = Activity::Computing;
+            }
+        }
+    }
+
+    /// The rank's dial is answered.
+    fn connect(&mut self, rank: usize, peer: usize) {
+        let [mine, theirs] = [rank, peer].map(|rank| self.members[rank]);
+        let knows = mine.seats[peer].life == theirs.life;
+        let is_known = theirs.seats[rank].life == mine.life && theirs.ties[rank] != Tie::Lost;
+        if theirs.own.is_returning && !knows {
+            At(self, rank).note_knock(peer as u32, theirs.life);
+        } else if theirs.is_up() && knows && (is_known || theirs.own.is_returning) {
+            (self.members[rank].ties[peer], self.members[peer].ties[rank]) = (Tie::Open, Tie::Open);
+        } else {
+            At(self, rank).shut_out(peer as u32, Cause::Closed);
+        }
+    }
+
+    fn deliver(&mut self, rank: usize, from: usize) {
+        let mut at = At(self, rank);
+        match Word::decode(&at.member().inbound[from].take().unwrap()).unwrap().0 {
+            Word::Stand { step } => {
+                let Member { own, seats, .. } = at.member();
+                own.hear(&mut seats[from], step);
+            }
+            word => at.on_word(from as u32, word),
+        }
+    }
+
+    /// Calls `visit` with each next state, and with whether the step to it is bound to be taken.
+    fn successors(&self, visit: &mut dyn FnMut(World, bool)) {
+        let mut step = |is_due: bool, change: &dyn Fn(&mut World)| {
+            let mut next = *self;
+            change(&mut next);
+            next.settle();
+            visit(next, is_due);
+        };
+        let Setup { eras, crashes, cuts, restarts, .. } = self.setup;
+        for (rank, member) in self.ranks().zip(self.members) {
+            if member.activity == Activity::Crashed && restarts > 0 {
+                step(false, &|world| {
+                    let own = Own::returning();
+                    let (activity, life) = (Activity::Shrinking, member.life + 1);
+                    world.members[rank] = Member { activity, life, own, ..Member::NEW };
+                    world.setup.restarts -= 1;
+                });
+            } else if !member.is_up() {
+                continue;
+            }
+            let is_flushed = self.ranks().all(|peer| {
+                peer == rank || member.ties[peer] != Tie::Open || member.seats[peer].is_told()
+            });
+            match member.activity {
+                Activity::Computing if verdicts(member.own) < eras => step(true, &|world| {
+                    world.members[rank].activity = Activity::Shrinking;
+                    At(world, rank).enter(true);
+                }),
+                Activity::Computing if is_flushed => {
+                    step(false, &|world| world.leave(rank, Activity::Ended))
+                }
+                _ => {}
+            }
+            if member.is_up() && crashes > 0 {
+                step(false, &|world| {
+                    let has_entered =
+                        member.activity == Activity::Shrinking || member.own.has_verdict();
+                    world.absent |= u8::from(!has_entered) << rank;
+                    world.leave(rank, Activity::Crashed);
+                    world.setup.crashes -= 1;
+                });
+            }
+            for (peer, other) in
+                self.ranks().zip(self.members).filter(|it| it.0 != rank && member.is_up())
+            {
+                let lose = |world: &mut World| At(world, rank).shut_out(peer as u32, Cause::Closed);
+                let has_frame = member.inbound[peer].is_some();
+                match member.ties[peer] {
+                    Tie::Wanted if other.ties[rank] != Tie::Broken => {
+                        step(true, &|world| world.connect(rank, peer))
+                    }
+                    // What a rank has written as it crashes may be lost.
+                    Tie::Broken if !has_frame || other.activity != Activity::Ended => {
+                        step(true, &lose)
+                    }
+                    Tie::Open if cuts > 0 => step(false, &|world| {
+                        lose(world);
+                        (world.setup.cuts, world.was_cut) = (cuts - 1, true);
+                    }),
+                    Tie::Idle if member.own.is_returning && other.is_up() => {
+                        let is_admitted =
+                            other.seats[rank].life == member.life && other.ties[rank] != Tie::Lost;
+                        if !is_admitted {
+                            step(false, &|world| {
+                                At(world, peer).note_knock(rank as u32, member.life)
+                            });
+                        } else if other.ties[rank] == Tie::Idle {
+                            step(true, &|world| At(world, peer).reach(rank as u32));
+                        }
+                    }
+                    _ => {}
+                }
+                if has_frame {
+                    step(true, &|world| world.deliver(rank, peer));
+                }
+            }
+        }
+    }
+
+    fn judge(&self, is_still: bool) -> Result<(), &'static str> {
+        let members = || self.ranks().zip(self.members);
+        let waits = |it: &Member| it.activity == Activity::Shrinking && !it.own.is_returning;
+        if is_still && members().any(|(_, member)| waits(&member)) {
+            return Err("a rank waits for ever");
+        }
+        for era in 0..ERAS {
+            let views = || members().filter_map(|(rank, member)| Some((rank, member.views[era]?)));
+            for (rank, view) in views() {
+                let is_in_touch = |a: usize, b: usize| {
+                    self.members[a].is_up() && self.members[a].ties[b] != Tie::Lost
+                };
+                let share =
+                    |other| !self.was_cut || is_in_touch(rank, other) && is_in_touch(other, rank);
+                let is_ousted = |(other, it): (usize, Member)| {
+                    it.life == 0 && it.activity != Activity::Crashed && view >> other & 1 == 0
+                };
+                let is_risen = |(other, it): (usize, Member)| {
+                    it.life == 0 && (view & self.absent) >> other & 1 == 1
+                };
+                if views().any(|(other, theirs)| share(other) && theirs != view) {
+                    return Err("two ranks disagree");
+                } else if view >> rank & 1 == 0 || !self.was_cut && members().any(is_ousted) {
+                    return Err("a living rank is left out");
+                } else if members().any(is_risen) {
+                    return Err("a rank that never came is a member");
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The number of states, and of those in which a rank that has restarted has been given a communicator.
+fn explore(setup: Setup) -> Result<(usize, usize), &'static str> {
+    let (hasher, mut seen, mut returns) = (FixedState::default(), HashSet::default(), 0);
+    let mut open = vec![World::new(setup)];
+    while let Some(world) = open.pop() {
+        let mut is_still = true;
+        world.successors(&mut |next, is_due| {
+            is_still &= !is_due;
+            open.extend(seen.insert(hasher.hash_one(next)).then_some(next));
+        });
+        world.judge(is_still).inspect_err(|_| println!("{world:?}"))?;
+        returns += usize::from(world.members.iter().any(|it| it.life > 0 && it.views != [None; _]));
+    }
+    println!("{} states for {setup:?}", seen.len());
+    Ok((seen.len(), returns))
+}
+
+fn of(ranks: u32) -> Setup {
+    Setup { ranks, eras: 1, ..Setup::default() }
+}
+
+#[test]
+fn three_ranks_agree_whoever_crashes() {
+    for is_meshed in [false, true] {
+        explore(Setup { crashes: 2, is_meshed, ..of(3) }).unwrap();
+    }
+    explore(Setup { crashes: 1, eras: 2, ..of(3) }).unwrap();
+}
+
+#[test]
+#[ignore = "one of the longest: `.ci/run slow`"]
+fn four_ranks_agree_whoever_crashes() {
+    explore(Setup { crashes: 2, ..of(4) }).unwrap();
+}
+
+#[test]
+fn those_who_have_not_lost_each_other_agree_after_a_cut() {
+    explore(Setup { crashes: 1, cuts: 1, ..of(3) }).unwrap();
+}
+
+#[test]
+fn a_rank_comes_back_at_any_moment() {
+    let (_, returns) = explore(Setup { crashes: 1, restarts: 1, ..of(3) }).unwrap();
+    assert!(returns > 0);
+}
+
+#[test]
+#[ignore = "it takes minutes; `.ci/run slow` runs it"]
+fn larger_ones() {
+    explore(Setup { crashes: 1, eras: 2, ..of(4) }).unwrap();
+    explore(Setup { cuts: 1, eras: 2, ..of(3) }).unwrap();
+    explore(Setup { crashes: 1, restarts: 1, eras: 2, ..of(3) }).unwrap();
+}
+
+#[test]
+fn planted_faults_are_found() {
+    let flawed = |flaw| explore(Setup { crashes: 2, flaw, ..of(4) });
+    assert_eq!(flawed(Flaw::NoConfirmation), Err("two ranks disagree"));
+    assert!(flawed(Flaw::NoGossip).is_err());
+}

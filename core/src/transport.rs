@@ -1,0 +1,21 @@
+//! What a transport implements, and ready-made parts for firmware.
+//!
+//! A transport moves bytes and waits; the [`Engine`] does the rest. It has three parts:
+//!
+//! | part | job | ready-made |
+//! |---|---|---|
+//! | [`Link`] | opens, reads and writes connections, and tells the time | [`Pool`] of TCP sockets, [`Reliable`] datagrams, [`Streams`] |
+//! | [`Storage`] and [`Scratch`] | the memory | [`FixedStorage`], [`FixedScratch`], [`FixedRegions`] |
+//! | [`Driver`] | guards the engine, and waits | [`Local`] |
+//!
+//! [`job::run`](crate::job::run) runs a program on any driver.
+
+pub use crate::engine::{Driver, Engine, FixedStorage, Guard, Local, Storage};
+pub use crate::link::{
+    Applying, AsyncSocket, Bridge, Broadcaster, ByName, ChannelId, Clock, Datagrams,
+    FixedFragments, Fragments, Idle, Incoming, Line, Link, LinkError, Polled, Pool, Reliable,
+    SocketState, Sockets, Stream, Streams, Uptime, Whereabouts,
+};
+pub use crate::region::tables::{FixedRegions, Regions};
+pub use crate::vocabulary::{Config, FixedScratch, Profile, Scratch};
+pub use crate::wire::applicant::Application;

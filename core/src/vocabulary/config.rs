@@ -1,0 +1,83 @@
+//! What a rank is told before it starts.
+
+use core::time::Duration;
+
+use super::{Key, Rank};
+
+/// Who a rank is, and how patient.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Config {
+    /// This rank.
+    pub rank: Rank,
+    /// How many ranks the job has.
+    pub size: u32,
+    /// The job's secret.
+    pub key: Key,
+    /// Different each time this rank starts a job, also after a reset. It keeps old handshakes
+    /// from being replayed, and tells a restarted rank from its former self.
+    pub seed: u64,
+    /// Tells apart jobs that share a key. The same at every rank; 0 unless set.
+    pub job: u64,
+    /// How long a peer may be silent before it counts as lost. `None` suits a debugger.
+    pub liveness: Option<Duration>,
+    /// How long to wait for a peer at the start of the job.
+    pub join_timeout: Duration,
+    /// Unless this is set, the job starts with a bootstrap, which waits for every rank and finds
+    /// the profile. If it is, ranks start at once, and those that are there can talk while others
+    /// are absent. It must then be the same at every rank.
+    pub profile: Option<Profile>,
+}
+
+impl Config {
+    /// The liveness time unless another is set.
+    pub const LIVENESS: Duration = Duration::from_secs(10);
+    /// The join timeout unless another is set.
+    pub const JOIN_TIMEOUT: Duration = Duration::from_secs(60);
+
+    /// `rank` of `size`, with the usual patience.
+    pub const fn new(rank: Rank, size: u32, key: Key, seed: u64) -> Self {
+        let (liveness, join_timeout) = (Some(Self::LIVENESS), Self::JOIN_TIMEOUT);
+        Self { rank, size, key, seed, job: 0, liveness, join_timeout, profile: None }
+    }
+}
+
+/// Limits that every rank of a job reaches, from which all choose the same algorithms.
+#[derive(Clone, Copy, Debug)]
+pub struct Profile {
+    pub(crate) scratch: u32,
+    pub(crate) connections: u32,
+    pub(crate) has_multicast: bool,
+    /// All ranks agree on who shares a host.
+    pub(crate) knows_hosts: bool,
+    pub(crate) is_oversubscribed: bool,
+    /// Collectives choose as for a job of many ranks, so that every algorithm can be checked on a few.
+    pub(crate) large: bool,
+}
+
+impl Profile {
+    /// What every rank can do, before they have agreed.
+    pub(crate) const LEAST: Self = Self::new(16, 0);
+
+    /// Every rank has a scratch block of `scratch` bytes, and room for so many `connections`.
+    pub const fn new(scratch: u32, connections: u32) -> Self {
+        Self {
+            scratch,
+            connections,
+            has_multicast: false,
+            knows_hosts: false,
+            is_oversubscribed: false,
+            large: false,
+        }
+    }
+
+    /// Whether some rank of `size` cannot connect to all others.
+    pub(crate) fn has_few_peers(self, size: u32) -> bool {
+        self.connections < size - 1
+    }
+
+    /// Goes into the job's identity, so that ranks with different profiles refuse each other.
+    pub(crate) fn fingerprint(self) -> u64 {
+        !(u64::from(self.scratch) << 32 | u64::from(self.connections))
+    }
+}

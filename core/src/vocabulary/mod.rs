@@ -1,0 +1,50 @@
+//! What every layer speaks of: ranks, tags, time, elements, messages and errors.
+
+mod address;
+mod call;
+mod config;
+mod context;
+pub(crate) mod element;
+mod error;
+mod hash;
+mod key;
+mod message;
+mod network;
+pub(crate) mod operator;
+pub(crate) mod origin;
+mod polling;
+mod scratch;
+pub(crate) mod time;
+mod transfer;
+
+pub use address::{Any, Destination, Rank, Source, Status, Tag, TagFilter};
+pub use call::Call;
+pub(crate) use call::Kind;
+pub use config::{Config, Profile};
+pub use context::Context;
+pub use element::{Element, ElementType, Located};
+#[cfg(feature = "std")]
+pub use error::lines::Lines;
+pub use error::{Cause, Error, Limit, OsError, Problem, Result};
+pub(crate) use error::{FINISHED, lines};
+pub(crate) use hash::{checksum, mix};
+pub use key::Key;
+pub use message::{Arrival, Envelope, Intent, Outgoing, Wanted};
+pub use network::{Id, Shape};
+pub use origin::Origin;
+pub use polling::{Caller, Event, Handle, Place, Sequel};
+#[cfg(feature = "std")]
+pub use scratch::BlockPool;
+pub use scratch::{Block, FixedScratch, Scratch};
+pub use time::Instant;
+pub use transfer::Transfer;
+
+/// Whether there is an operating system. What only a PC gains by is left out of firmware with this.
+pub(crate) const HOSTED: bool = !cfg!(target_os = "none");
+
+/// For the `self` of a small method that has many callers. On a board it keeps the compiler from moving the loads of
+/// its fields into each of those.
+#[inline(always)]
+pub(crate) fn whole<T>(this: &mut T) -> &mut T {
+    if HOSTED { this } else { core::hint::black_box(this) }
+}

@@ -1,0 +1,76 @@
+//! What an operation and its endpoint tell each other at a poll.
+
+use core::task::Waker;
+
+/// A request handle: where an operation stands with its endpoint, which alone changes it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Handle {
+    /// This is its first poll.
+    #[default]
+    Unstarted,
+    /// The endpoint keeps something for it, under this number of its own choice.
+    Started(u32),
+    /// It has given its result, and the endpoint keeps nothing.
+    Finished,
+}
+
+/// A place in a `wait_all`, so that it need poll only the operations that were woken.
+#[doc(hidden)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Place {
+    /// The address of its slice.
+    pub set: usize,
+    pub index: usize,
+}
+
+impl Place {
+    pub const NONE: Self = Self { set: 0, index: 0 };
+}
+
+/// What follows a poll, in the same turn of the program's.
+#[doc(hidden)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Sequel {
+    /// Perhaps sends, which can share its write, and which it must not hold up.
+    More,
+    /// Nothing but waiting, so it may write at once, and spin for a moment.
+    Wait,
+    /// The same, and if it has a result the endpoint ends the turn.
+    End,
+}
+
+/// Who is polling.
+#[derive(Clone, Copy)]
+pub struct Caller<'a> {
+    /// To be woken when an operation that is pending can go on.
+    pub waker: &'a Waker,
+    #[doc(hidden)]
+    pub place: Place,
+    /// The program will see whether this operation ends before or after another.
+    #[doc(hidden)]
+    pub racing: bool,
+    #[doc(hidden)]
+    pub sequel: Sequel,
+}
+
+impl<'a> Caller<'a> {
+    #[doc(hidden)]
+    #[inline]
+    pub fn new(waker: &'a Waker) -> Self {
+        Self { waker, place: Place::NONE, racing: false, sequel: Sequel::More }
+    }
+}
+
+/// What can be brought about and waited for, beside messages and time.
+#[doc(hidden)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Event {
+    /// Peers are told of an absence of this many milliseconds, and that has been written.
+    Announced(u32),
+    /// Peers are told that the program has returned, and have all that it sent.
+    Drained,
+    /// Peers are told goodbye, and every connection is closed.
+    Closed,
+    /// The ranks have agreed on who is left, or this one will not learn of that.
+    Verdict,
+}

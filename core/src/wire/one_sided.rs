@@ -1,0 +1,128 @@
+//! What ranks say about a window or shared memory, inside a `OneSided` frame.
+//!
+//! The engine acts on a note as it arrives, whatever the program does. A note needs no credit, since
+//! it asks for no storage: each rank has a place at every other for the one thing that it may have
+//! asked there. Ranks are numbered as in the region's communicator, except in a [`Refusal`].
+
+use super::codec::{fields, variants};
+use crate::vocabulary::Context;
+use crate::{Cause, Error, Limit, Rank};
+
+/// The most that a note's frame has before its payload.
+pub(crate) const NOTE_OVERHEAD: usize = 32;
+
+/// A region is called after the collective that opened it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Name {
+    pub(crate) context: Context,
+    pub(crate) number: u32,
+}
+
+fields!(Name: context, number);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Letter {
+    pub(crate) region: Name,
+    pub(crate) from: u32,
+    pub(crate) note: Note,
+}
+
+fields!(Letter: region, from, note);
+
+/// In place of a built-in operator's code: the new element replaces the old.
+pub(crate) const REPLACE: u8 = 0;
+/// The second operand replaces the element, if that has the bytes of the first.
+pub(crate) const COMPARE: u8 = 255;
+
+/// Offsets and lengths are in bytes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Note {
+    /// Combine the payload into your window. There is no answer.
+    Put { offset: u64, operator: u8 },
+    /// Answer with these bytes of your window. With none, the answer only confirms my puts.
+    Get { offset: u64, len: u32 },
+    /// Combine the payload into one element, and answer with what that was before.
+    Fetch { offset: u64, operator: u8 },
+    /// The payload is the next piece of my answer.
+    Answer,
+
+    /// To the rank that keeps the lock.
+    Lock { lock: u32, is_exclusive: bool },
+    /// You hold the lock, or else never will.
+    Locked { lock: u32, refusal: Option<Refusal> },
+    /// I give the lock back. If I forfeit it, what it guards may be half changed.
+    Unlock { lock: u32, forfeits: bool },
+
+    /// To a page's home.
+    Request { page: u32, want: Want, has_copy: bool },
+    /// The payload is a piece of the page that you have asked for.
+    Fill { offset: u32 },
+    /// Your request is met, or else never will be. A blank page is all zeros, and had no `Fill`.
+    Grant { is_blank: bool, refusal: Option<Refusal> },
+    /// For that rank's request, give up the page, or if you keep a copy only the right to write it.
+    Recall { page: u32, requester: u32, keeps_copy: bool },
+    /// The payload is a piece of a recalled page that I could write.
+    Return { page: u32, offset: u32 },
+    /// I have done as recalled.
+    Yield { requester: u32 },
+    /// My changes to the page from here on. For each 8 bytes, the payload has a byte whose bits
+    /// tell which have changed, lowest first, and then those.
+    Diff { page: u32, offset: u32 },
+}
+
+variants! { Note:
+    1 Put { offset, operator },
+    2 Get { offset, len },
+    3 Fetch { offset, operator },
+    4 Answer,
+    5 Lock { lock, is_exclusive },
+    6 Locked { lock, refusal },
+    7 Unlock { lock, forfeits },
+    8 Request { page, want, has_copy },
+    9 Fill { offset },
+    10 Grant { is_blank, refusal },
+    11 Recall { page, requester, keeps_copy },
+    12 Return { page, offset },
+    13 Yield { requester },
+    14 Diff { page, offset },
+}
+
+impl Note {
+    /// Whether it only carries bytes for the note that follows it.
+    pub(crate) fn is_piece(self) -> bool {
+        matches!(self, Self::Fill { .. } | Self::Return { .. } | Self::Diff { .. })
+    }
+}
+
+/// What a rank asks of a page's home.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Want {
+    Read,
+    Write,
+    /// Recall the page from me: I need its room.
+    Nothing,
+    /// Recall all other copies, which lack the changes that I have just sent.
+    Publish,
+}
+
+variants! { Want: 1 Read, 2 Write, 3 Nothing, 4 Publish }
+
+/// Why a lock or a page cannot be had. Its ranks are the job's.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Refusal {
+    Lost { rank: Rank, cause: Cause },
+    Forfeited { rank: Rank },
+    NoConnection,
+}
+
+variants! { Refusal: 1 Lost { rank, cause }, 2 Forfeited { rank }, 3 NoConnection }
+
+impl From<Refusal> for Error {
+    fn from(refusal: Refusal) -> Self {
+        match refusal {
+            Refusal::Lost { rank, cause } => Self::Lost { rank, cause },
+            Refusal::Forfeited { rank } => Self::Forfeited { rank },
+            Refusal::NoConnection => Self::Exhausted(Limit::Connections),
+        }
+    }
+}

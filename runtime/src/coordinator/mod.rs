@@ -1,0 +1,156 @@
+//! Introducing the ranks of a job to each other.
+
+mod news;
+mod places;
+mod register;
+mod server;
+mod udp_listener;
+mod visitor;
+
+use std::net::SocketAddr;
+use std::ops::RangeInclusive;
+use std::path::PathBuf;
+use std::sync::mpsc::{self, Sender};
+use std::thread::{self, JoinHandle};
+use std::time::Duration;
+
+use convoke_core::internals::Name;
+use convoke_core::transport::Config;
+use convoke_core::{Key, Rank, Result};
+use mio::net::TcpListener;
+use mio::{Interest, Poll, Token, Waker};
+pub use news::News;
+
+use self::register::Register;
+use self::server::Server;
+use self::udp_listener::UdpListener;
+use crate::addresses::spelt_out;
+use crate::listening::listen;
+use crate::{Responder, fresh_seed, system_error};
+
+const LISTENER: Token = Token(0);
+const DATAGRAMS: Token = Token(1);
+/// Visitors have the tokens above this one.
+const KICK: Token = Token(2);
+
+/// Connections beyond one for each rank. Past that, the oldest that has not applied is dropped.
+const STRANGERS: usize = 64;
+
+/// Whom a [`Coordinator`] waits for.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Terms {
+    /// The job's secret.
+    pub key: Key,
+    /// How many ranks the job has.
+    pub size: u32,
+    /// How many of them, from rank 0 on, are started on this host. Nobody else gets their places.
+    /// None, unless set.
+    pub local: u32,
+    /// Those ranks are started on other hosts too, so any caller may ask for one by its number.
+    pub is_spread: bool,
+    /// It runs from when the first local rank applies, or the first of all if none is local.
+    pub join_timeout: Duration,
+    /// The owner sees the local ranks' processes, and [tells](Coordinator::rank_has_ended) if one ends. So those may
+    /// take as long as they like, and the join timeout runs from when the last has applied.
+    pub watches_local: bool,
+    /// The job's name. If it is set, ranks can find the coordinator by it.
+    pub name: Option<String>,
+    /// It takes the first of these that is free, if its address has the port 0.
+    pub ports: Option<RangeInclusive<u16>>,
+    /// Where it keeps the addresses of a job that can be rejoined, so that it can be restarted itself.
+    pub roster: Option<PathBuf>,
+}
+
+impl Terms {
+    /// `size` ranks that hold `key`.
+    pub const fn new(key: Key, size: u32) -> Self {
+        Self {
+            key,
+            size,
+            local: 0,
+            is_spread: false,
+            join_timeout: Config::JOIN_TIMEOUT,
+            watches_local: false,
+            name: None,
+            ports: None,
+            roster: None,
+        }
+    }
+}
+
+/// A thread that waits until every rank has said where it listens, and then tells them all.
+///
+/// It has no further part in the job. It then waits for the same ranks again, so they can run one
+/// job after another, and answers at once those that would rejoin one. Dropping it ends the thread.
+#[derive(Debug)]
+pub struct Coordinator {
+    address: SocketAddr,
+    ended: Option<Sender<Rank>>,
+    kick: Waker,
+    thread: Option<JoinHandle<()>>,
+    responder: Option<Responder>,
+}
+
+impl Coordinator {
+    /// Listens at `address`, for TCP and UDP. Its thread calls `report`, which must not block.
+    pub fn start(
+        address: SocketAddr,
+        terms: Terms,
+        report: impl FnMut(News) + Send + 'static,
+    ) -> Result<Self> {
+        let (seed, action) = (fresh_seed()?, "listen as the coordinator");
+        let ((listener, socket), address) = listen(address, terms.ports.clone(), action)?;
+        let register = terms.roster.as_ref().map(|path| Register::open(path, terms.size));
+        let (failed, register) = (system_error(action), register.transpose()?.unwrap_or_default());
+        let poll = Poll::new().map_err(&failed)?;
+        let udp_listener = UdpListener::new(socket, &terms, (poll.registry(), DATAGRAMS))?;
+        let name = terms.name.as_ref().map(|name| Name::new(&terms.key, name));
+        let responder = name.map(|name| Responder::start(name, address)).transpose()?;
+        let start = || {
+            listener.set_nonblocking(true)?;
+            let mut listener = TcpListener::from_std(listener);
+            poll.registry().register(&mut listener, LISTENER, Interest::READABLE)?;
+            let kick = Waker::new(poll.registry(), KICK)?;
+            let (ended, endings) = mpsc::channel();
+            let server = Server::new(
+                poll,
+                (listener, udp_listener, address),
+                (terms, register),
+                seed,
+                Box::new(report),
+            );
+            let thread = thread::Builder::new()
+                .name("convoke-coordinator".into())
+                .spawn(move || server.serve(&endings))?;
+            Ok(Self { address, ended: Some(ended), kick, thread: Some(thread), responder })
+        };
+        start().map_err(failed)
+    }
+
+    /// Where it listens.
+    pub fn address(&self) -> SocketAddr {
+        self.address
+    }
+
+    /// What to give [`Roster::from_coordinator`](crate::Roster::from_coordinator) on any host.
+    pub fn addresses(&self) -> Result<Vec<SocketAddr>> {
+        spelt_out(self.address)
+    }
+
+    /// `rank`'s process has ended, so ranks that wait for it, now or later, are told at once.
+    pub fn rank_has_ended(&self, rank: Rank) {
+        // Should either fail, the join timeout still ends their wait.
+        let _ = self.ended.as_ref().map(|ended| ended.send(rank));
+        let _ = self.kick.wake();
+    }
+}
+
+impl Drop for Coordinator {
+    fn drop(&mut self) {
+        (self.responder, self.ended) = (None, None);
+        if let (Ok(()), Some(thread)) = (self.kick.wake(), self.thread.take()) {
+            let _ = thread.join();
+        }
+    }
+}

@@ -1,0 +1,106 @@
+//! The two threads that stand in for a program which computes.
+//!
+//! The *progress thread* looks in every few milliseconds. If nobody has served the engine since, it takes over the
+//! poller until somebody does. It runs none of the program's code but wakers, so peers always hear from this rank.
+//! The *request thread* runs the requests that are woken meanwhile. It is started when there first is one.
+
+use std::mem::replace;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::thread::{self, JoinHandle};
+use std::time::Duration;
+
+use convoke_core::transport::Guard;
+
+use crate::biased::allow_bias;
+use crate::rank::Shared;
+use crate::threads::Passive;
+
+/// How often the progress thread looks in; and how often when ranks have no core to spare for that.
+pub(crate) const NAP: Duration = Duration::from_millis(5);
+pub(crate) const OVERSUBSCRIBED_NAP: Duration = Duration::from_millis(25);
+/// The same while there are requests; and while a window or a shared memory is open, since peers then wait for it.
+const REQUEST_NAP: Duration = Duration::from_millis(1);
+const SERVING_NAP: Duration = Duration::from_micros(100);
+/// With several threads it takes a while to make the lock cheap, which a job that ends within so many naps is spared.
+const NAPS_BEFORE_BIAS: u32 = 20;
+
+/// The progress thread's whole life.
+pub(crate) fn make_progress(shared: &Arc<Shared>, nap: Duration) {
+    let (_passive, signal, poller) = (Passive::new(), &shared.signal, &shared.signal.poller);
+    let (mut refreshes, mut spins, mut naps) = (poller.refreshes.load(Relaxed), 0, 0u32);
+    let mut runner = None;
+    thread::park_timeout(nap);
+    while !shared.stopping.load(SeqCst) {
+        let unserved = refreshes == poller.refreshes.load(Relaxed);
+        let latest = poller.spins.load(Relaxed);
+        let is_receiving = replace(&mut spins, latest) != latest;
+        // A thread that leads comes back to the engine by itself, so each delegation to this one holds once.
+        let is_delegated = match signal.leader.load(SeqCst) {
+            0 => shared.delegated.load(SeqCst),
+            _ => shared.delegated.swap(false, SeqCst),
+        };
+        let takes_over = !signal.asleep.load(SeqCst) && (unserved && !is_receiving || is_delegated);
+        signal.is_away.store(takes_over, SeqCst);
+        if takes_over {
+            run_requests(shared, &mut runner);
+            shared.sleep(&shared.stopping);
+            shared.service();
+            // Our own refresh counts as one.
+            refreshes = refreshes.wrapping_add(1);
+            continue;
+        } else if unserved && is_receiving {
+            // To sleep in the poller would cost each of the program's messages a doorbell.
+            shared.service();
+            run_requests(shared, &mut runner);
+        }
+        shared.dormant.store(true, SeqCst);
+        if signal.asleep.load(SeqCst) && !shared.stopping.load(SeqCst) {
+            thread::park();
+        }
+        shared.dormant.store(false, SeqCst);
+        refreshes = poller.refreshes.load(Relaxed);
+        naps = naps.saturating_add(1);
+        if naps == NAPS_BEFORE_BIAS {
+            allow_bias();
+        }
+        if !shared.stopping.load(SeqCst) && !shared.delegated.load(SeqCst) {
+            thread::park_timeout(match shared.is_serving.load(Relaxed) {
+                true => SERVING_NAP,
+                false if shared.executor.is_busy() && nap == NAP => REQUEST_NAP,
+                false => nap,
+            });
+        }
+    }
+    if let Some(runner) = runner {
+        runner.thread().unpark();
+        // A request's panic has been caught for its owner.
+        let _ = runner.join();
+    }
+}
+
+/// Has the requests that are due run.
+fn run_requests(shared: &Arc<Shared>, runner: &mut Option<JoinHandle<()>>) {
+    if !shared.executor.has_queued() {
+        return;
+    }
+    if runner.is_none() {
+        let own = shared.clone();
+        let builder = thread::Builder::new().name("convoke-requests".into()).stack_size(8 << 20);
+        *runner = builder
+            .spawn(move || {
+                while !own.stopping.load(SeqCst) {
+                    if !own.executor.run() {
+                        let _passive = Passive::new();
+                        thread::park();
+                    }
+                }
+            })
+            .ok();
+    }
+    match runner {
+        Some(runner) => shared.signal.runner.get_or_init(|| runner.thread().clone()).unpark(),
+        // The system has no room for another thread.
+        None => _ = shared.executor.run(),
+    }
+}

@@ -1,0 +1,206 @@
+//! What all of a rank's threads share: its engine behind a lock, and the poller that one of them sleeps in.
+
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::{Arc, OnceLock};
+use std::task::{Context, Poll, Waker};
+use std::thread::{self, Thread, ThreadId};
+use std::time::Duration;
+
+use convoke_core::internals::{AnyThread, Executor};
+use convoke_core::transport::{Driver, Engine, Guard, Link, Scratch};
+use convoke_core::{Instant, Result};
+use convoke_heap::{Blocks, HeapScratch, Limits, Lock};
+
+use crate::HostLink;
+use crate::biased::BiasedLock;
+use crate::buffers::HostStorage;
+use crate::faulting::holding_engine;
+use crate::signal::Signal;
+use crate::system::lock;
+
+type HostEngine = Engine<HostLink, HostStorage>;
+
+struct Guarded {
+    engine: HostEngine,
+    /// When the thread that is asleep in the poller will wake by itself.
+    alarm: Option<Instant>,
+}
+
+/// The [`Driver`] within a [`Node`](crate::Node), which communicators and requests keep.
+pub struct Shared {
+    guarded: BiasedLock<Guarded>,
+    scratch: HeapScratch<BiasedLock<Blocks>>,
+    pub(crate) signal: Arc<Signal>,
+    pub(crate) waker: Waker,
+    pub(crate) executor: Executor,
+    /// Something waits on a thread that does not serve the engine.
+    pub(crate) delegated: AtomicBool,
+    /// As of the latest operation on a window or a shared memory.
+    pub(crate) is_serving: AtomicBool,
+    pub(crate) is_deadlocked: AtomicBool,
+    /// The leader runs the rank's whole program.
+    pub(crate) leads_program: AtomicBool,
+    pub(crate) progress_thread: OnceLock<Thread>,
+    /// That is parked until the leader wakes.
+    pub(crate) dormant: AtomicBool,
+    pub(crate) stopping: AtomicBool,
+    /// See [`Node::share_thread`](crate::Node::share_thread).
+    pub(crate) sharing: OnceLock<(ThreadId, Waker)>,
+}
+
+impl Lock for BiasedLock<Blocks> {
+    #[inline]
+    fn with<R>(&self, action: impl FnOnce(&mut Blocks) -> R) -> R {
+        BiasedLock::with(self, action)
+    }
+}
+
+impl Shared {
+    pub(crate) fn new(engine: HostEngine, signal: Signal, limits: &Limits) -> Self {
+        let signal = Arc::new(signal);
+        let [delegated, is_serving, is_deadlocked, leads_program, dormant, stopping] =
+            [false; _].map(AtomicBool::new);
+        Self {
+            guarded: BiasedLock::new(Guarded { engine, alarm: None }),
+            scratch: HeapScratch::behind(limits, BiasedLock::new),
+            waker: signal.clone().into(),
+            executor: Executor::new(signal.clone().into()),
+            signal,
+            delegated,
+            is_serving,
+            is_deadlocked,
+            leads_program,
+            progress_thread: OnceLock::new(),
+            dormant,
+            stopping,
+            sharing: OnceLock::new(),
+        }
+    }
+
+    /// The locks are to be cheapest for the calling thread, unless another has asked first.
+    pub(crate) fn prefer_this_thread(&self) {
+        self.guarded.prefer_this_thread();
+        self.scratch.lock().prefer_this_thread();
+    }
+
+    pub(crate) fn is_poisoned(&self) -> bool {
+        self.guarded.is_poisoned()
+    }
+
+    pub(crate) fn rouse_progress_thread(&self) {
+        self.progress_thread.get().into_iter().for_each(Thread::unpark);
+    }
+
+    pub(crate) fn delegate(&self) {
+        if !self.delegated.swap(true, SeqCst) {
+            self.rouse_progress_thread();
+        }
+    }
+
+    /// Sleeps until the link has news, the engine a timer, or somebody kicks; unless `cancelled`.
+    pub(crate) fn sleep(&self, cancelled: &AtomicBool) {
+        let poller = &self.signal.poller;
+        let mut queue = poller.queue.try_lock().unwrap_or_else(|_| {
+            poller.kick();
+            lock(&poller.queue)
+        });
+        let timeout = self.guarded.with(|Guarded { engine, alarm }| {
+            engine.link().prepare_to_sleep();
+            *alarm.insert(engine.poll_at()) - engine.link().now()
+        });
+        let events = queue.wait(if cancelled.load(SeqCst) { Duration::ZERO } else { timeout });
+        self.guarded.with(|Guarded { engine, alarm }| {
+            *alarm = None;
+            engine.link().absorb(events);
+        });
+    }
+
+    /// The waker of this rank's fiber, if the caller is on that.
+    pub(crate) fn fiber(&self) -> Option<&Waker> {
+        let (thread, waker) = self.sharing.get()?;
+        (*thread == thread::current().id() && convoke_fiber::is_inside()).then_some(waker)
+    }
+}
+
+impl Guard for Shared {
+    type Link = HostLink;
+    type Storage = HostStorage;
+
+    #[inline(always)]
+    fn with_engine<R>(&self, action: impl FnOnce(&mut HostEngine) -> R) -> R {
+        let _holding = holding_engine();
+        let mut guard = self.guarded.lock();
+        let Guarded { engine, alarm } = &mut *guard;
+        let result = action(engine);
+        if alarm.is_some() {
+            self.check_alarm(engine, alarm);
+        }
+        guard.unlock();
+        result
+    }
+
+    #[inline]
+    fn is_own(&self, waker: &Waker) -> bool {
+        waker.data() == self.waker.data()
+    }
+
+    #[inline]
+    fn rouse(&self) {
+        self.signal.rouse();
+    }
+}
+
+impl Shared {
+    #[inline(never)]
+    fn check_alarm(&self, engine: &mut HostEngine, alarm: &mut Option<Instant>) {
+        if alarm.take_if(|alarm| engine.poll_at() < *alarm).is_some() {
+            self.signal.poller.kick();
+        }
+    }
+}
+
+impl Driver for Shared {
+    fn scratch(&self) -> &dyn Scratch {
+        &self.scratch
+    }
+
+    fn block(&self, poll: &mut dyn FnMut(&mut Context<'_>) -> Poll<()>) -> Result<()> {
+        crate::waiting::block(self, poll, false)
+    }
+
+    fn watch(&self, _: &Waker) {
+        if !self.signal.is_leader() {
+            self.delegate();
+        }
+    }
+
+    fn give_way(&self) {
+        if let Some(waker) = self.fiber() {
+            waker.wake_by_ref();
+            convoke_fiber::suspend();
+        }
+    }
+
+    fn note_regions(&self, is_serving: bool) {
+        self.is_serving.store(is_serving, Relaxed);
+    }
+
+    fn any_thread(&self) -> Option<&dyn AnyThread> {
+        Some(self)
+    }
+
+    fn executor(&self) -> Option<&Executor> {
+        Some(&self.executor)
+    }
+
+    fn block_on<F: Future>(&self, future: F) -> Result<F::Output> {
+        let (mut future, mut output) = (std::pin::pin!(future), None);
+        crate::waiting::block(
+            self,
+            &mut |cx| future.as_mut().poll(cx).map(|value| output = Some(value)),
+            true,
+        )?;
+        Ok(output.expect("blocking ends when the future is ready"))
+    }
+}

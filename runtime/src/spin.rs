@@ -1,0 +1,104 @@
+//! When a waiting rank spins, and when it gives up and sleeps.
+
+use convoke_core::Instant;
+
+/// A rank spins for this many nanoseconds after bytes last moved. Waking from sleep costs tens of microseconds.
+const SPIN: u64 = 500_000;
+/// After this long it lets others have its core between tries: its peer may be one of them.
+const SELFISH: u64 = 40_000;
+/// How often in a row the clock may go unread.
+const REUSES: u32 = 7;
+const MOST_SKIPS: u32 = 127;
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Advice {
+    Spin,
+    Yield,
+    Sleep,
+}
+
+pub(crate) struct Spin {
+    /// The host has more ranks than cores, so whoever waits is in the way of one that does not.
+    pub(crate) is_oversubscribed: bool,
+    /// The program runs in no executor but ours, so it may give up the thread's core.
+    pub(crate) owns_thread: bool,
+    /// There has been activity since the clock was last read.
+    active: bool,
+    since: Instant,
+    now: Instant,
+    reuses: u32,
+    /// See [`Self::may_expect`].
+    skips: u32,
+    penalty: u32,
+}
+
+impl Spin {
+    pub(crate) fn new(is_oversubscribed: bool) -> Self {
+        Self {
+            is_oversubscribed,
+            owns_thread: false,
+            active: false,
+            since: Instant::ZERO,
+            now: Instant::ZERO,
+            reuses: 0,
+            skips: 0,
+            penalty: 0,
+        }
+    }
+
+    #[inline]
+    pub(crate) fn note_activity(&mut self) {
+        self.active = true;
+    }
+
+    pub(crate) fn note_time(&mut self, now: Instant) {
+        (self.now, self.reuses) = (now, 0);
+        if std::mem::take(&mut self.active) {
+            self.since = now;
+        }
+    }
+
+    /// The last time that was noted, if that may stand for the present: reading the clock would delay a message.
+    pub(crate) fn recent(&mut self) -> Option<Instant> {
+        self.reuses += 1;
+        (self.active && self.reuses <= REUSES).then_some(self.now)
+    }
+
+    /// Whether to spin on the one channel from which a message is expected. That is in vain if the peer
+    /// computes or is far away, so after each spin that fails, twice as many are left out.
+    #[inline]
+    pub(crate) fn may_expect(&mut self) -> bool {
+        let is_due = self.skips == 0;
+        self.skips = self.skips.saturating_sub(1);
+        is_due && (self.owns_thread || !self.is_oversubscribed)
+    }
+
+    #[inline]
+    pub(crate) fn note_outcome(&mut self, has_come: bool) {
+        self.skips = if has_come { 0 } else { self.penalty };
+        self.penalty = if has_come { 0 } else { (2 * self.penalty + 1).min(MOST_SKIPS) };
+    }
+
+    /// The last time that was noted.
+    pub(crate) fn now(&self) -> Instant {
+        self.now
+    }
+
+    /// The program waits, having been polled from `polled` on. If it computed, the wait is new.
+    pub(crate) fn begin_wait(&mut self, polled: Instant) -> Advice {
+        self.active |= self.nanos_since(polled) > SELFISH;
+        self.advice()
+    }
+
+    pub(crate) fn nanos_since(&self, earlier: Instant) -> u64 {
+        self.now.as_nanos().saturating_sub(earlier.as_nanos())
+    }
+
+    pub(crate) fn advice(&self) -> Advice {
+        match self.nanos_since(self.since) {
+            idle if !self.is_oversubscribed && (self.active || idle < SELFISH) => Advice::Spin,
+            idle if self.active || idle < SPIN => Advice::Yield,
+            _ => Advice::Sleep,
+        }
+    }
+}

@@ -1,0 +1,151 @@
+//! How a thread blocks on a rank.
+//!
+//! The first to do so *leads*: it spins on the link and then sleeps in the poller, so that a message passes through no
+//! other thread. Any other thread serves the engine for a moment, and then parks until it is woken.
+
+use std::mem::replace;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::task::{Context, Poll, Wake, Waker};
+use std::thread::{self, Thread};
+use std::time::Duration;
+
+use convoke_core::transport::Guard;
+use convoke_core::{Error, Instant, Result};
+
+use crate::deadlock::Watch;
+use crate::rank::Shared;
+use crate::signal::this_thread;
+use crate::spin::Advice;
+
+/// How long a thread that does not lead serves the engine itself.
+const FOLLOWERS_SPIN: Duration = Duration::from_micros(100);
+
+type Step<'a> = &'a mut dyn FnMut(&mut Context<'_>) -> Poll<()>;
+
+/// Calls `poll` until it is ready. It `is_program` if it polls the rank's whole program.
+pub(crate) fn block(shared: &Shared, poll: Step<'_>, is_program: bool) -> Result<()> {
+    let signal = &shared.signal;
+    if let Some(waker) = shared.fiber() {
+        while poll(&mut Context::from_waker(waker)).is_pending() {
+            shared.delegate();
+            convoke_fiber::suspend();
+        }
+        return Ok(());
+    } else if signal.is_leader() {
+        let outcome = lead(shared, poll, false);
+        // A wake-up that was meant for the enclosing future may have been taken here.
+        signal.woken.store(true, Relaxed);
+        return outcome;
+    } else if signal.leader.compare_exchange(0, this_thread(), SeqCst, SeqCst).is_err() {
+        follow(shared, poll);
+        return Ok(());
+    }
+    let _leading = Leading::new(shared);
+    shared.leads_program.store(is_program, Relaxed);
+    lead(shared, poll, is_program)
+}
+
+struct Leading<'a>(&'a Shared);
+
+impl<'a> Leading<'a> {
+    fn new(shared: &'a Shared) -> Self {
+        shared.prefer_this_thread();
+        shared.with_engine(|engine| engine.link().patience().owns_thread = true);
+        Self(shared)
+    }
+}
+
+impl Drop for Leading<'_> {
+    fn drop(&mut self) {
+        if !thread::panicking() {
+            self.0.with_engine(|engine| engine.link().patience().owns_thread = false);
+        }
+        self.0.signal.leader.store(0, SeqCst);
+    }
+}
+
+fn lead(shared: &Shared, poll: Step<'_>, is_program: bool) -> Result<()> {
+    let mut polled = Instant::ZERO;
+    while poll(&mut Context::from_waker(&shared.waker)).is_pending() {
+        if shared.is_deadlocked.load(Relaxed) {
+            return Err(Error::Deadlock);
+        }
+        polled = idle(shared, polled, is_program)?;
+        shared.executor.run();
+    }
+    Ok(())
+}
+
+/// Serves the engine until the rank is woken. It was last polled from `polled` on; returns the same for the next poll.
+fn idle(shared: &Shared, polled: Instant, is_program: bool) -> Result<Instant> {
+    let signal = &shared.signal;
+    let mut advice = shared.with_engine(|engine| engine.link().patience().begin_wait(polled));
+    let (mut now, mut has_slept, mut watch) = (polled, false, Watch::new(shared, is_program));
+    // Another wait may have taken the wake-up that came with a request.
+    while !(signal.woken.load(Relaxed) && signal.woken.swap(false, SeqCst)
+        || shared.executor.has_queued())
+    {
+        match advice {
+            Advice::Spin => shared.with_engine(|engine| {
+                if engine.poll_at() != Instant::ZERO {
+                    engine.link().await_news();
+                }
+            }),
+            Advice::Yield => thread::yield_now(),
+            Advice::Sleep => {
+                signal.asleep.store(true, SeqCst);
+                shared.sleep(&signal.woken);
+                signal.asleep.store(false, SeqCst);
+            }
+        }
+        let slept = advice == Advice::Sleep;
+        shared.service_and(|engine| {
+            let patience = engine.link().patience();
+            now = patience.now();
+            // A heartbeat is no reason to spin again.
+            if !slept {
+                advice = patience.advice();
+            }
+        });
+        if slept && watch.is_deadlocked(replace(&mut has_slept, true)) {
+            watch.report();
+            return Err(Error::Deadlock);
+        }
+    }
+    if shared.dormant.load(SeqCst) {
+        shared.rouse_progress_thread();
+    }
+    Ok(now)
+}
+
+struct Follower {
+    thread: Thread,
+    woken: AtomicBool,
+}
+
+impl Wake for Follower {
+    fn wake(self: Arc<Self>) {
+        self.woken.store(true, SeqCst);
+        self.thread.unpark();
+    }
+}
+
+fn follow(shared: &Shared, poll: Step<'_>) {
+    let follower = Arc::new(Follower { thread: thread::current(), woken: false.into() });
+    let waker = Waker::from(follower.clone());
+    while poll(&mut Context::from_waker(&waker)).is_pending() {
+        let since = std::time::Instant::now();
+        while !follower.woken.swap(false, SeqCst) {
+            if since.elapsed() < FOLLOWERS_SPIN {
+                thread::yield_now();
+                shared.service();
+                shared.executor.run();
+            } else {
+                shared.delegate();
+                thread::park();
+            }
+        }
+    }
+}
