@@ -6,7 +6,7 @@
 //! No rank may panic, and all must end once the wires are cut.
 
 use std::cell::RefCell;
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use convoke_core::internals::SingleCopy;
 use convoke_core::transport::{ChannelId, Engine, Idle, Incoming, Link, LinkError, Local, Streams};
@@ -204,10 +204,19 @@ struct Shared<'a> {
     /// Whom each channel leads to.
     peers: BTreeMap<ChannelId, u32>,
     is_in_place: bool,
+    /// These are to be named when they have more, though no read has fallen short.
+    consumed: BTreeSet<ChannelId>,
     /// What has been peeked at, or reserved.
     piece: Vec<u8>,
     has_single_copy: bool,
     has_preferred: bool,
+}
+
+impl Shared<'_> {
+    fn with_more(&self) -> Option<ChannelId> {
+        let wire = |channel: &ChannelId| self.wires[place(self.peers[channel], self.rank)].borrow();
+        self.consumed.iter().find(|it| !wire(it).readable.is_empty() || wire(it).cut).copied()
+    }
 }
 
 impl SingleCopy for Shared<'_> {
@@ -231,13 +240,24 @@ impl Link for Shared<'_> {
         to self.streams {
             fn now(&mut self) -> Instant;
             fn refresh(&mut self);
-            fn ready(&mut self) -> Option<ChannelId>;
-            fn poll_at(&self) -> Instant;
             fn incoming(&mut self) -> Option<Incoming>;
             fn read(&mut self, channel: ChannelId, buffers: [&mut [u8]; 2]) -> Result<usize, LinkError>;
             fn write(&mut self, channel: ChannelId, buffers: [&[u8]; 2]) -> Result<usize, LinkError>;
-            fn close(&mut self, channel: ChannelId);
         }
+    }
+
+    fn ready(&mut self) -> Option<ChannelId> {
+        let named = self.with_more().inspect(|channel| _ = self.consumed.remove(channel));
+        named.or_else(|| self.streams.ready())
+    }
+
+    fn poll_at(&self) -> Instant {
+        self.with_more().map_or_else(|| self.streams.poll_at(), |_| Instant::ZERO)
+    }
+
+    fn close(&mut self, channel: ChannelId) {
+        self.consumed.remove(&channel);
+        self.streams.close(channel);
     }
 
     fn dial(&mut self, channel: ChannelId, peer: Rank) -> Result<(), LinkError> {
@@ -264,6 +284,7 @@ impl Link for Shared<'_> {
     }
 
     fn consume(&mut self, channel: ChannelId, len: usize) {
+        self.consumed.insert(channel);
         self.wires[place(self.peers[&channel], self.rank)].borrow_mut().readable.drain(..len);
     }
 
@@ -311,6 +332,7 @@ pub fn attack(input: &[u8], may_expose: bool, program: impl AsyncFn(&Comm<'_>, u
             wires: &wires,
             peers: BTreeMap::new(),
             is_in_place: setup & 64 != 0,
+            consumed: BTreeSet::new(),
             piece: Vec::new(),
             has_single_copy: may_expose && setup & 8 != 0,
             has_preferred: false,
