@@ -1,11 +1,17 @@
 //! When a waiting rank spins, and when it gives up and sleeps.
 
+use std::time::Duration;
+
 use convoke_core::Instant;
 
 /// A rank spins for this many nanoseconds after bytes last moved. Waking from sleep costs tens of microseconds.
 const SPIN: u64 = 500_000;
 /// After this long it lets others have its core between tries: its peer may be one of them.
 const SELFISH: u64 = 40_000;
+/// A yield that takes longer has handed a whole time slice to a process that computes. The scheduler favours one that
+/// sleeps, so the rank does that instead, for so many times as long.
+const SLOW_YIELD: Duration = Duration::from_millis(1);
+const SLEEPS_PER_SLOW_YIELD: u32 = 16;
 /// How often in a row the clock may go unread.
 const REUSES: u32 = 7;
 const MOST_SKIPS: u32 = 127;
@@ -27,6 +33,7 @@ pub(crate) struct Spin {
     since: Instant,
     now: Instant,
     reuses: u32,
+    yields_from: Instant,
     /// See [`Self::may_expect`].
     skips: u32,
     penalty: u32,
@@ -41,6 +48,7 @@ impl Spin {
             since: Instant::ZERO,
             now: Instant::ZERO,
             reuses: 0,
+            yields_from: Instant::ZERO,
             skips: 0,
             penalty: 0,
         }
@@ -79,6 +87,18 @@ impl Spin {
         self.penalty = if has_come { 0 } else { (2 * self.penalty + 1).min(MOST_SKIPS) };
     }
 
+    pub(crate) fn may_yield(&self) -> bool {
+        self.now >= self.yields_from
+    }
+
+    /// [`timed_yield`] has returned.
+    pub(crate) fn note_yield(&mut self, took: Duration) {
+        if took > SLOW_YIELD {
+            self.yields_from = self.now + took * SLEEPS_PER_SLOW_YIELD;
+            self.reuses = REUSES;
+        }
+    }
+
     /// The last time that was noted.
     pub(crate) fn now(&self) -> Instant {
         self.now
@@ -97,8 +117,37 @@ impl Spin {
     pub(crate) fn advice(&self) -> Advice {
         match self.nanos_since(self.since) {
             idle if !self.is_oversubscribed && (self.active || idle < SELFISH) => Advice::Spin,
-            idle if self.active || idle < SPIN => Advice::Yield,
+            idle if self.may_yield() && (self.active || idle < SPIN) => Advice::Yield,
             _ => Advice::Sleep,
+        }
+    }
+}
+
+/// Lets another thread have the core, and returns for how long it did.
+pub(crate) fn timed_yield() -> Duration {
+    let start = std::time::Instant::now();
+    std::thread::yield_now();
+    start.elapsed()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn after_a_slow_yield_the_clock_is_read_and_the_rank_sleeps_for_a_while() {
+        let at = |millis| Instant::ZERO + Duration::from_millis(millis);
+        let mut spin = Spin::new(true);
+        spin.note_activity();
+        spin.note_yield(SLOW_YIELD);
+        assert!(spin.advice() == Advice::Yield && spin.recent().is_some());
+
+        spin.note_yield(Duration::from_millis(3));
+        assert!(spin.advice() == Advice::Sleep && spin.recent().is_none());
+        for (millis, advice) in [(47, Advice::Sleep), (48, Advice::Yield)] {
+            spin.note_activity();
+            spin.note_time(at(millis));
+            assert!(spin.advice() == advice);
         }
     }
 }

@@ -17,7 +17,7 @@ use convoke_core::{Error, Instant, Result};
 use crate::deadlock::Watch;
 use crate::rank::Shared;
 use crate::signal::this_thread;
-use crate::spin::Advice;
+use crate::spin::{Advice, timed_yield};
 
 /// How long a thread that does not lead serves the engine itself.
 const FOLLOWERS_SPIN: Duration = Duration::from_micros(100);
@@ -93,7 +93,10 @@ fn idle(shared: &Shared, polled: Instant, is_program: bool) -> Result<Instant> {
                     engine.link().await_news();
                 }
             }),
-            Advice::Yield => thread::yield_now(),
+            Advice::Yield => {
+                let took = timed_yield();
+                shared.with_engine(|engine| engine.link().patience().note_yield(took));
+            }
             Advice::Sleep => {
                 signal.asleep.store(true, SeqCst);
                 shared.sleep(&signal.woken);

@@ -20,8 +20,6 @@ use crate::{Settings, ShmListener};
 
 /// The bulk of all rings on a host, if every rank talks to every other. Each is mapped twice.
 const ALL_RINGS: usize = 100 << 20;
-/// On an oversubscribed host, a rank that expects a message gives up its core so often before it gives up.
-const YIELDS: u32 = 6;
 
 /// A [`Link`] to the ranks on the same host.
 ///
@@ -279,12 +277,6 @@ impl<C: Clock> Link for ShmLink<C> {
     fn spin(&mut self, expected: Option<ChannelId>) -> Option<ChannelId> {
         if let Some(channel) = self.look(expected) {
             return Some(channel);
-        }
-        if self.is_oversubscribed {
-            return (0..YIELDS).find_map(|_| {
-                std::thread::yield_now();
-                self.look(expected)
-            });
         }
         if expected.is_none() {
             self.await_news();

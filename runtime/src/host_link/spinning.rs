@@ -6,7 +6,10 @@
 use convoke_core::transport::{ChannelId, Link};
 
 use super::{HostLink, Medium};
+use crate::spin::timed_yield;
 
+/// On an oversubscribed host, a rank that expects a message gives up its core so often before it gives up.
+const YIELDS: u32 = 6;
 /// So many reads take about two round trips on loopback.
 pub(super) const SOCKET_SPINS: u32 = 64;
 /// The poller is asked once in so many of them.
@@ -48,9 +51,24 @@ impl HostLink {
         if !self.spin.may_expect() {
             return shm.look(expected);
         }
-        let found = shm.spin(expected);
+        let found = if self.spin.is_oversubscribed {
+            self.yield_for(expected)
+        } else {
+            shm.spin(expected)
+        };
         self.spin.note_outcome(found.is_some());
         found
+    }
+
+    fn yield_for(&mut self, expected: Option<ChannelId>) -> Option<ChannelId> {
+        let shm = self.shm.as_mut()?;
+        for _ in 0..YIELDS {
+            match shm.look(expected) {
+                None if self.spin.may_yield() => self.spin.note_yield(timed_yield()),
+                found => return found,
+            }
+        }
+        shm.look(expected)
     }
 
     fn start_socket_spin(
