@@ -112,10 +112,14 @@ pub fn an_unpolled_operation_does_not_fail_a_wait_for_another_rank<H: Harness>()
             let mut data = vec![0u8; LONG];
             let mut receive = world.recv(ONE, TAG, &mut data);
             assert_eq!(receive.test()?, None);
+            world.send(ONE, TAG, &[0u8]).await?;
             world.recv(TWO, TAG, &mut [0u8]).await?;
             receive.await.map(drop)
         }
-        ONE => world.send(ZERO, TAG, &vec![1u8; LONG]).await,
+        ONE => {
+            world.recv(ZERO, TAG, &mut [0u8]).await?;
+            world.send(ZERO, TAG, &vec![1u8; LONG]).await
+        }
         _ => world.sleep(Duration::from_secs(3)).await.and(world.send(ZERO, TAG, &[2u8]).await),
     });
 }

@@ -14,6 +14,7 @@ const SLOW_YIELD: Duration = Duration::from_millis(1);
 const SLEEPS_PER_SLOW_YIELD: u32 = 16;
 /// How often in a row the clock may go unread.
 const REUSES: u32 = 7;
+const RESTLESS: u32 = 8;
 const MOST_SKIPS: u32 = 127;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -123,6 +124,19 @@ impl Spin {
     }
 }
 
+/// The short sleeps in a row of a rank that waits.
+#[derive(Default)]
+pub(crate) struct Naps(u32);
+
+impl Naps {
+    /// A sleep has taken so many `nanos`. A heartbeat is no reason to spin again, but a conversation is, although it wakes
+    /// no operation.
+    pub(crate) fn are_restless(&mut self, nanos: u64) -> bool {
+        self.0 = if nanos < SPIN { self.0.saturating_add(1) } else { 0 };
+        self.0 >= RESTLESS
+    }
+}
+
 /// Lets another thread have the core, and returns for how long it did.
 pub(crate) fn timed_yield() -> Duration {
     let start = std::time::Instant::now();
@@ -133,6 +147,15 @@ pub(crate) fn timed_yield() -> Duration {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn only_many_short_sleeps_in_a_row_are_a_reason_to_spin() {
+        let mut naps = Naps::default();
+        for _ in 0..2 {
+            assert!(!naps.are_restless(SPIN));
+            assert_eq!((1..100).find(|_| naps.are_restless(SPIN - 1)), Some(RESTLESS));
+        }
+    }
 
     #[test]
     fn after_a_slow_yield_the_clock_is_read_and_the_rank_sleeps_for_a_while() {

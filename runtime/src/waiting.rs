@@ -17,7 +17,7 @@ use convoke_core::{Error, Instant, Result};
 use crate::deadlock::Watch;
 use crate::rank::Shared;
 use crate::signal::this_thread;
-use crate::spin::{Advice, timed_yield};
+use crate::spin::{Advice, Naps, timed_yield};
 
 /// How long a thread that does not lead serves the engine itself.
 const FOLLOWERS_SPIN: Duration = Duration::from_micros(100);
@@ -75,7 +75,8 @@ fn lead(shared: &Shared, poll: Step<'_>, is_program: bool) -> Result<()> {
         polled = idle(shared, polled, is_program)?;
         shared.executor.run();
     }
-    Ok(())
+    // The program may have ignored the error, and ended with no further wait.
+    if is_program && shared.is_deadlocked.load(Relaxed) { Err(Error::Deadlock) } else { Ok(()) }
 }
 
 /// Serves the engine until the rank is woken. It was last polled from `polled` on; returns the same for the next poll.
@@ -83,6 +84,7 @@ fn idle(shared: &Shared, polled: Instant, is_program: bool) -> Result<Instant> {
     let signal = &shared.signal;
     let mut advice = shared.with_engine(|engine| engine.link().patience().begin_wait(polled));
     let (mut now, mut has_slept, mut watch) = (polled, false, Watch::new(shared, is_program));
+    let mut naps = Naps::default();
     // Another wait may have taken the wake-up that came with a request.
     while !(signal.woken.load(Relaxed) && signal.woken.swap(false, SeqCst)
         || shared.executor.has_queued())
@@ -106,11 +108,10 @@ fn idle(shared: &Shared, polled: Instant, is_program: bool) -> Result<Instant> {
         let slept = advice == Advice::Sleep;
         shared.service_and(|engine| {
             let patience = engine.link().patience();
-            now = patience.now();
-            // A heartbeat is no reason to spin again.
-            if !slept {
+            if !slept || naps.are_restless(patience.nanos_since(now)) {
                 advice = patience.advice();
             }
+            now = patience.now();
         });
         if slept && watch.is_deadlocked(replace(&mut has_slept, true)) {
             watch.report();

@@ -51,8 +51,10 @@ pub struct Settings {
     pub is_oversubscribed: bool,
     /// It may read a long message from its sender's memory.
     pub single_copy: bool,
-    /// Stands for the listener and the doorbell in the poller, where a connection has its channel's number.
+    /// Stands for the listener in the poller, where a connection has its channel's number.
     pub token: mio::Token,
+    /// The same for the doorbell.
+    pub doorbell_token: mio::Token,
     /// Is shown why no connection could be accepted, and says whether to try again without news.
     pub retries_accept: fn(std::io::Error) -> bool,
 }

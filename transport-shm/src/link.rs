@@ -55,9 +55,20 @@ impl<C> ShmLink<C> {
         clock: C,
         settings: Settings,
     ) -> io::Result<Self> {
-        let Settings { ranks, is_oversubscribed, single_copy, token, retries_accept } = settings;
+        let Settings {
+            ranks,
+            is_oversubscribed,
+            single_copy,
+            token,
+            doorbell_token,
+            retries_accept,
+        } = settings;
         let doorbell = eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?;
-        registry.register(&mut SourceFd(&doorbell.as_raw_fd()), token, Interest::READABLE)?;
+        registry.register(
+            &mut SourceFd(&doorbell.as_raw_fd()),
+            doorbell_token,
+            Interest::READABLE,
+        )?;
         registry.register(&mut listener.0, token, Interest::READABLE)?;
         let share = ALL_RINGS / (ranks * ranks.saturating_sub(1)).max(1);
         let scale = (share.max(1).ilog2() as u8).clamp(SMALLEST, LARGEST);

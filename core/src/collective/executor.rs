@@ -11,7 +11,7 @@ use super::shape::Shape;
 use super::subset::Subset;
 use crate::comm::Comm;
 use crate::operations::{CommPort, Turn};
-use crate::vocabulary::{Block, Call, Envelope, Error, FINISHED, Origin, Result};
+use crate::vocabulary::{Block, Call, Envelope, Error, FINISHED, Origin, Result, repack};
 
 pub(crate) struct Executor<'c, 'b> {
     run: Run<'c>,
@@ -38,7 +38,7 @@ impl<'c, 'b> Executor<'c, 'b> {
     ) -> Self {
         let origin = Origin::here();
         let ticket =
-            comm.ticket(subset.map_or_else(|| call.signature(), |subset| subset.tag(call)), origin);
+            comm.ticket(subset.map_or(call.signature(), |subset| subset.tag(call)), origin);
         let run = Run::new(comm, Some(ticket));
         Self {
             run,
@@ -145,7 +145,7 @@ impl<'c, 'b> Executor<'c, 'b> {
         outcome
     }
 
-    #[cfg_attr(not(target_os = "none"), inline)]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(super) fn advance_with(
         &mut self,
         turn: &Turn<'_>,
@@ -161,7 +161,7 @@ impl<'c, 'b> Executor<'c, 'b> {
         self.scratch = None;
         match &failure {
             None => Poll::Ready(Ok(())),
-            Some(error) => Poll::Ready(Err(self.run.fail(*error))),
+            Some(error) => repack(Poll::Ready(Err(self.run.fail(*error)))),
         }
     }
 

@@ -18,7 +18,7 @@ pub(super) struct Memory<'a, 'c> {
 }
 
 impl Memory<'_, '_> {
-    #[inline]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     fn prepare(&mut self, span: Span) -> Result<Range<usize>, Limit> {
         if span.place == Place::Scratch && self.scratch.is_none() {
             *self.scratch = Some(self.endpoint.scratch().lend(self.scratch_len)?);
@@ -26,7 +26,7 @@ impl Memory<'_, '_> {
         Ok(span.start * self.width..(span.start + span.len) * self.width)
     }
 
-    #[inline]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(super) fn read(&mut self, span: Span) -> Result<&[u8], Limit> {
         match span.place {
             Place::Input => self.prepare(span).map(|range| &self.input[range]),
@@ -34,7 +34,7 @@ impl Memory<'_, '_> {
         }
     }
 
-    #[inline]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(super) fn write(&mut self, span: Span) -> Result<&mut [u8], Limit> {
         let range = self.prepare(span)?;
         Ok(match (span.place, &mut *self.scratch) {
@@ -44,7 +44,7 @@ impl Memory<'_, '_> {
     }
 
     /// The two spans must not overlap.
-    #[inline]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(super) fn both(&mut self, from: Span, into: Span) -> Result<(&[u8], &mut [u8]), Limit> {
         let (source, target) = (self.prepare(from)?, self.prepare(into)?);
         let scratch = self.scratch.as_deref_mut().unwrap_or_default();

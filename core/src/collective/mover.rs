@@ -4,7 +4,7 @@ use core::task::Poll;
 
 use super::memory::Memory;
 use super::raw::Raw;
-use super::schedule::{Direction, Transfer};
+use super::schedule::{Direction, Transfer, WIDTH};
 use super::subset::Subset;
 use crate::comm::Comm;
 use crate::endpoint::EndpointRef;
@@ -67,29 +67,32 @@ impl<'a> Mover<'a, '_> {
     pub(super) fn transfer_all(
         &mut self,
         transfers: &[Transfer],
-        handles: &mut [Handle],
+        handles: &mut [Handle; WIDTH],
         failure: &mut Option<Error>,
     ) -> bool {
-        let mut is_complete = true;
         // Sends go first, so that none waits while a message that is there already is copied.
-        for sends in [true, false] {
-            let is_due = |at: usize, handles: &[Handle]| {
-                (transfers[at].direction == Direction::Send) == sends
-                    && handles[at] != Handle::Finished
+        let mut due = 0u32;
+        for (at, (transfer, handle)) in transfers.iter().zip(&*handles).enumerate() {
+            let place = if transfer.direction == Direction::Send { at } else { WIDTH + at };
+            due |= u32::from(*handle != Handle::Finished) << place;
+        }
+        let mut is_complete = true;
+        while due != 0 {
+            let place = due.trailing_zeros() as usize;
+            due &= due - 1;
+            let is_last_of_its_kind =
+                due == 0 || place < WIDTH && due.trailing_zeros() as usize >= WIDTH;
+            let sequel = match self.caller.sequel {
+                sequel if is_last_of_its_kind => sequel,
+                Sequel::Wait if place >= WIDTH && is_complete => Sequel::Receives,
+                _ => Sequel::More,
             };
-            let Some(last) = (0..transfers.len()).rfind(|&at| is_due(at, handles)) else {
-                continue;
-            };
-            for at in 0..=last {
-                if is_due(at, handles) {
-                    let sequel = if at == last { self.caller.sequel } else { Sequel::More };
-                    is_complete &= self
-                        .transfer(&transfers[at], (true, sequel), &mut handles[at], failure)
-                        .is_some();
-                    if failure.is_some() {
-                        return true;
-                    }
+            let at = place % WIDTH;
+            if self.transfer(&transfers[at], (true, sequel), &mut handles[at], failure).is_none() {
+                if failure.is_some() {
+                    return true;
                 }
+                is_complete = false;
             }
         }
         is_complete
@@ -97,7 +100,7 @@ impl<'a> Mover<'a, '_> {
 
     /// Gives the number of elements moved, which with `exact` must be the span's, or nothing if it is pending or has
     /// failed. An error is long, and to move the room for one takes as long as a round.
-    #[inline]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(super) fn transfer(
         &mut self,
         transfer: &Transfer,

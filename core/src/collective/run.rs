@@ -33,14 +33,14 @@ impl<'c> Run<'c> {
     }
 
     /// Starts it, unless that has been done.
-    #[inline]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(super) fn begin(&mut self, subset: Option<&Subset<'_>>, call: &mut Call) -> Result<()> {
         if self.stage == Stage::Unstarted {
             call.order = self.ticket.take().map_or(0, Ticket::redeem);
             (self.context, self.number) =
                 self.comm.begin_collective(call, subset.map(|it| it.tag(*call)))?;
             // Among some ranks the tag stands for the call, so the element's type can travel.
-            self.signature = subset.map_or_else(|| call.signature(), |_| call.element.0);
+            self.signature = if subset.is_some() { call.element.0 } else { call.signature() };
             self.stage = Stage::Running;
         }
         Ok(())

@@ -124,7 +124,7 @@ impl Comm<'_> {
     }
 
     /// Starts a collective of all ranks, or with a `tag` one of some, and gives its context and number.
-    #[cfg_attr(not(target_os = "none"), inline)]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(crate) fn begin_collective(&self, call: &Call, tag: Option<u32>) -> Result<(Context, u32)> {
         if tag.is_none() {
             self.check_named()?;

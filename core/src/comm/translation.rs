@@ -6,7 +6,7 @@ use core::task::{Poll, ready};
 use super::Comm;
 use crate::vocabulary::{
     Arrival, Caller, Context, Destination, ElementType, Envelope, Error, HOSTED, Handle, Intent,
-    Origin, Outgoing, Rank, Result, Sequel, Source, Status, Tag, TagFilter, Wanted,
+    Origin, Outgoing, Rank, Result, Sequel, Source, Status, Tag, TagFilter, Wanted, repack,
 };
 
 /// With a rank that does not exist, it marks a transfer with nobody. No message has this context.
@@ -77,7 +77,7 @@ impl Comm<'_> {
         if envelope.context == VOID { Ok(()) } else { self.check_rank(peer) }
     }
 
-    #[cfg_attr(not(target_os = "none"), inline)]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(crate) fn poll_send(
         &self,
         handle: &mut Handle,
@@ -86,18 +86,23 @@ impl Comm<'_> {
         caller: &Caller<'_>,
     ) -> Poll<Result<()>> {
         if outgoing.to.0 >= self.size {
-            return Poll::Ready(self.end_void(handle, outgoing.to, &outgoing.envelope, caller));
+            return repack(Poll::Ready(self.end_void(
+                handle,
+                outgoing.to,
+                &outgoing.envelope,
+                caller,
+            )));
         }
-        match self.in_job(outgoing.to) {
+        repack(match self.in_job(outgoing.to) {
             to if HOSTED && to == outgoing.to => {
                 self.endpoint.send(handle, outgoing, payload, caller)
             }
             to => self.endpoint.send(handle, &Outgoing { to, ..*outgoing }, payload, caller),
-        }
+        })
     }
 
     #[cfg_attr(target_os = "none", inline(never))]
-    #[cfg_attr(not(target_os = "none"), inline)]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(crate) fn poll_receive(
         &self,
         handle: &mut Handle,
@@ -144,6 +149,7 @@ impl Comm<'_> {
     }
 
     /// A matched probe fails as a receive would, if the message does not fit.
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(crate) fn poll_probe(
         &self,
         handle: &mut Handle,
@@ -157,14 +163,13 @@ impl Comm<'_> {
                     .map(|()| Some(silence(wanted))),
             );
         }
-        Poll::Ready(
-            match ready!(self.endpoint.probe(handle, &self.in_job_terms(wanted), intent, caller))? {
-                Some(seen) if intent.takes() && !seen.taken => {
-                    Err(self.misfit(&wanted.envelope, seen.source, &seen.envelope))
-                }
-                seen => Ok(seen.map(|arrival| self.status(wanted, &arrival))),
-            },
-        )
+        let seen = self.endpoint.probe(handle, &self.in_job_terms(wanted), intent, caller);
+        Poll::Ready(match ready!(repack(seen))? {
+            Some(seen) if intent.takes() && !seen.taken => {
+                Err(self.misfit(&wanted.envelope, seen.source, &seen.envelope))
+            }
+            seen => Ok(seen.map(|arrival| self.status(wanted, &arrival))),
+        })
     }
 
     #[inline]

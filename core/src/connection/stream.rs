@@ -151,7 +151,7 @@ impl Connection<'_> {
     }
 
     /// The next bytes, as far as they are at hand and lie together. [`fill`](Self::fill) gets more.
-    #[inline]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(crate) fn input(&mut self) -> &[u8] {
         let stream = &mut self.state.stream;
         if stream.skipped > 0 {
@@ -166,7 +166,7 @@ impl Connection<'_> {
     }
 
     /// Passes `len` bytes of the [`input`](Self::input).
-    #[inline]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(crate) fn consume(&mut self, len: usize) {
         let stream = &mut self.state.stream;
         if stream.is_in_place() && stream.read.len() == 0 {

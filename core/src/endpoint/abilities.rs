@@ -69,8 +69,21 @@ impl EndpointRef<'_> {
 /// The audit of collectives. Without it, ranks that disagree find out only if a message shows it.
 impl EndpointRef<'_> {
     /// Starts the collective that `name` names. Once it has begun, `begun` is called under the same lock.
-    #[cfg_attr(not(target_os = "none"), inline)]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(crate) fn begin_collective(
+        &self,
+        call: &Call,
+        name: &dyn Fn() -> (Context, u32),
+        begun: &dyn Fn(u32),
+    ) -> Result<(Context, u32)> {
+        match self.extension().and_then(|extension| extension.note_begin(call, name, begun)) {
+            Some(named) => Ok(named),
+            None => self.begin_with_care(call, name, begun),
+        }
+    }
+
+    #[cfg_attr(not(target_os = "none"), inline(never))]
+    fn begin_with_care(
         &self,
         call: &Call,
         name: &dyn Fn() -> (Context, u32),
@@ -101,7 +114,7 @@ impl EndpointRef<'_> {
         number: u32,
         failure: &mut Option<Error>,
     ) {
-        if let Some(extension) = self.extension() {
+        if let Some(extension) = self.extension().filter(|it| !it.note_end((context, number))) {
             extension.with_machine(&mut |machine| {
                 if let Err(error) = machine.audit().end(context, number) {
                     *failure = Some(error);

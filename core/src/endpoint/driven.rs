@@ -4,16 +4,16 @@
 
 use core::task::{Context, Poll, Waker};
 
-#[cfg(not(target_os = "none"))]
-use super::Moved;
 use super::{Endpoint, Extension, RegionPoll};
+#[cfg(not(target_os = "none"))]
+use super::{Moved, extension::Name};
 #[cfg(feature = "std")]
 use crate::engine::Executor;
-use crate::engine::{AnyThread, Driver, Engine, Machine, wake};
+use crate::engine::{AnyThread, Driver, Engine, Machine, Start, wake};
 use crate::link::Link;
 use crate::vocabulary::{
-    Arrival, Caller, Event, HOSTED, Handle, Instant, Intent, Outgoing, Result, Scratch, Sequel,
-    Wanted,
+    Arrival, Caller, Error, Event, HOSTED, Handle, Instant, Intent, Outgoing, Result, Scratch,
+    Sequel, Wanted,
 };
 
 /// What is left to do once the lock is free.
@@ -55,20 +55,39 @@ fn register(driver: &impl Driver, id: u32, waker: Waker) {
 }
 
 #[inline(always)]
-fn poll<T>(
+fn poll<T: Copy>(
     driver: &impl Driver,
     handle: &mut Handle,
     caller: &Caller<'_>,
     step: impl FnOnce(&mut Machine<'_>, &mut Handle) -> Poll<Result<T>>,
 ) -> Poll<Result<T>> {
-    let mut outcome = Poll::Pending;
-    let chores = driver.with_engine(|engine| {
-        let machine = &mut engine.machine();
-        outcome = step(machine, handle);
-        Chores::after(machine, caller.sequel == Sequel::End && outcome.is_ready())
-    });
+    let mut failure = None;
+    let (outcome, chores) = driver.with_engine(
+        #[cfg_attr(not(target_os = "none"), inline(always))]
+        |engine| {
+            let machine = &mut engine.machine();
+            let outcome = set_aside(step(machine, handle), &mut failure);
+            (outcome, Chores::after(machine, caller.sequel == Sequel::End && outcome.is_ready()))
+        },
+    );
     chores.finish(driver, *handle, caller.waker);
-    outcome
+    match (outcome, &failure) {
+        (Poll::Ready(Some(value)), _) => Poll::Ready(Ok(value)),
+        (_, Some(error)) => Poll::Ready(Err(*error)),
+        _ => Poll::Pending,
+    }
+}
+
+#[inline(always)]
+fn set_aside<T>(outcome: Poll<Result<T>>, failure: &mut Option<Error>) -> Poll<Option<T>> {
+    match outcome {
+        Poll::Ready(Ok(value)) => Poll::Ready(Some(value)),
+        Poll::Pending => Poll::Pending,
+        Poll::Ready(Err(error)) => {
+            *failure = Some(error);
+            Poll::Ready(None)
+        }
+    }
 }
 
 #[cfg_attr(not(target_os = "none"), inline(never))]
@@ -82,6 +101,65 @@ fn send_slowly(
     poll(driver, handle, caller, |machine, handle| machine.send(handle, outgoing, payload, caller))
 }
 
+#[cfg_attr(not(target_os = "none"), inline(never))]
+fn receive_slowly(
+    driver: &impl Driver,
+    handle: &mut Handle,
+    wanted: &Wanted,
+    buffer: &mut [u8],
+    caller: &Caller<'_>,
+) -> Poll<Result<Arrival>> {
+    poll(driver, handle, caller, |machine, handle| machine.receive(handle, wanted, buffer, caller))
+}
+
+/// Gives nothing if the poll has to go on.
+#[inline(always)]
+fn start_receive(
+    driver: &impl Driver,
+    handle: &mut Handle,
+    wanted: &Wanted,
+    buffer: Option<&mut [u8]>,
+    caller: &Caller<'_>,
+) -> Option<Poll<Arrival>> {
+    let (source, taken) = (wanted.from?, buffer.is_some());
+    let start = driver.with_engine(
+        #[inline(always)]
+        |engine| engine.start_receive(wanted, buffer, caller),
+    );
+    match start {
+        Start::Found { message, must_flush } => {
+            *handle = Handle::Finished;
+            if must_flush {
+                driver.flush();
+            }
+            Some(Poll::Ready(Arrival { source, envelope: message, taken }))
+        }
+        Start::Posted(id) => {
+            *handle = Handle::Started(id);
+            if !driver.is_own(caller.waker) {
+                register(driver, id, caller.waker.clone());
+            }
+            Some(Poll::Pending)
+        }
+        Start::Not => None,
+    }
+}
+
+#[inline(never)]
+fn receive_anew(
+    driver: &impl Driver,
+    handle: &mut Handle,
+    wanted: &Wanted,
+    buffer: &mut [u8],
+    caller: &Caller<'_>,
+) -> Poll<Result<Arrival>> {
+    match start_receive(driver, handle, wanted, Some(buffer), caller) {
+        Some(Poll::Ready(arrival)) => Poll::Ready(Ok(arrival)),
+        Some(Poll::Pending) => Poll::Pending,
+        None => receive_slowly(driver, handle, wanted, buffer, caller),
+    }
+}
+
 impl<D: Driver> Endpoint for D {
     fn send(
         &self,
@@ -92,7 +170,7 @@ impl<D: Driver> Endpoint for D {
     ) -> Poll<Result<()>> {
         let is_sent = HOSTED
             && *handle == Handle::Unstarted
-            && self.with_engine(|engine| engine.send_eager(outgoing, payload, caller.sequel));
+            && self.with_engine(|engine| engine.start_send(outgoing, payload, caller.sequel));
         if !is_sent {
             return send_slowly(self, handle, outgoing, payload, caller);
         }
@@ -107,9 +185,10 @@ impl<D: Driver> Endpoint for D {
         buffer: &mut [u8],
         caller: &Caller<'_>,
     ) -> Poll<Result<Arrival>> {
-        poll(self, handle, caller, |machine, handle| {
-            machine.receive(handle, wanted, buffer, caller)
-        })
+        match HOSTED && *handle == Handle::Unstarted {
+            true => receive_anew(self, handle, wanted, buffer, caller),
+            false => receive_slowly(self, handle, wanted, buffer, caller),
+        }
     }
 
     fn probe(
@@ -119,6 +198,12 @@ impl<D: Driver> Endpoint for D {
         intent: Intent,
         caller: &Caller<'_>,
     ) -> Poll<Result<Option<Arrival>>> {
+        if HOSTED
+            && (intent, *handle) == (Intent::Probe, Handle::Unstarted)
+            && let Some(Poll::Ready(arrival)) = start_receive(self, handle, wanted, None, caller)
+        {
+            return Poll::Ready(Ok(Some(arrival)));
+        }
         poll(self, handle, caller, |machine, handle| machine.probe(handle, wanted, intent, caller))
     }
 
@@ -210,6 +295,25 @@ impl<D: Driver> Extension for D {
             machine.spread_changes();
             self.note_regions(machine.matching.peers.state.is_serving);
         });
+    }
+
+    #[cfg(not(target_os = "none"))]
+    fn note_begin(
+        &self,
+        call: &crate::Call,
+        name: &dyn Fn() -> Name,
+        begun: &dyn Fn(u32),
+    ) -> Option<Name> {
+        self.with_engine(|engine| {
+            let (context, number) = name();
+            engine.lend().audit().note_begin(context, number, call).then(|| begun(number))?;
+            Some((context, number))
+        })
+    }
+
+    #[cfg(not(target_os = "none"))]
+    fn note_end(&self, (context, number): Name) -> bool {
+        self.with_engine(|engine| engine.lend().audit().note_end(context, number))
     }
 
     fn any_thread(&self) -> Option<&dyn AnyThread> {

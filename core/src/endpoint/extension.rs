@@ -7,9 +7,12 @@ use core::task::{Context, Poll, Waker};
 #[cfg(feature = "std")]
 use crate::engine::Executor;
 use crate::engine::{AnyThread, Machine};
-use crate::vocabulary::{Caller, Event, Handle, Result};
+use crate::vocabulary::{self, Call, Caller, Event, Handle, Result};
 
 pub type RegionPoll<'a> = &'a mut dyn FnMut(&mut Machine<'_>, &mut Handle) -> Poll<Result<()>>;
+
+/// A collective's context and number.
+pub(super) type Name = (vocabulary::Context, u32);
 
 /// How far a transfer has got, in bytes.
 #[derive(Clone, Copy)]
@@ -43,6 +46,24 @@ pub trait Extension {
     /// For all that is not a message's own path. It calls `action` once.
     fn with_machine(&self, action: &mut dyn FnMut(&mut Machine<'_>));
 
+    /// The audit's part in starting a collective, where there is nothing to it but a record. `name` gives the context and
+    /// the number, and `begun` is called under the same lock. If this gives nothing, it takes a whole machine.
+    #[cfg(not(target_os = "none"))]
+    fn note_begin(
+        &self,
+        _call: &Call,
+        _name: &dyn Fn() -> Name,
+        _begun: &dyn Fn(u32),
+    ) -> Option<Name> {
+        None
+    }
+
+    /// The same for its end.
+    #[cfg(not(target_os = "none"))]
+    fn note_end(&self, _name: Name) -> bool {
+        false
+    }
+
     fn any_thread(&self) -> Option<&dyn AnyThread>;
 
     #[cfg(feature = "std")]
@@ -70,6 +91,14 @@ impl dyn Extension + '_ {
 /// A trait object links every method, so on a board these are none of the trait's.
 #[cfg(target_os = "none")]
 impl dyn Extension + '_ {
+    pub fn note_begin(&self, _: &Call, _: &dyn Fn() -> Name, _: &dyn Fn(u32)) -> Option<Name> {
+        None
+    }
+
+    pub fn note_end(&self, _: Name) -> bool {
+        false
+    }
+
     pub fn moved(&self, id: u32) -> Moved {
         let (done, len) = self.engine(|machine| machine.matching.entry(id).moved());
         Moved { done, len }

@@ -178,6 +178,21 @@ impl<I: Deref<Target: Endpoint + Extension>, O: Observer> Extension for Observed
         self.inner.with_machine(action);
     }
 
+    #[cfg(not(target_os = "none"))]
+    fn note_begin(
+        &self,
+        call: &crate::Call,
+        name: &dyn Fn() -> super::extension::Name,
+        begun: &dyn Fn(u32),
+    ) -> Option<super::extension::Name> {
+        self.inner.note_begin(call, name, begun)
+    }
+
+    #[cfg(not(target_os = "none"))]
+    fn note_end(&self, name: super::extension::Name) -> bool {
+        self.inner.note_end(name)
+    }
+
     fn any_thread(&self) -> Option<&dyn AnyThread> {
         self.inner.any_thread()
     }

@@ -7,6 +7,7 @@
 //! |---|---|
 //! | `progress` | a round of reading, writing and timers, which hands each frame and change to its layer |
 //! | `transfers`, `waits` | one poll of an operation |
+//! | `first_poll` | the usual start of a send or a receive |
 //! | `services` | linking the services, and what passes between them |
 //! | `inspection` | what a driver or the checker may ask |
 //! | `storage` | the memory |
@@ -15,6 +16,7 @@
 mod driver;
 #[cfg(feature = "std")]
 mod executor;
+mod first_poll;
 mod inspection;
 mod local;
 mod progress;
@@ -29,15 +31,14 @@ pub use self::driver::{AnyThread, Driver, Guard};
 pub use self::executor::Executor;
 #[cfg(feature = "std")]
 pub(crate) use self::executor::Task;
+pub(crate) use self::first_poll::Start;
 pub use self::local::Local;
 use self::services::{ServiceTables, Services};
 pub use self::storage::{FixedStorage, Layout, Storage, Tables};
 use crate::link::Link;
 use crate::matching::{self, Blame, Matching, Table, Wakers};
 use crate::peers::{self, Peers};
-use crate::vocabulary::{
-    Config, Error, HOSTED, Instant, Limit, Outgoing, Profile, Rank, Result, Sequel,
-};
+use crate::vocabulary::{Config, Error, Instant, Limit, Profile, Rank, Result};
 
 /// One rank's side of the protocol: connections, matching, flow control and liveness.
 ///
@@ -149,43 +150,6 @@ impl<L: Link, S: Storage> Engine<L, S> {
         machine.matching.table.take_wakers()
     }
 
-    /// Ends a turn that has left nothing to do, and returns whether it was one.
-    #[inline]
-    pub(crate) fn end_quiet_turn(&mut self) -> bool {
-        let is_quiet = HOSTED
-            && self.state.turns != u8::MAX
-            && self.peers.is_clean()
-            && !self.table.has_woken();
-        if is_quiet {
-            self.state.turns += 1;
-            self.link.transmit();
-        }
-        is_quiet
-    }
-
-    /// The first step of [`Machine::send`], where the link takes the message in place and nothing else is left to do.
-    /// It calls nothing that needs a whole machine, so the compiler builds only the parts that it uses.
-    #[inline(always)]
-    pub(crate) fn send_eager(
-        &mut self,
-        outgoing: &Outgoing,
-        payload: &[u8],
-        sequel: Sequel,
-    ) -> bool {
-        let is_quiet =
-            self.state.turns != u8::MAX && self.peers.is_clean() && !self.table.has_woken();
-        if !((is_quiet || sequel == Sequel::More)
-            && self.machine().matching.put_eager_in_place(outgoing, payload))
-        {
-            return false;
-        }
-        if sequel != Sequel::More {
-            self.state.turns += 1;
-            self.link.transmit();
-        }
-        true
-    }
-
     #[inline]
     pub(crate) fn operations(&mut self) -> Table<'_> {
         Table { state: &mut self.table, entries: self.storage.tables().operations }
@@ -204,6 +168,12 @@ impl<L: Link, S: Storage> Engine<L, S> {
         if self.state.services.communicators_used() == self.storage.tables().communicators.len() {
             self.storage.grow_communicators();
         }
+        self.lend()
+    }
+
+    /// A machine whose tables may be full.
+    #[inline(always)]
+    pub(crate) fn lend(&mut self) -> Machine<'_> {
         let (size, tables) = (self.peers.me.identity.size as usize, self.storage.tables());
         let Tables { calls, communicators, regions, layout, .. } = tables;
         let peers = Peers {

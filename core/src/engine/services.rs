@@ -84,7 +84,7 @@ impl ServiceTables<'_> {
 
 impl<'a> Machine<'a> {
     #[cfg_attr(target_os = "none", inline(never))]
-    #[cfg_attr(not(target_os = "none"), inline)]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(crate) fn audit(&mut self) -> Audit<'_, 'a> {
         let ServiceTables { calls, communicators, .. } = &mut self.tables;
         Audit {

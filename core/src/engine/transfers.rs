@@ -80,8 +80,7 @@ impl Machine<'_> {
             Ok(id) => id,
             Err(fault) => return self.turn_away(fault),
         };
-        if HOSTED && caller.sequel == Sequel::More && self.matching.entry(id).phase == Phase::Posted
-        {
+        if HOSTED && !caller.sequel.is_last() && self.matching.entry(id).phase == Phase::Posted {
             return self.leave(handle, id, caller);
         }
         for _ in 0..PIECES {
@@ -144,7 +143,7 @@ impl Machine<'_> {
         at_hand: impl FnMut(&mut Self, u32) -> bool,
     ) -> bool {
         let entry = self.matching.entry(id);
-        if !HOSTED || entry.has_ended() || caller.sequel == Sequel::More {
+        if !HOSTED || entry.has_ended() || entry.is_yielding() || !caller.sequel.is_last() {
             return false;
         }
         let peer = entry.peer;

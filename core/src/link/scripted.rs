@@ -38,6 +38,8 @@ pub(crate) struct Scripted {
     pub(crate) callers: VecDeque<Incoming>,
     /// The peer's memory, from address 0 on, if that can be read.
     pub(crate) memory: Option<Vec<u8>>,
+    /// What arrives during the next spin, and on which channel.
+    pub(crate) late: Option<(u32, Vec<u8>)>,
     news: VecDeque<ChannelId>,
 }
 
@@ -163,6 +165,11 @@ impl Link for Scripted {
         let pipe = self.opened(channel);
         assert_eq!(len, pipe.reserved.len());
         pipe.outbound.append(&mut pipe.reserved);
+    }
+
+    fn spin(&mut self, _: Option<ChannelId>) -> Option<ChannelId> {
+        self.late.take().into_iter().for_each(|(channel, bytes)| self.send(channel, &bytes));
+        self.ready()
     }
 
     fn single_copy(&mut self, _: ChannelId) -> Option<&mut dyn SingleCopy> {

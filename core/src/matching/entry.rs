@@ -197,7 +197,13 @@ impl OperationEntry {
         self.attention != Attention::None
     }
 
-    /// The same, although it has been told so.
+    /// Whether it has done enough for this poll, although it could go on.
+    #[inline]
+    pub(crate) fn is_yielding(&self) -> bool {
+        self.exposure.is_yielding()
+    }
+
+    /// Whether it can go on, has been told so, and has not been polled since.
     pub(crate) fn is_unpolled(&self) -> bool {
         self.attention == Attention::Told
     }
@@ -213,13 +219,9 @@ impl OperationEntry {
         (!self.any_tag).then_some(self.envelope.tag)
     }
 
-    /// Whether it selects such a message. In a collective, one of another call is left for the audit.
     #[inline]
     pub(super) fn selects(&self, message: &Envelope) -> bool {
-        // The tag is what most often differs.
-        (message.tag == self.envelope.tag || self.any_tag)
-            && message.context == self.envelope.context
-            && (message.signature == self.envelope.signature || !message.context.is_collective())
+        self.envelope.selects(self.any_tag, message)
     }
 
     /// For a receive or probe that has selected a message.

@@ -6,7 +6,7 @@
 use super::entry::Attention;
 use super::receive::check_elements;
 use super::unexpected::NOBODY;
-use super::{ANY, Matching, Next, OperationEntry, Phase};
+use super::{Matching, Next, OperationEntry, Phase};
 use crate::connection::LOOPBACK;
 use crate::vocabulary::{Cause, Envelope, HOSTED, Intent};
 use crate::wire::codec::Unreadable;
@@ -101,53 +101,6 @@ impl Matching<'_> {
             self.peers.mark_readable(channel);
         }
         is_taken
-    }
-
-    /// The first step of a visit by receive `id`, which is posted and has lent its `buffer`. If the next frame is an
-    /// eager message for it, that is matched and copied in one go. Returns whether so.
-    #[inline(always)]
-    pub(crate) fn read_into(&mut self, channel: u32, id: u32, buffer: &mut [u8]) -> bool {
-        if self.state.posted.list.first() != Some(id)
-            || self.lanes[channel as usize].next != Next::Frame
-        {
-            return false;
-        }
-        let (entry, mut connection) =
-            (&mut self.table.entries[id as usize], self.peers.connection(channel));
-        let (source, is_open) = (connection.state.peer, connection.state.is_open());
-        let input = connection.input();
-        let Some(envelope) = eager_envelope(input).filter(|message| {
-            is_open
-                && entry.listens_to(source)
-                && entry.selects(message)
-                && entry.envelope.has_room_for(message)
-        }) else {
-            return false;
-        };
-        let len = envelope.len as usize;
-        let (Some(payload), Some(into)) =
-            (input.get(PAYLOAD_HEADER..PAYLOAD_HEADER + len), buffer.get_mut(..len))
-        else {
-            return false;
-        };
-        into.copy_from_slice(payload);
-        // What breaks the protocol is left for the rest of the visit.
-        if check_elements(&envelope)
-            .and_then(|()| connection.state.credit.charge(len as u32))
-            .is_err()
-        {
-            return false;
-        }
-        connection.consume(PAYLOAD_HEADER + len);
-        self.state.posted.remove(self.table.entries, id);
-        let entry = &mut self.table.entries[id as usize];
-        if core::mem::replace(&mut entry.peer, source) == ANY {
-            self.state.next_lane = channel + 1;
-        }
-        (entry.envelope, entry.phase, self.peers.state.has_stirred) =
-            (envelope, Phase::Complete, true);
-        self.refund(channel, len as u32);
-        true
     }
 
     /// Reads an open channel until it has something for the layers above, or the visit is over.
@@ -253,9 +206,10 @@ impl Matching<'_> {
             Err(Unreadable::Short) => return Ok(Step::Hungry),
             Err(Unreadable::Garbled) => return Err(Cause::Garbled),
         };
-        if is_lazy && frame.code == Code::RequestToSend {
+        if is_lazy && frame.code == Code::RequestToSend && !self.is_awaited(channel, &frame) {
             return Ok(Step::Later);
         }
+        let mut connection = self.peers.connection(channel);
         // A service is given its payload whole.
         let whole =
             frame.header_len() + if frame.code > Code::Stand { frame.argument as usize } else { 0 };
@@ -266,6 +220,12 @@ impl Matching<'_> {
         }
         connection.consume(frame.header_len());
         self.on_frame(channel, frame)
+    }
+
+    fn is_awaited(&mut self, channel: u32, request: &Frame) -> bool {
+        let (Announcement { label, len, .. }, source) =
+            (request.body(), self.peers.channel(channel).peer);
+        HOSTED && self.oldest_posted(source, &label.envelope(len)).is_some()
     }
 
     #[inline]

@@ -14,12 +14,14 @@
 //! |---|---|
 //! | `entry`, `table`, `list` | operations in progress: what is kept of each, and how it is woken |
 //! | `send`, `receive`, `payload` | the sender's side; finding a match; the bytes of a match |
+//! | `at_hand` | a short message that comes while its receive is polled |
 //! | `posted`, `unexpected`, `index`, `hashing` | the two queues, and searching long queues |
 //! | `unpaid`, `single_copy` | the two other ways of a rendezvous |
 //! | `input`, `output` | frames from and to a connection |
 //! | `unpolled` | getting past an operation that the program has left alone |
 //! | `failure` | cancelling, and peers that go |
 
+mod at_hand;
 mod entry;
 mod failure;
 pub(crate) mod hashing;
@@ -49,7 +51,7 @@ pub(crate) use self::table::{Table, Wakers};
 pub(crate) use self::unexpected::Record;
 use self::unexpected::Unexpected;
 use crate::peers::Peers;
-use crate::vocabulary::{Instant, whole};
+use crate::vocabulary::{HOSTED, Instant, whole};
 
 /// What the next bytes of a connection are.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -83,6 +85,8 @@ pub struct LaneEntry {
     pending: List<QUEUE>,
     /// Cleared sends that wait for room.
     writers: List<QUEUE>,
+    /// The entry of the latest send to be requested, which may have another use by now.
+    latest_request: [u32; HOSTED as usize],
 }
 
 impl LaneEntry {
@@ -94,6 +98,7 @@ impl LaneEntry {
         unpolled: unpolled::State::NEW,
         pending: List::EMPTY,
         writers: List::EMPTY,
+        latest_request: [0; _],
     };
 }
 

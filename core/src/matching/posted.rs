@@ -19,7 +19,7 @@ impl Posted {
     pub(super) const EMPTY: Self =
         Self { list: List::EMPTY, buckets: [[0; 2]; BUCKETS], wildcards: 0 };
 
-    #[inline]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(super) fn push(&mut self, entries: &mut [OperationEntry], id: u32) {
         self.count(entries, id, 1);
         self.list.push(entries, id);
@@ -32,7 +32,7 @@ impl Posted {
         self.list.remove(entries, id);
     }
 
-    #[inline]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     fn count(&mut self, entries: &[OperationEntry], id: u32, change: i32) {
         if !HOSTED {
             return;

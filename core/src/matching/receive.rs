@@ -15,12 +15,7 @@ impl Matching<'_> {
     pub(crate) fn post(&mut self, wanted: &Wanted, intent: Intent) -> Result<u32, Fault> {
         let from = wanted.from.map(|from| from.0);
         self.admit(from, &wanted.envelope)?;
-        let id = self.table.occupy(Phase::Posted)?;
-        self.state.receives += 1;
-        let entry = self.entry(id);
-        (entry.is_receive, entry.intent, entry.peer) = (true, intent, from.unwrap_or(ANY));
-        (entry.envelope, entry.any_tag, entry.origin) =
-            (wanted.envelope, wanted.any_tag, wanted.origin);
+        let id = self.enter(wanted, intent)?;
         let has_match = match from {
             Some(from) => {
                 self.peers.peer(from).channel.is_some_and(|it| self.take_unexpected(it, id))
@@ -34,6 +29,25 @@ impl Matching<'_> {
                 None => self.consider_asking(id),
             }
         }
+        Ok(id)
+    }
+
+    /// The same on a [quiet channel](Self::quiet_channel), where there is nothing to search and no obstacle.
+    #[inline(always)]
+    pub(crate) fn post_quietly(&mut self, wanted: &Wanted) -> Option<u32> {
+        let id = self.enter(wanted, Intent::Receive).ok()?;
+        self.state.posted.push(self.table.entries, id);
+        Some(id)
+    }
+
+    #[inline(always)]
+    fn enter(&mut self, wanted: &Wanted, intent: Intent) -> Result<u32, Fault> {
+        let id = self.table.occupy(Phase::Posted)?;
+        self.state.receives += 1;
+        let (entry, peer) = (self.entry(id), wanted.from.map_or(ANY, |from| from.0));
+        (entry.is_receive, entry.intent, entry.peer) = (true, intent, peer);
+        (entry.envelope, entry.any_tag, entry.origin) =
+            (wanted.envelope, wanted.any_tag, wanted.origin);
         Ok(id)
     }
 
@@ -162,7 +176,7 @@ impl Matching<'_> {
     }
 
     /// A message that was paid for takes no room any more.
-    #[inline]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(super) fn refund(&mut self, channel: u32, payload: u32) {
         let credit = &mut self.peers.channel(channel).credit;
         credit.refund(payload);
@@ -264,7 +278,7 @@ impl Matching<'_> {
 }
 
 /// A message of the program's is made of whole elements.
-#[inline]
+#[cfg_attr(not(target_os = "none"), inline(always))]
 pub(super) fn check_elements(envelope: &Envelope) -> Result<(), Cause> {
     let width = envelope.signature >> 8;
     let is_whole = !envelope.context.is_the_programs()

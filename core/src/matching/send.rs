@@ -211,6 +211,7 @@ impl Matching<'_> {
     }
 
     pub(super) fn put_request(&mut self, channel: u32, id: u32, payment: Payment) -> bool {
+        self.lane(channel).latest_request = [id; _];
         let entry = self.entry(id);
         let (label, len) = (Label::of(&entry.envelope), entry.envelope.len);
         let body = Announcement { label, len, send: entry.name(id) };

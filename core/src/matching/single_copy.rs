@@ -15,6 +15,9 @@ use crate::wire::frame::{Address, Code, Frame};
 /// One poll reads so many bytes at most, so that peers go on hearing from this rank.
 const BYTES_PER_POLL: u64 = 8 << 20;
 
+/// For so many polls at most, a fetch lets this rank's sends go first.
+const YIELDS: u8 = 6;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Step {
     /// There has been no talk of it.
@@ -30,11 +33,13 @@ enum Step {
 pub(super) struct Exposure {
     step: Step,
     is_sender_busy: bool,
+    yields: u8,
     address: [usize; HOSTED as usize],
 }
 
 impl Exposure {
-    pub(super) const NONE: Self = Self { step: Step::None, is_sender_busy: false, address: [0; _] };
+    pub(super) const NONE: Self =
+        Self { step: Step::None, is_sender_busy: false, yields: 0, address: [0; _] };
 
     /// Data in place of `Kept` means that the payload has moved, so what was fetched is void.
     pub(super) fn takes_data(&mut self) -> bool {
@@ -42,6 +47,11 @@ impl Exposure {
             self.step = Step::Over;
         }
         !HOSTED || matches!(self.step, Step::None | Step::Over)
+    }
+
+    #[inline]
+    pub(super) fn is_yielding(&self) -> bool {
+        HOSTED && self.yields > 0 && self.step == Step::Open
     }
 
     pub(super) fn is_fetched(&self) -> bool {
@@ -59,6 +69,17 @@ impl Matching<'_> {
                 .link
                 .single_copy(ChannelId(channel))
                 .is_some_and(|it| len >= it.least() as u64)
+    }
+
+    /// Whether a send to this channel's peer has yet to say where its payload lies.
+    fn has_yet_to_expose(&mut self, channel: u32) -> bool {
+        let peer = self.peers.channel(channel).peer;
+        let latest = self.lane(channel).latest_request.first().copied();
+        self.backlog(peer).fresh.first().or(latest).is_some_and(|id| {
+            let entry = self.entry(id);
+            (Phase::Fresh..=Phase::Streaming).contains(&entry.phase)
+                && (entry.peer, entry.exposure.step) == (peer, Step::None)
+        })
     }
 
     /// Returns whether that is all for this poll of a cleared send.
@@ -98,7 +119,15 @@ impl Matching<'_> {
         let (Step::Open, Some(&address)) = (exposure.step, exposure.address.first()) else {
             return false;
         };
-        // The peer may be waiting for a payload of this rank's, which it can fetch meanwhile.
+        // A rank hears nothing while it fetches, and in an exchange its peer could fetch meanwhile.
+        if exposure.yields < YIELDS
+            && (exposure.yields == 0 && self.table.state.can_any_go_on()
+                || exposure.is_sender_busy && self.has_yet_to_expose(channel))
+        {
+            self.entry(id).exposure.yields += 1;
+            self.table.wake_later(id);
+            return true;
+        }
         self.write(channel);
         self.peers.connection(channel).flush();
         self.peers.link.transmit();
@@ -139,7 +168,7 @@ impl Matching<'_> {
                 // An address that is cut short is one that cannot be read.
                 let (address, is_sender_busy) =
                     ([address.try_into().unwrap_or(0); _], frame.argument == 1);
-                entry.exposure = Exposure { step: Step::Open, is_sender_busy, address };
+                entry.exposure = Exposure { step: Step::Open, is_sender_busy, yields: 0, address };
             }
             (Code::Fetched, Step::Open, Phase::Streaming | Phase::Stalled) => {
                 entry.exposure.step = if frame.argument == 1 { Step::Fetched } else { Step::Over };

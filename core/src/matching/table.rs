@@ -46,6 +46,10 @@ impl State {
         self.free.is_empty() && self.unused as usize == entries
     }
 
+    pub(super) fn can_any_go_on(&self) -> bool {
+        self.has_woken() || !self.told.is_empty()
+    }
+
     /// Whether an operation can go on, and has not been told.
     #[inline]
     pub(crate) fn has_woken(&self) -> bool {
@@ -98,7 +102,7 @@ impl Table<'_> {
         (entry.name(name.entry) == name && entry.is_with(peer)).then_some(name.entry)
     }
 
-    #[inline]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(super) fn occupy(&mut self, phase: Phase) -> Result<u32, Fault> {
         let id = match self.state.free.first() {
             Some(id) => {
@@ -137,6 +141,12 @@ impl Table<'_> {
         if let Some(waker) = self.entry(id).waker.take() {
             core::mem::forget(self.state.spent.replace(waker));
         }
+    }
+
+    /// A new operation stays pending.
+    #[inline(always)]
+    pub(crate) fn place(&mut self, id: u32, place: Place) {
+        self.entry(id).place = place;
     }
 
     /// The operation stays pending. Returns whether it has the caller's `waker` already.

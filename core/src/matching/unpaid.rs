@@ -46,6 +46,11 @@ impl State {
         self.request == Some(id)
     }
 
+    #[inline]
+    pub(super) fn is_up_to_date(&self) -> bool {
+        self.outdated == 0
+    }
+
     /// So every receive is up to date.
     pub(super) fn peer_holds_nothing(&mut self) {
         self.outdated = 0;

@@ -3,9 +3,9 @@
 use core::task::Poll;
 
 use super::{Operation, Turn, future, resume};
-use crate::vocabulary::{FINISHED, Result, Sequel};
+use crate::vocabulary::{FINISHED, HOSTED, Result};
 
-/// Runs two operations together, starting `first` first, and gives both values. If either
+/// Runs two operations together, and gives both values. Where both send or both receive, `first` is the older. If either
 /// fails, so does the join, at once, and the other is cancelled.
 ///
 /// ```
@@ -44,6 +44,23 @@ fn advance_half<O: Operation>(
     Ok(())
 }
 
+#[cfg_attr(not(target_os = "none"), inline(always))]
+fn advance_both<A: Operation, B: Operation>(
+    (first, early): (&mut A, &mut Option<A::Value>),
+    (second, late): (&mut B, &mut Option<B::Value>),
+    turn: &Turn<'_>,
+) -> Result<()> {
+    if late.is_none() {
+        advance_half(first, early, &turn.followed())?;
+        advance_half(second, late, turn)?;
+        if late.is_none() || !turn.caller.sequel.is_last() {
+            return Ok(());
+        }
+    }
+    // Nothing is left to follow the first, so a receive can now wait for its message.
+    advance_half(first, early, turn)
+}
+
 impl<A: Operation, B: Operation> Operation for Join<A, B> {
     type Value = (A::Value, B::Value);
     type Port = (A::Port, B::Port);
@@ -53,19 +70,15 @@ impl<A: Operation, B: Operation> Operation for Join<A, B> {
         self.port.clone()
     }
 
-    #[inline]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     fn advance(&mut self, turn: &Turn<'_>) -> Poll<Result<Self::Value>> {
         let ((first, second), values) = (self.halves.as_mut().ok_or(FINISHED)?, &mut self.values);
-        let early = if values.1.is_some() { *turn } else { turn.followed() };
-        let was_followed = values.1.is_none() && turn.caller.sequel != Sequel::More;
-        if let Err(error) = advance_half(first, &mut values.0, &early)
-            .and_then(|()| advance_half(second, &mut values.1, turn))
-            // Nothing is left to follow the first, so a receive can now wait for its message.
-            .and_then(|()| match was_followed && values.1.is_some() {
-                true => advance_half(first, &mut values.0, turn),
-                false => Ok(()),
-            })
-        {
+        // The messages travel while the receives start, and those are then the last of the turn.
+        let sends_first = HOSTED && A::ONLY_RECEIVES && values.1.is_none() && B::is_brief(second);
+        if let Err(error) = match sends_first {
+            true => advance_both((second, &mut values.1), (first, &mut values.0), turn),
+            false => advance_both((first, &mut values.0), (second, &mut values.1), turn),
+        } {
             (self.halves, self.values, self.is_finished) = (None, (None, None), true);
             return Poll::Ready(Err(error));
         }

@@ -58,6 +58,17 @@ pub trait Operation: Future<Output = Result<<Self as Operation>::Value>> + Unpin
     #[doc(hidden)]
     const IS_SINGLE: bool = false;
 
+    /// It sends nothing.
+    #[doc(hidden)]
+    const ONLY_RECEIVES: bool = false;
+
+    /// Whether it is nothing but short sends, which make no difference to a receive that starts after them.
+    #[doc(hidden)]
+    #[inline]
+    fn is_brief(&self) -> bool {
+        false
+    }
+
     #[doc(hidden)]
     fn port(&self) -> Self::Port;
 

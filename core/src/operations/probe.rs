@@ -32,6 +32,7 @@ impl<'c> Operation for TryProbing<'c> {
         self.claim.port
     }
 
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     fn advance(&mut self, turn: &Turn<'_>) -> Poll<Result<Option<Status>>> {
         let outcome = self.claim.poll(turn, |handle, caller| {
             self.comm.poll_probe(handle, &self.wanted, self.intent, caller)
@@ -67,6 +68,7 @@ impl<'c> Operation for Probing<'c> {
         self.0.port()
     }
 
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     fn advance(&mut self, turn: &Turn<'_>) -> Poll<Result<Status>> {
         Poll::Ready(ready!(self.0.advance(turn))?.ok_or(FINISHED))
     }
@@ -98,6 +100,7 @@ impl<'c> Operation for MatchedProbing<'c> {
         self.0.port()
     }
 
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     fn advance(&mut self, turn: &Turn<'_>) -> Poll<Result<Message<'c>>> {
         let status = ready!(self.0.advance(turn))?.ok_or(FINISHED)?;
         let TryProbing { comm, wanted, claim: Claim { port, .. }, .. } = self.0;

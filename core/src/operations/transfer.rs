@@ -6,6 +6,9 @@ use super::{Claim, CommPort, Join, Operation, Tested, Turn, future};
 use crate::comm::Comm;
 use crate::vocabulary::{Error, Origin, Outgoing, Result, Status, Wanted};
 
+/// How a longer message travels depends on whether its sender is receiving too.
+const BRIEF: usize = 4096;
+
 /// A send of a slice, made by [`Comm::send`] or [`Comm::ssend`].
 #[must_use = "an operation starts when it is awaited, waited for or tested"]
 pub struct Sending<'c, 'b> {
@@ -29,15 +32,22 @@ impl<'c> Operation for Sending<'c, '_> {
     const IS_SINGLE: bool = true;
 
     #[inline]
+    fn is_brief(&self) -> bool {
+        self.payload.len() <= BRIEF
+    }
+
+    #[inline]
     fn port(&self) -> Self::Port {
         self.claim.port
     }
 
-    #[inline]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     fn advance(&mut self, turn: &Turn<'_>) -> Poll<Result<()>> {
-        let outcome = self.claim.poll(turn, |handle, caller| {
-            self.comm.poll_send(handle, &self.outgoing, self.payload, caller)
-        });
+        let outcome = self.claim.poll(
+            turn,
+            #[cfg_attr(not(target_os = "none"), inline(always))]
+            |handle, caller| self.comm.poll_send(handle, &self.outgoing, self.payload, caller),
+        );
         self.tested.keep(turn, outcome)
     }
 
@@ -82,17 +92,20 @@ impl<'c> Operation for Receiving<'c, '_> {
     type Value = Status;
     type Port = CommPort<'c>;
     const IS_SINGLE: bool = true;
+    const ONLY_RECEIVES: bool = true;
 
     #[inline]
     fn port(&self) -> Self::Port {
         self.claim.port
     }
 
-    #[inline]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     fn advance(&mut self, turn: &Turn<'_>) -> Poll<Result<Status>> {
-        let outcome = self.claim.poll(turn, |handle, caller| {
-            self.comm.poll_receive(handle, &self.wanted, self.buffer, caller)
-        });
+        let outcome = self.claim.poll(
+            turn,
+            #[cfg_attr(not(target_os = "none"), inline(always))]
+            |handle, caller| self.comm.poll_receive(handle, &self.wanted, self.buffer, caller),
+        );
         self.tested.keep(turn, outcome)
     }
 
@@ -127,6 +140,7 @@ impl<'c> Operation for ReceivingMessage<'c, '_> {
         self.receive.port()
     }
 
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     fn advance(&mut self, turn: &Turn<'_>) -> Poll<Result<Status>> {
         let Some(error) = self.misfit else { return self.receive.advance(turn) };
         self.receive.claim.cancel();
@@ -161,7 +175,7 @@ impl<'c> Operation for Exchanging<'c, '_> {
         self.0.port().0
     }
 
-    #[inline]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     fn advance(&mut self, turn: &Turn<'_>) -> Poll<Result<Status>> {
         self.0.advance(turn).map_ok(|((), status)| status)
     }

@@ -4,7 +4,7 @@ use core::task::{Poll, Waker};
 
 use super::Operation;
 use crate::endpoint::{EndpointRef, Role};
-use crate::vocabulary::{Caller, Error, FINISHED, Handle, Origin, Result, Sequel, lines};
+use crate::vocabulary::{Caller, Error, FINISHED, Handle, Origin, Result, Sequel, lines, repack};
 
 /// How often one poll goes back and forth between an operation and the link.
 const ROUNDS: u8 = 16;
@@ -105,7 +105,7 @@ impl<'a> Turn<'a> {
         let Some(endpoint) = self.endpoint.filter(|own| own.role() == Role::Program) else {
             return false;
         };
-        let may_wait = self.caller.sequel != Sequel::More;
+        let may_wait = self.caller.sequel.is_last();
         #[cfg(feature = "std")]
         if let Some(executor) = endpoint.executor().filter(|executor| executor.is_busy()) {
             let has_news = endpoint.progress(may_wait && !executor.has_queued());
@@ -120,6 +120,7 @@ impl<'a> Turn<'a> {
         endpoint.runner().is_some_and(|runner| runner.run(self.caller.waker))
     }
 
+    #[cfg_attr(not(target_os = "none"), inline)]
     fn end(&self) {
         if let Some(endpoint) = self.endpoint {
             endpoint.flush();
@@ -134,13 +135,15 @@ impl<'a> Turn<'a> {
 #[cfg_attr(not(target_os = "none"), inline(always))]
 pub(crate) fn resume<O: Operation>(operation: &mut O, turn: &Turn<'_>) -> Poll<Result<O::Value>> {
     if operation.is_finished() {
-        return Poll::Ready(repeat(operation, turn));
+        return repack(Poll::Ready(repeat(operation, turn)));
     }
-    let outcome = operation.advance(turn);
-    if let Poll::Ready(Err(error)) = &outcome {
-        note(error, operation.origin());
+    match operation.advance(turn) {
+        Poll::Ready(Err(error)) => {
+            note(&{ error }, operation.origin());
+            Poll::Ready(Err(error))
+        }
+        other => repack(other),
     }
-    outcome
 }
 
 #[cold]
@@ -162,7 +165,7 @@ pub(crate) fn note(error: &Error, origin: Origin) {
 }
 
 /// One poll.
-#[cfg_attr(not(target_os = "none"), inline)]
+#[cfg_attr(not(target_os = "none"), inline(always))]
 pub(crate) fn drive<O: Operation>(
     operation: &mut O,
     waker: &Waker,
@@ -200,12 +203,12 @@ fn take<T>(turn: Turn<'_>, operation: &mut (impl Resume<T> + ?Sized)) -> Poll<Re
             Poll::Ready(Ok(_)) if turn.caller.sequel == Sequel::End => {}
             _ => turn.end(),
         }
-        return outcome;
+        return repack(outcome);
     }
 }
 
 /// A poll by an executor, which knows nothing of the link.
-#[cfg_attr(not(target_os = "none"), inline)]
+#[cfg_attr(not(target_os = "none"), inline(always))]
 pub(crate) fn poll<O: Operation>(operation: &mut O, waker: &Waker) -> Poll<Result<O::Value>> {
     let outcome = drive(operation, waker, false);
     if outcome.is_pending()
@@ -213,7 +216,7 @@ pub(crate) fn poll<O: Operation>(operation: &mut O, waker: &Waker) -> Poll<Resul
     {
         watch(endpoint, waker);
     }
-    outcome
+    repack(outcome)
 }
 
 fn watch(endpoint: &EndpointRef<'_>, waker: &Waker) {
@@ -249,7 +252,7 @@ pub(crate) struct Tested<T>(Option<T>);
 impl<T: Clone> Tested<T> {
     pub(crate) const NONE: Self = Self(None);
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn keep(&mut self, turn: &Turn<'_>, outcome: Poll<Result<T>>) -> Poll<Result<T>> {
         if let (true, Poll::Ready(Ok(value))) = (turn.is_test, &outcome) {
             self.0 = Some(value.clone());

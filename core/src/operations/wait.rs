@@ -6,7 +6,7 @@ use core::task::{Poll, RawWakerVTable};
 
 use super::{Operation, Port, Tested, Turn, future, resume};
 use crate::endpoint::EndpointRef;
-use crate::vocabulary::{Caller, Place, Result, Sequel};
+use crate::vocabulary::{Caller, HOSTED, Place, Result, Sequel, repack};
 
 /// Runs the operations together, starting them in order, until all have finished.
 ///
@@ -76,6 +76,8 @@ impl<'s, O: Operation> Set<'s, O> {
         let (set, len, is_outermost) =
             (operations.as_ptr().addr(), operations.len(), place == Place::NONE);
         let (endpoint, mut turn) = (turn.endpoint, *turn);
+        // What ends the set early. It is long, so it is not passed along.
+        let mut ending = None;
         let mut advance_one = |index: usize, sequel| {
             (turn.caller.place, turn.caller.sequel) =
                 (if is_outermost { Place { set, index } } else { place }, sequel);
@@ -85,12 +87,15 @@ impl<'s, O: Operation> Set<'s, O> {
                     *unfinished -= 1;
                     oldest.set(oldest.get() + usize::from(index == oldest.get()));
                     if *unfinished == 0 {
-                        ControlFlow::Break(Ok(None))
+                        ControlFlow::Break(())
                     } else {
                         ControlFlow::Continue(())
                     }
                 }
-                Some(Poll::Ready(result)) => ControlFlow::Break(result),
+                Some(Poll::Ready(result)) => {
+                    ending = Some(result);
+                    ControlFlow::Break(())
+                }
             }
         };
         let (data, table) = (waker.data().addr(), waker.vtable());
@@ -101,7 +106,11 @@ impl<'s, O: Operation> Set<'s, O> {
         let is_tracked =
             |own: &&EndpointRef<'_>| is_outermost && knows_waker && own.runner().is_none();
         let flow = match endpoint.filter(is_tracked).and_then(|own| own.extension()) {
-            None => (0..len).try_for_each(|index| advance_one(index, Sequel::More)),
+            None => (0..len).try_for_each(|index| {
+                let may_spin =
+                    HOSTED && O::ONLY_RECEIVES && sequel != Sequel::More && index == oldest.get();
+                advance_one(index, if may_spin { Sequel::Receives } else { Sequel::More })
+            }),
             Some(extension) => {
                 let (mut woken, mut budget) = ([0; 16], len);
                 // The oldest is the likeliest to end next, and a receive that waits itself can take its message at once.
@@ -134,10 +143,10 @@ impl<'s, O: Operation> Set<'s, O> {
             }
         };
         self.is_finished = flow.is_break() || self.unfinished == 0;
-        match flow {
-            ControlFlow::Break(result) => Poll::Ready(result),
-            ControlFlow::Continue(()) if self.is_finished => Poll::Ready(Ok(None)),
-            ControlFlow::Continue(()) => Poll::Pending,
+        match ending {
+            Some(result) => Poll::Ready(result),
+            None if self.is_finished => Poll::Ready(Ok(None)),
+            None => Poll::Pending,
         }
     }
 
@@ -180,6 +189,12 @@ impl<'s, O: Operation> WaitAll<'s, O> {
 impl<O: Operation, F: FnMut(usize, O::Value)> Operation for WaitAll<'_, O, F> {
     type Value = ();
     type Port = Option<O::Port>;
+    const ONLY_RECEIVES: bool = O::ONLY_RECEIVES;
+
+    #[inline]
+    fn is_brief(&self) -> bool {
+        self.set.waker.is_none() && self.set.operations.iter().all(O::is_brief)
+    }
 
     fn port(&self) -> Self::Port {
         self.set.port()
@@ -194,7 +209,7 @@ impl<O: Operation, F: FnMut(usize, O::Value)> Operation for WaitAll<'_, O, F> {
                 false => operation.settle(turn).map_ok(|()| None),
             }),
         };
-        self.tested.keep(turn, outcome.map_ok(drop))
+        self.tested.keep(turn, repack(outcome).map_ok(drop))
     }
 
     fn is_finished(&self) -> bool {

@@ -96,11 +96,13 @@ impl PeerEntry {
         self.channel.filter(|_| self.standing == Standing::Open)
     }
 
+    #[inline]
     pub(crate) fn loss(&self) -> Option<Cause> {
         if let Standing::Lost(cause) = self.standing { Some(cause) } else { None }
     }
 
     /// Whether it will send nothing more, unless this rank shrinks the job.
+    #[inline]
     pub(crate) fn is_away(&self) -> bool {
         self.finished || self.is_shrinking || self.loss().is_some()
     }
@@ -194,13 +196,13 @@ impl State {
         }
     }
 
-    /// The same rank, as it was before it had done anything.
     /// Whether no channel has frames to write.
     #[inline]
     pub(crate) fn is_clean(&self) -> bool {
         self.dirty.is_empty()
     }
 
+    /// The same rank, as it was before it had done anything.
     pub(crate) fn renewed(&self, now: Instant) -> Self {
         let Identity { rank, size, incarnation, liveness, credit, .. } = self.me.identity;
         let config = Config::new(Rank(rank), size, self.me.key.clone(), incarnation);
@@ -322,7 +324,7 @@ impl Peers<'_> {
     }
 
     /// The channel may have frames to write.
-    #[inline]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(crate) fn mark_dirty(&mut self, id: u32) {
         self.state.dirty.push(self.channels, |entry| &mut entry.next_dirty, id);
     }
@@ -339,30 +341,33 @@ impl Peers<'_> {
     }
 
     /// A part of the channel's input has been consumed. A link that works in place names it if there is more.
-    #[inline]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(crate) fn mark_unread(&mut self, id: u32) {
         if !self.channel(id).stream.is_watched() {
             self.mark_readable(id);
+        } else if self.state.readable.starts_with(id) {
+            self.next_readable();
         }
     }
 
     /// The channel may have bytes to read.
-    #[inline]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(crate) fn mark_readable(&mut self, id: u32) {
         self.state.readable.push(self.channels, |entry| &mut entry.next_readable, id);
     }
 
-    #[inline]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(crate) fn next_readable(&mut self) -> Option<u32> {
         self.state.readable.pop(self.channels, |entry| &mut entry.next_readable)
     }
 
+    #[inline]
     pub(crate) fn readable_count(&self) -> u32 {
         self.state.readable.len()
     }
 
     /// The link has named this channel. Returns whether it is one to read.
-    #[inline]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(crate) fn take_news(&mut self, id: u32) -> bool {
         let Some(ChannelEntry { connection, .. }) = self.channels.get_mut(id as usize) else {
             return false;

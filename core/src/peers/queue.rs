@@ -17,6 +17,7 @@ pub(super) struct Queue {
 impl Queue {
     pub(super) const EMPTY: Self = Self { head: 0, tail: 0, len: 0 };
 
+    #[inline]
     pub(super) fn len(&self) -> u32 {
         self.len
     }
@@ -24,6 +25,11 @@ impl Queue {
     #[inline]
     pub(super) fn is_empty(&self) -> bool {
         self.len == 0
+    }
+
+    #[inline]
+    pub(super) fn starts_with(&self, id: u32) -> bool {
+        self.len > 0 && self.head == id
     }
 
     #[inline]

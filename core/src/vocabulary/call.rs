@@ -70,9 +70,10 @@ impl Call {
     }
 
     /// What stands for it in a message. It is never 0, and differs if one field does.
-    #[inline]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(crate) fn signature(self) -> u32 {
-        checksum(bytemuck::cast::<_, [u32; 4]>(self).map(|word| word as usize)).max(1)
+        let [first, second, third, fourth] = bytemuck::cast::<_, [u32; 4]>(self);
+        checksum([first as usize, second as usize, third as usize, fourth as usize]).max(1)
     }
 }
 

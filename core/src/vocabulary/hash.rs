@@ -1,6 +1,7 @@
 //! The hashes that ranks compare. Neither is meant to withstand an attacker.
 
 /// FNV-1a, a count at a time.
+#[inline]
 pub(crate) fn checksum(counts: impl IntoIterator<Item = usize>) -> u32 {
     let step = |sum: u32, count| (sum ^ count as u32).wrapping_mul(0x0100_0193);
     counts.into_iter().fold(0x811c_9dc5, step)

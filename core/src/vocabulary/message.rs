@@ -41,6 +41,15 @@ impl Envelope {
         self.context == context && tag.is_none_or(|tag| tag == self.tag)
     }
 
+    /// Whether a receive that wants this selects `message`. In a collective, one of another call is left for the audit.
+    #[inline]
+    pub(crate) fn selects(&self, any_tag: bool, message: &Self) -> bool {
+        // The tag is what most often differs.
+        (message.tag == self.tag || any_tag)
+            && message.context == self.context
+            && (message.signature == self.signature || !message.context.is_collective())
+    }
+
     /// Whether a receive that wants this takes a `message` that it has selected.
     #[inline]
     pub(crate) fn has_room_for(&self, message: &Self) -> bool {
@@ -88,6 +97,7 @@ impl Wanted {
     }
 
     /// Whether a `message` that it has selected fits. One that does not stays where it is.
+    #[inline]
     pub fn fits(&self, message: &Envelope) -> bool {
         self.envelope.has_room_for(message)
     }

@@ -32,6 +32,7 @@ pub use key::Key;
 pub use message::{Arrival, Envelope, Intent, Outgoing, Wanted};
 pub use network::{Id, Shape};
 pub use origin::Origin;
+pub(crate) use polling::repack;
 pub use polling::{Caller, Event, Handle, Place, Sequel};
 #[cfg(feature = "std")]
 pub use scratch::BlockPool;

@@ -1,6 +1,8 @@
 //! What an operation and its endpoint tell each other at a poll.
 
-use core::task::Waker;
+use core::task::{Poll, Waker};
+
+use super::{Error, HOSTED, Result};
 
 /// A request handle: where an operation stands with its endpoint, which alone changes it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -33,10 +35,20 @@ impl Place {
 pub enum Sequel {
     /// Perhaps sends, which can share its write, and which it must not hold up.
     More,
+    /// Nothing but receives, so it may spin for a moment, but must leave their messages where they are.
+    Receives,
     /// Nothing but waiting, so it may write at once, and spin for a moment.
     Wait,
     /// The same, and if it has a result the endpoint ends the turn.
     End,
+}
+
+impl Sequel {
+    /// Whether nothing at all follows.
+    #[inline]
+    pub(crate) fn is_last(self) -> bool {
+        matches!(self, Self::Wait | Self::End)
+    }
 }
 
 /// Who is polling.
@@ -73,4 +85,22 @@ pub enum Event {
     Closed,
     /// The ranks have agreed on who is left, or this one will not learn of that.
     Verdict,
+}
+
+/// The same, moved case by case. An error is long, and to copy the room for one just after a short value has been written
+/// there stalls a processor.
+#[inline(always)]
+pub(crate) fn repack<T>(outcome: Poll<Result<T>>) -> Poll<Result<T>> {
+    match outcome {
+        _ if !HOSTED => outcome,
+        Poll::Ready(Ok(value)) => Poll::Ready(Ok(value)),
+        Poll::Pending => Poll::Pending,
+        Poll::Ready(Err(error)) => Poll::Ready(Err(rarely(&{ error }))),
+    }
+}
+
+#[cold]
+#[inline(never)]
+fn rarely(error: &Error) -> Error {
+    *error
 }

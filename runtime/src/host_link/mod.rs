@@ -18,7 +18,7 @@ use mio::Events;
 use self::spinning::SocketSpin;
 use crate::clock::Epoch;
 use crate::listening::Sockets;
-use crate::poller::{LISTENER, NEARBY, Poller, count};
+use crate::poller::{DOORBELL, LISTENER, NEARBY, Poller, count};
 use crate::spin::{Advice, Spin};
 use crate::system::may_have_callers;
 use crate::udp::{Udp, open_udp};
@@ -95,6 +95,7 @@ impl HostLink {
             is_oversubscribed,
             single_copy,
             token: NEARBY,
+            doorbell_token: DOORBELL,
             retries_accept: may_have_callers,
         };
         let shm = shm_listener.map(|listener| {
@@ -273,27 +274,27 @@ impl Link for HostLink {
         matches!(self.media.get(channel.index()), Some(Medium::Shm))
     }
 
-    #[inline]
+    #[inline(always)]
     fn peek(&mut self, channel: ChannelId) -> &[u8] {
-        self.shm_of(channel).map_or(&[], |shm| shm.peek(channel))
+        self.shm.as_mut().map_or(&[], |shm| shm.peek(channel))
     }
 
-    #[inline]
+    #[inline(always)]
     fn consume(&mut self, channel: ChannelId, len: usize) {
-        if let Some(shm) = self.shm_of(channel) {
+        if let Some(shm) = &mut self.shm {
             shm.consume(channel, len);
             self.spin.note_activity();
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn reserve(&mut self, channel: ChannelId, len: usize) -> Option<&mut [u8]> {
-        self.shm_of(channel)?.reserve(channel, len)
+        self.shm.as_mut()?.reserve(channel, len)
     }
 
-    #[inline]
+    #[inline(always)]
     fn commit(&mut self, channel: ChannelId, len: usize) {
-        if let Some(shm) = self.shm_of(channel) {
+        if let Some(shm) = &mut self.shm {
             shm.commit(channel, len);
             self.spin.note_activity();
         }

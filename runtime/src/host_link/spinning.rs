@@ -51,11 +51,8 @@ impl HostLink {
         if !self.spin.may_expect() {
             return shm.look(expected);
         }
-        let found = if self.spin.is_oversubscribed {
-            self.yield_for(expected)
-        } else {
-            shm.spin(expected)
-        };
+        let found =
+            if self.spin.is_oversubscribed { self.yield_for(expected) } else { shm.spin(expected) };
         self.spin.note_outcome(found.is_some());
         found
     }

@@ -3,7 +3,7 @@
 //! A cell and its piece of the bulk belong to the writer until it stores the stamp, and then to the
 //! reader until that tells how far it has got. A slice borrows the [`Rings`], so it is gone before either.
 
-use super::{INLINE, Memory, Rings, STAMP};
+use super::{INLINE, Memory, Rings};
 
 /// Memory to which slices can be made.
 pub(crate) trait InPlace: Memory {
@@ -40,17 +40,16 @@ impl<M: InPlace> Rings<M> {
         }
     }
 
-    /// Room for one piece of `len` bytes, which cannot wrap round the end of the ring.
+    /// Room for one piece of `len` bytes.
     #[inline]
     pub(crate) fn reserve(&mut self, len: usize) -> Option<&mut [u8]> {
         self.reserved = 0;
-        let has_room = self.room(len.max(1)) >= len.max(1);
-        let at = match self.outbound.bulk() {
-            _ if !has_room => return None,
-            _ if len <= INLINE => self.outbound.cell() + STAMP,
-            (at, to_end) if len <= to_end => at,
-            _ => return None,
-        };
+        let (at, skipped) = self.outbound.place(len);
+        let bulk = if len <= INLINE { 0 } else { skipped + len };
+        if !self.outbound.has_room(bulk) {
+            self.outbound.hear(&self.memory);
+            self.outbound.has_room(bulk).then_some(())?;
+        }
         self.reserved = len;
         Some(self.memory.slice_mut(at, len))
     }
@@ -63,17 +62,20 @@ impl<M: InPlace> Rings<M> {
         if len == 0 {
             return;
         }
-        if len <= INLINE && INLINE < self.reserved {
-            self.move_to_cell(len);
+        if len < self.reserved {
+            self.move_up(len);
         }
         self.publish(len, 0);
     }
 
     /// The reader tells from a piece's length where it lies.
     #[cold]
-    fn move_to_cell(&mut self, len: usize) {
-        let bytes = &mut [0; INLINE][..len];
-        self.memory.get(self.outbound.bulk().0, bytes);
-        self.memory.put(self.outbound.cell() + STAMP, bytes);
+    fn move_up(&mut self, len: usize) {
+        let [from, to] = [self.reserved, len].map(|len| self.outbound.place(len).0);
+        if from != to {
+            let mut bytes = vec![0; len];
+            self.memory.get(from, &mut bytes);
+            self.memory.put(to, &bytes);
+        }
     }
 }

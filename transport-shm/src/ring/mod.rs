@@ -80,13 +80,6 @@ impl Extent {
         let cells = self.cells.wrapping_sub(earlier.cells);
         Self { cells, bulk: self.bulk.wrapping_sub(earlier.bulk) }
     }
-
-    fn pass(&mut self, len: usize) {
-        self.cells = self.cells.wrapping_add(1);
-        if len > INLINE {
-            self.bulk = self.bulk.wrapping_add(len.next_multiple_of(LINE) as u32);
-        }
-    }
 }
 
 /// One direction, as one side sees it.
@@ -113,6 +106,25 @@ impl Lane {
         let at = (self.next.bulk & (self.size.bulk - 1)) as usize;
         let first = self.start + FIRST_CELL + self.size.cells as usize * LINE;
         (first + at, self.size.bulk as usize - at)
+    }
+
+    /// Where the next piece lies if it has `len` bytes, and how many of the bulk are skipped since it may not wrap round.
+    #[inline]
+    fn place(&self, len: usize) -> (usize, usize) {
+        match self.bulk() {
+            _ if len <= INLINE => (self.cell() + STAMP, 0),
+            (at, to_end) if len <= to_end => (at, 0),
+            (at, to_end) => (at + to_end - self.size.bulk as usize, to_end),
+        }
+    }
+
+    #[inline]
+    fn pass(&mut self, len: usize) {
+        if len > INLINE {
+            let taken = self.place(len).1 + len.next_multiple_of(LINE);
+            self.next.bulk = self.next.bulk.wrapping_add(taken as u32);
+        }
+        self.next.cells = self.next.cells.wrapping_add(1);
     }
 
     fn free(&self) -> Extent {
@@ -158,9 +170,7 @@ impl<M: Memory> Rings<M> {
             if room >= wanted.min(lane.size.bulk as usize / 2) { room } else { 0 }
         };
         if room(lane) < wanted {
-            let [cells, bulk] =
-                [CELLS_READ, BULK_READ].map(|at| self.memory.load(lane.start + at, Acquire));
-            lane.told = Extent { cells, bulk };
+            lane.hear(&self.memory);
         }
         room(lane)
     }
@@ -229,18 +239,15 @@ impl<M: Memory> Rings<M> {
     #[inline]
     fn piece(&self, stamp: u32) -> Result<(usize, usize), Corrupt> {
         let whole = (stamp & (OPENS_PAYLOAD - 1)) as usize;
-        match self.inbound.bulk() {
-            _ if whole <= self.offset => Err(Corrupt),
-            _ if whole <= INLINE => Ok((self.inbound.cell() + STAMP, whole)),
-            (at, to_end) if whole <= to_end => Ok((at, whole)),
-            _ => Err(Corrupt),
-        }
+        let (at, skipped) = self.inbound.place(whole);
+        let is_sound = self.offset < whole && skipped + whole <= self.inbound.size.bulk as usize;
+        if is_sound { Ok((at, whole)) } else { Err(Corrupt) }
     }
 
     #[inline]
     fn pass_read(&mut self, len: usize) {
         let lane = &mut self.inbound;
-        lane.next.pass(len);
+        lane.pass(len);
         (self.offset, self.peeked) = (0, 0);
         let untold = lane.next.since(lane.told);
         if untold.cells > lane.size.cells / 8 || untold.bulk > lane.size.bulk / 8 {
@@ -280,10 +287,24 @@ impl<M: Memory> Rings<M> {
 }
 
 impl Lane {
+    /// The writer looks how far the reader has got.
+    #[inline]
+    fn hear(&mut self, memory: &impl Memory) {
+        let [cells, bulk] = [CELLS_READ, BULK_READ].map(|at| memory.load(self.start + at, Acquire));
+        self.told = Extent { cells, bulk };
+    }
+
+    /// For a cell, and so many bytes of bulk.
+    #[inline]
+    fn has_room(&self, bulk: usize) -> bool {
+        let free = self.free();
+        free.cells > 0 && bulk <= free.bulk as usize
+    }
+
     /// The next message is likely to be as long, and its lines can be fetched while this one travels.
     #[inline]
     fn pass_written(&mut self, memory: &impl Memory, len: usize) {
-        self.next.pass(len);
+        self.pass(len);
         if INLINE < len && len <= PIECE / 2 {
             let (at, to_end) = self.bulk();
             memory.claim(at, len.min(to_end).min(self.free().bulk as usize));

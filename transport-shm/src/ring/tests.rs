@@ -182,13 +182,23 @@ fn in_place_and_copied_bytes_are_one_stream() {
     compare_with_a_queue(true);
 }
 
-#[test]
-fn a_reservation_does_not_wrap_round_but_a_write_does() {
+/// The rings are empty, and one line of the bulk is left before its end.
+fn near_the_end() -> [Rings<Sliced<Plain>>; 2] {
     let [mut writer, mut reader] = plain(4096);
     assert_eq!(writer.write(&[1; 4096 - LINE], false), 4096 - LINE);
     assert_eq!(reader.read(&mut [0; 4096], true), Ok((4096 - LINE, false)));
-    assert!(writer.reserve(LINE + 1).is_none());
-    assert!(writer.reserve(LINE).is_some());
+    [writer, reader]
+}
+
+#[test]
+fn a_reservation_skips_the_end_of_the_ring_and_a_write_is_cut_there() {
+    let [mut writer, mut reader] = near_the_end();
+    assert!(writer.reserve(4096 - LINE + 1).is_none());
+    assert_eq!(write_in_place(&mut writer, &[3; 4096 - LINE]), 4096 - LINE);
+    assert!(writer.reserve(INLINE + 1).is_none());
+    assert_eq!(reader.peek(), [3; 4096 - LINE]);
+
+    let [mut writer, mut reader] = near_the_end();
     assert_eq!(writer.write(&[2; LINE + 1], false), LINE + 1);
     assert_eq!(reader.peek(), [2; LINE]);
     reader.consume(LINE);
@@ -197,7 +207,7 @@ fn a_reservation_does_not_wrap_round_but_a_write_does() {
 
 #[test]
 fn less_than_was_reserved_can_be_committed() {
-    let [mut writer, mut reader] = plain(4096);
+    let [mut writer, mut reader] = near_the_end();
     for len in [0, 1, INLINE, INLINE + 1, 200] {
         writer.reserve(200).unwrap().fill(len as u8);
         writer.commit(len);

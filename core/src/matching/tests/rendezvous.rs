@@ -224,6 +224,18 @@ fn a_fetched_payload_counts_once_it_is_vouched_for_and_else_comes_as_data() {
 }
 
 #[test]
+fn a_fetch_waits_a_few_polls_for_a_send_the_other_way_if_the_peer_is_receiving() {
+    for (is_busy, polls) in [(false, 1), (true, 7)] {
+        let ((mut rig, id, receive), mut buffer) = (cleared(), [0; 150]);
+        rig.link().memory = Some(LONG.to_vec());
+        rig.start_send(1, 7, &LONG);
+        rig.send(1, &[frame(Code::Expose, is_busy.into(), Address { receive, address: 0 })]);
+        let has_fetched = |_: &u32| (rig.poll(id, &mut buffer), buffer == LONG).1;
+        assert_eq!((1..100).find(has_fetched), Some(polls));
+    }
+}
+
+#[test]
 fn without_credit_sends_are_requested_one_at_a_time_and_then_asked_for() {
     let mut rig = Rig::new(0);
     let ids = [rig.start_send(1, 1, b"a"), rig.start_send(1, 2, b"b")];

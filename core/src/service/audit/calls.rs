@@ -42,6 +42,11 @@ impl CallEntry {
         cause: None,
     };
 
+    #[inline]
+    fn running(context: Context, number: u32, call: Call) -> Self {
+        Self { context, number, call, standing: Standing::Running, ..Self::EMPTY }
+    }
+
     fn failure(&self) -> Option<Finding> {
         let topic = if self.cause.is_some() { Topic::Lost } else { Topic::Abandoned };
         let mut finding = Finding::new(topic, self.context, self.number, self.culprit);
@@ -88,9 +93,37 @@ impl Audit<'_, '_> {
         let at = at.or_else(|| self.oldest(&|entry| entry.standing == Standing::Buried));
         self.state.newest = at.ok_or(Limit::Collectives)?;
         let entry = &mut self.calls[self.state.newest];
-        *entry =
-            CallEntry { context, number, call, standing: Standing::Running, ..CallEntry::EMPTY };
+        *entry = CallEntry::running(context, number, call);
         Ok(entry)
+    }
+
+    /// [`begin`](Self::begin), if nothing has gone wrong or come early and the next entry is free. Returns whether so.
+    #[cfg(not(target_os = "none"))]
+    #[inline(always)]
+    pub(crate) fn note_begin(&mut self, context: Context, number: u32, &call: &Call) -> bool {
+        let at = Some(self.state.newest + 1).filter(|&at| at < self.calls.len()).unwrap_or(0);
+        let is_usual = !(self.state.has_spoiled || self.state.has_early_mail)
+            && context.is_collective()
+            && self.calls.get(at).is_some_and(|entry| entry.standing == Standing::Past);
+        if is_usual {
+            self.calls[at] = CallEntry::running(context, number, call);
+            self.state.newest = at;
+            self.sequence(context).into_iter().for_each(|sequence| sequence.latest = number);
+        }
+        is_usual
+    }
+
+    /// [`end`](Self::end), if it is the newest and cannot have failed. Returns whether so.
+    #[cfg(not(target_os = "none"))]
+    #[inline(always)]
+    pub(crate) fn note_end(&mut self, context: Context, number: u32) -> bool {
+        let newest = self.calls.get_mut(self.state.newest);
+        newest
+            .filter(|it| {
+                (it.context, it.number, it.standing) == (context, number, Standing::Running)
+            })
+            .map(|entry| entry.standing = Standing::Past)
+            .is_some()
     }
 
     /// Searches from the newest back.

@@ -4,7 +4,7 @@
 //! being made here, or after it has been dropped.
 
 use super::Audit;
-use crate::matching::hashing::{IndexItem, IndexKey, IndexTable, Verdict};
+use crate::matching::hashing::{Index, IndexItem, IndexKey, IndexTable, Verdict};
 use crate::vocabulary::{Context, Error, HOSTED, Limit, Result};
 use crate::wire::audit::{Finding, Topic};
 
@@ -70,21 +70,28 @@ fn key(context: Context) -> IndexKey {
     IndexKey { peer: 0, context: context.collective().0, tag: None }
 }
 
+fn find(
+    entries: &[CommunicatorEntry],
+    index: Option<&mut (dyn Index + '_)>,
+    context: Context,
+) -> Option<usize> {
+    let is_it = |entry: &CommunicatorEntry| entry.context() == Some(context.collective());
+    let Some(index) = index.filter(|_| HOSTED) else { return entries.iter().position(is_it) };
+    let judge = |item: IndexItem| match entries.get(item.place as usize).is_some_and(is_it) {
+        true => Verdict::Found,
+        false => Verdict::Stale,
+    };
+    index.find(IndexTable::Communicators, key(context), &judge).map(|item| item.place as usize)
+}
+
 impl Audit<'_, '_> {
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     fn entry_of(&mut self, context: Context) -> Option<usize> {
         let entries = &self.communicators[..self.state.communicators.unused];
-        let is_it = |entry: &CommunicatorEntry| entry.context() == Some(context.collective());
-        let Some(index) = self.below.index.as_deref_mut().filter(|_| HOSTED) else {
-            return entries.iter().position(is_it);
-        };
-        let judge = |item: IndexItem| match entries.get(item.place as usize).is_some_and(is_it) {
-            true => Verdict::Found,
-            false => Verdict::Stale,
-        };
-        index.find(IndexTable::Communicators, key(context), &judge).map(|item| item.place as usize)
+        find(entries, self.below.index.as_deref_mut(), context)
     }
 
-    #[inline]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(super) fn sequence(&mut self, context: Context) -> Option<&mut Sequence> {
         match context.number() {
             number if number < Context::BUILT_IN => {

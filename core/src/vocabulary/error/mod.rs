@@ -29,8 +29,8 @@ pub type Result<T, E = Error> = core::result::Result<T, E>;
 #[non_exhaustive]
 #[allow(missing_docs, reason = "the fields are those that its text names")]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
-// A board copies it by words, which takes less flash.
-#[cfg_attr(target_os = "none", repr(u32))]
+// It is then copied by words, which is faster and takes less flash.
+#[repr(u32)]
 pub enum Error {
     /// A peer is gone or cannot be reached. The other peers are not affected.
     Lost { rank: Rank, cause: Cause },

@@ -1,0 +1,85 @@
+//! The first step of a send or a receive on a host, and the end of a turn, where nothing is out of the ordinary.
+//!
+//! These call nothing that needs a whole [`Machine`](super::Machine), so the compiler builds only the parts that they use.
+//! Where one gives up, `transfers` goes on.
+
+use super::{Engine, Storage};
+use crate::link::Link;
+use crate::vocabulary::{Caller, Envelope, HOSTED, Outgoing, Sequel, Wanted};
+
+/// How far a receive or probe has got.
+pub(crate) enum Start {
+    /// Its message was at hand. The turn may have to be ended still.
+    Found {
+        message: Envelope,
+        must_flush: bool,
+    },
+    /// It is posted as this entry, which lacks its waker.
+    Posted(u32),
+    Not,
+}
+
+impl<L: Link, S: Storage> Engine<L, S> {
+    /// Whether there is nothing to write, and nobody to wake.
+    #[inline(always)]
+    fn is_quiet(&self) -> bool {
+        self.peers.is_clean() && !self.table.has_woken()
+    }
+
+    /// Ends a turn that has left nothing to do, and returns whether it was one.
+    #[inline]
+    pub(crate) fn end_quiet_turn(&mut self) -> bool {
+        let is_quiet = HOSTED && self.state.turns != u8::MAX && self.is_quiet();
+        if is_quiet {
+            self.state.turns += 1;
+            self.link.transmit();
+        }
+        is_quiet
+    }
+
+    /// Returns whether the link has taken the message in place, and nothing else is left to do.
+    #[inline(always)]
+    pub(crate) fn start_send(
+        &mut self,
+        outgoing: &Outgoing,
+        payload: &[u8],
+        sequel: Sequel,
+    ) -> bool {
+        let is_quiet = self.state.turns != u8::MAX && self.is_quiet();
+        if !((is_quiet || sequel == Sequel::More)
+            && self.lend().matching.put_eager_in_place(outgoing, payload))
+        {
+            return false;
+        }
+        if sequel != Sequel::More {
+            self.state.turns += 1;
+            self.link.transmit();
+        }
+        true
+    }
+
+    /// With no `buffer` it is a probe.
+    #[inline(always)]
+    pub(crate) fn start_receive(
+        &mut self,
+        wanted: &Wanted,
+        buffer: Option<&mut [u8]>,
+        &Caller { sequel, place, .. }: &Caller<'_>,
+    ) -> Start {
+        let (is_probe, may_spin) = (buffer.is_none(), sequel != Sequel::More && self.is_quiet());
+        let is_sound = !self.state.services.audit.has_spoiled();
+        let matching = &mut self.lend().matching;
+        let Some(channel) = matching.quiet_channel(wanted).filter(|_| is_sound) else {
+            return Start::Not;
+        };
+        if let Some(message) = matching.receive_at_hand(channel, wanted, buffer, may_spin) {
+            let must_flush = sequel == Sequel::End && !self.end_quiet_turn();
+            return Start::Found { message, must_flush };
+        } else if is_probe || sequel.is_last() {
+            return Start::Not;
+        }
+        let Some(id) = matching.post_quietly(wanted) else { return Start::Not };
+        matching.table.place(id, place);
+        Start::Posted(id)
+    }
+}
