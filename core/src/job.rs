@@ -4,16 +4,14 @@ use core::future::poll_fn;
 use core::pin::pin;
 use core::time::Duration;
 
-use crate::collective::MULTICAST;
 use crate::comm::Comm;
 use crate::endpoint::{Endpoint, EndpointRef, Extension};
 use crate::engine::{Driver, Machine};
 use crate::link::Link;
 use crate::operations::{Operation, Waiting};
+use crate::vocabulary::linking::{MEMBERSHIP, MULTICAST};
 use crate::vocabulary::{Cause, Context, Error, Event, Profile, Rank, Result, checksum};
 
-/// How long a rank that has failed waits for its peers to read its last messages.
-const FAREWELL: Duration = Duration::from_millis(200);
 /// How long one bootstrap may take, before a rank looks whether the job is running without it.
 const BOOTSTRAP: Duration = Duration::from_secs(4);
 const FOR_EACH_RANK: Duration = Duration::from_millis(20);
@@ -189,7 +187,7 @@ fn world(driver: &impl Driver, profile: Profile) -> Result<Comm<'_>> {
     (world.context, world.profile) = (Context::WORLD, profile);
     // The link's type is known here, so the compiler can tell that the code is not needed.
     if driver.with_engine(|engine| engine.link().broadcaster().is_some()) {
-        world.lineage.multicast = Some(&MULTICAST);
+        MULTICAST.link();
     }
     world.check_scratch().map(|()| world.with_leaders())
 }
@@ -204,7 +202,7 @@ pub async fn finish(driver: &impl Driver) -> Result<()> {
     end_requests(&job);
     job.skip_collective();
     let mut outcome = Waiting::until(&job.endpoint, Event::Drained).await;
-    let agreed = match engine.engine(|machine| machine.take_leave()) {
+    let agreed = match engine.engine(|machine| machine.take_leave()) && MEMBERSHIP.is_linked() {
         true => Waiting::until(&job.endpoint, Event::Verdict).await,
         false => job.agree(&mut []).await,
     };
@@ -231,8 +229,8 @@ fn keep_first(outcome: &mut Result<()>, next: &Result<()>) {
 pub async fn abandon(driver: &impl Driver) {
     let job = control(driver);
     end_requests(&job);
-    // The rank has an error to report already, and a peer that does not answer adds nothing.
-    let _ = Waiting::until(&job.endpoint, Event::Closed).timeout(FAREWELL).await;
+    // The rank has an error to report already.
+    let _ = Waiting::until(&job.endpoint, Event::Abandoned).await;
 }
 
 /// Cancels those that the program has forgotten, or has left with another thread.

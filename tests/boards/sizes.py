@@ -8,6 +8,8 @@ from elftools.elf.constants import SH_FLAGS
 from elftools.elf.elffile import ELFFile
 from lab import FIRMWARE, IMAGES, PROGRAMS, SENSORS, Process, board, echo, launcher
 
+MOST_ADDED = 52 << 10
+
 # A function counts, with all that is inlined in it, for the first part that has a module of its mangled name.
 PARTS = {
     "the program, applying, and the job's start and end": "echo_and_job|job|block_on|apply",
@@ -127,6 +129,8 @@ def main() -> None:
     print("\nOne entry of each table:")
     for name, size in entries(IMAGES / "echo-and-job").items():
         print(f"{size:8,}  {name}")
+    if added[0] > MOST_ADDED:
+        raise SystemExit(f"a rank adds {added[0]:,} bytes of flash to the echo, and may add {MOST_ADDED:,}")
 
 
 if __name__ == "__main__":

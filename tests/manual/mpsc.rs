@@ -1,84 +1,43 @@
 use std::cell::{Cell, RefCell};
-use std::collections::HashSet;
-use std::sync::mpsc::{Receiver, Sender, channel};
+use std::collections::BTreeMap;
+use std::sync::{Arc, mpsc};
 use std::task::{Poll, ready};
 use std::time::Duration;
 
-use convoke::endpoint::{
-    Arrival, Caller, Endpoint, Envelope, Handle, Intent, Outgoing, Profile, Scratch, Wanted,
-};
+use convoke::endpoint::*;
 use convoke::{Comm, Error, HeapScratch, Instant, Limits, Rank, Result, Sum};
 
-enum Packet {
-    Message(Message),
-    /// The synchronous send with this number has been received.
-    Receipt(u32),
-}
-
-struct Message {
-    source: Rank,
-    envelope: Envelope,
-    payload: Vec<u8>,
-    /// The number of its send, if that is synchronous.
-    receipt: Option<u32>,
-    /// The number of the receive that has taken it, and has yet to copy it.
-    taker: Option<u32>,
-}
-
-/// A receive or a probe that has started.
-struct Posted {
-    id: u32,
-    wanted: Wanted,
-    intent: Intent,
-    found: Option<Arrival>,
-}
-
-#[derive(Default)]
-struct Queues {
-    /// Both are oldest first.
-    messages: Vec<Message>,
-    posted: Vec<Posted>,
-    /// The synchronous sends that wait for their receipts.
-    unanswered: HashSet<u32>,
-}
-
-impl Queues {
-    /// Each in its turn gets the oldest message that it selects, whichever of them is being polled.
-    fn match_up(&mut self) {
-        for Posted { id, wanted, intent, found } in &mut self.posted {
-            let mut free = self.messages.iter_mut().filter(|m| m.taker.is_none());
-            if found.is_none()
-                && let Some(message) = free.find(|m| wanted.selects(m.source, &m.envelope))
-            {
-                let taken = intent.takes() && wanted.fits(&message.envelope);
-                message.taker = taken.then_some(*id);
-                *found =
-                    Some(Arrival { source: message.source, envelope: message.envelope, taken });
-            }
-        }
-    }
-}
+/// Its sender, its envelope and its payload.
+type Message = (Rank, Envelope, Arc<[u8]>);
 
 struct Channels {
     rank: Rank,
-    inbox: Receiver<Packet>,
-    outboxes: Vec<Sender<Packet>>,
+    inbox: mpsc::Receiver<Message>,
+    outboxes: Vec<mpsc::Sender<Message>>,
     queues: RefCell<Queues>,
-    ids: Cell<u32>,
     numbers: Cell<u32>,
     scratch: HeapScratch,
     epoch: std::time::Instant,
 }
 
+#[derive(Default)]
+struct Queues {
+    /// Oldest first, each with the receive that has taken it and has yet to copy it.
+    messages: Vec<(Message, Option<u32>)>,
+    /// Operations are numbered in the order started.
+    latest: u32,
+    sends: BTreeMap<u32, Arc<[u8]>>,
+    receives: BTreeMap<u32, (Wanted, Intent, Option<Arrival>)>,
+}
+
 impl Channels {
-    /// An operation's number, and whether this is its first poll.
-    fn start(&self, handle: &mut Handle) -> (u32, bool) {
-        if let Handle::Started(id) = *handle {
-            return (id, false);
-        }
-        let id = self.ids.replace(self.ids.get().wrapping_add(1));
-        *handle = Handle::Started(id);
-        (id, true)
+    /// An operation's number. A channel wakes no task, so one that waits is polled again.
+    fn enter(&self, handle: &mut Handle, caller: &Caller<'_>) -> u32 {
+        caller.waker.wake_by_ref();
+        let latest = &mut self.queues.borrow_mut().latest;
+        let id = if let Handle::Started(id) = *handle { id } else { *latest + 1 };
+        (*handle, *latest) = (Handle::Started(id), id.max(*latest));
+        id
     }
 
     fn finish<T>(&self, handle: &mut Handle, id: u32, value: T) -> Poll<Result<T>> {
@@ -86,12 +45,6 @@ impl Channels {
         *handle = Handle::Finished;
         Poll::Ready(Ok(value))
     }
-}
-
-/// A channel wakes no task, so whoever waits is polled again. `progress` keeps that from spinning.
-fn poll_again<T>(caller: &Caller<'_>) -> Poll<T> {
-    caller.waker.wake_by_ref();
-    Poll::Pending
 }
 
 impl Endpoint for Channels {
@@ -102,21 +55,17 @@ impl Endpoint for Channels {
         payload: &[u8],
         caller: &Caller<'_>,
     ) -> Poll<Result<()>> {
-        let (id, is_new) = self.start(handle);
+        let (is_new, id) = (*handle == Handle::Unstarted, self.enter(handle, caller));
+        let copy =
+            self.queues.borrow_mut().sends.entry(id).or_insert_with(|| payload.into()).clone();
         if is_new {
-            let (source, envelope) = (self.rank, outgoing.envelope);
-            let receipt = outgoing.synchronous.then_some(id);
-            let message =
-                Message { source, envelope, payload: payload.into(), receipt, taker: None };
-            let sent = self.outboxes[outgoing.to.index()].send(Packet::Message(message));
-            sent.map_err(|_| Error::Usage("a message was sent to a rank that has ended"))?;
-            self.queues.borrow_mut().unanswered.extend(receipt);
+            let message = (self.rank, outgoing.envelope, copy.clone());
+            let sent = self.outboxes[outgoing.to.index()].send(message);
+            sent.or(Err(Error::Usage("a message was sent to a rank that has ended")))?;
         }
-        self.progress(false);
-        if self.queues.borrow().unanswered.contains(&id) {
-            return poll_again(caller);
-        }
-        self.finish(handle, id, ())
+        // The third holder is the message, until it has been received.
+        let must_wait = outgoing.synchronous && Arc::strong_count(&copy) > 2;
+        if must_wait { Poll::Pending } else { self.finish(handle, id, ()) }
     }
 
     fn probe(
@@ -126,15 +75,12 @@ impl Endpoint for Channels {
         intent: Intent,
         caller: &Caller<'_>,
     ) -> Poll<Result<Option<Arrival>>> {
-        let (id, is_new) = self.start(handle);
-        if is_new {
-            let posted = Posted { id, wanted: *wanted, intent, found: None };
-            self.queues.borrow_mut().posted.push(posted);
-        }
+        let id = self.enter(handle, caller);
+        self.queues.borrow_mut().receives.entry(id).or_insert((*wanted, intent, None));
         self.progress(false);
-        let found = self.queues.borrow().posted.iter().find(|p| p.id == id).and_then(|p| p.found);
+        let (.., found) = self.queues.borrow().receives[&id];
         match found {
-            None if intent != Intent::TryProbe => poll_again(caller),
+            None if intent != Intent::TryProbe => Poll::Pending,
             // The handle stays `Started`, for the receive that goes on with it.
             Some(Arrival { taken: true, .. }) => Poll::Ready(Ok(found)),
             _ => self.finish(handle, id, found),
@@ -151,36 +97,35 @@ impl Endpoint for Channels {
         let found = ready!(self.probe(handle, wanted, Intent::Receive, caller))?;
         let arrival = found.expect("only a `TryProbe` ends with none");
         let Handle::Started(id) = *handle else { return Poll::Ready(Ok(arrival)) };
-        let message =
-            self.queues.borrow_mut().messages.extract_if(.., |m| m.taker == Some(id)).next();
-        let Message { source, payload, receipt, .. } = message.expect("it has been taken");
-        buffer[..payload.len()].copy_from_slice(&payload);
-        if let Some(send) = receipt {
-            // A sender that has ended needs none.
-            _ = self.outboxes[source.index()].send(Packet::Receipt(send));
+        let is_mine = |(_, taker): &mut (_, _)| *taker == Some(id);
+        for ((.., payload), _) in self.queues.borrow_mut().messages.extract_if(.., is_mine) {
+            buffer[..payload.len()].copy_from_slice(&payload);
         }
         self.finish(handle, id, arrival)
     }
 
     fn cancel(&self, id: u32) {
-        let Queues { messages, posted, unanswered } = &mut *self.queues.borrow_mut();
-        unanswered.remove(&id);
-        posted.retain(|posted| posted.id != id);
+        let Queues { messages, sends, receives, .. } = &mut *self.queues.borrow_mut();
+        sends.remove(&id);
+        receives.remove(&id);
         // A message that it had taken is free again, in its old place.
-        messages.iter_mut().filter(|m| m.taker == Some(id)).for_each(|m| m.taker = None);
+        messages.iter_mut().for_each(|(_, taker)| _ = taker.take_if(|taker| *taker == id));
     }
 
+    /// Each receive in its turn gets the oldest message that it selects, whichever is being polled.
     fn progress(&self, may_wait: bool) -> bool {
-        let moment = Duration::from_micros(if may_wait { 200 } else { 0 });
-        let first = self.inbox.recv_timeout(moment).ok();
-        let (has_news, mut queues) = (first.is_some(), self.queues.borrow_mut());
-        for packet in first.into_iter().chain(self.inbox.try_iter()) {
-            match packet {
-                Packet::Message(message) => queues.messages.push(message),
-                Packet::Receipt(send) => _ = queues.unanswered.remove(&send),
+        let first = self.inbox.recv_timeout(Duration::from_micros(200) * may_wait.into()).ok();
+        let (has_news, queues) = (first.is_some(), &mut *self.queues.borrow_mut());
+        queues.messages.extend(first.into_iter().chain(self.inbox.try_iter()).map(|it| (it, None)));
+        for (&id, (wanted, intent, found)) in &mut queues.receives {
+            for &mut ((source, envelope, _), ref mut taker) in &mut queues.messages {
+                if found.is_none() && taker.is_none() && wanted.selects(source, &envelope) {
+                    let taken = intent.takes() && wanted.fits(&envelope);
+                    (*found, *taker) =
+                        (Some(Arrival { source, envelope, taken }), taken.then_some(id));
+                }
             }
         }
-        queues.match_up();
         has_news
     }
 
@@ -199,14 +144,13 @@ impl Endpoint for Channels {
 
 /// Runs `program` on `size` ranks, each a thread.
 fn run(size: u32, program: impl AsyncFn(&Comm<'_>) -> Result<()> + Sync) -> Result<()> {
-    let (outboxes, inboxes): (Vec<_>, Vec<_>) = (0..size).map(|_| channel()).unzip();
+    let (outboxes, inboxes): (Vec<_>, Vec<_>) = (0..size).map(|_| mpsc::channel()).unzip();
     let run_rank = &|rank, inbox| {
         let endpoint = Channels {
             rank,
             inbox,
             outboxes: outboxes.clone(),
             queues: RefCell::default(),
-            ids: Cell::new(0),
             numbers: Cell::new(0),
             scratch: HeapScratch::new(&Limits::HOST),
             epoch: std::time::Instant::now(),

@@ -11,6 +11,7 @@ use super::shape::Shape;
 use super::subset::Subset;
 use crate::comm::Comm;
 use crate::operations::{CommPort, Turn};
+use crate::vocabulary::linking::SUBSETS;
 use crate::vocabulary::{Block, Call, Envelope, Error, FINISHED, Origin, Result, repack};
 
 pub(crate) struct Executor<'c, 'b> {
@@ -37,8 +38,10 @@ impl<'c, 'b> Executor<'c, 'b> {
         schedule: Result<Schedule<'c, 'b>>,
     ) -> Self {
         let origin = Origin::here();
-        let ticket =
-            comm.ticket(subset.map_or(call.signature(), |subset| subset.tag(call)), origin);
+        let ticket = comm.ticket(
+            SUBSETS.keep(subset).map_or(call.signature(), |subset| subset.tag(call)),
+            origin,
+        );
         let run = Run::new(comm, Some(ticket));
         Self {
             run,
@@ -182,14 +185,14 @@ impl<'c, 'b> Executor<'c, 'b> {
             *failure = turn.caller_at(&comm.endpoint).and(self.ready()).err();
             return true;
         };
-        if let Err(error) = run.begin(subset.as_ref(), call) {
+        if let Err(error) = run.begin(SUBSETS.keep(subset.as_ref()), call) {
             *failure = Some(error);
             return true;
         }
         let (scratch_len, width) = (comm.profile.scratch as usize, call.element.size());
         let mover = Mover {
             comm,
-            subset: subset.as_ref(),
+            subset: SUBSETS.keep(subset.as_ref()),
             envelope: Envelope {
                 context: run.context,
                 tag: run.number,

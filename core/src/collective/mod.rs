@@ -39,7 +39,6 @@ mod tests;
 mod tiles;
 mod tree;
 
-pub(crate) use broadcast::once::MULTICAST;
 pub(crate) use executor::Executor;
 pub use operations::{Collective, Reduction};
 pub use placed::Placing;

@@ -8,6 +8,7 @@ use super::schedule::{Direction, Transfer, WIDTH};
 use super::subset::Subset;
 use crate::comm::Comm;
 use crate::endpoint::EndpointRef;
+use crate::vocabulary::linking::SUBSETS;
 use crate::vocabulary::{
     Arrival, Call, Caller, ElementType, Envelope, Error, Handle, Origin, Outgoing, Rank, Result,
     Sequel, Wanted,
@@ -29,7 +30,9 @@ impl<'a> Mover<'a, '_> {
     /// The job's rank for the schedule's.
     #[inline]
     fn in_job(&self, peer: u32) -> Rank {
-        self.comm.in_job(self.subset.map_or(Rank(peer), |subset| subset.get(peer as usize)))
+        self.comm.in_job(
+            SUBSETS.keep(self.subset).map_or(Rank(peer), |subset| subset.get(peer as usize)),
+        )
     }
 
     pub(super) fn endpoint(&self) -> &'a EndpointRef<'a> {
@@ -148,19 +151,21 @@ impl<'a> Mover<'a, '_> {
         expected: usize,
     ) -> Error {
         let call = *self.call;
-        let element = self.subset.map_or(call.element, |_| ElementType(envelope.signature));
-        let (rank, theirs, mine) =
-            match envelope.signature == self.envelope.signature || self.subset.is_some() {
-                true => {
-                    let count = Envelope { signature: element.0, ..envelope }.count();
-                    (
-                        self.in_job(owner),
-                        Call { element, ..call }.counting(count),
-                        call.counting(expected as u64),
-                    )
-                }
-                false => (source, Call::UNKNOWN, call),
-            };
+        let element =
+            SUBSETS.keep(self.subset).map_or(call.element, |_| ElementType(envelope.signature));
+        let (rank, theirs, mine) = match envelope.signature == self.envelope.signature
+            || SUBSETS.keep(self.subset).is_some()
+        {
+            true => {
+                let count = Envelope { signature: element.0, ..envelope }.count();
+                (
+                    self.in_job(owner),
+                    Call { element, ..call }.counting(count),
+                    call.counting(expected as u64),
+                )
+            }
+            false => (source, Call::UNKNOWN, call),
+        };
         let number = if envelope.context.is_collective() { envelope.tag } else { 0 };
         Error::Mismatch { number, rank, call: theirs, other: self.rank(), other_call: Some(mine) }
     }

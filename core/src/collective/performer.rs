@@ -2,10 +2,11 @@
 
 use core::task::{Poll, ready};
 
-use super::broadcast::once::{Advance, Cast};
+use super::broadcast::once::Cast;
 use super::mover::Mover;
 use super::schedule::{Round, Schedule, WIDTH, receive, send};
 use super::shape::{Shape, Span};
+use crate::vocabulary::linking::{MULTICAST, RELAYS};
 use crate::vocabulary::{Error, Handle, Instant, Result};
 
 /// After this many rounds in one poll, other operations and the link get a turn.
@@ -19,8 +20,7 @@ pub(super) enum Progress {
     None,
     /// It has not begun, and others have their turn first.
     Pausing,
-    /// Only the code that casts, which few boards link, makes its state.
-    Casting(Option<Cast>),
+    Casting(Cast),
     /// The scratch holds so many elements to pass on.
     Relaying(usize),
 }
@@ -64,10 +64,12 @@ impl Performer<'_, '_> {
                 return is_complete;
             }
             Round::Cast => {
+                MULTICAST.enter();
                 return self
                     .attempt(|it| it.cast(shape).map_ok(|is_through| *is_enough = is_through));
             }
             Round::Relay { from, to } => {
+                RELAYS.enter();
                 return self.attempt(|it| it.relay(from, to, shape.scratch).map(Ok));
             }
             Round::Copy { from, into } => (from, into, None),
@@ -108,18 +110,10 @@ impl Performer<'_, '_> {
     /// Gives whether the data has got through.
     fn cast(&mut self, shape: &Shape<'_>) -> Poll<Result<bool>> {
         if matches!(self.progress, Progress::None) {
-            *self.progress = Progress::Casting(None);
+            *self.progress = Progress::Casting(Cast::NEW);
         }
-        let code = self
-            .mover
-            .comm
-            .lineage
-            .multicast
-            .and_then(|code| (code as &dyn core::any::Any).downcast_ref::<Advance>());
-        match (code, &mut *self.progress) {
-            (Some(advance), Progress::Casting(cast)) => {
-                advance(cast, &mut self.mover, shape, &mut self.handles[0])
-            }
+        match self.progress {
+            Progress::Casting(cast) => cast.advance(&mut self.mover, shape, &mut self.handles[0]),
             _ => Poll::Ready(Ok(false)),
         }
     }

@@ -9,6 +9,7 @@
 use core::ops::Range;
 
 use super::shape::{Shape, Span};
+use crate::vocabulary::linking::RELAYS;
 
 /// The most transfers that run at once.
 pub(crate) const WIDTH: usize = 8;
@@ -225,6 +226,7 @@ impl Plan<'_> {
     }
 
     pub(crate) fn relay(&mut self, from: usize, to: usize) {
+        RELAYS.link();
         self.round(&Round::Relay { from: from as u32, to: to as u32 });
     }
 

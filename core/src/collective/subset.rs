@@ -1,5 +1,6 @@
 //! Some ranks of a communicator, who run a collective without the others.
 
+use crate::vocabulary::linking::SUBSETS;
 use crate::vocabulary::{Call, checksum};
 use crate::{Comm, Error, Rank, Result};
 
@@ -12,6 +13,7 @@ pub(crate) struct Subset<'a> {
 
 impl<'a> Subset<'a> {
     pub(super) fn new(comm: &Comm<'_>, root: Option<Rank>, listed: &'a [Rank]) -> Result<Self> {
+        SUBSETS.link();
         listed.iter().chain(&root).try_for_each(|&rank| comm.check_rank(rank))?;
         let repeats = |at: usize| listed[..at].contains(&listed[at]);
         if !listed.is_sorted_by(|a, b| a < b) && (0..listed.len()).any(repeats) {

@@ -7,6 +7,7 @@ use super::numbering::Counts;
 use crate::Comm;
 use crate::endpoint::Lent;
 use crate::vocabulary::Rank;
+use crate::vocabulary::linking::COMMUNICATORS;
 
 /// Ranks in order. With `std` they are on the heap, and otherwise the first words of a scratch block.
 #[cfg(feature = "std")]
@@ -119,7 +120,7 @@ impl<'e> Group<'e> {
 
 impl Drop for Comm<'_> {
     fn drop(&mut self) {
-        if let Some(entry) = self.group.release() {
+        if let Some(entry) = COMMUNICATORS.keep(self.group.release()) {
             self.endpoint.unregister(entry);
         }
     }
@@ -136,13 +137,13 @@ impl Comm<'_> {
     /// `rank` must be one of this communicator's.
     #[inline]
     pub(crate) fn in_job(&self, rank: Rank) -> Rank {
-        self.group.members().map_or(rank, |list| Rank(list[rank.index()]))
+        COMMUNICATORS.keep(self.group.members()).map_or(rank, |list| Rank(list[rank.index()]))
     }
 
     /// The converse of `in_job`.
     #[inline]
     pub(crate) fn here(&self, rank: Rank) -> Option<Rank> {
-        match self.group.members() {
+        match COMMUNICATORS.keep(self.group.members()) {
             None => (rank.0 < self.size).then_some(rank),
             Some(list) => {
                 list.iter().position(|&member| member == rank.0).map(|at| Rank(at as u32))

@@ -4,7 +4,6 @@ mod members;
 mod numbering;
 mod translation;
 
-use core::any::Any;
 use core::fmt;
 
 use self::members::Group;
@@ -38,8 +37,6 @@ pub struct Comm<'e> {
 pub(crate) struct Lineage {
     pub(crate) job_rank: Rank,
     pub(crate) job_size: u32,
-    /// The code of the broadcast that is sent once, if the link can do that. So others do not link it.
-    pub(crate) multicast: Option<&'static (dyn Any + Sync)>,
 }
 
 pub(crate) const DISORDER: Error =
@@ -74,8 +71,7 @@ impl<'e> Comm<'e> {
         (rank, size): (Rank, u32),
         profile: Profile,
     ) -> Self {
-        let (lineage, group) =
-            (Lineage { job_rank: rank, job_size: size, multicast: None }, Group::new(None, None));
+        let (lineage, group) = (Lineage { job_rank: rank, job_size: size }, Group::new(None, None));
         Self {
             endpoint,
             context,

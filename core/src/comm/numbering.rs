@@ -10,6 +10,7 @@
 
 use super::Comm;
 use crate::endpoint::{Counter, Role};
+use crate::vocabulary::linking::{REQUESTS, SUBSETS};
 use crate::vocabulary::{Call, Context, Error, Origin, Result, Tag, checksum, lines};
 
 const UNPLACED: Error = Error::Usage(
@@ -164,6 +165,8 @@ impl Comm<'_> {
 
     /// Makes this handle that of a request which is about to start.
     pub(crate) fn become_request(&self) {
+        REQUESTS.link();
+        SUBSETS.link();
         let (counts, after) = (self.group.counts(), self.latest_collective());
         let is_alone = counts.change_unplaced(|&mut (since, count)| since != after || count == 0);
         self.numbering.name.set(if is_alone { name(after, false) } else { 0 });

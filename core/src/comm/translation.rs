@@ -4,6 +4,7 @@
 use core::task::{Poll, ready};
 
 use super::Comm;
+use crate::vocabulary::linking::PROBES;
 use crate::vocabulary::{
     Arrival, Caller, Context, Destination, ElementType, Envelope, Error, HOSTED, Handle, Intent,
     Origin, Outgoing, Rank, Result, Sequel, Source, Status, Tag, TagFilter, Wanted, repack,
@@ -157,6 +158,7 @@ impl Comm<'_> {
         intent: Intent,
         caller: &Caller<'_>,
     ) -> Poll<Result<Option<Status>>> {
+        PROBES.link();
         if let Some(from) = wanted.from.filter(|from| from.0 >= self.size) {
             return Poll::Ready(
                 self.end_void(handle, from, &wanted.envelope, caller)

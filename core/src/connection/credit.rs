@@ -2,6 +2,7 @@
 
 use super::Connection;
 use crate::vocabulary::Cause;
+use crate::vocabulary::linking::QUEUES;
 use crate::wire::frame::{Code, ENVELOPE_COST};
 
 #[derive(Clone, Copy, Debug)]
@@ -51,12 +52,12 @@ impl Credit {
     #[inline]
     pub(crate) fn is_due(&self) -> bool {
         let least = (self.granted - self.granted / 4).saturating_sub(ENVELOPE_COST as u32);
-        self.owed > 0 && self.owed >= least.min(self.granted / 2)
+        QUEUES.is_linked() && self.owed > 0 && self.owed >= least.min(self.granted / 2)
     }
 
     #[inline]
     pub(crate) fn may_share_a_write(&self) -> bool {
-        self.owed > self.granted / 32
+        QUEUES.is_linked() && self.owed > self.granted / 32
     }
 
     pub(super) fn on_return(&mut self, bytes: u32) -> Result<(), Cause> {
@@ -76,7 +77,7 @@ impl Connection<'_> {
 
     pub(crate) fn return_credit(&mut self) {
         let owed = self.state.credit.owed;
-        if owed > 0 && self.put(Code::Credit, 0, &owed.to_le_bytes()) {
+        if QUEUES.is_linked() && owed > 0 && self.put(Code::Credit, 0, &owed.to_le_bytes()) {
             (self.state.credit.owed, self.state.credit.unspent) =
                 (0, self.state.credit.unspent + owed);
         }

@@ -11,6 +11,7 @@ use crate::engine::{AnyThread, Machine};
 use crate::link::Multicast;
 use crate::region::task::Goal;
 use crate::region::{Plan, Post, Region, Task};
+use crate::vocabulary::linking::COMMUNICATORS;
 use crate::vocabulary::{
     Call, Caller, Context, Error, Event, Handle, Limit, Profile, Rank, Result,
 };
@@ -137,6 +138,7 @@ pub(crate) struct Registration<'e> {
 
 impl<'e> EndpointRef<'e> {
     pub(crate) fn register(&self) -> Result<Registration<'e>> {
+        COMMUNICATORS.link();
         let entry = self.engine(|machine| machine.audit().reserve()).transpose()?;
         Ok(Registration { endpoint: self.clone(), entry })
     }

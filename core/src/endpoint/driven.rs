@@ -11,6 +11,7 @@ use super::{Moved, extension::Name};
 use crate::engine::Executor;
 use crate::engine::{AnyThread, Driver, Engine, Machine, Start, wake};
 use crate::link::Link;
+use crate::vocabulary::linking::PROBES;
 use crate::vocabulary::{
     Arrival, Caller, Error, Event, HOSTED, Handle, Instant, Intent, Outgoing, Result, Scratch,
     Sequel, Wanted,
@@ -198,6 +199,7 @@ impl<D: Driver> Endpoint for D {
         intent: Intent,
         caller: &Caller<'_>,
     ) -> Poll<Result<Option<Arrival>>> {
+        PROBES.enter();
         if HOSTED
             && (intent, *handle) == (Intent::Probe, Handle::Unstarted)
             && let Some(Poll::Ready(arrival)) = start_receive(self, handle, wanted, None, caller)

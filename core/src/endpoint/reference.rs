@@ -14,6 +14,7 @@ use std::{rc::Rc, sync::Arc};
 use send_wrapper::SendWrapper;
 
 use super::Endpoint;
+use crate::vocabulary::linking::REQUESTS;
 use crate::vocabulary::{Block, Error, Handle, Result};
 
 #[cfg(not(feature = "std"))]
@@ -164,6 +165,7 @@ impl<'e> EndpointRef<'e> {
 
     /// The same, within a scope.
     pub(crate) fn running(&self, runner: &'e dyn Runner) -> Self {
+        REQUESTS.link();
         #[cfg(feature = "std")]
         let runner = SendWrapper::new(runner);
         Self { runner: Some(runner), ..self.clone() }
@@ -174,12 +176,13 @@ impl<'e> EndpointRef<'e> {
         #[cfg(feature = "std")]
         return self.runner.as_deref().copied();
         #[cfg(not(feature = "std"))]
-        self.runner
+        REQUESTS.keep(self.runner)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn role(&self) -> Role {
         match self.role.get() {
+            _ if !REQUESTS.is_linked() => Role::Program,
             0 => Role::Program,
             1 => Role::NewRequest,
             _ => Role::Request,

@@ -38,7 +38,8 @@ pub use self::storage::{FixedStorage, Layout, Storage, Tables};
 use crate::link::Link;
 use crate::matching::{self, Blame, Matching, Table, Wakers};
 use crate::peers::{self, Peers};
-use crate::vocabulary::{Config, Error, Instant, Limit, Profile, Rank, Result};
+use crate::vocabulary::linking::QUEUES;
+use crate::vocabulary::{Config, Error, HOSTED, Instant, Limit, Profile, Rank, Result};
 
 /// One rank's side of the protocol: connections, matching, flow control and liveness.
 ///
@@ -96,6 +97,10 @@ impl<L: Link, S: Storage> Engine<L, S> {
     #[cfg_attr(target_os = "none", inline(never))]
     pub fn new(config: Config, mut link: L, mut storage: S) -> Result<Self> {
         let credit = check(&config, &storage.tables())?;
+        // On a board the storage does that, since the compiler knows its credit.
+        if HOSTED && credit > 0 {
+            QUEUES.link();
+        }
         let (peers, state) =
             (peers::State::new(&config, credit, link.now()), State::new(config.profile));
         let (table, matching) = (matching::TableState::new(), matching::State::NEW);

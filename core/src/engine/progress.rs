@@ -5,6 +5,7 @@ use crate::connection::{LOOPBACK, Step};
 use crate::link::ChannelId;
 use crate::matching::{Input, Phase, Reading};
 use crate::service::Notice;
+use crate::vocabulary::linking::{MEMBERSHIP, ONE_SIDED};
 use crate::vocabulary::{Cause, HOSTED, Instant};
 
 /// The most channels that one spin reads.
@@ -13,7 +14,7 @@ const SPINS: usize = 128;
 impl Machine<'_> {
     /// Does a bounded round of everything that needs no lent buffer.
     pub(crate) fn round(&mut self) {
-        if let Some(channel) = self.state.services.one_sided.lazy.take() {
+        if let Some(channel) = ONE_SIDED.keep(self.state.services.one_sided.lazy.take()) {
             self.matching.peers.mark_dirty(channel);
         }
         self.flush();
@@ -59,7 +60,7 @@ impl Machine<'_> {
     }
 
     fn may_rest(&self) -> bool {
-        let is_returning = self.matching.peers.state.me.is_returning;
+        let is_returning = MEMBERSHIP.is_linked() && self.matching.peers.state.me.is_returning;
         self.matching
             .table
             .in_use()

@@ -1,7 +1,6 @@
-//! Linking the services, and what passes between them.
+//! The services, and what passes between them.
 //!
-//! The engine reaches a service through one function pointer. Those of the last two are set by the first operation
-//! that needs them, so a program that has none links neither.
+//! Those of membership and one-sided access begin with the first operation that needs them.
 
 use super::Machine;
 use crate::matching::Matching;
@@ -13,18 +12,14 @@ use crate::service::membership::{self, Membership};
 use crate::service::monitor::{self, Monitor};
 use crate::service::one_sided::{self, OneSided, Postbox};
 use crate::service::{Notice, ServiceEntry};
+use crate::vocabulary::linking::{MEMBERSHIP, ONE_SIDED};
 use crate::vocabulary::{Cause, HOSTED, Instant};
 use crate::wire::frame::{Code, Frame};
 use crate::wire::handshake::Identity;
 
-type Handler = fn(&mut Machine<'_>, &Notice<'_>) -> Result<bool, Cause>;
-
-/// Places in `handlers`, in the order of their frames' codes.
-const MEMBERSHIP: usize = Code::Membership as usize - Code::Audit as usize;
-const ONE_SIDED: usize = MEMBERSHIP + 1;
-
 pub(super) struct Services {
-    handlers: [Option<Handler>; ONE_SIDED + 1],
+    has_membership: bool,
+    has_one_sided: bool,
     pub(super) audit: audit::State,
     pub(super) deadlock: deadlock::State,
     monitor: monitor::State,
@@ -34,17 +29,25 @@ pub(super) struct Services {
 
 impl Services {
     pub(super) fn new(has_bootstrap: bool) -> Self {
-        let audit: Handler = |machine, notice| notice.deliver(machine.audit());
-        let detector: Handler = |machine, notice| notice.deliver(machine.detector());
-        let monitor: Handler = |machine, notice| notice.deliver(machine.monitor());
         Self {
-            handlers: [Some(audit), HOSTED.then_some(detector), Some(monitor), None, None],
+            has_membership: false,
+            has_one_sided: false,
             audit: audit::State::new(has_bootstrap),
             deadlock: deadlock::State::NEW,
             monitor: monitor::State::NEW,
             membership: membership::State::NEW,
             one_sided: one_sided::State::NEW,
         }
+    }
+
+    #[inline(always)]
+    pub(super) fn has_membership(&self) -> bool {
+        MEMBERSHIP.is_linked() && self.has_membership
+    }
+
+    #[inline(always)]
+    pub(super) fn has_one_sided(&self) -> bool {
+        ONE_SIDED.is_linked() && self.has_one_sided
     }
 
     pub(super) fn renewed(&self) -> Self {
@@ -58,6 +61,9 @@ impl Services {
 
     #[inline]
     pub(super) fn poll_at(&self, peers: &peers::State) -> Instant {
+        if !(MEMBERSHIP.is_linked() || ONE_SIDED.is_linked()) {
+            return Instant::NEVER;
+        }
         match self.one_sided.lazy.is_some() || peers.is_elastic && peers.has_churned {
             true => Instant::ZERO,
             false => self.membership.due_at.min(self.one_sided.retry_at),
@@ -76,7 +82,7 @@ impl ServiceTables<'_> {
     pub(super) fn clear(&mut self) {
         self.entries.fill(ServiceEntry::NEW);
         self.calls.fill(CallEntry::EMPTY);
-        if let Some(regions) = &mut self.regions {
+        if let Some(regions) = ONE_SIDED.keep(self.regions.as_mut()) {
             (0..regions.bound()).for_each(|index| regions.free(index));
         }
     }
@@ -111,41 +117,48 @@ impl<'a> Machine<'a> {
         }
     }
 
-    /// For looking at it, which links nothing.
+    /// For looking at it, which begins nothing.
     pub(crate) fn membership(&mut self) -> Membership<'_, 'a> {
         let (state, below): (_, &mut Matching<'a>) =
             (&mut self.state.services.membership, &mut self.matching);
         Membership { state, entries: self.tables.entries, below }
     }
 
-    /// Links it, unless that has been done.
+    /// Begins it, unless that has been done.
     pub(crate) fn one_sided(&mut self) -> OneSided<'_, 'a> {
+        ONE_SIDED.link();
+        self.state.services.has_one_sided = true;
+        self.serving()
+    }
+
+    fn serving(&mut self) -> OneSided<'_, 'a> {
         let services = &mut self.state.services;
-        services.handlers[ONE_SIDED] = Some(|machine, notice| notice.deliver(machine.one_sided()));
         let post = Postbox { state: &mut services.one_sided, below: &mut self.matching, region: 0 };
         OneSided { post, regions: self.tables.regions.as_deref_mut() }
     }
 
-    /// Links it, unless that has been done, and passes on what `action` has changed.
+    /// Begins it, unless that has been done, and passes on what `action` has changed.
     pub(crate) fn with_membership<R>(&mut self, action: impl FnOnce(Membership<'_, 'a>) -> R) -> R {
-        self.link_membership();
+        MEMBERSHIP.link();
+        if !core::mem::replace(&mut self.state.services.has_membership, true) {
+            self.state.services.audit.forgives = true;
+            self.membership().begin();
+        }
         let result = action(self.membership());
         self.follow_membership();
         result
     }
 
-    fn link_membership(&mut self) {
-        let handler: Handler = |machine, notice| {
-            let outcome = notice.deliver(machine.membership());
-            if !matches!(notice, Notice::Write { .. } | Notice::Written { .. } | Notice::Tick) {
-                machine.follow_membership();
-            }
-            outcome
-        };
-        if self.state.services.handlers[MEMBERSHIP].replace(handler).is_none() {
-            self.state.services.audit.forgives = true;
-            self.membership().begin();
+    fn tell_membership(&mut self, notice: &Notice<'_>) -> Result<bool, Cause> {
+        let outcome = notice.deliver(self.membership());
+        if !matches!(notice, Notice::Write { .. } | Notice::Written { .. } | Notice::Tick) {
+            self.follow_membership();
         }
+        outcome
+    }
+
+    fn tell_one_sided(&mut self, notice: &Notice<'_>) -> Result<bool, Cause> {
+        notice.deliver(self.serving())
     }
 
     fn follow_membership(&mut self) {
@@ -170,47 +183,51 @@ impl<'a> Machine<'a> {
         self.audit().sweep(survivors);
     }
 
+    /// Only a frame or a proof can be refused.
+    #[cfg_attr(target_os = "none", inline(always))]
     pub(super) fn notify(&mut self, notice: &Notice<'_>) {
-        self.notify_from(0, notice);
+        let _ = notice.deliver(self.audit());
+        let _ = HOSTED.then(|| notice.deliver(self.detector()));
+        let _ = notice.deliver(self.monitor());
+        self.notify_writers(notice);
     }
 
-    /// Only the services that are linked on demand keep something to write.
-    #[inline]
+    /// Only the services that begin on demand keep something to write.
+    #[inline(always)]
     pub(super) fn notify_writers(&mut self, notice: &Notice<'_>) {
-        if self.state.services.handlers[MEMBERSHIP..].iter().any(Option::is_some) {
-            self.notify_from(MEMBERSHIP, notice);
+        if self.state.services.has_membership() {
+            let _ = self.tell_membership(notice);
+        }
+        if self.state.services.has_one_sided() {
+            let _ = self.tell_one_sided(notice);
         }
     }
 
-    fn notify_from(&mut self, first: usize, notice: &Notice<'_>) {
-        for place in first..=ONE_SIDED {
-            // Only a frame or a proof can be refused.
-            let _ = self.state.services.handlers[place].map(|handler| handler(self, notice));
-        }
-    }
-
-    /// A service that is not linked has nothing to do with a frame.
+    /// A service that has not begun has nothing to do with a frame.
     pub(super) fn on_service_frame(&mut self, channel: u32, frame: &Frame) -> Result<(), Cause> {
-        let place = (frame.code as usize).checked_sub(Code::Audit as usize);
-        match place.map(|place| self.state.services.handlers[place]) {
-            None => self.membership().on_stand(channel, frame.body()),
-            Some(Some(handler)) => {
-                _ = handler(self, &Notice::Frame { channel, len: frame.argument as usize })?
-            }
-            Some(None) if frame.code == Code::OneSided => return Err(Cause::Garbled),
-            Some(None) => self.matching.peers.channel(channel).stream.skip(frame.argument),
+        let (notice, services) =
+            (&Notice::Frame { channel, len: frame.argument as usize }, &self.state.services);
+        match frame.code {
+            Code::Stand => self.membership().on_stand(channel, frame.body()),
+            Code::Audit => _ = notice.deliver(self.audit())?,
+            Code::Deadlock if HOSTED => _ = notice.deliver(self.detector())?,
+            Code::Monitor => _ = notice.deliver(self.monitor())?,
+            Code::Membership if services.has_membership() => _ = self.tell_membership(notice)?,
+            Code::OneSided if services.has_one_sided() => _ = self.tell_one_sided(notice)?,
+            Code::OneSided => return Err(Cause::Garbled),
+            _ => self.matching.peers.channel(channel).stream.skip(frame.argument),
         }
         Ok(())
     }
 
     /// A rank of this job has proved itself.
     pub(super) fn on_proof(&mut self, channel: u32, other: &Identity) -> Result<(), Cause> {
-        let is_usual = match self.state.services.handlers[MEMBERSHIP] {
-            Some(handler) => handler(self, &Notice::Proof { channel, other })?,
-            None if other.run != 0 && other.run != self.matching.peers.run() => {
+        let is_usual = match self.state.services.has_membership() {
+            true => self.tell_membership(&Notice::Proof { channel, other })?,
+            false if other.run != 0 && other.run != self.matching.peers.run() => {
                 return Err(Cause::Restarted);
             }
-            None => true,
+            false => true,
         };
         if is_usual {
             self.matching.peers.admit(channel, other);

@@ -6,6 +6,7 @@ use crate::peers::{ChannelEntry, PeerEntry};
 use crate::region::tables::Regions;
 use crate::service::ServiceEntry;
 use crate::service::audit::{CallEntry, CommunicatorEntry};
+use crate::vocabulary::linking::QUEUES;
 
 /// The sizes of one channel's three buffers, in bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -137,6 +138,9 @@ impl<
 > Storage for FixedStorage<R, N, O, B, C, K, G>
 {
     fn tables(&mut self) -> Tables<'_> {
+        if C > 0 {
+            QUEUES.link();
+        }
         Tables {
             operations: &mut self.operations,
             peers: &mut self.peers,

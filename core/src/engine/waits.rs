@@ -9,7 +9,11 @@ use super::Machine;
 use crate::connection::{Stage, Step};
 use crate::matching::{Fault, OperationEntry, Phase};
 use crate::region::Task;
+use crate::vocabulary::linking::MEMBERSHIP;
 use crate::vocabulary::{Caller, Cause, Event, FINISHED, Handle, Instant, Result};
+
+/// For how many milliseconds a rank that has failed waits for its peers to read its last messages.
+const FAREWELL: u32 = 200;
 
 pub(super) struct State {
     pub(super) deadline: Instant,
@@ -33,12 +37,18 @@ impl Machine<'_> {
         caller: &Caller<'_>,
     ) -> Poll<Result<()>> {
         let resumed = self.resume(handle, |machine| {
+            let (event, until) = match event {
+                Some(Event::Abandoned) => {
+                    (Some(Event::Closed), machine.matching.peers.link.now().plus_millis(FAREWELL))
+                }
+                _ => (event, until),
+            };
             let phase = match event {
                 _ if machine.state.waits.is_shut_down => return Err(Fault::Over),
                 None => Phase::Timer,
                 Some(Event::Announced(_)) => Phase::Announced,
                 Some(Event::Drained) => Phase::Drained,
-                Some(Event::Closed) => Phase::Closed,
+                Some(Event::Closed | Event::Abandoned) => Phase::Closed,
                 Some(Event::Verdict) => Phase::Verdict,
             };
             let id = machine.matching.table.begin_wait(phase, until.as_nanos())?;
@@ -104,7 +114,7 @@ impl Machine<'_> {
             Phase::Drained => it.ending.heard_drained,
             _ => false,
         };
-        if phase == Phase::Verdict {
+        if MEMBERSHIP.is_linked() && phase == Phase::Verdict {
             return self.state.services.membership.has_outcome()
                 || peers.state.expelled_by.is_some();
         }
@@ -126,15 +136,13 @@ impl Machine<'_> {
         while let Some(id) = next {
             next = self.matching.table.next_wait(next);
             let OperationEntry { phase, done, .. } = *self.matching.entry(id);
-            match phase {
-                Phase::Region => {}
-                Phase::Timer if now.as_nanos() < done => {
-                    deadline = deadline.min(Instant::from_nanos(done))
-                }
-                _ if phase == Phase::Timer || self.has_come(phase) => {
-                    self.matching.table.end_wait(id)
-                }
-                _ => has_events = true,
+            let is_event = phase != Phase::Timer;
+            if phase == Phase::Region {
+            } else if now.as_nanos() >= done || is_event && self.has_come(phase) {
+                self.matching.table.end_wait(id);
+            } else {
+                (deadline, has_events) =
+                    (deadline.min(Instant::from_nanos(done)), has_events || is_event);
             }
         }
         (self.state.waits.deadline, self.state.waits.has_events) = (deadline, has_events);

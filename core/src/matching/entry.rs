@@ -4,6 +4,7 @@ use core::task::Waker;
 
 use super::list::Links;
 use super::single_copy::Exposure;
+use crate::vocabulary::linking::PROBES;
 use crate::vocabulary::{
     Arrival, Cause, Context, Envelope, Intent, Origin, Outgoing, Place, Rank, Transfer, Wanted,
 };
@@ -188,7 +189,7 @@ impl OperationEntry {
     }
 
     pub(crate) fn is_try_probe(&self) -> bool {
-        self.intent == Intent::TryProbe
+        PROBES.is_linked() && self.intent == Intent::TryProbe
     }
 
     /// Whether it can go on, and has not been polled since.

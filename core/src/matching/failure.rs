@@ -4,6 +4,7 @@ use super::{ANY, Blame, Fault, LaneEntry, Matching, Next, OperationEntry, Phase}
 use crate::connection::{LOOPBACK, Stage, Step};
 use crate::peers::Change;
 use crate::vocabulary::Cause;
+use crate::vocabulary::linking::{QUEUES, WILDCARDS};
 use crate::wire::frame::Code;
 
 /// An operation that has waited for this many ticks is looked into, and again after as many more.
@@ -59,6 +60,7 @@ impl Matching<'_> {
                 self.owe(id, Code::Stop);
             }
             Phase::Matched | Phase::Stored => {
+                QUEUES.enter();
                 let channel = self.channel_of(id);
                 if phase == Phase::Matched {
                     self.queue_matched(channel, id);
@@ -122,8 +124,9 @@ impl Matching<'_> {
         if self.peers.peer(peer).finished {
             return;
         }
-        if let Some(wildcard) =
-            self.state.posted.list.find(self.table.entries, |entry| entry.peer == ANY)
+        if WILDCARDS.is_linked()
+            && let Some(wildcard) =
+                self.state.posted.list.find(self.table.entries, |entry| entry.peer == ANY)
         {
             self.entry(wildcard).peer = peer;
             self.fail(wildcard, Fault::Lost(cause));
@@ -141,6 +144,7 @@ impl Matching<'_> {
         let LaneEntry { next, unexpected, .. } = core::mem::replace(lane, LaneEntry::EMPTY);
         lane.unexpected = unexpected;
         let cut_short = match next {
+            _ if !QUEUES.is_linked() => ANY,
             Next::Matched { entry } => entry,
             Next::Record { at, .. } => {
                 let owner = self.unexpected(channel).get(at).owner;

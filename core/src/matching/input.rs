@@ -8,6 +8,7 @@ use super::receive::check_elements;
 use super::unexpected::NOBODY;
 use super::{Matching, Next, OperationEntry, Phase};
 use crate::connection::LOOPBACK;
+use crate::vocabulary::linking::QUEUES;
 use crate::vocabulary::{Cause, Envelope, HOSTED, Intent};
 use crate::wire::codec::Unreadable;
 use crate::wire::frame::{Announcement, Code, Frame, PAYLOAD_HEADER, Payment, eager_envelope};
@@ -139,7 +140,9 @@ impl Matching<'_> {
     /// A long payload for the queue goes past the read buffer.
     fn fill(&mut self, channel: u32) -> Result<bool, Cause> {
         match self.lanes[channel as usize].next {
-            Next::Record { at, left } if self.peers.channel(channel).stream.is_readable => {
+            Next::Record { at, left }
+                if QUEUES.is_linked() && self.peers.channel(channel).stream.is_readable =>
+            {
                 self.store_and_wake(channel, at, left, true);
                 Ok(true)
             }
@@ -160,6 +163,7 @@ impl Matching<'_> {
     fn read_payload(&mut self, channel: u32, next: Next, is_lazy: bool) -> Step {
         match next {
             Next::Frame => {}
+            Next::Matched { .. } | Next::Record { .. } if !QUEUES.is_linked() => unreachable!(),
             Next::Matched { .. } if is_lazy => return Step::Later,
             // It has had its chance, and must not hold up what is behind it.
             Next::Matched { entry } => self.queue_matched(channel, entry),
@@ -198,7 +202,7 @@ impl Matching<'_> {
     fn read_frame(&mut self, channel: u32, is_lazy: bool) -> Result<Step, Cause> {
         let mut connection = self.peers.connection(channel);
         let bytes = connection.input();
-        if let Some(envelope) = eager_envelope(bytes) {
+        if let Some(envelope) = QUEUES.keep(eager_envelope(bytes)) {
             return self.on_eager(channel, &envelope, is_lazy);
         }
         let (frame, at_hand) = match Frame::decode(bytes) {
@@ -273,6 +277,9 @@ impl Matching<'_> {
                 let Announcement { label, len, send } = frame.body();
                 let envelope = label.envelope(len);
                 let is_unexpected = match frame.argument {
+                    paid if paid == Payment::Paid as u32 && !QUEUES.is_linked() => {
+                        return Err(Cause::Garbled);
+                    }
                     paid if paid == Payment::Paid as u32 => {
                         self.on_request(channel, &envelope, send)?
                     }
@@ -300,6 +307,7 @@ impl Matching<'_> {
             Code::Data | Code::DataToConfirm => self.on_data(channel, &frame)?,
             Code::Finish | Code::Stop => self.on_end(channel, &frame)?,
             Code::Abort => self.on_abort(channel, frame.body()),
+            Code::Eager => return Err(Cause::Garbled),
             _ if HOSTED => self.on_single_copy(channel, &frame)?,
             _ => return Err(Cause::Garbled),
         }

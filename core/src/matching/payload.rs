@@ -2,6 +2,7 @@
 
 use super::unexpected::NOBODY;
 use super::{Blame, Fault, Matching, Next, OperationEntry, Phase, Record};
+use crate::vocabulary::linking::QUEUES;
 use crate::vocabulary::{Cause, Envelope, HOSTED};
 use crate::wire::frame::{Chunk, Code, Frame, PAYLOAD_HEADER, Transfer};
 
@@ -17,8 +18,8 @@ impl Matching<'_> {
         self.table.attend(id);
         let channel = self.channel_of(id);
         let has_read = match phase {
-            Phase::Matched => self.take_eager(channel, id, buffer),
-            Phase::Stored => self.copy_out(channel, id, buffer),
+            Phase::Matched if QUEUES.is_linked() => self.take_eager(channel, id, buffer),
+            Phase::Stored if QUEUES.is_linked() => self.copy_out(channel, id, buffer),
             _ => self.pull(channel, id, buffer),
         };
         has_read.then_some(channel)

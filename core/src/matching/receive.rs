@@ -6,6 +6,7 @@
 use super::unexpected::NOBODY;
 use super::{ANY, Fault, Matching, Next, OperationEntry, Phase, Record};
 use crate::connection::Step;
+use crate::vocabulary::linking::{QUEUES, WILDCARDS};
 use crate::vocabulary::{Cause, Envelope, Intent, Wanted};
 use crate::wire::frame::Transfer;
 
@@ -20,7 +21,7 @@ impl Matching<'_> {
             Some(from) => {
                 self.peers.peer(from).channel.is_some_and(|it| self.take_unexpected(it, id))
             }
-            None => self.take_any_unexpected(id),
+            None => QUEUES.is_linked() && WILDCARDS.is_linked() && self.take_any_unexpected(id),
         };
         if !has_match {
             self.state.posted.push(self.table.entries, id);
@@ -60,7 +61,7 @@ impl Matching<'_> {
     /// Returns whether a new operation has selected one of this channel's messages.
     #[inline]
     fn take_unexpected(&mut self, channel: u32, id: u32) -> bool {
-        !self.lane(channel).unexpected.is_empty() && self.search(channel, id)
+        QUEUES.is_linked() && !self.lane(channel).unexpected.is_empty() && self.search(channel, id)
     }
 
     fn search(&mut self, channel: u32, id: u32) -> bool {
@@ -95,7 +96,7 @@ impl Matching<'_> {
     /// A wildcard reports each lost peer once.
     #[inline]
     fn obstacle_to_receive(&mut self, id: u32) -> Option<Fault> {
-        if self.entry(id).peer == ANY {
+        if WILDCARDS.is_linked() && self.entry(id).peer == ANY {
             self.state.unreported_losses.checked_sub(1)?;
             let lost = self.backlogs.iter().position(|peer| peer.is_unreported)? as u32;
             self.mark_reported(lost);
@@ -243,8 +244,9 @@ impl Matching<'_> {
     }
 
     /// The first message at or after `from` in a channel's unexpected queue, and its place.
+    #[inline(always)]
     pub(crate) fn unexpected_from(&mut self, channel: u32, from: u32) -> Option<(u32, Record)> {
-        self.unexpected(channel).first_from(from)
+        if QUEUES.is_linked() { self.unexpected(channel).first_from(from) } else { None }
     }
 
     /// Whether the payload of the message at this place is still arriving.

@@ -14,6 +14,7 @@ use bytemuck::bytes_of;
 use super::list::{List, QUEUE};
 use super::{ANY, Matching, OperationEntry, Phase};
 use crate::vocabulary::Envelope;
+use crate::vocabulary::linking::{PROBES, WILDCARDS};
 use crate::wire::frame::{Code, Payment, Question, Transfer};
 
 /// Receives are named by their serial numbers, which are never 0.
@@ -161,7 +162,7 @@ impl Matching<'_> {
     }
 
     pub(super) fn wake_try_probes(&mut self) {
-        let mut next = self.state.posted.list.first();
+        let mut next = PROBES.keep(self.state.posted.list.first());
         while let Some(id) = next {
             if self.entry(id).is_try_probe() {
                 self.table.wake(id);
@@ -174,7 +175,7 @@ impl Matching<'_> {
     #[inline]
     fn channels_for(&mut self, id: u32) -> core::ops::Range<u32> {
         match self.entry(id).peer {
-            ANY => self.peers.channel_ids(),
+            ANY if WILDCARDS.is_linked() => self.peers.channel_ids(),
             peer => self.peers.peer(peer).open_channel().map_or(0..0, |one| one..one + 1),
         }
     }

@@ -5,6 +5,7 @@ use super::ticking::period_for;
 use super::{Change, Peers, Standing};
 use crate::connection::{Connection, Credentials, Credit, Step, refusal};
 use crate::link::ChannelId;
+use crate::vocabulary::linking::MEMBERSHIP;
 use crate::vocabulary::{Cause, HOSTED, Profile};
 use crate::wire::codec::Unreadable;
 use crate::wire::frame::{Code, Frame};
@@ -86,7 +87,7 @@ impl Peers<'_> {
         }
         match self.peer(peer).open_channel() {
             // So the peer has agreed. This frame is read again once the old channel is gone.
-            Some(old) if self.channel(old).ending.is_hanging_up => {
+            Some(old) if MEMBERSHIP.is_linked() && self.channel(old).ending.is_hanging_up => {
                 self.note(peer, Change::HUNG_UP);
                 self.mark_readable(id);
             }

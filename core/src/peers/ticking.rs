@@ -3,6 +3,7 @@
 
 use super::{Change, Peers, Standing};
 use crate::connection::{Heartbeat, LONGEST_TICK, Stage, Step, runs_out};
+use crate::vocabulary::linking::MEMBERSHIP;
 use crate::vocabulary::time::millis;
 use crate::vocabulary::{Cause, Instant};
 
@@ -94,7 +95,7 @@ impl Peers<'_> {
     fn give_up_on(&mut self, peer: u32, cause: Cause) {
         let is_taken =
             |entry: &super::ChannelEntry| matches!(entry.connection.step, Step::Open | Step::Dead);
-        if self.state.is_elastic && self.channels.iter().all(is_taken) {
+        if MEMBERSHIP.is_linked() && self.state.is_elastic && self.channels.iter().all(is_taken) {
             self.note(peer, Change::NO_ROOM)
         } else {
             self.lose(peer, cause)

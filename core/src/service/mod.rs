@@ -1,13 +1,13 @@
 //! What an engine does beside messages. Each service owns its state, speaks through the layers below, and knows
 //! nothing of the others: where one needs what another has found, the engine passes it on.
 //!
-//! | service | job | is linked |
+//! | service | job | runs |
 //! |---|---|---|
 //! | `audit` | ranks that disagree on a collective; collectives that cannot complete | always |
 //! | `deadlock` | a job in which every rank waits | on a host |
 //! | `monitor` | tells a wildcard of ranks that it has no connection to | always |
-//! | `membership` | agreeing on who is left, and on who has come back | by the first shrink |
-//! | `one_sided` | windows and shared memories | by the first of those |
+//! | `membership` | agreeing on who is left, and on who has come back | from the first shrink on |
+//! | `one_sided` | windows and shared memories | from the first of those on |
 
 pub(crate) mod audit;
 pub(crate) mod deadlock;
@@ -50,7 +50,7 @@ pub(crate) trait Service {
     fn on_end(&mut self) {}
 }
 
-/// A call of one of those, as a value. So one function pointer leads to a service, and links it.
+/// A call of one of those, as a value.
 #[derive(Clone, Copy)]
 pub(crate) enum Notice<'a> {
     Frame { channel: u32, len: usize },

@@ -12,6 +12,7 @@ use super::{Service, ServiceEntry};
 use crate::connection::Stage;
 use crate::matching::{ANY, Fault, Matching};
 use crate::peers::{Change, PeerEntry, Standing};
+use crate::vocabulary::linking::WILDCARDS;
 use crate::vocabulary::{Cause, HOSTED};
 use crate::wire::frame::Code;
 
@@ -106,7 +107,10 @@ impl Service for Monitor<'_, '_> {
     fn on_tick(&mut self) {
         let mut has_senders = None;
         for id in self.below.table.ids() {
-            if self.below.entry(id).peer == ANY && self.below.has_waited_long(id) {
+            if WILDCARDS.is_linked()
+                && self.below.entry(id).peer == ANY
+                && self.below.has_waited_long(id)
+            {
                 let has_senders = *has_senders.get_or_insert_with(|| self.watch());
                 if !has_senders && !self.below.entry(id).is_try_probe() {
                     self.below.fail(id, Fault::NoSender);

@@ -1,12 +1,18 @@
 //! Each service alone, on the layers below. A test plays the peers.
 
+mod membership;
+mod one_sided;
+
 use super::audit::{self, Audit, CallEntry};
 use super::deadlock::{self, Detector};
+use super::membership::Membership;
 use super::monitor::{self, Monitor};
+use super::one_sided::{OneSided, Postbox};
 use super::{Notice, ServiceEntry};
 use crate::connection::tests::{bare, with_payload};
 use crate::matching::tests::rig::{Rig, eager, envelope};
 use crate::matching::{ANY, Fault, Input, Matching, Phase};
+use crate::region::tables::FixedRegions;
 use crate::vocabulary::{Call, Cause, Context, Element, Envelope, Error, Intent, Kind, Rank};
 use crate::wire::audit::{Finding, Topic};
 use crate::wire::frame::{Code, Label};
@@ -16,6 +22,8 @@ enum Under {
     Audit(Box<audit::State>, [CallEntry; 2]),
     Detector(deadlock::State),
     Monitor(monitor::State),
+    Membership(super::membership::State),
+    OneSided(super::one_sided::State, Box<FixedRegions<3, 100>>),
 }
 
 struct Tested {
@@ -37,6 +45,11 @@ impl Under {
             }
             Self::Detector(state) => notice.deliver(Detector { state, entries, below }),
             Self::Monitor(state) => notice.deliver(Monitor { state, entries, below }),
+            Self::Membership(state) => notice.deliver(Membership { state, entries, below }),
+            Self::OneSided(state, regions) => notice.deliver(OneSided {
+                post: Postbox { state, below, region: 0 },
+                regions: Some(&mut **regions),
+            }),
         }
     }
 }
@@ -51,6 +64,10 @@ impl Tested {
     fn round(&mut self) {
         let Self { rig, under, entries } = self;
         rig.read(&mut |below, channel, input| match (input, &mut *under) {
+            (Input::Frame(frame), Under::Membership(state)) if frame.code == Code::Stand => {
+                Membership { state, entries, below }.on_stand(channel, frame.body());
+                Ok(())
+            }
             (Input::Frame(frame), under) => {
                 let notice = Notice::Frame { channel, len: frame.argument as usize };
                 under.notify(entries, below, notice).map(drop)
@@ -63,6 +80,14 @@ impl Tested {
         });
         while let Some((peer, change)) = rig.matching().next_change() {
             under.notify(entries, &mut rig.matching(), Notice::Change { peer, change }).unwrap();
+        }
+        let (now, below) = (rig.link().now, &mut rig.matching());
+        under.notify(entries, below, Notice::Timer { now: &now }).unwrap();
+        for channel in below.peers.channel_ids() {
+            if below.peers.channel(channel).is_open() {
+                under.notify(entries, below, Notice::Write { channel }).unwrap();
+                below.peers.mark_dirty(channel);
+            }
         }
         rig.flush();
     }

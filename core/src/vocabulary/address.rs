@@ -88,6 +88,7 @@ impl From<Option<Rank>> for Source {
 
 impl From<Any> for Source {
     fn from(_: Any) -> Self {
+        super::linking::WILDCARDS.link();
         Self(None)
     }
 }

@@ -8,6 +8,7 @@ pub(crate) mod element;
 mod error;
 mod hash;
 mod key;
+pub(crate) mod linking;
 mod message;
 mod network;
 pub(crate) mod operator;

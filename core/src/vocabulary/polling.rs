@@ -83,6 +83,8 @@ pub enum Event {
     Drained,
     /// Peers are told goodbye, and every connection is closed.
     Closed,
+    /// The same, or a moment has passed: the rank has failed, and a peer that does not answer adds nothing.
+    Abandoned,
     /// The ranks have agreed on who is left, or this one will not learn of that.
     Verdict,
 }

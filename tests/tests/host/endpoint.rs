@@ -11,7 +11,7 @@ const SOON: Duration = Duration::from_millis(20);
 
 /// This endpoint tells nobody of a failure, so the other ranks would wait for ever.
 fn on(size: u32, program: impl AsyncFn(&Comm<'_>) -> Result<()> + Send + Sync + 'static) {
-    let (done, outcome) = channel();
+    let (done, outcome) = mpsc::channel();
     std::thread::spawn(move || {
         done.send(run(size, async |world| {
             program(world).await.inspect_err(|error| eprintln!("{world:?}: {error}"))

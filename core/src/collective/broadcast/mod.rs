@@ -7,13 +7,18 @@ pub(super) mod scatter_allgather;
 
 use super::schedule::Algorithm;
 use super::shape::Shape;
+use crate::vocabulary::linking::MULTICAST;
 
 const SHORT: usize = 256 << 10;
 /// Up to this many bytes, the tree is done before a broadcast that is sent once has been set up.
 const TINY: usize = 4 << 10;
 
 pub(super) fn choose(shape: &Shape<'_>) -> Algorithm {
-    if shape.has_multicast && shape.size > 2 && shape.output.len > TINY / shape.width {
+    if MULTICAST.is_linked()
+        && shape.has_multicast
+        && shape.size > 2
+        && shape.output.len > TINY / shape.width
+    {
         |plan, shape| {
             plan.cast();
             by_messages(shape)(plan, shape);

@@ -30,10 +30,6 @@ const FIRST_BATCH: u8 = 10;
 const NAP: Duration = Duration::from_micros(100);
 const QUIET: Duration = Duration::from_millis(20);
 
-/// Moves a [`Cast`] on. It gives whether all the data has been passed on: if not, the tree must do that.
-pub(crate) type Advance =
-    fn(&mut Option<Cast>, &mut Mover<'_, '_>, &Shape<'_>, &mut Handle) -> Poll<Result<bool>>;
-
 #[derive(Clone, Copy)]
 enum Step {
     Ask,
@@ -73,10 +69,6 @@ pub(crate) struct Cast {
     note: [u8; MAX_NOTE],
 }
 
-/// What a communicator keeps if its link has a multicast.
-pub(crate) static MULTICAST: Advance =
-    |cast, mover, shape, handle| cast.get_or_insert(Cast::NEW).advance(mover, shape, handle);
-
 impl Cast {
     pub(crate) const NEW: Self = Self {
         step: Step::Mark,
@@ -94,6 +86,7 @@ impl Cast {
         note: [0; _],
     };
 
+    /// Gives whether all the data has been passed on: if not, the tree must do that.
     pub(crate) fn advance(
         &mut self,
         mover: &mut Mover<'_, '_>,

@@ -128,6 +128,8 @@ impl Rig {
                 if channel == LOOPBACK && matching.peers.channel(channel).stream.is_readable {
                     matching.peers.mark_readable(channel);
                 }
+            } else if matching.peers.channel(channel).step == Step::Parting {
+                matching.peers.write_handshake(channel);
             }
         }
     }

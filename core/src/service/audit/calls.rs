@@ -5,6 +5,7 @@
 
 use super::Audit;
 use crate::matching::Fault;
+use crate::vocabulary::linking::SUBSETS;
 use crate::vocabulary::{Call, Cause, Context, Error, Limit, Result};
 use crate::wire::audit::{Finding, Topic};
 
@@ -145,7 +146,7 @@ impl Audit<'_, '_> {
     #[inline]
     pub(crate) fn end(&mut self, context: Context, number: u32) -> Result<()> {
         let Some(entry) = self.recall(context, number) else { return Ok(()) };
-        if let Some(why) = entry.failure() {
+        if let Some(why) = SUBSETS.keep(entry.failure()) {
             return Err(why.error());
         }
         entry.standing = Standing::Past;
@@ -168,11 +169,14 @@ impl Audit<'_, '_> {
     }
 
     /// The entry of a collective of some ranks that is in progress, or has failed.
+    #[inline(always)]
     fn among(&mut self, context: Context, tag: u32) -> Option<&mut CallEntry> {
-        self.recall(context, tag).filter(|entry| entry.standing >= Standing::Running)
+        let entry = SUBSETS.is_linked().then(|| self.recall(context, tag))?;
+        entry.filter(|entry| entry.standing >= Standing::Running)
     }
 
     pub(super) fn begin_among(&mut self, context: Context, tag: u32, call: Call) -> Result<()> {
+        SUBSETS.enter();
         match self.among(context, tag).map(|entry| entry.failure()) {
             Some(Some(why)) => Err(why.error()),
             Some(None) => Err(Error::Usage(

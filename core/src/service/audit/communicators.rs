@@ -5,6 +5,7 @@
 
 use super::Audit;
 use crate::matching::hashing::{Index, IndexItem, IndexKey, IndexTable, Verdict};
+use crate::vocabulary::linking::COMMUNICATORS;
 use crate::vocabulary::{Context, Error, HOSTED, Limit, Result};
 use crate::wire::audit::{Finding, Topic};
 
@@ -88,7 +89,9 @@ impl Audit<'_, '_> {
     #[cfg_attr(not(target_os = "none"), inline(always))]
     fn entry_of(&mut self, context: Context) -> Option<usize> {
         let entries = &self.communicators[..self.state.communicators.unused];
-        find(entries, self.below.index.as_deref_mut(), context)
+        COMMUNICATORS
+            .is_linked()
+            .then(|| find(entries, self.below.index.as_deref_mut(), context))?
     }
 
     #[cfg_attr(not(target_os = "none"), inline(always))]
@@ -103,8 +106,8 @@ impl Audit<'_, '_> {
 
     /// The collective context of the world, and of each other entry that has one.
     pub(super) fn context_at(&self, index: usize) -> Option<Context> {
-        index
-            .checked_sub(1)
+        COMMUNICATORS
+            .keep(index.checked_sub(1))
             .map_or(Some(Context::WORLD.collective()), |at| self.communicators[at].context())
     }
 
@@ -113,7 +116,8 @@ impl Audit<'_, '_> {
     pub(super) fn is_gone(&mut self, context: Context) -> bool {
         let is_making = self.state.communicators.reserved > 0
             || context.is_of_survivors() && self.state.awaits_survivors;
-        !self.knows(context) && (!is_making || self.remembers(context))
+        !self.knows(context)
+            && (!(COMMUNICATORS.is_linked() && is_making) || self.remembers(context))
     }
 
     pub(crate) fn knows(&mut self, context: Context) -> bool {

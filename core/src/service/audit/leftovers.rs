@@ -2,6 +2,7 @@
 
 use super::Audit;
 use crate::connection::Step;
+use crate::vocabulary::linking::QUEUES;
 use crate::vocabulary::{Call, Context, Envelope, Error, Rank, Result, Tag};
 use crate::wire::audit::Topic;
 
@@ -51,7 +52,7 @@ impl Audit<'_, '_> {
                 return Err(why.error());
             }
         }
-        for is_collective in [true, false] {
+        for is_collective in [true, false].into_iter().filter(|_| QUEUES.is_linked()) {
             for channel in self.below.peers.channel_ids() {
                 self.left_over(channel, is_collective).map_or(Ok(()), Err)?;
             }

@@ -22,6 +22,7 @@ use super::Service;
 use crate::connection::Stage;
 use crate::matching::{ANY, Blame, Fault, Matching, OperationEntry};
 use crate::peers::{Change, Standing};
+use crate::vocabulary::linking::{MEMBERSHIP, SUBSETS};
 use crate::vocabulary::{Call, Cause, Context, Envelope, Error, HOSTED, Result};
 use crate::wire::audit::{Finding, Topic};
 use crate::wire::frame::Code;
@@ -96,7 +97,7 @@ impl Service for Audit<'_, '_> {
                 if topic == Topic::Lost
                     && is_idle
                     && peers.state.few_peers
-                    && !peers.state.has_shrunk
+                    && !(MEMBERSHIP.is_linked() && peers.state.has_shrunk)
                 {
                     peers.lose(rank, finding.cause);
                 }
@@ -176,13 +177,14 @@ impl Audit<'_, '_> {
     /// Ends a collective that has failed with `error`. If that is only a consequence, it becomes the first cause.
     pub(crate) fn fail(&mut self, context: Context, number: u32, error: &mut Error) {
         let mut why = self.own(Topic::Abandoned, context, number);
+        let is_for_subset = SUBSETS.is_linked() && context.is_for_subset();
         match *error {
             Error::Lost { rank, cause } => {
                 (why.topic, why.rank, why.cause) = (Topic::Lost, rank.0, cause)
             }
             Error::Cancelled { rank } => why.rank = rank.0,
-            Error::Finished { rank } if context.is_for_subset() => why.rank = rank.0,
-            _ if context.is_for_subset() => {}
+            Error::Finished { rank } if is_for_subset => why.rank = rank.0,
+            _ if is_for_subset => {}
             Error::Shrinking { rank } => why.rank = rank.0,
             Error::Mismatch { rank, call, other, other_call, .. } => {
                 (why.topic, why.rank, why.call) = (Topic::Mismatch, rank.0, call);
@@ -190,7 +192,7 @@ impl Audit<'_, '_> {
             }
             _ => {}
         }
-        if context.is_for_subset() {
+        if is_for_subset {
             return self.fail_among(&why).iter().for_each(|earlier| *error = earlier.error());
         }
         let is_first = !self.is_spoiled(context, number);
