@@ -8,10 +8,6 @@ use convoke_core::Instant;
 const SPIN: u64 = 500_000;
 /// After this long it lets others have its core between tries: its peer may be one of them.
 const SELFISH: u64 = 40_000;
-/// A yield that takes longer has handed a whole time slice to a process that computes. The scheduler favours one that
-/// sleeps, so the rank does that instead, for so many times as long.
-const SLOW_YIELD: Duration = Duration::from_millis(1);
-const SLEEPS_PER_SLOW_YIELD: u32 = 16;
 /// How often in a row the clock may go unread.
 const REUSES: u32 = 7;
 const RESTLESS: u32 = 8;
@@ -34,7 +30,6 @@ pub(crate) struct Spin {
     since: Instant,
     now: Instant,
     reuses: u32,
-    yields_from: Instant,
     /// See [`Self::may_expect`].
     skips: u32,
     penalty: u32,
@@ -49,7 +44,6 @@ impl Spin {
             since: Instant::ZERO,
             now: Instant::ZERO,
             reuses: 0,
-            yields_from: Instant::ZERO,
             skips: 0,
             penalty: 0,
         }
@@ -88,15 +82,10 @@ impl Spin {
         self.penalty = if has_come { 0 } else { (2 * self.penalty + 1).min(MOST_SKIPS) };
     }
 
-    pub(crate) fn may_yield(&self) -> bool {
-        self.now >= self.yields_from
-    }
-
-    /// [`timed_yield`] has returned.
+    /// [`timed_yield`] has returned. Beside processes that compute, one yield can use up the whole time for spinning.
     pub(crate) fn note_yield(&mut self, took: Duration) {
-        if took > SLOW_YIELD {
-            self.yields_from = self.now + took * SLEEPS_PER_SLOW_YIELD;
-            self.reuses = REUSES;
+        if took >= Duration::from_nanos(SPIN) {
+            (self.active, self.since, self.now) = (false, Instant::ZERO, self.now + took);
         }
     }
 
@@ -118,7 +107,7 @@ impl Spin {
     pub(crate) fn advice(&self) -> Advice {
         match self.nanos_since(self.since) {
             idle if !self.is_oversubscribed && (self.active || idle < SELFISH) => Advice::Spin,
-            idle if self.may_yield() && (self.active || idle < SPIN) => Advice::Yield,
+            idle if self.active || idle < SPIN => Advice::Yield,
             _ => Advice::Sleep,
         }
     }
@@ -158,19 +147,14 @@ mod tests {
     }
 
     #[test]
-    fn after_a_slow_yield_the_clock_is_read_and_the_rank_sleeps_for_a_while() {
-        let at = |millis| Instant::ZERO + Duration::from_millis(millis);
+    fn after_a_slow_yield_the_clock_is_read_and_the_rank_sleeps_until_bytes_move() {
         let mut spin = Spin::new(true);
         spin.note_activity();
-        spin.note_yield(SLOW_YIELD);
+        spin.note_yield(Duration::from_nanos(SPIN - 1));
         assert!(spin.advice() == Advice::Yield && spin.recent().is_some());
-
-        spin.note_yield(Duration::from_millis(3));
+        spin.note_yield(Duration::from_nanos(SPIN));
         assert!(spin.advice() == Advice::Sleep && spin.recent().is_none());
-        for (millis, advice) in [(47, Advice::Sleep), (48, Advice::Yield)] {
-            spin.note_activity();
-            spin.note_time(at(millis));
-            assert!(spin.advice() == advice);
-        }
+        spin.note_activity();
+        assert!(spin.advice() == Advice::Yield);
     }
 }

@@ -5,35 +5,14 @@
 use std::ptr;
 
 pub(crate) const LINE: usize = 64;
-/// A copy of four times this many bytes fetches so far ahead.
+/// How many bytes ahead a copy fetches its source.
 const AHEAD: usize = 1024;
 
-/// A processor's own prefetching stops at each page, and most lines here are in another core's cache.
+/// Copies straight to main memory, where the processor can do that.
 ///
 /// # Safety
 ///
-/// As for [`ptr::copy_nonoverlapping`].
-#[inline]
-pub(crate) unsafe fn copy(from: *const u8, into: *mut u8, len: usize) {
-    let mut done = 0;
-    if cfg!(target_arch = "x86_64") && len >= 4 * AHEAD {
-        while len - done >= LINE {
-            fetch::<false>(from.wrapping_add(done + AHEAD));
-            fetch::<true>(into.wrapping_add(done + AHEAD));
-            // SAFETY: This line lies within `len`.
-            unsafe { ptr::copy_nonoverlapping(from.add(done), into.add(done), LINE) };
-            done += LINE;
-        }
-    }
-    // SAFETY: So does the rest.
-    unsafe { ptr::copy_nonoverlapping(from.add(done), into.add(done), len - done) }
-}
-
-/// The same, but straight to main memory, where the processor can do that.
-///
-/// # Safety
-///
-/// As for [`copy`], and `into` is the start of a line.
+/// As for [`ptr::copy_nonoverlapping`], and `into` is the start of a line.
 pub(crate) unsafe fn copy_past_caches(from: *const u8, into: *mut u8, len: usize) {
     let done = if cfg!(target_arch = "x86_64") { len - len % LINE } else { 0 };
     #[cfg(target_arch = "x86_64")]
@@ -50,7 +29,7 @@ pub(crate) unsafe fn copy_past_caches(from: *const u8, into: *mut u8, len: usize
         _mm_sfence();
     }
     // SAFETY: The rest lies within `len` too.
-    unsafe { copy(from.add(done), into.add(done), len - done) }
+    unsafe { ptr::copy_nonoverlapping(from.add(done), into.add(done), len - done) }
 }
 
 #[inline(always)]

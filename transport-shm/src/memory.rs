@@ -4,13 +4,14 @@
 
 use std::io;
 use std::os::fd::OwnedFd;
+use std::ptr::copy_nonoverlapping as copy;
 use std::slice;
 use std::sync::atomic::{self, AtomicU32, Ordering};
 
 use memmap2::MmapRaw;
 use rustix::fs::{self, MemfdFlags, Mode, SealFlags};
 
-use crate::copying::{LINE, copy, copy_past_caches, fetch};
+use crate::copying::{LINE, copy_past_caches, fetch};
 use crate::distance::{Distance, LONG};
 use crate::ring::{InPlace, Memory};
 

@@ -73,12 +73,8 @@ impl<'c, T: Element, O: Operator<T>> Operation for Reduction<'c, '_, T, O> {
         let (operator, Collective { executor, input, output }) =
             (&self.operator, &mut self.collective);
         executor.advance_with(turn, input, output, &|from, into, from_is_left| {
-            let pairs =
-                bytemuck::cast_slice::<u8, T>(from).iter().zip(bytemuck::cast_slice_mut(into));
-            match from_is_left {
-                true => pairs.for_each(|(from, into)| *into = operator.combine(*from, *into)),
-                false => pairs.for_each(|(from, into)| *into = operator.combine(*into, *from)),
-            }
+            let (from, into) = (bytemuck::cast_slice(from), bytemuck::cast_slice_mut(into));
+            operator.combine_all(from, into, from_is_left);
         })
     }
 

@@ -161,6 +161,25 @@ fn receive_anew(
     }
 }
 
+#[inline(never)]
+fn receive_again(
+    driver: &impl Driver,
+    (handle, id): (&mut Handle, u32),
+    wanted: &Wanted,
+    buffer: &mut [u8],
+    caller: &Caller<'_>,
+) -> Poll<Result<Arrival>> {
+    let arrival = driver.with_engine(
+        #[inline(always)]
+        |engine| engine.resume_receive(id, buffer),
+    );
+    let Some(arrival) = arrival else {
+        return receive_slowly(driver, handle, wanted, buffer, caller);
+    };
+    *handle = Handle::Finished;
+    Poll::Ready(Ok(arrival))
+}
+
 impl<D: Driver> Endpoint for D {
     fn send(
         &self,
@@ -186,9 +205,12 @@ impl<D: Driver> Endpoint for D {
         buffer: &mut [u8],
         caller: &Caller<'_>,
     ) -> Poll<Result<Arrival>> {
-        match HOSTED && *handle == Handle::Unstarted {
-            true => receive_anew(self, handle, wanted, buffer, caller),
-            false => receive_slowly(self, handle, wanted, buffer, caller),
+        match *handle {
+            Handle::Unstarted if HOSTED => receive_anew(self, handle, wanted, buffer, caller),
+            Handle::Started(id) if HOSTED && caller.sequel != Sequel::End => {
+                receive_again(self, (handle, id), wanted, buffer, caller)
+            }
+            _ => receive_slowly(self, handle, wanted, buffer, caller),
         }
     }
 

@@ -7,8 +7,8 @@
 //! |---|---|
 //! | `progress` | a round of reading, writing and timers, which hands each frame and change to its layer |
 //! | `transfers`, `waits` | one poll of an operation |
-//! | `first_poll` | the usual start of a send or a receive |
-//! | `services` | linking the services, and what passes between them |
+//! | `usual` | the same where nothing is out of the ordinary |
+//! | `services` | the services, and what passes between them |
 //! | `inspection` | what a driver or the checker may ask |
 //! | `storage` | the memory |
 //! | `driver`, `local`, `executor` | what guards an engine and waits for it, and where requests run |
@@ -16,13 +16,13 @@
 mod driver;
 #[cfg(feature = "std")]
 mod executor;
-mod first_poll;
 mod inspection;
 mod local;
 mod progress;
 mod services;
 mod storage;
 mod transfers;
+mod usual;
 mod waits;
 
 pub(crate) use self::driver::wake;
@@ -31,10 +31,10 @@ pub use self::driver::{AnyThread, Driver, Guard};
 pub use self::executor::Executor;
 #[cfg(feature = "std")]
 pub(crate) use self::executor::Task;
-pub(crate) use self::first_poll::Start;
 pub use self::local::Local;
 use self::services::{ServiceTables, Services};
 pub use self::storage::{FixedStorage, Layout, Storage, Tables};
+pub(crate) use self::usual::Start;
 use crate::link::Link;
 use crate::matching::{self, Blame, Matching, Table, Wakers};
 use crate::peers::{self, Peers};

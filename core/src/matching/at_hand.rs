@@ -6,7 +6,7 @@ use super::receive::check_elements;
 use super::{ANY, Matching, Next, Phase};
 use crate::connection::{Connection, LOOPBACK, Stage};
 use crate::link::ChannelId;
-use crate::vocabulary::{Envelope, Wanted};
+use crate::vocabulary::{Arrival, Envelope, Wanted};
 use crate::wire::frame::{PAYLOAD_HEADER, eager_envelope};
 
 impl Matching<'_> {
@@ -104,14 +104,73 @@ impl Matching<'_> {
                 && entry.envelope.has_room_for(message)
         };
         let Ok(message) = take_next(connection, suits, Some(buffer)) else { return false };
+        self.assign(id, channel, source, &message);
+        self.entry(id).phase = Phase::Complete;
+        self.settle(channel, &message);
+        true
+    }
+
+    /// A later poll of a receive that has matched the next message. If that is whole, the receive is complete and its
+    /// entry is free, and the message behind it is matched in turn.
+    #[inline(always)]
+    pub(crate) fn take_matched(&mut self, id: u32, buffer: &mut [u8]) -> Option<Arrival> {
+        let entry = self.entry(id);
+        let (arrival, len) = (entry.arrival(), entry.envelope.len as usize);
+        if entry.phase != Phase::Matched || entry.waker.is_some() {
+            return None;
+        }
+        let channel = self.peers.peer(arrival.source.0).channel.filter(|&it| it != LOOPBACK)?;
+        let mut connection = self.peers.connection(channel);
+        let payload = connection.input().get(PAYLOAD_HEADER..PAYLOAD_HEADER + len)?;
+        buffer.get_mut(..len)?.copy_from_slice(payload);
+        connection.consume(PAYLOAD_HEADER + len);
+        self.lane(channel).next = Next::Frame;
+        self.refund(channel, len as u32);
+        self.release(id);
+        self.peers.mark_unread(channel);
+        self.match_next(channel);
+        Some(arrival)
+    }
+
+    /// A receive has read its part of a channel. Matches what is at hand behind that, if it is an eager message whose receive
+    /// can be told without a search. Returns whether that leaves nothing to look at.
+    #[inline(always)]
+    pub(super) fn match_next(&mut self, channel: u32) -> bool {
+        let mut connection = self.peers.connection(channel);
+        let (source, is_open) = (connection.state.peer, connection.state.is_open());
+        let message = match connection.input() {
+            _ if !is_open || self.lanes[channel as usize].next != Next::Frame => return false,
+            [] => return true,
+            input => eager_envelope(input),
+        };
+        let Some(message) = message else { return false };
+        let posted = &self.state.posted;
+        let Some(id) = posted.sole(message.tag).unwrap_or(posted.list.first()) else {
+            return false;
+        };
+        let entry = &self.table.entries[id as usize];
+        let is_taken = entry.intent.takes()
+            && entry.listens_to(source)
+            && entry.selects(&message)
+            && entry.envelope.has_room_for(&message)
+            && self.charge(channel, &message, message.len as u32).is_ok();
+        if is_taken {
+            self.assign(id, channel, source, &message);
+            self.lane(channel).next = Next::Matched { entry: id };
+            self.table.conclude(id, Phase::Matched);
+            self.peers.mark_readable(channel);
+        }
+        is_taken
+    }
+
+    #[inline(always)]
+    fn assign(&mut self, id: u32, channel: u32, source: u32, message: &Envelope) {
         self.state.posted.remove(self.table.entries, id);
         let entry = &mut self.table.entries[id as usize];
         if core::mem::replace(&mut entry.peer, source) == ANY {
             self.state.next_lane = channel + 1;
         }
-        (entry.envelope, entry.phase) = (message, Phase::Complete);
-        self.settle(channel, &message);
-        true
+        entry.envelope = *message;
     }
 
     #[inline(always)]

@@ -6,7 +6,7 @@
 use super::entry::Attention;
 use super::receive::check_elements;
 use super::unexpected::NOBODY;
-use super::{Matching, Next, OperationEntry, Phase};
+use super::{Matching, Next, Phase};
 use crate::connection::LOOPBACK;
 use crate::vocabulary::linking::QUEUES;
 use crate::vocabulary::{Cause, Envelope, HOSTED, Intent};
@@ -75,33 +75,6 @@ impl Matching<'_> {
             frames: FRAMES,
             wakes: self.table.state.wakes.wrapping_sub(1),
         })
-    }
-
-    #[inline(always)]
-    fn match_next(&mut self, channel: u32) -> bool {
-        let mut connection = self.peers.connection(channel);
-        let (source, is_open) = (connection.state.peer, connection.state.is_open());
-        let envelope = match connection.input() {
-            _ if !is_open || self.lanes[channel as usize].next != Next::Frame => return false,
-            [] => return true,
-            input => eager_envelope(input),
-        };
-        let Some((envelope, entry)) =
-            envelope.and_then(|it| Some((it, self.oldest_posted(source, &it)?)))
-        else {
-            return false;
-        };
-        let OperationEntry { intent, envelope: room, .. } = self.entry(entry);
-        let is_taken = intent.takes()
-            && room.has_room_for(&envelope)
-            && self.charge(channel, &envelope, envelope.len as u32).is_ok()
-            && self.offer(entry, channel, &envelope).is_some();
-        if is_taken {
-            self.lane(channel).next = Next::Matched { entry };
-            self.table.conclude(entry, Phase::Matched);
-            self.peers.mark_readable(channel);
-        }
-        is_taken
     }
 
     /// Reads an open channel until it has something for the layers above, or the visit is over.

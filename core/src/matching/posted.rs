@@ -26,7 +26,7 @@ impl Posted {
     }
 
     /// The entry must still say what it selects.
-    #[inline]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(super) fn remove(&mut self, entries: &mut [OperationEntry], id: u32) {
         self.count(entries, id, -1);
         self.list.remove(entries, id);

@@ -164,7 +164,7 @@ impl Matching<'_> {
     }
 
     /// Fails unless the peer may send such a message, with so much `payload`, and takes its credit.
-    #[inline]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(super) fn charge(
         &mut self,
         channel: u32,
@@ -272,7 +272,7 @@ impl Matching<'_> {
     }
 
     /// Frees the entry of an operation that has ended.
-    #[inline]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(crate) fn release(&mut self, id: u32) {
         self.state.receives -= u32::from(core::mem::take(&mut self.entry(id).is_receive));
         self.table.release(id);

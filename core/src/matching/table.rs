@@ -67,7 +67,7 @@ pub(crate) struct Wakers {
 }
 
 impl Wakers {
-    #[inline]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(crate) fn wake(self) {
         let [first, second] = self.wakers;
         first.into_iter().chain(second).for_each(Waker::wake);
@@ -124,7 +124,7 @@ impl Table<'_> {
     }
 
     /// Frees the entry of an operation that is in no list of its phase's, or leaves that until its frame is written.
-    #[inline]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(super) fn release(&mut self, id: u32) {
         self.attend(id);
         self.drop_waker(id);
@@ -136,7 +136,7 @@ impl Table<'_> {
     }
 
     /// One call spends at most one waker: that of the operation which it polls or cancels.
-    #[inline]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     fn drop_waker(&mut self, id: u32) {
         if let Some(waker) = self.entry(id).waker.take() {
             core::mem::forget(self.state.spent.replace(waker));
@@ -172,7 +172,7 @@ impl Table<'_> {
     }
 
     /// The operation is being polled, or is gone.
-    #[inline]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(crate) fn attend(&mut self, id: u32) {
         let list = match core::mem::replace(&mut self.entry(id).attention, Attention::None) {
             Attention::None => return,
@@ -183,14 +183,14 @@ impl Table<'_> {
     }
 
     /// The operation can go on.
-    #[inline]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(crate) fn wake(&mut self, id: u32) {
         self.state.wakes = self.state.wakes.wrapping_add(self.wake_later(id).into());
     }
 
     /// It can go on, but not in this poll, so that a loop of such lets the executor's other tasks run. Returns
     /// whether that is news.
-    #[inline]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(crate) fn wake_later(&mut self, id: u32) -> bool {
         let is_news = self.entry(id).attention == Attention::None;
         if is_news {
@@ -200,7 +200,7 @@ impl Table<'_> {
         is_news
     }
 
-    #[inline]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(super) fn conclude(&mut self, id: u32, phase: Phase) {
         self.entry(id).phase = phase;
         self.wake(id);

@@ -22,6 +22,17 @@ pub trait Operator<T: Element> {
 
     /// `left` combined with `right`.
     fn combine(&self, left: T, right: T) -> T;
+
+    /// Combines each element of `from` into that of `into`.
+    #[doc(hidden)]
+    #[inline]
+    fn combine_all(&self, from: &[T], into: &mut [T], from_is_left: bool) {
+        let pairs = from.iter().zip(into);
+        match from_is_left {
+            true => pairs.for_each(|(from, into)| *into = self.combine(*from, *into)),
+            false => pairs.for_each(|(from, into)| *into = self.combine(*into, *from)),
+        }
+    }
 }
 
 impl<T: Element, F: Fn(T, T) -> T> Operator<T> for F {
@@ -102,7 +113,7 @@ pub(crate) trait Operand: Sized {
 }
 
 macro_rules! rules {
-    ($element:ty: $($operator:ident($left:ident, $right:ident) => $result:expr;)*) => {
+    ($element:ty: $($operator:ident($left:ident, $right:ident) => $result:expr $(, $all:item)?;)*) => {
         impl Operand for $element {
             #[inline]
             fn by_code(operator: u8, left: Self, right: Self) -> Option<Self> {
@@ -120,6 +131,8 @@ macro_rules! rules {
             fn combine(&self, $left: $element, $right: $element) -> $element {
                 $result
             }
+
+            $($all)?
         })*
     };
 }
@@ -165,7 +178,11 @@ macro_rules! floats {
             }
         }
         rules! { $float:
-            Sum(a, b) => (a + b).or_one_nan();
+            Sum(a, b) => (a + b).or_one_nan(),
+                #[cfg(not(target_os = "none"))]
+                fn combine_all(&self, from: &[$float], into: &mut [$float], _: bool) {
+                    add_all(from, into);
+                };
             Product(a, b) => (a * b).or_one_nan();
             Min(a, b) => match a.is_nan() || b.is_nan() {
                 true => $float::ONE_NAN,
@@ -184,6 +201,29 @@ macro_rules! floats {
 }
 
 floats!(f32 0x7fc0_0000 f64 0x7ff8_0000_0000_0000);
+
+/// To look for a NaN in each sum takes as long as the rest. So the sums are added up too, which shows if there is any.
+#[cfg(not(target_os = "none"))]
+#[inline]
+fn add_all<F: Element + OneNan + PartialOrd + core::ops::Add<Output = F>>(
+    from: &[F],
+    into: &mut [F],
+) {
+    const LANES: usize = 16;
+    let ((rows, rest), (sums, others)) = (from.as_chunks::<LANES>(), into.as_chunks_mut::<LANES>());
+    others.iter_mut().zip(rest).for_each(|(into, from)| *into = (*into + *from).or_one_nan());
+    if rows.is_empty() {
+        return;
+    }
+    let mut totals = [F::zeroed(); LANES];
+    for (sum, row) in sums.iter_mut().zip(rows) {
+        *sum = core::array::from_fn(|lane| sum[lane] + row[lane]);
+        totals = core::array::from_fn(|lane| totals[lane] + sum[lane]);
+    }
+    if totals.iter().any(|total| total.partial_cmp(total).is_none()) {
+        sums.as_flattened_mut().iter_mut().for_each(|sum| *sum = sum.or_one_nan());
+    }
+}
 
 /// The value that `pick` chooses, at the lowest index that holds it.
 fn locate<T: Element>(pick: impl Operator<T>, a: Located<T>, b: Located<T>) -> Located<T> {
@@ -252,6 +292,19 @@ mod tests {
         assert_eq!(results.map(f64::to_bits), [0x7ff8_0000_0000_0000; 5]);
         assert_eq!(Sum.combine(-f32::NAN, 1.0).to_bits(), 0x7fc0_0000);
         assert_eq!(Sum.combine(f64::NEG_INFINITY, 1.0), f64::NEG_INFINITY);
+    }
+
+    #[test]
+    fn a_long_sum_has_the_bits_of_its_elements_sums() {
+        for (at, odd) in (0..35).flat_map(|at| [ODD_NAN, f64::INFINITY, -0.0].map(|odd| (at, odd)))
+        {
+            let (mut from, mut into) =
+                ([0.1; 35], core::array::from_fn::<_, 35, _>(|at| at as f64));
+            (from[at], into[at]) = (odd, -odd);
+            let expected = Sum.combine(from, into);
+            Sum.combine_all(&from, &mut into, true);
+            assert_eq!(into.map(f64::to_bits), expected.map(f64::to_bits));
+        }
     }
 
     #[test]

@@ -6,7 +6,7 @@
 use convoke_core::transport::{ChannelId, Link};
 
 use super::{HostLink, Medium};
-use crate::spin::timed_yield;
+use crate::spin::{Advice, timed_yield};
 
 /// On an oversubscribed host, a rank that expects a message gives up its core so often before it gives up.
 const YIELDS: u32 = 6;
@@ -61,7 +61,7 @@ impl HostLink {
         let shm = self.shm.as_mut()?;
         for _ in 0..YIELDS {
             match shm.look(expected) {
-                None if self.spin.may_yield() => self.spin.note_yield(timed_yield()),
+                None if self.spin.advice() != Advice::Sleep => self.spin.note_yield(timed_yield()),
                 found => return found,
             }
         }

@@ -1,11 +1,11 @@
-//! The first step of a send or a receive on a host, and the end of a turn, where nothing is out of the ordinary.
+//! A poll of a send or a receive on a host, and the end of a turn, where nothing is out of the ordinary.
 //!
 //! These call nothing that needs a whole [`Machine`](super::Machine), so the compiler builds only the parts that they use.
 //! Where one gives up, `transfers` goes on.
 
 use super::{Engine, Storage};
 use crate::link::Link;
-use crate::vocabulary::{Caller, Envelope, HOSTED, Outgoing, Sequel, Wanted};
+use crate::vocabulary::{Arrival, Caller, Envelope, HOSTED, Outgoing, Sequel, Wanted};
 
 /// How far a receive or probe has got.
 pub(crate) enum Start {
@@ -56,6 +56,12 @@ impl<L: Link, S: Storage> Engine<L, S> {
             self.link.transmit();
         }
         true
+    }
+
+    /// A later poll of a receive, which is not the last of its turn.
+    #[inline(always)]
+    pub(crate) fn resume_receive(&mut self, id: u32, buffer: &mut [u8]) -> Option<Arrival> {
+        self.lend().matching.take_matched(id, buffer)
     }
 
     /// With no `buffer` it is a probe.
