@@ -66,6 +66,31 @@ pub fn a_matched_receive_fails_its_send<H: Harness>() {
     });
 }
 
+/// Each is tried with ever longer limits, so that these end at every step of the rendezvous.
+pub fn a_send_that_times_out_is_not_received<H: Harness>() {
+    const SENDS: u8 = 20;
+    succeeds_with::<H>(2, &[Limits::HOST], async |world| {
+        let mut data = vec![0u8; 320_000];
+        world.barrier().await?;
+        for number in 0..SENDS {
+            if world.rank() == ZERO {
+                data.fill(number);
+                let mut limit = Duration::from_micros(number.into());
+                while let Err(error) = world.send(ONE, TAG, &data).timeout(limit).await {
+                    assert_eq!(error, Error::Timeout);
+                    limit += limit / 2 + Duration::from_micros(1);
+                }
+            } else {
+                while let Err(error) = world.recv(ZERO, TAG, &mut data).await {
+                    assert_eq!(error, Error::Cancelled { rank: ZERO });
+                }
+                assert!(data == vec![number; data.len()], "send {number} has {}", data[0]);
+            }
+        }
+        swap_ranks(world).await
+    });
+}
+
 /// Its buffer is the program's again, though a peer on the same host may have been told where it lies.
 pub fn a_forgotten_send_is_never_received<H: Harness>() {
     succeeds_with::<H>(2, &[Limits::HOST], async |world| {

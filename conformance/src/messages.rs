@@ -216,11 +216,40 @@ pub fn carry_serde_values<H: Harness>() {
             "rank 0 sent a serde value with tag 7, but rank 1 is receiving u8"
         );
         assert_eq!(world.recv_value::<Order>(ZERO, TAG).await?.0, Order::Stop);
-        assert_eq!(world.recv_value::<()>(ZERO, TAG).await?.1.count, 0);
+        assert_eq!(world.recv_value::<()>(ZERO, TAG).await?.1.count, 4);
         assert_eq!(
             message(world.recv_value::<u8>(ZERO, TAG).await),
-            "rank 0 sent a value with tag 7 that rank 1 cannot read as u8"
+            "rank 0 sent a value with tag 7 that rank 1 cannot read as u8: the types differ"
         );
+        // It has stayed if it was buffered.
+        match world.recv_value::<String>(ZERO, TAG).await {
+            Err(Error::Finished { .. }) => Ok(()),
+            other => other.map(|(text, _)| assert_eq!(text, "text")),
+        }
+    });
+}
+
+pub fn a_value_of_another_type_is_refused_and_stays_if_short<H: Harness>() {
+    succeeds_with::<H>(2, &[Limits::HOST], async |world| {
+        let (medium, long) = (vec![7u32; 100_000], vec![7u32; 300_000]);
+        if world.rank() == ZERO {
+            world.send_value(ONE, TAG, &1000u32).await?;
+            world.send_value(ONE, TAG, &[1u32, 2, 3][..]).await?;
+            world.send_value(ONE, TAG, &medium).await?;
+            world.send_value(ONE, TAG, &long).await?;
+            return world.send_value(ONE, TAG, "last").await;
+        }
+        let refusal = |expected| Some(Error::Decode { from: ZERO, to: ONE, tag: TAG, expected });
+        assert_eq!(world.recv_value::<i32>(Any, Any).await.err(), refusal("i32"));
+        assert_eq!(world.recv_value::<u32>(Any, Any).await?.0, 1000);
+        for sent in [Some(vec![1, 2, 3]), Some(medium), None] {
+            let other = std::any::type_name::<Vec<i64>>();
+            assert_eq!(world.recv_value::<Vec<i64>>(ZERO, TAG).await.err(), refusal(other));
+            if let Some(sent) = sent {
+                assert!(world.recv_value::<Vec<u32>>(ZERO, TAG).await?.0 == sent);
+            }
+        }
+        assert_eq!(world.recv_value::<String>(ZERO, TAG).await?.0, "last");
         Ok(())
     });
 }

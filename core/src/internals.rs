@@ -29,6 +29,7 @@ pub use crate::vocabulary::{BlockPool, Lines};
 pub use crate::wire::applicant::Applicant;
 pub use crate::wire::discovery::{Found, Name, Seeker};
 pub use crate::wire::introduction::{Introduction, Learnt, Listener, Notice};
+pub use crate::wire::value::{decode as decode_value, with_shape};
 
 /// The same communicator, on an endpoint that stands in front of its own.
 pub fn through<'e>(comm: &'e Comm<'e>, endpoint: &'e dyn Endpoint) -> Comm<'e> {

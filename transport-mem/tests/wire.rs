@@ -230,7 +230,7 @@ fn explore_all(setup: Setup) -> [Result<usize, String>; 4] {
 
 #[test]
 fn with_one_byte_in_flight_each_way() {
-    assert_eq!(explore_all(NARROW), [1367, 1973, 927, 1051].map(Ok));
+    assert_eq!(explore_all(NARROW), [1527, 2161, 991, 1131].map(Ok));
 }
 
 #[test]

@@ -56,6 +56,20 @@ impl EndpointRef<'_> {
         self.extended()?.wait_for(handle, event, caller)
     }
 
+    /// Copies the value that a matched probe has taken, and leaves it where it is. Returns whether that can be done.
+    pub(crate) fn peek(&self, handle: Handle, buffer: &mut [u8]) -> bool {
+        let (Handle::Started(id), Some(extension)) = (handle, self.extension()) else {
+            return false;
+        };
+        extension.entry(id).is_some_and(|id| extension.engine(|it| it.matching.peek(id, buffer)))
+    }
+
+    /// Whether some receive has all of its message, and is about to hear that the send has completed. To cancel it now
+    /// would lose that message.
+    pub(crate) fn expects_commit(&self) -> bool {
+        self.engine(|machine| machine.matching.expects_commit()) == Some(true)
+    }
+
     /// `None` if the link has no multicast.
     pub(crate) fn multicast<R>(
         &self,

@@ -35,6 +35,11 @@ pub trait Extension {
         poll: RegionPoll<'_>,
     ) -> Poll<Result<()>>;
 
+    /// The engine's entry for the operation whose handle has this number, if it has one.
+    fn entry(&self, id: u32) -> Option<u32> {
+        Some(id)
+    }
+
     /// For a send, or a receive that has a match.
     #[cfg(not(target_os = "none"))]
     fn moved(&self, id: u32) -> Moved;

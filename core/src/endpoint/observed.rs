@@ -164,6 +164,10 @@ impl<I: Deref<Target: Endpoint + Extension>, O: Observer> Extension for Observed
         self.poll((handle, caller), |handle| self.inner.poll_region(handle, caller, poll))
     }
 
+    fn entry(&self, id: u32) -> Option<u32> {
+        self.inner.entry(id)
+    }
+
     #[cfg(not(target_os = "none"))]
     fn moved(&self, id: u32) -> super::Moved {
         self.inner.moved(id)

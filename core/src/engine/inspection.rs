@@ -133,6 +133,6 @@ impl Machine<'_> {
 
     /// Fails if any message was left over, once all have arrived.
     pub fn check_leftovers(&mut self) -> Result<()> {
-        self.audit().check_leftovers()
+        self.matching.untold_loss().map_or_else(|| self.audit().check_leftovers(), Err)
     }
 }

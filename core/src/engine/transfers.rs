@@ -6,8 +6,8 @@ use super::Machine;
 use crate::connection::LOOPBACK;
 use crate::matching::{ANY, Fault, OperationEntry, Phase};
 use crate::vocabulary::{
-    Arrival, Caller, Cause, Error, FINISHED, HOSTED, Handle, Intent, Limit, Outgoing, Rank, Result,
-    Sequel, Tag, Wanted, lines,
+    Arrival, Caller, Cause, ElementType, Error, FINISHED, HOSTED, Handle, Intent, Limit, Outgoing,
+    Rank, Result, Sequel, Tag, Wanted, lines,
 };
 
 /// How often one poll of a receive goes back to its channel.
@@ -115,8 +115,10 @@ impl Machine<'_> {
         } else if !self.matching.entry(id).has_match() {
             self.expect(id, caller, |_, _| false);
         }
+        let is_whole =
+            wanted.envelope.signature != ElementType::VALUE.0 || self.matching.gather(id);
         let entry = self.matching.entry(id);
-        if entry.has_match() {
+        if entry.has_match() && is_whole {
             *handle = Handle::Started(id);
             return Poll::Ready(Ok(Some(entry.arrival())));
         }
@@ -237,6 +239,7 @@ impl Machine<'_> {
     #[cold]
     fn explain(&mut self, id: Option<u32>, fault: Fault) -> Error {
         let entry = id.map(|id| self.matching.entry(id));
+        let tag = Tag(entry.as_ref().map_or(0, |it| it.envelope.tag));
         let (rank, context) =
             entry.map_or((Rank(ANY), None), |it| (Rank(it.peer), Some(it.envelope.context)));
         let mut error = match fault {
@@ -245,6 +248,7 @@ impl Machine<'_> {
             Fault::Shrinking => Error::Shrinking { rank },
             Fault::NoRoom => Error::Exhausted(Limit::Connections),
             Fault::NoEntry => Error::Exhausted(Limit::Operations),
+            Fault::Dropped => Error::Dropped { from: rank, tag },
             Fault::NoSender => Error::NoSender,
             Fault::Cancelled | Fault::Spoiled => Error::Cancelled { rank },
             Fault::Over => Error::Usage("this rank's part in the job has ended"),

@@ -1,4 +1,4 @@
-//! A flow's bytes in wire version 1. If one of these changes, older ranks can no longer take part.
+//! A flow's bytes in wire version 2. If one of these changes, older ranks can no longer take part.
 
 use serde::Serialize;
 
@@ -23,7 +23,7 @@ fn records_and_their_label() {
     write_item(&mut message, 1, &300u32).unwrap();
     write_dropped(&mut message).unwrap();
     label(&mut message, &Note::Parted(5)).unwrap();
-    assert_eq!(message, [9, 0, 0, 0, 0xac, 2, 2, 0, 0, 0, 2, 5, 2]);
+    assert_eq!(message, [25, 0, 0, 0, 33, 96, 218, 138, 0xac, 2, 2, 0, 0, 0, 2, 5, 2]);
 }
 
 #[test]

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::buffer::{encode, put};
 use super::problem::Fault;
 use super::{Buffer, Problem};
+use crate::wire::value::with_shape;
 
 /// The most stages on one trip.
 pub(super) const HOPS: usize = 8;
@@ -80,7 +81,7 @@ pub(super) fn write_item(
 ) -> Result<(), Problem> {
     put(to, &[0; HEADER])?;
     let start = to.len();
-    encode(to, item)?;
+    encode(to, &with_shape(item).or(Err(Problem::Unencodable))?)?;
     let header = header(to.len() - start, port);
     to[start - HEADER..start].copy_from_slice(&header);
     Ok(())

@@ -141,9 +141,7 @@ impl<I: DeserializeOwned, S: Shape, F: AsyncFnMut(I) -> S::Value> Stages for Cod
 
     async fn run(&mut self, batch: &mut Batch<'_, impl Buffer>) -> Result<(), Problem> {
         for record in records(batch.input) {
-            let Ok((item, [])) = postcard::take_from_bytes(record?.1) else {
-                return Err(Problem::Unreadable);
-            };
+            let item = crate::wire::value::decode(record?.1).ok_or(Problem::Unreadable)?;
             S::write(self.1(item).await, batch.output)?;
             batch.count += 1;
             if batch.should_stop() {

@@ -61,7 +61,7 @@ impl<'g, 's, N: Node, const QUEUE: usize, const BYTES: usize> Running<'g, 's, N,
     #[track_caller]
     pub(super) fn new(graph: Graph<'g>, node: N, slots: &'s mut [Slot<N, QUEUE, BYTES>]) -> Self {
         let comm = graph.comm.for_nodes();
-        let run = Run { comm, tag: Tag(0), seal: [0; _], halts: N::HALTS, origin: Origin::here() };
+        let run = Run { comm, tag: Tag(0), seal: 0, halts: N::HALTS, origin: Origin::here() };
         Self {
             graph,
             run,
@@ -300,15 +300,15 @@ impl<N: Node, const QUEUE: usize, const BYTES: usize> Outlet<N> for State<'_, N,
 struct Seal(u64);
 
 impl Flavor for Seal {
-    type Output = [u8; 4];
+    type Output = u32;
 
     fn try_push(&mut self, byte: u8) -> postcard::Result<()> {
         self.0 = mix(self.0, byte.into());
         Ok(())
     }
 
-    fn finalize(self) -> postcard::Result<[u8; 4]> {
-        Ok((self.0 as u32).to_le_bytes())
+    fn finalize(self) -> postcard::Result<u32> {
+        Ok(self.0 as u32)
     }
 }
 

@@ -7,6 +7,7 @@ use heapless::Deque;
 use super::Node;
 use crate::vocabulary::origin::Origin;
 use crate::vocabulary::{Caller, Handle};
+use crate::wire::value;
 use crate::{Comm, ElementType, Error, Limit, Rank, Result, Tag};
 
 /// Room for one neighbour of a running node: what the node remembers of it, `QUEUE` messages that
@@ -54,7 +55,8 @@ impl<N: Node, const QUEUE: usize, const BYTES: usize> Slot<N, QUEUE, BYTES> {
             if self.lane.outgoing.is_none() {
                 let Some(message) = self.queue.pop_front() else { return Ok(()) };
                 let (seal, rest) = self.lane.bytes[OUT].split_at_mut(SEAL);
-                seal.copy_from_slice(&run.seal);
+                let shape = value::shape(&message).or(Err(Error::Encode))?;
+                seal.copy_from_slice(&(run.seal ^ shape).to_le_bytes());
                 let encoded = postcard::to_slice(&message, rest).map_err(|error| match error {
                     postcard::Error::SerializeBufferFull => Error::Exhausted(Limit::SlotBytes),
                     _ => Error::Encode,
@@ -81,11 +83,11 @@ impl<N: Node, const QUEUE: usize, const BYTES: usize> Slot<N, QUEUE, BYTES> {
     }
 
     pub(super) fn decode(&self, run: &Run<'_>, from: Rank, len: usize) -> Result<N::Message> {
-        let encoded = self.lane.bytes[IN][..len].strip_prefix(&run.seal);
-        match encoded.map(postcard::take_from_bytes) {
-            Some(Ok((message, []))) => Ok(message),
-            Some(_) => Err(Error::Usage(UNREADABLE)),
-            None => Err(Error::OtherAlgorithm {
+        let parts = self.lane.bytes[IN][..len].split_first_chunk();
+        match parts.map(|(seal, encoding)| (u32::from_le_bytes(*seal), value::read(encoding))) {
+            Some((seal, Ok((message, shape)))) if seal == run.seal ^ shape => Ok(message),
+            Some((_, Err(postcard::Error::WontImplement))) => Err(Error::Usage(UNREADABLE)),
+            _ => Err(Error::OtherAlgorithm {
                 rank: run.comm.in_job(run.comm.rank),
                 algorithm: N::NAME,
                 other: run.comm.in_job(from),
@@ -101,7 +103,7 @@ impl<N: Node, const QUEUE: usize, const BYTES: usize> Slot<N, QUEUE, BYTES> {
 #[doc(hidden)]
 pub const UNREADABLE: &str = "postcard does not read a node's message back as it was: use no untagged, flattened or skipped parts";
 
-/// The bytes before each message, which stand for the algorithm and its terms.
+/// The bytes before each message, which stand for the algorithm, its terms and the message's shape.
 const SEAL: usize = 4;
 const OUT: usize = 0;
 const IN: usize = 1;
@@ -132,7 +134,7 @@ pub(super) struct Run<'g> {
     /// In the context of its nodes.
     pub(super) comm: Comm<'g>,
     pub(super) tag: Tag,
-    pub(super) seal: [u8; SEAL],
+    pub(super) seal: u32,
     pub(super) halts: bool,
     pub(super) origin: Origin,
 }

@@ -19,6 +19,7 @@ impl Matching<'_> {
         (lane.next == Next::Frame
             && lane.unexpected.is_empty()
             && lane.unpaid.is_up_to_date()
+            && !self.state.commits.has_loss()
             && self.peers.state.stage == Stage::Running)
             .then_some(channel)
     }

@@ -65,6 +65,8 @@ pub(crate) enum Fault {
     NoRoom,
     NoEntry,
     NoSender,
+    /// Its message was lost with an earlier receive.
+    Dropped,
     /// Its collective cannot complete.
     Spoiled,
     /// This rank's part in the job has ended.
@@ -112,6 +114,8 @@ pub struct OperationEntry {
     pub(super) rewinds: u8,
     pub(super) must_rewind: bool,
     pub(super) exposure: Exposure,
+    /// The receiver has all the bytes, and the send has yet to commit.
+    pub(super) has_all: bool,
     /// A control frame for its peer. The entry is in its channel's `pending`, and stays in use until the frame is
     /// written, so control frames need no storage of their own.
     pub(super) pending: Option<Code>,
@@ -148,6 +152,7 @@ impl OperationEntry {
         rewinds: 0,
         must_rewind: false,
         exposure: Exposure::NONE,
+        has_all: false,
         pending: None,
         is_orphan: false,
         waker: None,

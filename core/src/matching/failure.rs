@@ -44,6 +44,10 @@ impl Matching<'_> {
         if self.entry(id).is_waiting() && self.entry(id).phase != Phase::Posted {
             self.note_fault(Blame::Own);
         }
+        let OperationEntry { phase, is_receive, peer, envelope, .. } = *self.entry(id);
+        if is_receive && phase == Phase::Complete {
+            self.lose(peer, &envelope);
+        }
         self.withdraw(id);
         self.release(id);
     }
@@ -57,6 +61,7 @@ impl Matching<'_> {
             Phase::Posted => self.state.posted.remove(self.table.entries, id),
             Phase::Pulling => {
                 self.drop_data(id);
+                self.stop_awaiting_commit(id);
                 self.owe(id, Code::Stop);
             }
             Phase::Matched | Phase::Stored => {

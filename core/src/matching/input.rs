@@ -279,6 +279,7 @@ impl Matching<'_> {
             Code::ClearToSend => self.on_clear_to_send(channel, &frame)?,
             Code::Data | Code::DataToConfirm => self.on_data(channel, &frame)?,
             Code::Finish | Code::Stop => self.on_end(channel, &frame)?,
+            Code::Commit => self.on_commit(channel, &frame)?,
             Code::Abort => self.on_abort(channel, frame.body()),
             Code::Eager => return Err(Cause::Garbled),
             _ if HOSTED => self.on_single_copy(channel, &frame)?,

@@ -7,7 +7,7 @@
 //! | protocol | when | frames |
 //! |---|---|---|
 //! | eager | it is short, and there is credit | `Eager` |
-//! | rendezvous | there is credit for its envelope | `RequestToSend`, `ClearToSend`, `Data`…, `Finish` |
+//! | rendezvous | there is credit for its envelope | `RequestToSend`, `ClearToSend`, `Data`…, `Finish`, `Commit` |
 //! | rendezvous without credit | there is none, or too little for a short message | see [`unpaid`] |
 //!
 //! | file | job |
@@ -17,11 +17,13 @@
 //! | `at_hand` | a short message that comes while its receive is polled |
 //! | `posted`, `unexpected`, `index`, `hashing` | the two queues, and searching long queues |
 //! | `unpaid`, `single_copy` | the two other ways of a rendezvous |
+//! | `commit` | the end of a rendezvous |
 //! | `input`, `output` | frames from and to a connection |
 //! | `unpolled` | getting past an operation that the program has left alone |
 //! | `failure` | cancelling, and peers that go |
 
 mod at_hand;
+mod commit;
 mod entry;
 mod failure;
 pub(crate) mod hashing;
@@ -136,6 +138,7 @@ pub(crate) struct State {
     receives: u32,
     /// The channel at which a wildcard looks first, so that no sender starves.
     next_lane: u32,
+    commits: commit::State,
     unreported_losses: u32,
     pub(crate) first_fault: Option<Blame>,
     pub(crate) timer: unpolled::Timer,
@@ -146,6 +149,7 @@ impl State {
         posted: Posted::EMPTY,
         receives: 0,
         next_lane: 0,
+        commits: commit::State::NEW,
         unreported_losses: 0,
         first_fault: None,
         timer: unpolled::Timer { due: Instant::NEVER, pause: 0, has_missed: false },

@@ -6,7 +6,7 @@
 use bytemuck::bytes_of;
 
 use super::{Matching, OperationEntry, Phase};
-use crate::wire::frame::{Clearance, Code};
+use crate::wire::frame::{Clearance, Code, Commitment, Label, Pair};
 
 impl Matching<'_> {
     /// Notes a frame for the operation's peer, in place of any that is still pending.
@@ -47,7 +47,10 @@ impl Matching<'_> {
         let OperationEntry { remote: send, done: from, cleared: upto, must_rewind, .. } = *entry;
         let (code, own) = (entry.pending.unwrap_or(Code::Abort), entry.name(id));
         let clearance = Clearance { send, receive: own, from, upto };
+        let commitment = Commitment { receive: send, label: Label::of(&entry.envelope) };
         let (argument, body) = match code {
+            Code::Finish => (false, &bytes_of(&clearance)[..size_of::<Pair>()]),
+            Code::Commit => (false, bytes_of(&commitment)),
             Code::ClearToSend => (must_rewind, bytes_of(&clearance)),
             Code::Abort => (false, bytes_of(&own)),
             _ => (code == Code::Fetched && entry.exposure.is_fetched(), bytes_of(&send)),

@@ -25,6 +25,39 @@ impl Matching<'_> {
         has_read.then_some(channel)
     }
 
+    /// Moves what has come of an eager message that `id` has matched to the queue. Returns whether no more is to come.
+    pub(crate) fn gather(&mut self, id: u32) -> bool {
+        let phase = self.entry(id).phase;
+        if !(QUEUES.is_linked() && matches!(phase, Phase::Matched | Phase::Stored)) {
+            return true;
+        }
+        let channel = self.channel_of(id);
+        self.table.attend(id);
+        if phase == Phase::Matched {
+            self.queue_matched(channel, id);
+        }
+        let place = self.entry(id).remote.entry;
+        if let Next::Record { at, left } = self.lane(channel).next
+            && at == place
+        {
+            self.store(channel, at, left, true);
+            self.peers.mark_readable(channel);
+        }
+        !self.is_arriving(channel, place)
+    }
+
+    /// Copies a message that has been [gathered](Self::gather), and returns whether it is one.
+    pub(crate) fn peek(&mut self, id: u32, buffer: &mut [u8]) -> bool {
+        let OperationEntry { phase, envelope, remote: Transfer { entry: at, .. }, .. } =
+            *self.entry(id);
+        let (channel, len) = (self.channel_of(id), envelope.len as usize);
+        let is_stored = QUEUES.is_linked() && phase == Phase::Stored;
+        if is_stored {
+            buffer[..len].copy_from_slice(self.unexpected(channel).payload(at, len));
+        }
+        is_stored
+    }
+
     /// From the link's buffer to the receive's.
     #[inline]
     fn take_eager(&mut self, channel: u32, id: u32, buffer: &mut [u8]) -> bool {
@@ -142,7 +175,7 @@ impl Matching<'_> {
     }
 
     fn pull(&mut self, channel: u32, id: u32, buffer: &mut [u8]) -> bool {
-        if HOSTED && self.fetch_exposed(channel, id, buffer) {
+        if self.entry(id).has_all || HOSTED && self.fetch_exposed(channel, id, buffer) {
             return false;
         }
         let OperationEntry { envelope, cleared, mut done, .. } = *self.entry(id);
@@ -165,7 +198,9 @@ impl Matching<'_> {
             };
         }
         (self.entry(id).done, self.entry(id).cleared) = (done, room.max(cleared));
-        if done == envelope.len {
+        if done == envelope.len && envelope.context.is_the_programs() {
+            self.await_commit(id, Code::Finish);
+        } else if done == envelope.len {
             self.entry(id).phase = Phase::Complete;
             self.owe(id, Code::Finish);
         } else if must_clear {
@@ -183,6 +218,10 @@ impl Matching<'_> {
     pub(super) fn on_data(&mut self, channel: u32, frame: &Frame) -> Result<(), Cause> {
         let (Chunk { receive, offset }, left) = (frame.body(), frame.argument);
         let Some(id) = self.pulling(channel, receive) else { return self.skip(channel, left) };
+        // In place of `Commit` it means that the payload has moved, so what was fetched is void.
+        if self.entry(id).exposure.is_fetched() {
+            self.stop_awaiting_commit(id);
+        }
         let entry = self.entry(id);
         if entry.rewinds > 0 && (offset != entry.done as u32 || entry.cleared == entry.done) {
             return self.skip(channel, left);

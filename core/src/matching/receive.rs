@@ -18,6 +18,7 @@ impl Matching<'_> {
         self.admit(from, &wanted.envelope)?;
         let id = self.enter(wanted, intent)?;
         let has_match = match from {
+            _ if self.state.commits.has_loss() && self.meets_loss(id) => true,
             Some(from) => {
                 self.peers.peer(from).channel.is_some_and(|it| self.take_unexpected(it, id))
             }

@@ -1,15 +1,17 @@
 //! The sender's side of a message.
 //!
 //! Sends to one peer are announced in the order started. A short one goes eagerly, if there is credit, and is then
-//! complete. Any other is requested, streamed in chunks once it is cleared, and complete when the receiver says that
-//! it has it all. So a receiver that cancels never loses a message whose sender was told of success.
+//! complete. Any other is requested, streamed in chunks once it is cleared, and [commits](super::commit) when the
+//! receiver has said that it has it all.
 
 use bytemuck::bytes_of;
 
 use super::{Blame, Fault, Matching, OperationEntry, Phase};
 use crate::connection::{LOOPBACK, Stage};
 use crate::vocabulary::{Cause, Envelope, HOSTED, Outgoing};
-use crate::wire::frame::{Announcement, Chunk, Clearance, Code, Frame, Label, Payment, Transfer};
+use crate::wire::frame::{
+    Announcement, Chunk, Clearance, Code, Frame, Label, Pair, Payment, Transfer,
+};
 
 const PAGE: usize = 4096;
 
@@ -162,7 +164,9 @@ impl Matching<'_> {
             Phase::Streaming | Phase::Stalled => {
                 self.detach_send(id);
                 self.entry(id).phase = Phase::Streaming;
-                if !(HOSTED && self.expose(channel, id, bytes)) {
+                if self.entry(id).has_all {
+                    self.commit(id);
+                } else if !(HOSTED && self.expose(channel, id, bytes)) {
                     self.stream(channel, id, offset, bytes);
                 }
             }
@@ -288,7 +292,9 @@ impl Matching<'_> {
 
     /// The receiver has it all, or has been cancelled.
     pub(super) fn on_end(&mut self, channel: u32, frame: &Frame) -> Result<(), Cause> {
-        let Some(id) = self.announced_send(channel, frame.body()) else { return Ok(()) };
+        // A `Stop` has only the first.
+        let Pair { send, receive } = frame.body();
+        let Some(id) = self.announced_send(channel, send) else { return Ok(()) };
         let has_all = frame.code == Code::Finish;
         if has_all && self.entry(id).done != self.entry(id).envelope.len {
             return Err(Cause::Garbled);
@@ -296,8 +302,15 @@ impl Matching<'_> {
             self.note_fault(Blame::Peers);
         }
         self.detach_send(id);
-        self.entry(id).fault = Fault::Cancelled;
-        self.table.conclude(id, if has_all { Phase::Complete } else { Phase::Failed });
+        let entry = self.entry(id);
+        (entry.fault, entry.has_all, entry.confirmed) = (Fault::Cancelled, has_all, entry.done);
+        entry.remote = receive;
+        let phase = match has_all {
+            true if entry.envelope.context.is_the_programs() => Phase::Streaming,
+            true => Phase::Complete,
+            false => Phase::Failed,
+        };
+        self.table.conclude(id, phase);
         Ok(())
     }
 }

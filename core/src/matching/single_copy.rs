@@ -3,7 +3,7 @@
 //! In place of its data, the sender of a cleared message *exposes* the payload: it says where that lies. The receiver
 //! fetches it, or would rather have it streamed, and says which. A buffer is lent only for a poll, and
 //! this one may have been forgotten and freed meanwhile. So the receiver has the message only once
-//! the send has been polled again, with the same buffer, and has said so.
+//! the send has been polled again, with the same buffer, and has [committed](super::commit).
 
 use bytemuck::bytes_of;
 
@@ -41,7 +41,6 @@ impl Exposure {
     pub(super) const NONE: Self =
         Self { step: Step::None, is_sender_busy: false, yields: 0, address: [0; _] };
 
-    /// Data in place of `Kept` means that the payload has moved, so what was fetched is void.
     pub(super) fn takes_data(&mut self) -> bool {
         if self.is_fetched() {
             self.step = Step::Over;
@@ -89,26 +88,23 @@ impl Matching<'_> {
         let is_whole = bytes.len() as u64 == envelope.len && cleared == envelope.len && done == 0;
         let (here, is_busy) = (bytes.as_ptr().addr(), self.state.receives > 0);
         let address = Address { receive, address: here as u64 };
-        let (code, body, step, done) = match exposure.step {
+        match exposure.step {
             // Nothing has been cleared yet.
-            Step::None if cleared == 0 => return true,
+            Step::None if cleared == 0 => {}
             Step::None if is_whole && self.suits_single_copy(channel, envelope.len) => {
-                (Code::Expose, bytes_of(&address), Step::Open, 0)
+                if self.peers.put(channel, Code::Expose, is_busy.into(), bytes_of(&address)) {
+                    let exposure = &mut self.entry(id).exposure;
+                    (exposure.step, exposure.address) = (Step::Open, [here; _]);
+                } else {
+                    self.await_room(channel, id);
+                }
             }
-            Step::Open => return true,
-            Step::Fetched if is_whole && exposure.address == [here; _] => {
-                (Code::Kept, bytes_of(&receive), Step::Over, envelope.len)
-            }
+            Step::Open => {}
+            Step::Fetched if is_whole && exposure.address == [here; _] => self.commit(id),
             _ => {
                 self.entry(id).exposure.step = Step::Over;
                 return false;
             }
-        };
-        if self.peers.put(channel, code, (code == Code::Expose && is_busy).into(), body) {
-            let entry = self.entry(id);
-            (entry.exposure.step, entry.exposure.address, entry.done) = (step, [here; _], done);
-        } else {
-            self.await_room(channel, id);
         }
         true
     }
@@ -146,7 +142,10 @@ impl Matching<'_> {
             let entry = self.entry(id);
             (entry.exposure.step, entry.done) =
                 (if has_read { Step::Fetched } else { Step::Over }, 0);
-            self.owe(id, Code::Fetched);
+            match has_read {
+                true => self.await_commit(id, Code::Fetched),
+                false => self.owe(id, Code::Fetched),
+            }
         }
         true
     }
@@ -172,9 +171,6 @@ impl Matching<'_> {
             }
             (Code::Fetched, Step::Open, Phase::Streaming | Phase::Stalled) => {
                 entry.exposure.step = if frame.argument == 1 { Step::Fetched } else { Step::Over };
-            }
-            (Code::Kept, Step::Fetched, _) => {
-                (entry.exposure.step, entry.done) = (Step::Over, entry.envelope.len)
             }
             _ => return Err(Cause::Garbled),
         }

@@ -229,7 +229,7 @@ fn a_garbled_frame_loses_its_sender_and_nobody_else() {
         // Longer than the read buffer.
         vec![frame(Code::Audit, 125, ())],
         // The link has no single copy.
-        vec![about(Code::Kept, THEIRS)],
+        vec![about(Code::Fetched, THEIRS)],
     ] {
         let mut rig = Rig::new(400);
         rig.send(1, &frames);

@@ -102,8 +102,8 @@ impl Comm<'_> {
 
     /// Receives a value that was sent with [`send_value`](Self::send_value).
     ///
-    /// postcard does not say what type it encoded. Bytes that are too few, too many or invalid
-    /// for `T` are an error, but another type with a valid encoding goes unnoticed.
+    /// A value of another shape than a `T` is an [`Error::Decode`](crate::Error::Decode). The message then stays if its
+    /// send was complete before this started to take it, and is used up if not. Names are no part of a shape.
     #[track_caller]
     pub fn recv_value<T: DeserializeOwned>(
         &self,

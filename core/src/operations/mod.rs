@@ -21,6 +21,7 @@ pub use join::{Join, join};
 pub use probe::{MatchedProbing, Message, Probing, TryProbing};
 pub use replace::Replacing;
 pub use strided::{ReceivingView, SendingView};
+pub(crate) use timer::{DELAY, DELAYS};
 pub use timer::{Deadline, Waiting};
 pub use transfer::{Exchanging, Receiving, ReceivingMessage, Sending};
 use turn::drive;

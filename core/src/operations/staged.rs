@@ -52,17 +52,21 @@ impl<'c> StagedSend<'c> {
     }
 }
 
+/// Looks at a message that is whole and can still be put back. If this fails, it is.
+pub(super) type Vet<'a> = &'a mut dyn FnMut(Status, &[u8]) -> Result<()>;
+
 /// It makes its room, an `R`, only once it knows the length.
 pub(super) struct StagedReceive<'c, R> {
     pub(super) comm: &'c Comm<'c>,
     pub(super) claim: Claim<CommPort<'c>>,
     pub(super) wanted: Wanted,
+    has_probed: bool,
     room: Option<R>,
 }
 
 impl<'c, R> StagedReceive<'c, R> {
     pub(super) fn new(comm: &'c Comm<'c>, wanted: Wanted) -> Self {
-        Self { comm, claim: Claim::new(&comm.endpoint), wanted, room: None }
+        Self { comm, claim: Claim::new(&comm.endpoint), wanted, has_probed: false, room: None }
     }
 
     /// `make` is given the message's bytes. An empty message has no room.
@@ -71,18 +75,25 @@ impl<'c, R> StagedReceive<'c, R> {
         turn: &Turn<'_>,
         make: fn(CommPort<'c>, usize) -> Result<R>,
         bytes: fn(&mut R) -> &mut [u8],
+        vet: Option<Vet<'_>>,
     ) -> Poll<Result<(Status, Option<R>)>> {
         let Self { comm, wanted, .. } = *self;
         let status = ready!(self.claim.poll(turn, |handle, caller| {
-            if self.room.is_none() {
+            if !self.has_probed {
                 let status =
                     ready!(comm.poll_probe(handle, &wanted, Intent::MatchedProbe, caller))?
                         .ok_or(FINISHED)?;
                 if status.source == Rank::NOBODY {
                     return Poll::Ready(Ok(status));
                 }
+                self.has_probed = true;
                 let len = status.count * status.element.size();
                 self.room = (len > 0).then(|| make(&comm.endpoint, len)).transpose()?;
+                if let (Some(vet), Some(room)) = (vet, self.room.as_mut().map(bytes))
+                    && comm.endpoint.peek(*handle, room)
+                {
+                    vet(status, &room[..len])?;
+                }
             }
             comm.poll_receive(handle, &wanted, self.room.as_mut().map_or(&mut [], bytes), caller)
         }));
@@ -95,7 +106,8 @@ impl<'c> StagedReceive<'c, Block<'c>> {
     pub(super) fn advance_in_block(
         &mut self,
         turn: &Turn<'_>,
+        vet: Option<Vet<'_>>,
     ) -> Poll<Result<(Status, Option<Block<'c>>)>> {
-        self.advance(turn, |endpoint, len| endpoint.lend(len), |block| block)
+        self.advance(turn, |endpoint, len| endpoint.lend(len), |block| block, vet)
     }
 }

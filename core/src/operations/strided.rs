@@ -93,7 +93,7 @@ impl<'c, T: Element, const D: usize> Operation for ReceivingView<'c, '_, T, D> {
     }
 
     fn advance(&mut self, turn: &Turn<'_>) -> Poll<Result<Status>> {
-        let (status, block) = ready!(self.receive.advance_in_block(turn))?;
+        let (status, block) = ready!(self.receive.advance_in_block(turn, None))?;
         self.view.copy_from(elements(block.as_deref().unwrap_or_default()));
         self.tested.keep(turn, Poll::Ready(Ok(status)))
     }

@@ -4,7 +4,11 @@ use core::task::{Poll, ready};
 use core::time::Duration;
 
 use super::{Claim, CommPort, Operation, Port, Tested, Turn, future, note, resume};
-use crate::vocabulary::{Error, Event, FINISHED, Instant, Origin, Result};
+use crate::vocabulary::{Error, Event, FINISHED, Handle, Instant, Origin, Result};
+
+/// How long, and how often, a cancellation is put off while a receive is about to complete.
+pub(crate) const DELAY: Duration = Duration::from_millis(1);
+pub(crate) const DELAYS: u8 = 20;
 
 #[derive(Clone, Copy)]
 pub(crate) enum When {
@@ -91,6 +95,7 @@ future!([] Waiting<'_>);
 pub struct Deadline<O: Operation> {
     operation: Option<O>,
     timer: Timer<O::Port>,
+    delays: u8,
     is_finished: bool,
 }
 
@@ -100,8 +105,20 @@ impl<O: Operation> Deadline<O> {
         Self {
             timer: Timer::new(operation.port(), when),
             operation: Some(operation),
+            delays: 0,
             is_finished: false,
         }
+    }
+
+    /// Sets the timer a little later if a receive, which may be this one, is about to complete. Returns whether so.
+    fn puts_off(&mut self) -> bool {
+        let endpoint = self.timer.claim.port.endpoint();
+        let is_put_off = self.delays < DELAYS && endpoint.is_some_and(|it| it.expects_commit());
+        if is_put_off {
+            (self.timer.when, self.timer.claim.handle) = (When::After(DELAY), Handle::Unstarted);
+            self.delays += 1;
+        }
+        is_put_off
     }
 }
 
@@ -118,6 +135,9 @@ impl<O: Operation> Operation for Deadline<O> {
         let mut outcome = resume(operation, turn);
         if outcome.is_pending() {
             let error = ready!(self.timer.advance(&turn.racing())).err().unwrap_or(Error::Timeout);
+            if error == Error::Timeout && self.puts_off() {
+                return self.advance(turn);
+            }
             note(&error, self.timer.origin);
             outcome = Poll::Ready(Err(error));
         }

@@ -7,10 +7,11 @@ use postcard::ser_flavors::Size;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::staged::{StagedReceive, StagedSend};
+use super::staged::{StagedReceive, StagedSend, Vet};
 use super::{CommPort, Operation, Turn, future};
 use crate::comm::Comm;
 use crate::vocabulary::{Block, Error, Limit, Origin, Outgoing, Rank, Result, Status, Wanted};
+use crate::wire::value::{decode, with_shape};
 
 /// A send of a serde value, made by [`Comm::send_value`].
 #[must_use = "an operation starts when it is awaited, waited for or tested"]
@@ -29,6 +30,7 @@ fn encode<'c, T: Serialize + ?Sized>(
     endpoint: CommPort<'c>,
     value: &T,
 ) -> Result<(Block<'c>, usize)> {
+    let value = &with_shape(value).map_err(|_| Error::Encode)?;
     let len = postcard::serialize_with_flavor(value, Size::default()).map_err(|_| Error::Encode)?;
     let mut block = endpoint.lend(len)?;
     let len = postcard::to_slice(value, &mut block).map_err(|_| Error::Encode)?.len();
@@ -82,22 +84,18 @@ impl<'c, T: DeserializeOwned> ReceivingValue<'c, T> {
             value: PhantomData,
         }
     }
+}
 
-    fn decode(&self, status: Status, bytes: &[u8]) -> Result<(T, Status)> {
-        let comm = self.receive.comm;
-        match postcard::take_from_bytes(bytes) {
-            _ if status.source == Rank::NOBODY => {
-                Err(Error::Usage("a value cannot be received from nobody"))
-            }
-            Ok((value, [])) => Ok((value, status)),
-            _ => Err(Error::Decode {
-                from: comm.in_job(status.source),
-                to: comm.in_job(comm.rank),
-                tag: status.tag,
-                expected: core::any::type_name::<T>(),
-            }),
-        }
+fn read<T: DeserializeOwned>(comm: &Comm<'_>, status: Status, bytes: &[u8]) -> Result<T> {
+    if status.source == Rank::NOBODY {
+        return Err(Error::Usage("a value cannot be received from nobody"));
     }
+    decode(bytes).ok_or_else(|| Error::Decode {
+        from: comm.in_job(status.source),
+        to: comm.in_job(comm.rank),
+        tag: status.tag,
+        expected: core::any::type_name::<T>(),
+    })
 }
 
 /// For a receive whose room is the largest scratch block.
@@ -114,14 +112,18 @@ impl<'c, T: DeserializeOwned> Operation for ReceivingValue<'c, T> {
     }
 
     fn advance(&mut self, turn: &Turn<'_>) -> Poll<Result<(T, Status)>> {
+        // A message is read before it is taken, where that can be, so that it stays if it is of another type.
+        let (comm, mut value) = (self.receive.comm, None);
+        let vet: Vet<'_> =
+            &mut |status, bytes| read(comm, status, bytes).map(|it| value = Some(it));
         let (status, block) =
-            ready!(self.receive.advance_in_block(turn)).map_err(past_the_limit)?;
+            ready!(self.receive.advance_in_block(turn, Some(vet))).map_err(past_the_limit)?;
         let bytes = block.as_deref().unwrap_or_default();
         #[cfg(feature = "std")]
         if turn.is_test {
             self.tested = Some((status, bytes.into()));
         }
-        Poll::Ready(self.decode(status, bytes))
+        Poll::Ready(value.map_or_else(|| read(comm, status, bytes), Ok).map(|it| (it, status)))
     }
 
     fn is_finished(&self) -> bool {
@@ -135,7 +137,7 @@ impl<'c, T: DeserializeOwned> Operation for ReceivingValue<'c, T> {
     #[cfg(feature = "std")]
     fn take_tested(&mut self) -> Option<(T, Status)> {
         let (status, bytes) = self.tested.take()?;
-        self.decode(status, &bytes).ok()
+        decode(&bytes).map(|value| (value, status))
     }
 }
 

@@ -31,8 +31,12 @@ impl<'c, T: Element> Operation for ReceivingVec<'c, T> {
 
     fn advance(&mut self, turn: &Turn<'_>) -> Poll<Result<Self::Value>> {
         let make = |_, len| Ok(std::vec![T::zeroed(); len / size_of::<T>()]);
-        let outcome =
-            ready!(self.receive.advance(turn, make, |elements| bytemuck::cast_slice_mut(elements)));
+        let outcome = ready!(self.receive.advance(
+            turn,
+            make,
+            |elements| bytemuck::cast_slice_mut(elements),
+            None
+        ));
         let (status, elements) = outcome.map_err(super::value::past_the_limit)?;
         self.tested.keep(turn, Poll::Ready(Ok((elements.unwrap_or_default(), status))))
     }

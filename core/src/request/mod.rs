@@ -37,6 +37,7 @@ pub use self::owned::{Request, SendBody};
 pub use self::scope::{Scope, Scoped, Slot, Unstarted};
 use crate::comm::Comm;
 use crate::endpoint::Role;
+use crate::operations::{DELAY, DELAYS, Operation};
 use crate::vocabulary::{FINISHED, Result};
 
 /// What a request leaves: its buffers, and unless it was cancelled, its body's result.
@@ -62,12 +63,21 @@ async fn supervise<T>(
 /// A request is about to be cancelled, and must not refuse a message that has come by now. `run` polls it, and returns
 /// whether it has ended.
 fn catch_up(comm: &Comm<'_>, run: &dyn Fn() -> bool) {
-    if let Some(extension) = comm.endpoint.extension() {
+    let (Some(extension), mut has_ended) = (comm.endpoint.extension(), false) else { return };
+    for delays in 0.. {
         extension.attempt(&mut |_| {
             comm.endpoint.progress(false);
             comm.endpoint.flush();
-            if run() { Poll::Ready(()) } else { Poll::Pending }
+            has_ended = run();
+            if has_ended { Poll::Ready(()) } else { Poll::Pending }
         });
+        if has_ended
+            || delays == DELAYS
+            || !comm.endpoint.expects_commit()
+            || comm.sleep(DELAY).wait().is_err()
+        {
+            return;
+        }
     }
 }
 

@@ -58,7 +58,7 @@ pub(crate) enum Code {
     Data,
     /// The same, and I can go on only once you have said that you have it.
     DataToConfirm,
-    /// The whole payload of your [`Transfer`] is in the receiver's buffer.
+    /// The whole payload is in the receiver's buffer: see [`Pair`].
     Finish,
     /// The receive that matched your [`Transfer`] is cancelled.
     Stop,
@@ -68,8 +68,8 @@ pub(crate) enum Code {
     Expose,
     /// The argument is 1 if I have read your exposed [`Transfer`], and 0 if I want it as data.
     Fetched,
-    /// The payload for your [`Transfer`] was at that address all the while.
-    Kept,
+    /// My send has completed: see [`Commitment`].
+    Commit,
 
     /// I have got to this `u32` step in the agreements on who is left.
     Stand,
@@ -86,7 +86,9 @@ impl Code {
         use Code::*;
         match self {
             Credit | Beat | Stand => 4,
-            Decline | Finish | Stop | Abort | Fetched | Kept => size_of::<Transfer>(),
+            Decline | Stop | Abort | Fetched => size_of::<Transfer>(),
+            Finish => size_of::<Pair>(),
+            Commit => size_of::<Commitment>(),
             Ask => size_of::<Question>(),
             Eager => size_of::<Label>(),
             Data | DataToConfirm => size_of::<Chunk>(),
@@ -216,6 +218,22 @@ pub(crate) struct Chunk {
     pub(crate) receive: Transfer,
     /// The low bits of where it lies in the payload, which tell it from one that was sent before a rewind.
     pub(crate) offset: u32,
+}
+
+/// Both ends of a message.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub(crate) struct Pair {
+    pub(crate) send: Transfer,
+    pub(crate) receive: Transfer,
+}
+
+/// The message is your receive's. The label says what is lost if that is gone.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub(crate) struct Commitment {
+    pub(crate) receive: Transfer,
+    pub(crate) label: Label,
 }
 
 /// You may read the whole payload at this address of mine.

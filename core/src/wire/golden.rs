@@ -4,8 +4,8 @@ use bytemuck::{Pod, bytes_of};
 
 use super::codec::{Unreadable, Wire};
 use super::frame::{
-    Address, Announcement, Chunk, Clearance, Code, Frame, HEAD, Label, MAX_PAYLOAD, MIN_BUFFER,
-    Payment, Question, Transfer, eager_envelope,
+    Address, Announcement, Chunk, Clearance, Code, Commitment, Frame, HEAD, Label, MAX_PAYLOAD,
+    MIN_BUFFER, Pair, Payment, Question, Transfer, eager_envelope,
 };
 use super::handshake::{Greeting, Identity};
 use super::introduction::{Listener, Notice};
@@ -87,13 +87,18 @@ fn frames() {
     let chunk = Chunk { receive, offset: 6 };
     pin_frame(Code::Data, 5, chunk, &format!("0f 050000 {RECEIVE} 06000000"));
     pin_frame(Code::DataToConfirm, 5, chunk, &format!("10 050000 {RECEIVE} 06000000"));
-    pin_frame(Code::Finish, 0, send, &format!("11 000000 {SEND}"));
+    pin_frame(Code::Finish, 0, Pair { send, receive }, &format!("11 000000 {SEND} {RECEIVE}"));
     pin_frame(Code::Stop, 0, send, &format!("12 000000 {SEND}"));
     pin_frame(Code::Abort, 0, send, &format!("13 000000 {SEND}"));
     let address = Address { receive, address: long };
     pin_frame(Code::Expose, 1, address, &format!("14 010000 {RECEIVE} {LONG}"));
     pin_frame(Code::Fetched, 1, send, &format!("15 010000 {SEND}"));
-    pin_frame(Code::Kept, 0, receive, &format!("16 000000 {RECEIVE}"));
+    pin_frame(
+        Code::Commit,
+        0,
+        Commitment { receive, label },
+        &format!("16 000000 {RECEIVE} {LABEL}"),
+    );
 
     pin_frame(Code::Stand, 0, 258u32, "17 000000 02010000");
     pin_frame(Code::Audit, 52, (), "18 340000");

@@ -16,3 +16,4 @@ pub(crate) mod introduction;
 pub(crate) mod membership;
 pub(crate) mod once;
 pub(crate) mod one_sided;
+pub(crate) mod value;

@@ -1,6 +1,7 @@
 //! A dispatcher, workers and a collector.
 
 use convoke_core::flow::Flow;
+use convoke_core::internals::{decode_value, with_shape};
 use convoke_core::{Comm, Error, Rank, Result};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -88,19 +89,13 @@ async fn share<S: Serialize + DeserializeOwned>(
     root: Rank,
     value: Option<S>,
 ) -> Result<S> {
-    let mut bytes =
-        value.as_ref().map_or(Ok(Vec::new()), postcard::to_stdvec).or(Err(Error::Encode))?;
+    let encode = |value| postcard::to_stdvec(&with_shape(value)?);
+    let mut bytes = value.as_ref().map_or(Ok(Vec::new()), encode).or(Err(Error::Encode))?;
     let mut len = [bytes.len() as u64];
     comm.broadcast(root, &mut len).await?;
     bytes.resize(len[0] as usize, 0);
     comm.broadcast(root, &mut bytes).await?;
-    let read = || {
-        postcard::take_from_bytes(&bytes)
-            .ok()
-            .filter(|(_, rest)| rest.is_empty())
-            .map(|(value, _)| value)
-    };
     value
-        .or_else(read)
+        .or_else(|| decode_value(&bytes))
         .ok_or(Error::Usage("the ranks of a map disagree on the type of its shared data"))
 }

@@ -23,8 +23,8 @@ fn counts(rank: &Value) -> [u64; 4] {
 
 #[test]
 fn every_message_and_byte_counts_once() {
-    // Both ways: the replacement, a ballot, and the sum. One way: three messages, the last a string.
-    let (both, one) = (100 + 16 + 24, 1_000_000 + 5);
+    // Both ways: the replacement, a ballot, and the sum. One way: three messages, the last a string with its digest.
+    let (both, one) = (100 + 16 + 24, 1_000_000 + 4 + 5);
     for runner in RUNNERS {
         let (status, ranks) = measure(&[RANK, runner, "traffic"]);
         assert_eq!(status, 0);
@@ -47,8 +47,8 @@ fn the_table_is_all_that_is_added() {
     assert_eq!((status, out, plain_error.as_str()), (0, plain_out, ""));
     let starts = [
         "rank  sent  bytes sent  received  bytes received  computing s  waiting s",
-        "   0     6     1000145         3             140  ",
-        "   1     3         140         6         1000145  ",
+        "   0     6     1000149         3             140  ",
+        "   1     3         140         6         1000149  ",
     ];
     assert_eq!(error.lines().count(), 3, "{error}");
     for (line, start) in error.lines().zip(starts) {

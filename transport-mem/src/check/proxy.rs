@@ -418,6 +418,13 @@ impl Extension for Proxy {
         Poll::Pending
     }
 
+    fn entry(&self, serial: u32) -> Option<u32> {
+        match self.live_state()?.get(self.id(serial)).handle {
+            Handle::Started(entry) => Some(entry),
+            _ => None,
+        }
+    }
+
     fn moved(&self, serial: u32) -> Moved {
         let state = self.state.borrow();
         let operation = state.get(self.id(serial));

@@ -9,6 +9,7 @@ use std::rc::Rc;
 use convoke_core::Error;
 use convoke_core::graph::{Id, Node, Port};
 use convoke_core::internals::UNREADABLE;
+use convoke_core::internals::{decode_value, with_shape};
 use foldhash::HashMap;
 use foldhash::fast::RandomState;
 use indexmap::IndexSet;
@@ -205,8 +206,9 @@ impl<'t, 'n, N: Node> Space<'t, 'n, N> {
     /// A proof would be idle if the message could not travel between ranks.
     fn number(&mut self, message: N::Message) -> Result<u32, Error> {
         if !self.messages.contains(&message) {
-            let bytes = postcard::to_extend(&message, Vec::new()).map_err(|_| Error::Encode)?;
-            if postcard::from_bytes(&bytes).ok().as_ref() != Some(&message) {
+            let bytes = with_shape(&message).and_then(|it| postcard::to_extend(&it, Vec::new()));
+            let bytes = bytes.map_err(|_| Error::Encode)?;
+            if decode_value(&bytes).as_ref() != Some(&message) {
                 return Err(Error::Usage(UNREADABLE));
             }
             self.bytes += bytes.len();

@@ -1,9 +1,11 @@
 //! The rendezvous, with credit and without, from each side. A chunk has at most 112 bytes here.
 
-use super::rig::{Rig, THEIRS, about, ask, clear, data, eager, envelope, request, rewind};
+use super::rig::{
+    Rig, THEIRS, about, ask, clear, commit, data, eager, envelope, finish, request, rewind,
+};
 use crate::connection::tests::{frame, with_payload};
 use crate::matching::{Fault, Phase};
-use crate::vocabulary::{Cause, Intent};
+use crate::vocabulary::{Cause, Error, Intent, Rank, Tag};
 use crate::wire::frame::Payment::{Asked, First, Paid, Unpaid};
 use crate::wire::frame::{Address, Chunk, Code, Transfer};
 
@@ -39,7 +41,7 @@ fn cleared() -> (Rig, u32, Transfer) {
 }
 
 #[test]
-fn a_long_send_streams_what_is_cleared_and_is_complete_at_finish() {
+fn a_long_send_streams_what_is_cleared_and_commits_when_polled_after_finish() {
     let (mut rig, id, send) = requested();
     rig.send(1, &[clear(send, THEIRS, 0, 20)]);
     rig.poll_send(id, &LONG);
@@ -47,8 +49,74 @@ fn a_long_send_streams_what_is_cleared_and_is_complete_at_finish() {
     rig.send(1, &[clear(send, THEIRS, 20, 999)]);
     assert_eq!(rig.poll_send(id, &LONG), Phase::Streaming);
     rig.expect(1, &[data(THEIRS, 20, &LONG[20..132]), data(THEIRS, 132, &LONG[132..])]);
-    rig.send(1, &[about(Code::Finish, send)]);
-    assert_eq!(rig.phase(id), Phase::Complete);
+    rig.send(1, &[finish(send, THEIRS)]);
+    rig.expect(1, &[]);
+    assert_eq!(rig.poll_send(id, &LONG), Phase::Complete);
+    rig.expect(1, &[commit(THEIRS, 7)]);
+}
+
+#[test]
+fn a_send_that_is_cancelled_after_finish_is_aborted() {
+    let (mut rig, id, send) = requested();
+    rig.send(1, &[clear(send, THEIRS, 0, 150)]);
+    rig.poll_send(id, &LONG);
+    rig.link().take(1);
+    rig.send(1, &[finish(send, THEIRS)]);
+    rig.matching().cancel(id);
+    rig.expect(1, &[about(Code::Abort, send)]);
+}
+
+/// A receive that has all of `LONG`, and has said so.
+fn finished() -> (Rig, u32, Transfer) {
+    let (mut rig, id, receive) = cleared();
+    rig.send(1, &[data(receive, 0, &LONG)]);
+    assert!((0..3).all(|_| rig.poll(id, &mut [0; 150]) == Phase::Pulling));
+    rig.expect(1, &[finish(THEIRS, receive)]);
+    (rig, id, receive)
+}
+
+#[test]
+fn a_receive_that_has_it_all_fails_if_the_send_is_aborted() {
+    let (mut rig, id, _) = finished();
+    assert!(rig.matching().expects_commit());
+    rig.send(1, &[about(Code::Abort, THEIRS)]);
+    assert_eq!(rig.fault(id), Some(Fault::Cancelled));
+    assert!(!rig.matching().expects_commit());
+}
+
+#[test]
+fn a_commit_is_not_expected_for_long() {
+    let (mut rig, ..) = finished();
+    rig.neglect(20);
+    assert!(!rig.matching().expects_commit());
+}
+
+#[test]
+fn a_message_whose_receive_is_dropped_around_the_commit_fails_the_next_or_else_the_job() {
+    for order in ["drop commit post", "drop post commit", "commit drop post", "commit post drop"] {
+        let ((mut rig, id, receive), mut next) = (finished(), None);
+        let other = rig.post(Some(1), Some(8));
+        for step in order.split(' ') {
+            match step {
+                "drop" => rig.matching().cancel(id),
+                "commit" => rig.send(1, &[commit(receive, 7)]),
+                _ => {
+                    let loss = Error::Dropped { from: Rank(1), tag: Tag(7) };
+                    assert_eq!(rig.matching().untold_loss() == Some(loss), order.ends_with(step));
+                    next = Some(rig.post(None, None));
+                }
+            }
+        }
+        assert_eq!([rig.fault(next.unwrap()), rig.fault(other)], [Some(Fault::Dropped), None]);
+        assert_eq!(rig.matching().untold_loss(), None);
+    }
+}
+
+#[test]
+fn a_commit_before_finish_loses_its_sender() {
+    let (mut rig, _, receive) = cleared();
+    rig.send(1, &[commit(receive, 7)]);
+    assert_eq!(rig.loss(1), Some(Cause::Garbled));
 }
 
 #[test]
@@ -80,8 +148,9 @@ fn a_receive_takes_its_data_wherever_the_stream_is_cut_and_says_finish() {
                 rig.poll(id, &mut buffer);
             }
         }
+        rig.expect(1, &[finish(THEIRS, receive)]);
+        rig.send(1, &[commit(receive, 7)]);
         assert_eq!((rig.phase(id), buffer), (Phase::Complete, LONG), "{cut}");
-        rig.expect(1, &[about(Code::Finish, THEIRS)]);
     }
 }
 
@@ -97,8 +166,10 @@ fn data_is_confirmed_if_its_sender_asks() {
 fn an_empty_rendezvous_is_finished_with_no_data() {
     let mut rig = Rig::new(400);
     rig.send(1, &[request(Paid, 7, 0, THEIRS)]);
-    assert_eq!(rig.receive(None, None), []);
-    rig.expect(1, &[about(Code::Finish, THEIRS)]);
+    let id = rig.post(None, None);
+    let receive = rig.name(id);
+    assert_eq!(rig.complete(id), []);
+    rig.expect(1, &[finish(THEIRS, receive)]);
 }
 
 #[test]
@@ -176,7 +247,7 @@ fn frames_that_contradict_a_transfer_are_garbled() {
         rig.send(1, &[data(receive, offset, &vec![0; len])]);
         assert_eq!(rig.fault(id), garbled);
     }
-    for early in [|send| about(Code::Finish, send), |send| clear(send, THEIRS, 1, 150)] {
+    for early in [|send| finish(send, THEIRS), |send| clear(send, THEIRS, 1, 150)] {
         let (mut rig, id, send) = requested();
         // Only its own peer can speak of it.
         rig.send(2, &[early(send)]);
@@ -198,13 +269,12 @@ fn an_exposed_payload_is_vouched_for_only_if_it_was_fetched_and_has_not_moved() 
         rig.expect(1, &[frame(Code::Expose, 0, Address { receive: THEIRS, address })]);
         rig.send(1, &[frame(Code::Fetched, is_fetched.into(), send)]);
         rig.poll_send(id, &buffers[later]);
-        match is_fetched && later == 0 {
-            true => rig.expect(1, &[about(Code::Kept, THEIRS)]),
-            false => {
-                rig.expect(1, &[data(THEIRS, 0, &LONG[..112]), data(THEIRS, 112, &LONG[112..])])
-            }
+        if !is_fetched || later != 0 {
+            rig.expect(1, &[data(THEIRS, 0, &LONG[..112]), data(THEIRS, 112, &LONG[112..])]);
+            rig.send(1, &[finish(send, THEIRS)]);
+            rig.poll_send(id, &buffers[later]);
         }
-        rig.send(1, &[about(Code::Finish, send)]);
+        rig.expect(1, &[commit(THEIRS, 7)]);
         assert_eq!(rig.phase(id), Phase::Complete);
     }
 }
@@ -217,9 +287,14 @@ fn a_fetched_payload_counts_once_it_is_vouched_for_and_else_comes_as_data() {
         rig.send(1, &[frame(Code::Expose, 0, Address { receive, address })]);
         assert_eq!(rig.poll(id, &mut buffer), Phase::Pulling);
         rig.expect(1, &[frame(Code::Fetched, (address == 0).into(), THEIRS)]);
-        rig.send(1, &[if is_kept { about(Code::Kept, receive) } else { data(receive, 0, &LONG) }]);
+        if !is_kept {
+            rig.send(1, &[data(receive, 0, &LONG)]);
+            assert_eq!(rig.poll(id, &mut buffer), Phase::Pulling);
+            rig.expect(1, &[finish(THEIRS, receive)]);
+        }
+        rig.send(1, &[commit(receive, 7)]);
         assert_eq!((rig.poll(id, &mut buffer), buffer), (Phase::Complete, LONG));
-        rig.expect(1, &[about(Code::Finish, THEIRS)]);
+        rig.expect(1, &[]);
     }
 }
 
@@ -250,7 +325,9 @@ fn without_credit_sends_are_requested_one_at_a_time_and_then_asked_for() {
     rig.send(1, &[clear(second, THEIRS, 0, 1)]);
     rig.poll_send(ids[1], b"b");
     rig.expect(1, &[data(THEIRS, 0, b"b")]);
-    rig.send(1, &[about(Code::Finish, second)]);
+    rig.send(1, &[finish(second, THEIRS)]);
+    rig.poll_send(ids[1], b"b");
+    rig.expect(1, &[commit(THEIRS, 2)]);
     assert_eq!(ids.map(|id| rig.phase(id)), [Phase::Declined, Phase::Complete]);
 
     // The peer has no record of one that it has declined.
@@ -267,7 +344,7 @@ fn without_credit_a_posted_receive_answers_at_once() {
     rig.expect(1, &[clear(THEIRS, rig.name(id), 0, 0)]);
     rig.poll(id, &mut [0; 9]);
     rig.send(1, &[data(rig.name(id), 0, b"a")]);
-    let frames = [clear(THEIRS, rig.name(id), 0, 1), about(Code::Finish, THEIRS)];
+    let frames = [clear(THEIRS, rig.name(id), 0, 1), finish(THEIRS, rig.name(id))];
     assert_eq!(rig.complete(id), b"a");
     rig.expect(1, &frames);
 }

@@ -12,7 +12,7 @@ use crate::vocabulary::{
     Cause, Context, Element, Envelope, Intent, Origin, Outgoing, Rank, Wanted,
 };
 use crate::wire::frame::{
-    Announcement, Chunk, Clearance, Code, Label, Payment, Question, Transfer,
+    Announcement, Chunk, Clearance, Code, Commitment, Label, Pair, Payment, Question, Transfer,
 };
 
 /// What a peer calls its side of a transfer.
@@ -47,6 +47,14 @@ pub(crate) fn data(receive: Transfer, offset: u32, payload: &[u8]) -> Vec<u8> {
 
 pub(crate) fn ask(tag: u32) -> Vec<u8> {
     frame(Code::Ask, 0, Question { context: Context::WORLD, tag })
+}
+
+pub(crate) fn finish(send: Transfer, receive: Transfer) -> Vec<u8> {
+    frame(Code::Finish, 0, Pair { send, receive })
+}
+
+pub(crate) fn commit(receive: Transfer, tag: u32) -> Vec<u8> {
+    frame(Code::Commit, 0, Commitment { receive, label: Label::of(&envelope(tag, 0)) })
 }
 
 pub(crate) fn about(code: Code, send: Transfer) -> Vec<u8> {
@@ -181,11 +189,18 @@ impl Rig {
         self.phase(id)
     }
 
-    /// The payload of a receive that can complete with what has arrived.
+    /// The payload of a receive that can complete with what has arrived, and with the `Commit` that it asks for.
     #[track_caller]
     pub(crate) fn complete(&mut self, id: u32) -> Vec<u8> {
         let mut buffer = [0; 200];
-        assert!((0..9).any(|_| self.poll(id, &mut buffer) == Phase::Complete), "it is stuck");
+        let is_complete = (0..9).any(|_| {
+            let OperationEntry { has_all, peer, envelope, .. } = self.entries[id as usize];
+            if has_all {
+                self.send(peer, &[commit(self.name(id), envelope.tag)]);
+            }
+            self.poll(id, &mut buffer) == Phase::Complete
+        });
+        assert!(is_complete, "it is stuck");
         let len = self.entries[id as usize].envelope.len;
         self.matching().release(id);
         buffer[..len as usize].to_vec()

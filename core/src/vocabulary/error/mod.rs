@@ -44,6 +44,8 @@ pub enum Error {
     NoSender,
     /// The peer dropped its side of a transfer that had been matched.
     Cancelled { rank: Rank },
+    /// A message is lost, since its receive was cancelled just as its send completed.
+    Dropped { from: Rank, tag: Tag },
     /// The deadline passed.
     Timeout,
     /// Every rank waits for another. Each has written to its standard error what it waits for.

@@ -11,6 +11,7 @@ use super::super::{Conductor, ItemEntry, RankEntry, Tables};
 use crate::flow::graph::Kind;
 use crate::flow::message::{Done, Note, Order, label, open, records, write_dropped, write_item};
 use crate::flow::{Buffer, Change, Flow};
+use crate::wire::value::decode;
 
 #[derive(Clone, Default, Hash)]
 struct Bytes(Vec<u8>);
@@ -167,7 +168,8 @@ impl Run<'_, '_> {
         let (input, mut order) = open::<Order>(message).unwrap();
         let (stage, world) = (usize::from(order.route[usize::from(order.hop)].1), &mut self.world);
         let (node, mut output) = (self.case.flow.stages[stage], Bytes::default());
-        let mut items: Vec<_> = records(input).map(|record| record.unwrap().1[0]).collect();
+        let mut items: Vec<u8> =
+            records(input).map(|record| decode(record.unwrap().1).unwrap()).collect();
         if node.kind == Kind::Source {
             items.extend((world.made..self.case.items).take(order.wanted as usize));
             world.made += items.len() as u8;
