@@ -14,6 +14,7 @@ use qemu_board::SocketMemory;
 use qemu_board::constants::{COORDINATOR, KEY, PORT, RANKS};
 use qemu_board::echo::Echo;
 use smoltcp::iface::SocketStorage;
+use static_cell::StaticCell;
 
 /// Takes a number from its parent in the job's tree, and gives back its part in a sum.
 async fn program(world: &Comm<'_>) -> Result<u32> {
@@ -29,11 +30,13 @@ async fn program(world: &Comm<'_>) -> Result<u32> {
 
 #[cortex_m_rt::entry]
 fn main() -> ! {
-    static mut PLACES: [SocketStorage; 5] = [SocketStorage::EMPTY; _];
     static mut MEMORY: [SocketMemory; 5] = [[[0; _]; _]; _];
     static mut STORAGE: FixedStorage<RANKS, 5, 3> = FixedStorage::new();
+    static PLACES: StaticCell<[SocketStorage; 5]> = StaticCell::new();
 
-    let (network, [own, others @ ..]) = (qemu_board::network(PLACES), MEMORY);
+    // An empty place is not all zeros, so as a constant it would be kept in flash.
+    let network = qemu_board::network(PLACES.init([SocketStorage::EMPTY; _]));
+    let [own, others @ ..] = MEMORY;
     let mut echo = Echo::new(network, own);
     let sockets = others.each_mut().map(|memory| network.add_socket(memory));
     let take_part = |seed| {

@@ -7,13 +7,14 @@ use convoke_core::Instant;
 use qemu_board::SocketMemory;
 use qemu_board::echo::Echo;
 use smoltcp::iface::SocketStorage;
+use static_cell::StaticCell;
 
 #[cortex_m_rt::entry]
 fn main() -> ! {
-    static mut PLACES: [SocketStorage; 1] = [SocketStorage::EMPTY; _];
     static mut MEMORY: SocketMemory = [[0; _]; _];
+    static PLACES: StaticCell<[SocketStorage; 1]> = StaticCell::new();
 
-    let network = qemu_board::network(PLACES);
+    let network = qemu_board::network(PLACES.init([SocketStorage::EMPTY; _]));
     let mut echo = Echo::new(network, MEMORY);
     loop {
         network.idle(&mut echo, Instant::NEVER);
