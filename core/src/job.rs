@@ -131,9 +131,10 @@ pub async fn start_or_rejoin(driver: &impl Driver) -> Result<Comm<'_>> {
 fn may_pass(error: Error) -> bool {
     use Cause::*;
     match error {
-        Error::Lost { cause, .. } => {
-            !matches!(cause, WrongKey | WrongVersion | WrongJob | Garbled | Full | NoSocket)
-        }
+        Error::Lost { cause, .. } => !matches!(
+            cause,
+            WrongKey | WrongVersion | OldVersion | WrongJob | Garbled | Full | NoSocket
+        ),
         error => matches!(error, Error::Abandoned { .. } | Error::Timeout),
     }
 }

@@ -141,7 +141,7 @@ fn a_bad_greeting_gets_no_proof() {
     let good = End::greeting(1, None).written();
     let versions = |oldest, newest| [&good[..4], &[oldest, newest], &good[6..]].concat();
     for (greeting, cause) in [
-        (versions(1, 1), Cause::WrongVersion),
+        (versions(1, 1), Cause::OldVersion),
         (versions(3, 4), Cause::WrongVersion),
         (b"GET / HTTP/1.1\r\nHost: x".to_vec(), Cause::Garbled),
         (End::greeting(0, None).written(), Cause::Garbled),

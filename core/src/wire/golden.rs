@@ -221,7 +221,7 @@ fn codes() {
         names::<Cause>(),
         "1Closed 2Failed 3Silent 4Unreachable 5Absent 6Quit 7Restarted 8WrongKey 9WrongVersion \
          10WrongJob 11Garbled 12Full 13Dismissed 14NoSocket 15Small 16OnlyUdp \
-         17VotedOut 18Expelled 19Moved 20Over"
+         17VotedOut 18Expelled 19Moved 20Over 21OldVersion"
     );
     assert_eq!(
         names::<Kind>(),

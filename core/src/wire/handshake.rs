@@ -50,8 +50,11 @@ impl Greeting {
         if theirs.0[..4] != MAGIC || theirs.0.iter().eq(&self.0) {
             return Err(Cause::Garbled);
         }
-        let version = self.0[5].min(theirs.0[5]);
-        if version < self.0[4].max(theirs.0[4]) { Err(Cause::WrongVersion) } else { Ok(version) }
+        match self.0[5].min(theirs.0[5]) {
+            version if version < self.0[4] => Err(Cause::OldVersion),
+            version if version < theirs.0[4] => Err(Cause::WrongVersion),
+            version => Ok(version),
+        }
     }
 }
 
@@ -115,6 +118,19 @@ mod tests {
         assert_eq!(speaking(1, 3, 0).agree(&speaking(2, 5, 1)), Ok(3));
         assert_eq!(speaking(2, 5, 0).agree(&speaking(1, 3, 1)), Ok(3));
         assert_eq!(speaking(1, 1, 0).agree(&speaking(2, 5, 1)), Err(Cause::WrongVersion));
+    }
+
+    #[test]
+    fn a_refusal_names_both_versions() {
+        let refusal = |theirs| {
+            let own = Greeting::new(&KEY, 0, 1, 0);
+            own.agree(&speaking(theirs, theirs, 1)).unwrap_err().to_string()
+        };
+        let (older, own) = (OLDEST_VERSION - 1, format!("this end version {NEWEST_VERSION}"));
+        assert!(refusal(older).contains(&format!("version {older}, and {own}")));
+        assert!(
+            refusal(NEWEST_VERSION + 1).contains(&format!("after {NEWEST_VERSION}, and {own}"))
+        );
     }
 
     #[test]

@@ -1,4 +1,4 @@
-//! What the built-in algorithms send, in wire version 1. If a digest changes, older ranks can no longer take part.
+//! What the built-in algorithms send, in wire version 2. If a digest changes, older ranks can no longer take part.
 
 use convoke::graph::Id;
 use convoke_mem::graph::Event;

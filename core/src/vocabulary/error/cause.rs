@@ -37,8 +37,8 @@ pub enum Cause {
     /// It does not hold the same key.
     #[error("holds another key: give every rank the same one")]
     WrongKey,
-    /// It speaks no version of the wire protocol that this rank does.
-    #[error("has no wire version in common with this end: upgrade the older one")]
+    /// It speaks only later versions of the wire protocol.
+    #[error("speaks only wire versions after 2, and this end version 2: upgrade this end")]
     WrongVersion,
     /// It has another idea of the job's identity, size or ranks.
     #[error("belongs to another job, or disagrees on the job's size or on who is which rank")]
@@ -75,4 +75,7 @@ pub enum Cause {
     /// It has seen every other rank end.
     #[error("has no job left to rejoin: every other rank has ended")]
     Over,
+    /// It speaks the wire protocol of Convoke 0.1.
+    #[error("speaks wire version 1, and this end version 2: build it again with this release")]
+    OldVersion,
 }
