@@ -25,11 +25,13 @@ pub fn body(code: u8) -> Option<&'static [Field]> {
         3 | 4 | 23 => &[U32],
         9 => &[Label],
         10 => &[Label, U64, Handle],
-        11 | 17..=19 | 21 | 22 => &[Handle],
+        11 | 18 | 19 | 21 => &[Handle],
         12 => &[Context, U32],
         14 => &[Handle, Handle, U64, U64],
         15 | 16 => &[Handle, U32],
+        17 => &[Handle, Handle],
         20 => &[Handle, U64],
+        22 => &[Handle, Label],
         _ => return None,
     })
 }
