@@ -11,9 +11,7 @@ use convoke_core::{Any, Cause, Error, Operation, Sum, wait_all};
 use crate::*;
 
 fn impatient<H: Harness>(ranks: u32) -> impl Iterator<Item = Setup> {
-    let configure = |config: &mut Config| {
-        (config.liveness, config.join_timeout) = (Some(H::LIVENESS), H::LIVENESS)
-    };
+    let configure = |config: &mut Config| config.liveness = Some(H::LIVENESS);
     setups::<H>(ranks, &[Limits::HOST]).map(move |setup| Setup { configure, ..setup })
 }
 
@@ -175,8 +173,11 @@ pub fn waiting_for_a_finished_rank_fails<H: Harness>() {
 }
 
 pub fn an_absent_rank_is_named<H: Harness>() {
-    for setup in impatient::<H>(3) {
-        let results = launch::<H, _>(setup, async |node| {
+    let configure = |config: &mut Config| {
+        (config.liveness, config.join_timeout) = (Some(H::LIVENESS), H::LIVENESS)
+    };
+    for setup in setups::<H>(3, &[Limits::HOST]) {
+        let results = launch::<H, _>(Setup { configure, ..setup }, async |node| {
             if node.with_engine(|engine| engine.rank()) == TWO {
                 H::freeze(node, 3 * H::LIVENESS).await;
                 return Ok(());
