@@ -120,6 +120,10 @@ pub fn running_out_names_the_limit<H: Harness>() {
         if world.rank() == ZERO {
             assert_eq!(first.test()?, None);
             assert_eq!(world.barrier().await, Err(Error::Exhausted(Limit::Collectives)));
+            world.send(ONE, TAG, &[0u8; 0]).await?;
+        } else {
+            // Or the first barrier might be over before the second starts.
+            world.recv(ZERO, TAG, &mut [0u8; 0]).await?;
         }
         first.await
     });
