@@ -17,21 +17,12 @@ from pathlib import Path
 
 import lan
 
-ROOT = Path(__file__).resolve().parent.parent
-CACHE = Path(os.environ.get("CONVOKE_BENCH_CACHE", Path.home() / ".cache/convoke-bench"))
 RANKS = range(8)
 BYTES = 4 << 20
 MBITS = 100
 ONE_COPY = BYTES * 8 / (MBITS * 1e6)
 OURS = "Convoke, UDP"
 
-# Stands in for ssh. The MPIs tell hosts apart by name.
-SHELL = """#!/bin/sh
-while [ "${1#-}" != "$1" ]; do shift; done
-name=rank$((${1##*.} - 1))
-shift
-exec ip netns exec $name unshare --uts sh -c "hostname $name; $*"
-"""
 
 
 def make_network() -> None:
@@ -54,36 +45,22 @@ def sent_by_root() -> int:
     return int(json.loads(lan.call("tc -n rank0 -json -statistics qdisc show dev eth0"))[0]["bytes"])
 
 
-def contenders(shell: Path, words: list[str]) -> dict[str, Callable[[], str]]:
-    ours, hosts = [str(ROOT / "target/release/test-rank"), "broadcast", *words], ",".join(map(lan.address, RANKS))
-
-    def mpi(name: str, options: str) -> str:
-        launch = f"{CACHE}/{name}/bin/mpiexec -n {len(RANKS)} {options} {CACHE}/broadcast-{name} {' '.join(words)}"
-        return lan.call(f"timeout 600 {shell} {lan.address(0)} {launch}")
-
+def contenders(folder: Path, words: list[str]) -> dict[str, Callable[[], str]]:
+    ours = [str(lan.ROOT / "target/release/test-rank"), "broadcast", *words]
     return {
         OURS: lambda: lan.run(RANKS, ours, transport="udp"),
         "Convoke, TCP": lambda: lan.run(RANKS, ours),
-        "Open MPI": lambda: mpi(
-            "openmpi",
-            f"--allow-run-as-root --host {hosts} --prtemca plm_ssh_agent {shell} --bind-to none"
-            " --mca pml ob1 --mca btl tcp,self --mca btl_tcp_if_include eth0 --mca mpi_yield_when_idle 1",
-        ),
-        "MPICH": lambda: mpi(
-            "mpich",
-            f"-hosts {hosts} -iface eth0 -launcher ssh -launcher-exec {shell}"
-            " -genv MPIR_CVAR_CH4_NETMOD ofi -genv FI_PROVIDER tcp -genv FI_TCP_IFACE eth0",
-        ),
+        **lan.mpis(RANKS, folder, "broadcast", words),
     }
 
 
-def measure(shell: Path, times: int) -> bool:
+def measure(folder: Path, times: int) -> bool:
     print(f"one copy takes {ONE_COPY:.3f} s; the median of {times}, and the root's bytes with all headers")
     print(f"{'':14} loss  seconds  x one copy  x payload")
     figures = {}
     for percent in (0, 1):
         lose(percent)
-        for name, run in contenders(shell, [str(BYTES), str(times)]).items():
+        for name, run in contenders(folder, [str(BYTES), str(times)]).items():
             before = sent_by_root()
             seconds = statistics.median(map(float, run().split()))
             time, sent = figures[name, percent] = seconds / ONE_COPY, (sent_by_root() - before) / times / BYTES
@@ -100,15 +77,12 @@ def main() -> None:
     if arguments.times < 1:
         parser.error("--times must be at least 1")
     if not arguments.inside:
-        subprocess.run(["cargo", "build", "--quiet", "--release", "--bin", "test-rank"], cwd=ROOT, check=True)
-        subprocess.run([ROOT / "bench/peers", "install"], check=True)
+        subprocess.run(["cargo", "build", "--quiet", "--release", "--bin", "test-rank"], cwd=lan.ROOT, check=True)
+        subprocess.run([lan.ROOT / "bench/peers", "install"], check=True)
         lan.isolate()
     make_network()
     with tempfile.TemporaryDirectory() as folder:
-        shell = Path(folder) / "shell"
-        shell.write_text(SHELL)
-        shell.chmod(0o755)
-        sys.exit(not measure(shell, arguments.times))
+        sys.exit(not measure(Path(folder), arguments.times))
 
 
 if __name__ == "__main__":

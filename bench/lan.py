@@ -7,8 +7,20 @@ import os
 import secrets
 import subprocess
 import sys
+from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+CACHE = Path(os.environ.get("CONVOKE_BENCH_CACHE", Path.home() / ".cache/convoke-bench"))
+
+# Stands in for ssh. The MPIs tell hosts apart by name.
+SHELL = """#!/bin/sh
+while [ "${1#-}" != "$1" ]; do shift; done
+name=rank$((${1##*.} - 1))
+shift
+exec ip netns exec $name unshare --uts sh -c "hostname $name; $*"
+"""
 
 
 def call(line: str) -> str:
@@ -70,3 +82,28 @@ def run(ranks: range, words: list[str], folder: Path | None = None, transport: s
     if any(process.returncode for process in processes):
         sys.exit(f"{words[0]} failed")
     return said[0]
+
+
+def mpis(ranks: range, folder: Path, program: str, words: list[str]) -> dict[str, Callable[[], str]]:
+    """For each MPI, what runs a program that `peers` has built, and returns what that prints."""
+    shell, hosts = folder / "shell", ",".join(map(address, ranks))
+    shell.write_text(SHELL)
+    shell.chmod(0o755)
+    yields = int(len(ranks) > len(os.sched_getaffinity(0)))
+
+    def mpi(name: str, options: str) -> str:
+        launch = f"{CACHE}/{name}/bin/mpiexec -n {len(ranks)} {options} {CACHE}/{program}-{name} {' '.join(words)}"
+        return call(f"timeout 600 {shell} {address(0)} {launch}")
+
+    return {
+        "Open MPI": lambda: mpi(
+            "openmpi",
+            f"--allow-run-as-root --host {hosts} --prtemca plm_ssh_agent {shell} --bind-to none"
+            f" --mca pml ob1 --mca btl tcp,self --mca btl_tcp_if_include eth0 --mca mpi_yield_when_idle {yields}",
+        ),
+        "MPICH": lambda: mpi(
+            "mpich",
+            f"-hosts {hosts} -iface eth0 -launcher ssh -launcher-exec {shell}"
+            " -genv MPIR_CVAR_CH4_NETMOD ofi -genv FI_PROVIDER tcp -genv FI_TCP_IFACE eth0",
+        ),
+    }

@@ -12,8 +12,8 @@ pub use crate::engine::Executor;
 pub use crate::engine::{AnyThread, Layout, Machine, Tables};
 pub use crate::graph::site::Outlet;
 pub use crate::graph::slot::UNREADABLE;
-pub use crate::link::SingleCopy;
 pub use crate::link::reliable::{ConnectionEntry, FragmentEntry, FragmentTables};
+pub use crate::link::{Launcher, SingleCopy};
 pub use crate::matching::hashing::{Index, IndexItem, IndexKey, IndexTable, Verdict};
 pub use crate::matching::{BacklogEntry, LaneEntry, OperationEntry};
 pub use crate::peers::{ChannelEntry, PeerEntry};
@@ -29,6 +29,7 @@ pub use crate::vocabulary::{BlockPool, Lines};
 pub use crate::wire::applicant::Applicant;
 pub use crate::wire::discovery::{Found, Name, Seeker};
 pub use crate::wire::introduction::{Introduction, Learnt, Listener, Notice};
+pub use crate::wire::membership::Ballot;
 pub use crate::wire::value::{decode as decode_value, with_shape};
 
 /// The same communicator, on an endpoint that stands in front of its own.

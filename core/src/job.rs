@@ -11,6 +11,7 @@ use crate::link::Link;
 use crate::operations::{Operation, Waiting};
 use crate::vocabulary::linking::{MEMBERSHIP, MULTICAST};
 use crate::vocabulary::{Cause, Context, Error, Event, Profile, Rank, Result, checksum};
+use crate::wire::membership::Ballot;
 
 /// How long one bootstrap may take, before a rank looks whether the job is running without it.
 const BOOTSTRAP: Duration = Duration::from_secs(4);
@@ -179,7 +180,10 @@ fn end_bootstrap(engine: &dyn Extension, least: [u32; 7]) -> Profile {
         knows_hosts: view == !complement,
         ..Profile::new(scratch, connections)
     };
-    engine.engine(|machine| machine.matching.peers.all_joined(profile, lot));
+    engine.engine(|machine| {
+        machine.matching.peers.all_joined(profile, lot);
+        machine.matching.peers.record(Ballot::blank(lot));
+    });
     profile
 }
 

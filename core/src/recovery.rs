@@ -20,6 +20,10 @@ impl<'e> Comm<'e> {
     /// It holds however many fail meanwhile. One that fails late may still be a member, and then the
     /// next collective fails, and all shrink again.
     ///
+    /// Of the sides of a partition at most one goes on, and the others get [`Error::Minority`]. It takes more than
+    /// half of the ranks that the last shrink has left, or half with the lowest among them. Those whose programs
+    /// have returned do not count, nor those that the launcher has seen end.
+    ///
     /// ```
     /// # use convoke_core::*;
     /// async fn count_the_living(world: &Comm<'_>) -> Result<u32> {
@@ -60,6 +64,7 @@ pub struct Shrinking<'e> {
     is_of_job: bool,
     admits: bool,
     needs_majority: bool,
+    allows_minority: bool,
     has_entered: bool,
 }
 
@@ -74,20 +79,25 @@ impl<'e> Shrinking<'e> {
             is_of_job: comm.context == Context::WORLD || comm.context.is_of_survivors(),
             admits,
             needs_majority: false,
+            allows_minority: false,
             has_entered: false,
         }
     }
 
-    /// Fails with [`Error::Minority`] unless more than half of the job's ranks are left. So of the sides of
-    /// a partition, at most one goes on.
+    /// Gives a communicator even to a side that has no quorum. Several sides may then go on, each with its own rank 0.
+    pub fn allow_minority(self) -> Self {
+        Self { allows_minority: true, ..self }
+    }
+
+    /// Also fails with [`Error::Minority`] unless more than half of all the job's ranks are left.
     pub fn with_majority(self) -> Self {
         Self { needs_majority: true, ..self }
     }
 
     fn collect(&self) -> Result<Comm<'e>> {
         let (endpoint, size, mut members) = (&self.claim.port, self.lineage.job_size, 0);
-        let context = endpoint.verdict(&mut |_| members += 1)?;
-        if self.needs_majority && members <= size / 2 {
+        let (context, is_minority) = endpoint.verdict(&mut |_| members += 1)?;
+        if is_minority && !self.allows_minority || self.needs_majority && members <= size / 2 {
             endpoint.collect_verdict();
             return Err(Error::Minority { members, size });
         }

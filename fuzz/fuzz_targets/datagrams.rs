@@ -8,14 +8,15 @@ use std::collections::VecDeque;
 use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
+use ascon_aead::AsconAead128;
+use ascon_aead::aead::{AeadInOut, KeyInit};
+use ascon_hash::{AsconHash256, Digest};
 use convoke_core::transport::{
     Clock, Config, Datagrams, Engine, FixedFragments, FixedScratch, FixedStorage, Local, Reliable,
 };
 use convoke_core::{Comm, Instant, Key, Operation, Rank, Result, job};
 // For its bound on memory.
 use convoke_fuzz as _;
-use hmac::{Hmac, KeyInit, Mac};
-use sha2::Sha256;
 
 const KEY: [u8; 32] = [0; 32];
 const RANKS: [usize; 3] = [0, 1, 2];
@@ -33,46 +34,77 @@ struct Network<'a> {
     passed: Cell<u8>,
     queues: [RefCell<Queue>; 3],
     late: RefCell<Vec<(usize, usize, Vec<u8>)>>,
-    /// Of every `Accept`.
-    nonces: RefCell<Vec<u64>>,
+    /// Only datagrams in the clear are forged.
+    sealing: bool,
+    /// The name in each `Open`, by its connection's; and the keys of both directions of each that is accepted.
+    diallers: RefCell<Vec<[u64; 2]>>,
+    keys: RefCell<Vec<[u8; 16]>>,
     is_forged: Cell<bool>,
     is_busy: Cell<bool>,
     millis: Cell<u64>,
 }
 
-fn sign(binding: [u64; 2], bytes: &[u8]) -> Vec<u8> {
-    let mac = Hmac::<Sha256>::new_from_slice(&KEY).expect("any length").chain_update(b"datagram");
-    let mac = binding.iter().fold(mac, |mac, word| mac.chain_update(word.to_le_bytes()));
-    [bytes, &mac.chain_update(bytes).finalize().into_bytes()[..16]].concat()
+fn mac(label: &str, words: &[u64], bytes: &[u8]) -> [u8; 16] {
+    let hash = AsconHash256::new().chain_update(KEY).chain_update(label);
+    let hash = words.iter().fold(hash, |hash, word| hash.chain_update(word.to_le_bytes()));
+    *hash.chain_update(bytes).finalize().first_chunk().expect("it has 32 bytes")
 }
 
-fn word(bytes: &[u8]) -> u64 {
-    u64::from_le_bytes(*bytes[9..].first_chunk().expect("a MAC follows"))
+fn word(bytes: &[u8], at: usize) -> u64 {
+    u64::from_le_bytes(*bytes[at..].first_chunk().expect("a MAC follows"))
 }
 
-/// A segment's packet number, which starts just short of 2³².
-fn packet(bytes: &[u8]) -> u64 {
-    let low = word(bytes) as u32;
-    u64::from(low) + (u64::from(low < 1 << 31) << 32)
+/// With a packet's or a broadcast's `key`, or else the job's. Packet numbers start just short of 2³².
+fn sign(key: Option<[u8; 16]>, datagram: &mut [u8]) {
+    let low = word(datagram, 9) as u32;
+    let nonce = match datagram[0] {
+        7 => [word(datagram, 9), word(datagram, 1)],
+        _ => [u64::from(low) + (u64::from(low < 1 << 31) << 32), 0],
+    };
+    let nonce = (u128::from(nonce[0]) | u128::from(nonce[1]) << 64).to_le_bytes();
+    let (clear, tag) = datagram.split_last_chunk_mut().expect("it has a MAC");
+    let seal = |key: [u8; 16]| {
+        AsconAead128::new(&key.into()).encrypt_inout_detached(
+            &nonce.into(),
+            clear,
+            (&mut [][..]).into(),
+        )
+    };
+    *tag =
+        key.map_or_else(|| mac("datagram", &[0], clear), |key| seal(key).expect("it is short").0);
 }
 
 impl Network<'_> {
+    /// Learns the keys, and takes AES out of the terms.
+    fn overhear(&self, bytes: &mut [u8]) {
+        if self.sealing || bytes[0] > 2 {
+            return;
+        }
+        let (id, terms) = (word(bytes, 1), bytes.len() - 16 - 14);
+        let (name, mut diallers) = (word(bytes, terms + 2), self.diallers.borrow_mut());
+        diallers.extend((bytes[0] == 1).then_some([id, name]));
+        for &[_, dialler] in diallers.iter().filter(|it| bytes[0] == 2 && it[0] == id).take(1) {
+            let key =
+                |direction| mac("packet", &[id, word(bytes, 9), dialler, name, direction], &[]);
+            self.keys.borrow_mut().extend([0, 1].map(key));
+        }
+        bytes[terms + 13] = 0;
+        sign(None, bytes);
+    }
+
     fn forge(&self, genuine: &[u8], at: usize, value: u8) -> Option<Vec<u8>> {
-        let signed = &genuine[..genuine.len().checked_sub(16)?];
-        let mut forged = genuine.to_vec();
-        forged[at % signed.len()] ^= value;
-        let nonces = self.nonces.borrow();
-        let ends = nonces.iter().flat_map(|&nonce| [Some((nonce, 0)), Some((nonce, 1))]);
-        let binding = |end: Option<(u64, u64)>, bytes| {
-            end.map_or([0; 2], |(nonce, side)| [nonce, packet(bytes) << 1 | side])
-        };
-        let end = ends.chain([None]).find(|&end| sign(binding(end, genuine), signed) == genuine)?;
+        let signed = |key, mut bytes: Vec<u8>| (sign(key, &mut bytes), bytes).1;
+        let known = self.keys.borrow();
+        let mut keys = known.iter().copied().map(Some).chain([None, Some(mac("cast", &[0], &[]))]);
+        let (key, mut forged) =
+            (keys.find(|&key| signed(key, genuine.to_vec()) == genuine)?, genuine.to_vec());
+        forged[at % (genuine.len() - 16)] ^= value;
         self.is_forged.set(true);
-        Some(sign(binding(end, &forged), &forged[..signed.len()]))
+        Some(signed(key, forged))
     }
 
     fn carry(&self, from: usize, to: usize, mut bytes: Vec<u8>) {
-        self.nonces.borrow_mut().extend((bytes[0] == 2).then(|| word(&bytes)));
+        self.overhear(&mut bytes);
         self.is_busy.set(true);
         let passed = self.passed.replace(self.passed.get().saturating_add(1));
         let fault = self.faults.borrow_mut().pop_front_if(|fault| fault[0] % 64 <= passed);
@@ -129,7 +161,8 @@ async fn program(world: &Comm<'_>) -> Result<bool> {
 }
 
 async fn rank(socket: Socket<'_>) -> Result<bool> {
-    let config = Config::new(Rank(socket.1 as u32), 3, Key::new(KEY), socket.1 as u64);
+    let mut config = Config::new(Rank(socket.1 as u32), 3, Key::new(KEY), socket.1 as u64);
+    config.sealing = socket.0.sealing;
     let link =
         Reliable::new(&config, socket, RANKS, FixedFragments::<_, 5, 3, 400>::new(), socket)?;
     let engine = Engine::new(config, link, FixedStorage::<3, 6, 9, 128, 256>::new())?;
@@ -138,7 +171,7 @@ async fn rank(socket: Socket<'_>) -> Result<bool> {
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let faults = RefCell::new(input.as_chunks().0.iter().take(MOST_FAULTS).collect());
-    let network = Network { faults, ..Network::default() };
+    let network = Network { faults, sealing: input.len() % 4 == 1, ..Network::default() };
     let mut ranks = Vec::from(RANKS.map(|me| Box::pin(rank(Socket(&network, me)))));
     let (mut outcomes, mut quiet) = (Vec::new(), 0);
     // A forged frame can make a rank wait for ever, as a peer's program can.

@@ -5,7 +5,7 @@
 use std::net::{Ipv4Addr, SocketAddr};
 
 use convoke_core::Key;
-use convoke_core::internals::{Applicant, Introduction, Learnt, Listener};
+use convoke_core::internals::{Applicant, Introduction, Learnt, Listener, Notice};
 use convoke_core::transport::Application;
 // For its bound on memory.
 use convoke_fuzz as _;
@@ -44,12 +44,22 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
         }
     }
 
+    // After the handshake it may speak with the other end's key.
+    let other = if choice & 1 == 0 { &mut coordinator } else { &mut rank.introduction };
+    let sealed: Vec<_> = bytes.as_chunks().0.iter().flat_map(|notice| other.seal(notice)).collect();
+    let is_sealed = rounds == 2 && choice & 128 == 0;
+    if is_sealed {
+        bytes = &sealed;
+    }
+
     if choice & 1 == 0 {
         let mut heard = 0;
         while let len @ 1.. = fill(&mut rank.introduction, &mut bytes) {
             match rank.received(len, &mut |rank, _| heard += u32::from(rank.0 == heard)) {
                 Ok(None) => _ = take_outgoing(&mut rank.introduction),
-                Ok(Some(config)) => return assert!(heard == SIZE && config.rank.0 < SIZE),
+                Ok(Some(config)) => {
+                    return assert!(is_sealed && heard == SIZE && config.rank.0 < SIZE);
+                }
                 Err(_) => return,
             }
         }
@@ -59,9 +69,8 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
         match coordinator.received(len) {
             Ok(Learnt::Nothing) => _ = take_outgoing(&mut coordinator),
             Ok(Learnt::Notice(notice)) => {
-                assert!(rounds > 0, "a notice from a stranger");
-                let len = fill(&mut coordinator, &mut &notice.to_bytes()[..]);
-                assert_eq!(coordinator.received(len), Ok(Learnt::Notice(notice)));
+                assert!(is_sealed, "a notice from a stranger");
+                assert_eq!(Notice::from_bytes(&notice.to_bytes()), Some(notice));
             }
             // The fuzzer's comparison tracing may find the one right proof, and nothing else passes.
             Ok(_) | Err(_) => return,

@@ -7,9 +7,12 @@
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::future::poll_fn;
 
 use convoke_core::internals::SingleCopy;
-use convoke_core::transport::{ChannelId, Engine, Idle, Incoming, Link, LinkError, Local, Streams};
+use convoke_core::transport::{
+    ChannelId, Engine, Guard, Idle, Incoming, Link, LinkError, Local, Streams,
+};
 use convoke_core::{Comm, Instant, Rank, Result, job};
 use convoke_heap::{HeapScratch, HeapStorage, Limits};
 
@@ -18,7 +21,7 @@ use crate::wire::{CAPACITY, End, Meddler, Task, Time, Wire, config, play};
 
 const RANKS: u32 = 3;
 /// A greeting and a proof.
-const HANDSHAKE: usize = 22 + 56;
+const HANDSHAKE: usize = 22 + 64;
 const REFUSE: u8 = 2;
 /// A frame that announces more payload goes without.
 const LONGEST: usize = 4096;
@@ -272,6 +275,10 @@ impl Link for Shared<'_> {
         self.streams.accept(channel);
     }
 
+    fn is_private(&self, _: ChannelId) -> bool {
+        true
+    }
+
     fn is_in_place(&self, _: ChannelId) -> bool {
         self.is_in_place
     }
@@ -347,7 +354,19 @@ pub fn attack(input: &[u8], may_expose: bool, program: impl AsyncFn(&Comm<'_>, u
     });
     let (nodes, run): (Vec<_>, _) =
         (nodes.collect(), async |world: &Comm<'_>| Ok(program(world, variant).await));
-    let tasks = nodes.iter().map(|node| Box::pin(job::run(node, &run)) as Task<'_>).collect();
+    let task = |node| {
+        let mut job = Box::pin(job::run(node, &run));
+        Box::pin(poll_fn(move |context| {
+            let outcome = job.as_mut().poll(context);
+            // Timers keep these programs from being stuck, so the input says whether the ranks claim to be.
+            Guard::with_engine(node, |engine| {
+                let is_stuck = engine.machine().is_stuck();
+                engine.machine().look_for_deadlock(is_stuck || setup & 128 != 0)
+            });
+            outcome
+        })) as Task<'_>
+    };
+    let tasks = nodes.iter().map(task).collect();
     let lanes = wires.iter().map(|_| Lane::default()).collect();
     let mut forger =
         Forger { input, wires: &wires, time: &time, lanes, seen: Vec::new(), honest_rounds };

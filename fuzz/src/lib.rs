@@ -1,5 +1,6 @@
 //! What the targets share: real ranks in one thread, with the fuzzer on the wires between them.
 
+pub mod editing;
 pub mod frames;
 pub mod hostile;
 pub mod programs;

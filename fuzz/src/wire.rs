@@ -57,6 +57,10 @@ impl Stream for End<'_> {
 pub struct Time(Cell<Instant>);
 
 impl Time {
+    pub fn now(&self) -> Instant {
+        self.0.get()
+    }
+
     pub fn pass(&self, millis: u64) {
         self.0.set(self.0.get() + Duration::from_millis(millis));
     }

@@ -8,6 +8,7 @@ pub struct HeapFragments<A> {
     connections: Vec<ConnectionEntry<A>>,
     fragments: Vec<FragmentEntry>,
     bytes: Vec<u8>,
+    spare: Vec<u8>,
 }
 
 impl<A: Clone> HeapFragments<A> {
@@ -18,13 +19,14 @@ impl<A: Clone> HeapFragments<A> {
             connections: vec![ConnectionEntry::EMPTY; connections],
             fragments: vec![FragmentEntry::EMPTY; fragments],
             bytes: vec![0; fragments * bytes],
+            spare: vec![0; FragmentEntry::OVERHEAD + bytes],
         }
     }
 }
 
 impl<A> Fragments<A> for HeapFragments<A> {
     fn tables(&mut self) -> FragmentTables<'_, A> {
-        let Self { connections, fragments, bytes } = self;
-        FragmentTables { connections, fragments, bytes }
+        let Self { connections, fragments, bytes, spare } = self;
+        FragmentTables { connections, fragments, bytes, spare }
     }
 }

@@ -106,8 +106,8 @@ impl Default for Limits {
     }
 }
 
-/// Enough for many short messages in one read, and little to copy ahead of a long one.
-const READ_BUFFER: usize = 16 << 10;
+/// Several of the longest records. A connection that is not sealed touches only the start.
+const READ_BUFFER: usize = 256 << 10;
 /// Channels for strangers in their handshake.
 const SPARE_CHANNELS: usize = 16;
 
@@ -155,7 +155,7 @@ impl<B> HeapStorage<B> {
             communicators: Vec::new(),
             max_communicators: limits.communicators,
             bytes,
-            queues_at: channels * (layout.read + layout.write),
+            queues_at: channels * (layout.total() - layout.credit),
             layout,
             regions: HeapRegions::new(limits),
             index: HeapIndex::default(),

@@ -29,6 +29,8 @@ pub mod variables {
     pub const JOIN_TIMEOUT: &str = "CONVOKE_JOIN_TIMEOUT";
     pub const TRANSPORT: &str = "CONVOKE_TRANSPORT";
     pub const ONE_COPY: &str = "CONVOKE_ONE_COPY";
+    pub const SEALING: &str = "CONVOKE_SEALING";
+    pub const TESTAMENT: &str = "CONVOKE_TESTAMENT";
     pub const PIN: &str = "CONVOKE_PIN";
     pub const INTERFACE: &str = "CONVOKE_INTERFACE";
     pub const PORTS: &str = "CONVOKE_PORTS";

@@ -6,7 +6,7 @@ use convoke_core::transport::{Config, Guard};
 use convoke_core::{Comm, Error, Rank, Result, job};
 use convoke_runtime::{Coordinator, Node, Roster, fresh_key, fresh_seed};
 
-use crate::environment::variables::{JOIN_TIMEOUT, LIVENESS, PIN, STATS};
+use crate::environment::variables::{JOIN_TIMEOUT, LIVENESS, PIN, SEALING, STATS, TESTAMENT};
 use crate::environment::{file, listening, switch, time_limit, transport};
 use crate::limits::{make_room_for_ranks, within_address_space};
 use crate::meeting::Meeting;
@@ -32,13 +32,18 @@ pub(crate) fn take(job: &Job) -> Result<Vec<Seat>> {
     let liveness = time_limit(LIVENESS)?.unwrap_or(job.liveness);
     let join_timeout = time_limit(JOIN_TIMEOUT)?.map(|limit| limit.unwrap_or(Duration::MAX));
     let join_timeout = join_timeout.or(job.join_timeout);
+    let sealing = switch(SEALING)?;
     let place = Place::from_environment(job.threads)?;
     let ranks = if let Place::Alone { size } = place { size } else { 1 };
-    let seat = |(roster, mut config): (Roster, Config), launched, coordinator| {
+    let seat = |(mut roster, mut config): (Roster, Config), launched, coordinator| {
         make_room_for_ranks(ranks, config.size, roster.place_on_host(config.rank).1);
         let limits = within_address_space(job.limits, ranks, config.size);
         (config.liveness, config.join_timeout) =
             (liveness, join_timeout.unwrap_or(Config::JOIN_TIMEOUT));
+        config.sealing = sealing;
+        if let Some(path) = file(TESTAMENT).filter(|_| launched) {
+            roster.under_launcher(&path);
+        }
         // Another launcher may have shared out the cores already.
         let share = (switch(PIN)? && launched).then(|| roster.place_on_host(config.rank));
         let node = Node::new(config, roster, &limits)?;
@@ -84,10 +89,12 @@ impl Seat {
         let measured = async |world: &Comm<'_>| {
             stats::measure(report.as_deref(), &self.node, world, program).await
         };
-        match self.rejoins {
+        let result = match self.rejoins {
             true => job::run_or_rejoin(&*self.node, measured).await,
             false => job::run(&*self.node, measured).await,
-        }
+        };
+        self.node.with_engine(|engine| engine.link().leave(result.is_ok()));
+        result
     }
 
     /// The rank has failed. Returns whether a peer is the likely cause, and if so lets the launcher

@@ -10,6 +10,7 @@ use convoke_core::transport::{Application, Config};
 use convoke_core::{Cause, Error, Result};
 
 use crate::cores::Reservation;
+use crate::launcher::Line;
 use crate::{Listening, Roster, fresh_seed};
 
 /// The pause between two rounds of calls is a tenth of the time so far, within these bounds.
@@ -94,7 +95,7 @@ impl Call<'_> {
         let own = stream.local_addr().or(Err(Cause::Closed))?.ip();
         let mut is_trusted = false;
         match self.apply(
-            &stream,
+            stream,
             if target == address { own } else { address.ip() },
             &mut is_trusted,
         ) {
@@ -105,13 +106,13 @@ impl Call<'_> {
 
     fn apply(
         &self,
-        stream: &TcpStream,
+        stream: TcpStream,
         own: IpAddr,
         is_trusted: &mut bool,
     ) -> Result<(Roster, Config)> {
         let (sockets, own) = self.listening.open(own)?;
         stream.set_nodelay(true).map_err(broken)?;
-        let (mut reader, mut writer) = (io::BufReader::new(stream), stream);
+        let (mut reader, mut writer) = (io::BufReader::new(&stream), &stream);
 
         let (serial, there) = (fresh_seed()? as u32, stream.peer_addr().map_err(broken)?.ip());
         let mut applicant = Applicant::new(self.application, serial, own, there, u32::MAX);
@@ -138,7 +139,11 @@ impl Call<'_> {
                     true => sockets,
                     false => self.listening.reopen(sockets, (own.address.ip(), old).into())?,
                 };
-                return Ok((Roster { sockets, peers: peers.into(), job: 0, core: None }, config));
+                let unread = reader.buffer().to_vec();
+                let line = Some(Line::new(stream, unread, applicant.introduction).map_err(broken)?);
+                let roster =
+                    Roster { sockets, peers: peers.into(), job: 0, core: None, line, watch: None };
+                return Ok((roster, config));
             }
         }
     }

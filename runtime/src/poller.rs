@@ -12,6 +12,7 @@ pub(crate) const LISTENER: Token = Token(usize::MAX - 1);
 pub(crate) const DATAGRAMS: Token = Token(usize::MAX - 3);
 pub(crate) const NEARBY: Token = Token(usize::MAX - 4);
 pub(crate) const DOORBELL: Token = Token(usize::MAX - 5);
+pub(crate) const LAUNCHER: Token = Token(usize::MAX - 6);
 const KICK: Token = Token(usize::MAX - 2);
 
 pub(crate) struct Poller {

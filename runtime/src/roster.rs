@@ -2,6 +2,7 @@
 
 use std::net::ToSocketAddrs;
 use std::net::{Ipv4Addr, SocketAddr};
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -12,6 +13,7 @@ use convoke_core::{Rank, Result};
 use crate::addresses::worth_calling;
 use crate::cores::Reservation;
 use crate::discovery::find_coordinator;
+use crate::launcher::{Line, Watch};
 use crate::listening::Sockets;
 use crate::{Listening, fresh_seed};
 
@@ -22,6 +24,9 @@ pub struct Roster {
     pub(crate) peers: Arc<[Listener]>,
     pub(crate) job: u64,
     pub(crate) core: Option<Reservation>,
+    /// The connection to the coordinator, which is closed unless that is a launcher's.
+    pub(crate) line: Option<Line>,
+    pub(crate) watch: Option<Watch>,
 }
 
 impl Roster {
@@ -31,8 +36,20 @@ impl Roster {
         let (sockets, peers): (Vec<_>, Vec<_>) =
             ranks.into_iter().map(listen).collect::<Result<_>>()?;
         let (peers, job) = (peers.into(), fresh_seed()?);
-        let roster = |sockets| Self { sockets, peers: Arc::clone(&peers), job, core: None };
-        Ok(sockets.into_iter().map(roster).collect())
+        let roster = |(sockets, watch)| Self {
+            sockets,
+            peers: Arc::clone(&peers),
+            job,
+            core: None,
+            line: None,
+            watch: Some(watch),
+        };
+        Ok(sockets.into_iter().zip(Watch::among_threads()).map(roster).collect())
+    }
+
+    /// The coordinator is a launcher's, which tells of deaths, and reads the file at `path` when this process has ended.
+    pub fn under_launcher(&mut self, path: &Path) {
+        self.watch = self.line.take().map(|line| Watch::under_launcher(line, path));
     }
 
     /// Applies to the [`Coordinator`](crate::Coordinator), at the first of its addresses where it proves to be,

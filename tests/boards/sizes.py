@@ -13,7 +13,8 @@ MOST_ADDED = 52 << 10
 # A function counts, with all that is inlined in it, for the first part that has a module of its mangled name.
 PARTS = {
     "the program, applying, and the job's start and end": "echo_and_job|job|block_on|apply",
-    "handshake: SHA-256, HMAC, the coordinator's notices": "sha2|hmac|digest|key|handshake|introduction|applicant",
+    "sealing: Ascon, the records": "ascon_core|ascon_aead128|ascon_aead|ascon_hash|digest|key|cipher|record|sealing",
+    "the handshake, the coordinator's notices": "handshake|introduction|applicant",
     "disagreements on a collective": "audit",
     "collectives: algorithms and their executor": "collective",
     "matching, flow control and cancelling": "matching",

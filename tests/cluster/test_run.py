@@ -81,3 +81,9 @@ class Run(unittest.TestCase):
         self.assertRegex(job.communicate(timeout=PATIENCE)[1], "rank 1 (has been silent|failed with the loss)")
         self.assertNotEqual(job.returncode, 0)
         eventually(lambda: not any(node.runs("test-rank") for node in self.lab.nodes))
+
+    def test_a_minority_goes_on_if_the_launcher_has_seen_the_others_die(self) -> None:
+        for transport in "tcp", "udp":
+            words = self.command(f"-n 5 --keep-going --liveness off --transport {transport}", TEST_RANK, "survive", *"124")
+            _, output, error = self.lab.login.outcome(*words)
+            self.assertEqual(output.count("2 are left"), 2, error)

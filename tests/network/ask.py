@@ -1,20 +1,29 @@
-"""ask.py ADDRESS NAME KEY: sends scraps and then one whole question, and prints the length of each answer."""
+"""ask.py ADDRESS SEEKER NAME: overhears the seeker's question, sends scraps of it and then all, and prints the
+length of each answer."""
 
-import hmac
-import os
 import socket
+import subprocess
 import sys
 
+PORT = 7399
 
-def main(address: str, name: str, key: str) -> None:
-    signed = b"CNVK?" + os.urandom(16) + bytes(14)
-    named = hmac.digest(bytes.fromhex(key), b"discovery" + name.encode(), "sha256")
-    question = signed + hmac.digest(named, signed, "sha256")[:16]
+
+def overhear(seeker: str, name: str) -> bytes:
+    with socket.socket(type=socket.SOCK_DGRAM) as listener:
+        listener.bind(("", PORT))
+        with subprocess.Popen([seeker, name], stdout=subprocess.DEVNULL) as asking:
+            question = listener.recv(2000)
+            asking.kill()
+    return question
+
+
+def main(address: str, seeker: str, name: str) -> None:
+    question = overhear(seeker, name)
     with socket.socket(type=socket.SOCK_DGRAM) as asker:
         asker.setsockopt(socket.SOL_SOCKET, socket.SO_BROADCAST, 1)
         asker.settimeout(1)
         for datagram in b"", question[:-1], question + bytes(1), question + bytes(999), question:
-            asker.sendto(datagram, (address, 7399))
+            asker.sendto(datagram, (address, PORT))
         try:
             while True:
                 print(len(asker.recv(2000)), "for", len(question))

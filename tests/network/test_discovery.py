@@ -136,7 +136,7 @@ class Discovery(unittest.TestCase):
 
     def test_strangers_get_nothing_and_an_answer_is_no_longer_than_its_question(self) -> None:
         self.hub.launcher(1)
-        script = Path(__file__).with_name("ask.py")
-        self.assertEqual(self.left.run(sys.executable, script, "192.0.2.255", "a", KEY), "51 for 51\n")
+        ask = sys.executable, Path(__file__).with_name("ask.py"), "192.0.2.255", PROGRAMS / "test-seeker"
+        self.assertEqual(self.left.run(*ask, "a", key=KEY), "51 for 51\n")
         for job, key in ("b", KEY), ("a", OTHER_KEY):
-            self.assertEqual(self.left.run(sys.executable, script, "192.0.2.255", job, key), "")
+            self.assertEqual(self.left.run(*ask, job, key=key), "")

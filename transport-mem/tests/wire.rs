@@ -38,6 +38,7 @@ type Bug = fn(inbound: usize, outbound: usize) -> bool;
 #[derive(Clone, Copy)]
 struct Setup {
     capacity: usize,
+    sealing: bool,
     /// When this holds, a byte is lost.
     bug: Bug,
 }
@@ -97,7 +98,7 @@ type Node<'a, const CREDIT: usize> = Local<
 
 fn node<const CREDIT: usize>(rank: usize, wires: &[Wire; 2], setup: Setup) -> Node<'_, CREDIT> {
     let mut config = Config::new(Rank(rank as u32), 2, Key::new([0; 32]), 0);
-    config.profile = Some(Profile::new(16, 1));
+    (config.profile, config.sealing) = (Some(Profile::new(16, 1)), setup.sealing);
     let end = End { inbound: &wires[rank], outbound: &wires[1 - rank], setup };
     let link = Streams::new([(Rank(1 - rank as u32), end)], Stopped);
     Local::new(Engine::new(config, link, FixedStorage::new()).unwrap(), FixedScratch::default())
@@ -215,7 +216,7 @@ async fn holding(world: &Comm<'_>) -> Result<()> {
     (got == [[1], [2]] && sum == [6]).then_some(()).ok_or(Error::Usage("the payload is wrong"))
 }
 
-const NARROW: Setup = Setup { capacity: 1, bug: |_, _| false };
+const NARROW: Setup = Setup { capacity: 1, sealing: false, bug: |_, _| false };
 const WIDE: Setup = Setup { capacity: 2, ..NARROW };
 
 /// Both programs, with no credit and with credit for one message.
@@ -231,6 +232,11 @@ fn explore_all(setup: Setup) -> [Result<usize, String>; 4] {
 #[test]
 fn with_one_byte_in_flight_each_way() {
     assert_eq!(explore_all(NARROW), [1527, 2161, 991, 1131].map(Ok));
+}
+
+#[test]
+fn sealed() {
+    assert_eq!(explore::<56>(Setup { sealing: true, ..NARROW }, crossing), Ok(0));
 }
 
 #[test]

@@ -240,6 +240,10 @@ impl<C: Clock> Link for TcpLink<C> {
         Ok(self.note_transfer(channel, len, false))
     }
 
+    fn is_private(&self, channel: ChannelId) -> bool {
+        self.sockets.get(channel.index()).and_then(Option::as_ref).is_some_and(|it| it.is_local)
+    }
+
     fn close(&mut self, channel: ChannelId) {
         if let Some(mut socket) = self.sockets.get_mut(channel.index()).and_then(Option::take) {
             // Closing it takes it out of the queue anyway.

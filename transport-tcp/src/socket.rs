@@ -18,6 +18,8 @@ pub(crate) struct Socket {
     state: State,
     /// The end of the stream may lie behind the bytes that are waiting.
     pub(crate) closing: bool,
+    /// It is connected, to this host.
+    pub(crate) is_local: bool,
 }
 
 /// A rank's address is given out only once it listens, so with a `backlog` a refusal is final.
@@ -40,7 +42,13 @@ fn moved(outcome: io::Result<usize>) -> Result<usize, LinkError> {
 
 impl Socket {
     pub(crate) fn new(stream: TcpStream, channel: ChannelId, backlog: bool) -> Self {
-        Self { stream, channel, state: State::Connecting { backlog }, closing: false }
+        Self {
+            stream,
+            channel,
+            state: State::Connecting { backlog },
+            closing: false,
+            is_local: false,
+        }
     }
 
     pub(crate) fn fail(&mut self) {
@@ -69,10 +77,12 @@ impl Socket {
         }
     }
 
-    fn tune(&self) -> io::Result<()> {
+    fn tune(&mut self) -> io::Result<()> {
+        let peer = self.stream.peer_addr()?.ip().to_canonical();
+        self.is_local = peer.is_loopback() || peer == self.stream.local_addr()?.ip().to_canonical();
         // Loopback has no congestion, and the simplest control costs the least for each packet.
         #[cfg(target_os = "linux")]
-        if self.stream.peer_addr()?.ip().is_loopback() {
+        if peer.is_loopback() {
             // Where that is not allowed, the system's own works too.
             let _ = socket2::SockRef::from(&self.stream).set_tcp_congestion(b"reno");
         }

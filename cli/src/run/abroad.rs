@@ -45,14 +45,16 @@ pub(super) fn places(hosts: &[Host], ranks: u32) -> Result<Vec<usize>> {
 struct Site {
     session: Session,
     program: OsString,
-    /// A folder that goes with the session, if one is needed.
-    scratch: PathBuf,
+    /// A folder that goes with the session, unless the host can make none.
+    scratch: Option<PathBuf>,
 }
 
 pub(super) struct Abroad {
     sites: Vec<Arc<Site>>,
     places: Vec<usize>,
     launch: Launch,
+    /// How many processes have been started.
+    starts: u64,
     /// The grace, once the ranks are to end.
     stop: watch::Sender<Option<Duration>>,
     exits: (mpsc::UnboundedSender<Exit>, mpsc::UnboundedReceiver<Exit>),
@@ -61,14 +63,15 @@ pub(super) struct Abroad {
 
 impl Site {
     async fn prepare(session: Session, arguments: &Arguments) -> Result<Arc<Self>> {
-        let (mut program, mut scratch) = (arguments.command[0].clone(), PathBuf::new());
-        if arguments.send || arguments.stats {
-            match session.ask(Request::Scratch).await? {
-                Event::Folder(folder) => scratch = folder.into(),
-                other => return Err(session.refusal(other).into()),
+        let mut program = arguments.command[0].clone();
+        let scratch = match session.ask(Request::Scratch).await? {
+            Event::Folder(folder) => Some(PathBuf::from(folder)),
+            other if arguments.send || arguments.stats => {
+                return Err(session.refusal(other).into());
             }
-        }
-        if arguments.send {
+            _ => None,
+        };
+        if let Some(scratch) = scratch.as_ref().filter(|_| arguments.send) {
             let here =
                 which::which(&program).with_context(|| format!("cannot send {program:?}"))?;
             let there = scratch.join("bin").join(here.file_name().unwrap_or_default());
@@ -104,30 +107,48 @@ impl Abroad {
                 is_rank: true,
                 ..Launch::default()
             },
+            starts: 0,
             stop: watch::Sender::new(None),
             exits: mpsc::unbounded_channel(),
             unreaped: None,
         })
     }
 
-    pub(super) fn start(&mut self, rank: Rank, reports: Option<&Reports>, output: &mut Output) {
+    pub(super) fn start(
+        &mut self,
+        rank: Rank,
+        (testament, reports): (&Path, Option<&Reports>),
+        output: &mut Output,
+    ) {
         let (site, mut launch) =
             (self.sites[self.places[rank.index()]].clone(), self.launch.clone());
-        let report = reports.map(|_| site.scratch.join(rank.to_string()).into_os_string());
         (launch.words[0], launch.has_input) = (site.program.clone(), rank == Rank(0));
         launch.env.push((variables::RANK.into(), rank.to_string().into()));
-        launch.env.push((variables::STATS.into(), report.clone().unwrap_or_default()));
-        launch.fetches.extend(report);
+        // Each is written there, and comes back when the process has ended.
+        self.starts += 1;
+        let files = [
+            (variables::TESTAMENT, Some(testament.into())),
+            (variables::STATS, reports.map(|it| it.file(rank))),
+        ];
+        let mut fetched = Vec::new();
+        for (name, here) in files {
+            let there = here
+                .as_ref()
+                .and(site.scratch.as_ref())
+                .map(|it| it.join(format!("{name}-{}", self.starts)));
+            launch.env.push((name.into(), there.clone().unwrap_or_default().into()));
+            fetched.extend(here.filter(|_| there.is_some()));
+            launch.fetches.extend(there.map(OsString::from));
+        }
         let pipes = [Stream::Out, Stream::Error].map(|stream| {
             let (writer, reader) = duplex(CHUNK);
             output.forward(rank, stream, reader, rank == Rank(0) && io::stdout().is_terminal());
             writer
         });
-        let report = reports.map(|reports| reports.file(rank)).unwrap_or_default();
         let (stop, exits) = (self.stop.subscribe(), self.exits.0.clone());
         tokio::spawn(async move {
             let host = &site.session.host;
-            let (code, how) = match attend(&site.session, launch, pipes, &report, stop).await {
+            let (code, how) = match attend(&site.session, launch, pipes, &fetched, stop).await {
                 Ok(status @ Status::Exited(code)) => (code, format!("{status} on {host}")),
                 Ok(status @ Status::Killed(signal)) => {
                     (signal_code(signal), format!("{status} on {host}"))
@@ -170,7 +191,7 @@ async fn attend(
     session: &Session,
     launch: Launch,
     mut pipes: [DuplexStream; 2],
-    report: &Path,
+    fetched: &[PathBuf],
     mut stop: watch::Receiver<Option<Duration>>,
 ) -> Result<Status, Error> {
     let (mut exchange, mut file) = (session.exchange(), Incoming::default());
@@ -193,8 +214,10 @@ async fn attend(
                     unread.take().into_iter().for_each(|piece| piece.take(len));
                     coming = Some(Piece::next());
                 }
-                // A report that is missing is shown as such.
-                Event::File(_, piece) => _ = file.take(report, piece).await.map(|it| it.and_then(Staged::keep)),
+                // Either can be done without.
+                Event::File(place, piece) => if let Some(path) = fetched.get(place as usize) {
+                    _ = file.take(path, piece).await.map(|it| it.and_then(Staged::keep));
+                },
                 Event::Ended { status, .. } => return Ok(status),
                 _ => {}
             },

@@ -54,9 +54,10 @@ impl Children {
     pub(super) fn start(
         &mut self,
         rank: Rank,
-        reports: Option<&Reports>,
+        (testament, reports): (&Path, Option<&Reports>),
         output: &mut Output,
     ) -> Result<(), Ending> {
+        self.command.env(variables::TESTAMENT, testament);
         match reports {
             Some(reports) => self.command.env(variables::STATS, reports.file(rank)),
             // This launcher may itself be a rank of another job.

@@ -14,6 +14,7 @@ mod ranks;
 mod relay;
 mod stats;
 mod supervisor;
+mod testaments;
 
 use std::ffi::OsString;
 use std::io::{self, Write};
@@ -43,7 +44,7 @@ pub(crate) enum Transport {
     Shm,
     /// TCP, even within a host
     Tcp,
-    /// Reliable datagrams, each authenticated with the job's key
+    /// Reliable datagrams, through one socket
     Udp,
 }
 
@@ -56,6 +57,9 @@ pub(crate) struct Placement {
     /// How the ranks exchange messages
     #[arg(long, value_enum, default_value = "auto")]
     transport: Transport,
+    /// Whether what leaves a host is encrypted and authenticated. Turn it off only on a network that you trust
+    #[arg(long, value_name = "on|off", env = convoke::variables::SEALING, default_value = "on", value_parser = ["on", "off"], ignore_case = true, hide_possible_values = true)]
+    sealing: String,
     /// The key of the job and of any resident agents, from `convoke keygen` [default: a fresh key]
     #[arg(long, value_name = "FILE")]
     key_file: Option<PathBuf>,
@@ -148,7 +152,7 @@ impl Placement {
     pub(crate) fn words(&self) -> Vec<OsString> {
         let (ranks, transport) = (self.ranks.to_string(), crate::word(&self.transport));
         let key_file = self.key_file.iter().flat_map(|path| ["--key-file".into(), path.into()]);
-        ["-n", &ranks, "--transport", &transport]
+        ["-n", &ranks, "--transport", &transport, "--sealing", &self.sealing]
             .map(OsString::from)
             .into_iter()
             .chain(key_file)

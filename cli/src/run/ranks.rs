@@ -21,6 +21,7 @@ use super::output::Output;
 use super::relay::{Relay, Relayed};
 use super::stats::Reports;
 use super::supervisor::LOOK;
+use super::testaments::Testaments;
 use super::{Arguments, signal_code};
 
 /// Time for word that a rank has been killed to come from its host.
@@ -80,6 +81,11 @@ pub(super) struct Ranks<'a> {
     reporter: mpsc::UnboundedSender<String>,
     running: BTreeSet<Rank>,
     reports: Option<Reports>,
+    testaments: Testaments,
+    /// How often each rank has been started again.
+    restarts: Vec<u32>,
+    /// The first rank to exit with success in the middle of its job, which is no failure unless others miss it.
+    deserter: Option<Rank>,
 }
 
 fn ip_of(host: &Host) -> Option<IpAddr> {
@@ -151,6 +157,7 @@ impl<'a> Ranks<'a> {
             (variables::SIZE, Some(size.to_string())),
             (variables::KEY, Some(key_text(&key))),
             (variables::TRANSPORT, Some(crate::word(&placement.transport))),
+            (variables::SEALING, Some(placement.sealing.clone())),
             (variables::LAUNCHER, Some(address_list(&addresses))),
             (variables::INTERFACE, arguments.interface.clone()),
             (variables::CONTROL, arguments.control.map(|address| address.to_string())),
@@ -168,19 +175,33 @@ impl<'a> Ranks<'a> {
             false => Crew::Abroad(Abroad::open(arguments, &settings, env).await?.into()),
         };
         let reports = arguments.stats.then(|| Reports::new(arguments.json)).transpose()?;
-        Ok(Self { arguments, crew, coordinator, news, reporter, running: BTreeSet::new(), reports })
+        let (testaments, restarts) = (Testaments::new(), vec![0; placement.ranks as usize]);
+        Ok(Self {
+            arguments,
+            crew,
+            coordinator,
+            news,
+            reporter,
+            running: BTreeSet::new(),
+            reports,
+            testaments,
+            restarts,
+            deserter: None,
+        })
     }
 
     /// Starts the ranks, and waits until all have ended or, without `--keep-going`, one has failed.
     pub(super) async fn run(&mut self, output: &mut Output, relay: &mut Relay) -> Ending {
         let mut unstarted = (0..self.arguments.placement.ranks).map(Rank);
         let (mut first_failure, mut waited_for_interrupt) = (None, false);
-        let mut restarts = vec![0; self.arguments.placement.ranks as usize];
         loop {
-            if let Some(Exit { rank, code, how }) = self.reap() {
+            if let Some(Exit { rank, code, mut how }) = self.reap() {
+                if let Some(deserter) = self.deserter {
+                    how += &format!(", after rank {deserter} had exited in the middle of its job");
+                }
                 let reason = format!("rank {rank} failed with {how}");
-                let (count, limit) = (&mut restarts[rank.index()], self.arguments.restart);
-                if !self.arguments.keep_going && *count == limit {
+                let (count, limit) = (self.restarts[rank.index()], self.arguments.restart);
+                if !self.arguments.keep_going && count == limit {
                     return Ending::Failure { code, reason };
                 }
                 // Ctrl-C reaches the ranks before it reaches us, and is no failure of theirs.
@@ -188,15 +209,15 @@ impl<'a> Ranks<'a> {
                     waited_for_interrupt = true;
                     sleep(LOOK).await;
                 }
-                if *count < limit {
-                    *count += 1;
-                    _ = self.reporter.send(format!("{reason}; restart {count} of {limit}"));
+                self.announce_end(rank, count == limit);
+                if count < limit {
+                    self.restarts[rank.index()] += 1;
+                    _ = self.reporter.send(format!("{reason}; restart {} of {limit}", count + 1));
                     if let Err(ending) = self.start(rank, output) {
                         return ending;
                     }
                     continue;
                 }
-                self.coordinator.rank_has_ended(rank);
                 _ = self.reporter.send(reason);
                 first_failure.get_or_insert_with(|| {
                     let reason = format!("rank {rank} was the first to fail, with {how}");
@@ -228,9 +249,10 @@ impl<'a> Ranks<'a> {
     }
 
     fn start(&mut self, rank: Rank, output: &mut Output) -> Result<(), Ending> {
+        let files = (&*self.testaments.file(rank), self.reports.as_ref());
         match &mut self.crew {
-            Crew::Here(children) => children.start(rank, self.reports.as_ref(), output)?,
-            Crew::Abroad(abroad) => abroad.start(rank, self.reports.as_ref(), output),
+            Crew::Here(children) => children.start(rank, files, output)?,
+            Crew::Abroad(abroad) => abroad.start(rank, files, output),
         }
         self.running.insert(rank);
         self.reports.iter_mut().for_each(|reports| reports.expect(rank));
@@ -248,8 +270,19 @@ impl<'a> Ranks<'a> {
             if exit.code != 0 {
                 return Some(exit);
             }
-            self.coordinator.rank_has_ended(exit.rank);
+            if self.announce_end(exit.rank, true) {
+                self.deserter.get_or_insert(exit.rank);
+            }
         }
+    }
+
+    /// Tells the other ranks, and returns whether that one has ended in the middle of its job.
+    fn announce_end(&self, rank: Rank, is_final: bool) -> bool {
+        let is_sole =
+            is_final && self.restarts[rank.index()] == 0 && self.arguments.roster.is_none();
+        let testament = self.testaments.take(rank, is_sole);
+        self.coordinator.rank_has_ended(convoke_runtime::Ending { rank, is_final, testament });
+        testament.is_some_and(|it| it.is_abrupt())
     }
 
     /// With `--stats`, completes when every rank that still runs has reported.

@@ -58,12 +58,12 @@ impl Connection<'_> {
         Ok(())
     }
 
-    pub(super) fn write_ending(&mut self, stage: Stage) {
+    pub(super) fn write_ending(&mut self, stage: Stage, verdicts: u8) {
         if self.state.ending.owes_drained {
             self.state.ending.owes_drained = !self.put(Code::Drained, 0, &[]);
         }
         if stage == Stage::Finished && !self.state.ending.said_finished {
-            self.state.ending.said_finished = self.put(Code::Finished, 0, &[]);
+            self.state.ending.said_finished = self.put(Code::Finished, verdicts.into(), &[]);
         }
         if (stage == Stage::Closing || self.state.ending.heard_close)
             && self.put(Code::Close, 0, &[])

@@ -4,11 +4,13 @@
 //! the same moment. So the bootstrap draws a number for the run, which each proof carries.
 
 use super::{Connection, Step, refusal};
-use crate::vocabulary::{Cause, Key};
-use crate::wire::frame::{Code, Frame};
+use crate::vocabulary::{Cause, HOSTED, Key};
+use crate::wire::cipher::Sealing;
+use crate::wire::frame::{Code, Frame, HEAD};
 use crate::wire::handshake::{
-    ANYONE, GREETING_LEN, Greeting, INQUIRING, Identity, PROOF_LEN, RETURNING,
+    ANYONE, GREETING_LEN, Greeting, INQUIRING, Identity, PROOF_LEN, RETURNING, records,
 };
+use crate::wire::record::{OVERHEAD, Records};
 
 /// Who this rank is.
 #[derive(Clone)]
@@ -49,30 +51,34 @@ impl Connection<'_> {
         let Some((proof, rest)) = self.buffered()[GREETING_LEN..].split_first_chunk() else {
             return Ok(None);
         };
-        let other = Identity::verify(proof, &me.key, &mine, &theirs);
-        if let Ok(other) = &other
-            && (me.identity.run, me.identity.job) == (0, other.job)
+        let other = match Identity::verify(proof, &me.key, &mine, &theirs) {
+            Ok(other) => other,
+            Err(cause) => {
+                if !self.state.dialled {
+                    self.put_raw(&[0; PROOF_LEN]);
+                }
+                return Err(cause);
+            }
+        };
+        let (sealing, ends) =
+            (self.sealing(me), [(&mine, me.identity.rank), (&theirs, other.rank)]);
+        let records = (sealing.is_needed(other.sealing))
+            .then(|| records(&me.key, ends, sealing.shares_aes(other.sealing)));
+        if (me.identity.run, me.identity.job) == (0, other.job)
             && other.run > INQUIRING
             && !(me.is_returning || self.state.is_call)
         {
             // A caller may be just ahead of us. One that we call, in our own bootstrap, is not.
-            // The smallest read buffer has room for only two bytes of a refusal, which say it all.
-            return match rest
-                .first_chunk()
-                .map(|&[code, cause]| Frame::decode(&[code, cause, 0, 0]))
-            {
-                _ if other.target == ANYONE => Err(Cause::Dismissed),
-                Some(Ok(frame)) if frame.code == Code::Refuse => Err(refusal(&frame)),
-                _ => Ok(None),
+            return match other.target {
+                ANYONE => Err(Cause::Dismissed),
+                _ => refusal_in(rest, records).map_or(Ok(None), Err),
             };
         }
         self.consume(GREETING_LEN + PROOF_LEN);
-        match other {
-            _ if self.state.dialled => {}
-            Ok(_) => self.prove(me, &mine, &theirs),
-            Err(_) => self.put_raw(&[0; PROOF_LEN]),
+        if !self.state.dialled {
+            self.prove(me, &mine, &theirs);
         }
-        let (other, me) = (other?, &me.identity);
+        let me = &me.identity;
         let is_addressed = match self.state.dialled {
             true => other.rank == self.state.peer && [me.rank, ANYONE].contains(&other.target),
             false => other.target == me.rank,
@@ -80,13 +86,26 @@ impl Connection<'_> {
         let is_peer = (other.job, other.size) == (me.job, me.size)
             && other.rank < me.size
             && other.rank != me.rank;
-        if is_addressed && is_peer { Ok(Some(other)) } else { Err(Cause::WrongJob) }
+        if !(is_addressed && is_peer) {
+            return Err(Cause::WrongJob);
+        } else if sealing.is_on() != other.sealing.is_on() {
+            return Err(Cause::Sealing);
+        } else if let Some(records) = records {
+            self.begin_sealing(records, other.record);
+        }
+        Ok(Some(other))
+    }
+
+    fn sealing(&self, me: &Credentials) -> Sealing {
+        me.identity.sealing.on_path(self.link.is_private(self.id))
     }
 
     /// The write buffer has room for the greeting and the proof together.
     fn prove(&mut self, me: &Credentials, mine: &Greeting, theirs: &Greeting) {
         let mut identity = me.identity;
         identity.target = if self.state.dialled { self.state.peer } else { ANYONE };
+        (identity.record, identity.sealing) = (self.longest_record(), self.sealing(me));
+        identity.is_probe = u8::from(HOSTED && self.state.probes_for != 0);
         if self.state.is_call {
             (identity.credit, identity.run) = (me.weight, INQUIRING);
         }
@@ -95,4 +114,18 @@ impl Connection<'_> {
         }
         self.put_raw(&identity.prove(&me.key, mine, theirs));
     }
+}
+
+/// The cause, if the `bytes` that follow a proof are a refusal. They stay as they are.
+fn refusal_in(bytes: &[u8], records: Option<[Records; 2]>) -> Option<Cause> {
+    let mut record: [u8; OVERHEAD + HEAD];
+    let frame = match records {
+        None => bytes,
+        Some([_, mut incoming]) => {
+            record = *bytes.first_chunk()?;
+            incoming.open(&mut record).ok()??;
+            &record[OVERHEAD..]
+        }
+    };
+    Frame::decode(frame).ok().filter(|frame| frame.code == Code::Refuse).map(|it| refusal(&it))
 }

@@ -5,11 +5,31 @@ use crate::wire::frame::Code;
 
 pub(crate) const LONGEST_TICK: u32 = 250;
 const LONGEST_REST: u32 = 3_600_000;
+/// So many heartbeats fit in the peer's liveness time.
+pub(crate) const BEATS: u32 = 8;
+/// Silence counts from when a heartbeat was due, but no more than this is allowed for that.
+const LONGEST_GRACE: u32 = 750;
+
+/// What calls have shown since the peer was last heard.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Inquiry {
+    /// The channel of the latest, its age in ticks, and how many there have been.
+    pub(crate) call: u32,
+    pub(crate) ticks: u8,
+    pub(crate) calls: u8,
+    pub(crate) host_answers: bool,
+    pub(crate) peer_answers: bool,
+}
+
+impl Inquiry {
+    const NONE: Self =
+        Self { call: 0, ticks: 0, calls: 0, host_answers: false, peer_answers: false };
+}
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Heartbeat {
-    /// The silence that the peer bears, or 0 for any.
-    pub(crate) liveness: u32,
+    /// The time between our heartbeats, or 0 for none.
+    pub(crate) interval: u32,
     /// How long the peer has been silent; before the connection opens, its age.
     pub(crate) silent: u32,
     /// What is left of an absence that the peer has announced.
@@ -20,6 +40,7 @@ pub(crate) struct Heartbeat {
     pub(crate) due: Option<u32>,
     /// The next bytes are an operation's to read, so it is we who are not listening.
     pub(crate) is_deaf: bool,
+    pub(crate) inquiry: Inquiry,
 }
 
 /// Adds `elapsed` to `waited`, and returns whether `patience` has run out. One tick counts for a
@@ -31,8 +52,15 @@ pub(crate) fn runs_out(waited: &mut u32, elapsed: u32, patience: u32) -> bool {
 }
 
 impl Heartbeat {
-    pub(crate) const NEW: Self =
-        Self { liveness: 0, silent: 0, excused: 0, quiet: 0, due: None, is_deaf: false };
+    pub(crate) const NEW: Self = Self {
+        interval: 0,
+        silent: 0,
+        excused: 0,
+        quiet: 0,
+        due: None,
+        is_deaf: false,
+        inquiry: Inquiry::NONE,
+    };
 
     pub(super) fn excuse(&mut self, absence: u32) {
         self.excused = self.excused.max(absence);
@@ -43,8 +71,18 @@ impl Heartbeat {
         let left = |limit: u32, spent: u32| {
             if limit == 0 { LONGEST_REST } else { limit.saturating_sub(spent) }
         };
-        let own = left(liveness / 4, 0).min(left(liveness, self.silent));
-        own.min(left(self.liveness / 4, self.quiet)).min(left(self.excused, 0))
+        let own = left(liveness / 4, 0).min(left(self.patience(liveness), self.silent));
+        own.min(left(self.interval, self.quiet)).min(left(self.excused, 0))
+    }
+
+    /// The silence that is borne. A peer that answers calls has until TCP must have sent again.
+    fn patience(&self, liveness: u32) -> u32 {
+        let patience = liveness.saturating_add((liveness / BEATS).min(LONGEST_GRACE));
+        patience.saturating_mul(if self.inquiry.peer_answers { 2 } else { 1 })
+    }
+
+    pub(crate) fn is_overdue(&self, liveness: u32) -> bool {
+        liveness != 0 && self.silent > liveness / 2
     }
 }
 
@@ -55,16 +93,18 @@ impl State {
         let (spoke, heard) =
             (core::mem::take(&mut stream.spoke), core::mem::take(&mut stream.heard));
         beat.quiet = if spoke { 0 } else { beat.quiet }.saturating_add(elapsed);
-        if beat.liveness != 0 && beat.quiet >= beat.liveness / 4 {
+        if beat.interval != 0 && beat.quiet >= beat.interval {
             beat.due.get_or_insert(0);
         }
         if heard || beat.is_deaf || beat.excused > 0 {
             // If we are late, the announcement may be much younger than our last tick.
             let spent = if heard { elapsed.min(LONGEST_TICK) } else { elapsed };
             (beat.silent, beat.excused) = (0, beat.excused.saturating_sub(spent));
+            beat.inquiry = Inquiry::NONE;
             return false;
         }
-        runs_out(&mut beat.silent, elapsed, liveness)
+        let patience = beat.patience(liveness);
+        runs_out(&mut beat.silent, elapsed, patience)
     }
 }
 

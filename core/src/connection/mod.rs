@@ -3,7 +3,9 @@
 //! | file | job |
 //! |---|---|
 //! | `stream` | frames to and from the link, in place or through two buffers |
+//! | `window` | the part of a buffer that is in use |
 //! | `handshake` | both ends prove that they hold the key |
+//! | `sealing` | encryption, for what leaves the host |
 //! | `credit` | how much each end may send ahead of its receives |
 //! | `heartbeat` | telling a silent peer from a quiet one |
 //! | `ending` | the steps at the end of a job |
@@ -12,18 +14,22 @@ mod credit;
 mod ending;
 mod handshake;
 mod heartbeat;
+mod sealing;
 mod stream;
 #[cfg(test)]
 pub(crate) mod tests;
+mod window;
 
 pub(crate) use self::credit::Credit;
 pub(crate) use self::ending::{Ending, Stage};
 pub(crate) use self::handshake::Credentials;
-pub(crate) use self::heartbeat::{Heartbeat, LONGEST_TICK, runs_out};
-pub(crate) use self::stream::Stream;
+pub(crate) use self::heartbeat::{BEATS, Heartbeat, LONGEST_TICK, runs_out};
+use self::sealing::Seal;
+pub(crate) use self::stream::{READ_AHEAD, Stream};
 use crate::link::{ChannelId, Link};
 use crate::vocabulary::Cause;
 use crate::wire::frame::{Code, Frame};
+use crate::wire::handshake::Services;
 
 /// The channel on which a rank talks to itself. It takes the same frames as any other.
 pub(crate) const LOOPBACK: u32 = 0;
@@ -54,10 +60,15 @@ pub(crate) struct State {
     pub(crate) dialled: bool,
     /// No operation needs it, and it ends with the handshake.
     pub(crate) is_call: bool,
+    /// If it is a call that looks for a sign of life: the channel whose silence has led to it. Otherwise 0.
+    pub(crate) probes_for: u32,
+    /// The services that the peer has.
+    pub(crate) services: Services,
     /// Which of this rank's handshakes opened it.
     pub(crate) serial: u32,
     pub(crate) incarnation: u64,
     pub(crate) stream: Stream,
+    seal: Seal,
     pub(crate) credit: Credit,
     pub(crate) heartbeat: Heartbeat,
     pub(crate) ending: Ending,
@@ -70,9 +81,12 @@ impl State {
         is_stranger: false,
         dialled: false,
         is_call: false,
+        probes_for: 0,
+        services: Services::NONE,
         serial: 0,
         incarnation: 0,
         stream: Stream::NEW,
+        seal: Seal::NONE,
         credit: Credit::NONE,
         heartbeat: Heartbeat::NEW,
         ending: Ending::NEW,
@@ -81,6 +95,10 @@ impl State {
     /// Whether the link has a connection under this number.
     pub(crate) fn is_connected(&self) -> bool {
         !matches!(self.step, Step::Free | Step::Dead)
+    }
+
+    pub(crate) fn is_sealed(&self) -> bool {
+        self.seal.is_on()
     }
 
     #[inline]
@@ -115,13 +133,13 @@ impl Connection<'_> {
     }
 
     /// Writes those of its own frames that are due. The ending's wait until it `may_end`.
-    pub(crate) fn write_due(&mut self, stage: Stage, may_end: bool) {
+    pub(crate) fn write_due(&mut self, (stage, verdicts): (Stage, u8), may_end: bool) {
         if self.state.credit.is_due() {
             self.return_credit();
         }
         self.write_beat();
         if may_end {
-            self.write_ending(stage);
+            self.write_ending(stage, verdicts);
         }
     }
 }

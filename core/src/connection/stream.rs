@@ -5,15 +5,19 @@
 //! at once is copied to the write buffer. So a sender may be dropped or left unpolled at any time,
 //! and heartbeats still get through.
 
+use super::window::Window;
 use super::{Connection, LOOPBACK};
 use crate::link::LinkError;
 use crate::vocabulary::{Cause, HOSTED};
-use crate::wire::frame::{Code, HEAD, MAX_HEADER, MAX_PAYLOAD, PAYLOAD_HEADER};
+use crate::wire::frame::{Code, HEAD, MAX_HEADER, MAX_PAYLOAD, PAYLOAD_HEADER, SLACK};
 
 /// Longer payloads go to the link from where they are; shorter ones gather, to share a write.
 const COPY_LIMIT: usize = 8 << 10;
 /// The same where they are written in place, past which the link's own copy is the faster.
 const IN_PLACE_LIMIT: usize = 2 << 10;
+/// One read takes no more than this: enough for many short messages, and little to copy ahead of a long one. The
+/// rest of a larger buffer is for records.
+pub(crate) const READ_AHEAD: usize = 16 << 10;
 /// Gathered frames are written once there are this many bytes, so that the peer can start.
 const BATCH: usize = 32 << 10;
 
@@ -22,71 +26,10 @@ const BATCH: usize = 32 << 10;
 /// bytes apart within their pages is about three times slower.
 const PAYLOAD_OFFSET: usize = 208;
 
-/// The part of a buffer that is in use.
-#[derive(Clone, Copy)]
-struct Window {
-    start: u32,
-    end: u32,
-}
-
-/// Where it lies is left out, for the test of the wire, which tells states apart by this text.
-impl core::fmt::Debug for Window {
-    fn fmt(&self, f: &mut core::fmt::Formatter<'_>) -> core::fmt::Result {
-        self.len().fmt(f)
-    }
-}
-
-impl Window {
-    const EMPTY: Self = Self { start: 0, end: 0 };
-
-    #[inline]
-    fn len(self) -> usize {
-        (self.end - self.start) as usize
-    }
-
-    #[inline]
-    fn of(self, buffer: &[u8]) -> &[u8] {
-        &buffer[self.start as usize..self.end as usize]
-    }
-
-    #[cfg_attr(target_os = "none", inline(never))]
-    #[cfg_attr(not(target_os = "none"), inline)]
-    fn consume(&mut self, len: usize) {
-        self.start += len as u32;
-        if self.start == self.end {
-            *self = Self::EMPTY;
-        }
-    }
-
-    /// The room after the window, moved up first if there is less than `wanted`.
-    #[inline]
-    fn room<'a>(&mut self, buffer: &'a mut [u8], wanted: usize) -> &'a mut [u8] {
-        if self.start > 0 && buffer.len() - (self.end as usize) < wanted {
-            buffer.copy_within(self.start as usize..self.end as usize, 0);
-            *self = Self { start: 0, end: self.end - self.start };
-        }
-        &mut buffer[self.end as usize..]
-    }
-
-    #[inline]
-    fn append(&mut self, buffer: &mut [u8], bytes: &[u8]) {
-        self.room(buffer, bytes.len())[..bytes.len()].copy_from_slice(bytes);
-        self.end += bytes.len() as u32;
-    }
-
-    /// Moves bytes to `into`, and returns how many.
-    fn take(&mut self, buffer: &[u8], into: &mut [u8]) -> usize {
-        let len = into.len().min(self.len());
-        into[..len].copy_from_slice(&self.of(buffer)[..len]);
-        self.consume(len);
-        len
-    }
-}
-
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Stream {
-    read: Window,
-    write: Window,
+    pub(super) read: Window,
+    pub(super) write: Window,
     /// So many of the next bytes are of use to nobody.
     skipped: u32,
     pub(crate) is_in_place: bool,
@@ -100,7 +43,7 @@ pub(crate) struct Stream {
     pub(crate) ended: Option<Cause>,
     /// Bytes have come, or gone, since the last tick.
     pub(crate) heard: bool,
-    pub(super) spoke: bool,
+    pub(crate) spoke: bool,
 }
 
 impl Stream {
@@ -146,6 +89,12 @@ impl Stream {
 
 /// Reading.
 impl Connection<'_> {
+    /// The most bytes that can be at hand together.
+    #[inline]
+    pub(crate) fn longest_input(&self) -> usize {
+        if HOSTED { self.read.len().min(READ_AHEAD) } else { self.read.len() }
+    }
+
     pub(crate) fn buffered(&self) -> &[u8] {
         self.state.stream.read.of(self.read)
     }
@@ -178,9 +127,10 @@ impl Connection<'_> {
 
     /// Reads once more, if that can give anything, and returns whether so. Fails at the end of the stream.
     pub(crate) fn fill(&mut self) -> Result<bool, Cause> {
-        let stream = &mut self.state.stream;
+        let stream = &self.state.stream;
         stream.ended.map_or(Ok(()), Err)?;
-        let may_read = stream.is_readable && stream.read.len() < self.read.len();
+        let has_room = stream.read.len() < self.longest_input() || self.state.seal.is_on();
+        let may_read = stream.is_readable && has_room;
         if may_read {
             self.read_once(&mut []);
         }
@@ -201,10 +151,14 @@ impl Connection<'_> {
 
     /// Reads to `first`, which must be empty unless the read buffer is, and then to that. Returns how much went to `first`.
     fn read_once(&mut self, first: &mut [u8]) -> usize {
-        let stream = &mut self.state.stream;
+        if self.state.seal.is_on() {
+            return self.read_records(first);
+        }
+        let (most, stream) = (self.longest_input(), &mut self.state.stream);
         // What follows a payload can be decoded where it lies.
         let stays = stream.is_in_place() && !first.is_empty();
-        let second = if stays { &mut [] } else { stream.read.room(self.read, usize::MAX) };
+        let second =
+            if stays { &mut [] } else { stream.read.room(&mut self.read[..most], usize::MAX) };
         let (direct, offered) = (first.len(), first.len() + second.len());
         let outcome = match self.id.0 {
             LOOPBACK => {
@@ -219,7 +173,7 @@ impl Connection<'_> {
         stream.ended = outcome.err().map(LinkError::cause);
         stream.is_readable = len == offered;
         stream.heard |= len > 0;
-        stream.read.end += len.saturating_sub(direct) as u32;
+        stream.read.extend(len.saturating_sub(direct));
         len.min(direct)
     }
 }
@@ -229,11 +183,12 @@ impl Connection<'_> {
     /// The longest payload that one frame can have here.
     #[inline]
     pub(crate) fn longest_payload(&self) -> usize {
-        (self.write.len() - PAYLOAD_HEADER).min(MAX_PAYLOAD)
+        (self.write.len() - SLACK - PAYLOAD_HEADER - self.state.seal.reserved as usize)
+            .min(MAX_PAYLOAD)
     }
 
     #[inline]
-    fn is_long(&self, payload: usize) -> bool {
+    pub(super) fn is_long(&self, payload: usize) -> bool {
         payload > if self.state.stream.is_in_place() { IN_PLACE_LIMIT } else { COPY_LIMIT }
     }
 
@@ -305,7 +260,7 @@ impl Connection<'_> {
 
     /// Returns whether the write buffer takes `len` more bytes.
     #[inline]
-    fn make_room(&mut self, len: usize) -> bool {
+    pub(super) fn make_room(&mut self, len: usize) -> bool {
         let spare = self.write.len() - len;
         if self.state.stream.write.len() > spare.min(BATCH) {
             self.flush();
@@ -314,6 +269,9 @@ impl Connection<'_> {
     }
 
     fn put_by_buffer(&mut self, head: [u8; HEAD], body: &[u8], payload: &[u8]) -> bool {
+        if self.state.seal.is_on() {
+            return self.put_sealed([&head, body, payload]);
+        }
         let (header, is_long) = (HEAD + body.len(), HOSTED && self.is_long(payload.len()));
         if !self.make_room(header + payload.len()) || is_long && self.state.stream.is_stalled {
             return false;
@@ -343,6 +301,7 @@ impl Connection<'_> {
 
     /// Writes the write buffer and then `more`, and returns how much of `more` went.
     fn write_out(&mut self, more: &[u8]) -> usize {
+        self.end_record();
         let stream = &mut self.state.stream;
         let queued = stream.write.of(self.write);
         let outcome = match self.id.0 {

@@ -1,13 +1,16 @@
 //! One connection alone. Each test is a script of what arrives and what must be written.
 
+mod sealing;
+
 use bytemuck::{NoUninit, bytes_of};
 
 use super::{Connection, Credentials, Credit, Stage, State, Step};
 use crate::link::ChannelId;
 use crate::link::scripted::Scripted;
 use crate::vocabulary::{Cause, Key};
+use crate::wire::cipher::Sealing;
 use crate::wire::codec::Unreadable;
-use crate::wire::frame::{Code, ENVELOPE_COST, Frame, MIN_BUFFER};
+use crate::wire::frame::{Code, ENVELOPE_COST, Frame, MIN_BUFFER, SLACK};
 use crate::wire::handshake::{ANYONE, GREETING_LEN, Identity, PROOF_LEN};
 
 pub(crate) const KEY: Key = Key::new([7; 32]);
@@ -36,10 +39,17 @@ struct End {
 impl End {
     /// Rank `rank` of 3, which has greeted whom it has `dialled`, or else a caller.
     fn greeting(rank: u32, dialled: Option<u32>) -> Self {
-        let identity = Identity { job: 9, rank, size: 3, credit: 400, ..Identity::default() };
+        let identity = Identity {
+            job: 9,
+            rank,
+            size: 3,
+            credit: 400,
+            sealing: Sealing::new(true),
+            ..Identity::default()
+        };
         let me = Credentials { key: KEY, identity, is_returning: false, weight: 0 };
         let state = State { dialled: dialled.is_some(), peer: dialled.unwrap_or(0), ..State::FREE };
-        let buffers = [vec![0; MIN_BUFFER], vec![0; MIN_BUFFER]];
+        let buffers = [(); 2].map(|()| vec![0; MIN_BUFFER + SLACK]);
         let mut end = Self { link: Scripted::default(), state, buffers, me: me.clone() };
         end.link.pipe(ID).is_open = true;
         end.connection().greet(&me);
@@ -93,7 +103,7 @@ impl End {
 
     #[track_caller]
     fn expect(&mut self, stage: Stage, frames: &[Vec<u8>]) {
-        self.connection().write_due(stage, true);
+        self.connection().write_due((stage, 0), true);
         assert_eq!(self.written(), frames.concat());
     }
 }
@@ -118,8 +128,9 @@ fn meet(mut ends: [&mut End; 2], piece: usize) -> [Outcome; 2] {
 fn both_ends_learn_who_the_other_is_however_the_bytes_are_cut() {
     for piece in 1..=GREETING_LEN + PROOF_LEN {
         let (mut dialler, mut called) = (End::greeting(0, Some(1)), End::greeting(1, None));
+        let (record, sealing) = (93, Sealing::new(true).on_path(true));
         let expected = [(called.me.identity, ANYONE), (dialler.me.identity, 1)]
-            .map(|(identity, target)| Ok(Some(Identity { target, ..identity })));
+            .map(|(identity, target)| Ok(Some(Identity { target, record, sealing, ..identity })));
         assert_eq!(meet([&mut dialler, &mut called], piece), expected);
         assert_eq!(dialler.connection().buffered(), []);
     }
@@ -214,7 +225,7 @@ fn a_full_link_gets_whole_frames_in_order() {
                 refusals += 1;
             }
         }
-        out.extend((0..2 * MIN_BUFFER).flat_map(|_| end.written()));
+        out.extend((0..2 * (MIN_BUFFER + SLACK)).flat_map(|_| end.written()));
         assert_eq!(out, payloads.map(|it| with_payload(Code::Data, [0u8; 12], it)).concat());
         assert!(refusals > 0);
     }
@@ -275,9 +286,9 @@ fn credit_is_returned_when_half_is_owed_or_with_a_write() {
 }
 
 #[test]
-fn a_quiet_end_beats_four_times_in_the_peers_liveness_time() {
+fn a_quiet_end_beats_at_its_interval() {
     let mut end = End::open();
-    end.state.heartbeat.liveness = 1000;
+    end.state.heartbeat.interval = 250;
     for _ in 0..3 {
         end.state.tick(125, 0);
         end.expect(Stage::Running, &[]);
@@ -287,15 +298,15 @@ fn a_quiet_end_beats_four_times_in_the_peers_liveness_time() {
 }
 
 #[test]
-fn a_peer_is_silent_after_the_liveness_time_and_what_it_has_announced() {
+fn a_peer_is_silent_after_a_heartbeats_time_the_liveness_time_and_what_it_has_announced() {
     let ticks = |end: &mut End, each| (1..99).find(|_| end.state.tick(each, 1000));
-    assert_eq!(ticks(&mut End::open(), 100), Some(11));
+    assert_eq!(ticks(&mut End::open(), 100), Some(12));
     // It may be this rank that was stopped.
     assert_eq!(ticks(&mut End::open(), 60_000), Some(3));
 
     let mut end = End::open();
     end.send(&frame(Code::Beat, 0, 2000u32)).unwrap();
-    assert_eq!(ticks(&mut end, 100), Some(31));
+    assert_eq!(ticks(&mut end, 100), Some(32));
     end.state.heartbeat.is_deaf = true;
     assert_eq!(ticks(&mut end, 100), None);
 }
@@ -303,7 +314,7 @@ fn a_peer_is_silent_after_the_liveness_time_and_what_it_has_announced() {
 #[test]
 fn a_job_ends_with_finished_drained_and_close() {
     let mut end = End::open();
-    end.connection().write_due(Stage::Finished, false);
+    end.connection().write_due((Stage::Finished, 0), false);
     assert_eq!(end.written(), []);
     end.expect(Stage::Finished, &[bare(Code::Finished)]);
     end.send(&[bare(Code::Drained), bare(Code::Finished)].concat()).unwrap();

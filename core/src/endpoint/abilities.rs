@@ -204,12 +204,12 @@ impl EndpointRef<'_> {
         })
     }
 
-    /// The context of the ranks that are left. Each is given to `survivor`, in order.
-    pub(crate) fn verdict(&self, survivor: &mut dyn FnMut(u32)) -> Result<Context> {
+    /// The context of the ranks that are left, and whether they lack a quorum. Each is given to `survivor`, in order.
+    pub(crate) fn verdict(&self, survivor: &mut dyn FnMut(u32)) -> Result<(Context, bool)> {
         self.extended()?.engine(|machine| {
             let (context, _) = machine.membership().verdict()?;
             machine.survivors(survivor);
-            Ok(context)
+            Ok((context, machine.membership().state.is_minority()))
         })
     }
 

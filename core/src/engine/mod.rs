@@ -187,7 +187,7 @@ impl<L: Link, S: Storage> Engine<L, S> {
             table: &mut tables.peers[..size],
             channels: tables.channels,
             bytes: tables.buffers,
-            buffers: [layout.read as u32, layout.write as u32],
+            buffers: layout.buffers().map(|len| len as u32),
         };
         let matching = Matching {
             peers,

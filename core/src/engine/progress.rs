@@ -221,9 +221,10 @@ impl Machine<'_> {
     fn write_open(&mut self, channel: u32) {
         self.matching.write(channel);
         // A peer must have heard how its sends ended before it hears that we have.
-        let (stage, may_end) =
-            (self.matching.peers.state.stage, !self.matching.has_pending(channel));
-        self.matching.peers.connection(channel).write_due(stage, may_end);
+        let (may_end, state) = (!self.matching.has_pending(channel), &self.matching.peers.state);
+        let (stage, verdicts) =
+            (state.stage, if MEMBERSHIP.is_linked() { state.verdicts } else { 0 });
+        self.matching.peers.connection(channel).write_due((stage, verdicts), may_end);
         self.notify_writers(&Notice::Write { channel });
         let mut connection = self.matching.peers.connection(channel);
         connection.flush();

@@ -208,7 +208,7 @@ impl<'a> Machine<'a> {
         let (notice, services) =
             (&Notice::Frame { channel, len: frame.argument as usize }, &self.state.services);
         match frame.code {
-            Code::Stand => self.membership().on_stand(channel, frame.body()),
+            Code::Stand => self.membership().on_stand(channel, frame.body(), frame.argument == 1),
             Code::Audit => _ = notice.deliver(self.audit())?,
             Code::Deadlock if HOSTED => _ = notice.deliver(self.detector())?,
             Code::Monitor => _ = notice.deliver(self.monitor())?,
@@ -222,6 +222,9 @@ impl<'a> Machine<'a> {
 
     /// A rank of this job has proved itself.
     pub(super) fn on_proof(&mut self, channel: u32, other: &Identity) -> Result<(), Cause> {
+        if self.matching.peers.on_probe(channel, other) {
+            return Ok(());
+        }
         let is_usual = match self.state.services.has_membership() {
             true => self.tell_membership(&Notice::Proof { channel, other })?,
             false if other.run != 0 && other.run != self.matching.peers.run() => {

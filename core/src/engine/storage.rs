@@ -7,11 +7,12 @@ use crate::region::tables::Regions;
 use crate::service::ServiceEntry;
 use crate::service::audit::{CallEntry, CommunicatorEntry};
 use crate::vocabulary::linking::QUEUES;
+use crate::wire::frame::SLACK;
 
 /// The sizes of one channel's three buffers, in bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Layout {
-    /// Holds frames that have been read. Long payloads bypass it.
+    /// Holds frames that have been read, and a sealed connection's records. Other long payloads bypass it.
     pub read: usize,
     /// Holds frames that wait to be written. Also the longest chunk of a payload, and so the
     /// longest message that can be sent before its receive has started.
@@ -24,9 +25,14 @@ impl Layout {
     /// The least that `read` and `write` may be.
     pub const MIN_BUFFER: usize = crate::wire::frame::MIN_BUFFER;
 
+    /// The bytes that a channel's read buffer and write buffer take.
+    pub const fn buffers(self) -> [usize; 2] {
+        [self.read + SLACK, self.write + SLACK]
+    }
+
     /// The bytes that a channel takes.
     pub const fn total(self) -> usize {
-        self.read + self.write + self.credit
+        self.buffers()[0] + self.buffers()[1] + self.credit
     }
 }
 
@@ -76,7 +82,7 @@ pub trait Storage {
 ///
 /// `RANKS` is the largest job, and `OPERATIONS` the most that are in progress at once (a
 /// collective takes up to 8). `CHANNELS` is 2 more than the limit `connections`. Each channel has
-/// two buffers of `BUFFER` bytes, and `CREDIT` bytes for waiting messages, at 48 each and their payload.
+/// two buffers of `BUFFER` bytes and 32 more, and `CREDIT` bytes for waiting messages, at 48 each and their payload.
 /// `BUFFER` is at least 80, and a longer message waits for its receive.
 pub struct FixedStorage<
     const RANKS: usize,
@@ -95,9 +101,13 @@ pub struct FixedStorage<
     lanes: [LaneEntry; CHANNELS],
     calls: [CallEntry; COLLECTIVES],
     communicators: [CommunicatorEntry; COMMUNICATORS],
-    buffers: [[[u8; BUFFER]; 2]; CHANNELS],
+    buffers: [[Buffer<BUFFER>; 2]; CHANNELS],
     queues: [[u8; CREDIT]; CHANNELS],
 }
+
+#[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(C, packed)]
+struct Buffer<const N: usize>([u8; N], [u8; SLACK]);
 
 impl<
     const R: usize,
@@ -121,7 +131,7 @@ impl<
             lanes: [LaneEntry::EMPTY; N],
             calls: [CallEntry::EMPTY; K],
             communicators: [CommunicatorEntry::EMPTY; G],
-            buffers: [[[0; B]; 2]; N],
+            buffers: [[Buffer([0; B], [0; SLACK]); 2]; N],
             queues: [[0; C]; N],
         }
     }
@@ -150,7 +160,7 @@ impl<
             lanes: &mut self.lanes,
             calls: &mut self.calls,
             communicators: &mut self.communicators,
-            buffers: self.buffers.as_flattened_mut().as_flattened_mut(),
+            buffers: bytemuck::bytes_of_mut(&mut self.buffers),
             queues: self.queues.as_flattened_mut(),
             layout: Layout { read: B, write: B, credit: C },
             regions: None,

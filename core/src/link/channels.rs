@@ -2,7 +2,7 @@
 
 use core::task::Waker;
 
-use super::{Broadcaster, SingleCopy};
+use super::{Broadcaster, Launcher, SingleCopy};
 use crate::{Cause, Instant, Rank};
 
 /// The engine's number for a connection, below the number of its storage's channels.
@@ -96,6 +96,12 @@ pub trait Link {
     /// Writes what fits from the buffers, in order, and returns how many bytes that was.
     fn write(&mut self, channel: ChannelId, buffers: [&[u8]; 2]) -> Result<usize, LinkError>;
 
+    /// Whether nobody else can read or alter this channel's bytes: they stay within the host, or the link seals
+    /// them itself. Unless both ends say so, the engine seals them.
+    fn is_private(&self, _channel: ChannelId) -> bool {
+        false
+    }
+
     /// How many bytes a write would take now, as far as the link knows: what it refuses costs a copy.
     /// It may say 0 until there is room for `wanted`, or for a good part of that, and then names the channel.
     fn room(&mut self, _channel: ChannelId, wanted: usize) -> usize {
@@ -154,6 +160,12 @@ pub trait Link {
     /// The ability to send a broadcast's data once, for all ranks. A link that has a
     /// [`Reliable`](super::Reliable) one inside passes on that one's.
     fn broadcaster(&mut self) -> Option<Broadcaster<'_>> {
+        None
+    }
+
+    /// The line to whoever sees the ranks end.
+    #[doc(hidden)]
+    fn launcher(&mut self) -> Option<&mut dyn Launcher> {
         None
     }
 

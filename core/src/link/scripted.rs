@@ -31,6 +31,12 @@ impl Pipe {
 pub(crate) struct Scripted {
     pub(crate) now: Instant,
     pub(crate) is_in_place: bool,
+    /// Others could read the bytes.
+    pub(crate) is_exposed: bool,
+    /// New connections get no answer.
+    pub(crate) is_down: bool,
+    /// The ranks from this one on share a host.
+    pub(crate) shared_host: Option<u32>,
     pub(crate) pipes: [Pipe; 12],
     /// The channel and rank of each dial, and how dials fail if they do.
     pub(crate) dials: Vec<(u32, u32)>,
@@ -76,7 +82,8 @@ impl Scripted {
 
     fn open(&mut self, channel: ChannelId) {
         assert!(!self.pipe(channel.0).is_open, "{channel:?} is in use");
-        *self.pipe(channel.0) = Pipe { is_open: true, ..Pipe::default() };
+        *self.pipe(channel.0) =
+            Pipe { is_open: true, capacity: self.is_down.then_some(0), ..Pipe::default() };
     }
 
     fn opened(&mut self, channel: ChannelId) -> &mut Pipe {
@@ -138,6 +145,14 @@ impl Link for Scripted {
         pipe.outbound.extend(&bytes[..len]);
         pipe.copied += len;
         Ok(len)
+    }
+
+    fn is_private(&self, _: ChannelId) -> bool {
+        !self.is_exposed
+    }
+
+    fn host(&self, rank: Rank) -> u32 {
+        rank.0.min(self.shared_host.unwrap_or(u32::MAX))
     }
 
     fn is_in_place(&self, _: ChannelId) -> bool {

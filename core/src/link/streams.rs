@@ -67,6 +67,8 @@ struct Wired<S> {
     wants_to_read: bool,
     wants_to_write: bool,
     has_news: bool,
+    /// The other end may know of a connection, so there can be no second.
+    is_begun: bool,
 }
 
 /// A [`Link`] over up to `N` [`Stream`]s, each of which leads to one peer.
@@ -97,6 +99,7 @@ impl<S: Stream, C: Clock, const N: usize> Streams<S, C, N> {
             wants_to_read: true,
             wants_to_write: false,
             has_news: false,
+            is_begun: false,
         };
         Self { streams: streams.into_iter().map(wire).collect(), clock }
     }
@@ -148,14 +151,15 @@ impl<S: Stream, C: Clock, const N: usize> Link for Streams<S, C, N> {
 
     fn accept(&mut self, channel: ChannelId) {
         if let Some(s) = self.calling() {
-            s.state = Use::Open(channel);
+            (s.state, s.is_begun) = (Use::Open(channel), true);
         }
     }
 
     fn read(&mut self, channel: ChannelId, buffers: [&mut [u8]; 2]) -> Result<usize, LinkError> {
-        let (Wired { stream, wants_to_read, .. }, mut total) = (self.open(channel)?, 0);
+        let (Wired { stream, wants_to_read, is_begun, .. }, mut total) = (self.open(channel)?, 0);
         for mut buffer in buffers {
             while !buffer.is_empty() && stream.can_read() {
+                *is_begun = true;
                 match stream.read(buffer) {
                     Ok(len) => (total, buffer) = (total + len, &mut buffer[len..]),
                     Err(error) if total == 0 => return Err(error),
@@ -178,6 +182,7 @@ impl<S: Stream, C: Clock, const N: usize> Link for Streams<S, C, N> {
                 if s.wants_to_write {
                     return Ok(total);
                 }
+                s.is_begun = true;
                 let len = s.stream.write(bytes)?;
                 (total, bytes) = (total + len, &bytes[len..]);
             }
@@ -187,7 +192,8 @@ impl<S: Stream, C: Clock, const N: usize> Link for Streams<S, C, N> {
 
     fn close(&mut self, channel: ChannelId) {
         if let Ok(s) = self.open(channel) {
-            (s.state, s.has_news) = (Use::Spent, false);
+            (s.state, s.has_news) = (if s.is_begun { Use::Spent } else { Use::Unused }, false);
+            (s.wants_to_read, s.wants_to_write) = (true, false);
         }
     }
 }

@@ -190,7 +190,7 @@ impl Matching<'_> {
         // A service is given its payload whole.
         let whole =
             frame.header_len() + if frame.code > Code::Stand { frame.argument as usize } else { 0 };
-        if whole > connection.read.len() {
+        if whole > connection.longest_input() {
             return Err(Cause::Garbled);
         } else if whole > at_hand {
             return Ok(Step::Hungry);

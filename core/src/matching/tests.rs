@@ -10,7 +10,7 @@ use self::rig::{Rig, THEIRS, about, eager, envelope, request};
 use super::{Fault, Phase};
 use crate::connection::tests::{bare, frame, with_payload};
 use crate::vocabulary::{Cause, Context, Element, Envelope, Intent};
-use crate::wire::frame::{Code, Label, Payment};
+use crate::wire::frame::{Code, Label, Payment, SLACK};
 
 #[test]
 fn an_eager_message_for_a_posted_receive_is_copied_once_and_never_queued() {
@@ -227,7 +227,7 @@ fn a_garbled_frame_loses_its_sender_and_nobody_else() {
         vec![with_payload(Code::Eager, of(u32::TYPE.0), &[0; 3])],
         vec![with_payload(Code::Eager, of(0), &[])],
         // Longer than the read buffer.
-        vec![frame(Code::Audit, 125, ())],
+        vec![frame(Code::Audit, 125 + SLACK, ())],
         // The link has no single copy.
         vec![about(Code::Fetched, THEIRS)],
     ] {

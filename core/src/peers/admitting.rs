@@ -3,7 +3,7 @@
 
 use super::ticking::period_for;
 use super::{Change, Peers, Standing};
-use crate::connection::{Connection, Credentials, Credit, Step, refusal};
+use crate::connection::{BEATS, Connection, Credentials, Credit, Step, refusal};
 use crate::link::ChannelId;
 use crate::vocabulary::linking::MEMBERSHIP;
 use crate::vocabulary::{Cause, HOSTED, Profile};
@@ -68,7 +68,8 @@ impl Peers<'_> {
     pub(crate) fn admit(&mut self, id: u32, other: &Identity) {
         let (granted, channel) = (self.state.me.identity.credit, self.channel(id));
         (channel.step, channel.peer, channel.is_stranger) = (Step::Proven, other.rank, false);
-        (channel.incarnation, channel.heartbeat.liveness) = (other.incarnation, other.liveness);
+        (channel.incarnation, channel.services) = (other.incarnation, other.services);
+        channel.heartbeat.interval = other.liveness.div_ceil(BEATS);
         channel.credit = Credit::new(other.credit, granted);
         if let Some(open) = self.peer(other.rank).open_channel()
             && self.channel(open).incarnation != other.incarnation
@@ -116,12 +117,15 @@ impl Peers<'_> {
             self.put(id, Code::Start, 0, &[]);
         }
         (self.peer(peer).standing, self.peer(peer).channel) = (Standing::Open, Some(id));
-        let is_in_place = HOSTED && self.link.is_in_place(ChannelId(id));
+        let is_in_place =
+            HOSTED && self.link.is_in_place(ChannelId(id)) && !self.channel(id).is_sealed();
         self.state.has_in_place |= is_in_place;
         let channel = self.channel(id);
         (channel.step, channel.heartbeat.silent) = (Step::Open, 0);
         channel.stream.is_in_place = is_in_place;
-        let period = period_for(channel.heartbeat.liveness);
+        let period = period_for(channel.heartbeat.interval);
+        // Shared memory has no outages, and may have very many connections.
+        channel.heartbeat.interval <<= u32::from(is_in_place);
         self.state.ticker.period = self.state.ticker.period.min(period);
         #[cfg(feature = "defmt")]
         defmt::debug!("connected to rank {=u32}", peer);

@@ -3,7 +3,8 @@
 use super::{Peers, Standing};
 use crate::connection::{Credit, Stage, Step};
 use crate::link::{ChannelId, Incoming, LinkError};
-use crate::vocabulary::{Instant, Rank};
+use crate::vocabulary::{HOSTED, Instant, Rank};
+use crate::wire::handshake::Services;
 
 /// With this many strangers in their handshake, the oldest makes way at once for a new one.
 const CROWD: usize = 8;
@@ -19,6 +20,7 @@ impl Peers<'_> {
     /// Opens channel `id`, with no handshake, to a peer whose storage is like ours.
     pub(super) fn open_unproved(&mut self, id: u32, peer: u32) {
         let (credit, channel) = (self.state.me.identity.credit, self.channel(id));
+        channel.services = Services::OWN;
         (channel.step, channel.peer, channel.credit) =
             (Step::Open, peer, Credit::new(credit, credit));
         (self.peer(peer).standing, self.peer(peer).channel) = (Standing::Open, Some(id));
@@ -66,11 +68,15 @@ impl Peers<'_> {
         }
     }
 
-    /// Dials `peer` for a handshake and nothing more. Returns the channel.
-    pub(crate) fn call(&mut self, peer: u32) -> Option<u32> {
+    /// Dials `peer` for a handshake and nothing more, perhaps as one that `probes_for` a channel. Returns its own.
+    pub(crate) fn call(&mut self, peer: u32, probes_for: u32) -> Option<u32> {
         let id = self.vacancy()?;
-        self.link.dial(ChannelId(id), Rank(peer)).ok()?;
-        self.channel(id).is_call = true;
+        if let Err(error) = self.link.dial(ChannelId(id), Rank(peer)) {
+            let is_refused = HOSTED && probes_for != 0 && error != LinkError::Closed;
+            self.channel(probes_for).heartbeat.inquiry.host_answers |= is_refused;
+            return None;
+        }
+        (self.channel(id).is_call, self.channel(id).probes_for) = (true, probes_for);
         self.greet(id, Some(peer));
         Some(id)
     }

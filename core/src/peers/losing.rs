@@ -3,7 +3,7 @@
 use super::{Change, PeerEntry, Peers, Standing};
 use crate::connection::{self, LOOPBACK, Step};
 use crate::link::ChannelId;
-use crate::vocabulary::{Cause, Rank};
+use crate::vocabulary::{Cause, HOSTED, Rank};
 
 impl Peers<'_> {
     /// Closes a channel that is no peer's any more, once what it has to say has been written.
@@ -53,6 +53,9 @@ impl Peers<'_> {
         }
         #[cfg(feature = "defmt")]
         defmt::debug!("a handshake failed: {}", cause);
+        if HOSTED && cause != Cause::Closed {
+            self.note_answer(id);
+        }
         self.part(id);
         // What a stranger says or does has no bearing on any peer. A connection that was merely
         // closed may have lost to another, or have made way.

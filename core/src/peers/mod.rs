@@ -6,6 +6,7 @@
 //! | `admitting` | who is let in after the handshake, and on which connection |
 //! | `losing` | connections that end |
 //! | `ticking` | the slow clock, which finds peers that are silent or absent |
+//! | `probing` | calls that find out why a connection has gone quiet |
 //! | `queue` | channels and peers that need a visit |
 //!
 //! It calls nothing above it. What has become of a peer is noted as a [`Change`], for the next layer to take.
@@ -13,6 +14,7 @@
 mod admitting;
 mod dialling;
 mod losing;
+mod probing;
 mod queue;
 #[cfg(test)]
 pub(crate) mod tests;
@@ -24,8 +26,10 @@ use crate::connection::{self, Connection, Credentials, LOOPBACK, Stage};
 use crate::link::{ChannelId, Link};
 use crate::vocabulary::time::millis;
 use crate::vocabulary::{Cause, Config, HOSTED, Instant, Profile, Rank, whole};
+use crate::wire::cipher::Sealing;
 use crate::wire::frame::{Code, Frame};
-use crate::wire::handshake::Identity;
+use crate::wire::handshake::{Identity, Services};
+use crate::wire::membership::Ballot;
 
 /// Where counters start, so that no fault in their wrapping round waits for years to show.
 pub(crate) const SOON_WRAPPING: u32 = u32::MAX - 9;
@@ -66,6 +70,8 @@ pub struct PeerEntry {
     pub(crate) standing: Standing,
     /// Its program has returned.
     pub(crate) finished: bool,
+    /// If so, the verdicts that it has had a part in.
+    pub(crate) verdicts: u8,
     /// It waits for this rank to shrink the job too, unless it has finished.
     pub(crate) is_shrinking: bool,
     /// It has turned a dial away, being still in an earlier run of the job.
@@ -83,6 +89,7 @@ impl PeerEntry {
     pub const EMPTY: Self = Self {
         standing: Standing::Idle,
         finished: false,
+        verdicts: 0,
         is_shrinking: false,
         rebuffed: false,
         change: Change::NONE,
@@ -142,6 +149,8 @@ pub(crate) struct State {
     /// The job can shrink, so this rank may go over its limit of connections until it has hung up on others.
     pub(crate) is_elastic: bool,
     pub(crate) has_shrunk: bool,
+    /// How many verdicts this rank's program has had a part in.
+    pub(crate) verdicts: u8,
     /// Peers may ask something of this rank at any time, so no connection is idle.
     pub(crate) is_serving: bool,
     /// Who has said that this rank is voted out.
@@ -167,10 +176,11 @@ impl State {
             incarnation: config.seed,
             rank: config.rank.0,
             size: config.size,
-            target: 0,
             credit,
             liveness,
-            run: 0,
+            services: Services::OWN,
+            sealing: Sealing::new(config.sealing),
+            ..Identity::default()
         };
         Self {
             me: Credentials { key: config.key.clone(), identity, is_returning: false, weight: 0 },
@@ -183,6 +193,7 @@ impl State {
             is_all_hosts: false,
             is_elastic: false,
             has_shrunk: false,
+            verdicts: 0,
             is_serving: false,
             expelled_by: None,
             has_stirred: false,
@@ -285,6 +296,13 @@ impl Peers<'_> {
         self.channels[..self.state.unused as usize].iter().map(|entry| &entry.connection)
     }
 
+    /// Leaves this rank's ballot for its launcher, if it has one.
+    pub(crate) fn record(&mut self, ballot: Ballot) {
+        if HOSTED && let Some(launcher) = self.link.launcher() {
+            launcher.record(ballot);
+        }
+    }
+
     pub(crate) fn is_dialling(&self) -> bool {
         self.table.iter().any(|peer| peer.standing == Standing::Wanted)
     }
@@ -304,8 +322,11 @@ impl Peers<'_> {
         self.connection(id).put(code, argument, body)
     }
 
-    /// Has a service's frame written to an open channel, unless there is no room.
+    /// Has a service's frame written to an open channel, unless there is no room or the peer has no such service.
     pub(crate) fn say(&mut self, id: u32, code: Code, payload: &[u8]) -> bool {
+        if HOSTED && !self.channel(id).services.has(code) {
+            return true;
+        }
         let is_put = self.connection(id).put_for_service(code, payload, &[]);
         // A channel that is being written is not visited again for a frame that it has just refused.
         if is_put {
@@ -422,7 +443,8 @@ impl Peers<'_> {
         self.connection(id).on_frame(frame)?;
         if frame.code == Code::Finished {
             let peer = self.channel(id).peer;
-            self.peer(peer).finished = true;
+            let entry = self.peer(peer);
+            (entry.finished, entry.verdicts) = (true, frame.argument as u8);
             self.note(peer, Change::FINISHED);
         }
         if !matches!(frame.code, Code::Beat | Code::Padding) {

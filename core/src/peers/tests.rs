@@ -8,7 +8,7 @@ use crate::connection::{Stage, Step};
 use crate::link::scripted::Scripted;
 use crate::link::{ChannelId, Incoming, LinkError};
 use crate::vocabulary::{Cause, Config, Instant, Key, Profile, Rank};
-use crate::wire::frame::{Code, Frame};
+use crate::wire::frame::{Code, Frame, SLACK};
 use crate::wire::handshake::{ANYONE, GREETING_LEN, Greeting, Identity, PROOF_LEN};
 
 pub(crate) const BUFFER: usize = 128;
@@ -35,7 +35,7 @@ impl Rig {
             state: State::new(&config, credit, Instant::ZERO),
             table: vec![PeerEntry::EMPTY; size as usize],
             channels: vec![ChannelEntry::EMPTY; channels],
-            bytes: vec![0; channels * 2 * BUFFER],
+            bytes: vec![0; channels * 2 * (BUFFER + SLACK)],
         };
         rig.peers().clear();
         let profile = Profile { knows_hosts: true, ..Profile::new(16, connections) };
@@ -45,7 +45,7 @@ impl Rig {
 
     pub(crate) fn peers(&mut self) -> Peers<'_> {
         let Self { link, state, table, channels, bytes } = self;
-        Peers { link, state, table, channels, bytes, buffers: [BUFFER as u32; 2] }
+        Peers { link, state, table, channels, bytes, buffers: [(BUFFER + SLACK) as u32; 2] }
     }
 
     /// Opens the next channel, with no handshake.
@@ -76,7 +76,7 @@ impl Rig {
             match peers.channel(id).step {
                 Step::Free | Step::Dead => {}
                 Step::Open => {
-                    peers.connection(id).write_due(Stage::Running, true);
+                    peers.connection(id).write_due((Stage::Running, 0), true);
                     peers.connection(id).flush();
                 }
                 _ => peers.write_handshake(id),
@@ -127,6 +127,7 @@ impl Rig {
     fn prove_with(&mut self, id: u32, other: Identity, key: &Key) -> Vec<u8> {
         let ours = Greeting(self.link.take(id).try_into().expect("a greeting"));
         let theirs = Greeting::new(key, other.rank, other.incarnation, id);
+        let other = Identity { sealing: other.sealing.on_path(true), ..other };
         self.send(id, &[&theirs.0[..], &other.prove(key, &theirs, &ours)].concat());
         self.link.take(id).get(PROOF_LEN..).unwrap_or_default().to_vec()
     }
@@ -146,7 +147,9 @@ impl Rig {
 
 fn read(peers: &mut Peers<'_>, id: u32) -> Result<(), Cause> {
     while let Some(other) = peers.shake_hands(id)? {
-        peers.admit(id, &other);
+        if !peers.on_probe(id, &other) {
+            peers.admit(id, &other);
+        }
     }
     while peers.channel(id).is_open() {
         if let Ok(frame) = Frame::decode(peers.connection(id).input()) {
@@ -238,6 +241,18 @@ fn a_dial_that_is_closed_is_repeated_after_a_pause() {
 }
 
 #[test]
+fn a_dial_that_gets_nowhere_is_made_anew() {
+    let mut rig = rig();
+    (rig.state.me.identity.liveness, rig.link.is_down) = (10_000, true);
+    rig.dial(2);
+    rig.pass(1500);
+    assert_eq!(rig.link.dials.len(), 1);
+    rig.link.is_down = false;
+    rig.pass(300);
+    assert_eq!(rig.prove(1, rig.called(2)), bare(Code::Start));
+}
+
+#[test]
 fn a_peer_that_never_answers_is_absent_in_the_bootstrap_and_silent_after_it() {
     for (run, patience, cause) in [(0, 5000, Cause::Absent), (RUN, 1000, Cause::Silent)] {
         let mut rig = rig();
@@ -285,7 +300,10 @@ fn a_silent_stranger_makes_way_for_a_peer() {
     assert_eq!(rig.link.dials, []);
     rig.pass(400);
     assert_eq!(rig.prove(1, rig.called(2)), bare(Code::Start));
-    rig.pass(750);
+    for _ in 0..2 {
+        rig.send(1, &frame(Code::Beat, 0, 0u32));
+        rig.pass(375);
+    }
     assert_eq!(rig.open_pipes(), [1]);
 }
 
@@ -332,13 +350,56 @@ fn heartbeats_keep_a_peer_until_they_stop() {
     let (mut rig, beat) = (connected(), frame(Code::Beat, 0, 0u32));
     for _ in 0..8 {
         rig.send(1, &beat);
-        rig.pass(250);
+        rig.pass(125);
         rig.link.expect(1, core::slice::from_ref(&beat));
     }
-    rig.pass(750);
+    rig.link.dial_error = Some(LinkError::Closed);
+    rig.pass(1125);
     assert_eq!(rig.changes(), []);
-    rig.pass(250);
+    rig.pass(125);
     assert_eq!((rig.table[2].loss(), rig.open_pipes()), (Some(Cause::Silent), vec![]));
+    assert!(rig.link.take(1).ends_with(&refusal(Cause::Unheard)));
+}
+
+#[test]
+fn an_overdue_peer_that_answers_a_call_has_twice_the_time() {
+    for (incarnation, patience, cause) in [(1, 2250, Cause::Blocked), (5, 1125, Cause::Silent)] {
+        let mut rig = connected();
+        rig.pass(750);
+        assert_eq!(rig.link.dials, [(1, 2), (2, 2)]);
+        assert_eq!(rig.prove(2, Identity { incarnation, ..rig.called(2) }), []);
+        assert_eq!(rig.open_pipes(), [1]);
+        rig.pass(patience + 125 - 750);
+        assert_eq!(rig.changes(), []);
+        rig.pass(125);
+        assert_eq!(rig.table[2].loss(), Some(cause));
+    }
+}
+
+#[test]
+fn so_has_one_that_calls_because_it_hears_nothing() {
+    let mut rig = connected();
+    rig.pass(250);
+    rig.ring();
+    assert_eq!(rig.prove(2, Identity { is_probe: 1, ..rig.caller(2) }), []);
+    rig.pass(2000);
+    assert_eq!((rig.changes(), rig.open_pipes(), rig.link.dials.len()), (vec![], vec![1], 1));
+}
+
+#[test]
+fn the_ranks_of_a_host_are_lost_together_only_if_nothing_answers_there() {
+    let losses = |is_down, dial_error| {
+        let mut rig = connected();
+        (rig.link.shared_host, rig.link.is_down, rig.link.dial_error) =
+            (Some(2), is_down, dial_error);
+        rig.pass(1375);
+        let called_both = [2, 3].map(|rank| rig.link.dials[1..].iter().any(|it| it.1 == rank));
+        ([0, 2, 3].map(|peer| rig.table[peer].loss()), called_both)
+    };
+    let silent = Some(Cause::Silent);
+    assert_eq!(losses(true, None), ([None, silent, silent], [true; 2]));
+    assert_eq!(losses(false, None), ([None, silent, None], [true, false]));
+    assert_eq!(losses(false, Some(LinkError::Unreachable)), ([None, silent, None], [true, false]));
 }
 
 #[test]

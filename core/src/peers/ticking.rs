@@ -2,17 +2,19 @@
 //! until a heartbeat is due, or something happens.
 
 use super::{Change, Peers, Standing};
-use crate::connection::{Heartbeat, LONGEST_TICK, Stage, Step, runs_out};
+use crate::connection::{BEATS, Heartbeat, LONGEST_TICK, Stage, Step, runs_out};
 use crate::vocabulary::linking::MEMBERSHIP;
 use crate::vocabulary::time::millis;
-use crate::vocabulary::{Cause, Instant};
+use crate::vocabulary::{Cause, HOSTED, Instant};
 
 /// How long to wait for a peer's goodbye, even with no liveness time. Nothing depends on it.
 const LAST_PATIENCE: u32 = 10_000;
+/// The least time after which a dial that gets nowhere is made anew, since TCP's own pauses grow.
+const REDIAL: u32 = 1500;
 
-/// The period of the ticks, for a liveness time of ours or a peer's.
-pub(super) fn period_for(liveness: u32) -> u32 {
-    if liveness == 0 { LONGEST_TICK } else { (liveness / 8).clamp(1, LONGEST_TICK) }
+/// The period of the ticks, for this time between our heartbeats or a peer's.
+pub(super) fn period_for(interval: u32) -> u32 {
+    if interval == 0 { LONGEST_TICK } else { interval.min(LONGEST_TICK) }
 }
 
 pub(crate) struct Ticker {
@@ -24,7 +26,7 @@ pub(crate) struct Ticker {
 
 impl Ticker {
     pub(super) fn new(liveness: u32, now: Instant) -> Self {
-        Self { last: now, period: period_for(liveness), rest: 0 }
+        Self { last: now, period: period_for(liveness.div_ceil(BEATS)), rest: 0 }
     }
 
     #[inline]
@@ -69,17 +71,24 @@ impl Peers<'_> {
             if channel.is_open() {
                 let is_silent =
                     channel.tick(elapsed, if is_last { LAST_PATIENCE } else { liveness });
-                let (peer, is_due) = (channel.peer, channel.heartbeat.due.is_some());
-                rest = rest.min(channel.heartbeat.time_to_rest(liveness));
+                let heartbeat = channel.heartbeat;
+                rest = rest.min(heartbeat.time_to_rest(liveness));
                 if is_silent {
-                    self.lose(peer, Cause::Silent);
-                } else if is_due {
+                    self.give_up_listening(id);
+                    continue;
+                } else if heartbeat.due.is_some() {
                     self.mark_dirty(id);
                 }
-            } else if channel.is_connected()
-                && runs_out(&mut channel.heartbeat.silent, waited, patience)
-            {
-                self.close(id);
+                if HOSTED && heartbeat.is_overdue(liveness) && !heartbeat.inquiry.peer_answers {
+                    self.probe(id);
+                }
+            } else if channel.is_connected() {
+                let is_unanswered =
+                    HOSTED && channel.dialled && !channel.is_call && !channel.stream.spoke;
+                let patience = if is_unanswered { REDIAL.max(liveness / BEATS) } else { patience };
+                if runs_out(&mut channel.heartbeat.silent, waited, patience) {
+                    self.close(id);
+                }
             }
         }
         for rank in 0..self.size() {

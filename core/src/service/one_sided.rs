@@ -3,13 +3,14 @@
 use core::any::Any;
 
 use super::Service;
+use crate::connection::READ_AHEAD;
 use crate::matching::{Fault, Matching, OperationEntry, Phase};
 use crate::peers::Change;
 use crate::region::tables::{RegionEntry, Regions};
 use crate::region::{Halt, Key, Plan, Post, Region, Task};
 use crate::vocabulary::{Cause, Error, FINISHED, Instant, Limit, Rank, Result};
 use crate::wire::codec::Wire;
-use crate::wire::frame::Code;
+use crate::wire::frame::{Code, SLACK};
 use crate::wire::one_sided::{Letter, NOTE_OVERHEAD, Name, Note, Refusal};
 
 /// The longest payload of a one-sided message. It is handled whole, where it lies.
@@ -224,7 +225,7 @@ impl OneSided<'_, '_> {
     /// The longest payload that this rank's buffers take.
     pub(crate) fn room(&self) -> usize {
         let [read, write] = self.post.below.peers.buffers;
-        (read.min(write) as usize - NOTE_OVERHEAD).min(LONGEST_PAYLOAD)
+        ((read.min(write) as usize - SLACK).min(READ_AHEAD) - NOTE_OVERHEAD).min(LONGEST_PAYLOAD)
     }
 
     /// Makes this rank's part of a region, and serves it from now on. It is member `me` of `size`, and `in_job` gives

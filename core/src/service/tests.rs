@@ -65,7 +65,11 @@ impl Tested {
         let Self { rig, under, entries } = self;
         rig.read(&mut |below, channel, input| match (input, &mut *under) {
             (Input::Frame(frame), Under::Membership(state)) if frame.code == Code::Stand => {
-                Membership { state, entries, below }.on_stand(channel, frame.body());
+                Membership { state, entries, below }.on_stand(
+                    channel,
+                    frame.body(),
+                    frame.argument == 1,
+                );
                 Ok(())
             }
             (Input::Frame(frame), under) => {

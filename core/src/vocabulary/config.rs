@@ -23,6 +23,8 @@ pub struct Config {
     pub liveness: Option<Duration>,
     /// How long to wait for a peer at the start of the job.
     pub join_timeout: Duration,
+    /// Whether what leaves the host is encrypted and authenticated. It is, unless set, and every rank must agree.
+    pub sealing: bool,
     /// Unless this is set, the job starts with a bootstrap, which waits for every rank and finds
     /// the profile. If it is, ranks start at once, and those that are there can talk while others
     /// are absent. It must then be the same at every rank.
@@ -38,7 +40,7 @@ impl Config {
     /// `rank` of `size`, with the usual patience.
     pub const fn new(rank: Rank, size: u32, key: Key, seed: u64) -> Self {
         let (liveness, join_timeout) = (Some(Self::LIVENESS), Self::JOIN_TIMEOUT);
-        Self { rank, size, key, seed, job: 0, liveness, join_timeout, profile: None }
+        Self { rank, size, key, seed, job: 0, liveness, join_timeout, sealing: true, profile: None }
     }
 }
 

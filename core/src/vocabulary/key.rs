@@ -2,8 +2,10 @@
 
 use core::fmt;
 
-use hmac::{Hmac, KeyInit, Mac};
-use sha2::Sha256;
+use ascon_hash::{AsconHash256, Digest};
+use subtle::ConstantTimeEq;
+
+pub(crate) type Mac = [u8; 16];
 
 /// The secret that admits a rank to a job. As text it is 64 hexadecimal digits.
 #[derive(Clone)]
@@ -32,16 +34,24 @@ impl Key {
         &self.0
     }
 
-    /// HMAC-SHA256 of the parts, one after another.
-    pub(crate) fn mac(&self, parts: &[&[u8]]) -> Hmac<Sha256> {
-        // HMAC pads a key to one block with zeros. Doing so here avoids a fallible call.
-        let mut block = [0; 64];
-        block[..32].copy_from_slice(&self.0);
-        let mut mac = Hmac::new(&block.into());
-        for part in parts {
-            mac.update(part);
+    /// Ascon-Hash256 of the key and the parts, one after another. A sponge cannot be extended as SHA-2 can, so
+    /// nobody can compute this without the key. The first part says what it is for.
+    pub(crate) fn derive(&self, parts: &[&[u8]]) -> [u8; 32] {
+        let mut hash = AsconHash256::new();
+        for part in [&self.0[..]].iter().chain(parts) {
+            hash.update(part);
         }
-        mac
+        hash.finalize().0
+    }
+
+    /// The first half of that.
+    pub(crate) fn mac(&self, parts: &[&[u8]]) -> Mac {
+        bytemuck::cast::<_, [Mac; 2]>(self.derive(parts))[0]
+    }
+
+    /// Whether `mac` is that, in constant time.
+    pub(crate) fn verify(&self, parts: &[&[u8]], mac: &[u8]) -> bool {
+        self.mac(parts).ct_eq(mac).into()
     }
 }
 

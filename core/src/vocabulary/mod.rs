@@ -30,6 +30,7 @@ pub use error::{Cause, Error, Limit, OsError, Problem, Result};
 pub(crate) use error::{FINISHED, lines};
 pub(crate) use hash::{checksum, mix};
 pub use key::Key;
+pub(crate) use key::Mac;
 pub use message::{Arrival, Envelope, Intent, Outgoing, Wanted};
 pub use network::{Id, Shape};
 pub use origin::Origin;

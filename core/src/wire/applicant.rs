@@ -23,12 +23,22 @@ pub struct Application {
     pub join_timeout: Duration,
     /// It will [start or rejoin](crate::job::start_or_rejoin) the job. Not, unless set.
     pub rejoins: bool,
+    /// See [`Config::sealing`]. What the coordinator is told is sealed either way.
+    pub sealing: bool,
 }
 
 impl Application {
     /// For `rank`, or with `None` for any.
     pub const fn new(rank: Option<Rank>, key: Key, seed: u64) -> Self {
-        Self { rank, size: None, key, seed, join_timeout: Config::JOIN_TIMEOUT, rejoins: false }
+        Self {
+            rank,
+            size: None,
+            key,
+            seed,
+            join_timeout: Config::JOIN_TIMEOUT,
+            rejoins: false,
+            sealing: true,
+        }
     }
 }
 
@@ -76,7 +86,7 @@ impl<'a> Applicant<'a> {
             true => Notice::Rejoins { rank, listener },
             false => Notice::Listens { rank, listener },
         };
-        self.introduction.queue(&notice.to_bytes());
+        self.introduction.say(notice);
     }
 
     /// `len` bytes have been read. `note` is told of every rank in order, and then comes this
@@ -91,7 +101,7 @@ impl<'a> Applicant<'a> {
         match self.introduction.received(len).map_err(Error::Coordinator)? {
             Learnt::Nothing => {}
             Learnt::Trusted { size } if size > self.room => {
-                self.introduction.queue(&Notice::Refused { cause: Cause::Small }.to_bytes());
+                self.introduction.say(Notice::Refused { cause: Cause::Small });
                 return Err(Error::Exhausted(Limit::Ranks));
             }
             Learnt::Trusted { size } => {
@@ -108,9 +118,9 @@ impl<'a> Applicant<'a> {
                 self.heard += 1;
             }
             Learnt::Notice(Notice::Go { job, rank }) if self.heard == size && rank.0 < size => {
-                let Application { key, seed, join_timeout, .. } = self.application;
-                let config = Config::new(rank, size, key.clone(), *seed);
-                return Ok(Some(Config { job, join_timeout: *join_timeout, ..config }));
+                let &Application { ref key, seed, join_timeout, sealing, .. } = self.application;
+                let config = Config::new(rank, size, key.clone(), seed);
+                return Ok(Some(Config { job, join_timeout, sealing, ..config }));
             }
             Learnt::Notice(Notice::Missing { rank, cause }) => {
                 return Err(Error::Lost { rank, cause });

@@ -1,20 +1,19 @@
 //! The datagrams of the reliable protocol.
 //!
-//! Each is a header, for a `Segment` or a `Cast` perhaps a fragment, and but for `Refuse` a MAC. The MAC also
-//! covers two words that do not travel, which bind it to one connection and one packet number.
+//! Each is a header, for a `Segment` or a `Cast` perhaps a fragment, and but for `Refuse` a MAC. As in QUIC, each
+//! direction of a connection has its own key, and a packet's number is its nonce. What opens or resets a connection
+//! is signed with the job's key.
 
-use hmac::{Hmac, Mac};
-use sha2::Sha256;
+use super::cipher::{Cipher, Nonce, Sealing};
+use super::codec::{Wire, converted, fields, variants};
+use crate::vocabulary::{Cause, Key, Mac};
 
-use super::codec::{Wire, fields, variants};
-use crate::{Cause, Key};
-
-pub(crate) const VERSION: u8 = 1;
-pub(crate) const MAC_LEN: usize = 16;
+pub(crate) const VERSION: u8 = 2;
+pub(crate) const MAC_LEN: usize = size_of::<Mac>();
 /// No header is longer than a `Segment`'s with a fragment.
 pub(crate) const MAX_HEADER: usize = 35;
 
-/// What one end offers. Its layout is the same in every version.
+/// What one end offers. A later version only adds to its end.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Terms {
     pub(crate) oldest: u8,
@@ -24,9 +23,11 @@ pub(crate) struct Terms {
     /// The longest fragment that it takes, and how many it has room for.
     pub(crate) fragment: u16,
     pub(crate) window: u8,
+    pub(crate) sealing: Sealing,
 }
 
-fields!(Terms: oldest, newest, name, fragment, window);
+converted!(Sealing as u8: |sealing| sealing.0, |bits| Some(Sealing(bits)));
+fields!(Terms: oldest, newest, name, fragment, window, sealing);
 
 /// What has been received. Numbers travel as their low 32 bits.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -58,7 +59,7 @@ pub(crate) enum Header {
         terms: Terms,
     },
     /// Answers an `Open`. It has no MAC, since the keys may differ. The [`digest`] of what came tells
-    /// another key from a damaged datagram.
+    /// another key from a damaged datagram. A byte with the newest version follows, from version 2 on.
     Refuse {
         id: u64,
         cause: Cause,
@@ -99,42 +100,94 @@ variants! { Header:
     7 Cast { id, index },
 }
 
-/// The words that a MAC covers beside the datagram.
-pub(crate) type Binding = [u64; 2];
-
-/// Makes and checks MACs.
+/// Signs with the job's key.
 #[derive(Clone)]
-pub(crate) struct Signet(Hmac<Sha256>);
+pub(crate) struct Signet(pub(crate) Key);
 
 impl Signet {
-    pub(crate) fn new(key: &Key) -> Self {
-        Self(key.mac(&[b"datagram"]))
+    /// The MAC also covers a `name`, which does not travel.
+    pub(crate) fn sign(&self, name: u64, header: &[u8]) -> Mac {
+        self.0.mac(&[b"datagram", &name.to_le_bytes(), header])
     }
 
-    fn over(&self, binding: Binding, parts: [&[u8]; 2]) -> Hmac<Sha256> {
-        let mut mac = self.0.clone();
-        binding.iter().for_each(|word| mac.update(&word.to_le_bytes()));
-        parts.iter().for_each(|part| mac.update(part));
-        mac
+    pub(crate) fn holds(&self, name: u64, datagram: &[u8]) -> bool {
+        let verify = |(header, mac): (_, &Mac)| {
+            self.0.verify(&[b"datagram", &name.to_le_bytes(), header], mac)
+        };
+        datagram.split_last_chunk().is_some_and(verify)
     }
 
-    pub(crate) fn sign(&self, binding: Binding, parts: [&[u8]; 2]) -> [u8; MAC_LEN] {
-        let mut tag = [0; MAC_LEN];
-        tag.copy_from_slice(&self.over(binding, parts).finalize().into_bytes()[..MAC_LEN]);
-        tag
+    /// A number that nobody without the key can foresee.
+    pub(crate) fn draw(&self, [first, second]: [u64; 2], serial: u64) -> u64 {
+        let mac = self.0.mac(&[b"draw", bytemuck::bytes_of(&[first, second, serial])]);
+        u64::get(&mut &mac[..]).unwrap_or(0)
     }
 
-    pub(crate) fn holds(&self, binding: Binding, datagram: &[u8]) -> bool {
-        let parts = datagram.split_last_chunk::<MAC_LEN>();
-        parts.is_some_and(|(signed, tag)| {
-            self.over(binding, [signed, &[]]).verify_truncated_left(tag).is_ok()
+    /// For the dialler's packets and for the other end's, on the connection `id`.
+    pub(crate) fn packets(
+        &self,
+        id: u64,
+        nonce: u64,
+        [dialler, called]: [Terms; 2],
+    ) -> [Packets; 2] {
+        [0, 1].map(|direction| {
+            let context = [id, nonce, dialler.name, called.name, direction];
+            let is_aes = dialler.sealing.shares_aes(called.sealing);
+            let cipher = Cipher::new(&self.0, &[b"packet", bytemuck::bytes_of(&context)], is_aes);
+            Packets { cipher, is_secret: dialler.sealing.is_needed(called.sealing) }
         })
     }
 
-    /// A number that nobody without the key can foresee. No datagram starts with a zero.
-    pub(crate) fn draw(&self, from: Binding, serial: u64) -> u64 {
-        let tag = self.sign(from, [&[0], &serial.to_le_bytes()]);
-        u64::get(&mut &tag[..]).unwrap_or(0)
+    /// For the broadcasts of a `job`, which any rank must be able to open.
+    pub(crate) fn casts(&self, job: u64, sealing: Sealing) -> Packets {
+        let cipher = Cipher::new(&self.0, &[b"cast", &job.to_le_bytes()], false);
+        Packets { cipher, is_secret: sealing.is_on() }
+    }
+}
+
+/// Protects the datagrams of one direction. With sealing off they have a MAC all the same, so that one which is
+/// damaged is sent again.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Packets {
+    cipher: Cipher,
+    is_secret: bool,
+}
+
+impl Packets {
+    pub(crate) const NONE: Self = Self { cipher: Cipher::NONE, is_secret: false };
+
+    /// Puts a datagram together in `room`, and returns it with its MAC.
+    pub(crate) fn seal<'a>(
+        &self,
+        nonce: Nonce,
+        header: Header,
+        fragment: &[u8],
+        room: &'a mut [u8],
+    ) -> (&'a [u8], Mac) {
+        let len = header.encode(room);
+        let datagram = &mut room[..len + fragment.len()];
+        datagram[len..].copy_from_slice(fragment);
+        let (clear, text) =
+            datagram.split_at_mut(len + if self.is_secret { 0 } else { fragment.len() });
+        let mac = self.cipher.seal(nonce, clear, text);
+        (datagram, mac)
+    }
+
+    /// What follows the `len` bytes of a datagram's header, if its MAC holds.
+    pub(crate) fn open<'a>(
+        &self,
+        nonce: Nonce,
+        datagram: &'a [u8],
+        len: usize,
+        room: &'a mut [u8],
+    ) -> Option<&'a [u8]> {
+        let (datagram, mac) = datagram.split_last_chunk()?;
+        let (header, fragment) = datagram.split_at_checked(len)?;
+        let (clear, secret) = if self.is_secret { (header, fragment) } else { (datagram, &[][..]) };
+        let text = room.get_mut(..secret.len())?;
+        text.copy_from_slice(secret);
+        let holds = self.cipher.open(nonce, clear, text, mac);
+        holds.then_some(if self.is_secret { text } else { fragment })
     }
 }
 

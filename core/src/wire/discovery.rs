@@ -1,12 +1,10 @@
 //! Finding whoever answers to a name, by broadcast.
 //!
-//! A question and its answer have one layout, in every version, so no answer is longer than what asked
+//! A question and its answer have one layout, so no answer is longer than what asked
 //! for it. Both carry the seeker's nonce, and a MAC by a key that is made of the job's key and the name.
 //! The name itself does not travel. The answer's address is under the MAC, so it cannot be redirected.
 
 use core::net::{Ipv4Addr, SocketAddrV4};
-
-use hmac::Mac;
 
 use super::codec::{Wire, converted, fields};
 use crate::{Error, Instant, Key, Result};
@@ -58,7 +56,7 @@ impl Name {
 
     /// Names differ unless all their bytes are the same.
     pub fn new(key: &Key, name: &str) -> Self {
-        Self(Key::new(key.mac(&[b"discovery", name.as_bytes()]).finalize().into_bytes().into()))
+        Self(Key::new(key.derive(&[b"discovery", name.as_bytes()])))
     }
 
     /// What to send back for `datagram`. `found` is called only for a true question, and may decline.
@@ -75,14 +73,14 @@ impl Name {
         let mut datagram = [0; Self::DATAGRAM_LEN];
         let (signed, tag) = datagram.split_at_mut(Self::DATAGRAM_LEN - MAC_LEN);
         message.encode(signed);
-        tag.copy_from_slice(&self.0.mac(&[signed]).finalize().into_bytes()[..MAC_LEN]);
+        tag.copy_from_slice(&self.0.mac(&[signed]));
         datagram
     }
 
     fn open(&self, kind: [u8; 5], datagram: &[u8]) -> Option<Message> {
         let (signed, tag) = datagram.split_last_chunk::<MAC_LEN>()?;
         let (message, len) = Message::decode(signed).ok()?;
-        let holds = || self.0.mac(&[signed]).verify_truncated_left(tag).is_ok();
+        let holds = || self.0.verify(&[signed], tag);
         (message.kind == kind && len == signed.len() && holds()).then_some(message)
     }
 }
@@ -108,9 +106,7 @@ pub struct Seeker {
 impl Seeker {
     /// The `serial`th search with this [`seed`](crate::transport::Config::seed).
     pub fn new(name: Name, seed: u64, serial: u32) -> Self {
-        let drawn = name.0.mac(&[b"nonce", &seed.to_le_bytes(), &serial.to_le_bytes()]);
-        let mut nonce = [0; 16];
-        nonce.copy_from_slice(&drawn.finalize().into_bytes()[..16]);
+        let nonce = name.0.mac(&[b"nonce", &seed.to_le_bytes(), &serial.to_le_bytes()]);
         Self {
             name,
             nonce,

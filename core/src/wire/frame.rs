@@ -16,8 +16,10 @@ pub(crate) const MAX_HEADER: usize = HEAD + 4 * BODY_WORDS;
 /// Those of an eager message, and of a chunk of data.
 pub(crate) const PAYLOAD_HEADER: usize = HEAD + size_of::<Label>();
 pub(crate) const MAX_PAYLOAD: usize = (1 << 24) - 1;
-/// Every rank's buffers hold this much, which is a greeting and a proof, or any frame of a service.
+/// Every rank's buffers hold this much of frames, which is any of a service.
 pub(crate) const MIN_BUFFER: usize = 80;
+/// Each has so many bytes more, for a record's header. With them it holds a handshake and a sealed refusal.
+pub(crate) const SLACK: usize = 32;
 
 /// The credit that an eager message or a request to send costs, beside its payload.
 pub(crate) const ENVELOPE_COST: usize = 48;
@@ -27,13 +29,14 @@ pub(crate) const ENVELOPE_COST: usize = 48;
 pub(crate) enum Code {
     /// From the lower rank: of the connections between us, this is the one that we use.
     Start = 1,
-    /// I will not use this connection, or any other with you. The argument is the cause.
+    /// I will not use this connection any more, or any other with you. The argument is the cause.
     Refuse,
     /// You have a `u32` more of credit.
     Credit,
     /// I am alive, and may be silent for a `u32` of milliseconds beyond the liveness time.
     Beat,
-    /// My program has returned, and all its messages are ahead of this frame.
+    /// My program has returned, and all its messages are ahead of this frame. The argument is the low byte of
+    /// the number of verdicts that I have had a part in.
     Finished,
     /// I have read your `Finished`.
     Drained,
@@ -71,7 +74,7 @@ pub(crate) enum Code {
     /// My send has completed: see [`Commitment`].
     Commit,
 
-    /// I have got to this `u32` step in the agreements on who is left.
+    /// I have got to this `u32` step in the agreements on who is left. The argument is 1 if my side has no quorum.
     Stand,
     /// The payload of each of these is for that service.
     Audit,

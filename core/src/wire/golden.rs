@@ -2,12 +2,13 @@
 
 use bytemuck::{Pod, bytes_of};
 
+use super::cipher::Sealing;
 use super::codec::{Unreadable, Wire};
 use super::frame::{
     Address, Announcement, Chunk, Clearance, Code, Commitment, Frame, HEAD, Label, MAX_PAYLOAD,
     MIN_BUFFER, Pair, Payment, Question, Transfer, eager_envelope,
 };
-use super::handshake::{Greeting, Identity};
+use super::handshake::{Greeting, Identity, Services, records};
 use super::introduction::{Listener, Notice};
 use crate::vocabulary::{Context, Envelope, Kind};
 use crate::{Call, Cause, Element, ElementType, Key, Located, Operator, Rank};
@@ -143,11 +144,11 @@ fn words() {
     use super::membership::{Fate, Terms, Word};
 
     pin(Word::Ask { is_new: true }, "02 01");
-    let gone = Word::Gone { era: 4, rank: 5, cause: Cause::Silent, knock: 6 };
-    pin(gone, "01 04000000 05000000 03 06000000");
+    let gone = Word::Gone { era: 4, rank: 5, cause: Cause::Silent, knock: 6, has_left: true };
+    pin(gone, "01 04000000 05000000 03 06000000 01");
     pin(
-        Word::Fate { era: 4, rank: 5, fate: Fate::Back, life: 6 },
-        "03 04000000 05000000 02 06000000",
+        Word::Fate { era: 4, rank: 5, fate: Fate::Back, life: 6, is_excused: true },
+        "03 04000000 05000000 02 06000000 01",
     );
     let terms =
         Terms { run: 6, scratch: 7, connections: 8, knows_hosts: true, is_oversubscribed: false };
@@ -221,7 +222,7 @@ fn codes() {
         names::<Cause>(),
         "1Closed 2Failed 3Silent 4Unreachable 5Absent 6Quit 7Restarted 8WrongKey 9WrongVersion \
          10WrongJob 11Garbled 12Full 13Dismissed 14NoSocket 15Small 16OnlyUdp \
-         17VotedOut 18Expelled 19Moved 20Over 21OldVersion"
+         17VotedOut 18Expelled 19Moved 20Over 21OldVersion 22Altered 23Sealing 24Blocked 25Unheard"
     );
     assert_eq!(
         names::<Kind>(),
@@ -232,12 +233,12 @@ fn codes() {
     );
 }
 
-/// The MACs here were computed with Python's `hmac` module.
+/// The nonces, MACs and texts here and below were computed by another implementation, from `docs/wire.md`.
 #[test]
 fn handshake() {
     let key = Key::new([7; 32]);
     let (mine, theirs) = (Greeting::new(&key, 0, 1, 2), Greeting::new(&key, 5, 3, 4));
-    assert_eq!(mine.0[..], bytes("434e564b 02 02 2d05b1af3ad98349a1e08471dcafc583"));
+    assert_eq!(mine.0[..], bytes("434e564b 02 02 55071f6acca305a97a460259761027d4"));
     let identity = Identity {
         job: 1,
         incarnation: 2,
@@ -247,27 +248,44 @@ fn handshake() {
         credit: 6,
         liveness: 7,
         run: 8,
+        record: 9,
+        services: Services(10),
+        sealing: Sealing(11),
+        is_probe: 12,
     };
     let fields = "0100000000000000 0200000000000000 03000000 04000000 05000000 06000000 07000000";
     assert_eq!(
         identity.prove(&key, &mine, &theirs)[..],
-        bytes(&format!("{fields} 08000000 20f3222313ab19d244dc7a4efd14106f"))
+        bytes(&format!("{fields} 08000000 09000000 0a00 0b 0c 80ab557865d6b8705cd29bca09889169"))
     );
+
+    let sealed = |is_aes| {
+        let mut record = [&[0; 19][..], b"abc"].concat();
+        records(&key, [(&mine, 0), (&theirs, 5)], is_aes)[0].seal(&mut record);
+        record
+    };
+    let own = Sealing::new(true);
+    let [ascon, aes] = [
+        "0300fc 9cad0c9049d9c10edfd331de5ede66ac be93a2",
+        "0300fc 88bbc1dfe43576b3bf1b93d0a8f0cabd 89d2db",
+    ]
+    .map(bytes);
+    assert_eq!(sealed(false), ascon);
+    assert_eq!(sealed(own.shares_aes(own)), if own.shares_aes(own) { aes } else { ascon });
 }
 
-/// The nonce and the MACs here were computed with Python's `hmac` module.
 #[test]
 fn discovery() {
     use super::discovery::{Found, Name, Seeker};
 
-    const NONCE: &str = "ee02332bf83c9fbd74501fc61954e94c";
+    const NONCE: &str = "1c95e92ee7de03dbb773c2b1fc61e60e";
     let name = Name::new(&Key::new([7; 32]), "survey");
     let question = Seeker::new(name.clone(), 1, 2).question(crate::Instant::ZERO).unwrap();
-    let fields = "0000000000000000 00000000 0000 98b9545246c1b63f9e7c783206e4b28f";
+    let fields = "0000000000000000 00000000 0000 960dbcaf70e24a46f38200bcdd2c0133";
     assert_eq!(question[..], bytes(&format!("434e564b3f {NONCE} {fields}")));
     let found = Found { id: 3, address: "192.0.2.1:258".parse().unwrap() };
     let answer = name.answer(&question, || Some(found)).unwrap();
-    let fields = "0300000000000000 c0000201 0201 96134c55b18717f8026367216a93864c";
+    let fields = "0300000000000000 c0000201 0201 7b4a313421793ac98c61856320182937";
     assert_eq!(answer[..], bytes(&format!("434e564b21 {NONCE} {fields}")));
     assert_eq!(Name::PORT, 7399);
 }
@@ -295,17 +313,22 @@ fn notices() {
     pin(Notice::Go { job: 3, rank: Rank(2) }, "02 0300000000000000 02000000");
     pin(Notice::Missing { rank: Rank(2), cause: Cause::Quit }, "03 02000000 06");
     pin(Notice::Refused { cause: Cause::Dismissed }, "04 0d");
+    let ballot = super::membership::Ballot { life: 3, era: 4, leader: 5, went_on: true };
+    pin(
+        Notice::Died { rank: Rank(2), ballot, is_final: false },
+        "06 02000000 03000000 04000000 05000000 01 00",
+    );
 }
 
-/// The MAC here was computed with Python's `hmac` module.
 #[test]
 fn datagrams() {
-    use super::datagram::{Header, MAX_HEADER, Receipt, Signet, Terms, digest, widen};
+    use super::datagram::{Header, MAX_HEADER, Packets, Receipt, Signet, Terms, digest, widen};
 
-    let (id, terms) = (1, Terms { oldest: 1, newest: 2, name: 3, fragment: 258, window: 4 });
+    let (id, terms) =
+        (1, Terms { oldest: 1, newest: 2, name: 3, fragment: 258, window: 4, sealing: Sealing(1) });
     let receipt = Receipt { packet: 5, next: 6, later: 1 << 63, room: 7 };
     const ID: &str = "0100000000000000";
-    const TERMS: &str = "01 02 0300000000000000 0201 04";
+    const TERMS: &str = "01 02 0300000000000000 0201 04 01";
     const RECEIPT: &str = "08000000 05000000 06000000 0000000000000080 07";
     pin(Header::Open { id, target: 9, terms }, &format!("01 {ID} 09000000 {TERMS}"));
     pin(Header::Accept { id, nonce: 9, terms }, &format!("02 {ID} 0900000000000000 {TERMS}"));
@@ -317,9 +340,21 @@ fn datagrams() {
     pin(Header::Cast { id, index: 1 }, &format!("07 {ID} {ID}"));
     assert_eq!(longest.encode(&mut [0; 99]), MAX_HEADER);
 
+    let signet = Signet(Key::new([7; 32]));
+    assert_eq!(signet.sign(1, &[3, 4])[..], bytes("ab4377512d3816df1d82ea6e2846bc4c"));
+    let sealed = |packets: Packets| {
+        let mut room = [0; 99];
+        let (datagram, mac) =
+            packets.seal([4, 0], Header::Cast { id, index: 1 }, b"abc", &mut room);
+        [datagram, &mac].concat()
+    };
     assert_eq!(
-        Signet::new(&Key::new([7; 32])).sign([1, 2], [&[3], &[4]])[..],
-        bytes("44376a6d28c178a10aedf5930a963e47")
+        sealed(signet.packets(id, 2, [terms; 2])[1]),
+        bytes(&format!("07 {ID} {ID} 49445a e391e2ca37faa29f2656abc31a24fa29"))
+    );
+    assert_eq!(
+        sealed(signet.casts(9, Sealing(0))),
+        bytes(&format!("07 {ID} {ID} 616263 c01142d3338c4f38aaa09432fd2a8cbf"))
     );
     assert_eq!(digest([&[1], &[2]]), 0xbedb_5bf1_cd5e_c111);
     assert_eq!(

@@ -5,14 +5,15 @@
 //! holds, and otherwise with zeros, so a stranger learns nothing but that its key is wrong.
 
 use bytemuck::{Pod, Zeroable};
-use hmac::Mac;
 
-use crate::{Cause, Key};
+use super::cipher::{Cipher, Sealing};
+use super::frame::Code;
+use super::record::Records;
+use crate::vocabulary::{Cause, HOSTED, Key, Mac};
 
 pub(crate) const GREETING_LEN: usize = 22;
 const IDENTITY_LEN: usize = size_of::<Identity>();
-const MAC_LEN: usize = 16;
-pub(crate) const PROOF_LEN: usize = IDENTITY_LEN + MAC_LEN;
+pub(crate) const PROOF_LEN: usize = IDENTITY_LEN + size_of::<Mac>();
 
 const MAGIC: [u8; 4] = *b"CNVK";
 const OLDEST_VERSION: u8 = 2;
@@ -41,7 +42,7 @@ impl Greeting {
         let mut bytes = [0; GREETING_LEN];
         bytes[..4].copy_from_slice(&MAGIC);
         bytes[4..6].copy_from_slice(&[OLDEST_VERSION, NEWEST_VERSION]);
-        bytes[6..].copy_from_slice(&nonce.finalize().into_bytes()[..GREETING_LEN - 6]);
+        bytes[6..].copy_from_slice(&nonce);
         Self(bytes)
     }
 
@@ -76,6 +77,32 @@ pub(crate) struct Identity {
     pub(crate) liveness: u32,
     /// Tells apart the runs of one job: drawn in the bootstrap, and 0 before it.
     pub(crate) run: u32,
+    /// The longest text that it takes in a record.
+    pub(crate) record: u32,
+    pub(crate) services: Services,
+    pub(crate) sealing: Sealing,
+    /// 1 if it has dialled only to see whether anybody answers.
+    pub(crate) is_probe: u8,
+}
+
+/// The services that a rank has: a bit for each, in the order of their frames. It is sent no others.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
+#[repr(transparent)]
+pub(crate) struct Services(pub(crate) u16);
+
+impl Services {
+    pub(crate) const NONE: Self = Self(0);
+    /// A board does not look for deadlocks.
+    pub(crate) const OWN: Self =
+        Self(0b11111 & !if HOSTED { 0 } else { Self::bit(Code::Deadlock) });
+
+    const fn bit(code: Code) -> u16 {
+        1 << (code as u8 - Code::Audit as u8)
+    }
+
+    pub(crate) fn has(self, code: Code) -> bool {
+        self.0 & Self::bit(code) != 0
+    }
 }
 
 impl Identity {
@@ -83,8 +110,7 @@ impl Identity {
         let mut proof = [0; PROOF_LEN];
         let (identity, tag) = proof.split_at_mut(IDENTITY_LEN);
         identity.copy_from_slice(bytemuck::bytes_of(self));
-        let mac = key.mac(&[b"proof", &mine.0, &theirs.0, identity]);
-        tag.copy_from_slice(&mac.finalize().into_bytes()[..MAC_LEN]);
+        tag.copy_from_slice(&key.mac(&[b"proof", &mine.0, &theirs.0, identity]));
         proof
     }
 
@@ -95,10 +121,20 @@ impl Identity {
         theirs: &Greeting,
     ) -> Result<Self, Cause> {
         let (identity, tag) = proof.split_at(IDENTITY_LEN);
-        let mac = key.mac(&[b"proof", &theirs.0, &mine.0, identity]);
-        mac.verify_truncated_left(tag).map_err(|_| Cause::WrongKey)?;
-        Ok(bytemuck::pod_read_unaligned(identity))
+        match key.verify(&[b"proof", &theirs.0, &mine.0, identity], tag) {
+            true => Ok(bytemuck::pod_read_unaligned(identity)),
+            false => Err(Cause::WrongKey),
+        }
     }
+}
+
+/// What an end sends and what it receives, given its own greeting and rank and then the other's.
+pub(crate) fn records(key: &Key, ends: [(&Greeting, u32); 2], is_aes: bool) -> [Records; 2] {
+    let direction = |(first, from): (&Greeting, u32), (second, to): (&Greeting, u32)| {
+        let context = [b"record", &first.0[..], &second.0, &from.to_le_bytes(), &to.to_le_bytes()];
+        Records::new(Cipher::new(key, &context, is_aes))
+    };
+    [direction(ends[0], ends[1]), direction(ends[1], ends[0])]
 }
 
 #[cfg(test)]

@@ -1,14 +1,17 @@
 //! How the coordinator introduces ranks to each other.
 //!
 //! After the handshake a rank says where it listens. When all have, the coordinator sends each
-//! every address, the job's identity and its rank, and has no further part in the job.
+//! every address, the job's identity and its rank. After that it only passes on a launcher's word of deaths.
+//! Each notice is a sealed [record](super::record).
 //!
 //! Both ends are driven alike: write what is `outgoing`, and read into the `space`.
 
 use core::net::SocketAddr;
 
 use super::codec::{Unreadable, Wire, fields, variants};
-use super::handshake::{ANYONE, COORDINATOR, GREETING_LEN, Greeting, Identity, PROOF_LEN};
+use super::handshake::{ANYONE, COORDINATOR, GREETING_LEN, Greeting, Identity, PROOF_LEN, records};
+use super::membership::Ballot;
+use super::record::{OVERHEAD, Records};
 use crate::{Cause, Key, Rank};
 
 /// Where a rank listens.
@@ -56,6 +59,9 @@ pub enum Notice {
     /// A rank's `Listens` for a job that can be rejoined. If the coordinator has introduced that already, it
     /// answers at once, with the same addresses.
     Rejoins { rank: Option<Rank>, listener: Listener },
+    /// After `Go`: the launcher has seen a process of `rank` end, whose last `ballot` was this. Unless it
+    /// `is_final`, another is started.
+    Died { rank: Rank, ballot: Ballot, is_final: bool },
 }
 
 variants! { Notice:
@@ -64,6 +70,7 @@ variants! { Notice:
     3 Missing { rank, cause },
     4 Refused { cause },
     5 Rejoins { rank, listener },
+    6 Died { rank, ballot, is_final },
 }
 
 /// What stands before an IPv4 address, to make it as long as one of IPv6.
@@ -94,7 +101,9 @@ impl Notice {
     /// The bytes that every notice takes.
     pub const LEN: usize = 32;
 
-    /// The notice as it travels.
+    const SEALED_LEN: usize = OVERHEAD + Self::LEN;
+
+    /// The notice as it is stored, and as it travels under its seal.
     pub fn to_bytes(self) -> [u8; Self::LEN] {
         let mut bytes = [0; Self::LEN];
         self.encode(&mut bytes);
@@ -121,7 +130,9 @@ pub struct Introduction {
     identity: Identity,
     greeting: Greeting,
     stage: Stage,
-    outgoing: heapless::Vec<u8, { GREETING_LEN + PROOF_LEN + Notice::LEN }>,
+    /// What it sends, and what it receives.
+    records: [Records; 2],
+    outgoing: heapless::Vec<u8, { GREETING_LEN + PROOF_LEN + Notice::SEALED_LEN }>,
     sent: usize,
     input: [u8; PROOF_LEN],
     filled: usize,
@@ -158,15 +169,39 @@ impl Introduction {
     fn new(key: Key, seed: u64, serial: u32, identity: Identity) -> Self {
         let greeting = Greeting::new(&key, identity.rank, seed, serial);
         let (stage, outgoing) = (Stage::Greeting, heapless::Vec::new());
-        let mut this =
-            Self { key, identity, greeting, stage, outgoing, sent: 0, input: [0; _], filled: 0 };
+        let mut this = Self {
+            key,
+            identity,
+            greeting,
+            stage,
+            records: [Records::NONE; 2],
+            outgoing,
+            sent: 0,
+            input: [0; _],
+            filled: 0,
+        };
         this.queue(&greeting.0);
         this
     }
 
-    /// There is room for the handshake and one notice. Any more only repeat that one.
-    pub(super) fn queue(&mut self, bytes: &[u8]) {
+    fn queue(&mut self, bytes: &[u8]) {
         let _ = self.outgoing.extend_from_slice(bytes);
+    }
+
+    /// There is room for the handshake and one notice. Any more only repeat that one.
+    pub(super) fn say(&mut self, notice: Notice) {
+        if self.outgoing.len() <= GREETING_LEN + PROOF_LEN {
+            let record = self.seal(&notice.to_bytes());
+            self.queue(&record);
+        }
+    }
+
+    /// The next notice as it must be written, after all that is [`outgoing`](Self::outgoing).
+    pub fn seal(&mut self, notice: &[u8; Notice::LEN]) -> [u8; Notice::SEALED_LEN] {
+        let mut record = [0; Notice::SEALED_LEN];
+        record[OVERHEAD..].copy_from_slice(notice);
+        self.records[0].seal(&mut record);
+        record
     }
 
     /// The bytes that are to be written, after an error too.
@@ -188,7 +223,7 @@ impl Introduction {
         let wanted = match self.stage {
             Stage::Greeting => GREETING_LEN,
             Stage::Proof { .. } => PROOF_LEN,
-            Stage::Notices => Notice::LEN,
+            Stage::Notices => Notice::SEALED_LEN,
         };
         &mut self.input[self.filled..wanted]
     }
@@ -226,11 +261,17 @@ impl Introduction {
                 if !same_size || (other.rank, other.target) != (me.target, me.rank) {
                     return Err(Cause::WrongJob);
                 }
+                self.records =
+                    records(&self.key, [(&self.greeting, me.rank), (&theirs, other.rank)], false);
                 self.stage = Stage::Notices;
                 Ok(Learnt::Trusted { size: me.size.max(other.size) })
             }
             Stage::Notices => {
-                let notice = self.input.first_chunk().and_then(Notice::from_bytes);
+                let record = &mut self.input[..Notice::SEALED_LEN];
+                if self.records[1].open(record)? != Some(Notice::SEALED_LEN) {
+                    return Err(Cause::Altered);
+                }
+                let notice = record.last_chunk().and_then(Notice::from_bytes);
                 notice.map(Learnt::Notice).ok_or(Cause::Garbled)
             }
         }

@@ -1,6 +1,6 @@
 //! What ranks say to agree on who is left, and to hang up. Each is the body of a `Membership` frame.
 
-use super::codec::{fields, variants};
+use super::codec::{Wire, fields, variants};
 use crate::Cause;
 
 /// What a verdict says of a rank.
@@ -33,13 +33,16 @@ pub(crate) enum Word {
     /// I have got so far in the agreements. It travels as a frame of its own, which every rank heeds.
     Stand {
         step: u32,
+        is_minority: bool,
     },
-    /// The `rank` of that era is lost. Unless `knock` is 0, that life of it would come back.
+    /// The `rank` of that era is lost. Unless `knock` is 0, that life of it would come back. If it `has_left`, its
+    /// program has returned, and it takes no part in a later verdict.
     Gone {
         era: u32,
         rank: u32,
         cause: Cause,
         knock: u32,
+        has_left: bool,
     },
     /// Tell me the verdict, when you have one. `is_new` if I am coming back.
     Ask {
@@ -51,6 +54,7 @@ pub(crate) enum Word {
         rank: u32,
         fate: Fate,
         life: u32,
+        is_excused: bool,
     },
     /// That was all of it.
     Verdict {
@@ -69,12 +73,59 @@ pub(crate) enum Word {
 }
 
 variants! { Word:
-    0 Stand { step },
-    1 Gone { era, rank, cause, knock },
+    0 Stand { step, is_minority },
+    1 Gone { era, rank, cause, knock, has_left },
     2 Ask { is_new },
-    3 Fate { era, rank, fate, life },
+    3 Fate { era, rank, fate, life, is_excused },
     4 Verdict { era, leader, terms },
     5 HangUp { owed },
     6 HungUp,
     7 Stay,
+}
+
+/// What one life of a rank has done in the agreements, which its launcher learns when it ends.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Ballot {
+    /// As in a verdict; for a rank's first life, the job's run.
+    pub(crate) life: u32,
+    /// The latest verdict that it has adopted.
+    pub(crate) era: u32,
+    pub(crate) leader: u32,
+    /// It has found that verdict to have a quorum.
+    pub(crate) went_on: bool,
+}
+
+fields!(Ballot: life, era, leader, went_on);
+
+impl Ballot {
+    /// The bytes that it takes in a file.
+    pub const LEN: usize = 13;
+    /// That of a rank which has not got as far as the job's start. It holds for whichever life it would have had.
+    pub const BLANK: Self = Self::blank(0);
+
+    pub(crate) const fn blank(life: u32) -> Self {
+        Self { life, era: 0, leader: u32::MAX, went_on: false }
+    }
+
+    /// Whether it has adopted no verdict.
+    pub fn is_blank(&self) -> bool {
+        self.leader == u32::MAX
+    }
+
+    /// Whether it speaks for that `life`.
+    pub fn is_of(&self, life: u32) -> bool {
+        [life, 0].contains(&self.life)
+    }
+
+    /// As it travels.
+    pub fn to_bytes(self) -> [u8; Self::LEN] {
+        let mut bytes = [0; _];
+        self.encode(&mut bytes);
+        bytes
+    }
+
+    /// The converse of [`to_bytes`](Self::to_bytes).
+    pub fn from_bytes(mut bytes: &[u8]) -> Option<Self> {
+        Self::get(&mut bytes).ok()
+    }
 }

@@ -26,7 +26,7 @@ use self::server::Server;
 use self::udp_listener::UdpListener;
 use crate::addresses::spelt_out;
 use crate::listening::listen;
-use crate::{Responder, fresh_seed, system_error};
+use crate::{Responder, Testament, fresh_seed, system_error};
 
 const LISTENER: Token = Token(0);
 const DATAGRAMS: Token = Token(1);
@@ -79,14 +79,31 @@ impl Terms {
     }
 }
 
+/// A rank's process has ended.
+#[derive(Clone, Copy, Debug)]
+pub struct Ending {
+    /// Whose.
+    pub rank: Rank,
+    /// No other is started in its place.
+    pub is_final: bool,
+    /// What it has left, if anything.
+    pub testament: Option<Testament>,
+}
+
+impl From<Rank> for Ending {
+    fn from(rank: Rank) -> Self {
+        Self { rank, is_final: true, testament: None }
+    }
+}
+
 /// A thread that waits until every rank has said where it listens, and then tells them all.
 ///
-/// It has no further part in the job. It then waits for the same ranks again, so they can run one
+/// Its only further part in the job is to pass on word of deaths. It waits for the same ranks again, so they can run one
 /// job after another, and answers at once those that would rejoin one. Dropping it ends the thread.
 #[derive(Debug)]
 pub struct Coordinator {
     address: SocketAddr,
-    ended: Option<Sender<Rank>>,
+    ended: Option<Sender<Ending>>,
     kick: Waker,
     thread: Option<JoinHandle<()>>,
     responder: Option<Responder>,
@@ -138,10 +155,10 @@ impl Coordinator {
         spelt_out(self.address)
     }
 
-    /// `rank`'s process has ended, so ranks that wait for it, now or later, are told at once.
-    pub fn rank_has_ended(&self, rank: Rank) {
+    /// The job's ranks are told at once, and so are those that wait for that one to join, now or later.
+    pub fn rank_has_ended(&self, ending: impl Into<Ending>) {
         // Should either fail, the join timeout still ends their wait.
-        let _ = self.ended.as_ref().map(|ended| ended.send(rank));
+        let _ = self.ended.as_ref().map(|ended| ended.send(ending.into()));
         let _ = self.kick.wake();
     }
 }

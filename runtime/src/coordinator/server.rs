@@ -15,7 +15,7 @@ use super::places::{Applicant, Places};
 use super::register::{Entry, Register};
 use super::udp_listener::UdpListener;
 use super::visitor::Visitor;
-use super::{KICK, News, STRANGERS, Terms};
+use super::{Ending, KICK, News, STRANGERS, Terms};
 use crate::system::may_have_callers;
 
 /// No more refusals than this are reported.
@@ -38,6 +38,8 @@ pub(super) struct Server {
     register: Register,
     /// The ranks whose processes have ended for good.
     ended: HashSet<Rank>,
+    /// The notices of all deaths so far.
+    deaths: Vec<u8>,
     /// When the latest place was taken. The job starts once every board has been heard since.
     filled: Instant,
     deadline: Option<Instant>,
@@ -66,6 +68,7 @@ impl Server {
             places: Places::new(terms.size, terms.local),
             register,
             ended: HashSet::new(),
+            deaths: Vec::new(),
             terms,
             report,
             seed,
@@ -80,7 +83,7 @@ impl Server {
         }
     }
 
-    pub(super) fn serve(mut self, endings: &Receiver<Rank>) {
+    pub(super) fn serve(mut self, endings: &Receiver<Ending>) {
         let mut events = Events::with_capacity(256);
         loop {
             // A job that is full waits only until each board is heard or dismissed.
@@ -105,21 +108,34 @@ impl Server {
             while let Some(token) = self.udp_listener.ready() {
                 self.attend(token);
             }
+            let known = self.deaths.len();
             loop {
                 match endings.try_recv() {
-                    Ok(rank) => {
-                        self.ended.insert(rank);
-                        self.verdict.get_or_insert(Notice::Missing { rank, cause: Cause::Quit });
-                    }
+                    Ok(ending) => self.note_ending(ending),
                     Err(TryRecvError::Empty) => break,
                     Err(TryRecvError::Disconnected) => return,
                 }
+            }
+            if self.deaths.len() > known {
+                let news = self.deaths[known..].into();
+                self.visitors.values_mut().for_each(|visitor| visitor.tell_of(&news));
             }
             let silent = self.watched().filter(|(_, heard)| heard.elapsed() >= SILENCE);
             for (token, _) in silent.collect::<Vec<_>>() {
                 self.dismiss(token, Cause::Closed);
             }
             self.decide();
+        }
+    }
+
+    fn note_ending(&mut self, Ending { rank, is_final, testament }: Ending) {
+        if is_final {
+            self.ended.insert(rank);
+            self.verdict.get_or_insert(Notice::Missing { rank, cause: Cause::Quit });
+        }
+        // Or each rank of every job would hear of the end of each other.
+        if let Some(ballot) = testament.filter(|it| !it.is_of_no_interest()).map(|it| it.ballot) {
+            self.deaths.extend(Notice::Died { rank, ballot, is_final }.to_bytes());
         }
     }
 
@@ -200,7 +216,9 @@ impl Server {
                     self.refuse(token, Cause::Over)
                 }
                 Some(rank) => {
-                    self.tell(token, entry.list.clone(), Notice::Go { job: entry.job, rank })
+                    self.tell(token, entry.list.clone(), Notice::Go { job: entry.job, rank });
+                    let deaths = self.deaths[..].into();
+                    self.visitors.get_mut(&token).into_iter().for_each(|it| it.tell_of(&deaths));
                 }
                 None => self.refuse(token, Cause::Moved),
             };

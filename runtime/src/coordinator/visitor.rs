@@ -1,6 +1,7 @@
 //! One connection to the coordinator.
 
-use std::io::{self, BufRead, Chain, Cursor, ErrorKind, Read, Write};
+use std::collections::VecDeque;
+use std::io::{self, Cursor, ErrorKind, Read, Write};
 use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 use std::time::Instant;
@@ -11,8 +12,8 @@ use mio::net::TcpStream;
 
 use super::udp_listener::Call;
 
-/// What is the same for every rank, and then the visitor's own last notice.
-type Answer = Chain<Cursor<Arc<[u8]>>, Cursor<[u8; Notice::LEN]>>;
+/// So many notices are sealed at a time.
+const BATCH: usize = 256;
 
 trait Stream: Read + Write + Send {}
 
@@ -29,8 +30,11 @@ pub(super) struct Visitor {
     /// When it last applied, if it is a board. One that is switched off closes no connection, so
     /// boards apply again and again.
     pub(super) reminded: Option<Instant>,
-    /// The visitor closes once it has this.
-    answer: Option<Answer>,
+    /// The last notice of its answer.
+    answer: Option<Notice>,
+    /// Lists of notices, which visitors share; and what has been sealed of them and not written.
+    unsealed: VecDeque<Cursor<Arc<[u8]>>>,
+    unwritten: Vec<u8>,
 }
 
 impl Visitor {
@@ -38,14 +42,27 @@ impl Visitor {
         stream.set_nodelay(true)?;
         let from = stream.peer_addr()?.ip().to_canonical();
         let is_near = from.is_loopback() || from == stream.local_addr()?.ip().to_canonical();
-        let (stream, socket) = (Box::new(stream), None);
-        Ok(Self { stream, introduction, from, is_near, socket, reminded: None, answer: None })
+        Ok(Self { is_near, ..Self::new(Box::new(stream), from, introduction) })
     }
 
     pub(super) fn over_udp(call: Call, socket: SocketAddr, introduction: Introduction) -> Self {
-        let (stream, from, reminded) = (Box::new(call), socket.ip(), Some(Instant::now()));
-        let socket = Some(socket);
-        Self { stream, introduction, from, is_near: false, socket, reminded, answer: None }
+        let visitor = Self::new(Box::new(call), socket.ip(), introduction);
+        Self { socket: Some(socket), reminded: Some(Instant::now()), ..visitor }
+    }
+
+    fn new(stream: Box<dyn Stream>, from: IpAddr, introduction: Introduction) -> Self {
+        let (unsealed, unwritten) = Default::default();
+        Self {
+            stream,
+            introduction,
+            from,
+            is_near: false,
+            socket: None,
+            reminded: None,
+            answer: None,
+            unsealed,
+            unwritten,
+        }
     }
 
     /// Reads up to the next notice. An error means that the connection is of no further use.
@@ -71,17 +88,40 @@ impl Visitor {
         {
             self.introduction.sent(len);
         }
-        while let Some(answer) = &mut self.answer
-            && let Ok(bytes @ [_, ..]) = answer.fill_buf()
-            && let Ok(len @ 1..) = self.stream.write(bytes)
+        while self.introduction.outgoing().is_empty()
+            && self.seal_more()
+            && let Ok(len @ 1..) = self.stream.write(&self.unwritten)
         {
-            answer.consume(len);
+            self.unwritten.drain(..len);
         }
     }
 
+    /// Returns whether there is anything to write.
+    fn seal_more(&mut self) -> bool {
+        let mut notice = [0; Notice::LEN];
+        while self.unwritten.len() < BATCH * Notice::LEN
+            && let Some(list) = self.unsealed.front_mut()
+        {
+            match list.read_exact(&mut notice) {
+                Ok(()) => self.unwritten.extend(self.introduction.seal(&notice)),
+                Err(_) => _ = self.unsealed.pop_front(),
+            }
+        }
+        !self.unwritten.is_empty()
+    }
+
     pub(super) fn tell(&mut self, shared: Arc<[u8]>, last: Notice) {
-        self.answer = Some(Cursor::new(shared).chain(Cursor::new(last.to_bytes())));
+        self.answer = Some(last);
+        self.unsealed.extend([shared, last.to_bytes().into()].map(Cursor::new));
         self.speak();
+    }
+
+    /// For a PC that has been given its place, and stays connected if it wants to hear of `deaths`.
+    pub(super) fn tell_of(&mut self, deaths: &Arc<[u8]>) {
+        if matches!(self.answer, Some(Notice::Go { .. })) && self.reminded.is_none() {
+            self.unsealed.push_back(Cursor::new(deaths.clone()));
+            self.speak();
+        }
     }
 
     pub(super) fn has_answer(&self) -> bool {

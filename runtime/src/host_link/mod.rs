@@ -8,7 +8,7 @@ use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use convoke_core::internals::{Listener, SingleCopy};
+use convoke_core::internals::{Launcher, Listener, SingleCopy};
 use convoke_core::transport::{Broadcaster, ChannelId, Clock, Config, Incoming, Link, LinkError};
 use convoke_core::{Error, Instant, Rank, Result};
 use convoke_shm::ShmLink;
@@ -17,8 +17,9 @@ use mio::Events;
 
 use self::spinning::SocketSpin;
 use crate::clock::Epoch;
+use crate::launcher::Watch;
 use crate::listening::Sockets;
-use crate::poller::{DOORBELL, LISTENER, NEARBY, Poller, count};
+use crate::poller::{DOORBELL, LAUNCHER, LISTENER, NEARBY, Poller, count};
 use crate::spin::{Advice, Spin};
 use crate::system::may_have_callers;
 use crate::udp::{Udp, open_udp};
@@ -42,6 +43,9 @@ pub struct HostLink {
     /// Each only if some peer may be reached so.
     shm: Option<ShmLink<Epoch>>,
     udp: Option<Box<Udp>>,
+    watch: Option<Box<Watch>>,
+    /// The launcher may have said something.
+    has_word: bool,
     protocol: Protocol,
     rank: Rank,
     peers: Arc<[Listener]>,
@@ -79,7 +83,10 @@ impl HostLink {
         is_oversubscribed: bool,
     ) -> Result<Self> {
         let (_, ranks) = roster.place_on_host(config.rank);
-        let Roster { sockets, peers, .. } = roster;
+        let Roster { sockets, peers, mut watch, .. } = roster;
+        let registered =
+            watch.iter_mut().try_for_each(|it| it.register(&poller.registry, LAUNCHER));
+        registered.map_err(system_error("listen to the launcher"))?;
         let Sockets { listener, socket, shm_listener, protocol, single_copy } = sockets;
         if protocol == Protocol::Shm && ranks < peers.len() {
             return Err(Error::Usage(
@@ -105,6 +112,8 @@ impl HostLink {
             tcp,
             shm: shm.transpose().map_err(system_error("set up shared memory"))?,
             udp: open_udp(config, socket, &peers, &poller, epoch)?,
+            has_word: watch.is_some(),
+            watch: watch.map(Box::new),
             protocol,
             rank: config.rank,
             peers,
@@ -141,6 +150,7 @@ impl HostLink {
     pub(crate) fn absorb(&mut self, events: &Events) {
         (self.refreshed, self.tries, self.asked) = (true, 0, self.spin.now());
         for event in events {
+            self.has_word |= event.token() == LAUNCHER;
             self.tcp.absorb(event);
             self.shm.iter_mut().for_each(|shm| shm.absorb(event.token()));
         }
@@ -174,6 +184,22 @@ impl HostLink {
         if self.tries >= tries {
             self.ask_poller(is_spinning);
         }
+    }
+
+    /// No kernel tells of the end of a peer that is reached by UDP.
+    #[cold]
+    fn hear_launcher(&mut self) {
+        self.has_word = false;
+        for rank in self.watch.iter_mut().flat_map(|watch| watch.listen()) {
+            if let (Some(udp), Some(peer)) = (&mut self.udp, self.peers.get(rank.index())) {
+                udp.note_death(peer.address);
+            }
+        }
+    }
+
+    /// This rank's part in its job is over.
+    pub fn leave(&mut self, is_well: bool) {
+        self.watch.iter_mut().for_each(|watch| watch.leave(is_well));
     }
 
     fn assign(&mut self, channel: ChannelId, medium: Medium) {
@@ -213,6 +239,9 @@ impl Link for HostLink {
         if !std::mem::take(&mut self.refreshed) {
             self.refresh_sockets();
         }
+        if self.has_word {
+            self.hear_launcher();
+        }
         self.udp.iter_mut().for_each(|udp| udp.refresh());
         self.shm.iter_mut().for_each(|shm| shm.refresh());
     }
@@ -223,7 +252,10 @@ impl Link for HostLink {
     }
 
     fn poll_at(&self) -> Instant {
-        if self.tcp.has_news() || self.shm.as_ref().is_some_and(|shm| shm.has_news()) {
+        if self.tcp.has_news()
+            || self.has_word
+            || self.shm.as_ref().is_some_and(|shm| shm.has_news())
+        {
             return Instant::ZERO;
         }
         self.udp.as_ref().map_or(Instant::NEVER, |udp| udp.poll_at())
@@ -233,6 +265,9 @@ impl Link for HostLink {
         let (own, other) = (self.peers[self.rank.index()], self.peers[peer.index()]);
         let is_nearby = own.address.ip() == other.address.ip();
         let (medium, outcome) = match (&mut self.udp, &mut self.shm) {
+            (Some(_), _) if self.watch.as_ref().is_some_and(|watch| watch.has_ended(peer)) => {
+                return Err(LinkError::Unreachable);
+            }
             (Some(udp), _) if own.uses_datagrams(&other) => (Medium::Udp, udp.dial(channel, peer)),
             (_, Some(shm)) if is_nearby => match shm.dial(channel, peer) {
                 Err(LinkError::Unreachable) if self.protocol == Protocol::Auto => {
@@ -267,6 +302,13 @@ impl Link for HostLink {
             self.end_socket_spin(true);
         }
         self.note(moved)
+    }
+
+    fn is_private(&self, channel: ChannelId) -> bool {
+        match self.media.get(channel.index()) {
+            Some(Medium::Shm | Medium::Udp) => true,
+            _ => self.tcp.is_private(channel),
+        }
     }
 
     #[inline]
@@ -341,6 +383,10 @@ impl Link for HostLink {
 
     fn broadcaster(&mut self) -> Option<Broadcaster<'_>> {
         self.udp.as_mut()?.broadcaster()
+    }
+
+    fn launcher(&mut self) -> Option<&mut dyn Launcher> {
+        self.watch.as_deref_mut().map(|watch| watch as _)
     }
 
     fn is_lingering(&mut self) -> bool {

@@ -219,6 +219,58 @@ async fn circle(world: &Comm<'_>, seconds: u64) -> Result<()> {
     Ok(())
 }
 
+/// A text goes round the ring, short and long, and is broadcast.
+async fn secret(world: &Comm<'_>) -> Result<()> {
+    for times in [1, 1, 1, 100, 10_000] {
+        let text = b"attack at dawn".repeat(times);
+        let mut data = text.clone();
+        world
+            .sendrecv_replace(world.neighbour(1), TAG, world.neighbour(-1), TAG, &mut data)
+            .await?;
+        world.broadcast(Rank(0), &mut data).await?;
+        assert!(data == text);
+    }
+    Ok(())
+}
+
+/// All ranks work together until some are lost, and then say how many are left. The `victims` kill themselves.
+async fn survive(world: &Comm<'_>, victims: &[&str]) -> Result<()> {
+    world.barrier().await?;
+    if world.rank() == Rank(0) {
+        println!("started");
+    }
+    if victims.contains(&world.rank().to_string().as_str()) {
+        shell(&format!("kill -KILL {}", process::id()));
+    }
+    while world.barrier().await.is_ok() {
+        world.sleep(Duration::from_millis(20)).await?;
+    }
+    loop {
+        let living = world.shrink().await?;
+        if living.barrier().await.is_ok() {
+            println!("{} are left", living.size());
+            return Ok(());
+        }
+    }
+}
+
+/// Rank 1 exits as soon as it has sent ten messages, of so many bytes, to rank 0.
+async fn desert(world: &Comm<'_>, len: usize) -> Result<()> {
+    for turn in 0..10 {
+        let mut data = pattern(turn, len);
+        match world.rank() {
+            Rank(0) => world.recv(Rank(1), TAG, &mut data).await.map(drop)?,
+            _ => world.send(Rank(0), TAG, &data).await?,
+        }
+        assert!(data == pattern(turn, len));
+    }
+    match world.rank() {
+        Rank(0) => println!("all have come"),
+        _ => process::exit(0),
+    }
+    Ok(())
+}
+
 /// Each line of rank 0's input goes from rank to rank, and the last one prints it.
 async fn parrot(world: &Comm<'_>) -> Result<()> {
     let (mut lines, is_first) = (std::io::stdin().lines(), world.rank() == Rank(0));
@@ -296,6 +348,9 @@ fn run(arguments: &[String]) -> Result<()> {
         #[cfg(target_os = "linux")]
         ["huge-pages"] => all_at_once(world).await.map(|()| huge_pages()),
         ["fall-silent"] => fall_silent(world).await,
+        ["secret"] => secret(world).await,
+        ["survive", ref victims @ ..] => survive(world, victims).await,
+        ["desert", len] => desert(world, len.parse().expect("bytes")).await,
         ["parrot"] => parrot(world).await,
         ["deadlock"] => deadlock(world).await,
         ["unpolled-deadlock"] => unpolled_deadlock(world).await,

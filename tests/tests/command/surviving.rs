@@ -24,6 +24,32 @@ fn the_lowest_survivor_counts_the_others() {
     }
 }
 
+/// With no liveness time, only the launcher's word can tell of a death over UDP.
+#[test]
+fn a_minority_goes_on_if_the_launcher_has_seen_the_others_die() {
+    for transport in TRANSPORTS {
+        for (ranks, victims) in [(5, "1 2 4"), (8, "1 2 3 5 6 7")] {
+            let mut job =
+                run(ranks, &["--keep-going", "--liveness=off", transport, TEST_RANK, "survive"]);
+            let (_, out, error) = outcome(job.args(victims.split(' ')));
+            assert_eq!(out.matches("2 are left\n").count(), 2, "{transport}: {out}{error}");
+        }
+    }
+}
+
+#[test]
+fn a_rank_that_exits_after_its_sends_is_named_and_its_receiver_is_not_blamed() {
+    for transport in TRANSPORTS {
+        for len in ["8", "30000"] {
+            let (status, _, error) =
+                outcome(&mut run(2, &["--liveness=off", transport, TEST_RANK, "desert", len]));
+            let blames_the_sender =
+                error.contains("after rank 1 had exited in the middle of its job");
+            assert!(status != 0 && blames_the_sender, "{transport}: {error}");
+        }
+    }
+}
+
 #[test]
 fn a_failed_process_is_restarted_so_many_times() {
     let folder = TempDir::new().unwrap();

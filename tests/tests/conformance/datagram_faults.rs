@@ -5,7 +5,8 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use convoke_conformance::Setup;
-use convoke_core::{Cause, Comm, Error, Instant, Rank, Result, Tag, job};
+use convoke_core::transport::Config;
+use convoke_core::{Cause, Comm, Error, Instant, Key, Rank, Result, Tag, job};
 use convoke_heap::Limits;
 use convoke_tests::pattern;
 
@@ -210,4 +211,23 @@ fn a_call_that_was_accepted_twice_is_made_again() {
         results == [Ok(()); 2] && (SECOND..5 * SECOND).contains(&time),
         "{results:?}, {time:?}"
     );
+}
+
+/// Version 1 takes our `Open` for one with another key, and its refusal lacks the last byte.
+#[test]
+fn a_refusal_names_the_key_or_the_old_version_and_nothing_else() {
+    let refused = |alter: fn(&mut Vec<u8>)| {
+        let configure = |config: &mut Config| config.key = Key::new([config.rank.0 as u8; 32]);
+        let weather = move |mut flight: Flight| {
+            (flight.bytes[0] == 3).then(|| alter(&mut flight.bytes));
+            vec![flight]
+        };
+        match run(Setup { configure, ..setup(2, 0) }, SMALL, weather, async |_| Ok(())).0[1] {
+            Err(Error::Lost { rank: Rank(0), cause }) => cause,
+            other => panic!("{other:?}"),
+        }
+    };
+    assert_eq!(refused(|_| ()), Cause::WrongKey);
+    assert_eq!(refused(|bytes| bytes.truncate(bytes.len() - 1)), Cause::OldVersion);
+    assert_eq!(refused(|bytes| bytes[9] = Cause::Expelled as u8), Cause::Absent);
 }

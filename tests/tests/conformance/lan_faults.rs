@@ -168,9 +168,8 @@ fn a_board_that_is_reset_is_named_and_joins_the_next_job() {
             } else {
                 let error = world.probe(victim, Tag(1)).await.unwrap_err();
                 assert!(matches!(error, Error::Lost { rank, .. } if rank == victim), "{error}");
-                assert!(
-                    world.now() - reset_at.get() <= Config::LIVENESS + Duration::from_millis(500)
-                );
+                // The liveness time counts from when a heartbeat was due.
+                assert!(world.now() - reset_at.get() <= Config::LIVENESS + Duration::from_secs(1));
                 job::abandon(&first).await;
                 drop(world);
                 drop(first);

@@ -40,7 +40,7 @@ fn greeting(oldest: u8, newest: u8) -> Vec<u8> {
 fn pester(address: SocketAddr) -> Vec<TcpStream> {
     assert_eq!(knock(address, &pattern(1, 22)).len(), 22);
     assert_eq!(knock(address, &greeting(3, 9))[..6], *b"CNVK\x02\x02");
-    assert_eq!(knock(address, &[greeting(2, 2), pattern(2, 56)].concat())[22..], [0; 56]);
+    assert_eq!(knock(address, &[greeting(2, 2), pattern(2, 64)].concat())[22..], [0; 64]);
     (0..200).map(|_| TcpStream::connect(address).unwrap()).collect()
 }
 

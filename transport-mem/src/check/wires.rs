@@ -6,6 +6,7 @@ use std::io::Read;
 use std::rc::Rc;
 use std::task::Waker;
 
+use convoke_core::internals::{Ballot, Launcher};
 use convoke_core::transport::{ChannelId, Idle, Incoming, Link, LinkError};
 use convoke_core::{Error, Instant, Rank, Result};
 
@@ -109,8 +110,21 @@ impl Link for Wire {
         Ok(buffers[0].len() + buffers[1].len())
     }
 
+    fn launcher(&mut self) -> Option<&mut dyn Launcher> {
+        Some(self)
+    }
+
     fn close(&mut self, channel: ChannelId) {
         self.wires.borrow_mut().close(self.rank, self.peer(channel));
+    }
+}
+
+/// No wire is ever cut, so a rank that is lost has ended, and there is no other side.
+impl Launcher for Wire {
+    fn record(&mut self, _: Ballot) {}
+
+    fn death(&mut self, _: Rank, _: u32) -> Option<Ballot> {
+        Some(Ballot::BLANK)
     }
 }
 

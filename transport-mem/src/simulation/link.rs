@@ -6,6 +6,7 @@ use std::rc::Rc;
 use std::task::Waker;
 use std::time::Duration;
 
+use convoke_core::internals::{Ballot, Launcher};
 use convoke_core::transport::{ChannelId, Idle, Incoming, Link, LinkError, Uptime};
 use convoke_core::{Error, Instant, Rank, Result};
 
@@ -100,13 +101,32 @@ impl Link for MemoryLink {
         self.network.borrow_mut().write(self.ends[&channel], buffers)
     }
 
+    fn is_private(&self, _: ChannelId) -> bool {
+        true
+    }
+
     fn host(&self, rank: Rank) -> u32 {
         (self.hosts)(rank)
+    }
+
+    fn launcher(&mut self) -> Option<&mut dyn Launcher> {
+        Some(self)
     }
 
     fn close(&mut self, channel: ChannelId) {
         let end = self.ends.remove(&channel).expect("the engine closes only open channels");
         self.network.borrow_mut().close(end);
+    }
+}
+
+/// It sees every rank end that does not lose its power, whatever partition there is.
+impl Launcher for MemoryLink {
+    fn record(&mut self, ballot: Ballot) {
+        self.network.borrow_mut().hosts[self.rank].ballot = Some(ballot);
+    }
+
+    fn death(&mut self, rank: Rank, life: u32) -> Option<Ballot> {
+        self.network.borrow().hosts[rank.index()].deaths.iter().copied().find(|it| it.is_of(life))
     }
 }
 

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::task::Waker;
 
 use convoke_core::Instant;
+use convoke_core::internals::Ballot;
 use convoke_core::transport::{ChannelId, LinkError};
 
 use super::route::Routes;
@@ -41,6 +42,9 @@ pub(super) struct Host {
     pub(super) news: Vec<ChannelId>,
     pub(super) waker: Option<Waker>,
     pub(super) alarm: Instant,
+    /// That of its present life, and those of the lives that a launcher would have seen end.
+    pub(super) ballot: Option<Ballot>,
+    pub(super) deaths: Vec<Ballot>,
     is_up: bool,
     /// While it has no power: the ends that have been called or written to, and get no answer until it has.
     unanswered: Option<Vec<EndId>>,
@@ -69,6 +73,8 @@ impl Network {
             news: Vec::new(),
             waker: None,
             alarm: Instant::NEVER,
+            ballot: Some(Ballot::BLANK),
+            deaths: Vec::new(),
             is_up: true,
             unanswered: None,
             ends: Vec::new(),
@@ -238,6 +244,7 @@ impl Network {
             (self.ends[end].is_forgotten, self.ends[end].channel) = (true, None);
         }
         self.hosts[rank].unanswered.get_or_insert_default();
+        self.hosts[rank].ballot = None;
         self.shut_down(rank);
     }
 
@@ -248,6 +255,8 @@ impl Network {
     pub(super) fn switch_on(&mut self, rank: usize) {
         let host = &mut self.hosts[rank];
         (host.is_up, host.news) = (true, Vec::new());
+        // It would pass for the new life's.
+        host.deaths.retain(|ballot| *ballot != Ballot::BLANK);
         host.unanswered.take().into_iter().flatten().for_each(|end| self.close(end));
     }
 
@@ -256,6 +265,7 @@ impl Network {
         let host = &mut self.hosts[rank];
         (host.is_up, host.waker, host.alarm) = (false, None, Instant::NEVER);
         host.backlog.clear();
+        host.deaths.extend(host.ballot.take());
         std::mem::take(&mut host.ends).into_iter().for_each(|end| self.close(end));
     }
 }

@@ -4,23 +4,23 @@ use super::connection::Phase;
 use super::{Datagrams, Fragments, Table};
 use crate::link::LinkError;
 use crate::wire::codec::Wire;
-use crate::wire::datagram::{Binding, Header, MAC_LEN, MAX_HEADER, Signet, Terms, digest};
+use crate::wire::datagram::{Header, MAX_HEADER, Packets, Signet, Terms, digest};
 use crate::{Cause, Instant};
 
 /// What is sent back at once. None is longer than what it answers, but to a holder of the key.
-pub(super) type Reply = (Header, Option<Binding>);
+pub(super) type Reply = (Header, Option<u64>);
 
 impl<D: Datagrams, W: Fragments<D::Address>> Table<D, W> {
     /// Anything that is malformed, forged or replayed is dropped.
     pub(super) fn take(
         &mut self,
-        (signet, ours): (&Signet, Terms),
+        (signet, ours, casts): (&Signet, Terms, &Packets),
         from: D::Address,
         datagram: &[u8],
         now: Instant,
     ) -> Option<Reply> {
         let (header, len) = Header::decode(datagram).ok()?;
-        let is_signed = |binding| signet.holds(binding, datagram);
+        let is_signed = |name| signet.holds(name, datagram);
         let (Header::Open { id, .. }
         | Header::Accept { id, .. }
         | Header::Refuse { id, .. }
@@ -40,70 +40,73 @@ impl<D: Datagrams, W: Fragments<D::Address>> Table<D, W> {
         let is_our_call = |target, theirs: u64| {
             let mut bytes = [0; MAX_HEADER];
             let len = Header::Open { id, target, terms: ours }.encode(&mut bytes);
-            digest([&bytes[..len], &signet.sign([0; 2], [&bytes[..len], &[]])]) == theirs
+            digest([&bytes[..len], &signet.sign(0, &bytes[..len])]) == theirs
         };
         match (header, known) {
             (Header::Open { target, .. }, _) if u64::from(target) != self.origin[0] => None,
-            (Header::Open { .. }, _) if !is_signed([0; 2]) => refuse(Cause::WrongKey),
             (Header::Open { terms, .. }, _)
                 if terms.newest.min(ours.newest) < terms.oldest.max(ours.oldest) =>
             {
                 refuse(Cause::WrongVersion)
             }
+            (Header::Open { .. }, _) if !is_signed(0) => refuse(Cause::WrongKey),
             (Header::Open { terms, .. }, _) => {
                 let index = known.or_else(|| {
                     let (index, nonce) = (self.vacancy()?, self.draw(signet));
                     self.get(index).begin(Phase::Called, Some(from), id, now);
-                    self.get(index).agree(nonce, ours, terms);
+                    self.get(index).agree(nonce, (signet, ours), terms);
                     Some(index)
                 })?;
                 let entry = self.get(index).entry;
                 let accept = Header::Accept { id, nonce: entry.nonce, terms: ours };
-                (entry.phase == Phase::Called).then_some((accept, Some([0; 2])))
+                (entry.phase == Phase::Called).then_some((accept, Some(0)))
             }
             // Our name is in its MAC, so no other rank's `Reset` can be passed off as ours.
             (Header::Segment { .. } | Header::Probe { .. }, None) => {
-                Some((Header::Reset { id }, Some([ours.name, 0])))
+                Some((Header::Reset { id }, Some(ours.name)))
             }
             (_, None) => None,
             (_, Some(index)) => {
-                let mut connection = self.get(index);
-                let fragment = datagram.get(len..datagram.len().saturating_sub(MAC_LEN));
+                let (mut connection, spare) = self.windows.tables().open(index);
                 let is_dialling = connection.entry.phase == Phase::Dialling;
                 match header {
-                    Header::Accept { nonce, terms, .. } if is_dialling && is_signed([0; 2]) => {
-                        connection.on_accept(nonce, ours, terms, now);
+                    Header::Accept { nonce, terms, .. } if is_dialling && is_signed(0) => {
+                        connection.on_accept(nonce, (signet, ours), terms, now);
                     }
-                    Header::Refuse { cause, digest, .. }
-                        if is_dialling && is_our_call(connection.entry.target, digest) =>
-                    {
-                        connection.end(LinkError::Refused(cause))
-                    }
+                    // Anybody may have made it, so it can give no cause that would be acted on.
+                    Header::Refuse {
+                        cause: cause @ (Cause::WrongKey | Cause::WrongVersion),
+                        digest,
+                        ..
+                    } if is_dialling && is_our_call(connection.entry.target, digest) => connection
+                        .end(LinkError::Refused(if datagram.len() == len {
+                            Cause::OldVersion
+                        } else {
+                            cause
+                        })),
                     Header::Reset { .. }
-                        if !is_dialling && is_signed([connection.entry.peer_name, 0]) =>
+                        if !is_dialling && is_signed(connection.entry.peer_name) =>
                     {
                         connection.end(LinkError::Closed);
                     }
-                    Header::Segment { packet, receipt, sequence, .. } => {
-                        let fragment = fragment?;
-                        if connection.on_segment((packet, receipt), is_signed, now)
-                            && let Some(sequence) = sequence
-                        {
-                            connection.entry.receiver.on_fragment(
-                                &mut connection.incoming,
-                                sequence,
-                                fragment,
-                                now,
-                            );
+                    Header::Segment { packet, receipt, .. }
+                    | Header::Probe { packet, receipt, .. } => {
+                        let fragment = connection.on_segment(
+                            (packet, receipt),
+                            |packets, number| packets.open([number, 0], datagram, len, spare),
+                            now,
+                        )?;
+                        let (receiver, window) =
+                            (&mut connection.entry.receiver, &mut connection.incoming);
+                        match header {
+                            Header::Segment { sequence, .. } => {
+                                receiver.on_fragment(window, sequence?, fragment, now)
+                            }
+                            _ => receiver.alarm = now,
                         }
                     }
-                    Header::Probe { packet, receipt, .. }
-                        if connection.on_segment((packet, receipt), is_signed, now) =>
-                    {
-                        connection.entry.receiver.alarm = now;
-                    }
                     Header::Cast { index, .. } => {
-                        connection.on_cast(index, fragment?, || is_signed([0; 2]));
+                        connection.on_cast(index, || casts.open([index, id], datagram, len, spare))
                     }
                     _ => {}
                 }

@@ -7,7 +7,7 @@ use super::{Datagrams, Post};
 use crate::Instant;
 use crate::link::{ChannelId, LinkError};
 use crate::vocabulary::mix;
-use crate::wire::datagram::{Binding, Header, Receipt, Terms};
+use crate::wire::datagram::{Header, Packets, Receipt, Signet, Terms};
 
 /// A closed connection sends on for this long after its peer's last word, in milliseconds. Its last
 /// acknowledgement may be lost, and the peer gone.
@@ -49,6 +49,8 @@ pub struct ConnectionEntry<A> {
     /// Whom it dialled.
     pub(super) target: u32,
     pub(super) peer_name: u64,
+    /// For what the dialler sends, and what it receives.
+    packets: [Packets; 2],
     pub(super) channel: Option<ChannelId>,
     /// When the peer was last heard; while dialling, when it was last called.
     pub(super) heard: Instant,
@@ -71,6 +73,7 @@ impl<A> ConnectionEntry<A> {
         is_dialler: false,
         target: 0,
         peer_name: 0,
+        packets: [Packets::NONE; 2],
         channel: None,
         heard: Instant::ZERO,
         wants_to_read: false,
@@ -97,9 +100,8 @@ impl<A> ConnectionEntry<A> {
         by.min(self.heard.plus_millis(LINGER))
     }
 
-    /// The lowest bit tells the two directions apart, so that no segment can be reflected.
-    fn binding(&self, packet: u64, from_dialler: bool) -> Binding {
-        [self.nonce, packet << 1 | u64::from(from_dialler)]
+    fn sealer(&self) -> Packets {
+        self.packets[usize::from(!self.is_dialler)]
     }
 }
 
@@ -124,36 +126,45 @@ impl<A: Copy> Connection<'_, A> {
         fragments.for_each(|entry| entry.fate = Fate::Vacant);
     }
 
-    pub(super) fn agree(&mut self, nonce: u64, ours: Terms, theirs: Terms) {
+    pub(super) fn agree(&mut self, nonce: u64, (signet, ours): (&Signet, Terms), theirs: Terms) {
+        let ends = if self.entry.is_dialler { [ours, theirs] } else { [theirs, ours] };
+        self.entry.packets = signet.packets(self.entry.id, nonce, ends);
         (self.entry.nonce, self.entry.peer_name) = (nonce, theirs.name);
         self.entry.sender = Sender::new(ours.fragment.min(theirs.fragment).max(1), theirs.window);
     }
 
-    pub(super) fn on_accept(&mut self, nonce: u64, ours: Terms, theirs: Terms, now: Instant) {
+    pub(super) fn on_accept(
+        &mut self,
+        nonce: u64,
+        ours: (&Signet, Terms),
+        theirs: Terms,
+        now: Instant,
+    ) {
         self.agree(nonce, ours, theirs);
         // It may answer an earlier call, and be too short. A timeout then mends that.
         self.entry.sender.pace.measure(micros_between(self.entry.heard, now));
         (self.entry.phase, self.entry.heard) = (Phase::Open, now);
     }
 
-    /// Returns whether it is the peer's, and new.
-    pub(super) fn on_segment(
+    /// Gives its fragment, if it is the peer's and new.
+    pub(super) fn on_segment<'d>(
         &mut self,
         (low, receipt): (u32, Receipt),
-        is_signed: impl FnOnce(Binding) -> bool,
+        open: impl FnOnce(&Packets, u64) -> Option<&'d [u8]>,
         now: Instant,
-    ) -> bool {
+    ) -> Option<&'d [u8]> {
         let entry = &mut *self.entry;
         let is_live = matches!(entry.phase, Phase::Called | Phase::Open | Phase::Closing { .. });
         let packet = entry.receiver.fresh(low).filter(|_| is_live);
-        let Some(packet) =
-            packet.filter(|&packet| is_signed(entry.binding(packet, !entry.is_dialler)))
+        let packets = &entry.packets[usize::from(entry.is_dialler)];
+        let Some((packet, fragment)) =
+            packet.and_then(|packet| Some((packet, open(packets, packet)?)))
         else {
             // Its caller may have been accepted before, by an entry that has since made way. It is reset next.
             if entry.phase == Phase::Called && now >= entry.heard.plus_millis(LINGER) {
                 entry.phase = Phase::Free;
             }
-            return false;
+            return None;
         };
         if entry.phase == Phase::Called {
             entry.phase = Phase::Open;
@@ -161,7 +172,7 @@ impl<A: Copy> Connection<'_, A> {
         entry.receiver.count(packet);
         entry.sender.on_receipt(&mut self.outgoing, receipt, now);
         (entry.heard, entry.is_dirty) = (now, true);
-        true
+        Some(fragment)
     }
 
     pub(super) fn end(&mut self, error: LinkError) {
@@ -192,7 +203,12 @@ impl<A: Copy> Connection<'_, A> {
     }
 
     /// Runs its timers, and sends all that is due.
-    pub(super) fn dispatch<D: Datagrams<Address = A>>(&mut self, post: &mut Post<D>, now: Instant) {
+    pub(super) fn dispatch<D: Datagrams<Address = A>>(
+        &mut self,
+        post: &mut Post<D>,
+        spare: &mut [u8],
+        now: Instant,
+    ) {
         let Self { entry, outgoing, incoming } = self;
         let Some(to) = entry.address else { return };
         entry.is_dirty = false;
@@ -201,8 +217,7 @@ impl<A: Copy> Connection<'_, A> {
                 post.send(
                     to,
                     Header::Open { id: entry.id, target: entry.target, terms: post.terms },
-                    Some([0; 2]),
-                    &[],
+                    Some(0),
                 );
                 // At odd times, so that no absent peer can keep in step with a stack's one ARP request a second.
                 let (wait, lot) =
@@ -220,7 +235,7 @@ impl<A: Copy> Connection<'_, A> {
             _ => return,
         }
         let probes = now >= entry.sender.alarm && entry.sender.time_out(outgoing);
-        let (id, is_dialler) = (entry.id, entry.is_dialler);
+        let (id, sealer) = (entry.id, entry.sealer());
         while let Some((sequence, packet)) = entry.sender.dispatch(outgoing, now) {
             let (receipt, (fragment, bytes)) =
                 (entry.receiver.receipt(incoming), outgoing.fragment(sequence));
@@ -230,11 +245,12 @@ impl<A: Copy> Connection<'_, A> {
                 receipt,
                 sequence: Some(sequence as u32),
             };
-            post.send(
+            post.send_sealed(
                 to,
+                (sealer, [packet, 0]),
                 header,
-                Some(entry.binding(packet, is_dialler)),
                 &bytes[..fragment.len.into()],
+                spare,
             );
         }
         let is_over = match entry.phase {
@@ -252,7 +268,7 @@ impl<A: Copy> Connection<'_, A> {
                 (true, packet) => Header::Probe { id, packet, receipt },
                 (false, packet) => Header::Segment { id, packet, receipt, sequence: None },
             };
-            post.send(to, header, Some(entry.binding(number, is_dialler)), &[]);
+            post.send_sealed(to, (sealer, [number, 0]), header, &[], spare);
         }
         if is_over {
             entry.phase = Phase::Free;

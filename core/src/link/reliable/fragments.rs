@@ -1,6 +1,7 @@
 //! The memory of a reliable link. All of it is the caller's.
 
 use super::ConnectionEntry;
+use super::connection::Connection;
 use crate::Instant;
 use crate::wire::datagram::{MAC_LEN, MAX_HEADER};
 
@@ -41,6 +42,8 @@ pub struct FragmentTables<'a, A> {
     pub fragments: &'a mut [FragmentEntry],
     /// As many for each fragment.
     pub bytes: &'a mut [u8],
+    /// Room for one more and a header, in which a datagram is sealed or opened.
+    pub spare: &'a mut [u8],
 }
 
 /// Owns a reliable link's memory: [`FixedFragments`], or the `HeapFragments` of `convoke-heap`. Only Convoke implements it.
@@ -62,7 +65,12 @@ pub struct FixedFragments<
     connections: [ConnectionEntry<A>; CONNECTIONS],
     fragments: [[[FragmentEntry; WINDOW]; 2]; CONNECTIONS],
     bytes: [[[[u8; FRAGMENT]; WINDOW]; 2]; CONNECTIONS],
+    spare: Spare<FRAGMENT>,
 }
+
+#[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(C, packed)]
+struct Spare<const N: usize>([u8; MAX_HEADER], [u8; N]);
 
 impl<A, const C: usize, const W: usize, const F: usize> FixedFragments<A, C, W, F> {
     /// Empty windows.
@@ -72,6 +80,7 @@ impl<A, const C: usize, const W: usize, const F: usize> FixedFragments<A, C, W, 
             connections: [const { ConnectionEntry::EMPTY }; C],
             fragments: [[[FragmentEntry::EMPTY; W]; 2]; C],
             bytes: [[[[0; F]; W]; 2]; C],
+            spare: Spare([0; _], [0; F]),
         }
     }
 }
@@ -84,6 +93,7 @@ impl<A, const C: usize, const W: usize, const F: usize> Fragments<A>
             connections: &mut self.connections,
             fragments: self.fragments.as_flattened_mut().as_flattened_mut(),
             bytes: self.bytes.as_flattened_mut().as_flattened_mut().as_flattened_mut(),
+            spare: bytemuck::bytes_of_mut(&mut self.spare),
         }
     }
 }
@@ -107,18 +117,19 @@ impl<'a, A> FragmentTables<'a, A> {
         (window, self.bytes.len().checked_div(self.fragments.len()).unwrap_or(0))
     }
 
-    /// A connection, and its windows for sending and for receiving.
-    pub(super) fn open(self, index: usize) -> (&'a mut ConnectionEntry<A>, Window<'a>, Window<'a>) {
+    /// A connection with its windows, and the spare room.
+    pub(super) fn open(self, index: usize) -> (Connection<'a, A>, &'a mut [u8]) {
         let (window, fragment) = self.sizes();
         let (outgoing, incoming) =
             self.fragments[2 * index * window..][..2 * window].split_at_mut(window);
         let bytes = &mut self.bytes[2 * index * window * fragment..][..2 * window * fragment];
         let (first, second) = bytes.split_at_mut(window * fragment);
-        let windows = (
-            Window { entries: outgoing, bytes: first },
-            Window { entries: incoming, bytes: second },
-        );
-        (&mut self.connections[index], windows.0, windows.1)
+        let connection = Connection {
+            entry: &mut self.connections[index],
+            outgoing: Window { entries: outgoing, bytes: first },
+            incoming: Window { entries: incoming, bytes: second },
+        };
+        (connection, self.spare)
     }
 }
 

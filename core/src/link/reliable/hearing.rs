@@ -22,12 +22,12 @@ impl<A: Copy> Connection<'_, A> {
     }
 
     /// Within a run a replay does no harm, since a fragment's bytes never change.
-    pub(super) fn on_cast(&mut self, index: u64, bytes: &[u8], is_signed: impl FnOnce() -> bool) {
+    pub(super) fn on_cast<'d>(&mut self, index: u64, open: impl FnOnce() -> Option<&'d [u8]>) {
         let Phase::Listening { next, reach } = self.entry.phase else { return };
         if index.checked_sub(next).is_some_and(|ahead| ahead < 2 * self.incoming.len())
+            && let Some(bytes) = open()
             && let (entry, space) = self.place(index)
             && let Some(space) = space.get_mut(..bytes.len())
-            && is_signed()
         {
             space.copy_from_slice(bytes);
             (entry.fate, entry.len, entry.packet) = (Fate::Arrived, bytes.len() as u16, index);
@@ -83,7 +83,9 @@ impl<D: Datagrams, A: AsRef<[D::Address]>, W: Fragments<D::Address>, C: Clock> M
         // With no such address nobody hears it, which the ranks then find out.
         let Some(everyone) = self.post.socket.everyone() else { return };
         for (bytes, index) in data.chunks(fragment).zip(first..) {
-            self.post.send(everyone, Header::Cast { id, index }, Some([0; 2]), bytes);
+            let (sealer, spare) =
+                ((self.post.casts, [index, id]), self.table.windows.tables().spare);
+            self.post.send_sealed(everyone, sealer, Header::Cast { id, index }, bytes, spare);
         }
         let now = self.now();
         self.post.socket.transmit(now);

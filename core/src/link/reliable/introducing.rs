@@ -36,13 +36,14 @@ where
 {
     /// A link that has yet to [`apply`](Self::apply). `addresses` is room for every rank's.
     pub fn for_applicant(
-        Application { key, seed, .. }: &Application,
+        Application { key, seed, sealing, .. }: &Application,
         socket: D,
         addresses: A,
         windows: W,
         clock: C,
     ) -> Result<Self> {
-        let config = Config::new(Rank(ANYONE), 0, key.clone(), *seed);
+        let config =
+            Config { sealing: *sealing, ..Config::new(Rank(ANYONE), 0, key.clone(), *seed) };
         Self::new(&config, socket, addresses, windows, clock)
     }
 

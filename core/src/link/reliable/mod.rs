@@ -1,4 +1,4 @@
-//! A link over one datagram socket: reliable, ordered and authenticated streams, with no heap.
+//! A link over one datagram socket: reliable, ordered and sealed streams, with no heap.
 //!
 //! | file | job |
 //! |---|---|
@@ -29,8 +29,9 @@ pub use fragments::{FixedFragments, FragmentEntry, FragmentTables, Fragments};
 
 use self::connection::{Connection, Phase};
 use super::{Broadcaster, ChannelId, Clock, Config, Idle, Incoming, Link, LinkError};
+use crate::wire::cipher::{Nonce, Sealing};
 use crate::wire::codec::Wire;
-use crate::wire::datagram::{Binding, Header, MAX_HEADER, Signet, Terms, VERSION};
+use crate::wire::datagram::{Header, MAX_HEADER, Packets, Signet, Terms, VERSION};
 use crate::{Error, Instant, Rank, Result};
 
 /// Packets and fragments count from here, so the 32 bits that travel wrap early in every connection,
@@ -42,7 +43,7 @@ const BATCH: usize = 64;
 
 /// A [`Link`] over one socket for [`Datagrams`].
 ///
-/// Every datagram is authenticated with the job's key and bound to its connection, and a replay is
+/// Every datagram is sealed with a key of its connection's, and a replay is
 /// dropped. No kernel stands behind it, so it sends again only while the engine is served. Dropping
 /// it tells the peers, once and with no guarantee.
 pub struct Reliable<D: Datagrams, A, W: Fragments<D::Address>, C> {
@@ -63,14 +64,29 @@ struct Post<D> {
     socket: D,
     signet: Signet,
     terms: Terms,
+    casts: Packets,
 }
 
 impl<D: Datagrams> Post<D> {
-    fn send(&mut self, to: D::Address, header: Header, binding: Option<Binding>, fragment: &[u8]) {
+    /// A header alone, signed for this `name`. With none it is a refusal, which ends with the version.
+    fn send(&mut self, to: D::Address, header: Header, name: Option<u64>) {
         let mut bytes = [0; MAX_HEADER];
         let len = header.encode(&mut bytes);
-        let tag = binding.map(|binding| self.signet.sign(binding, [&bytes[..len], fragment]));
-        self.socket.send(to, [&bytes[..len], fragment, tag.as_ref().map_or(&[], |tag| tag)]);
+        let mac = name.map(|name| self.signet.sign(name, &bytes[..len]));
+        self.socket.send(to, [&bytes[..len], &[], mac.as_ref().map_or(&[VERSION], |mac| mac)]);
+    }
+
+    fn send_sealed(
+        &mut self,
+        to: D::Address,
+        (packets, nonce): (Packets, Nonce),
+        header: Header,
+        fragment: &[u8],
+        spare: &mut [u8],
+    ) {
+        let (datagram, mac) = packets.seal(nonce, header, fragment, spare);
+        let (header, fragment) = datagram.split_at(datagram.len() - fragment.len());
+        self.socket.send(to, [header, fragment, &mac]);
     }
 }
 
@@ -79,15 +95,14 @@ struct Table<D, W> {
     /// Entries from here on have never been used.
     unused: usize,
     /// The rank and its seed, and how many nonces have been drawn from them.
-    origin: Binding,
+    origin: [u64; 2],
     drawn: u64,
     socket: PhantomData<D>,
 }
 
 impl<D: Datagrams, W: Fragments<D::Address>> Table<D, W> {
     fn get(&mut self, index: usize) -> Connection<'_, D::Address> {
-        let (entry, outgoing, incoming) = self.windows.tables().open(index);
-        Connection { entry, outgoing, incoming }
+        self.windows.tables().open(index).0
     }
 
     fn used(&mut self) -> &[ConnectionEntry<D::Address>] {
@@ -145,10 +160,16 @@ impl<D: Datagrams, A: AsRef<[D::Address]>, W: Fragments<D::Address>, C: Clock>
         let (Some(fragment), 1..=FragmentEntry::MAX_WINDOW) = (fragment, window) else {
             return Err(Error::Usage("a window must have 1 to 64 fragments, of 1 to 65535 bytes"));
         };
-        let terms =
-            Terms { oldest: VERSION, newest: VERSION, name: 0, fragment, window: window as u8 };
+        let terms = Terms {
+            oldest: VERSION,
+            newest: VERSION,
+            name: 0,
+            fragment,
+            window: window as u8,
+            sealing: Sealing::new(config.sealing),
+        };
         let mut link = Self {
-            post: Post { socket, signet: Signet::new(&config.key), terms },
+            post: Post { socket, signet: Signet(config.key.clone()), terms, casts: Packets::NONE },
             table: Table { windows, unused: 0, origin: [0; 2], drawn: 0, socket: PhantomData },
             addresses,
             now: clock.now(),
@@ -166,6 +187,7 @@ impl<D: Datagrams, A: AsRef<[D::Address]>, W: Fragments<D::Address>, C: Clock>
         let rank = u64::from(config.rank.0);
         self.table.origin = [rank, config.seed];
         self.post.terms.name = self.post.signet.draw([rank, config.job], 0);
+        self.post.casts = self.post.signet.casts(config.job, self.post.terms.sealing);
     }
 
     fn open(&mut self, channel: ChannelId, to: D::Address, target: u32) -> Result<(), LinkError> {
@@ -177,6 +199,30 @@ impl<D: Datagrams, A: AsRef<[D::Address]>, W: Fragments<D::Address>, C: Clock>
         (connection.entry.channel, connection.entry.sender.alarm, self.alarm) =
             (Some(channel), now, now);
         Ok(())
+    }
+
+    /// The process at `address` is known to have ended. What has come from it can still be read.
+    #[doc(hidden)]
+    pub fn note_death(&mut self, address: D::Address) {
+        // As many as all windows hold, so that a flood does not keep it here.
+        for _ in 0..=self.table.unused * FragmentEntry::MAX_WINDOW / BATCH {
+            self.refresh();
+            if !self.has_more {
+                break;
+            }
+        }
+        for index in 0..self.table.unused {
+            let mut connection = self.table.get(index);
+            match connection.entry.phase {
+                _ if connection.entry.address != Some(address) => {}
+                Phase::Dialling => connection.end(LinkError::Unreachable),
+                Phase::Called | Phase::Open | Phase::Closing { .. } => {
+                    connection.end(LinkError::Closed)
+                }
+                _ => {}
+            }
+        }
+        self.alarm = Instant::ZERO;
     }
 
     /// The socket.
@@ -197,15 +243,15 @@ impl<D: Datagrams, A: AsRef<[D::Address]>, W: Fragments<D::Address>, C: Clock> L
         let now = self.now();
         self.post.socket.poll(now);
         self.has_more = (0..BATCH).all(|_| {
-            let (Post { socket, signet, terms }, mut reply) = (&mut self.post, None);
+            let (Post { socket, signet, terms, casts }, mut reply) = (&mut self.post, None);
             let has_come = socket.receive(&mut |from, datagram| {
                 reply = self
                     .table
-                    .take((signet, *terms), from, datagram, now)
+                    .take((signet, *terms, casts), from, datagram, now)
                     .map(|reply| (from, reply));
             });
-            if let Some((to, (header, binding))) = reply {
-                self.post.send(to, header, binding, &[]);
+            if let Some((to, (header, name))) = reply {
+                self.post.send(to, header, name);
             }
             has_come
         });
@@ -278,13 +324,17 @@ impl<D: Datagrams, A: AsRef<[D::Address]>, W: Fragments<D::Address>, C: Clock> L
         Ok(len)
     }
 
+    fn is_private(&self, _: ChannelId) -> bool {
+        true
+    }
+
     fn transmit(&mut self) {
         let now = self.now();
         self.alarm = Instant::NEVER;
         for index in 0..self.table.unused {
-            let mut connection = self.table.get(index);
+            let (mut connection, spare) = self.table.windows.tables().open(index);
             if connection.entry.is_dirty || connection.entry.alarm() <= now {
-                connection.dispatch(&mut self.post, now);
+                connection.dispatch(&mut self.post, spare, now);
             }
             let alarm =
                 if connection.has_news() { Instant::ZERO } else { connection.entry.alarm() };
@@ -332,12 +382,7 @@ impl<D: Datagrams, A, W: Fragments<D::Address>, C> Drop for Reliable<D, A, W, C>
             if let (Phase::Called | Phase::Open | Phase::Closing { .. }, Some(to)) =
                 (entry.phase, entry.address)
             {
-                self.post.send(
-                    to,
-                    Header::Reset { id: entry.id },
-                    Some([self.post.terms.name, 0]),
-                    &[],
-                );
+                self.post.send(to, Header::Reset { id: entry.id }, Some(self.post.terms.name));
             }
         }
         self.post.socket.transmit(self.now);

@@ -130,7 +130,7 @@ impl Rig {
         while let Some(channel) = matching.peers.next_dirty() {
             if matching.peers.channel(channel).step == Step::Open {
                 matching.write(channel);
-                matching.peers.connection(channel).write_due(Stage::Running, true);
+                matching.peers.connection(channel).write_due((Stage::Running, 0), true);
                 matching.peers.connection(channel).flush();
                 matching.wake_writer(channel);
                 if channel == LOOPBACK && matching.peers.channel(channel).stream.is_readable {

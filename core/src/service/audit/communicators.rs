@@ -5,7 +5,7 @@
 
 use super::Audit;
 use crate::matching::hashing::{Index, IndexItem, IndexKey, IndexTable, Verdict};
-use crate::vocabulary::linking::COMMUNICATORS;
+use crate::vocabulary::linking::{COMMUNICATORS, MEMBERSHIP};
 use crate::vocabulary::{Context, Error, HOSTED, Limit, Result};
 use crate::wire::audit::{Finding, Topic};
 
@@ -114,10 +114,9 @@ impl Audit<'_, '_> {
     /// Whether the communicator has been dropped here, or its making has failed. No peer can have made
     /// one that this rank has not begun to make.
     pub(super) fn is_gone(&mut self, context: Context) -> bool {
-        let is_making = self.state.communicators.reserved > 0
-            || context.is_of_survivors() && self.state.awaits_survivors;
-        !self.knows(context)
-            && (!(COMMUNICATORS.is_linked() && is_making) || self.remembers(context))
+        let is_making = COMMUNICATORS.is_linked() && self.state.communicators.reserved > 0
+            || MEMBERSHIP.is_linked() && context.is_of_survivors() && self.state.awaits_survivors;
+        !self.knows(context) && (!is_making || self.remembers(context))
     }
 
     pub(crate) fn knows(&mut self, context: Context) -> bool {

@@ -14,11 +14,15 @@
 //! lowest. A rank that finds all below it dead, and has no verdict, thus knows that nobody has one. And
 //! nobody goes on before all have it, so no rank needs one that may have ended.
 //!
+//! The highest rank knows who has adopted the verdict. It finds whether that is a [quorum](super::quorum), and the
+//! last wave takes the answer down.
+//!
 //! A rank that is taken for lost is not talked to again, and before it passes a neighbour over, a rank
 //! tells the next one so. That makes a wrong suspicion as good as a death to all who share a verdict.
 
+use super::quorum::{self, Absence};
 use crate::Cause;
-use crate::wire::membership::{Fate, Terms, Word};
+use crate::wire::membership::{Ballot, Fate, Terms, Word};
 
 /// A rank's *step* is four times the verdicts that it has adopted, plus one of these. It wraps round.
 const DECIDED: u32 = 0;
@@ -37,7 +41,7 @@ fn era(step: u32) -> u32 {
     step & !3
 }
 
-fn has_reached(step: u32, other: u32) -> bool {
+pub(super) fn has_reached(step: u32, other: u32) -> bool {
     step.wrapping_sub(other) as i32 >= 0
 }
 
@@ -63,6 +67,15 @@ pub(crate) struct Seat {
     pub(crate) fate: Fate,
     draft: Fate,
     request: Request,
+    /// For the count of the latest verdict, and of the one that is arriving.
+    pub(super) is_excused: bool,
+    will_be_excused: bool,
+    /// It was a member when this rank entered its latest agreement.
+    pub(super) is_elector: bool,
+    /// Its program has returned, so it has no part in any verdict that this rank has yet to adopt.
+    pub(super) has_left: bool,
+    /// As it has told with its step.
+    is_minority: bool,
 }
 
 impl Seat {
@@ -74,6 +87,11 @@ impl Seat {
         fate: Fate::In,
         draft: Fate::In,
         request: Request::None,
+        is_excused: false,
+        will_be_excused: false,
+        is_elector: false,
+        has_left: false,
+        is_minority: false,
     };
 
     /// All zeros, so that a static of these takes no flash. The engine makes it `NEW`.
@@ -108,6 +126,8 @@ pub(crate) struct Own {
     pub(crate) has_news: bool,
     /// It is not in the job yet, and waits to be told of a verdict that lets it back in.
     pub(crate) is_returning: bool,
+    /// One of its verdicts has had no quorum.
+    pub(crate) is_minority: bool,
 }
 
 impl Own {
@@ -125,6 +145,7 @@ impl Own {
         admits: false,
         has_news: false,
         is_returning: false,
+        is_minority: false,
     };
 
     pub(crate) fn returning() -> Self {
@@ -133,6 +154,12 @@ impl Own {
 
     pub(crate) fn era(&self) -> u32 {
         era(self.step)
+    }
+
+    /// The low bits of how many verdicts it has adopted. With `and_next`, one that it has yet to adopt counts.
+    pub(crate) fn verdicts(&self, and_next: bool) -> u8 {
+        (self.step.wrapping_sub(FIRST_ERA) / 4)
+            .wrapping_add(u32::from(and_next && self.is_undecided())) as u8
     }
 
     pub(crate) fn has_verdict(&self) -> bool {
@@ -158,9 +185,9 @@ impl Own {
     }
 
     /// That rank has told its step.
-    pub(crate) fn hear(&self, seat: &mut Seat, step: u32) {
+    pub(crate) fn hear(&self, seat: &mut Seat, step: u32, is_minority: bool) {
         let had_entered = self.has_entered(seat);
-        seat.step = step;
+        (seat.step, seat.is_minority) = (step, is_minority);
         // Until now it may not have listened.
         if !had_entered && self.has_entered(seat) {
             seat.rewind();
@@ -189,7 +216,12 @@ pub(crate) trait Voter {
     fn say(&mut self, to: u32, word: Word) -> bool;
     /// [`speak`](Self::speak) is due for it, if it is connected.
     fn prompt(&mut self, rank: u32);
-    fn may_decide(&mut self) -> bool;
+    /// Whether to go on with a verdict that has no quorum so far, or else to wait for news.
+    fn may_fall_short(&mut self) -> bool;
+    /// The last ballot of its seat's life, if the launcher has seen that end.
+    fn death(&mut self, rank: u32) -> Option<Ballot>;
+    /// Leaves this rank's ballot for the launcher, before anybody hears of it.
+    fn record(&mut self, went_on: bool);
     /// A verdict has been adopted.
     fn begin_era(&mut self);
 
@@ -197,6 +229,15 @@ pub(crate) trait Voter {
         let own = self.own();
         (own.step, own.source) = (own.era() | ENTERED, NOBODY);
         (own.admits, own.has_news) = (admits, true);
+        for rank in 0..self.ranks() {
+            let seat = self.seat(rank);
+            seat.is_elector = seat.fate != Fate::Out;
+        }
+    }
+
+    /// The program of `rank` has returned, before it had any part in a verdict after this rank's latest.
+    fn note_leaving(&mut self, rank: u32) {
+        self.own().has_news |= !core::mem::replace(&mut self.seat(rank).has_left, true);
     }
 
     /// That `life` of `rank` would come back, so its former one is over.
@@ -239,23 +280,36 @@ pub(crate) trait Voter {
                 continue;
             }
             let next = step.wrapping_add(1);
-            match step & 3 {
-                READY if below.is_none() && self.may_decide() => self.decide(),
-                ENTERED | DECIDED
-                    if above.is_none_or(|it| has_reached(self.seat(it).step, next)) =>
-                {
-                    self.own().step = next;
-                    self.tell_all_from(self.ranks());
+            if step & 3 == READY {
+                if below.is_some() || !quorum::is_reached(self) && !self.may_fall_short() {
+                    return;
                 }
-                _ => return,
+                self.decide();
+                continue;
+            } else if above.is_some_and(|it| !has_reached(self.seat(it).step, next)) {
+                return;
+            } else if step & 3 == DECIDED {
+                let falls_short = match above {
+                    Some(it) => self.seat(it).is_minority,
+                    None if quorum::is_reached(self) => false,
+                    None if self.may_fall_short() => true,
+                    None => return,
+                };
+                self.own().is_minority |= falls_short;
+                self.record(!falls_short);
             }
+            self.own().step = next;
+            self.tell_all_from(self.ranks());
         }
     }
 
     fn listen_to(&mut self, source: Option<u32>) {
         let new = source.unwrap_or(NOBODY);
         if core::mem::replace(&mut self.own().source, new) != new {
-            (0..self.ranks()).for_each(|rank| self.seat(rank).draft = Fate::In);
+            for rank in 0..self.ranks() {
+                let seat = self.seat(rank);
+                (seat.draft, seat.will_be_excused) = (Fate::In, false);
+            }
             source.into_iter().for_each(|rank| self.tell_from(rank, 0));
         }
     }
@@ -274,7 +328,11 @@ pub(crate) trait Voter {
     fn decide(&mut self) {
         for rank in 0..self.ranks() {
             let (is_lost, admits) = (self.loss(rank).is_some(), self.own().admits);
+            let is_excused = is_lost
+                && self.seat(rank).is_elector
+                && quorum::absence(self, rank) == Absence::Excused;
             let seat = self.seat(rank);
+            seat.will_be_excused = is_excused;
             seat.draft = match is_lost {
                 true if admits && seat.knock != 0 => Fate::Back,
                 true => Fate::Out,
@@ -290,6 +348,7 @@ pub(crate) trait Voter {
         for rank in 0..self.ranks() {
             let seat = self.seat(rank);
             seat.fate = core::mem::take(&mut seat.draft);
+            seat.is_excused = core::mem::take(&mut seat.will_be_excused);
             // A rank that is seldom heard must not come to seem ahead.
             if !has_reached(seat.step, era) || was_returning && !seat.has_spoken() {
                 seat.step = era.wrapping_sub(1);
@@ -299,17 +358,24 @@ pub(crate) trait Voter {
                 Fate::Out => self.shut_out(rank, Cause::VotedOut),
                 Fate::Back if was_returning => seat.life = core::mem::take(&mut seat.knock),
                 Fate::Back => {
-                    let life = seat.knock;
+                    let Seat { knock: life, is_elector, is_excused, .. } = *seat;
                     self.shut_out(rank, Cause::Restarted);
                     self.revive(rank);
-                    *self.seat(rank) =
-                        Seat { step: era | CONFIRMED, life, fate: Fate::Back, ..Seat::NEW };
+                    *self.seat(rank) = Seat {
+                        step: era | CONFIRMED,
+                        life,
+                        fate: Fate::Back,
+                        is_elector,
+                        is_excused,
+                        ..Seat::NEW
+                    };
                 }
             }
         }
         let own = self.own();
         own.step = era | if was_returning { CONFIRMED } else { DECIDED };
         (own.leader, own.has_news) = (leader, true);
+        self.record(was_returning);
         self.begin_era();
     }
 
@@ -319,6 +385,12 @@ pub(crate) trait Voter {
             from == own.source
                 && (own.is_returning || own.is_undecided() && era == own.era().wrapping_add(4))
         };
+        if let Word::Gone { era, rank, has_left: true, .. } = word
+            && era == own.era()
+            && rank < self.ranks()
+        {
+            self.note_leaving(rank);
+        }
         match word {
             Word::Gone { rank, .. } | Word::Fate { rank, .. } if rank >= self.ranks() => {}
             Word::Gone { era, .. } if own.is_returning || !has_reached(era, own.era()) => {}
@@ -335,14 +407,15 @@ pub(crate) trait Voter {
             }
             Word::Fate { rank, fate, .. }
                 if rank == self.me() && fate != Fate::In && !own.is_returning => {}
-            Word::Fate { era, rank, fate, life } if is_due(era) => {
+            Word::Fate { era, rank, fate, life, is_excused } if is_due(era) => {
                 let seat = self.seat(rank);
-                seat.draft = fate;
+                (seat.draft, seat.will_be_excused) = (fate, is_excused);
                 *if fate == Fate::Back { &mut seat.knock } else { &mut seat.life } = life;
             }
             Word::Verdict { era, leader, terms } if is_due(era) && leader < self.ranks() => {
                 if own.is_returning {
-                    self.own().terms = terms;
+                    (self.own().terms, self.own().is_minority) =
+                        (terms, self.seat(from).is_minority);
                 }
                 self.adopt(self::era(era), leader);
             }
@@ -372,12 +445,12 @@ pub(crate) trait Voter {
             _ if own.is_returning => {
                 return ((to == own.source).then_some(Word::Ask { is_new: true }), TOLD);
             }
-            None => self.news_of(cursor, is_behind),
+            None => self.news_of(cursor, is_behind, other.request == Request::Verdict),
             Some(0) => {
                 // It must have heard of the losses before it takes this rank for ready.
                 let is_early = own.is_undecided() && !own.has_entered(&other);
                 let step = if is_early { era | ENTERED } else { own.step };
-                return (Some(Word::Stand { step }), cursor + 1);
+                return (Some(Word::Stand { step, is_minority: own.is_minority }), cursor + 1);
             }
             Some(1) => {
                 let asks = own.is_undecided() && to == own.source;
@@ -390,8 +463,14 @@ pub(crate) trait Voter {
                 return (ask, if answers { cursor + 1 } else { TOLD });
             }
             Some(at) if at - 2 < size => {
-                let (rank, Seat { fate, life, .. }) = (at - 2, *self.seat(at - 2));
-                (fate != Fate::In || life != 0).then_some(Word::Fate { era, rank, fate, life })
+                let (rank, Seat { fate, life, is_excused, .. }) = (at - 2, *self.seat(at - 2));
+                (fate != Fate::In || life != 0).then_some(Word::Fate {
+                    era,
+                    rank,
+                    fate,
+                    life,
+                    is_excused,
+                })
             }
             Some(_) => {
                 return (Some(Word::Verdict { era, leader: own.leader, terms: own.terms }), TOLD);
@@ -401,18 +480,25 @@ pub(crate) trait Voter {
     }
 
     /// A peer that `is_behind` has not had the latest verdict.
-    fn news_of(&mut self, rank: u32, is_behind: bool) -> Option<Word> {
+    fn news_of(&mut self, rank: u32, is_behind: bool, has_asked: bool) -> Option<Word> {
         let (own, seat) = (*self.own(), *self.seat(rank));
         let knock = if own.admits && own.is_undecided() { seat.knock } else { 0 };
         let is_news = (seat.fate != Fate::Out || is_behind || knock != 0)
-            && (own.is_busy() || !self.has_finished(rank));
+            && (own.is_busy() || has_asked || !self.has_finished(rank));
         match self.loss(rank) {
-            Some(cause) => is_news.then_some(Word::Gone { era: own.era(), rank, cause, knock }),
+            Some(cause) => is_news.then_some(Word::Gone {
+                era: own.era(),
+                rank,
+                cause,
+                knock,
+                has_left: seat.has_left,
+            }),
             None => (seat.fate == Fate::Back && is_behind).then(|| Word::Gone {
                 era: own.era().wrapping_sub(4),
                 rank,
                 cause: Cause::Restarted,
                 knock: 0,
+                has_left: false,
             }),
         }
     }

@@ -3,16 +3,16 @@
 //! A rank that would come back *knocks*: it calls one rank after another until one is in a running job.
 //! That one notes its life, and once a verdict has let that life in, its peers dial it.
 //!
-//! A rank that has lost half the job or more *inquires* of the lost ones, since it may be the one that was
-//! cut off. One that is on a larger side, and has voted it out, says so.
+//! A rank that has no quorum *inquires* of the lost ones, since it may be the one that was cut off. One that has
+//! voted it out says so, if its side has the quorum or is the larger.
 
-use super::Membership;
 use super::agreement::{Own, Voter};
+use super::{Membership, quorum};
 use crate::connection::{Stage, Step};
 use crate::peers::Standing;
 use crate::vocabulary::{Cause, Instant};
 use crate::wire::handshake::{INQUIRING, Identity, RETURNING};
-use crate::wire::membership::Fate;
+use crate::wire::membership::{Ballot, Fate};
 
 /// In milliseconds: how long a call may go unanswered, which on a board includes a second for ARP.
 const PATIENCE: u32 = 2500;
@@ -64,6 +64,8 @@ impl Membership<'_, '_> {
     /// From now on this rank knocks, until it is let in or finds no job.
     pub(crate) fn begin_knocking(&mut self) {
         (self.state.own, self.below.peers.state.me.is_returning) = (Own::returning(), true);
+        let life = life(self.below.peers.state.me.identity.incarnation);
+        self.below.peers.record(Ballot::blank(life));
         self.state.calling.until = Some(self.below.peers.link.now().plus_millis(PATIENCE));
     }
 
@@ -74,17 +76,14 @@ impl Membership<'_, '_> {
         (living.count() as u32 + 1).min(0xffff) << 16 | (0xffff - lowest)
     }
 
-    fn has_majority(&self) -> bool {
-        let living = (0..self.ranks()).filter(|&rank| self.loss(rank).is_none());
-        2 * living.count() > self.ranks() as usize
+    fn lacks_quorum(&mut self) -> bool {
+        self.own().is_minority || self.own().is_busy() && !quorum::is_reached(self)
     }
 
     /// Whether this rank has done what it can to learn if it has been voted out.
     pub(super) fn has_inquired(&mut self) -> bool {
         let now = self.below.peers.link.now();
-        if self.has_majority() {
-            return true;
-        } else if self.state.calling.until.is_none() {
+        if self.state.calling.until.is_none() {
             let calling = &mut self.state.calling;
             (calling.until, calling.misses) = (Some(now.plus_millis(HOLD)), 0);
             if calling.call.is_none() {
@@ -117,7 +116,7 @@ impl Membership<'_, '_> {
             calling.call = None;
             self.state.calling.at = if is_answered { self.after_a_pause(now) } else { now };
         }
-        if !own.is_returning && (self.has_majority() || !own.is_busy() && !own.has_verdict()) {
+        if !own.is_returning && !self.lacks_quorum() {
             return;
         }
         while self.state.calling.call.is_none() && now >= self.state.calling.at {
@@ -156,7 +155,7 @@ impl Membership<'_, '_> {
             Standing::Wanted | Standing::Open => false,
         };
         peers.state.me.weight = weight;
-        if let Some(id) = is_worth.then(|| peers.call(rank)).flatten() {
+        if let Some(id) = is_worth.then(|| peers.call(rank, 0)).flatten() {
             let calling = &mut self.state.calling;
             (calling.call, calling.at) =
                 (Some((id, peers.state.handshakes)), now.plus_millis(PATIENCE));
@@ -172,7 +171,7 @@ impl Membership<'_, '_> {
         let is_the_life = seat.life == life(other.incarnation);
         // The verdict that ends a job leaves out those whose programs go on.
         let is_out = seat.fate == Fate::Out && self.below.peers.state.stage == Stage::Running;
-        let is_running = other.run > INQUIRING;
+        let (is_running, is_minority) = (other.run > INQUIRING, self.own().is_minority);
         self.stir();
         let refusal = match other.run {
             _ if channel.is_call => {
@@ -185,7 +184,9 @@ impl Membership<'_, '_> {
                 return Ok(false);
             }
             _ if is_returning && is_running => return Ok(true),
-            INQUIRING if is_out && self.weight() > other.credit => Cause::Expelled,
+            INQUIRING if is_out && (!is_minority || self.weight() > other.credit) => {
+                Cause::Expelled
+            }
             INQUIRING => Cause::Dismissed,
             // To the caller that is only a connection which has failed.
             _ if is_returning || other.run == RETURNING && run == 0 => Cause::Closed,
@@ -203,7 +204,7 @@ impl Membership<'_, '_> {
             _ if is_running && other.run != run => return Err(Cause::Restarted),
             // It has started afresh, and learns from this rank's proof that there is a job.
             0 if self.state.own.has_verdict() && run != 0 => return Err(Cause::Restarted),
-            _ if seat.life != 0 && !is_the_life || is_out && self.has_majority() => Cause::Expelled,
+            _ if seat.life != 0 && !is_the_life || is_out && !is_minority => Cause::Expelled,
             _ => return Ok(true),
         };
         self.below.peers.refuse(id, refusal);

@@ -6,21 +6,26 @@ mod calling;
 mod hanging_up;
 #[cfg(test)]
 mod proofs;
+mod quorum;
 
 use self::agreement::{Own, Seat, Voter};
 use self::calling::Calling;
+use self::quorum::Absence;
 use super::{Service, ServiceEntry};
 use crate::connection::Stage;
 use crate::matching::{Fault, Matching};
 use crate::peers::{Change, Standing};
-use crate::vocabulary::{Cause, Context, Error, Instant, Profile, Rank, Result};
+use crate::vocabulary::{Cause, Context, Error, HOSTED, Instant, Profile, Rank, Result};
 use crate::wire::codec::Wire;
 use crate::wire::frame::Code;
 use crate::wire::handshake::Identity;
-use crate::wire::membership::{Fate, Terms, Word};
+use crate::wire::membership::{Ballot, Fate, Terms, Word};
 
 /// No word is longer.
 const WORD_LEN: usize = 24;
+/// In milliseconds: the least time that a launcher has to tell of a death, and how often to look whether it has.
+const LAUNCHERS_TIME: u32 = 10_000;
+const LOOK: u32 = 2;
 
 pub(crate) struct State {
     own: Own,
@@ -31,6 +36,8 @@ pub(crate) struct State {
     is_uncollected: bool,
     pub(crate) has_rejoined: bool,
     calling: Calling,
+    /// Until when this agreement waits for the launcher's word, once it has begun to.
+    word_due: Option<Instant>,
     /// The channel that was last asked to hang up.
     victim: u32,
 }
@@ -43,6 +50,7 @@ impl State {
         is_uncollected: false,
         has_rejoined: false,
         calling: Calling::NEW,
+        word_due: None,
         victim: 0,
     };
 
@@ -69,6 +77,10 @@ impl State {
         self.is_uncollected = false;
     }
 
+    pub(crate) fn is_minority(&self) -> bool {
+        self.own.is_minority
+    }
+
     pub(crate) fn era(&self) -> u32 {
         self.own.era()
     }
@@ -90,9 +102,7 @@ impl Service for Membership<'_, '_> {
             word @ (Word::HangUp { .. } | Word::HungUp | Word::Stay) => {
                 self.on_hang_up(channel, word)?
             }
-            _ if self.has_left(peer) && self.state.own.is_undecided() => {
-                self.shut_out(peer, Cause::VotedOut)
-            }
+            _ if self.has_left(peer) && self.state.own.is_undecided() => self.vote_out(peer),
             Word::Gone { .. } if self.has_left(peer) => {}
             word => self.on_word(peer, word),
         }
@@ -152,7 +162,7 @@ impl Service for Membership<'_, '_> {
                 // It has not been let in yet, so that rank took it for its former self.
                 self.revive(rank);
             } else if self.has_left(rank) && own.is_undecided() {
-                self.shut_out(rank, Cause::VotedOut);
+                self.vote_out(rank);
             }
         }
         if self.below.peers.state.expelled_by.is_none() {
@@ -174,10 +184,10 @@ impl Service for Membership<'_, '_> {
 impl Membership<'_, '_> {
     /// This needs none of the rest, and every rank heeds it. Whatever waits for a peer that has entered would do so
     /// for ever, since that one waits for this rank.
-    pub(crate) fn on_stand(&mut self, channel: u32, step: u32) {
+    pub(crate) fn on_stand(&mut self, channel: u32, step: u32, is_minority: bool) {
         let (peer, own) = (self.below.peers.channel(channel).peer, self.state.own);
         let seat = &mut self.entries[peer as usize].seat;
-        own.hear(seat, step);
+        own.hear(seat, step, is_minority);
         let (is_shrinking, peers) = (own.is_awaited_by(seat), &mut self.below.peers);
         (peers.peer(peer).is_shrinking, peers.state.has_stirred, peers.state.has_churned) =
             (is_shrinking, true, true);
@@ -205,6 +215,9 @@ impl Membership<'_, '_> {
         let (own, me, peers) = (self.state.own, self.me(), &mut self.below.peers);
         (peers.state.has_shrunk, peers.state.me.is_returning) =
             (own.has_verdict(), own.is_returning);
+        if peers.state.stage == Stage::Running {
+            peers.state.verdicts = own.verdicts(true);
+        }
         for (rank, (entry, peer)) in (0..).zip(self.entries.iter().zip(peers.table.iter_mut())) {
             peer.is_shrinking = rank != me && own.is_awaited_by(&entry.seat);
         }
@@ -222,6 +235,7 @@ impl Membership<'_, '_> {
             self.state.own.terms =
                 Terms { run, scratch, connections, knows_hosts, is_oversubscribed };
             self.state.calling.forget_inquiries();
+            self.state.word_due = None;
             self.enter(admits);
         }
         self.stir();
@@ -285,14 +299,51 @@ impl Membership<'_, '_> {
         self.has_finished(rank) && self.below.peers.state.stage == Stage::Running
     }
 
+    /// For a rank that [has left](Self::has_left).
+    fn vote_out(&mut self, rank: u32) {
+        let behind =
+            self.state.own.verdicts(false).wrapping_sub(self.below.peers.peer(rank).verdicts);
+        if behind.cast_signed() >= 0 {
+            self.note_leaving(rank);
+        }
+        self.shut_out(rank, Cause::VotedOut);
+    }
+
+    /// As a ballot names the present life of `rank`.
+    fn life_of(&mut self, rank: u32) -> u32 {
+        Some(self.seat(rank).life).filter(|&life| life != 0).unwrap_or(self.below.peers.run())
+    }
+
+    /// A connection may close before the launcher knows that its process has ended. One that is only silent has had the time.
+    fn awaits_launcher(&mut self) -> bool {
+        if !HOSTED || self.state.own.is_minority || self.below.peers.link.launcher().is_none() {
+            return false;
+        }
+        let (now, liveness) =
+            (self.below.peers.link.now(), self.below.peers.state.me.identity.liveness);
+        let due = *self.state.word_due.get_or_insert(now.plus_millis(liveness.max(LAUNCHERS_TIME)));
+        let size = self.ranks();
+        let may_have_died = |rank| {
+            use Cause::{Closed, Failed, Restarted, Unreachable};
+            matches!(self.loss(rank), Some(Closed | Failed | Restarted | Unreachable))
+                && self.seat(rank).is_elector
+                && quorum::absence(self, rank) == Absence::Unexplained
+        };
+        let waits = now < due && (0..size).any(may_have_died);
+        if waits {
+            self.state.due_at = self.state.due_at.min(now.plus_millis(LOOK));
+        }
+        waits
+    }
+
     fn is_neighbour(&mut self, rank: u32) -> bool {
         self.state.own.is_busy() && self.neighbours().contains(&Some(rank))
     }
 
     fn put(&mut self, channel: u32, word: Word) -> bool {
         let (mut connection, mut bytes) = (self.below.peers.connection(channel), [0; WORD_LEN]);
-        if let Word::Stand { step } = word {
-            return connection.put(Code::Stand, 0, &step.to_le_bytes());
+        if let Word::Stand { step, is_minority } = word {
+            return connection.put(Code::Stand, is_minority.into(), &step.to_le_bytes());
         }
         let len = word.encode(&mut bytes);
         connection.put_for_service(Code::Membership, &bytes[..len], &[])
@@ -359,8 +410,24 @@ impl Voter for Membership<'_, '_> {
         peers.peer(rank).open_channel().into_iter().for_each(|channel| peers.mark_dirty(channel));
     }
 
-    fn may_decide(&mut self) -> bool {
-        self.below.peers.state.stage != Stage::Running || self.has_inquired()
+    fn may_fall_short(&mut self) -> bool {
+        let is_leading = self.state.own.is_undecided();
+        self.below.peers.state.stage != Stage::Running
+            || (!is_leading || self.has_inquired()) & !self.awaits_launcher()
+    }
+
+    fn death(&mut self, rank: u32) -> Option<Ballot> {
+        let life = self.life_of(rank);
+        HOSTED.then(|| self.below.peers.link.launcher()?.death(Rank(rank), life))?
+    }
+
+    /// The agreement that ends a job is no rival to those whose programs go on.
+    fn record(&mut self, went_on: bool) {
+        let (own, peers) = (self.state.own, &self.below.peers.state);
+        if HOSTED && (peers.stage == Stage::Running || own.verdicts(false) == peers.verdicts) {
+            let life = self.life_of(self.me());
+            self.below.peers.record(Ballot { life, era: own.era(), leader: own.leader, went_on });
+        }
     }
 
     fn begin_era(&mut self) {

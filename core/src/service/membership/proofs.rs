@@ -1,5 +1,5 @@
-//! Every state of the real agreement among a few ranks: frame by frame, with crashes, cuts and restarts at
-//! every moment. The engine's connections are modelled, and states are told apart by 64 bits of a hash.
+//! Every state of the real agreement among a few ranks: frame by frame, with crashes, cuts, partitions and
+//! restarts at every moment. The engine's connections are modelled, and states are told apart by 64 bits of a hash.
 
 use std::hash::BuildHasher;
 
@@ -10,7 +10,7 @@ use super::WORD_LEN;
 use super::agreement::{FIRST_ERA, Own, Seat, Voter};
 use crate::Cause;
 use crate::wire::codec::Wire;
-use crate::wire::membership::{Fate, Word};
+use crate::wire::membership::{Ballot, Fate, Word};
 
 const MOST: usize = 4;
 const ERAS: usize = 2;
@@ -44,6 +44,9 @@ struct Member {
     inbound: [Option<[u8; WORD_LEN]>; MOST],
     /// The members that each shrink has given it, as bits.
     views: [Option<u8>; ERAS],
+    ballot: Ballot,
+    /// Those of its two lives, once they have ended.
+    deaths: [Option<Ballot>; 2],
 }
 
 impl Member {
@@ -55,6 +58,8 @@ impl Member {
         ties: [Tie::Idle; MOST],
         inbound: [None; MOST],
         views: [None; ERAS],
+        ballot: Ballot::BLANK,
+        deaths: [None; 2],
     };
 
     fn is_up(&self) -> bool {
@@ -71,6 +76,10 @@ enum Flaw {
     NoConfirmation,
     /// Losses are not passed on.
     NoGossip,
+    /// The launcher tells of a death, but not of the ballot.
+    NoBallots,
+    /// A closed connection is taken for a death.
+    NoLauncher,
 }
 
 #[derive(Clone, Copy, Debug, Default, Hash)]
@@ -83,6 +92,10 @@ struct Setup {
     /// Two living ranks lose each other.
     cuts: u8,
     restarts: u8,
+    /// The ranks may fall into two sides.
+    has_partition: bool,
+    /// Every rank knows at once of every end. A launcher that is slower only lets fewer go on.
+    has_launcher: bool,
     flaw: Flaw,
 }
 
@@ -94,6 +107,11 @@ struct World {
     was_cut: bool,
     /// The ranks that have crashed before they entered the first agreement.
     absent: u8,
+    /// The ranks of one side of the partition.
+    side: u8,
+    /// The leader and members of the verdict that has first had a quorum, in each era; and whether another has too.
+    formed: [Option<(u32, u8)>; ERAS],
+    is_split: bool,
 }
 
 fn verdicts(own: Own) -> u32 {
@@ -173,8 +191,31 @@ impl Voter for At<'_> {
 
     fn prompt(&mut self, _: u32) {}
 
-    fn may_decide(&mut self) -> bool {
+    fn may_fall_short(&mut self) -> bool {
         true
+    }
+
+    fn death(&mut self, rank: u32) -> Option<Ballot> {
+        let (life, setup) = (self.seat(rank).life, self.0.setup);
+        let death =
+            self.0.members[rank as usize].deaths[life as usize].filter(|_| setup.has_launcher);
+        match setup.flaw {
+            Flaw::NoBallots => death.and(Some(Ballot::BLANK)),
+            Flaw::NoLauncher => Some(Ballot::BLANK),
+            _ => death,
+        }
+    }
+
+    fn record(&mut self, went_on: bool) {
+        let Member { own, seats, .. } = *self.member();
+        if self.0.setup.has_launcher {
+            self.member().ballot = Ballot { life: 0, era: own.era(), leader: own.leader, went_on };
+        }
+        if went_on && !own.is_minority {
+            let verdict = (own.leader, self.0.kept(&seats));
+            self.0.is_split |=
+                *self.0.formed[verdicts(own) as usize - 1].get_or_insert(verdict) != verdict;
+        }
     }
 
     fn begin_era(&mut self) {}
@@ -183,7 +224,34 @@ impl Voter for At<'_> {
 impl World {
     fn new(setup: Setup) -> Self {
         let ties = [if setup.is_meshed { Tie::Open } else { Tie::Idle }; MOST];
-        Self { members: [Member { ties, ..Member::NEW }; MOST], setup, was_cut: false, absent: 0 }
+        let members = [Member { ties, ..Member::NEW }; MOST];
+        Self {
+            members,
+            setup,
+            was_cut: false,
+            absent: 0,
+            side: 0,
+            formed: [None; _],
+            is_split: false,
+        }
+    }
+
+    fn kept(&self, seats: &[Seat]) -> u8 {
+        self.ranks().filter(|&rank| seats[rank].fate != Fate::Out).map(|rank| 1 << rank).sum()
+    }
+
+    fn are_apart(&self, rank: usize, peer: usize) -> bool {
+        (self.side >> rank ^ self.side >> peer) & 1 == 1
+    }
+
+    /// What is on its way across may still arrive. Each end finds out in its own time.
+    fn part(&mut self, side: u8) {
+        (self.side, self.was_cut, self.setup.has_partition) = (side, true, false);
+        for (rank, peer) in self.ranks().flat_map(|rank| (0..MOST).map(move |peer| (rank, peer))) {
+            if self.are_apart(rank, peer) && self.members[rank].ties[peer] == Tie::Open {
+                self.members[rank].ties[peer] = Tie::Broken;
+            }
+        }
     }
 
     fn ranks(&self) -> core::ops::Range<usize> {
@@ -198,9 +266,10 @@ impl World {
 
     fn leave(&mut self, rank: usize, activity: Activity) {
         self.ranks().for_each(|peer| self.hang_up(rank, peer));
-        let Member { life, views, .. } = self.members[rank];
+        let Member { life, views, ballot, mut deaths, .. } = self.members[rank];
+        deaths[life as usize] = Some(ballot);
         let views = if activity == Activity::Crashed { [None; _] } else { views };
-        self.members[rank] = Member { activity, life, views, ..Member::NEW };
+        self.members[rank] = Member { activity, life, views, deaths, ..Member::NEW };
     }
 
     /// All that follows at once from what has happened at any rank.
@@ -224,9 +293,7 @@ impl World {
             let Member { own, seats, activity, .. } = *at.member();
             let is_rash = setup.flaw == Flaw::NoConfirmation && !own.is_undecided();
             if activity == Activity::Shrinking && (!own.is_busy() || is_rash) {
-                let kept = ranks.clone().filter(|&rank| seats[rank].fate != Fate::Out);
-                at.member().views[verdicts(own) as usize - 1] =
-                    Some(kept.map(|rank| 1 << rank).sum());
+                at.member().views[verdicts(own) as usize - 1] = Some(at.0.kept(&seats));
                 at.member().activity = Activity::Computing;
             }
         }
@@ -237,7 +304,9 @@ impl World {
         let [mine, theirs] = [rank, peer].map(|rank| self.members[rank]);
         let knows = mine.seats[peer].life == theirs.life;
         let is_known = theirs.seats[rank].life == mine.life && theirs.ties[rank] != Tie::Lost;
-        if theirs.own.is_returning && !knows {
+        if self.are_apart(rank, peer) {
+            At(self, rank).shut_out(peer as u32, Cause::Closed);
+        } else if theirs.own.is_returning && !knows {
             At(self, rank).note_knock(peer as u32, theirs.life);
         } else if theirs.is_up() && knows && (is_known || theirs.own.is_returning) {
             (self.members[rank].ties[peer], self.members[peer].ties[rank]) = (Tie::Open, Tie::Open);
@@ -249,9 +318,9 @@ impl World {
     fn deliver(&mut self, rank: usize, from: usize) {
         let mut at = At(self, rank);
         match Word::decode(&at.member().inbound[from].take().unwrap()).unwrap().0 {
-            Word::Stand { step } => {
+            Word::Stand { step, is_minority } => {
                 let Member { own, seats, .. } = at.member();
-                own.hear(&mut seats[from], step);
+                own.hear(&mut seats[from], step, is_minority);
             }
             word => at.on_word(from as u32, word),
         }
@@ -265,13 +334,17 @@ impl World {
             next.settle();
             visit(next, is_due);
         };
-        let Setup { eras, crashes, cuts, restarts, .. } = self.setup;
+        let Setup { eras, crashes, cuts, restarts, has_partition, .. } = self.setup;
+        for side in (1..1 << (self.setup.ranks - 1)).filter(|_| has_partition) {
+            step(false, &|world| world.part(side));
+        }
         for (rank, member) in self.ranks().zip(self.members) {
             if member.activity == Activity::Crashed && restarts > 0 {
                 step(false, &|world| {
                     let own = Own::returning();
                     let (activity, life) = (Activity::Shrinking, member.life + 1);
-                    world.members[rank] = Member { activity, life, own, ..Member::NEW };
+                    world.members[rank] =
+                        Member { activity, life, own, deaths: member.deaths, ..Member::NEW };
                     world.setup.restarts -= 1;
                 });
             } else if !member.is_up() {
@@ -316,7 +389,11 @@ impl World {
                         lose(world);
                         (world.setup.cuts, world.was_cut) = (cuts - 1, true);
                     }),
-                    Tie::Idle if member.own.is_returning && other.is_up() => {
+                    Tie::Idle
+                        if member.own.is_returning
+                            && other.is_up()
+                            && !self.are_apart(rank, peer) =>
+                    {
                         let is_admitted =
                             other.seats[rank].life == member.life && other.ties[rank] != Tie::Lost;
                         if !is_admitted {
@@ -341,6 +418,13 @@ impl World {
         let waits = |it: &Member| it.activity == Activity::Shrinking && !it.own.is_returning;
         if is_still && members().any(|(_, member)| waits(&member)) {
             return Err("a rank waits for ever");
+        } else if self.is_split {
+            return Err("two sides go on");
+        } else if self.setup.has_launcher
+            && !self.was_cut
+            && members().any(|it| it.1.own.is_minority)
+        {
+            return Err("deaths alone have cost the quorum");
         }
         for era in 0..ERAS {
             let views = || members().filter_map(|(rank, member)| Some((rank, member.views[era]?)));
@@ -369,9 +453,18 @@ impl World {
     }
 }
 
-/// The number of states, and of those in which a rank that has restarted has been given a communicator.
-fn explore(setup: Setup) -> Result<(usize, usize), &'static str> {
-    let (hasher, mut seen, mut returns) = (FixedState::default(), HashSet::default(), 0);
+/// In how many states something has been reached.
+#[derive(Debug, Default, PartialEq)]
+struct Reached {
+    /// A rank that has restarted has been given a communicator.
+    returns: usize,
+    /// One side has gone on, and another is a minority.
+    splits: usize,
+}
+
+fn explore(setup: Setup) -> Result<Reached, &'static str> {
+    let (hasher, mut seen, mut reached) =
+        (FixedState::default(), HashSet::default(), Reached::default());
     let mut open = vec![World::new(setup)];
     while let Some(world) = open.pop() {
         let mut is_still = true;
@@ -380,14 +473,18 @@ fn explore(setup: Setup) -> Result<(usize, usize), &'static str> {
             open.extend(seen.insert(hasher.hash_one(next)).then_some(next));
         });
         world.judge(is_still).inspect_err(|_| println!("{world:?}"))?;
-        returns += usize::from(world.members.iter().any(|it| it.life > 0 && it.views != [None; _]));
+        reached.splits += usize::from(
+            world.formed[0].is_some() && world.members.iter().any(|it| it.own.is_minority),
+        );
+        reached.returns +=
+            usize::from(world.members.iter().any(|it| it.life > 0 && it.views != [None; _]));
     }
     println!("{} states for {setup:?}", seen.len());
-    Ok((seen.len(), returns))
+    Ok(reached)
 }
 
 fn of(ranks: u32) -> Setup {
-    Setup { ranks, eras: 1, ..Setup::default() }
+    Setup { ranks, eras: 1, has_launcher: true, ..Setup::default() }
 }
 
 #[test]
@@ -411,8 +508,27 @@ fn those_who_have_not_lost_each_other_agree_after_a_cut() {
 
 #[test]
 fn a_rank_comes_back_at_any_moment() {
-    let (_, returns) = explore(Setup { crashes: 1, restarts: 1, ..of(3) }).unwrap();
-    assert!(returns > 0);
+    assert!(explore(Setup { crashes: 1, restarts: 1, ..of(3) }).unwrap().returns > 0);
+}
+
+fn parted(ranks: u32) -> Setup {
+    Setup { has_partition: true, ..of(ranks) }
+}
+
+#[test]
+fn at_most_one_side_goes_on_whoever_dies_after_the_partition() {
+    for has_launcher in [false, true] {
+        assert!(explore(Setup { crashes: 2, has_launcher, ..parted(3) }).unwrap().splits > 0);
+    }
+    assert!(explore(Setup { crashes: 1, eras: 2, ..parted(2) }).unwrap().splits > 0);
+}
+
+#[test]
+#[ignore = "it takes minutes; `.ci/run slow` runs it"]
+fn larger_partitions() {
+    explore(Setup { crashes: 2, eras: 2, ..parted(3) }).unwrap();
+    explore(Setup { crashes: 1, restarts: 1, ..parted(3) }).unwrap();
+    explore(Setup { crashes: 1, ..parted(4) }).unwrap();
 }
 
 #[test]
@@ -428,4 +544,7 @@ fn planted_faults_are_found() {
     let flawed = |flaw| explore(Setup { crashes: 2, flaw, ..of(4) });
     assert_eq!(flawed(Flaw::NoConfirmation), Err("two ranks disagree"));
     assert!(flawed(Flaw::NoGossip).is_err());
+    for flaw in [Flaw::NoBallots, Flaw::NoLauncher] {
+        assert_eq!(explore(Setup { crashes: 2, flaw, ..parted(3) }), Err("two sides go on"));
+    }
 }

@@ -89,9 +89,9 @@ fn with_nobody_left_below_it_makes_the_verdict() {
     tested.expect(&[stand(ENTERED), ask()], &[stand(READY)]);
     tested.hang_up(1);
     let verdict = [
-        said(Word::Gone { era: DECIDED, rank: 0, cause: Cause::Closed, knock: 0 }),
+        said(Word::Gone { era: DECIDED, rank: 0, cause: Cause::Closed, knock: 0, has_left: false }),
         stand(DECIDED),
-        said(Word::Fate { era: DECIDED, rank: 0, fate: Fate::Out, life: 0 }),
+        said(Word::Fate { era: DECIDED, rank: 0, fate: Fate::Out, life: 0, is_excused: false }),
         said(Word::Verdict { era: DECIDED, leader: 1, terms: TERMS }),
     ];
     tested.rig.expect(2, &verdict);
@@ -106,4 +106,18 @@ fn it_agrees_to_hang_up_only_if_nothing_is_with_that_peer() {
     [1, 2].into_iter().for_each(|channel| tested.send(channel, said(Word::HangUp { owed: 0 })));
     tested.expect(&[said(Word::Stay)], &[said(Word::HungUp)]);
     assert_eq!([0, 2].map(|peer| tested.rig.loss(peer)), [None; 2]);
+}
+
+#[test]
+fn it_passes_down_what_the_rank_above_has_found_of_the_quorum() {
+    for is_minority in [false, true] {
+        let mut tested = entered();
+        tested.send(2, stand(READY));
+        tested.send(1, said(Word::Verdict { era: DECIDED, leader: 0, terms: TERMS }));
+        [1, 2].into_iter().for_each(|channel| _ = tested.rig.below.link.take(channel));
+        let confirmed = [frame(Code::Stand, is_minority.into(), CONFIRMED)];
+        tested.send(2, confirmed.concat());
+        tested.expect(&confirmed, &confirmed);
+        assert_eq!(with(&mut tested, |it| it.state.is_minority()), is_minority);
+    }
 }

@@ -12,7 +12,7 @@ use bytemuck::{CheckedBitPattern, NoUninit};
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 pub enum Cause {
     /// Its connection ended without a goodbye.
-    #[error("closed its connection: it has probably crashed or been killed")]
+    #[error("closed its connection without a goodbye")]
     Closed = 1,
     /// Its program returned an error.
     #[error("left the job with an error")]
@@ -78,4 +78,20 @@ pub enum Cause {
     /// It speaks the wire protocol of Convoke 0.1.
     #[error("speaks wire version 1, and this end version 2: build it again with this release")]
     OldVersion,
+    /// What came from it is not what it had sealed.
+    #[error("sent bytes whose seal does not hold: they were damaged or altered on the way")]
+    Altered,
+    /// One of the two has sealing turned off.
+    #[error("disagrees on sealing: turn it off for every rank, or for none")]
+    Sealing,
+    /// It answers a new connection, but nothing comes on the one in use.
+    #[error(
+        "answers new connections, but nothing has long arrived on the one in use: the path may drop long packets, so compare the MTUs"
+    )]
+    Blocked,
+    /// It has said that it hears nothing, and closed the connection.
+    #[error(
+        "has given up a connection on which nothing reached it: its peer was stopped, or the path drops packets one way, perhaps those above an MTU"
+    )]
+    Unheard,
 }

@@ -12,7 +12,7 @@ impl fmt::Display for Error {
             Self::Lost { rank, cause } => write!(f, "rank {rank} {cause}"),
             Self::Finished { rank } => write!(f, "rank {rank} has finished its program, and will not send or receive any more"),
             Self::Shrinking { rank } => write!(f, "rank {rank} has left off to shrink the job: call `shrink` or `regroup` too"),
-            Self::Minority { members, size } => write!(f, "only {members} of the job's {size} ranks can be reached, which is no majority"),
+            Self::Minority { members, size } => write!(f, "this side, with at most {members} of the job's {size} ranks, has no majority, so another may be going on"),
             Self::NoSender => f.write_str("a receive from any source cannot complete: every other rank has finished, is lost or shrinks"),
             Self::Cancelled { rank } => write!(f, "rank {rank} cancelled its side of the transfer"),
             Self::Timeout => f.write_str("the operation did not complete by its deadline"),
@@ -50,7 +50,7 @@ impl fmt::Display for Error {
             Self::Setting { name, expected } => write!(f, "{name} must be {expected}"),
             Self::Coordinator(what) => write!(f, "the coordinator {what}"),
             Self::Undiscovered => f.write_str("no coordinator has answered to the job's name within the join timeout: it is not running, \
-         has another name or key, is on another subnet, or a firewall drops UDP port 7399 or its answers"),
+         has another name or key, speaks wire version 1 and this end version 2, is on another subnet, or a firewall drops UDP port 7399 or its answers"),
             Self::Namesakes(first, second) => write!(f, "the coordinators at {} and {} have the same name and key: end one, or give it another name",
         Dotted(&first),
         Dotted(&second)),

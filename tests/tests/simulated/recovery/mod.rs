@@ -1,6 +1,7 @@
 //! Jobs that outlive their ranks.
 
 mod checked;
+mod partitions;
 mod rejoining;
 mod shrinking;
 

@@ -1,5 +1,6 @@
 //! Shrinking, byte by byte.
 
+use convoke_core::operation::Shrinking;
 use convoke_mem::Conditions;
 use proptest::prelude::*;
 
@@ -7,9 +8,18 @@ use super::*;
 use crate::seeded;
 
 /// Counts the members in each round, until all have had one after `end`.
-async fn rounds(world: &Comm<'_>, end: Duration, pause: Duration) -> Result<u32> {
+pub(super) async fn rounds(world: &Comm<'_>, end: Duration, pause: Duration) -> Result<u32> {
+    rounds_of(world, |it| it, end, pause).await
+}
+
+pub(super) async fn rounds_of<'e>(
+    world: &Comm<'e>,
+    how: fn(Shrinking<'e>) -> Shrinking<'e>,
+    end: Duration,
+    pause: Duration,
+) -> Result<u32> {
     loop {
-        let living = world.shrink().await?;
+        let living = how(world.shrink()).await?;
         let mut is_late = [u8::from(world.now() - convoke_core::Instant::ZERO > end)];
         let present = roll(&living, world).await;
         if living.allreduce(&mut is_late, Max).await.is_ok() && is_late == [1] {
@@ -112,20 +122,6 @@ fn a_shrink_that_is_dropped_goes_on() {
     assert_eq!(results, [Ok(0b111); 3]);
 }
 
-#[test]
-fn each_side_of_a_partition_goes_on_unless_it_needs_a_majority() {
-    let cut = lan(5).partition([Rank(0), Rank(3)], seconds(1)..seconds(1000));
-    let results = cut.run(async |world| rounds(world, seconds(100), seconds(1)).await);
-    assert_eq!(results, [0b01001, 0b10110, 0b10110, 0b01001, 0b10110].map(Ok));
-
-    let results = cut.run(async |world| {
-        world.sleep(seconds(2)).await?;
-        roll(&world.shrink().with_majority().await?, world).await
-    });
-    let few = Err(Error::Minority { members: 2, size: 5 });
-    assert_eq!(results, [few, Ok(0b10110), Ok(0b10110), few, Ok(0b10110)]);
-}
-
 /// However soon or late the cable comes back, and whether or not it had room for all.
 #[test]
 fn a_rank_that_was_cut_off_learns_that_it_is_out_and_disturbs_nobody() {
@@ -137,7 +133,9 @@ fn a_rank_that_was_cut_off_learns_that_it_is_out_and_disturbs_nobody() {
             .seed(seed)
             .limits(limits)
             .partition([Rank(victim as u32)], seconds(1)..seconds(back));
-        let mut results = cut.run(async |world| rounds(world, seconds(100), seconds(1)).await);
+        let mut results = cut.run(async |world| {
+            rounds_of(world, Shrinking::allow_minority, seconds(100), seconds(1)).await
+        });
         assert!(
             matches!(results.remove(victim), Err(Error::Lost { cause: Cause::Expelled, .. })),
             "{seed} {back}"
