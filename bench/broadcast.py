@@ -24,7 +24,6 @@ ONE_COPY = BYTES * 8 / (MBITS * 1e6)
 OURS = "Convoke, UDP"
 
 
-
 def make_network() -> None:
     lan.make(RANKS)
     lan.limit(RANKS, MBITS)

@@ -24,7 +24,7 @@ pub(crate) async fn watch(
     let mut round = 0;
     loop {
         // Drops the ranks that are lost, and takes back those that have restarted.
-        let living = world.regroup().with_majority().await?;
+        let living = world.regroup().await?;
         // A round that fails is left out: the next `regroup` sees to the cause.
         if let Ok((reading, last)) = measure(world, &living, round + 1, rounds).await {
             round = reading.round;

@@ -119,7 +119,7 @@ impl Sockets<SOCKETS> for Stack<'_> {
     fn can_read(&self, socket: usize) -> bool {
         let (network, at) = (self.0.borrow(), self.1 + socket);
         let Socket { phase, inbound, .. } = &network.sockets[at];
-        !network.is_stalled(at) && !(inbound.is_empty() && matches!(phase, Phase::Open(Some(_))))
+        !network.is_stalled(at) && (!inbound.is_empty() || !matches!(phase, Phase::Open(Some(_))))
     }
 
     fn can_write(&self, socket: usize) -> bool {
@@ -200,7 +200,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     );
     // For each fault: the turns before it, a socket, and what befalls that.
     let (mut faults, mut turns, mut failures) =
-        (input.as_chunks().0.iter().take(24).peekable(), 0, 0);
+        (input.as_chunks::<3>().0.iter().take(24).peekable(), 0, 0);
     while !boards.is_empty() {
         boards.retain_mut(|(_, board)| {
             let outcome = board.as_mut().poll(&mut Context::from_waker(Waker::noop()));
@@ -214,7 +214,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
         });
         let network = &mut *network.borrow_mut();
         match socket.zip(fault) {
-            Some((at, [.., 224..])) => network.forget(at, Phase::Closed),
+            Some((at, [.., 224..=255])) => network.forget(at, Phase::Closed),
             Some((at, &[.., span])) => {
                 network.sockets[at].stalled_until = network.now + PATIENCE / 100 * span.into()
             }

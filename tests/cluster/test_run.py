@@ -84,6 +84,8 @@ class Run(unittest.TestCase):
 
     def test_a_minority_goes_on_if_the_launcher_has_seen_the_others_die(self) -> None:
         for transport in "tcp", "udp":
-            words = self.command(f"-n 5 --keep-going --liveness off --transport {transport}", TEST_RANK, "survive", *"124")
+            words = self.command(
+                f"-n 5 --keep-going --liveness off --transport {transport}", TEST_RANK, "survive", *"124"
+            )
             _, output, error = self.lab.login.outcome(*words)
             self.assertEqual(output.count("2 are left"), 2, error)

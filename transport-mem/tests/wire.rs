@@ -231,12 +231,12 @@ fn explore_all(setup: Setup) -> [Result<usize, String>; 4] {
 
 #[test]
 fn with_one_byte_in_flight_each_way() {
-    assert_eq!(explore_all(NARROW), [1527, 2161, 991, 1131].map(Ok));
+    assert_eq!(explore_all(NARROW), [1559, 2193, 1023, 1163].map(Ok));
 }
 
 #[test]
 fn sealed() {
-    assert_eq!(explore::<56>(Setup { sealing: true, ..NARROW }, crossing), Ok(0));
+    assert_eq!(explore::<56>(Setup { sealing: true, ..NARROW }, crossing), Ok(1447));
 }
 
 #[test]

@@ -33,7 +33,7 @@ impl Peers<'_> {
         }
         let inquiry = &mut self.channel(id).heartbeat.inquiry;
         let (turn, is_peers_turn) =
-            (inquiry.calls / 2, inquiry.host_answers || inquiry.calls % 2 == 0);
+            (inquiry.calls / 2, inquiry.host_answers || inquiry.calls.is_multiple_of(2));
         (inquiry.calls, inquiry.ticks) = (inquiry.calls.saturating_add(1), 1);
         let others = || self.beside(peer).filter(|&it| self.may_be_called(it));
         let other =
