@@ -15,9 +15,9 @@ from collections import defaultdict
 from collections.abc import Callable
 from pathlib import Path
 
-from broadcast import CACHE
 from compare import ONLY_LOOPBACK, output_of, rows_of
 from flow import PROGRAMS, ROOT, goal
+from lan import CACHE
 
 PEERS = str(ROOT / "bench/peers")
 PLATE = ["--height", "2048", "--width", "2048"]

@@ -5,8 +5,8 @@ use crate::comm::Comm;
 #[cfg(feature = "std")]
 pub use crate::endpoint::Owned;
 pub use crate::endpoint::observed::{Observed, Observer};
+pub use crate::endpoint::{Action, Extension, Moved, Pager, RegionPoll};
 use crate::endpoint::{Endpoint, EndpointRef};
-pub use crate::endpoint::{Extension, Moved, Pager, RegionPoll};
 #[cfg(feature = "std")]
 pub use crate::engine::Executor;
 pub use crate::engine::{AnyThread, Layout, Machine, Tables};
@@ -45,6 +45,7 @@ pub fn owning(comm: &Comm<'_>, endpoint: Owned) -> Comm<'static> {
 
 /// The same profile, under which even a small job uses the algorithms of a large one.
 pub fn as_if_large(profile: Profile) -> Profile {
+    crate::vocabulary::linking::PIECES.link();
     Profile { large: true, ..profile }
 }
 

@@ -9,7 +9,7 @@ use crate::endpoint::{Endpoint, EndpointRef, Extension};
 use crate::engine::{Driver, Machine};
 use crate::link::Link;
 use crate::operations::{Operation, Waiting};
-use crate::vocabulary::linking::{MEMBERSHIP, MULTICAST};
+use crate::vocabulary::linking::{MEMBERSHIP, MULTICAST, PIECES};
 use crate::vocabulary::{Cause, Context, Error, Event, Profile, Rank, Result, checksum};
 use crate::wire::membership::Ballot;
 
@@ -190,7 +190,10 @@ fn end_bootstrap(engine: &dyn Extension, least: [u32; 7]) -> Profile {
 fn world(driver: &impl Driver, profile: Profile) -> Result<Comm<'_>> {
     let mut world = control(driver);
     (world.context, world.profile) = (Context::WORLD, profile);
-    // The link's type is known here, so the compiler can tell that the code is not needed.
+    // The types of the link and the scratch are known here, so the compiler can tell that the code is not needed.
+    if Driver::scratch(driver).block_size() >= Profile::ROOMY {
+        PIECES.link();
+    }
     if driver.with_engine(|engine| engine.link().broadcaster().is_some()) {
         MULTICAST.link();
     }
@@ -214,7 +217,7 @@ pub async fn finish(driver: &impl Driver) -> Result<()> {
     keep_first(&mut outcome, &agreed);
     let closed = Waiting::until(&job.endpoint, Event::Closed).await;
     // By now the peers have said what they called, where their messages have met no receive.
-    engine.with_machine(&mut |machine| match machine.check_leftovers() {
+    engine.with_machine(&mut |machine: &mut Machine<'_>| match machine.check_leftovers() {
         // A disagreement explains a peer's failure, and a peer's failure a message left over.
         mismatch @ Err(Error::Mismatch { .. }) => outcome = mismatch,
         leftovers => keep_first(&mut outcome, &leftovers),

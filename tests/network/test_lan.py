@@ -23,6 +23,26 @@ with socket.socket(socket.AF_PACKET, socket.SOCK_RAW, socket.htons(3)) as tap:
     except TimeoutError:
         print(len(frames), sum(b"attack at dawn" in frame for frame in frames))
 """
+# Joins two ports, and flips a bit in some long frames to the second. Frames keep the header with which the kernel
+# says that their checksums need no check, so that TCP and UDP do not catch it.
+RELAY = """
+import select, socket
+SOL_PACKET, VNET_HDR, IGNORE_OUTGOING = 263, 15, 23
+taps, long = [socket.socket(socket.AF_PACKET, socket.SOCK_RAW) for _ in range(2)], 0
+for number, tap in enumerate(taps):
+    tap.setsockopt(SOL_PACKET, VNET_HDR, 1)
+    tap.setsockopt(SOL_PACKET, IGNORE_OUTGOING, 1)
+    tap.bind((f"port{number}", 3))
+print(flush=True)
+while True:
+    for tap in select.select(taps, [], [])[0]:
+        frame = bytearray(tap.recv(70000))
+        if tap is taps[0] and len(frame) > 1000 and (long := long + 1) % 50 == 5:
+            frame[500] ^= 1
+            if long == 5:
+                print("flipped", flush=True)
+        taps[tap is taps[0]].send(frame)
+"""
 
 
 def first_line(process: Process) -> str:
@@ -70,7 +90,8 @@ class Sealing(unittest.TestCase):
                     lan = Lan(stack, 3)
                     tap = lan.switch.start(sys.executable, "-c", CAPTURE)
                     first_line(tap)
-                    self.assertEqual(endings(lan.start("secret", only=None, transport=transport, **settings)), [""] * 3)
+                    ranks = lan.start("secret", each=1, only=None, transport=transport, **settings)
+                    self.assertEqual(endings(ranks), [""] * 3)
                     frames, readable = map(int, endings([tap])[0].split())
                     self.assertGreater(frames, 20)
                     self.assertEqual(readable > 0, bool(settings))
@@ -83,13 +104,16 @@ class Sealing(unittest.TestCase):
                 self.assertNotIn("", said)
 
     def test_a_flipped_bit_is_an_error_over_tcp_and_is_sent_again_over_udp(self) -> None:
-        flip = "meta length > 1000 numgen inc mod 50 == 9 @th,4000,8 set @th,4000,8 ^ 1"
         for transport in TRANSPORTS:
             with self.subTest(transport), ExitStack() as stack:
                 lan = Lan(stack, 2)
-                lan.rule(1, flip)
+                for port in 0, 1:
+                    lan.switch.ip(f"link set port{port} nomaster")
+                relay = lan.switch.start(sys.executable, "-c", RELAY)
+                first_line(relay)
                 said = endings(lan.start("circle", "1", transport=transport))
                 self.assertRegex(said[1], "rank 0 sent bytes whose seal does not hold" if transport == "tcp" else "^$")
+                self.assertEqual(first_line(relay), "flipped\n")
 
 
 class Failures(unittest.TestCase):

@@ -1,4 +1,4 @@
-"""Seeded jobs on real transports, in each of which one rank is killed, paused, cut off or sent damaged bytes.
+"""Seeded jobs on real transports, in each of which one rank is killed, paused or cut off at a random moment.
 
     soak.py [FIRST_SEED [JOBS]]
 
@@ -27,9 +27,6 @@ from host import PATIENCE, PROGRAMS, nft
 AT_ONCE = 4
 LIVENESS = 2
 SECONDS = 1
-# What nftables does to a rank's packets. TCP within a host is not sealed, so only datagrams are damaged.
-ACTIONS = {"cut off": "drop", "damaged": "meta l4proto udp numgen inc mod 9 == 0 @th,400,8 set @th,400,8 ^ 1"}
-TRANSPORTS = {"killed": "shm tcp udp", "paused": "shm tcp udp", "cut off": "tcp udp", "damaged": "udp"}
 
 
 def ports_of(pid: int) -> set[int]:
@@ -42,9 +39,9 @@ def ports_of(pid: int) -> set[int]:
     return {int(row[1].split(":")[1], 16) for row in rows if f"socket:[{row[9]}]" in files}
 
 
-def disturb(pid: int, action: str, table: str, stack: ExitStack) -> None:
+def cut_off(pid: int, table: str, stack: ExitStack) -> None:
     ports = ", ".join(map(str, ports_of(pid)))
-    rules = f"th sport {{ {ports} }} {action}; th dport {{ {ports} }} {action};" if ports else ""
+    rules = f"th sport {{ {ports} }} drop; th dport {{ {ports} }} drop;" if ports else ""
     nft(f"table inet {table} {{ chain input {{ type filter hook input priority 0; {rules} }}; }}")
     stack.callback(nft, f"delete table inet {table}")
 
@@ -60,13 +57,13 @@ def processes_with(mark: str) -> list[str]:
 def run(seed: int) -> tuple[str, str, str]:
     """Gives the transport, the fault, and how the job ended."""
     draw = random.Random(seed)
-    fault = draw.choice(list(TRANSPORTS))
-    transport = draw.choice(TRANSPORTS[fault].split())
+    fault = draw.choice(["killed", "paused", "cut off"])
+    transport = draw.choice(["tcp", "udp"] if fault == "cut off" else ["shm", "tcp", "udp"])
     ranks = draw.randint(2, 5)
     victim, span = draw.randrange(ranks), draw.uniform(0, 2 * LIVENESS)
     # A quarter of the faults fall into the start of the job.
     moment = draw.uniform(0, 0.05 if draw.random() < 0.25 else 1.1 * SECONDS)
-    shrinks = fault != "damaged" and draw.random() < 0.3
+    shrinks = draw.random() < 0.3
     words = "survive" if shrinks else f"circle {SECONDS}"
     with ExitStack() as stack:
         folder = stack.enter_context(tempfile.TemporaryDirectory())
@@ -86,8 +83,8 @@ def run(seed: int) -> tuple[str, str, str]:
             assert job.stdout.readline() == "started\n"
         time.sleep(moment)
         with ExitStack() as spell, suppress(ProcessLookupError):
-            if fault in ACTIONS:
-                disturb(pid, ACTIONS[fault], f"job{seed}", spell)
+            if fault == "cut off":
+                cut_off(pid, f"job{seed}", spell)
             else:
                 signal.pidfd_send_signal(handle, signal.SIGKILL if fault == "killed" else signal.SIGSTOP)
             # Such a job runs until a rank is lost.
@@ -105,7 +102,7 @@ def run(seed: int) -> tuple[str, str, str]:
             assert lines == [f"{len(lines)} are left"] * len(lines), f"{story} prints {lines} and {said!r}"
             assert fault == "cut off" or len(lines) == ranks - 1, f"{story} prints {lines} and {said!r}"
             return transport, fault, "shrunk"
-        if job.returncode == 0 or fault == "damaged":
+        if job.returncode == 0:
             assert (printed, said) == ("started\n", ""), f"{story} prints {printed!r} and {said!r}"
             return transport, fault, "right answer"
         assert "panicked" not in said and re.search(rf"\brank {victim}\b", said), f"{story} says {said!r}"

@@ -3,7 +3,8 @@
 use core::ops::Range;
 
 use super::hosts::HEEDS_HOSTS;
-use crate::Rank;
+use crate::vocabulary::linking::PIECES;
+use crate::vocabulary::{Profile, Rank};
 
 /// The most bytes that go through one rank to save messages.
 const STAR: usize = 64 << 10;
@@ -148,6 +149,12 @@ impl Shape<'_> {
     /// Whether one rank had best collect so many elements in all, and hand out the results.
     pub(crate) fn suits_star(&self, len: usize) -> bool {
         self.is_oversubscribed() && self.is_short(len, STAR)
+    }
+
+    /// Whether a long vector had best be cut into a piece for each rank. With a small scratch block those would be
+    /// mostly headers.
+    pub(crate) fn suits_pieces(&self) -> bool {
+        PIECES.is_linked() && (self.scratch * self.width >= Profile::ROOMY || self.large)
     }
 
     /// Whether the root's `blocks` had best be gathered or scattered by way of other ranks.

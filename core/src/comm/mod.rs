@@ -11,6 +11,7 @@ pub(crate) use self::members::List;
 use self::numbering::Numbering;
 pub(crate) use self::numbering::Ticket;
 use crate::endpoint::{Endpoint, EndpointRef, Registration};
+use crate::vocabulary::linking::{OTHER_ENDPOINTS, PIECES};
 use crate::vocabulary::{Context, Error, Instant, Profile, Rank, Result};
 
 /// A group of ranks that exchange messages, as one of them sees it.
@@ -51,6 +52,8 @@ impl<'e> Comm<'e> {
         size: u32,
         profile: Profile,
     ) -> Result<Self> {
+        OTHER_ENDPOINTS.link();
+        PIECES.link();
         let world = Self::of_all(EndpointRef::new(endpoint), Context::WORLD, (rank, size), profile);
         if rank.0 >= size {
             return Err(Error::Usage("a rank must be below the job's size"));

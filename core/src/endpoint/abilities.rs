@@ -11,7 +11,7 @@ use crate::engine::{AnyThread, Machine};
 use crate::link::Multicast;
 use crate::region::task::Goal;
 use crate::region::{Plan, Post, Region, Task};
-use crate::vocabulary::linking::COMMUNICATORS;
+use crate::vocabulary::linking::{COMMUNICATORS, OTHER_ENDPOINTS};
 use crate::vocabulary::{
     Call, Caller, Context, Error, Event, Handle, Limit, Profile, Rank, Result,
 };
@@ -25,6 +25,15 @@ impl EndpointRef<'_> {
     #[cfg_attr(not(target_os = "none"), inline(always))]
     fn engine<R>(&self, action: impl FnMut(&mut Machine<'_>) -> R) -> Option<R> {
         Some(self.extension()?.engine(action))
+    }
+
+    #[inline(always)]
+    pub(crate) fn extension(&self) -> Option<&dyn Extension> {
+        let extension = (**self).extension();
+        if extension.is_none() {
+            OTHER_ENDPOINTS.enter();
+        }
+        extension
     }
 
     pub(crate) fn extended(&self) -> Result<&dyn Extension> {
@@ -49,7 +58,7 @@ impl EndpointRef<'_> {
         caller: &Caller<'_>,
     ) -> Poll<Result<()>> {
         // Without an engine nobody is timed, so nobody needs warning of an absence.
-        if !self.has_extension && matches!(event, Event::Announced(_)) {
+        if self.extension().is_none() && matches!(event, Event::Announced(_)) {
             *handle = Handle::Finished;
             return Poll::Ready(Ok(()));
         }
@@ -111,7 +120,7 @@ impl EndpointRef<'_> {
             return Ok(named);
         };
         let mut failure = None;
-        extension.with_machine(&mut |machine| {
+        extension.with_machine(&mut |machine: &mut Machine<'_>| {
             named = name();
             match machine.audit().begin(named.0, named.1, call) {
                 Ok(()) => begun(named.1),
@@ -130,7 +139,7 @@ impl EndpointRef<'_> {
         failure: &mut Option<Error>,
     ) {
         if let Some(extension) = self.extension().filter(|it| !it.note_end((context, number))) {
-            extension.with_machine(&mut |machine| {
+            extension.with_machine(&mut |machine: &mut Machine<'_>| {
                 if let Err(error) = machine.audit().end(context, number) {
                     *failure = Some(error);
                 }

@@ -4,7 +4,7 @@
 
 use core::task::{Context, Poll, Waker};
 
-use super::{Endpoint, Extension, RegionPoll};
+use super::{Action, Endpoint, Extension, RegionPoll};
 #[cfg(not(target_os = "none"))]
 use super::{Moved, extension::Name};
 #[cfg(feature = "std")]
@@ -312,10 +312,10 @@ impl<D: Driver> Extension for D {
         self.with_engine(|engine| engine.operations().take_woken(set, indices))
     }
 
-    fn with_machine(&self, action: &mut dyn FnMut(&mut Machine<'_>)) {
+    fn with_machine(&self, action: &mut dyn Action) {
         self.with_engine(|engine| {
             let machine = &mut engine.machine();
-            action(machine);
+            action.act(machine);
             machine.spread_changes();
             self.note_regions(machine.matching.peers.state.is_serving);
         });

@@ -14,6 +14,18 @@ pub type RegionPoll<'a> = &'a mut dyn FnMut(&mut Machine<'_>, &mut Handle) -> Po
 /// A collective's context and number.
 pub(super) type Name = (vocabulary::Context, u32);
 
+/// A closure's own `dyn FnMut` would take flash for a `call_once` that nothing calls.
+pub trait Action {
+    fn act(&mut self, machine: &mut Machine<'_>);
+}
+
+impl<F: FnMut(&mut Machine<'_>)> Action for F {
+    #[inline(always)]
+    fn act(&mut self, machine: &mut Machine<'_>) {
+        self(machine);
+    }
+}
+
 /// How far a transfer has got, in bytes.
 #[derive(Clone, Copy)]
 pub struct Moved {
@@ -49,7 +61,7 @@ pub trait Extension {
     fn take_woken(&self, set: usize, indices: &mut [usize]) -> usize;
 
     /// For all that is not a message's own path. It calls `action` once.
-    fn with_machine(&self, action: &mut dyn FnMut(&mut Machine<'_>));
+    fn with_machine(&self, action: &mut dyn Action);
 
     /// The audit's part in starting a collective, where there is nothing to it but a record. `name` gives the context and
     /// the number, and `begun` is called under the same lock. If this gives nothing, it takes a whole machine.
@@ -85,7 +97,7 @@ impl dyn Extension + '_ {
     #[cfg_attr(not(target_os = "none"), inline(always))]
     pub fn engine<R>(&self, mut action: impl FnMut(&mut Machine<'_>) -> R) -> R {
         let mut result = None;
-        self.with_machine(&mut |machine| result = Some(action(machine)));
+        self.with_machine(&mut |machine: &mut Machine<'_>| result = Some(action(machine)));
         match result {
             Some(result) => result,
             None => unreachable!("`with_machine` calls its action"),

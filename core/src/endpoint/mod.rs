@@ -16,7 +16,7 @@ use core::task::{Context, Poll, Waker};
 pub use self::abilities::Pager;
 pub(crate) use self::abilities::Registration;
 #[doc(hidden)]
-pub use self::extension::{Extension, Moved, RegionPoll};
+pub use self::extension::{Action, Extension, Moved, RegionPoll};
 #[doc(hidden)]
 pub use self::reference::EndpointRef;
 #[cfg(feature = "std")]

@@ -3,10 +3,10 @@
 use core::ops::Deref;
 use core::task::{Context, Poll, Waker};
 
-use super::{Endpoint, Extension, RegionPoll};
+use super::{Action, Endpoint, Extension, RegionPoll};
+use crate::engine::AnyThread;
 #[cfg(feature = "std")]
 use crate::engine::Executor;
-use crate::engine::{AnyThread, Machine};
 use crate::vocabulary::{
     Arrival, Caller, Event, Handle, Instant, Intent, Outgoing, Result, Scratch, Sequel, Wanted,
 };
@@ -178,7 +178,7 @@ impl<I: Deref<Target: Endpoint + Extension>, O: Observer> Extension for Observed
         self.inner.take_woken(set, indices)
     }
 
-    fn with_machine(&self, action: &mut dyn FnMut(&mut Machine<'_>)) {
+    fn with_machine(&self, action: &mut dyn Action) {
         self.inner.with_machine(action);
     }
 

@@ -148,7 +148,7 @@ pub trait Operation: Future<Output = Result<<Self as Operation>::Value>> + Unpin
     /// A [`deadline`](Self::deadline) that comes `limit` after the first poll.
     #[track_caller]
     fn timeout(self, limit: Duration) -> Deadline<Self> {
-        Deadline::new(self, timer::When::After(limit))
+        Deadline::new(self, timer::When::after(limit))
     }
 }
 

@@ -14,8 +14,15 @@ pub(crate) const DELAYS: u8 = 20;
 pub(crate) enum When {
     At(Instant),
     /// Counted from the first poll.
-    After(Duration),
+    /// In nanoseconds.
+    After(u64),
     Once(Event),
+}
+
+impl When {
+    pub(super) fn after(duration: Duration) -> Self {
+        Self::After((Instant::ZERO + duration).as_nanos())
+    }
 }
 
 struct Timer<P: Port> {
@@ -36,7 +43,9 @@ impl<P: Port> Timer<P> {
         self.claim.poll(turn, |handle, caller| {
             let at = match self.when {
                 When::At(at) => at,
-                When::After(duration) => endpoint.now() + duration,
+                When::After(nanos) => {
+                    Instant::from_nanos(endpoint.now().as_nanos().saturating_add(nanos))
+                }
                 When::Once(event) => return endpoint.wait_for(handle, event, caller),
             };
             self.when = When::At(at);
@@ -54,7 +63,7 @@ pub struct Waiting<'c>(Timer<CommPort<'c>>, Tested<()>);
 impl<'c> Waiting<'c> {
     #[track_caller]
     pub(crate) fn after(endpoint: CommPort<'c>, duration: Duration) -> Self {
-        Self(Timer::new(endpoint, When::After(duration)), Tested::NONE)
+        Self(Timer::new(endpoint, When::after(duration)), Tested::NONE)
     }
 
     #[track_caller]
@@ -115,7 +124,7 @@ impl<O: Operation> Deadline<O> {
         let endpoint = self.timer.claim.port.endpoint();
         let is_put_off = self.delays < DELAYS && endpoint.is_some_and(|it| it.expects_commit());
         if is_put_off {
-            (self.timer.when, self.timer.claim.handle) = (When::After(DELAY), Handle::Unstarted);
+            (self.timer.when, self.timer.claim.handle) = (When::after(DELAY), Handle::Unstarted);
             self.delays += 1;
         }
         is_put_off

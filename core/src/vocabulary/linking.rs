@@ -29,12 +29,16 @@ parts! {
     /// Receives from any rank.
     WILDCARDS,
     REQUESTS,
+    /// Endpoints that have no engine.
+    OTHER_ENDPOINTS,
     /// Those beside the world's.
     COMMUNICATORS,
     /// Collectives of some ranks, and the later ones of a request.
     SUBSETS,
     /// Passing blocks on along the job's tree.
     RELAYS,
+    /// The algorithms that give each rank a piece of a long vector.
+    PIECES,
     /// The broadcast that is sent once.
     MULTICAST,
     /// Shrinking and rejoining.

@@ -86,7 +86,7 @@ impl<'a> Applicant<'a> {
             true => Notice::Rejoins { rank, listener },
             false => Notice::Listens { rank, listener },
         };
-        self.introduction.say(notice);
+        self.introduction.say(&notice.to_bytes());
     }
 
     /// `len` bytes have been read. `note` is told of every rank in order, and then comes this
@@ -101,7 +101,7 @@ impl<'a> Applicant<'a> {
         match self.introduction.received(len).map_err(Error::Coordinator)? {
             Learnt::Nothing => {}
             Learnt::Trusted { size } if size > self.room => {
-                self.introduction.say(Notice::Refused { cause: Cause::Small });
+                self.introduction.say(&Notice::Refused { cause: Cause::Small }.to_bytes());
                 return Err(Error::Exhausted(Limit::Ranks));
             }
             Learnt::Trusted { size } => {

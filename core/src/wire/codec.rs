@@ -21,7 +21,7 @@ pub(crate) trait Wire: Sized {
     fn get(input: &mut &[u8]) -> Result<Self, Unreadable>;
 
     /// Writes the value at the start of `out`, and returns its length.
-    #[inline]
+    #[inline(always)]
     fn encode(&self, mut out: &mut [u8]) -> usize {
         let room = out.len();
         self.put(&mut out);
@@ -45,12 +45,12 @@ fn put_bytes(bytes: &[u8], out: &mut &mut [u8]) {
 }
 
 impl<const N: usize> Wire for [u8; N] {
-    #[inline]
+    #[inline(always)]
     fn put(&self, out: &mut &mut [u8]) {
         put_bytes(self, out);
     }
 
-    #[inline]
+    #[inline(always)]
     fn get(input: &mut &[u8]) -> Result<Self, Unreadable> {
         let (field, rest) = input.split_first_chunk().ok_or(Unreadable::Short)?;
         *input = rest;
@@ -62,13 +62,13 @@ impl<const N: usize> Wire for [u8; N] {
 macro_rules! converted {
     ($type:ty as $form:ty: $to:expr, $from:expr) => {
         impl $crate::wire::codec::Wire for $type {
-            #[inline]
+            #[inline(always)]
             fn put(&self, out: &mut &mut [u8]) {
                 let to: fn($type) -> $form = $to;
                 $crate::wire::codec::Wire::put(&to(*self), out);
             }
 
-            #[inline]
+            #[inline(always)]
             fn get(input: &mut &[u8]) -> Result<Self, $crate::wire::codec::Unreadable> {
                 let from: fn($form) -> Option<$type> = $from;
                 from($crate::wire::codec::Wire::get(input)?)
@@ -82,12 +82,12 @@ macro_rules! converted {
 macro_rules! fields {
     ($type:ty: $($field:ident),*) => {
         impl $crate::wire::codec::Wire for $type {
-            #[inline]
+            #[inline(always)]
             fn put(&self, out: &mut &mut [u8]) {
                 $($crate::wire::codec::Wire::put(&self.$field, out);)*
             }
 
-            #[inline]
+            #[inline(always)]
             fn get(input: &mut &[u8]) -> Result<Self, $crate::wire::codec::Unreadable> {
                 Ok(Self { $($field: $crate::wire::codec::Wire::get(input)?),* })
             }
@@ -99,7 +99,7 @@ macro_rules! fields {
 macro_rules! variants {
     ($type:ty: $($code:literal $variant:ident $({ $($field:ident),* })?),* $(,)?) => {
         impl $crate::wire::codec::Wire for $type {
-            #[inline]
+            #[inline(always)]
             fn put(&self, out: &mut &mut [u8]) {
                 match self {$(
                     Self::$variant $({ $($field),* })? => {
@@ -109,8 +109,7 @@ macro_rules! variants {
                 )*}
             }
 
-            #[cfg_attr(target_os = "none", inline(never))]
-            #[cfg_attr(not(target_os = "none"), inline)]
+            #[inline(always)]
             fn get(input: &mut &[u8]) -> Result<Self, $crate::wire::codec::Unreadable> {
                 match <u8 as $crate::wire::codec::Wire>::get(input)? {
                     $($code => Ok(Self::$variant $({
@@ -143,6 +142,7 @@ impl<T: Wire> Wire for Option<T> {
         }
     }
 
+    #[inline(always)]
     fn get(input: &mut &[u8]) -> Result<Self, Unreadable> {
         bool::get(input)?.then(|| T::get(input)).transpose()
     }

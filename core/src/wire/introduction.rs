@@ -88,6 +88,7 @@ impl Wire for SocketAddr {
         self.port().put(out);
     }
 
+    #[inline(always)]
     fn get(input: &mut &[u8]) -> Result<Self, Unreadable> {
         let (ip, port) = (<[u8; 16]>::get(input)?, u16::get(input)?);
         Ok(match ip {
@@ -104,6 +105,7 @@ impl Notice {
     const SEALED_LEN: usize = OVERHEAD + Self::LEN;
 
     /// The notice as it is stored, and as it travels under its seal.
+    #[inline(always)]
     pub fn to_bytes(self) -> [u8; Self::LEN] {
         let mut bytes = [0; Self::LEN];
         self.encode(&mut bytes);
@@ -189,9 +191,9 @@ impl Introduction {
     }
 
     /// There is room for the handshake and one notice. Any more only repeat that one.
-    pub(super) fn say(&mut self, notice: Notice) {
+    pub(super) fn say(&mut self, notice: &[u8; Notice::LEN]) {
         if self.outgoing.len() <= GREETING_LEN + PROOF_LEN {
-            let record = self.seal(&notice.to_bytes());
+            let record = self.seal(notice);
             self.queue(&record);
         }
     }

@@ -14,7 +14,7 @@ use convoke_core::endpoint::{
     Arrival, Caller, Endpoint, Handle, Intent, Outgoing, Profile, Scratch, Wanted,
 };
 use convoke_core::internals::{
-    self, AnyThread, Executor, Extension, Machine, Moved, Owned, RegionPoll, Transfer,
+    self, Action, AnyThread, Executor, Extension, Machine, Moved, Owned, RegionPoll, Transfer,
 };
 use convoke_core::{Comm, Error, Instant, Limit, Rank, Result};
 use convoke_heap::HeapScratch;
@@ -454,7 +454,7 @@ impl Extension for Proxy {
         count
     }
 
-    fn with_machine(&self, action: &mut dyn FnMut(&mut Machine<'_>)) {
+    fn with_machine(&self, action: &mut dyn Action) {
         self.engine.with_machine(action);
     }
 

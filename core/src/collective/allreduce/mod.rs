@@ -21,7 +21,9 @@ pub(super) fn choose(shape: &Shape<'_>) -> Algorithm {
         tree::plan
     } else if shape.is_short(shape.input.len, SHORT) {
         doubling::plan
-    } else {
+    } else if shape.suits_pieces() {
         rabenseifner::plan
+    } else {
+        tree::plan
     }
 }

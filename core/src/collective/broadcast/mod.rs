@@ -32,7 +32,11 @@ fn by_messages(shape: &Shape<'_>) -> Algorithm {
     let is_small = if shape.spans_hosts() { shape.hosts().count() <= 4 } else { !shape.exceeds(4) };
     if shape.is_oversubscribed() {
         linear::plan
-    } else if shape.few_peers || is_small || shape.is_short(shape.output.len, SHORT) {
+    } else if !shape.suits_pieces()
+        || shape.few_peers
+        || is_small
+        || shape.is_short(shape.output.len, SHORT)
+    {
         binomial::plan
     } else {
         scatter_allgather::plan

@@ -16,7 +16,11 @@ const SHORT: usize = 64 << 10;
 pub(super) fn choose(shape: &Shape<'_>) -> Algorithm {
     if shape.few_peers {
         tree::plan
-    } else if !shape.exceeds(3) || shape.spans_hosts() || shape.is_short(shape.input.len, SHORT) {
+    } else if !shape.suits_pieces()
+        || !shape.exceeds(3)
+        || shape.spans_hosts()
+        || shape.is_short(shape.input.len, SHORT)
+    {
         binomial::plan
     } else {
         rabenseifner::plan

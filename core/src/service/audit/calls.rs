@@ -74,13 +74,13 @@ impl CallEntry {
 }
 
 impl Audit<'_, '_> {
-    /// The first entry from the one after the newest on, and round again, that passes the `test`.
+    /// The first entry from the one after the newest on, and round again, that has this `standing`.
     #[inline]
-    fn oldest(&self, test: &dyn Fn(&CallEntry) -> bool) -> Option<usize> {
+    fn oldest(&self, standing: Standing) -> Option<usize> {
         let (next, len) = (self.state.newest + 1, self.calls.len());
         (next..next + len)
             .map(|at| at.checked_sub(len).unwrap_or(at))
-            .find(|&at| test(&self.calls[at]))
+            .find(|&at| self.calls[at].standing == standing)
     }
 
     #[inline]
@@ -90,8 +90,7 @@ impl Audit<'_, '_> {
         number: u32,
         call: Call,
     ) -> Result<&mut CallEntry, Limit> {
-        let at = self.oldest(&|entry| entry.standing == Standing::Past);
-        let at = at.or_else(|| self.oldest(&|entry| entry.standing == Standing::Buried));
+        let at = self.oldest(Standing::Past).or_else(|| self.oldest(Standing::Buried));
         self.state.newest = at.ok_or(Limit::Collectives)?;
         let entry = &mut self.calls[self.state.newest];
         *entry = CallEntry::running(context, number, call);

@@ -35,7 +35,7 @@ fn main() -> ! {
     static PLACES: StaticCell<[SocketStorage; 5]> = StaticCell::new();
 
     // An empty place is not all zeros, so as a constant it would be kept in flash.
-    let network = qemu_board::network(PLACES.init([SocketStorage::EMPTY; _]));
+    let network = qemu_board::network(PLACES.init_with(Default::default));
     let [own, others @ ..] = MEMORY;
     let mut echo = Echo::new(network, own);
     let sockets = others.each_mut().map(|memory| network.add_socket(memory));

@@ -14,7 +14,7 @@ fn main() -> ! {
     static mut MEMORY: SocketMemory = [[0; _]; _];
     static PLACES: StaticCell<[SocketStorage; 1]> = StaticCell::new();
 
-    let network = qemu_board::network(PLACES.init([SocketStorage::EMPTY; _]));
+    let network = qemu_board::network(PLACES.init_with(Default::default));
     let mut echo = Echo::new(network, MEMORY);
     loop {
         network.idle(&mut echo, Instant::NEVER);
