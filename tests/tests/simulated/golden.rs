@@ -12,7 +12,7 @@ use convoke_mem::{Limits, Simulation};
 use convoke_tests::{digest, pattern};
 
 /// The columns of the file. Each is for these numbers of ranks, at which some choice of algorithm changes.
-const SETTINGS: [&str; 4] = ["apart", "hosts", "crowded", "boards"];
+const SETTINGS: [&str; 5] = ["apart", "hosts", "crowded", "boards", "small"];
 const SIZES: [u32; 6] = [2, 3, 4, 5, 8, 9];
 const ROOT: Rank = Rank(1);
 
@@ -104,6 +104,7 @@ fn sent(name: &str, setting: &str, ranks: u32) -> Vec<u64> {
     match setting {
         "hosts" => simulation = simulation.hosts(|rank| rank.0 / 3),
         "boards" => (limits.connections, limits.segment) = (7, 1000),
+        "small" => limits.segment = 511,
         _ => {}
     }
     let digests = simulation.limits(limits).run_drivers(async |driver| {
