@@ -28,7 +28,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let (key, address) = (Key::new([0; 32]), SocketAddr::from((Ipv4Addr::LOCALHOST, 1)));
     let application = Application::new(None, key.clone(), 1);
     let listener = Listener { address, backlog: true, streams: true, datagrams: true };
-    let mut rank = Applicant::new(&application, 0, listener, address.ip(), SIZE);
+    let mut rank = Applicant::new(&application, (None, 0), listener, address.ip(), SIZE);
     let mut coordinator = Introduction::as_coordinator(key, 2, SIZE);
 
     // The honest part: nothing, the greetings and the rank's proof, or the whole handshake.

@@ -115,7 +115,7 @@ impl Call<'_> {
         let (mut reader, mut writer) = (io::BufReader::new(&stream), &stream);
 
         let (serial, there) = (fresh_seed()? as u32, stream.peer_addr().map_err(broken)?.ip());
-        let mut applicant = Applicant::new(self.application, serial, own, there, u32::MAX);
+        let mut applicant = Applicant::new(self.application, (None, serial), own, there, u32::MAX);
         let mut peers = Vec::new();
         loop {
             *is_trusted = applicant.has_applied();

@@ -1,7 +1,7 @@
 //! Some TCP sockets of a smoltcp stack, as a pool sees them.
 
 use core::cell::{Ref, RefCell, RefMut};
-use core::net::SocketAddrV4;
+use core::net::{Ipv4Addr, SocketAddrV4};
 use core::task::Waker;
 
 use convoke_core::Instant;
@@ -76,6 +76,10 @@ impl<D: Device, const N: usize> Sockets<N> for TcpSockets<'_, '_, D, N> {
         socket.abort();
         // It fails only for port 0, and the socket then stays closed.
         let _ = socket.listen(port);
+    }
+
+    fn own_address(&self) -> Option<Ipv4Addr> {
+        self.stack.borrow().interface.ipv4_addr()
     }
 
     fn connect(&mut self, socket: usize, address: SocketAddrV4, port: u16) {

@@ -1,7 +1,7 @@
 //! A UDP socket of a smoltcp stack, as a reliable link sees it.
 
 use core::cell::RefCell;
-use core::net::SocketAddrV4;
+use core::net::{Ipv4Addr, SocketAddrV4};
 
 use convoke_core::Instant;
 use convoke_core::transport::Datagrams;
@@ -85,6 +85,10 @@ impl<D: Device> Datagrams for UdpSocket<'_, '_, D> {
             }
         });
         self.transmit(self.now);
+    }
+
+    fn own_address(&self) -> Option<Ipv4Addr> {
+        self.stack.borrow().interface.ipv4_addr()
     }
 
     fn everyone(&mut self) -> Option<SocketAddrV4> {

@@ -60,6 +60,11 @@ impl Credit {
         QUEUES.is_linked() && self.owed > self.granted / 32
     }
 
+    /// Whether all has come back, so that every message is known to have arrived.
+    pub(crate) fn is_whole(&self) -> bool {
+        self.left == self.window
+    }
+
     pub(super) fn on_return(&mut self, bytes: u32) -> Result<(), Cause> {
         let left = self.left.checked_add(bytes).filter(|&left| left <= self.window);
         left.map(|left| self.left = left).ok_or(Cause::Garbled)

@@ -3,6 +3,7 @@
 use super::{Change, PeerEntry, Peers, Standing};
 use crate::connection::{self, LOOPBACK, Step};
 use crate::link::ChannelId;
+use crate::vocabulary::linking::MEMBERSHIP;
 use crate::vocabulary::{Cause, HOSTED, Rank};
 
 impl Peers<'_> {
@@ -42,12 +43,17 @@ impl Peers<'_> {
     /// The channel has ended or misbehaved.
     #[cold]
     pub(crate) fn drop_channel(&mut self, id: u32, cause: Cause) {
-        let connection::State { step, peer, is_stranger, is_call, ending, .. } = *self.channel(id);
+        let connection::State { step, peer, is_stranger, is_call, ending, credit, .. } =
+            *self.channel(id);
         self.state.has_churned = true;
         if step == Step::Open {
             return match cause {
-                // Its last word may have been lost as it closed.
-                Cause::Closed if ending.is_hanging_up => self.note(peer, Change::HUNG_UP),
+                // Its last word may have been lost as it closed. But so may a message of ours that still has its credit.
+                Cause::Closed
+                    if MEMBERSHIP.is_linked() && ending.is_hanging_up && credit.is_whole() =>
+                {
+                    self.note(peer, Change::HUNG_UP)
+                }
                 _ => self.lose(peer, if ending.heard_close { Cause::Failed } else { cause }),
             };
         }
@@ -68,9 +74,17 @@ impl Peers<'_> {
         if is_call {
             return;
         }
-        if cause == Cause::Dismissed && self.run() == 0 && !self.state.is_elastic {
+        let only_explains = match cause {
             // To give up would end our other peers' bootstraps too, again and again.
-            self.peer(peer).rebuffed = true;
+            Cause::Dismissed => self.run() == 0 && !self.state.is_elastic,
+            // Anybody can cause these, and the bootstrap has shown that the peer has our key and version.
+            Cause::WrongKey | Cause::WrongVersion | Cause::OldVersion | Cause::Garbled => {
+                self.run() != 0 && self.state.me.identity.liveness != 0
+            }
+            _ => false,
+        };
+        if only_explains {
+            self.peer(peer).rebuff = Some(cause);
         } else if self.peer(peer).standing != Standing::Open {
             self.lose(peer, cause);
         }
@@ -79,13 +93,13 @@ impl Peers<'_> {
     /// An open channel stays, dead, until the next layer has no more use for it and [buries](Self::bury) it.
     #[cold]
     pub(crate) fn lose(&mut self, peer: u32, cause: Cause) {
-        let PeerEntry { standing, rebuffed, channel, .. } = *self.peer(peer);
+        let PeerEntry { standing, rebuff, channel, .. } = *self.peer(peer);
         if matches!(standing, Standing::Lost(_)) {
             return;
         }
-        let gave_up = matches!(cause, Cause::Absent | Cause::Unreachable);
-        self.peer(peer).standing =
-            Standing::Lost(if gave_up && rebuffed { Cause::Dismissed } else { cause });
+        let gave_up = standing != Standing::Open
+            && matches!(cause, Cause::Absent | Cause::Unreachable | Cause::Silent);
+        self.peer(peer).standing = Standing::Lost(rebuff.filter(|_| gave_up).unwrap_or(cause));
         self.state.connections -= u32::from(standing == Standing::Wanted);
         match channel {
             Some(id) if standing == Standing::Wanted => self.close(id),
@@ -111,7 +125,8 @@ impl Peers<'_> {
     /// A peer that is wanted or connected is so no longer, and may be dialled again.
     pub(crate) fn release(&mut self, peer: u32) {
         let entry = self.peer(peer);
-        (entry.standing, entry.channel, entry.waited) = (Standing::Idle, None, 0);
+        (entry.standing, entry.channel, entry.waited, entry.rebuff) =
+            (Standing::Idle, None, 0, None);
         self.state.connections -= 1;
     }
 

@@ -74,8 +74,8 @@ pub struct PeerEntry {
     pub(crate) verdicts: u8,
     /// It waits for this rank to shrink the job too, unless it has finished.
     pub(crate) is_shrinking: bool,
-    /// It has turned a dial away, being still in an earlier run of the job.
-    rebuffed: bool,
+    /// Why a dial was turned away, which is the cause if no later one gets through.
+    rebuff: Option<Cause>,
     change: Change,
     next_changed: Next,
     /// The dial in flight, the open channel, or the dead one whose messages are still waiting.
@@ -91,7 +91,7 @@ impl PeerEntry {
         finished: false,
         verdicts: 0,
         is_shrinking: false,
-        rebuffed: false,
+        rebuff: None,
         change: Change::NONE,
         next_changed: Next::NONE,
         channel: None,
@@ -335,10 +335,10 @@ impl Peers<'_> {
         is_put
     }
 
-    /// The same to every peer's open channel that `picks`.
-    pub(crate) fn tell(&mut self, code: Code, payload: &[u8], picks: &dyn Fn(u32) -> bool) {
+    /// The same to every peer's open channel, but for one `except`.
+    pub(crate) fn tell(&mut self, code: Code, payload: &[u8], except: Option<u32>) {
         for id in self.remote_channel_ids() {
-            if self.channel(id).is_open() && picks(id) {
+            if self.channel(id).is_open() && Some(id) != except {
                 self.say(id, code, payload);
             }
         }

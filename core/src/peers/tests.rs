@@ -267,18 +267,27 @@ fn a_peer_that_never_answers_is_absent_in_the_bootstrap_and_silent_after_it() {
 }
 
 #[test]
+fn after_the_bootstrap_a_wrong_key_only_explains_why_no_dial_gets_through() {
+    let mut rig = rig();
+    rig.dial(2);
+    rig.prove_with(1, rig.called(2), &Key::new([8; 32]));
+    rig.pass(500);
+    assert!(rig.table[2].loss().is_none() && rig.link.dials.len() > 1);
+    rig.pass(750);
+    assert_eq!(rig.table[2].loss(), Some(Cause::WrongKey));
+}
+
+#[test]
 fn a_dial_that_cannot_succeed_loses_the_peer_at_once() {
     let mut rig = rig();
     rig.dial(0);
     rig.prove(1, rig.called(0));
     rig.send(1, &refusal(Cause::Full));
-    rig.dial(2);
-    rig.prove_with(1, rig.called(2), &Key::new([8; 32]));
     rig.link.dial_error = Some(LinkError::Unreachable);
     rig.dial(3);
-    let causes = [Cause::Full, Cause::WrongKey, Cause::Unreachable];
-    assert_eq!([0, 2, 3].map(|peer| rig.table[peer].loss()), causes.map(Some));
-    assert_eq!(rig.changes(), [0, 2, 3].map(|peer| (peer, Change::LOST)));
+    let causes = [Cause::Full, Cause::Unreachable];
+    assert_eq!([0, 3].map(|peer| rig.table[peer].loss()), causes.map(Some));
+    assert_eq!(rig.changes(), [0, 3].map(|peer| (peer, Change::LOST)));
     assert_eq!((rig.open_pipes(), rig.state.connections), (vec![], 0));
 }
 

@@ -156,12 +156,12 @@ impl Detector<'_, '_> {
 
     fn join_wave(&mut self, wave: u64, parent: Option<u32>) {
         (self.state.wave, self.state.part) = (wave, Part::Joined { parent });
-        self.below.peers.tell(Code::Deadlock, &wave.to_le_bytes(), &|id| Some(id) != parent);
+        self.below.peers.tell(Code::Deadlock, &wave.to_le_bytes(), parent);
     }
 
     fn on_deadlock(&mut self) {
         if core::mem::replace(&mut self.state.part, Part::Deadlocked) != Part::Deadlocked {
-            self.below.peers.tell(Code::Deadlock, &[], &|_| true);
+            self.below.peers.tell(Code::Deadlock, &[], None);
         }
     }
 }

@@ -15,7 +15,7 @@ pub struct Config {
     /// The job's secret.
     pub key: Key,
     /// Different each time this rank starts a job, also after a reset. It keeps old handshakes
-    /// from being replayed, and tells a restarted rank from its former self.
+    /// from being replayed and keys from being used twice, and tells a restarted rank from its former self.
     pub seed: u64,
     /// Tells apart jobs that share a key. The same at every rank; 0 unless set.
     pub job: u64,

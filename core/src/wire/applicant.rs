@@ -1,8 +1,9 @@
 //! A rank's side of the introduction, on a PC and on a board alike.
 
-use core::net::IpAddr;
+use core::net::{IpAddr, Ipv4Addr};
 use core::time::Duration;
 
+use super::handshake::Greeting;
 use super::introduction::{Introduction, Learnt, Listener, Notice};
 use crate::vocabulary::Config;
 use crate::{Cause, Error, Key, Limit, Rank, Result};
@@ -62,16 +63,18 @@ impl<'a> Applicant<'a> {
     pub const GRACE: Duration = Duration::from_secs(2);
 
     /// The `serial`th attempt, by a rank that has `room` for so many ranks' addresses, and has
-    /// called the coordinator at the address `coordinator`.
+    /// called the coordinator at the address `coordinator`. Its `own` address tells it from others with the same seed.
     pub fn new(
         application: &'a Application,
-        serial: u32,
+        (own, serial): (Option<Ipv4Addr>, u32),
         listener: Listener,
         coordinator: IpAddr,
         room: u32,
     ) -> Self {
-        let Application { key, seed, size, .. } = application;
-        let introduction = Introduction::as_rank(key.clone(), *seed, serial, size.unwrap_or(0));
+        let Application { key, seed, size, rank, .. } = application;
+        let who = own.map_or(rank.map_or(u32::MAX, |rank| rank.0), Ipv4Addr::to_bits);
+        let greeting = Greeting::new(key, who, *seed, serial);
+        let introduction = Introduction::as_rank(key.clone(), greeting, size.unwrap_or(0));
         Self { introduction, application, listener, coordinator, room, size: None, heard: 0 }
     }
 
@@ -134,5 +137,30 @@ impl<'a> Applicant<'a> {
             Learnt::Notice(_) => return Err(Error::Coordinator(Cause::Garbled)),
         }
         Ok(None)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn boards_with_one_seed_greet_differently() {
+        let greeting = |rank, own: Option<[u8; 4]>| {
+            let (application, there) =
+                (Application::new(rank, Key::new([7; 32]), 1), [10, 0, 0, 1].into());
+            let listener = Listener {
+                address: (there, 1).into(),
+                backlog: false,
+                streams: true,
+                datagrams: false,
+            };
+            let applicant =
+                Applicant::new(&application, (own.map(Into::into), 1), listener, there, 8);
+            applicant.introduction.outgoing().to_vec()
+        };
+        assert_eq!(greeting(None, None), greeting(None, None));
+        assert_ne!(greeting(Some(Rank(1)), None), greeting(Some(Rank(2)), None));
+        assert_ne!(greeting(None, Some([10, 0, 0, 2])), greeting(None, Some([10, 0, 0, 3])));
     }
 }

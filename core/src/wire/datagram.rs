@@ -100,19 +100,26 @@ variants! { Header:
     7 Cast { id, index },
 }
 
+/// What a signature covers though it does not travel. For a `Reset` that is its sender's name, and the [`echo`] of
+/// the packet that it answers or else the connection's nonce. For others it is zeros.
+pub(crate) type Implied = [u64; 2];
+
+pub(crate) fn echo(mac: &Mac) -> u64 {
+    bytemuck::cast::<_, [u64; 2]>(*mac)[0]
+}
+
 /// Signs with the job's key.
 #[derive(Clone)]
 pub(crate) struct Signet(pub(crate) Key);
 
 impl Signet {
-    /// The MAC also covers a `name`, which does not travel.
-    pub(crate) fn sign(&self, name: u64, header: &[u8]) -> Mac {
-        self.0.mac(&[b"datagram", &name.to_le_bytes(), header])
+    pub(crate) fn sign(&self, implied: Implied, header: &[u8]) -> Mac {
+        self.0.mac(&[b"datagram", bytemuck::bytes_of(&implied), header])
     }
 
-    pub(crate) fn holds(&self, name: u64, datagram: &[u8]) -> bool {
+    pub(crate) fn holds(&self, implied: Implied, datagram: &[u8]) -> bool {
         let verify = |(header, mac): (_, &Mac)| {
-            self.0.verify(&[b"datagram", &name.to_le_bytes(), header], mac)
+            self.0.verify(&[b"datagram", bytemuck::bytes_of(&implied), header], mac)
         };
         datagram.split_last_chunk().is_some_and(verify)
     }

@@ -156,7 +156,7 @@ fn words() {
         Word::Verdict { era: 4, leader: 5, terms },
         "04 04000000 05000000 06000000 07000000 08000000 01 00",
     );
-    pin(Word::HangUp { owed: 4 }, "05 04000000");
+    pin(Word::HangUp { owed: 4, is_paid: true }, "05 04000000 01");
     for (word, code) in [(Word::HungUp, "06"), (Word::Stay, "07")] {
         pin(word, code);
     }
@@ -341,7 +341,7 @@ fn datagrams() {
     assert_eq!(longest.encode(&mut [0; 99]), MAX_HEADER);
 
     let signet = Signet(Key::new([7; 32]));
-    assert_eq!(signet.sign(1, &[3, 4])[..], bytes("ab4377512d3816df1d82ea6e2846bc4c"));
+    assert_eq!(signet.sign([1, 2], &[3, 4])[..], bytes("075dd4c737c3a06b3637fd917bcf8721"));
     let sealed = |packets: Packets| {
         let mut room = [0; 99];
         let (datagram, mac) =

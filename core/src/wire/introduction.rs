@@ -50,7 +50,7 @@ pub enum Notice {
     /// From a rank, any number of times: it asks to be `rank`, or any. Then from the coordinator,
     /// for every rank in order.
     Listens { rank: Option<Rank>, listener: Listener },
-    /// The last notice: the hearer is `rank`, and `job` tells this job from others.
+    /// The job starts: the hearer is `rank`, and `job` tells this job from others.
     Go { job: u64, rank: Rank },
     /// The job cannot start, because of `rank`.
     Missing { rank: Rank, cause: Cause },
@@ -156,20 +156,20 @@ pub enum Learnt {
 }
 
 impl Introduction {
-    /// A rank's end of its `serial`th connection. A `size` of 0 leaves that to the coordinator.
-    pub(super) fn as_rank(key: Key, seed: u64, serial: u32, size: u32) -> Self {
+    /// A rank's end. A `size` of 0 leaves that to the coordinator.
+    pub(super) fn as_rank(key: Key, greeting: Greeting, size: u32) -> Self {
         let identity = Identity { rank: ANYONE, target: COORDINATOR, size, ..<_>::default() };
-        Self::new(key, seed, serial, identity)
+        Self::new(key, greeting, identity)
     }
 
     /// The coordinator's end. `seed` must be random, and differ for every connection.
     pub fn as_coordinator(key: Key, seed: u64, size: u32) -> Self {
         let identity = Identity { rank: COORDINATOR, target: ANYONE, size, ..<_>::default() };
-        Self::new(key, seed, 0, identity)
+        let greeting = Greeting::new(&key, COORDINATOR, seed, 0);
+        Self::new(key, greeting, identity)
     }
 
-    fn new(key: Key, seed: u64, serial: u32, identity: Identity) -> Self {
-        let greeting = Greeting::new(&key, identity.rank, seed, serial);
+    fn new(key: Key, greeting: Greeting, identity: Identity) -> Self {
         let (stage, outgoing) = (Stage::Greeting, heapless::Vec::new());
         let mut this = Self {
             key,

@@ -63,9 +63,11 @@ pub(crate) enum Word {
         terms: Terms,
     },
 
-    /// I need room: may we close this connection? I hold nothing of yours but so much credit.
+    /// I need room: may we close this connection? I hold nothing of yours but so much credit. If it `is_paid`,
+    /// I have all of mine back.
     HangUp {
         owed: u32,
+        is_paid: bool,
     },
     /// My last word on it.
     HungUp,
@@ -78,7 +80,7 @@ variants! { Word:
     2 Ask { is_new },
     3 Fate { era, rank, fate, life, is_excused },
     4 Verdict { era, leader, terms },
-    5 HangUp { owed },
+    5 HangUp { owed, is_paid },
     6 HungUp,
     7 Stay,
 }

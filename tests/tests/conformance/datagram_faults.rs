@@ -231,3 +231,59 @@ fn a_refusal_names_the_key_or_the_old_version_and_nothing_else() {
     assert_eq!(refused(|bytes| bytes.truncate(bytes.len() - 1)), Cause::OldVersion);
     assert_eq!(refused(|bytes| bytes[9] = Cause::Expelled as u8), Cause::Absent);
 }
+
+/// What anybody can make who sees a call.
+fn refusal_of(open: &Flight) -> Flight {
+    let stir = |word: u64| {
+        let word = word.wrapping_add(0x9e37_79b9_7f4a_7c15);
+        let word = (word ^ word >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+        let word = (word ^ word >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
+        word ^ word >> 31
+    };
+    let digest = open.bytes.iter().fold(0, |sum, &byte| stir(stir(sum) ^ u64::from(byte)));
+    let bytes = [&[3], &open.bytes[1..9], &[Cause::WrongKey as u8], &digest.to_le_bytes(), &[2]];
+    Flight { from: open.to, to: open.from, at: open.at, bytes: bytes.concat() }
+}
+
+#[test]
+fn a_strangers_refusal_ends_no_call_that_is_accepted() {
+    let late = |flight: Flight, delay| Flight { at: flight.at + delay, ..flight };
+    // Ranks 1 and 2 first call each other after the bootstrap, and then even a slow answer counts.
+    let weather = move |flight: Flight| match flight.bytes[0] {
+        1 if flight.from + flight.to < 3 => vec![refusal_of(&flight), late(flight, LATENCY)],
+        1 if flight.at < Instant::ZERO + 3 * SECOND => vec![refusal_of(&flight)],
+        _ => vec![flight],
+    };
+    let program = async |world: &Comm<'_>| shift(world, &[10]).await;
+    assert_eq!(run(setup(3, 0), SMALL, weather, program).0, [Ok(()); 3]);
+
+    let only_refusals =
+        |flight: Flight| Vec::from_iter((flight.bytes[0] == 1).then(|| refusal_of(&flight)));
+    let refused = Err(Error::Lost { rank: Rank(0), cause: Cause::WrongKey });
+    assert_eq!(run(setup(2, 0), SMALL, only_refusals, program).0[1], refused);
+}
+
+/// A stranger sees a call, has the other end reset that connection before it stands, and plays that back later.
+#[test]
+fn a_reset_that_answers_a_strangers_packet_ends_nothing() {
+    let resets = Rc::new(RefCell::new(Vec::<Flight>::new()));
+    let kept = resets.clone();
+    let weather = move |flight: Flight| match flight.bytes[0] {
+        1 => {
+            let probe = Flight { bytes: [&[5], &flight.bytes[1..9], &[7; 37]].concat(), ..flight };
+            vec![probe, Flight { at: flight.at + LATENCY, ..flight }]
+        }
+        6 => {
+            kept.borrow_mut().push(flight);
+            Vec::new()
+        }
+        _ => {
+            let replays =
+                kept.borrow().clone().into_iter().map(|old| Flight { at: flight.at, ..old });
+            replays.chain([flight.clone()]).collect()
+        }
+    };
+    let program = async |world: &Comm<'_>| shift(world, &[500, 500]).await;
+    assert_eq!(run(setup(2, 0), SMALL, weather, program).0, [Ok(()); 2]);
+    assert!(!resets.borrow().is_empty());
+}

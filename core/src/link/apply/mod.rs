@@ -39,6 +39,9 @@ pub trait Caller: Link + Idle {
     /// Room for every rank's address.
     fn addresses(&mut self) -> &mut [SocketAddrV4];
 
+    /// This board's address, if it is known.
+    fn own_address(&self) -> Option<Ipv4Addr>;
+
     /// The board has been given its part in the job.
     fn take_place(&mut self, _config: &Config) {}
 }
@@ -147,8 +150,11 @@ impl<'a, L: Caller, W: Whereabouts<L>> Applying<'a, L, W> {
             link.close(CHANNEL);
             link.call(CHANNEL, coordinator).map_err(failure)?;
             let (ip, room) = ((*coordinator.ip()).into(), link.addresses().len() as u32);
+            // The time keeps apart two applications with one seed, of which the first has failed.
+            let serial = self.attempts.wrapping_add((now.as_nanos() >> 10) as u32);
+            let attempt = (link.own_address(), serial);
             self.applicant =
-                Some(Applicant::new(self.application, self.attempts, link.listener(), ip, room));
+                Some(Applicant::new(self.application, attempt, link.listener(), ip, room));
         }
         let Some(applicant) = &mut self.applicant else { return Ok(None) };
         let had_applied = applicant.has_applied();

@@ -25,6 +25,10 @@ impl<S: Sockets<N>, C: Clock, const N: usize> Caller for Pool<'_, S, C, N> {
         self.connect(channel, address)
     }
 
+    fn own_address(&self) -> Option<Ipv4Addr> {
+        self.sockets.own_address()
+    }
+
     fn listener(&self) -> Listener {
         let address = (Ipv4Addr::UNSPECIFIED, self.port).into();
         Listener { address, backlog: false, streams: true, datagrams: false }

@@ -1,6 +1,6 @@
 //! What a pool needs of a TCP stack.
 
-use core::net::SocketAddrV4;
+use core::net::{Ipv4Addr, SocketAddrV4};
 use core::task::Waker;
 
 use crate::Instant;
@@ -36,6 +36,11 @@ pub trait Sockets<const N: usize> {
 
     /// Arranges, if the stack can, for `waker` to be woken when a socket has news.
     fn watch(&mut self, waker: &Waker);
+
+    /// This board's address, if it is known. It tells apart boards that have the same seed and no rank yet.
+    fn own_address(&self) -> Option<Ipv4Addr> {
+        None
+    }
 
     /// How far `socket` has got.
     fn state(&self, socket: usize) -> SocketState;

@@ -4,11 +4,11 @@ use super::connection::Phase;
 use super::{Datagrams, Fragments, Table};
 use crate::link::LinkError;
 use crate::wire::codec::Wire;
-use crate::wire::datagram::{Header, MAX_HEADER, Packets, Signet, Terms, digest};
+use crate::wire::datagram::{Header, Implied, MAX_HEADER, Packets, Signet, Terms, digest, echo};
 use crate::{Cause, Instant};
 
 /// What is sent back at once. None is longer than what it answers, but to a holder of the key.
-pub(super) type Reply = (Header, Option<u64>);
+pub(super) type Reply = (Header, Option<Implied>);
 
 impl<D: Datagrams, W: Fragments<D::Address>> Table<D, W> {
     /// Anything that is malformed, forged or replayed is dropped.
@@ -20,7 +20,7 @@ impl<D: Datagrams, W: Fragments<D::Address>> Table<D, W> {
         now: Instant,
     ) -> Option<Reply> {
         let (header, len) = Header::decode(datagram).ok()?;
-        let is_signed = |name| signet.holds(name, datagram);
+        let is_signed = |implied| signet.holds(implied, datagram);
         let (Header::Open { id, .. }
         | Header::Accept { id, .. }
         | Header::Refuse { id, .. }
@@ -40,7 +40,7 @@ impl<D: Datagrams, W: Fragments<D::Address>> Table<D, W> {
         let is_our_call = |target, theirs: u64| {
             let mut bytes = [0; MAX_HEADER];
             let len = Header::Open { id, target, terms: ours }.encode(&mut bytes);
-            digest([&bytes[..len], &signet.sign(0, &bytes[..len])]) == theirs
+            digest([&bytes[..len], &signet.sign([0; 2], &bytes[..len])]) == theirs
         };
         match (header, known) {
             (Header::Open { target, .. }, _) if u64::from(target) != self.origin[0] => None,
@@ -49,7 +49,7 @@ impl<D: Datagrams, W: Fragments<D::Address>> Table<D, W> {
             {
                 refuse(Cause::WrongVersion)
             }
-            (Header::Open { .. }, _) if !is_signed(0) => refuse(Cause::WrongKey),
+            (Header::Open { .. }, _) if !is_signed([0; 2]) => refuse(Cause::WrongKey),
             (Header::Open { terms, .. }, _) => {
                 let index = known.or_else(|| {
                     let (index, nonce) = (self.vacancy()?, self.draw(signet));
@@ -59,18 +59,18 @@ impl<D: Datagrams, W: Fragments<D::Address>> Table<D, W> {
                 })?;
                 let entry = self.get(index).entry;
                 let accept = Header::Accept { id, nonce: entry.nonce, terms: ours };
-                (entry.phase == Phase::Called).then_some((accept, Some(0)))
+                (entry.phase == Phase::Called).then_some((accept, Some([0; 2])))
             }
-            // Our name is in its MAC, so no other rank's `Reset` can be passed off as ours.
+            // Anybody can have this made, so it holds only from this rank, and for that one packet.
             (Header::Segment { .. } | Header::Probe { .. }, None) => {
-                Some((Header::Reset { id }, Some(ours.name)))
+                Some((Header::Reset { id }, Some([ours.name, echo(datagram[len..].last_chunk()?)])))
             }
             (_, None) => None,
             (_, Some(index)) => {
                 let (mut connection, spare) = self.windows.tables().open(index);
                 let is_dialling = connection.entry.phase == Phase::Dialling;
                 match header {
-                    Header::Accept { nonce, terms, .. } if is_dialling && is_signed(0) => {
+                    Header::Accept { nonce, terms, .. } if is_dialling && is_signed([0; 2]) => {
                         connection.on_accept(nonce, (signet, ours), terms, now);
                     }
                     // Anybody may have made it, so it can give no cause that would be acted on.
@@ -78,14 +78,17 @@ impl<D: Datagrams, W: Fragments<D::Address>> Table<D, W> {
                         cause: cause @ (Cause::WrongKey | Cause::WrongVersion),
                         digest,
                         ..
-                    } if is_dialling && is_our_call(connection.entry.target, digest) => connection
-                        .end(LinkError::Refused(if datagram.len() == len {
-                            Cause::OldVersion
-                        } else {
-                            cause
-                        })),
+                    } if is_dialling && is_our_call(connection.entry.target, digest) => {
+                        let is_old = datagram.len() == len;
+                        connection.on_refusal(if is_old { Cause::OldVersion } else { cause }, now);
+                    }
                     Header::Reset { .. }
-                        if !is_dialling && is_signed(connection.entry.peer_name) =>
+                        if !is_dialling
+                            && [connection.entry.last_echo, connection.entry.nonce]
+                                .into_iter()
+                                .any(|it| {
+                                    it != 0 && is_signed([connection.entry.peer_name, it])
+                                }) =>
                     {
                         connection.end(LinkError::Closed);
                     }

@@ -4,16 +4,18 @@ use super::fragments::{Fate, Window};
 use super::receiver::Receiver;
 use super::sender::{Sender, after, micros_between};
 use super::{Datagrams, Post};
-use crate::Instant;
 use crate::link::{ChannelId, LinkError};
 use crate::vocabulary::mix;
 use crate::wire::datagram::{Header, Packets, Receipt, Signet, Terms};
+use crate::{Cause, Instant};
 
 /// A closed connection sends on for this long after its peer's last word, in milliseconds. Its last
 /// acknowledgement may be lost, and the peer gone.
 const LINGER: u32 = 1000;
 /// And for no longer than this, even if the peer answers and does not read.
 const LONGEST_LINGER: u32 = 10_000;
+/// How long an `Accept` may still come after a refusal.
+const DOUBT: u32 = 500;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Phase {
@@ -49,6 +51,10 @@ pub struct ConnectionEntry<A> {
     /// Whom it dialled.
     pub(super) target: u32,
     pub(super) peer_name: u64,
+    /// The [`echo`](crate::wire::datagram::echo) of the last packet that it has sent.
+    pub(super) last_echo: u64,
+    /// While dialling: why it has been refused, and when that counts.
+    pub(super) refusal: Option<(Cause, Instant)>,
     /// For what the dialler sends, and what it receives.
     packets: [Packets; 2],
     pub(super) channel: Option<ChannelId>,
@@ -73,6 +79,8 @@ impl<A> ConnectionEntry<A> {
         is_dialler: false,
         target: 0,
         peer_name: 0,
+        last_echo: 0,
+        refusal: None,
         packets: [Packets::NONE; 2],
         channel: None,
         heard: Instant::ZERO,
@@ -146,6 +154,12 @@ impl<A: Copy> Connection<'_, A> {
         (self.entry.phase, self.entry.heard) = (Phase::Open, now);
     }
 
+    /// Anybody may have made it, so the peer is called for a while longer.
+    pub(super) fn on_refusal(&mut self, cause: Cause, now: Instant) {
+        let (_, at) = *self.entry.refusal.get_or_insert((cause, now.plus_millis(DOUBT)));
+        self.entry.sender.alarm = self.entry.sender.alarm.min(at);
+    }
+
     /// Gives its fragment, if it is the peer's and new.
     pub(super) fn on_segment<'d>(
         &mut self,
@@ -214,10 +228,13 @@ impl<A: Copy> Connection<'_, A> {
         entry.is_dirty = false;
         match entry.phase {
             Phase::Dialling if now >= entry.sender.alarm => {
+                if let Some((cause, _)) = entry.refusal.filter(|&(_, at)| now >= at) {
+                    return self.end(LinkError::Refused(cause));
+                }
                 post.send(
                     to,
                     Header::Open { id: entry.id, target: entry.target, terms: post.terms },
-                    Some(0),
+                    Some([0; 2]),
                 );
                 // At odd times, so that no absent peer can keep in step with a stack's one ARP request a second.
                 let (wait, lot) =
@@ -245,7 +262,7 @@ impl<A: Copy> Connection<'_, A> {
                 receipt,
                 sequence: Some(sequence as u32),
             };
-            post.send_sealed(
+            entry.last_echo = post.send_sealed(
                 to,
                 (sealer, [packet, 0]),
                 header,
@@ -268,7 +285,7 @@ impl<A: Copy> Connection<'_, A> {
                 (true, packet) => Header::Probe { id, packet, receipt },
                 (false, packet) => Header::Segment { id, packet, receipt, sequence: None },
             };
-            post.send_sealed(to, (sealer, [number, 0]), header, &[], spare);
+            entry.last_echo = post.send_sealed(to, (sealer, [number, 0]), header, &[], spare);
         }
         if is_over {
             entry.phase = Phase::Free;

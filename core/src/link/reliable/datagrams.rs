@@ -1,5 +1,6 @@
 //! What the reliable protocol needs of a network.
 
+use core::net::Ipv4Addr;
 use core::task::Waker;
 
 use crate::{Instant, Rank};
@@ -21,6 +22,11 @@ pub trait Datagrams {
     /// The address by which one datagram reaches every rank on this network, if there is one.
     /// [`receive`](Self::receive) must then give what others send there too.
     fn everyone(&mut self) -> Option<Self::Address> {
+        None
+    }
+
+    /// This board's address, if it is known. It tells apart boards that have the same seed and no rank yet.
+    fn own_address(&self) -> Option<Ipv4Addr> {
         None
     }
 

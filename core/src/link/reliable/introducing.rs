@@ -66,7 +66,12 @@ where
     C: Clock,
 {
     fn call(&mut self, channel: ChannelId, address: SocketAddrV4) -> Result<(), LinkError> {
+        self.table.drawn |= u64::from(self.own_address().map_or(0, Ipv4Addr::to_bits)) << 32;
         self.open(channel, address, COORDINATOR)
+    }
+
+    fn own_address(&self) -> Option<Ipv4Addr> {
+        self.post.socket.own_address()
     }
 
     fn is_unanswered(&mut self, channel: ChannelId, called: Instant) -> bool {

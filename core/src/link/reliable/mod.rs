@@ -31,7 +31,7 @@ use self::connection::{Connection, Phase};
 use super::{Broadcaster, ChannelId, Clock, Config, Idle, Incoming, Link, LinkError};
 use crate::wire::cipher::{Nonce, Sealing};
 use crate::wire::codec::Wire;
-use crate::wire::datagram::{Header, MAX_HEADER, Packets, Signet, Terms, VERSION};
+use crate::wire::datagram::{Header, Implied, MAX_HEADER, Packets, Signet, Terms, VERSION, echo};
 use crate::{Error, Instant, Rank, Result};
 
 /// Packets and fragments count from here, so the 32 bits that travel wrap early in every connection,
@@ -68,14 +68,15 @@ struct Post<D> {
 }
 
 impl<D: Datagrams> Post<D> {
-    /// A header alone, signed for this `name`. With none it is a refusal, which ends with the version.
-    fn send(&mut self, to: D::Address, header: Header, name: Option<u64>) {
+    /// A header alone, signed with what is `implied`. With none it is a refusal, which ends with the version.
+    fn send(&mut self, to: D::Address, header: Header, implied: Option<Implied>) {
         let mut bytes = [0; MAX_HEADER];
         let len = header.encode(&mut bytes);
-        let mac = name.map(|name| self.signet.sign(name, &bytes[..len]));
+        let mac = implied.map(|implied| self.signet.sign(implied, &bytes[..len]));
         self.socket.send(to, [&bytes[..len], &[], mac.as_ref().map_or(&[VERSION], |mac| mac)]);
     }
 
+    /// Returns its [`echo`].
     fn send_sealed(
         &mut self,
         to: D::Address,
@@ -83,10 +84,11 @@ impl<D: Datagrams> Post<D> {
         header: Header,
         fragment: &[u8],
         spare: &mut [u8],
-    ) {
+    ) -> u64 {
         let (datagram, mac) = packets.seal(nonce, header, fragment, spare);
         let (header, fragment) = datagram.split_at(datagram.len() - fragment.len());
         self.socket.send(to, [header, fragment, &mac]);
+        echo(&mac)
     }
 }
 
@@ -250,8 +252,8 @@ impl<D: Datagrams, A: AsRef<[D::Address]>, W: Fragments<D::Address>, C: Clock> L
                     .take((signet, *terms, casts), from, datagram, now)
                     .map(|reply| (from, reply));
             });
-            if let Some((to, (header, name))) = reply {
-                self.post.send(to, header, name);
+            if let Some((to, (header, implied))) = reply {
+                self.post.send(to, header, implied);
             }
             has_come
         });
@@ -325,7 +327,7 @@ impl<D: Datagrams, A: AsRef<[D::Address]>, W: Fragments<D::Address>, C: Clock> L
     }
 
     fn is_private(&self, _: ChannelId) -> bool {
-        true
+        self.post.terms.sealing.is_on()
     }
 
     fn transmit(&mut self) {
@@ -382,7 +384,11 @@ impl<D: Datagrams, A, W: Fragments<D::Address>, C> Drop for Reliable<D, A, W, C>
             if let (Phase::Called | Phase::Open | Phase::Closing { .. }, Some(to)) =
                 (entry.phase, entry.address)
             {
-                self.post.send(to, Header::Reset { id: entry.id }, Some(self.post.terms.name));
+                self.post.send(
+                    to,
+                    Header::Reset { id: entry.id },
+                    Some([self.post.terms.name, entry.nonce]),
+                );
             }
         }
         self.post.socket.transmit(self.now);

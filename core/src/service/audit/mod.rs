@@ -361,7 +361,7 @@ impl Audit<'_, '_> {
             let is_own = topic == Topic::Abandoned && rank == self.below.peers.rank();
             self.below.note_fault(if is_own { Blame::Own } else { Blame::Peers });
         }
-        self.below.peers.tell(Code::Audit, why.bytes(), &|_| true);
+        self.below.peers.tell(Code::Audit, why.bytes(), None);
         self.below.fail_all(Fault::Spoiled, &|entry| {
             entry.envelope.context == context && is_at_or_after(entry.envelope.tag, number)
         });

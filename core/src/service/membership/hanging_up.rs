@@ -6,6 +6,9 @@
 //!
 //! The asker says how much credit it owes, and announces no message until it has the answer. If that
 //! credit is all that the peer lacks, no message is on its way.
+//!
+//! The answer may be lost as the peer closes, so a close stands for it. That must not hide the loss of a message, so the
+//! peer agrees only once the asker has all its own credit back, and until then returns that and stays.
 
 use super::Membership;
 use super::agreement::Voter;
@@ -39,7 +42,10 @@ impl Membership<'_, '_> {
                 && (self.state.own.has_verdict() || self.seat(channel.peer).has_spoken())
                 && !self.below.awaits_answer(id)
                 && !self.is_in_use(id)
-                && self.put(id, Word::HangUp { owed: channel.credit.owed })
+                && self.put(
+                    id,
+                    Word::HangUp { owed: channel.credit.owed, is_paid: channel.credit.is_whole() },
+                )
             {
                 (self.below.peers.channel(id).ending.is_hanging_up, self.state.victim) = (true, id);
                 return self.below.peers.mark_dirty(id);
@@ -51,11 +57,12 @@ impl Membership<'_, '_> {
     pub(super) fn on_hang_up(&mut self, id: u32, word: Word) -> Result<(), Cause> {
         let channel = *self.below.peers.channel(id);
         match word {
-            Word::HangUp { owed } => {
+            Word::HangUp { owed, is_paid } => {
                 let is_clear = channel.credit.left.checked_add(owed) == Some(channel.credit.window);
-                if is_clear && !self.is_in_use(id) && self.put(id, Word::HungUp) {
+                if is_clear && is_paid && !self.is_in_use(id) && self.put(id, Word::HungUp) {
                     self.finish_hanging_up(id);
                 } else {
+                    self.below.peers.connection(id).return_credit();
                     self.below.peers.channel(id).ending.must_stay = true;
                 }
             }

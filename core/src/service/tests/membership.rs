@@ -103,9 +103,25 @@ fn with_nobody_left_below_it_makes_the_verdict() {
 fn it_agrees_to_hang_up_only_if_nothing_is_with_that_peer() {
     let mut tested = middle();
     tested.rig.post(Some(0), None);
-    [1, 2].into_iter().for_each(|channel| tested.send(channel, said(Word::HangUp { owed: 0 })));
+    [1, 2]
+        .into_iter()
+        .for_each(|channel| tested.send(channel, said(Word::HangUp { owed: 0, is_paid: true })));
     tested.expect(&[said(Word::Stay)], &[said(Word::HungUp)]);
     assert_eq!([0, 2].map(|peer| tested.rig.loss(peer)), [None; 2]);
+}
+
+#[test]
+fn a_close_stands_for_agreeing_to_hang_up_only_if_no_message_may_be_lost() {
+    let mut tested = middle();
+    with(&mut tested, |it| {
+        for id in [1, 2] {
+            let channel = it.below.peers.channel(id);
+            (channel.credit.window, channel.credit.left) = (100, if id == 1 { 100 } else { 50 });
+            channel.ending.is_hanging_up = true;
+        }
+    });
+    [1, 2].into_iter().for_each(|channel| tested.hang_up(channel));
+    assert_eq!([0, 2].map(|peer| tested.rig.loss(peer)), [None, Some(Cause::Closed)]);
 }
 
 #[test]
