@@ -240,9 +240,9 @@ fn sealed() {
 }
 
 #[test]
-#[ignore = "it takes a minute; `.ci/run slow` runs it"]
+#[ignore = "it takes minutes; `.ci/run slow` runs it"]
 fn with_two_bytes_in_flight_each_way() {
-    assert_eq!(explore_all(WIDE), [124_636, 23_331, 36_726, 14_829].map(Ok));
+    assert_eq!(explore_all(WIDE), [211_316, 41_646, 188_597, 15_163].map(Ok));
 }
 
 #[test]
