@@ -109,7 +109,8 @@ class Discovery(unittest.TestCase):
         self.hub.launcher(1)
         for rank in [self.left.rank(job, key, join_timeout="1") for job, key in [("b", KEY), ("a", OTHER_KEY)]]:
             self.fails(
-                rank, "not running, has another name or key, .*, is on another subnet, or a firewall drops UDP port 7399"
+                rank,
+                "not running, has another name or key, .*, is on another subnet, or a firewall drops UDP port 7399",
             )
 
     def test_a_launcher_with_one_address_is_found_only_on_that_subnet(self) -> None:
