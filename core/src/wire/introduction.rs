@@ -232,7 +232,6 @@ impl Introduction {
 
     /// `len` bytes have been read to the [`space`](Self::space). After an error, close the
     /// connection.
-    #[cfg_attr(target_os = "none", inline(never))]
     pub fn received(&mut self, len: usize) -> Result<Learnt, Cause> {
         self.filled += len;
         if !self.space().is_empty() {
