@@ -70,8 +70,8 @@ fn sign(key: Option<[u8; 16]>, datagram: &mut [u8]) {
             (&mut [][..]).into(),
         )
     };
-    *tag =
-        key.map_or_else(|| mac("datagram", &[0], clear), |key| seal(key).expect("it is short").0);
+    *tag = key
+        .map_or_else(|| mac("datagram", &[0; 2], clear), |key| seal(key).expect("it is short").0);
 }
 
 impl Network<'_> {
