@@ -14,6 +14,7 @@ mod flow;
 mod graph;
 mod key;
 mod lab;
+mod mpiexec;
 mod remote;
 mod run;
 mod signals;
@@ -36,7 +37,11 @@ enum Cli {
     #[command(flatten)]
     Public(Command),
     #[command(hide = true)]
-    Supervise(run::Supervision),
+    Supervise {
+        launcher: i32,
+        #[command(flatten)]
+        arguments: run::Arguments,
+    },
     #[command(hide = true)]
     BenchRank(bench::Selection),
 }
@@ -127,11 +132,11 @@ fn complete(shell: Shell) -> anyhow::Result<()> {
 
 fn main() -> ExitCode {
     signals::survive_file_limit();
-    let status = match Cli::parse() {
+    let status = mpiexec::if_called().unwrap_or_else(|| match Cli::parse() {
         Cli::Public(command) => execute(command),
-        Cli::Supervise(supervision) => run::supervise(&supervision),
+        Cli::Supervise { launcher, arguments } => run::supervise(launcher, &arguments),
         Cli::BenchRank(selection) => bench::rank(&selection).map(|()| 0),
-    };
+    });
     ExitCode::from(status.unwrap_or_else(|error| {
         // The reader of a report has left, as `head` does.
         if error.downcast_ref::<io::Error>().is_some_and(|e| e.kind() == ErrorKind::BrokenPipe) {

@@ -29,7 +29,7 @@ pub(crate) struct Surroundings {
     pub(crate) env: Vec<(OsString, OsString)>,
 }
 
-fn variable(text: &str) -> Result<(OsString, OsString), &'static str> {
+pub(crate) fn variable(text: &str) -> Result<(OsString, OsString), &'static str> {
     match text.split_once('=') {
         Some(("", _)) => Err("a variable needs a name"),
         Some((name, value)) => Ok((name.into(), value.into())),
@@ -48,8 +48,17 @@ impl Reach {
         key_file: Option<&Path>,
         liveness: Option<&str>,
     ) -> Result<Settings> {
-        let mut settings = Settings::default();
+        let mut settings = self.settings_but_hosts(key_file, liveness)?;
         settings.hosts = self.hosts.as_ref().map(Host::read_file).transpose()?.unwrap_or_default();
+        Ok(settings)
+    }
+
+    pub(crate) fn settings_but_hosts(
+        &self,
+        key_file: Option<&Path>,
+        liveness: Option<&str>,
+    ) -> Result<Settings> {
+        let mut settings = Settings::default();
         if let Some(ssh) = &self.ssh {
             let words =
                 shlex::split(ssh).context("the --ssh command has a quote that is not closed")?;

@@ -58,3 +58,65 @@ pub fn as_if_oversubscribed<'e>(comm: &'e Comm<'e>) -> Comm<'e> {
 
 /// What a report says of an operation that could go on.
 pub const UNPOLLED: &str = "and no longer polls that, so it cannot move: `join` it with what is awaited, or make it a request with `start`";
+
+/// What MPI's C interface needs beyond the endpoint and the typed operations.
+#[cfg(feature = "std")]
+pub mod untyped {
+    pub use crate::collective::untyped::{Combiner, Pattern, Untyped};
+    use crate::endpoint::Endpoint;
+    use crate::operation::Splitting;
+    pub use crate::vocabulary::Remark;
+    use crate::vocabulary::{Context, ElementType, checksum};
+    use crate::{Comm, Rank};
+
+    /// The type of bytes that are packed from several kinds of number, whose `hash` has 24 bits. With 0 they are any bytes.
+    pub const fn mixed(hash: u32) -> ElementType {
+        ElementType(hash << 8 | crate::vocabulary::element::MIXED as u32)
+    }
+
+    /// The endpoint, which knows only the job's ranks.
+    pub fn endpoint<'c>(comm: &'c Comm<'_>) -> &'c dyn Endpoint {
+        &*comm.endpoint
+    }
+
+    /// Another handle of the same communicator.
+    pub fn duplicate_handle(comm: &Comm<'static>) -> Comm<'static> {
+        comm.on(comm.endpoint.clone())
+    }
+
+    /// The context of the program's messages, and one that only graph algorithms would use.
+    pub fn contexts(comm: &Comm<'_>) -> [Context; 2] {
+        [comm.context, comm.context.nodes()]
+    }
+
+    /// The job's rank for each of the communicator's.
+    pub fn members(comm: &Comm<'_>) -> impl Iterator<Item = Rank> {
+        comm.ranks().map(|rank| comm.in_job(rank))
+    }
+
+    /// A number that this rank shares with those on its host.
+    pub fn host(comm: &Comm<'_>) -> u32 {
+        comm.endpoint.host_of(comm.lineage.job_rank)
+    }
+
+    /// Whether some host has more ranks than cores.
+    pub fn is_oversubscribed(comm: &Comm<'_>) -> bool {
+        comm.profile.is_oversubscribed
+    }
+
+    /// A handle of `comm` whose collectives are later ones of the request that has the other, if one does.
+    pub fn within<'c>(comm: &'c Comm<'_>, request: &Comm<'_>) -> Comm<'c> {
+        comm.within(request)
+    }
+
+    /// A split of all ranks or of those `listed`. If they have any `terms`, those must be the same at all.
+    pub fn split<'c, 'e>(
+        comm: &'c Comm<'e>,
+        listed: Option<&'c [Rank]>,
+        terms: &[usize],
+        (colour, key): (Option<u32>, i32),
+    ) -> Splitting<'c, 'e> {
+        let terms = if terms.is_empty() { 0 } else { checksum(terms.iter().copied()) | 2 };
+        comm.split_on(listed, terms, (colour, key))
+    }
+}

@@ -10,7 +10,7 @@ use crate::engine::{Driver, Machine};
 use crate::link::Link;
 use crate::operations::{Operation, Waiting};
 use crate::vocabulary::linking::{MEMBERSHIP, MULTICAST, PIECES};
-use crate::vocabulary::{Cause, Context, Error, Event, Profile, Rank, Result, checksum};
+use crate::vocabulary::{Cause, Context, Error, Event, HOSTED, Profile, Rank, Result, checksum};
 use crate::wire::membership::Ballot;
 
 /// How long one bootstrap may take, before a rank looks whether the job is running without it.
@@ -141,7 +141,7 @@ fn may_pass(error: Error) -> bool {
 }
 
 /// What the bootstrap finds the least of.
-fn limits(endpoint: &dyn Endpoint, engine: &dyn Extension) -> [u32; 7] {
+fn limits(endpoint: &dyn Endpoint, engine: &dyn Extension) -> [u32; 8] {
     let scratch = endpoint.scratch().block_size().try_into().unwrap_or(u32::MAX);
     engine.engine(|machine| {
         let [view, complement] = view_of_hosts(machine);
@@ -156,6 +156,7 @@ fn limits(endpoint: &dyn Endpoint, engine: &dyn Extension) -> [u32; 7] {
             has_cores.into(),
             view,
             complement,
+            (HOSTED && peers.state.is_mpi).into(),
         ]
     })
 }
@@ -172,8 +173,8 @@ fn view_of_hosts(machine: &Machine<'_>) -> [u32; 2] {
     [view, !view]
 }
 
-fn end_bootstrap(engine: &dyn Extension, least: [u32; 7]) -> Profile {
-    let [scratch, connections, lot, has_multicast, has_cores, view, complement] = least;
+fn end_bootstrap(engine: &dyn Extension, least: [u32; 8]) -> Profile {
+    let [scratch, connections, lot, has_multicast, has_cores, view, complement, is_all_mpi] = least;
     let profile = Profile {
         has_multicast: has_multicast == 1,
         is_oversubscribed: has_cores == 0 && view == !complement,
@@ -182,6 +183,7 @@ fn end_bootstrap(engine: &dyn Extension, least: [u32; 7]) -> Profile {
     };
     engine.engine(|machine| {
         machine.matching.peers.all_joined(profile, lot);
+        machine.matching.peers.state.is_all_mpi = HOSTED && is_all_mpi == 1;
         machine.matching.peers.record(Ballot::blank(lot));
     });
     profile

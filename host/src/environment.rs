@@ -36,6 +36,8 @@ pub mod variables {
     pub const PORTS: &str = "CONVOKE_PORTS";
     pub const ROSTER: &str = "CONVOKE_ROSTER";
     pub const CONTROL: &str = "CONVOKE_CONTROL";
+    pub const PROGRAM: &str = "CONVOKE_PROGRAM";
+    pub const ERRHANDLER: &str = "CONVOKE_ERRHANDLER";
     pub const STATS: &str = "CONVOKE_STATS";
 
     pub const MAX_RANKS: u32 = 65_536;

@@ -30,6 +30,7 @@ pub mod flow;
 mod job;
 mod limits;
 mod meeting;
+mod member;
 mod overlap;
 mod place;
 mod pmi;
@@ -51,7 +52,11 @@ pub use convoke_heap::{Edges, HeapScratch, Limits};
 #[doc(hidden)]
 pub use environment::variables;
 pub use job::{Job, run, run_async};
+#[doc(hidden)]
+pub use member::Member;
 pub use overlap::overlap;
+#[doc(hidden)]
+pub use place::claim_late;
 #[doc(hidden)]
 pub use stats::Figures;
 

@@ -1,5 +1,6 @@
 //! The ranks that this process runs, each ready to start.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use convoke_core::transport::{Config, Guard};
@@ -85,7 +86,7 @@ impl Seat {
         &self,
         program: impl AsyncFnOnce(&Comm<'_>) -> Result<T, E>,
     ) -> Result<T, E> {
-        let report = file(STATS).filter(|_| self.launched);
+        let report = self.report();
         let measured = async |world: &Comm<'_>| {
             stats::measure(report.as_deref(), &self.node, world, program).await
         };
@@ -95,6 +96,11 @@ impl Seat {
         };
         self.node.with_engine(|engine| engine.link().leave(result.is_ok()));
         result
+    }
+
+    /// Where the launcher wants the rank's figures.
+    pub(crate) fn report(&self) -> Option<PathBuf> {
+        file(STATS).filter(|_| self.launched)
     }
 
     /// The rank has failed. Returns whether a peer is the likely cause, and if so lets the launcher

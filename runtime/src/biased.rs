@@ -65,7 +65,7 @@ pub(crate) fn allow_bias() {
     }
 }
 
-pub(crate) struct BiasedLock<T> {
+pub struct BiasedLock<T> {
     owner: AtomicU64,
     /// Changed only under the mutex.
     is_biased: AtomicBool,
@@ -87,18 +87,18 @@ struct History {
 unsafe impl<T: Send> Sync for BiasedLock<T> {}
 
 impl<T> BiasedLock<T> {
-    pub(crate) fn new(value: T) -> Self {
+    pub const fn new(value: T) -> Self {
         Self {
-            owner: NOBODY.into(),
-            is_biased: false.into(),
-            presence: OUTSIDE.into(),
+            owner: AtomicU64::new(NOBODY),
+            is_biased: AtomicBool::new(false),
+            presence: AtomicU8::new(OUTSIDE),
             mutex: Mutex::new(History { streak: 0, is_unfinished: false }),
-            value: value.into(),
+            value: UnsafeCell::new(value),
         }
     }
 
     /// Makes this thread the owner for good, unless there is one.
-    pub(crate) fn prefer_this_thread(&self) {
+    pub fn prefer_this_thread(&self) {
         static NEXT: AtomicU64 = AtomicU64::new(1);
         if self.owner.load(Relaxed) == NOBODY {
             if NUMBER.get() == 0 {
@@ -109,8 +109,8 @@ impl<T> BiasedLock<T> {
     }
 
     /// Runs `action` with the lock held. If that panics, so does every later call.
-    #[inline]
-    pub(crate) fn with<R>(&self, action: impl FnOnce(&mut T) -> R) -> R {
+    #[inline(always)]
+    pub fn with<R>(&self, action: impl FnOnce(&mut T) -> R) -> R {
         let mut held = self.lock();
         let result = action(&mut held);
         held.unlock();

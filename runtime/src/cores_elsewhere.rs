@@ -13,7 +13,9 @@ pub(crate) fn is_oversubscribed(ranks: usize, _: Option<&Reservation>) -> bool {
     ranks > std::thread::available_parallelism().map_or(1, usize::from)
 }
 
+pub enum Pinned {}
+
 /// It does nothing.
-pub fn pin(_: (usize, usize)) -> Option<()> {
+pub fn pin(_: (usize, usize)) -> Option<Pinned> {
     None
 }

@@ -12,7 +12,7 @@ use convoke_core::{Error, Rank};
 
 use crate::rank::Shared;
 use crate::threads::{Borrowers, Passive};
-use crate::warn;
+use crate::{Company, warn};
 
 /// The holders of a rank's signal: the rank, its waker and its executor.
 const OWN_SIGNALS: usize = 3;
@@ -24,15 +24,14 @@ const REPORTED: usize = 8;
 /// One wait of the thread that leads.
 pub(crate) struct Watch<'a> {
     shared: &'a Shared,
-    /// The thread waits at the top of the program, so that no scoped thread can have a communicator.
-    is_program: bool,
+    company: Company,
     passive: Option<Passive>,
     borrowers: Borrowers,
 }
 
 impl<'a> Watch<'a> {
-    pub(crate) fn new(shared: &'a Shared, is_program: bool) -> Self {
-        Self { shared, is_program, passive: None, borrowers: Borrowers::default() }
+    pub(crate) fn new(shared: &'a Shared, company: Company) -> Self {
+        Self { shared, company, passive: None, borrowers: Borrowers::default() }
     }
 
     /// A rank is not stuck while there is a thread that might wake it, or send in its name.
@@ -45,8 +44,13 @@ impl<'a> Watch<'a> {
             let mut is_alone = || {
                 let waiters = executor.is_stuck(machine.wakers(), waker);
                 waiters.is_some_and(|waiters| Arc::strong_count(signal) == OWN_SIGNALS + waiters)
-                    && (self.is_program
-                        || leads_program.load(SeqCst) && self.borrowers.are_blocked())
+                    && match self.company {
+                        Company::Program => true,
+                        Company::Enclosed => {
+                            leads_program.load(SeqCst) && self.borrowers.are_blocked(false)
+                        }
+                        Company::Everybody => self.borrowers.are_blocked(true),
+                    }
             };
             let is_idle =
                 is_stuck && (is_alone() || Passive::is_everybody()) && !signal.woken.load(SeqCst);

@@ -46,13 +46,16 @@ mod udp;
 mod waiting;
 
 pub use addresses::{address_on, every_address};
+pub use biased::BiasedLock;
 pub use coordinator::{Coordinator, Ending, News, Terms};
-pub use cores::pin;
+pub use cores::{Pinned, pin};
 pub use discovery::{Responder, seek};
 pub use host_link::HostLink;
 pub use launcher::Testament;
 pub use listening::{Listening, Protocol};
 pub use node::Node;
+pub use progress::Unattended;
 pub use rank::Shared;
 pub use roster::Roster;
 pub use system::{fresh_key, fresh_seed, system_error, warn};
+pub use waiting::Company;

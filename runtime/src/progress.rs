@@ -25,6 +25,15 @@ const SERVING_NAP: Duration = Duration::from_micros(100);
 /// With several threads it takes a while to make the lock cheap, which a job that ends within so many naps is spared.
 const NAPS_BEFORE_BIAS: u32 = 20;
 
+/// Operations that are polled with the rank's own waker, and are to move while the program computes.
+pub trait Unattended: Sync {
+    /// Whether there are any.
+    fn is_busy(&self) -> bool;
+
+    /// Polls those that can go on, until none can. It runs none of the program's code.
+    fn advance(&self);
+}
+
 /// The progress thread's whole life.
 pub(crate) fn make_progress(shared: &Arc<Shared>, nap: Duration) {
     let (_passive, signal, poller) = (Passive::new(), &shared.signal, &shared.signal.poller);
@@ -67,7 +76,7 @@ pub(crate) fn make_progress(shared: &Arc<Shared>, nap: Duration) {
         if !shared.stopping.load(SeqCst) && !shared.delegated.load(SeqCst) {
             thread::park_timeout(match shared.is_serving.load(Relaxed) {
                 true => SERVING_NAP,
-                false if shared.executor.is_busy() && nap == NAP => REQUEST_NAP,
+                false if has_requests(shared) && nap == NAP => REQUEST_NAP,
                 false => nap,
             });
         }
@@ -79,8 +88,13 @@ pub(crate) fn make_progress(shared: &Arc<Shared>, nap: Duration) {
     }
 }
 
+fn has_requests(shared: &Shared) -> bool {
+    shared.executor.is_busy() || shared.unattended.get().is_some_and(|it| it.is_busy())
+}
+
 /// Has the requests that are due run.
 fn run_requests(shared: &Arc<Shared>, runner: &mut Option<JoinHandle<()>>) {
+    shared.unattended.get().into_iter().for_each(|operations| operations.advance());
     if !shared.executor.has_queued() {
         return;
     }
@@ -89,6 +103,7 @@ fn run_requests(shared: &Arc<Shared>, runner: &mut Option<JoinHandle<()>>) {
         let builder = thread::Builder::new().name("convoke-requests".into()).stack_size(8 << 20);
         *runner = builder
             .spawn(move || {
+                own.signal.runner.get_or_init(thread::current);
                 while !own.stopping.load(SeqCst) {
                     if !own.executor.run() {
                         let _passive = Passive::new();

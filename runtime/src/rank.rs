@@ -12,12 +12,12 @@ use convoke_core::transport::{Driver, Engine, Guard, Link, Scratch};
 use convoke_core::{Instant, Result};
 use convoke_heap::{Blocks, HeapScratch, Limits, Lock};
 
-use crate::HostLink;
 use crate::biased::BiasedLock;
 use crate::buffers::HostStorage;
 use crate::faulting::holding_engine;
 use crate::signal::Signal;
 use crate::system::lock;
+use crate::{Company, HostLink, Unattended};
 
 type HostEngine = Engine<HostLink, HostStorage>;
 
@@ -47,6 +47,7 @@ pub struct Shared {
     pub(crate) stopping: AtomicBool,
     /// See [`Node::share_thread`](crate::Node::share_thread).
     pub(crate) sharing: OnceLock<(ThreadId, Waker)>,
+    pub(crate) unattended: OnceLock<&'static dyn Unattended>,
 }
 
 impl Lock for BiasedLock<Blocks> {
@@ -75,6 +76,7 @@ impl Shared {
             dormant,
             stopping,
             sharing: OnceLock::new(),
+            unattended: OnceLock::new(),
         }
     }
 
@@ -123,6 +125,40 @@ impl Shared {
     }
 }
 
+/// For a program that is no future, and calls in when it likes.
+impl Shared {
+    /// The waker that operations need not keep. It wakes the thread that leads.
+    #[inline]
+    pub fn waker(&self) -> &Waker {
+        &self.waker
+    }
+
+    /// The progress thread is to move these while the program computes.
+    pub fn attend(&self, operations: &'static dyn Unattended) {
+        self.unattended.get_or_init(|| operations);
+    }
+
+    /// No other thread than the caller will ever block, so it need not take the lead each time.
+    pub fn lead_for_good(&self) {
+        crate::waiting::lead_for_good(self);
+    }
+
+    /// Calls `poll` until it is ready.
+    pub fn block_among(
+        &self,
+        company: Company,
+        poll: &mut dyn FnMut(&mut Context<'_>) -> Poll<()>,
+    ) -> Result<()> {
+        crate::waiting::block(self, poll, company)
+    }
+
+    /// Whether the caller is one of the threads that stand in for a program which computes.
+    pub fn is_standing_in(&self) -> bool {
+        let threads = [self.progress_thread.get(), self.signal.runner.get()];
+        threads.into_iter().flatten().any(|it| it.id() == thread::current().id())
+    }
+}
+
 impl Guard for Shared {
     type Link = HostLink;
     type Storage = HostStorage;
@@ -166,7 +202,7 @@ impl Driver for Shared {
     }
 
     fn block(&self, poll: &mut dyn FnMut(&mut Context<'_>) -> Poll<()>) -> Result<()> {
-        crate::waiting::block(self, poll, false)
+        crate::waiting::block(self, poll, Company::Enclosed)
     }
 
     fn watch(&self, _: &Waker) {
@@ -199,7 +235,7 @@ impl Driver for Shared {
         crate::waiting::block(
             self,
             &mut |cx| future.as_mut().poll(cx).map(|value| output = Some(value)),
-            true,
+            Company::Program,
         )?;
         Ok(output.expect("blocking ends when the future is ready"))
     }

@@ -36,7 +36,7 @@ impl Drop for Passive {
 
 /// Watches the threads that might have borrowed a communicator: scoped ones, and those of pools.
 ///
-/// The main thread is neither.
+/// The main thread is neither, but in a program of MPI's any thread can name one.
 #[derive(Default)]
 pub(crate) struct Borrowers {
     /// Each with the times that it had gone to sleep, if all were blocked at the last look.
@@ -45,8 +45,9 @@ pub(crate) struct Borrowers {
 
 impl Borrowers {
     /// Whether each is passive, or has since the last call been waiting for another thread with no timeout.
-    pub(crate) fn are_blocked(&mut self) -> bool {
-        let passive = passive().clone();
+    pub(crate) fn are_blocked(&mut self, includes_main: bool) -> bool {
+        let mut passive = passive().clone();
+        passive.extend((!includes_main).then(std::process::id));
         let before = std::mem::replace(&mut self.blocked, system::blocked(&passive));
         before.is_some() && before == self.blocked
     }
@@ -54,7 +55,7 @@ impl Borrowers {
 
 #[cfg(target_os = "linux")]
 mod system {
-    use std::{fs, process};
+    use std::fs;
 
     pub(super) fn this_thread() -> u32 {
         rustix::thread::gettid().as_raw_nonzero().get().cast_unsigned()
@@ -64,7 +65,7 @@ mod system {
         let threads = (fs::read_dir("/proc/self/task").ok()?)
             .map(|entry| entry.ok()?.file_name().to_str()?.parse().ok())
             .collect::<Option<Vec<u32>>>()?;
-        let others = threads.iter().filter(|it| **it != process::id() && !passive.contains(it));
+        let others = threads.iter().filter(|it| !passive.contains(it));
         others.map(|&thread| Some((thread, sleeps_if_blocked(thread, &threads)?))).collect()
     }
 

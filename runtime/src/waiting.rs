@@ -24,8 +24,19 @@ const FOLLOWERS_SPIN: Duration = Duration::from_micros(100);
 
 type Step<'a> = &'a mut dyn FnMut(&mut Context<'_>) -> Poll<()>;
 
-/// Calls `poll` until it is ready. It `is_program` if it polls the rank's whole program.
-pub(crate) fn block(shared: &Shared, poll: Step<'_>, is_program: bool) -> Result<()> {
+/// Which other threads could still use the rank while one blocks. It is not deadlocked unless they are blocked too.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Company {
+    /// None: the thread polls the rank's whole program.
+    Program,
+    /// Those that have borrowed a communicator from the program, within which the thread blocks.
+    Enclosed,
+    /// Any thread of the process.
+    Everybody,
+}
+
+/// Calls `poll` until it is ready.
+pub(crate) fn block(shared: &Shared, poll: Step<'_>, company: Company) -> Result<()> {
     let signal = &shared.signal;
     if let Some(waker) = shared.fiber() {
         while poll(&mut Context::from_waker(waker)).is_pending() {
@@ -34,7 +45,7 @@ pub(crate) fn block(shared: &Shared, poll: Step<'_>, is_program: bool) -> Result
         }
         return Ok(());
     } else if signal.is_leader() {
-        let outcome = lead(shared, poll, false);
+        let outcome = lead(shared, poll, company);
         // A wake-up that was meant for the enclosing future may have been taken here.
         signal.woken.store(true, Relaxed);
         return outcome;
@@ -43,8 +54,13 @@ pub(crate) fn block(shared: &Shared, poll: Step<'_>, is_program: bool) -> Result
         return Ok(());
     }
     let _leading = Leading::new(shared);
-    shared.leads_program.store(is_program, Relaxed);
-    lead(shared, poll, is_program)
+    shared.leads_program.store(company == Company::Program, Relaxed);
+    lead(shared, poll, company)
+}
+
+pub(crate) fn lead_for_good(shared: &Shared) {
+    shared.signal.leader.store(this_thread(), SeqCst);
+    std::mem::forget(Leading::new(shared));
 }
 
 struct Leading<'a>(&'a Shared);
@@ -66,24 +82,25 @@ impl Drop for Leading<'_> {
     }
 }
 
-fn lead(shared: &Shared, poll: Step<'_>, is_program: bool) -> Result<()> {
+fn lead(shared: &Shared, poll: Step<'_>, company: Company) -> Result<()> {
     let mut polled = Instant::ZERO;
     while poll(&mut Context::from_waker(&shared.waker)).is_pending() {
         if shared.is_deadlocked.load(Relaxed) {
             return Err(Error::Deadlock);
         }
-        polled = idle(shared, polled, is_program)?;
+        polled = idle(shared, polled, company)?;
         shared.executor.run();
     }
     // The program may have ignored the error, and ended with no further wait.
+    let is_program = company == Company::Program;
     if is_program && shared.is_deadlocked.load(Relaxed) { Err(Error::Deadlock) } else { Ok(()) }
 }
 
 /// Serves the engine until the rank is woken. It was last polled from `polled` on; returns the same for the next poll.
-fn idle(shared: &Shared, polled: Instant, is_program: bool) -> Result<Instant> {
+fn idle(shared: &Shared, polled: Instant, company: Company) -> Result<Instant> {
     let signal = &shared.signal;
     let mut advice = shared.with_engine(|engine| engine.link().patience().begin_wait(polled));
-    let (mut now, mut has_slept, mut watch) = (polled, false, Watch::new(shared, is_program));
+    let (mut now, mut has_slept, mut watch) = (polled, false, Watch::new(shared, company));
     let mut naps = Naps::default();
     // Another wait may have taken the wake-up that came with a request.
     while !(signal.woken.load(Relaxed) && signal.woken.swap(false, SeqCst)

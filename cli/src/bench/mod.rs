@@ -43,7 +43,7 @@ pub(crate) fn launch(Arguments { placement, selection }: Arguments) -> Result<u8
     command.extend(selection.csv.then(|| "--csv".into()));
     command.extend(selection.json.then(|| "--json".into()));
     command.extend(selection.cases.iter().map(|case| crate::word(case).into()));
-    run::launch(command, false)
+    run::launch("supervise", command, false)
 }
 
 /// The microseconds that one operation takes. Its answer is checked once, outside the timed loop.

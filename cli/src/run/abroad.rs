@@ -11,13 +11,14 @@ use convoke::{Rank, variables};
 use convoke_farm::internals::{
     CHUNK, Event, Incoming, Launch, Notice, Request, Session, Staged, Stream,
 };
-use convoke_farm::{Error, Host, Settings, Status};
+use convoke_farm::{Error, Settings, Status};
 use futures_util::future::{join_all, try_join_all};
 use tokio::io::{AsyncWriteExt, DuplexStream, duplex};
 use tokio::sync::{mpsc, watch};
 
 use super::input::Piece;
 use super::output::Output;
+use super::plan::Plan;
 use super::ranks::Exit;
 use super::stats::Reports;
 use super::{Arguments, signal_code};
@@ -26,32 +27,17 @@ use crate::table::printable;
 /// As ssh exits when its connection fails.
 const LOST: u8 = 255;
 
-/// Each rank's host, by its place: they fill the slots in order, and wrap round past hosts that are full.
-pub(super) fn places(hosts: &[Host], ranks: u32) -> Result<Vec<usize>> {
-    let (mut places, mut room) = (Vec::new(), Vec::new());
-    room.extend(hosts.iter().map(|host| host.max_slots().unwrap_or(u32::MAX)).enumerate());
-    while let left @ 1.. = ranks - places.len() as u32 {
-        ensure!(!room.is_empty(), "the hosts' max_slots leave no room for {left} of the ranks");
-        room.retain_mut(|(place, room)| {
-            let count = hosts[*place].slots(1).min(*room).min(ranks - places.len() as u32);
-            places.extend(std::iter::repeat_n(*place, count as usize));
-            *room -= count;
-            *room > 0
-        });
-    }
-    Ok(places)
-}
-
 struct Site {
     session: Session,
-    program: OsString,
+    /// The path there of each of the plan's.
+    programs: Vec<OsString>,
     /// A folder that goes with the session, unless the host can make none.
     scratch: Option<PathBuf>,
 }
 
 pub(super) struct Abroad {
     sites: Vec<Arc<Site>>,
-    places: Vec<usize>,
+    plan: Plan,
     launch: Launch,
     /// How many processes have been started.
     starts: u64,
@@ -62,8 +48,8 @@ pub(super) struct Abroad {
 }
 
 impl Site {
-    async fn prepare(session: Session, arguments: &Arguments) -> Result<Arc<Self>> {
-        let mut program = arguments.command[0].clone();
+    async fn prepare(session: Session, arguments: &Arguments, plan: &Plan) -> Result<Arc<Self>> {
+        let mut programs: Vec<_> = plan.programs.iter().map(|it| it.command[0].clone()).collect();
         let scratch = match session.ask(Request::Scratch).await? {
             Event::Folder(folder) => Some(PathBuf::from(folder)),
             other if arguments.send || arguments.stats => {
@@ -71,14 +57,15 @@ impl Site {
             }
             _ => None,
         };
-        if let Some(scratch) = scratch.as_ref().filter(|_| arguments.send) {
+        let sent = scratch.iter().filter(|_| arguments.send).cycle();
+        for (at, (program, scratch)) in programs.iter_mut().zip(sent).enumerate() {
             let here =
                 which::which(&program).with_context(|| format!("cannot send {program:?}"))?;
-            let there = scratch.join("bin").join(here.file_name().unwrap_or_default());
+            let there = scratch.join(format!("bin{at}")).join(here.file_name().unwrap_or_default());
             session.put(&here, &there).await?.map_err(|reason| anyhow!(reason))?;
-            program = there.into();
+            *program = there.into();
         }
-        Ok(Arc::new(Self { session, program, scratch }))
+        Ok(Arc::new(Self { session, programs, scratch }))
     }
 }
 
@@ -86,7 +73,7 @@ impl Abroad {
     /// `settings` has only the hosts that get a rank. It fails unless all are reached.
     pub(super) async fn open(
         arguments: &Arguments,
-        settings: &Settings,
+        (plan, settings): (Plan, &Settings),
         env: Vec<(OsString, OsString)>,
     ) -> Result<Self> {
         let (mut sessions, mut errors) = (Vec::new(), String::new());
@@ -98,15 +85,12 @@ impl Abroad {
         }
         ensure!(errors.is_empty(), "the job cannot start on every host{errors}");
         Ok(Self {
-            sites: try_join_all(sessions.into_iter().map(|one| Site::prepare(one, arguments)))
-                .await?,
-            places: places(&settings.hosts, arguments.placement.ranks)?,
-            launch: Launch {
-                words: arguments.command.clone(),
-                env,
-                is_rank: true,
-                ..Launch::default()
-            },
+            sites: try_join_all(
+                sessions.into_iter().map(|one| Site::prepare(one, arguments, &plan)),
+            )
+            .await?,
+            plan,
+            launch: Launch { env, is_rank: true, ..Launch::default() },
             starts: 0,
             stop: watch::Sender::new(None),
             exits: mpsc::unbounded_channel(),
@@ -121,8 +105,11 @@ impl Abroad {
         output: &mut Output,
     ) {
         let (site, mut launch) =
-            (self.sites[self.places[rank.index()]].clone(), self.launch.clone());
-        (launch.words[0], launch.has_input) = (site.program.clone(), rank == Rank(0));
+            (self.sites[self.plan.places[rank.index()]].clone(), self.launch.clone());
+        let number = self.plan.program(rank);
+        launch.words.clone_from(&self.plan.programs[number].command);
+        launch.env.extend_from_slice(&self.plan.programs[number].env);
+        (launch.words[0], launch.has_input) = (site.programs[number].clone(), rank == Rank(0));
         launch.env.push((variables::RANK.into(), rank.to_string().into()));
         // Each is written there, and comes back when the process has ended.
         self.starts += 1;

@@ -16,12 +16,15 @@ use tokio::net::unix::pipe::Receiver;
 use tokio::signal::unix::{self, SignalKind, signal};
 
 use super::output::{Output, Stream};
+use super::plan::{Plan, Program};
 use super::ranks::{Ending, Exit, files_for};
 use super::stats::Reports;
 use super::{Arguments, descendants, exit_code};
 
 pub(super) struct Children {
-    command: Command,
+    plan: Plan,
+    /// For each of its programs.
+    commands: Vec<Command>,
     size: u32,
     running: HashMap<Pid, Rank>,
     stopped: Vec<Pid>,
@@ -32,23 +35,29 @@ impl Children {
     /// They join the launcher's process `group`, so that rank 0 may read from the terminal.
     pub(super) fn new(
         arguments: &Arguments,
+        plan: Plan,
         env: Vec<(OsString, OsString)>,
         group: Pid,
     ) -> Result<Self> {
-        let (program, words) = arguments.command.split_first().context("no program")?;
-        let mut command = Command::new(program);
-        command.args(words).stdout(Stdio::piped()).stderr(Stdio::piped());
-        command
-            .process_group(group.as_raw_pid())
-            .envs(arguments.surroundings.env.clone())
-            .envs(env);
         if let Some(folder) = &arguments.surroundings.workdir {
             std::fs::create_dir_all(folder).with_context(|| format!("cannot make {folder:?}"))?;
-            command.current_dir(folder);
         }
+        let command = |program: &Program| {
+            let mut command = Command::new(&program.command[0]);
+            command.args(&program.command[1..]).stdout(Stdio::piped()).stderr(Stdio::piped());
+            let variables = arguments.surroundings.env.iter().chain(&env).chain(&program.env);
+            command.process_group(group.as_raw_pid()).envs(variables.cloned());
+            if let Some(folder) =
+                program.workdir.as_ref().or(arguments.surroundings.workdir.as_ref())
+            {
+                command.current_dir(folder);
+            }
+            command
+        };
+        let commands = plan.programs.iter().map(command).collect();
         let (running, stopped, sigchld) =
             (HashMap::new(), Vec::new(), signal(SignalKind::child())?);
-        Ok(Self { command, size: arguments.size(), running, stopped, sigchld })
+        Ok(Self { plan, commands, size: arguments.size(), running, stopped, sigchld })
     }
 
     pub(super) fn start(
@@ -57,11 +66,12 @@ impl Children {
         (testament, reports): (&Path, Option<&Reports>),
         output: &mut Output,
     ) -> Result<(), Ending> {
-        self.command.env(variables::TESTAMENT, testament);
+        let command = &mut self.commands[self.plan.program(rank)];
+        command.env(variables::TESTAMENT, testament);
         match reports {
-            Some(reports) => self.command.env(variables::STATS, reports.file(rank)),
+            Some(reports) => command.env(variables::STATS, reports.file(rank)),
             // This launcher may itself be a rank of another job.
-            None => self.command.env_remove(variables::STATS),
+            None => command.env_remove(variables::STATS),
         };
         self.spawn(rank, output).map_err(|error| self.cannot_start(rank, &error))
     }
@@ -69,7 +79,8 @@ impl Children {
     #[allow(clippy::zombie_processes, reason = "`reap` waits for every child, orphans too")]
     fn spawn(&mut self, rank: Rank, output: &mut Output) -> io::Result<()> {
         let input = if rank == Rank(0) { Stdio::inherit() } else { Stdio::null() };
-        let mut child = self.command.env(variables::RANK, rank.to_string()).stdin(input).spawn()?;
+        let command = &mut self.commands[self.plan.program(rank)];
+        let mut child = command.env(variables::RANK, rank.to_string()).stdin(input).spawn()?;
         self.running.insert(Pid::from_child(&child), rank);
         let prompts = rank == Rank(0) && io::stdin().is_terminal() && io::stdout().is_terminal();
         let pipes = [
@@ -88,7 +99,7 @@ impl Children {
     }
 
     fn cannot_start(&self, rank: Rank, error: &io::Error) -> Ending {
-        let (program, size) = (self.command.get_program(), self.size);
+        let (program, size) = (self.commands[self.plan.program(rank)].get_program(), self.size);
         let not_found = error.kind() == ErrorKind::NotFound;
         let advice = if Errno::from_io_error(error) == Some(Errno::MFILE) {
             format!("; {size} ranks need `ulimit -n` to be {}", files_for(size))

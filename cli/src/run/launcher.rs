@@ -25,15 +25,19 @@ fn relay_input() -> io::Result<Stdio> {
     Ok(reader.into())
 }
 
-/// Runs the job that these `words` would describe after `convoke run`, and returns the status to exit with.
-pub(crate) fn launch(words: impl IntoIterator<Item = OsString>, has_hosts: bool) -> Result<u8> {
+/// Runs the job that these `words` describe to that `supervisor` command, and returns the status to exit with.
+pub(crate) fn launch(
+    supervisor: &str,
+    words: impl IntoIterator<Item = OsString>,
+    has_hosts: bool,
+) -> Result<u8> {
     descendants::adopt_orphans()?;
     let strangers = descendants::children();
     let (status, interrupt) = runtime()?.block_on(async {
         let (mut sigint, mut sigterm) =
             (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
         let mut supervisor = Command::new(std::env::current_exe()?)
-            .args(["supervise", &std::process::id().to_string()])
+            .args([supervisor, &std::process::id().to_string()])
             .args(words)
             .stdin(if has_hosts { relay_input()? } else { Stdio::inherit() })
             // So that it outlives a signal to the whole job's group.

@@ -10,6 +10,7 @@ mod descendants;
 mod input;
 mod launcher;
 mod output;
+pub(crate) mod plan;
 mod ranks;
 mod relay;
 mod stats;
@@ -25,16 +26,18 @@ use std::process::ExitStatus;
 
 use anyhow::Result;
 use clap::{ArgGroup, Args, ValueEnum, value_parser};
+use convoke::Rank;
 use convoke::variables::{MAX_RANKS, parse_ports};
-use convoke_farm::Host;
 use serde_json::{Value, json};
 
+use self::plan::Plan;
 use crate::remote::{Reach, Surroundings};
 use crate::runtime;
 use crate::values::{address, name, time_limit};
 
 pub(crate) use launcher::launch;
-pub(crate) use supervisor::{Supervision, supervise};
+pub(crate) use ranks::is_this_machine;
+pub(crate) use supervisor::supervise;
 
 #[derive(Clone, Copy, ValueEnum)]
 pub(crate) enum Transport {
@@ -80,7 +83,7 @@ pub(crate) struct Arguments {
     send: bool,
     /// Print each rank and its host, and start nothing
     #[arg(long)]
-    dry_run: bool,
+    pub(crate) dry_run: bool,
     /// Wait for this many more ranks, which are started elsewhere: boards, or other PCs
     #[arg(long, value_name = "N", requires_all = ["whereabouts", "key_file"], value_parser = value_parser!(u32).range(..i64::from(MAX_RANKS)))]
     external: Option<u32>,
@@ -126,6 +129,9 @@ pub(crate) struct Arguments {
     /// The program, and its arguments, which are passed on unchanged
     #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
     command: Vec<OsString>,
+    /// `mpiexec` gives this in place of the command and the hosts file.
+    #[arg(skip)]
+    pub(crate) plan: Option<Plan>,
 }
 
 fn ranks(text: &str) -> Result<u32, String> {
@@ -162,11 +168,15 @@ impl Placement {
 
 pub(crate) fn run(arguments: &Arguments) -> Result<u8> {
     if !arguments.dry_run {
-        return launch(std::env::args_os().skip(2), arguments.reach.hosts.is_some());
+        return launch("supervise", std::env::args_os().skip(2), arguments.reach.hosts.is_some());
     }
-    let hosts = arguments.reach.hosts.as_ref().map_or(Ok(vec![Host::HERE]), Host::read_file)?;
-    let places = abroad::places(&hosts, arguments.placement.ranks)?.into_iter().enumerate();
-    let rows = places.map(|(rank, place)| (rank, hosts[place].login()));
+    show(arguments)
+}
+
+/// Prints each rank and its host.
+pub(crate) fn show(arguments: &Arguments) -> Result<u8> {
+    let plan = arguments.plan()?;
+    let rows = (0..arguments.placement.ranks).map(|rank| (rank, plan.host(Rank(rank)).login()));
     let object = |(rank, host)| json!({ "rank": rank, "host": host });
     let text: String = match arguments.json {
         true => format!("{}\n", json!({ "ranks": rows.map(object).collect::<Value>() })),

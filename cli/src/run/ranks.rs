@@ -15,7 +15,7 @@ use rustix::process::{Pid, Signal};
 use tokio::sync::mpsc;
 use tokio::time::{sleep, timeout};
 
-use super::abroad::{Abroad, places};
+use super::abroad::Abroad;
 use super::children::Children;
 use super::output::Output;
 use super::relay::{Relay, Relayed};
@@ -92,7 +92,7 @@ fn ip_of(host: &Host) -> Option<IpAddr> {
     host.name()?.parse().ok()
 }
 
-fn is_this_machine(host: &Host) -> bool {
+pub(crate) fn is_this_machine(host: &Host) -> bool {
     host.name().is_none_or(|name| name == "localhost")
         || ip_of(host).is_some_and(|ip| ip.is_loopback())
 }
@@ -115,12 +115,11 @@ impl<'a> Ranks<'a> {
         ensure!(size <= MAX_RANKS, "a job has at most {MAX_RANKS} ranks, and this one has {size}");
         let mut settings = arguments
             .reach
-            .settings(placement.key_file.as_deref(), arguments.liveness.as_deref())?;
+            .settings_but_hosts(placement.key_file.as_deref(), arguments.liveness.as_deref())?;
         arguments.surroundings.apply(&mut settings, arguments.send);
-        if !settings.hosts.is_empty() {
-            let last = places(&settings.hosts, placement.ranks)?.into_iter().max();
-            settings.hosts.truncate(last.map_or(0, |last| last + 1));
-        }
+        let plan = arguments.plan()?;
+        settings.hosts.clone_from(&plan.hosts);
+        settings.workdir = settings.workdir.or(plan.programs[0].workdir.clone());
         make_room_for_files(settings.hosts.len(), FILES_OF_A_RANK * u64::from(size));
 
         let key = settings.key.clone().map_or_else(fresh_key, Ok)?;
@@ -171,8 +170,8 @@ impl<'a> Ranks<'a> {
             .filter_map(|(name, value)| Some((OsString::from(name), value?.into())))
             .collect();
         let crew = match settings.hosts.is_empty() {
-            true => Crew::Here(Children::new(arguments, env, group)?.into()),
-            false => Crew::Abroad(Abroad::open(arguments, &settings, env).await?.into()),
+            true => Crew::Here(Children::new(arguments, plan, env, group)?.into()),
+            false => Crew::Abroad(Abroad::open(arguments, (plan, &settings), env).await?.into()),
         };
         let reports = arguments.stats.then(|| Reports::new(arguments.json)).transpose()?;
         let (testaments, restarts) = (Testaments::new(), vec![0; placement.ranks as usize]);

@@ -4,7 +4,6 @@ use std::io::ErrorKind;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use clap::Args;
 use rustix::process::{Pid, Signal, getpgid, getppid};
 use tokio::signal::unix::{self, SignalKind, signal};
 use tokio::time::{sleep, timeout};
@@ -24,22 +23,14 @@ const STRAGGLER_GRACE: Duration = Duration::from_secs(1);
 /// How often to see whether the launcher is still there.
 pub(super) const LOOK: Duration = Duration::from_millis(100);
 
-#[derive(Args)]
-pub(crate) struct Supervision {
-    /// The launcher's process id.
-    launcher: i32,
-    #[command(flatten)]
-    arguments: Arguments,
-}
-
-/// Runs the job, and returns the status to exit with.
-pub(crate) fn supervise(supervision: &Supervision) -> Result<u8> {
+/// Runs the job for the `launcher` with that process id, and returns the status to exit with.
+pub(crate) fn supervise(launcher: i32, arguments: &Arguments) -> Result<u8> {
     descendants::adopt_orphans()?;
     // `killall convoke` should leave somebody to clean up.
     #[cfg(target_os = "linux")]
     rustix::thread::set_name(c"rank-supervisor")?;
-    let launcher = Pid::from_raw(supervision.launcher).context("no such launcher")?;
-    runtime()?.block_on(run(&supervision.arguments, launcher))
+    let launcher = Pid::from_raw(launcher).context("no such launcher")?;
+    runtime()?.block_on(run(arguments, launcher))
 }
 
 async fn run(arguments: &Arguments, launcher: Pid) -> Result<u8> {

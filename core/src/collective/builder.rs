@@ -45,6 +45,29 @@ impl<'c, 'b> Builder<'c, 'b> {
         builder
     }
 
+    /// For elements of `width` bytes, whatever their type says. With no `input` it is in place.
+    #[cfg(feature = "std")]
+    #[inline(always)]
+    pub(super) fn untyped(
+        comm: &'c Comm<'c>,
+        kind: Kind,
+        (element, width): (ElementType, usize),
+        input: Option<&'b [u8]>,
+        output: &'b mut [u8],
+    ) -> Self {
+        let lens = [input.unwrap_or(output).len() / width, output.len() / width];
+        let mut builder = Self::staged(comm, kind, element, lens);
+        if width != element.size() || builder.shape.scratch < 2 {
+            builder.shape.width = width;
+            builder.shape.scratch = (comm.profile.scratch as usize / width).max(2);
+        }
+        (builder.input, builder.output) = (input.unwrap_or_default(), output);
+        if input.is_none() {
+            builder.within_output();
+        }
+        builder
+    }
+
     /// One buffer that is both read and written.
     #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(super) fn in_place<T: Element>(comm: &'c Comm<'c>, kind: Kind, data: &'b mut [T]) -> Self {
@@ -141,6 +164,13 @@ impl<'c, 'b> Builder<'c, 'b> {
     pub(super) fn poll(&mut self, terms: u32) -> &mut Self {
         (self.call.root, self.shape.output.len) = (terms, self.shape.size);
         self.within_output().count(1).own_block(Side::Output)
+    }
+
+    /// What else all ranks must agree on, where there is no root.
+    #[cfg(feature = "std")]
+    pub(super) fn terms(&mut self, terms: u32) -> &mut Self {
+        self.call.root = terms;
+        self
     }
 
     pub(super) fn neighbours(&mut self, neighbours: &'b [Option<Rank>]) -> &mut Self {
@@ -258,14 +288,20 @@ impl<'c, 'b> Builder<'c, 'b> {
         choose: fn(&Shape<'_>) -> Algorithm,
         operator: O,
     ) -> Reduction<'c, 'b, T, O> {
-        self.call.operator = O::CODE;
+        Reduction::new(self.operator(O::CODE, is_exact(O::CODE, T::TYPE)).run(choose), operator)
+    }
+
+    /// One that `is_exact` gives the same bits however its operands are bracketed.
+    #[inline(always)]
+    pub(super) fn operator(&mut self, code: u8, is_exact: bool) -> &mut Self {
+        self.call.operator = code;
         if self.shape.scratch < 2 {
             self.provided(Err(Error::Exhausted(Limit::Scratch)));
         }
-        if !is_exact(O::CODE, T::TYPE) && !are_aligned(self.leaders, self.shape.size) {
+        if !is_exact && !are_aligned(self.leaders, self.shape.size) {
             self.leaders = &[];
         }
-        Reduction::new(self.run(choose), operator)
+        self
     }
 
     #[track_caller]

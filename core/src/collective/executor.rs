@@ -12,13 +12,16 @@ use super::subset::Subset;
 use crate::comm::Comm;
 use crate::operations::{CommPort, Turn};
 use crate::vocabulary::linking::SUBSETS;
-use crate::vocabulary::{Block, Call, Envelope, Error, FINISHED, Origin, Result, repack};
+use crate::vocabulary::{
+    Block, Call, Envelope, Error, FINISHED, HOSTED, Origin, Remark, Result, repack,
+};
 
 pub(crate) struct Executor<'c, 'b> {
     run: Run<'c>,
     subset: Option<Subset<'b>>,
     call: Call,
     pub(crate) origin: Origin,
+    pub(super) remark: [Option<Remark>; HOSTED as usize],
     is_tested: bool,
     /// Or what is wrong with the arguments.
     schedule: Result<Schedule<'c, 'b>>,
@@ -48,6 +51,7 @@ impl<'c, 'b> Executor<'c, 'b> {
             subset,
             call,
             origin,
+            remark: [None; _],
             schedule,
             progress: Progress::None,
             scratch: None,
@@ -177,7 +181,7 @@ impl<'c, 'b> Executor<'c, 'b> {
         combine: Combine<'_>,
         failure: &mut Option<Error>,
     ) -> bool {
-        let Self { run, subset, call, origin, progress, scratch, .. } = self;
+        let Self { run, subset, call, origin, remark, progress, scratch, .. } = self;
         let comm = run.comm;
         let (true, Ok(schedule)) =
             (run.stage != Stage::Finished && turn.serves(&comm.endpoint), &mut self.schedule)
@@ -189,7 +193,12 @@ impl<'c, 'b> Executor<'c, 'b> {
             *failure = Some(error);
             return true;
         }
-        let (scratch_len, width) = (comm.profile.scratch as usize, call.element.size());
+        let (mut scratch_len, mut width) = (comm.profile.scratch as usize, call.element.size());
+        if HOSTED {
+            // MPI's elements may be of any width.
+            width = schedule.shape.width;
+            scratch_len = scratch_len.max(schedule.shape.scratch * width);
+        }
         let mover = Mover {
             comm,
             subset: SUBSETS.keep(subset.as_ref()),
@@ -201,6 +210,7 @@ impl<'c, 'b> Executor<'c, 'b> {
             },
             call,
             origin: *origin,
+            remark,
             memory: Memory { endpoint: &comm.endpoint, input, output, scratch, scratch_len, width },
             caller: &turn.caller,
         };

@@ -33,11 +33,15 @@ mod scan;
 mod scatter;
 mod schedule;
 mod shape;
+#[cfg(feature = "std")]
+mod sparse;
 mod subset;
 #[cfg(test)]
 mod tests;
 mod tiles;
 mod tree;
+#[cfg(feature = "std")]
+pub(crate) mod untyped;
 
 pub(crate) use executor::Executor;
 pub use operations::{Collective, Reduction};

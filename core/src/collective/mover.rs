@@ -10,8 +10,8 @@ use crate::comm::Comm;
 use crate::endpoint::EndpointRef;
 use crate::vocabulary::linking::SUBSETS;
 use crate::vocabulary::{
-    Arrival, Call, Caller, ElementType, Envelope, Error, Handle, Origin, Outgoing, Rank, Result,
-    Sequel, Wanted,
+    Arrival, Call, Caller, ElementType, Envelope, Error, HOSTED, Handle, Origin, Outgoing, Rank,
+    Remark, Result, Sequel, Wanted,
 };
 
 /// Carries out rounds, for one poll.
@@ -22,6 +22,7 @@ pub(crate) struct Mover<'a, 'c> {
     pub(super) envelope: Envelope,
     pub(super) call: &'a Call,
     pub(super) origin: Origin,
+    pub(super) remark: &'a mut [Option<Remark>; HOSTED as usize],
     pub(super) memory: Memory<'a, 'c>,
     pub(super) caller: &'a Caller<'a>,
 }
@@ -117,6 +118,10 @@ impl<'a> Mover<'a, '_> {
         let caller = &Caller { sequel, ..*self.caller };
         let mut fail = |error: &Error| *failure = Some(*error);
         let Direction::Receive { origin: owner } = direction else {
+            let signature = self
+                .remark()
+                .map_or(envelope.signature, |it| envelope.signature & !0xff | u32::from(it.sent));
+            let envelope = Envelope { signature, ..envelope };
             let outgoing = Outgoing { to: peer, envelope, synchronous: false, offset: 0, origin };
             let payload = self.memory.read(span).map_err(|it| fail(&Error::Exhausted(it))).ok()?;
             let Poll::Ready(sent) = &endpoint.send(handle, &outgoing, payload, caller) else {
@@ -130,6 +135,9 @@ impl<'a> Mover<'a, '_> {
             return None;
         };
         match received.as_ref().map_err(&mut fail).ok()? {
+            arrival if HOSTED && arrival.taken && !self.suits(arrival) => {
+                fail(&self.unsuitable(arrival))
+            }
             arrival if arrival.taken && arrival.envelope.len == envelope.len => {
                 return Some(span.len);
             }
@@ -139,6 +147,37 @@ impl<'a> Mover<'a, '_> {
             arrival => fail(&self.mismatch(arrival, owner, span.len)),
         }
         None
+    }
+
+    /// Only the numbered collectives are matched with room for one.
+    #[inline]
+    fn remark(&mut self) -> Option<&mut Remark> {
+        self.remark.first_mut()?.as_mut().filter(|_| self.envelope.context.is_collective())
+    }
+
+    /// Judges the low byte of a signature.
+    #[inline]
+    fn suits(&mut self, &Arrival { source, envelope, .. }: &Arrival) -> bool {
+        let (code, is_same) =
+            (envelope.signature as u8, envelope.signature == self.envelope.signature);
+        self.remark().map_or(is_same, |it| {
+            code == it.expected || envelope.len == 0 || (it.judge)(it, source, code)
+        })
+    }
+
+    #[cold]
+    fn unsuitable(&mut self, &Arrival { source, envelope, .. }: &Arrival) -> Error {
+        let remark = self.remark().copied();
+        let of = |code| {
+            let element = ElementType::remarked(code);
+            let bytes = u64::from(self.call.count) * self.memory.width as u64;
+            Call { element, ..*self.call }.counting(bytes / element.size() as u64)
+        };
+        let (call, mine) = remark.map_or((Call::UNKNOWN, *self.call), |it| {
+            (of(envelope.signature as u8), of(it.expected))
+        });
+        let (number, other) = (envelope.tag, self.rank());
+        Error::Mismatch { number, rank: source, call, other, other_call: Some(mine) }
     }
 
     /// A message has come in place of `expected` elements, which were to be those of the schedule's rank `owner`.
@@ -153,7 +192,7 @@ impl<'a> Mover<'a, '_> {
         let call = *self.call;
         let element =
             SUBSETS.keep(self.subset).map_or(call.element, |_| ElementType(envelope.signature));
-        let (rank, theirs, mine) = match envelope.signature == self.envelope.signature
+        let (rank, theirs, mine) = match envelope.is_of_call(self.envelope.signature)
             || SUBSETS.keep(self.subset).is_some()
         {
             true => {

@@ -173,6 +173,17 @@ impl Comm<'_> {
         self.endpoint.set_role(Role::NewRequest);
     }
 
+    /// A handle whose collectives are later ones of the `request` whose handle that is, if it is one's.
+    #[cfg(feature = "std")]
+    pub(crate) fn within(&self, request: &Comm<'_>) -> Comm<'_> {
+        let handle = self.through(self.endpoint.clone());
+        if request.endpoint.role() != Role::Program {
+            handle.numbering.name.set(request.numbering.name.get());
+            handle.endpoint.set_role(Role::Request);
+        }
+        handle
+    }
+
     /// That request has had its first poll. Returns whether it is unplaced, and so must be [`forgotten`](Self::forget_request).
     pub(crate) fn count_request(&self, after: u32) -> bool {
         let counts = self.group.counts();

@@ -96,6 +96,36 @@ impl Machine<'_> {
     }
 }
 
+/// For MPI's C interface.
+#[cfg(feature = "std")]
+#[doc(hidden)]
+impl Machine<'_> {
+    /// Before the job starts: this rank runs a program of MPI's.
+    pub fn declare_mpi(&mut self) {
+        self.matching.peers.state.is_mpi = true;
+    }
+
+    /// Once it has: whether all do.
+    pub fn is_all_mpi(&self) -> bool {
+        self.matching.peers.state.is_all_mpi
+    }
+
+    /// Whether a send, receive or probe has no match, as far as this rank knows.
+    pub fn is_unmatched(&mut self, id: u32) -> bool {
+        self.matching.entry(id).is_unmatched()
+    }
+
+    /// Cancels it if so, and returns whether it has.
+    pub fn cancel_if_unmatched(&mut self, id: u32) -> bool {
+        self.is_unmatched(id) && (self.cancel(id), true).1
+    }
+
+    /// Lets a receive that is too long to be eager lend its buffer again, for the bytes after those that have come.
+    pub fn take_piece(&mut self, id: u32) {
+        self.matching.take_piece(id);
+    }
+}
+
 /// For the checker, which decides what timing would.
 #[doc(hidden)]
 impl Machine<'_> {

@@ -53,6 +53,19 @@ impl<'e> Comm<'e> {
     }
 }
 
+#[cfg(feature = "std")]
+impl<'e> Comm<'e> {
+    /// A split of all ranks or of those `listed`, on which all must have the same `terms`.
+    pub(crate) fn split_on<'c>(
+        &'c self,
+        listed: Option<&'c [Rank]>,
+        terms: u32,
+        (colour, key): (Option<u32>, i32),
+    ) -> Splitting<'c, 'e> {
+        Splitting::new(self, self.ballots(listed, terms), colour, key)
+    }
+}
+
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 pub(crate) struct Ballot {

@@ -107,7 +107,8 @@ pub struct OperationEntry {
     pub(super) remote: frame::Transfer,
     /// Bytes of the payload that have been moved. For a wait, what it is for.
     pub(crate) done: u64,
-    /// Those that the receiver has room for, and those that it has said that it has.
+    /// Those that the receiver has room for, and those that it has said that it has. In a receive, the latter are those
+    /// that the program has taken out of its buffer.
     pub(super) cleared: u64,
     pub(crate) confirmed: u64,
     /// How often its data has been dropped because it was not polled, and whether the sender is yet to be told.

@@ -174,18 +174,26 @@ impl Matching<'_> {
         reads
     }
 
+    /// The program has taken what has come of a rendezvous, so its buffer now starts where the next byte goes.
+    #[cfg(feature = "std")]
+    pub(crate) fn take_piece(&mut self, id: u32) {
+        self.entry(id).confirmed = self.entry(id).done;
+    }
+
     fn pull(&mut self, channel: u32, id: u32, buffer: &mut [u8]) -> bool {
         if self.entry(id).has_all || HOSTED && self.fetch_exposed(channel, id, buffer) {
             return false;
         }
-        let OperationEntry { envelope, cleared, mut done, .. } = *self.entry(id);
-        let room = envelope.len.min(buffer.len() as u64);
+        let OperationEntry { envelope, cleared, mut done, confirmed, .. } = *self.entry(id);
+        let start = if HOSTED { confirmed } else { 0 };
+        let room = envelope.len.min(start + buffer.len() as u64);
         let (mut has_read, mut must_clear) = (false, room > cleared);
         if let Next::Data { entry, left, must_confirm } = self.lane(channel).next
             && entry == id
         {
             let mut connection = self.peers.connection(channel);
-            let got = connection.receive(&mut buffer[done as usize..][..left as usize]) as u32;
+            let into = &mut buffer[(done - start) as usize..][..left as usize];
+            let got = connection.receive(into) as u32;
             connection.state.heartbeat.is_deaf = false;
             (done, has_read, must_clear) =
                 (done + u64::from(got), true, must_clear || must_confirm && got == left);

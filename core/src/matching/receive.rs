@@ -6,6 +6,7 @@
 use super::unexpected::NOBODY;
 use super::{ANY, Fault, Matching, Next, OperationEntry, Phase, Record};
 use crate::connection::Step;
+use crate::vocabulary::element::MIXED;
 use crate::vocabulary::linking::{QUEUES, WILDCARDS};
 use crate::vocabulary::{Cause, Envelope, Intent, Wanted};
 use crate::wire::frame::Transfer;
@@ -73,7 +74,7 @@ impl Matching<'_> {
         let passes_requests = peer == ANY && is_dead && !self.backlog(source).is_unreported;
         let suits = |record: &Record| {
             !(passes_requests && record.request().is_some())
-                && (record.envelope().signature == own.signature || !own.context.is_collective())
+                && (record.envelope().is_of_call(own.signature) || !own.context.is_collective())
         };
         let selector = (own.context, self.entry(id).tag_filter());
         let Some((at, record)) = self.oldest_message(channel, selector, &suits) else {
@@ -294,5 +295,5 @@ pub(super) fn check_elements(envelope: &Envelope) -> Result<(), Cause> {
                 !crate::vocabulary::HOSTED || envelope.len.checked_rem(width.into()) == Some(0)
             }
         };
-    if is_whole { Ok(()) } else { Err(Cause::Garbled) }
+    if is_whole || envelope.signature as u8 == MIXED { Ok(()) } else { Err(Cause::Garbled) }
 }

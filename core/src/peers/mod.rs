@@ -153,6 +153,9 @@ pub(crate) struct State {
     pub(crate) verdicts: u8,
     /// Peers may ask something of this rank at any time, so no connection is idle.
     pub(crate) is_serving: bool,
+    /// This rank runs a program of MPI's; and so do all, by the bootstrap.
+    pub(crate) is_mpi: bool,
+    pub(crate) is_all_mpi: bool,
     /// Who has said that this rank is voted out.
     pub(crate) expelled_by: Option<Rank>,
     /// Something has come or changed that a rank which is stuck might be waiting for.
@@ -195,6 +198,8 @@ impl State {
             has_shrunk: false,
             verdicts: 0,
             is_serving: false,
+            is_mpi: false,
+            is_all_mpi: false,
             expelled_by: None,
             has_stirred: false,
             has_churned: false,

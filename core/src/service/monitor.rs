@@ -112,7 +112,9 @@ impl Service for Monitor<'_, '_> {
                 && self.below.has_waited_long(id)
             {
                 let has_senders = *has_senders.get_or_insert_with(|| self.watch());
-                if !has_senders && !self.below.entry(id).is_try_probe() {
+                // A program of MPI's may yet cancel it, or send to itself. If not, that is a deadlock.
+                let may_stay = HOSTED && self.below.peers.state.is_mpi;
+                if !has_senders && !may_stay && !self.below.entry(id).is_try_probe() {
                     self.below.fail(id, Fault::NoSender);
                 }
             }

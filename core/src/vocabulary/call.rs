@@ -35,6 +35,9 @@ pub(crate) enum Kind {
     Window,
     Share,
     Exscan,
+    /// Only a rank of MPI's calls it.
+    #[cfg(not(target_os = "none"))]
+    Sparse,
     /// The call is not known, or no longer.
     Unknown = 255,
 }
@@ -108,6 +111,11 @@ impl Call {
             Window => return f.write_str("window"),
             Share => {
                 return write!(f, "share (type, length and settings with checksum {root:08x})");
+            }
+            #[cfg(not(target_os = "none"))]
+            Sparse => {
+                let with = if root == 0 { "neighbours" } else { "another group" };
+                return write!(f, "a collective with {with}");
             }
             Broadcast => "broadcast",
             Scatter => "scatter",

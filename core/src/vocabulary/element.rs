@@ -4,6 +4,7 @@ use core::fmt;
 
 use bytemuck::{Pod, Zeroable};
 
+use crate::vocabulary::HOSTED;
 use crate::vocabulary::operator::Operand;
 
 /// A type whose slices travel as they lie in memory.
@@ -72,6 +73,8 @@ pub struct ElementType(pub(crate) u32);
 
 const LOCATED: u8 = 0x40;
 const CUSTOM: u8 = 0x80;
+/// Bytes that an MPI datatype has packed from several kinds of number. In place of a size it has their hash.
+pub(crate) const MIXED: u8 = 0x3e;
 
 impl ElementType {
     /// The bytes of a serde value.
@@ -104,7 +107,14 @@ impl ElementType {
 
     /// The bytes that one element takes.
     pub const fn size(self) -> usize {
-        (self.0 >> 8) as usize
+        if HOSTED && self.code() == MIXED { 1 } else { (self.0 >> 8) as usize }
+    }
+
+    /// What a [`Remark`](super::Remark) with this code stands for.
+    pub(crate) fn remarked(code: u8) -> Self {
+        Self(number(code).map_or(u32::from(code) << 8 | u32::from(MIXED), |(_, size)| {
+            (size as u32) << 8 | u32::from(code)
+        }))
     }
 }
 
@@ -134,11 +144,16 @@ macro_rules! numbers {
         fn number(code: u8) -> Option<(&'static str, usize)> {
             match code {
                 $($code => Some((stringify!($number), size_of::<$number>())),)*
+                // Only a rank of MPI's sends these.
+                13..=17 if HOSTED => Some(FOREIGN[code as usize - 13]),
                 _ => None,
             }
         }
     };
 }
+
+const FOREIGN: [(&str, usize); 5] =
+    [("f16", 2), ("bfloat16", 2), ("long double", 16), ("f128", 16), ("bool", 1)];
 
 numbers!(1 u8 2 u16 3 u32 4 u64 5 u128 6 i8 7 i16 8 i32 9 i64 10 i128 11 f32 12 f64);
 
@@ -161,6 +176,8 @@ impl fmt::Display for ElementType {
         let (code, size) = (self.code(), self.size());
         if *self == Self::VALUE {
             return f.write_str("a serde value");
+        } else if HOSTED && code == MIXED {
+            return f.write_str(if self.0 >> 8 == 0 { "byte" } else { "byte of mixed types" });
         }
         let Some((name, width)) = number(code & !LOCATED) else {
             return write!(f, "custom type {} ({size} bytes)", code & !CUSTOM);

@@ -1,6 +1,6 @@
 //! A message without its payload: what is sent, what is wanted, and what has arrived.
 
-use super::{Context, ElementType, Origin, Rank};
+use super::{Context, ElementType, HOSTED, Origin, Rank};
 
 /// What travels with a payload.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -47,15 +47,35 @@ impl Envelope {
         // The tag is what most often differs.
         (message.tag == self.tag || any_tag)
             && message.context == self.context
-            && (message.signature == self.signature || !message.context.is_collective())
+            && (message.is_of_call(self.signature) || !message.context.is_collective())
+    }
+
+    /// Whether this, a collective's message, is of the call with that signature. Its low byte may be a [`Remark`], so a
+    /// host leaves that to the collective.
+    #[inline]
+    pub(crate) fn is_of_call(&self, signature: u32) -> bool {
+        (self.signature ^ signature) >> (8 * HOSTED as u32) == 0
     }
 
     /// Whether a receive that wants this takes a `message` that it has selected.
     #[inline]
     pub(crate) fn has_room_for(&self, message: &Self) -> bool {
-        (self.signature == message.signature || self.signature == Self::ANY_SIGNATURE)
+        (self.signature == message.signature
+            || self.signature == Self::ANY_SIGNATURE
+            || HOSTED && self.context.is_collective() && message.is_of_call(self.signature))
             && self.len >= message.len
     }
+}
+
+/// MPI lets ranks give one collective different datatypes. So in a job of its ranks alone, a call names no type. Each
+/// message has a code for its sender's as the low byte of its signature, and the receiver judges that.
+#[doc(hidden)]
+#[derive(Clone, Copy)]
+pub struct Remark {
+    pub sent: u8,
+    pub expected: u8,
+    /// Whether that rank may send this code, which is not the expected one. It may change what is sent on.
+    pub judge: fn(&mut Self, Rank, u8) -> bool,
 }
 
 /// A message to send.

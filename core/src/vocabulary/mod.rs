@@ -31,7 +31,7 @@ pub(crate) use error::{FINISHED, lines};
 pub(crate) use hash::{checksum, mix};
 pub use key::Key;
 pub(crate) use key::Mac;
-pub use message::{Arrival, Envelope, Intent, Outgoing, Wanted};
+pub use message::{Arrival, Envelope, Intent, Outgoing, Remark, Wanted};
 pub use network::{Id, Shape};
 pub use origin::Origin;
 pub(crate) use polling::repack;

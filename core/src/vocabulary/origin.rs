@@ -2,6 +2,11 @@
 
 use core::fmt;
 use core::panic::Location;
+#[cfg(feature = "std")]
+use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+#[cfg(feature = "std")]
+static ARE_HIDDEN: AtomicBool = AtomicBool::new(false);
 
 /// A source line, for reports. Firmware keeps none, and pays nothing for it.
 #[doc(hidden)]
@@ -9,7 +14,13 @@ use core::panic::Location;
 pub struct Origin([Option<&'static Location<'static>>; super::HOSTED as usize]);
 
 impl Origin {
-    pub(crate) const NONE: Self = Self([None; _]);
+    pub const NONE: Self = Self([None; _]);
+
+    /// The program is not Rust, so no line is its own.
+    #[cfg(feature = "std")]
+    pub fn hide_all() {
+        ARE_HIDDEN.store(true, Relaxed);
+    }
 
     #[inline]
     #[track_caller]
@@ -28,6 +39,10 @@ impl Origin {
 
 impl fmt::Display for Origin {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        #[cfg(feature = "std")]
+        if ARE_HIDDEN.load(Relaxed) {
+            return Ok(());
+        }
         self.0.iter().flatten().try_for_each(|at| write!(f, ", at {}:{}", at.file(), at.line()))
     }
 }

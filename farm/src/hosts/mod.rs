@@ -64,6 +64,12 @@ impl Host {
         }
     }
 
+    /// The same for the lines of a text.
+    #[doc(hidden)]
+    pub fn of_lines(text: &str) -> Result<Vec<Self>> {
+        parse_all(text).map_err(|(_, reason)| Error::Host(reason))
+    }
+
     /// Its slots, if a line that gives none stands for so many.
     pub fn slots(&self, of_bare_line: u32) -> u32 {
         self.bare.saturating_mul(of_bare_line).saturating_add(self.counted).min(Self::MAX_SLOTS)

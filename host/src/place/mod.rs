@@ -12,6 +12,7 @@ use convoke_core::{Error, Key, Rank, Result};
 
 use self::foreign::Foreign;
 pub(crate) use self::owner::claim;
+pub use self::owner::claim_late;
 use self::owner::{FOREIGN, OURS};
 pub(crate) use self::whereabouts::Whereabouts;
 use crate::environment::variables::*;

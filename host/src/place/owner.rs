@@ -66,12 +66,23 @@ pub(crate) fn claim() {
     FOREIGN.claim();
 }
 
+static CLAIMS_LATE: AtomicBool = AtomicBool::new(false);
+
+/// A shared library may be loaded into a process that only wraps the rank's program. So it calls this as it is loaded,
+/// and then only to join a job claims the rank.
+pub fn claim_late() {
+    CLAIMS_LATE.store(true, Relaxed);
+}
+
 // Before `main`, since that may start threads and programs first. Until then, any number of processes may be meant
 // to ask for any rank.
 #[cfg(unix)]
 ctor::declarative::ctor! {
     #[ctor(unsafe)]
     fn claim_at_start() {
+        if CLAIMS_LATE.load(Relaxed) {
+            return;
+        }
         let has_rank = env::var(RANK).is_ok_and(|rank| rank.trim().parse::<u32>().is_ok());
         if has_rank || matches!(foreign::Foreign::from_environment(), Ok(Some(_))) {
             OURS.claim();

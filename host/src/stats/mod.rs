@@ -6,7 +6,7 @@ mod stopwatch;
 
 use std::fs;
 use std::future::poll_fn;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
@@ -29,14 +29,7 @@ pub(crate) async fn measure<T>(
     world: &Comm<'_>,
     program: impl AsyncFnOnce(&Comm<'_>) -> T,
 ) -> T {
-    let measurement = report.map(Measurement::start);
-    let endpoint = match &measurement {
-        Some(Measurement { tally, .. }) => {
-            Owned::Shared(Arc::new(Observed { inner: node.share(), observer: tally.clone() }))
-        }
-        None => node.endpoint(),
-    };
-    let world = owning(world, endpoint);
+    let (world, _measurement) = begin(report, node, world);
     let mut program = pin!(program(&world));
     let suspend = |is| report.map(|_| note(|activity| activity.is_suspended = is));
     poll_fn(|cx| {
@@ -46,6 +39,22 @@ pub(crate) async fn measure<T>(
         outcome
     })
     .await
+}
+
+/// A communicator that keeps `node`, and what writes its figures when it is dropped.
+pub(crate) fn begin(
+    report: Option<&Path>,
+    node: &Node,
+    world: &Comm<'_>,
+) -> (Comm<'static>, Option<Measurement>) {
+    let measurement = report.map(Measurement::start);
+    let endpoint = match &measurement {
+        Some(Measurement { tally, .. }) => {
+            Owned::Shared(Arc::new(Observed { inner: node.share(), observer: tally.clone() }))
+        }
+        None => node.endpoint(),
+    };
+    (owning(world, endpoint), measurement)
 }
 
 /// Runs `compute`, whose time is computing even while the rank's own thread waits.
@@ -102,19 +111,19 @@ impl Observer for Tally {
     }
 }
 
-struct Measurement<'a> {
-    report: &'a Path,
+pub(crate) struct Measurement {
+    report: PathBuf,
     tally: Tally,
 }
 
-impl<'a> Measurement<'a> {
-    fn start(report: &'a Path) -> Self {
+impl Measurement {
+    fn start(report: &Path) -> Self {
         stopwatch::start();
-        Self { report, tally: Tally::default() }
+        Self { report: report.into(), tally: Tally::default() }
     }
 }
 
-impl Drop for Measurement<'_> {
+impl Drop for Measurement {
     fn drop(&mut self) {
         let (computing, waiting) = stopwatch::stop();
         let [[messages_sent, bytes_sent], [messages_received, bytes_received]] = self
@@ -130,7 +139,7 @@ impl Drop for Measurement<'_> {
             messages_received,
             bytes_received,
         };
-        if let Err(error) = fs::write(self.report, figures.line()) {
+        if let Err(error) = fs::write(&self.report, figures.line()) {
             convoke_runtime::warn(format_args!(
                 "cannot leave a rank's statistics in {:?}: {error}",
                 self.report

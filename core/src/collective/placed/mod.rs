@@ -17,7 +17,7 @@ use super::builder::Builder;
 use super::builder::Side::{Input, Output};
 use super::{allgather, alltoall, gather, scatter};
 use crate::vocabulary::Kind;
-use crate::{Comm, Element, Error, Rank, Result};
+use crate::{Comm, Element, ElementType, Error, Rank, Result};
 
 /// # Collectives with displacements
 ///
@@ -48,15 +48,7 @@ impl Comm<'_> {
         blocks: &'b [Range<usize>],
         output: &'b mut [T],
     ) -> Placing<'_, 'b> {
-        let mut builder =
-            Builder::staged(self, Kind::Scatterv, T::TYPE, [input.len(), output.len()]);
-        builder.root(root).at_root(|builder| {
-            builder
-                .provided(check_within(blocks, self.size(), "`input`", input.len()))
-                .len(Output, self.own_len(blocks))
-        });
-        let target = Target::new(cast_slice_mut(output), &[], size_of::<T>());
-        Placing::new(builder.executor(scatter::choose_uneven), cast_slice(input), blocks, target)
+        self.scatter_placed(T::TYPE, root, cast_slice(input), blocks, cast_slice_mut(output))
     }
 
     /// A [`gatherv`](Self::gatherv) that puts rank r's `input` in the root's `output[blocks[r]]`. Only
@@ -69,15 +61,7 @@ impl Comm<'_> {
         output: &'b mut [T],
         blocks: &'b [Range<usize>],
     ) -> Placing<'_, 'b> {
-        let mut builder =
-            Builder::staged(self, Kind::Gatherv, T::TYPE, [input.len(), output.len()]);
-        builder.root(root).at_root(|builder| {
-            builder
-                .provided(self.check_output(blocks, "`output`", output.len()))
-                .len(Input, self.own_len(blocks))
-        });
-        let target = Target::new(cast_slice_mut(output), blocks, size_of::<T>());
-        Placing::new(builder.executor(gather::choose_uneven), cast_slice(input), &[], target)
+        self.gather_placed(T::TYPE, root, cast_slice(input), cast_slice_mut(output), blocks)
     }
 
     /// An [`allgatherv`](Self::allgatherv) that puts rank r's `input` in `output[blocks[r]]`.
@@ -92,7 +76,7 @@ impl Comm<'_> {
         output: &'b mut [T],
         blocks: &'b [Range<usize>],
     ) -> Placing<'_, 'b> {
-        self.allgather_placed(Some(input), output, blocks)
+        self.allgather_placed(T::TYPE, Some(cast_slice(input)), cast_slice_mut(output), blocks)
     }
 
     /// An [`allgatherv_at`](Self::allgatherv_at) in which `data` holds this rank's block in its place.
@@ -102,7 +86,7 @@ impl Comm<'_> {
         data: &'b mut [T],
         blocks: &'b [Range<usize>],
     ) -> Placing<'_, 'b> {
-        self.allgather_placed(None, data, blocks)
+        self.allgather_placed(T::TYPE, None, cast_slice_mut(data), blocks)
     }
 
     /// An [`alltoallv`](Self::alltoallv) that sends `input[input_blocks[r]]` to rank r, and puts what
@@ -115,41 +99,120 @@ impl Comm<'_> {
         output: &'b mut [T],
         output_blocks: &'b [Range<usize>],
     ) -> Placing<'_, 'b> {
+        let (input, output) = (cast_slice(input), cast_slice_mut(output));
+        self.alltoall_placed(T::TYPE, (input, input_blocks), output, output_blocks)
+    }
+}
+
+/// The same on bytes, which are whole elements.
+impl Comm<'_> {
+    #[track_caller]
+    pub(super) fn scatter_placed<'b>(
+        &self,
+        element: ElementType,
+        root: Rank,
+        input: &'b [u8],
+        blocks: &'b [Range<usize>],
+        output: &'b mut [u8],
+    ) -> Placing<'_, 'b> {
+        let lens = [input.len(), output.len()].map(|len| len / element.size());
+        let mut builder = Builder::staged(self, Kind::Scatterv, element, lens);
+        builder.root(root).at_root(|builder| {
+            builder
+                .provided(check_within(blocks, self.size(), "`input`", lens[0]))
+                .len(Output, self.own_len(blocks))
+        });
+        let target = Target::new(output, &[], element.size());
+        Placing::new(builder.executor(scatter::choose_uneven), input, blocks, target)
+    }
+
+    #[track_caller]
+    pub(super) fn gather_placed<'b>(
+        &self,
+        element: ElementType,
+        root: Rank,
+        input: &'b [u8],
+        output: &'b mut [u8],
+        blocks: &'b [Range<usize>],
+    ) -> Placing<'_, 'b> {
+        let lens = [input.len(), output.len()].map(|len| len / element.size());
+        let mut builder = Builder::staged(self, Kind::Gatherv, element, lens);
+        builder.root(root).at_root(|builder| {
+            builder
+                .provided(self.check_output(blocks, "`output`", lens[1]))
+                .len(Input, self.own_len(blocks))
+        });
+        let target = Target::new(output, blocks, element.size());
+        Placing::new(builder.executor(gather::choose_uneven), input, &[], target)
+    }
+
+    #[track_caller]
+    pub(super) fn alltoall_placed<'b>(
+        &self,
+        element: ElementType,
+        (input, input_blocks): (&'b [u8], &'b [Range<usize>]),
+        output: &'b mut [u8],
+        output_blocks: &'b [Range<usize>],
+    ) -> Placing<'_, 'b> {
+        let lens = [input.len(), output.len()].map(|len| len / element.size());
         let (found, expected) = (self.own_len(input_blocks), self.own_len(output_blocks));
         let argument = "the block that this rank sends itself";
         let own =
             (found == expected).then_some(()).ok_or(Error::Length { argument, found, expected });
-        let executor = Builder::staged(self, Kind::Alltoallv, T::TYPE, [input.len(), output.len()])
-            .provided(check_within(input_blocks, self.size(), "`input`", input.len()))
-            .provided(self.check_output(output_blocks, "`output`", output.len()))
+        let executor = Builder::staged(self, Kind::Alltoallv, element, lens)
+            .provided(check_within(input_blocks, self.size(), "`input`", lens[0]))
+            .provided(self.check_output(output_blocks, "`output`", lens[1]))
             .provided(own)
             .executor(alltoall::choose_uneven);
-        let target = Target::new(cast_slice_mut(output), output_blocks, size_of::<T>());
-        Placing::new(executor, cast_slice(input), input_blocks, target)
+        let target = Target::new(output, output_blocks, element.size());
+        Placing::new(executor, input, input_blocks, target)
     }
 
     /// With no `input`, it is in place.
     #[track_caller]
-    fn allgather_placed<'b, T: Element>(
+    pub(super) fn allgather_placed<'b>(
         &self,
-        input: Option<&'b [T]>,
-        output: &'b mut [T],
+        element: ElementType,
+        input: Option<&'b [u8]>,
+        output: &'b mut [u8],
         blocks: &'b [Range<usize>],
     ) -> Placing<'_, 'b> {
-        let (counts, own) = (blocks.iter().map(Range::len), self.own_len(blocks));
+        let (counts, own, width) =
+            (blocks.iter().map(Range::len), self.own_len(blocks), element.size());
         // The algorithm is chosen by the blocks' total, which all ranks share, and not by the buffer.
-        let lens = [input.map_or(own, <[T]>::len), counts.clone().fold(0, usize::saturating_add)];
+        let total = counts.clone().fold(0, usize::saturating_add);
+        let lens = [input.map_or(own, |input| input.len() / width), total];
         let argument = if input.is_some() { "`output`" } else { "`data`" };
-        let mut builder = Builder::staged(self, Kind::Allgatherv, T::TYPE, lens);
+        let mut builder = Builder::staged(self, Kind::Allgatherv, element, lens);
         builder
-            .provided(self.check_output(blocks, argument, output.len()))
+            .provided(self.check_output(blocks, argument, output.len() / width))
             .agreed(Output, counts)
             .len(Input, own);
         let is_joined = builder.ask(allgather::joins_blocks);
-        let target = Target::new(cast_slice_mut(output), blocks, size_of::<T>());
-        let bytes = cast_slice(input.unwrap_or_default());
-        Placing::new(builder.executor(allgather::choose), bytes, &[], target)
+        let target = Target::new(output, blocks, width);
+        Placing::new(builder.executor(allgather::choose), input.unwrap_or_default(), &[], target)
             .for_allgather(is_joined, input.is_none())
+    }
+
+    /// See [`sparse`](super::sparse). There is a block on either side for each step.
+    #[cfg(feature = "std")]
+    pub(super) fn sparse_placed<'b>(
+        &self,
+        element: ElementType,
+        (terms, steps): (u32, &'b [Option<Rank>]),
+        (input, input_blocks): (&'b [u8], &'b [Range<usize>]),
+        output: &'b mut [u8],
+        output_blocks: &'b [Range<usize>],
+    ) -> Placing<'_, 'b> {
+        let lens = [input.len(), output.len()].map(|len| len / element.size());
+        let executor = Builder::staged(self, Kind::Sparse, element, lens)
+            .terms(terms)
+            .neighbours(steps)
+            .provided(check_within(input_blocks, steps.len() / 2, "`input`", lens[0]))
+            .provided(check_within(output_blocks, steps.len() / 2, "`output`", lens[1]))
+            .executor(|_| super::sparse::plan);
+        let target = Target::new(output, output_blocks, element.size());
+        Placing::new(executor, input, input_blocks, target)
     }
 
     fn check_output(

@@ -16,7 +16,7 @@ use crate::{Operation, Result};
 #[must_use = "an operation starts when it is awaited, waited for or tested"]
 pub struct Placing<'c, 'b> {
     /// It is dropped first, so that its transfers are cancelled before their buffers change.
-    executor: Executor<'c, 'b>,
+    pub(in crate::collective) executor: Executor<'c, 'b>,
     input: &'b [u8],
     input_blocks: &'b [Range<usize>],
     target: Target<'b>,

@@ -66,7 +66,7 @@ impl Audit<'_, '_> {
             (Rank(self.below.peers.channel(channel).peer), Rank(self.below.peers.rank()), 0);
         loop {
             let (at, record) = self.below.unexpected_from(channel, next)?;
-            let envelope @ Envelope { context, tag: number, signature, .. } = record.envelope();
+            let envelope @ Envelope { context, tag: number, .. } = record.envelope();
             next = at + record.cost();
             if context.is_collective() != is_collective
                 || envelope.is_perishable()
@@ -88,7 +88,7 @@ impl Audit<'_, '_> {
             }
             // Its sender has not been asked, or has not answered.
             let (mine, is_known) = (self.own_call(context, number), self.knows(context));
-            let is_same = mine.signature() == signature;
+            let is_same = envelope.is_of_call(mine.signature());
             if is_known && (is_same || self.is_spoiled(context, number) || context.number() == 0) {
                 continue;
             }

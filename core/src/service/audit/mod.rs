@@ -228,11 +228,11 @@ impl Audit<'_, '_> {
     pub(crate) fn inspect(
         &mut self,
         channel: u32,
-        &Envelope { context, tag, signature, .. }: &Envelope,
+        message @ &Envelope { context, tag, .. }: &Envelope,
     ) {
         if self.is_ahead(context, tag) {
             self.state.has_early_mail = true;
-        } else if self.own_call(context, tag).signature() != signature
+        } else if !message.is_of_call(self.own_call(context, tag).signature())
             && !self.is_spoiled(context, tag)
         {
             // It is looked at again, in case there is no room for this.

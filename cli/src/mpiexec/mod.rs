@@ -1,0 +1,82 @@
+//! `mpiexec` and `mpirun`: `convoke run`, with the command line of the standard, of MPICH and of Open MPI.
+
+mod options;
+mod placing;
+#[cfg(test)]
+mod tests;
+
+use std::env;
+use std::ffi::OsString;
+use std::io::{self, Write};
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use clap::{Args, FromArgMatches};
+
+use self::options::{Asked, Options};
+use crate::run::{self, Arguments};
+
+const SUPERVISOR: &str = "supervise-mpiexec";
+
+/// Runs it, if that is the name by which this program was called.
+pub(crate) fn if_called() -> Option<Result<u8>> {
+    let words: Vec<_> = env::args_os().collect();
+    match Path::new(words.first()?).file_name()?.to_str() {
+        Some("mpiexec" | "mpirun") => Some(launch(&words[1..])),
+        _ if words.len() > 2 && words[1] == SUPERVISOR => Some(supervise(&words[2], &words[3..])),
+        _ => None,
+    }
+}
+
+fn launch(words: &[OsString]) -> Result<u8> {
+    let text = match options::parse(words)? {
+        Asked::Help => include_str!("help.txt").into(),
+        Asked::Version => format!("mpiexec (Convoke) {}\n", env!("CARGO_PKG_VERSION")),
+        Asked::Job(options) => {
+            let arguments = arguments(*options)?;
+            let has_hosts = arguments.plan.as_ref().is_some_and(|plan| !plan.hosts.is_empty());
+            return if arguments.dry_run {
+                run::show(&arguments)
+            } else {
+                run::launch(SUPERVISOR, words.to_vec(), has_hosts)
+            };
+        }
+    };
+    Ok(io::stdout().write_all(text.as_bytes()).map(|()| 0)?)
+}
+
+fn supervise(launcher: &OsString, words: &[OsString]) -> Result<u8> {
+    let launcher = launcher.to_str().and_then(|id| id.parse().ok()).context("no such launcher")?;
+    let Asked::Job(options) = options::parse(words)? else { return Ok(0) };
+    run::supervise(launcher, &arguments(*options)?)
+}
+
+/// The command line of `convoke run`.
+fn run_command() -> clap::Command {
+    let command = Arguments::augment_args(clap::Command::new("mpiexec").no_binary_name(true));
+    // The hosts are in the plan.
+    ["send", "ssh"]
+        .into_iter()
+        .fold(command, |command, name| {
+            command.mut_arg(name, |it| it.requires(clap::builder::Resettable::Reset))
+        })
+        .args_override_self(true)
+}
+
+fn arguments(options: Options) -> Result<Arguments> {
+    let (plan, mut words) = (placing::plan(&options)?, Vec::new());
+    words.extend(
+        env::var_os(convoke::variables::TRANSPORT)
+            .into_iter()
+            .flat_map(|name| ["--transport".into(), name]),
+    );
+    let ranks: u32 = plan.programs.iter().map(|program| program.ranks).sum();
+    words.extend(options.of_run.into_iter().chain([
+        "-n".into(),
+        ranks.to_string().into(),
+        "program".into(),
+    ]));
+    let mut arguments = Arguments::from_arg_matches(&run_command().get_matches_from(words))?;
+    arguments.plan = Some(plan);
+    Ok(arguments)
+}

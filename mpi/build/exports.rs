@@ -1,0 +1,117 @@
+//! The Rust side of one binary interface.
+
+use crate::table::{Abi, Constant, Form, Function, HANDLES, Table, prefixed};
+
+pub(crate) fn constants(table: &Table, abi: Abi) -> String {
+    let definition = |constant: &Constant| {
+        let value = constant.value(abi).filter(|value| !value.starts_with(char::is_alphabetic))?;
+        let (kind, value) = match constant.kind.trim_start_matches("MPI_") {
+            "int" | "errors" => ("i32", value.into()),
+            "Offset" => ("i64", value.into()),
+            kind if HANDLES.contains(&kind) => ("Handle", format!("Handle::of({value})")),
+            _ => ("usize", format!("({value}_isize).cast_unsigned()")),
+        };
+        let guard = if constant.name.starts_with(char::is_numeric) { "_" } else { "" };
+        Some(format!("pub(crate) const {guard}{}: {kind} = {value};\n", constant.name))
+    };
+    let mut text: String = table.constants.iter().filter_map(definition).collect();
+    let errors = table.constants.iter().filter(|constant| constant.kind == "errors");
+    let errors: String =
+        errors.map(|it| format!("({}, {:?}),", it.name, prefixed(&it.name))).collect();
+    text += &format!("pub(crate) const ERROR_NAMES: &[(i32, &str)] = &[{errors}];\n");
+    text
+}
+
+pub(crate) fn functions(table: &Table) -> String {
+    table.functions.iter().map(export).collect()
+}
+
+/// The function and its `PMPI_` twin.
+fn export(function: &Function) -> String {
+    let Function { name, parameters, returns, .. } = function;
+    let typed: Vec<_> =
+        parameters.iter().map(|(name, kind)| format!("r#{name}: {}", rust_type(kind))).collect();
+    let (typed, names) = (typed.join(", "), list(parameters));
+    let returned = rust_type(returns.as_deref().unwrap_or("int"));
+    let body = match (&function.body, returns) {
+        (Some((path, _)), Some(_)) => format!("crate::{path}({names})"),
+        // The standard gives these no error handler, and they may come before `MPI_Init`.
+        (None, _) if name.starts_with("MPI_T_") => "crate::abi::ERR_UNSUPPORTED_OPERATION".into(),
+        _ => guarded(function),
+    };
+    // A program that defines the one must still reach ours through the other, so neither calls a symbol.
+    let own = name.to_lowercase();
+    let mut text = format!(
+        "#[inline(never)] unsafe extern \"C-unwind\" fn {own}({typed}) -> {returned} {{ {body} }}\n"
+    );
+    for prefix in ["", "P"] {
+        text += &format!(
+            "#[unsafe(no_mangle)] unsafe extern \"C-unwind\" fn {prefix}{name}({typed}) -> {returned} {{ unsafe {{ {own}({names}) }} }}\n"
+        );
+    }
+    text
+}
+
+fn list(parameters: &[(String, String)]) -> String {
+    parameters.iter().map(|(name, _)| format!("r#{name}, ")).collect()
+}
+
+fn guarded(Function { name, parameters, body, form, .. }: &Function) -> String {
+    // Its errors go to the handler of the first such object that it is given, or that it frees.
+    let frees = ["free", "disconnect", "close", "finalize"].iter().any(|verb| name.ends_with(verb));
+    let subject = parameters.iter().position(|(_, kind)| {
+        ["Comm", "Session"].contains(&if frees { kind.trim_end_matches('*') } else { kind })
+    });
+    let handler = subject.map_or("Subject::None".into(), |at| {
+        let (name, kind) = &parameters[at];
+        format!("Subject::{}(unsafe {{ handle_at(r#{name}) }})", kind.trim_end_matches('*'))
+    });
+    let work = body.as_ref().map_or("Err(Error::absent())".into(), |(path, count)| {
+        // An invalid subject is the first thing to be told of.
+        let order =
+            subject.into_iter().chain((0..parameters.len()).filter(|&at| Some(at) != subject));
+        let conversions: String = order
+            .map(|at| format!("let r#{0} = unsafe {{ FromC::from_c(r#{0}) }}?; ", parameters[at].0))
+            .collect();
+        let (call, rest) = (
+            format!("crate::{path}({})", list(&parameters[..*count])),
+            list(&parameters[*count..]),
+        );
+        conversions
+            + &match form {
+                Form::Plain => call,
+                Form::Blocking => format!("Plan::run({call}?)"),
+                Form::Nonblocking => format!("Plan::start({call}?, {rest})"),
+                Form::Persistent if parameters.len() == count + 1 => {
+                    format!("Plan::keep({call}?, {rest})")
+                }
+                Form::Persistent => format!("Plan::keep_with_hints({call}?, {rest})"),
+            }
+    });
+    format!("guard({name:?}, || {handler}, || {{ {work} }})")
+}
+
+fn rust_type(kind: &str) -> String {
+    let kind = kind.trim_start_matches('&');
+    if let Some(target) = kind.strip_suffix('*') {
+        let is_opaque =
+            target == "void" || target.contains("_function") && !target.starts_with("User");
+        return format!("*mut {}", if is_opaque { "c_void".into() } else { rust_type(target) });
+    }
+    match kind {
+        "int" | "Fint" | "T_cb_safety" | "T_source_order" => "i32",
+        "int[][3]" => "*mut i32",
+        "Aint" => "isize",
+        "Count" | "Offset" => "i64",
+        "double" => "f64",
+        "char" => "c_char",
+        "Status" | "F08_status" => "Status",
+        "User_function" => "Operator<i32>",
+        "User_function_c" => "Operator<i64>",
+        "File" => "FileHandle",
+        _ if HANDLES.contains(&kind) => "Handle",
+        _ if kind.starts_with("T_") => "usize",
+        _ => panic!("no type is called {kind}"),
+    }
+    .into()
+}

@@ -1,0 +1,117 @@
+//! What a collective's call and its messages say of its datatypes.
+//!
+//! Rust ranks agree on one element type. MPI's may differ, so long as the numbers in their blocks are the same or one side
+//! takes them as bytes. So where all ranks are MPI's a call counts bytes, and each message has a [`Remark`].
+
+use convoke::{ElementType, Rank};
+use convoke_core::internals::untyped::{Remark, mixed};
+
+use super::side::Side;
+use super::{Collective, Kind};
+use crate::datatype::signature::{Scalar, element};
+use crate::rank::rank;
+use crate::report;
+
+/// It agrees with any other.
+const BYTES: u8 = Scalar::U8 as u8;
+/// Blocks that are passed on together, and differ.
+const SEVERAL: u8 = 0x7f;
+/// With seven bits of a hash.
+const MIXED: u8 = 0x80;
+
+/// `block` is the bytes of each, if they are equal. A side with no data has none.
+#[inline]
+fn code(side: &Side, block: Option<usize>) -> Option<u8> {
+    let mut codes =
+        side.parts().iter().filter(|part| part.len > 0).map(|part| match part.datatype.uniform {
+            Some(element) => bytemuck::cast::<_, u32>(element) as u8,
+            None => block
+                .and_then(|len| part.datatype.signature.prefix(len))
+                .map_or(BYTES, |it| MIXED | it.short_hash() as u8),
+        });
+    let first = codes.next()?;
+    Some(if codes.all(|code| code == first) { first } else { BYTES })
+}
+
+fn judge(remark: &mut Remark, from: Rank, code: u8) -> bool {
+    let [sent, expected] = [code, remark.expected].map(Scalar::of_code);
+    if code == BYTES || remark.expected == BYTES {
+        return true;
+    }
+    let pair = sent.zip(expected).filter(|(sent, expected)| sent.unsigned() == expected.unsigned());
+    pair.map(|(sent, expected)| (sent.element(), expected.element())).is_some_and(
+        |(sent, expected)| {
+            report::warning(
+                "sign",
+                format_args!("rank {from} gives a collective {sent}, and this rank {expected}"),
+            );
+            true
+        },
+    )
+}
+
+/// On the way down a tree, it is the root's type that counts.
+fn judge_and_pass_on(remark: &mut Remark, from: Rank, code: u8) -> bool {
+    remark.sent = code;
+    judge(remark, from, code)
+}
+
+/// On the way up, only the root can tell whether blocks may differ.
+fn collect(remark: &mut Remark, from: Rank, code: u8) -> bool {
+    if remark.sent == BYTES {
+        (remark.sent, remark.expected) = (code, code);
+    } else if !judge(remark, from, code) {
+        remark.sent = SEVERAL;
+    }
+    true
+}
+
+impl Collective {
+    #[inline]
+    pub(super) fn typing(&self, own: Rank) -> (ElementType, Option<Remark>) {
+        let is_lenient = rank().is_all_mpi;
+        if let Some(reducer) = &self.reducer {
+            // Integers go by their signed type.
+            let code = bytemuck::cast::<_, u32>(reducer.element) as u8;
+            let signed = Scalar::of_code(code).filter(|_| is_lenient).map(Scalar::signed);
+            let element =
+                signed.map_or(reducer.element, |it| element(it as u8, reducer.element.size()));
+            return (element, signed.map(|_| Remark { sent: code, expected: code, judge }));
+        }
+        let [sent, expected] = [self.input.as_ref().unwrap_or(&self.output), &self.output]
+            .map(|side| code(side, self.block));
+        if !is_lenient {
+            return (self.strict_element(), None);
+        }
+        let judge = match self.kind {
+            Kind::Broadcast(_) | Kind::Scatter(_) => judge_and_pass_on,
+            Kind::Gather(root) if root != own => collect,
+            _ => judge,
+        };
+        // A rank that only passes blocks on has but one type.
+        let (sent, expected) = match self.kind {
+            Kind::Gather(_) | Kind::Scatter(_) => (sent.or(expected), expected.or(sent)),
+            _ => (sent, expected),
+        };
+        (
+            mixed(0),
+            Some(Remark {
+                sent: sent.unwrap_or(BYTES),
+                expected: expected.unwrap_or(BYTES),
+                judge,
+            }),
+        )
+    }
+
+    /// The one type that it has, even with no data, or else bytes.
+    fn strict_element(&self) -> ElementType {
+        let mut elements = self
+            .input
+            .iter()
+            .chain([&self.output])
+            .flat_map(Side::parts)
+            .map(|part| part.datatype.uniform);
+        let first = elements.next().flatten();
+        first.filter(|_| elements.all(|element| element == first)).unwrap_or(Scalar::U8.element())
+    }
+}

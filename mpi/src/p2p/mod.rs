@@ -1,0 +1,429 @@
+//! Sends and receives, straight on the endpoint.
+
+pub(crate) mod partitioned;
+pub(crate) mod probe;
+mod receiving;
+mod sending;
+
+use std::task::Poll;
+
+use convoke::endpoint::{self, Envelope, Outgoing, Wanted};
+use convoke::{Limits, Rank};
+use convoke_core::internals::{Origin, Sequel};
+
+pub(crate) use self::receiving::Receiving;
+pub(crate) use self::sending::{Patience, Sending};
+use crate::abi::*;
+use crate::argument::{Address, Out, Statuses};
+use crate::buffered;
+use crate::comm::Comm;
+use crate::datatype::{Data, Datatype};
+use crate::error::{Error, Result};
+use crate::handle::{Held, Object};
+use crate::rank::rank;
+use crate::request::{self, Plan, Work, block, caller, keep_moving, with_table};
+use crate::status::Outcome;
+
+/// The bytes of a strided message that are packed at a time. No longer message is eager.
+const PIECE: usize = Limits::HOST.credit / 4;
+/// A longer send may save a copy if its rank's receive is posted first.
+const BRIEF: usize = 4096;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Mode {
+    Standard,
+    Synchronous,
+    Buffered,
+}
+
+#[derive(Clone)]
+pub(crate) struct Send {
+    comm: Held<Comm>,
+    /// None to `MPI_PROC_NULL`.
+    outgoing: Option<Outgoing>,
+    data: Data,
+    mode: Mode,
+}
+
+#[derive(Clone)]
+pub(crate) struct Receive {
+    comm: Held<Comm>,
+    wanted: Option<Wanted>,
+    data: Data,
+}
+
+#[cold]
+fn invalid_tag(tag: i32) -> Error {
+    Error::new(ERR_TAG, format!("the tag is {tag}"))
+}
+
+#[inline(always)]
+fn in_job(comm: &Comm, peer: i32) -> Result<Rank> {
+    Ok(Rank(comm.peers().members[comm.peers().check(peer, ERR_RANK)?]))
+}
+
+/// It takes any type and length. There is none for `MPI_PROC_NULL`.
+#[inline(always)]
+fn wanted(comm: &Comm, source: i32, tag: i32) -> Result<Option<Wanted>> {
+    let from = match source {
+        _ if tag < 0 && tag != ANY_TAG => return Err(invalid_tag(tag)),
+        PROC_NULL => return Ok(None),
+        ANY_SOURCE => None,
+        _ => Some(in_job(comm, source)?),
+    };
+    let envelope = Envelope {
+        context: comm.cores()?.contexts[0],
+        tag: tag.max(0) as u32,
+        signature: 0,
+        len: u64::MAX,
+    };
+    Ok(Some(Wanted { from, envelope, any_tag: tag == ANY_TAG, origin: Origin::NONE }))
+}
+
+fn cancel_if_unmatched(handle: &mut endpoint::Handle) -> bool {
+    let endpoint::Handle::Started(id) = *handle else { return false };
+    let is_cancelled = rank().engine().engine(|machine| machine.cancel_if_unmatched(id));
+    if is_cancelled {
+        *handle = endpoint::Handle::Finished;
+        rank().endpoint().flush();
+    }
+    is_cancelled
+}
+
+impl Send {
+    #[inline(always)]
+    fn new(comm: Held<Comm>, data: Data, destination: i32, tag: i32, mode: Mode) -> Result<Self> {
+        if tag < 0 {
+            return Err(invalid_tag(tag));
+        }
+        let (context, signature) = (comm.cores()?.contexts[0], bytemuck::cast(data.element()));
+        let outgoing = match destination {
+            PROC_NULL => None,
+            _ => Some(Outgoing {
+                to: in_job(&comm, destination)?,
+                envelope: Envelope { context, tag: tag as u32, signature, len: data.len as u64 },
+                synchronous: mode == Mode::Synchronous,
+                offset: 0,
+                origin: Origin::NONE,
+            }),
+        };
+        Ok(Self { comm, outgoing, data, mode })
+    }
+
+    /// The same as a message of the library's own, which no receive of the program's takes.
+    fn private(mut self, tag: u32) -> Result<Self> {
+        let context = self.comm.cores()?.contexts[1];
+        self.outgoing
+            .iter_mut()
+            .for_each(|it| (it.envelope.context, it.envelope.tag) = (context, tag));
+        Ok(self)
+    }
+
+    /// Its first poll. It gives nothing if that completes it.
+    #[inline(always)]
+    fn attempt(self) -> Result<Option<Sending>> {
+        let Some(outgoing) = &self.outgoing else { return Ok(None) };
+        let (caller, mut handle) =
+            (&caller(rank().driver.waker(), Sequel::End), endpoint::Handle::Unstarted);
+        if let Some(bytes) = self.data.bytes() {
+            return match rank().endpoint().send(&mut handle, outgoing, bytes, caller) {
+                Poll::Ready(result) => sending::conclude(result, outgoing).map(|()| None),
+                Poll::Pending => Ok(Some(Sending::new(*outgoing, handle, self.data))),
+            };
+        }
+        let mut sending = Sending::new(*outgoing, handle, self.data);
+        Ok(sending.poll(caller)?.is_pending().then_some(sending))
+    }
+
+    #[inline(never)]
+    fn buffer(self) -> Result<()> {
+        let charge =
+            self.outgoing.map(|_| buffered::charge(&self.comm, self.data.len)).transpose()?;
+        self.attempt()?.map_or(Ok(()), |mut sending| {
+            sending.copy_payload(charge);
+            with_table(|table| table.adopt(Work::Send(sending)))
+        })
+    }
+}
+
+impl Plan for Send {
+    #[inline(always)]
+    fn comm(&self) -> &Held<Comm> {
+        &self.comm
+    }
+
+    #[inline(always)]
+    fn work(self) -> Result<Work> {
+        let sent =
+            if self.mode == Mode::Buffered { self.buffer().map(|()| None) } else { self.attempt() };
+        match sent {
+            Ok(None) => Ok(Work::Done(Outcome::EMPTY)),
+            Ok(Some(sending)) => Ok(Work::Send(sending)),
+            Err(error) if error.0.is_hopeless => Ok(Work::Hopeless(error)),
+            Err(error) => Err(error),
+        }
+    }
+}
+
+impl Receive {
+    #[inline(always)]
+    fn new(comm: Held<Comm>, data: Data, source: i32, tag: i32) -> Result<Self> {
+        Ok(Self { wanted: wanted(&comm, source, tag)?, comm, data })
+    }
+
+    fn private(mut self, tag: u32) -> Result<Self> {
+        let context = self.comm.cores()?.contexts[1];
+        self.wanted
+            .iter_mut()
+            .for_each(|it| (it.envelope.context, it.envelope.tag) = (context, tag));
+        Ok(self)
+    }
+
+    /// It needs no place in the table.
+    #[inline(always)]
+    fn run_here(self, status: Statuses) -> Result<()> {
+        let Some(wanted) = self.wanted else { return Outcome::NOBODY.tell(status, 0) };
+        let mut receiving = Receiving::new(wanted, self.data);
+        keep_moving();
+        match receiving.poll(&self.comm, &caller(rank().driver.waker(), Sequel::End)) {
+            Poll::Ready(outcome) => outcome,
+            Poll::Pending => wait_for(&mut receiving, &self.comm)?,
+        }
+        .tell(status, 0)
+    }
+}
+
+#[inline(never)]
+fn wait_for(receiving: &mut Receiving, comm: &Comm) -> Result<Outcome> {
+    block(|waker| receiving.poll(comm, &caller(waker, Sequel::Wait)))
+}
+
+impl Plan for Receive {
+    #[inline(always)]
+    fn comm(&self) -> &Held<Comm> {
+        &self.comm
+    }
+
+    #[inline(always)]
+    fn work(self) -> Result<Work> {
+        Ok(self.wanted.map_or(Work::Done(Outcome::NOBODY), |wanted| {
+            Work::Receive(Receiving::new(wanted, self.data))
+        }))
+    }
+}
+
+type Type = Held<Datatype>;
+
+#[inline(always)]
+pub(crate) fn send(
+    buffer: Address,
+    count: usize,
+    datatype: Type,
+    to: i32,
+    tag: i32,
+    comm: Held<Comm>,
+) -> Result<Send> {
+    Send::new(comm, Data::new(buffer, count, datatype)?, to, tag, Mode::Standard)
+}
+
+pub(crate) fn ssend(
+    buffer: Address,
+    count: usize,
+    datatype: Type,
+    to: i32,
+    tag: i32,
+    comm: Held<Comm>,
+) -> Result<Send> {
+    Send::new(comm, Data::new(buffer, count, datatype)?, to, tag, Mode::Synchronous)
+}
+
+pub(crate) fn bsend(
+    buffer: Address,
+    count: usize,
+    datatype: Type,
+    to: i32,
+    tag: i32,
+    comm: Held<Comm>,
+) -> Result<Send> {
+    Send::new(comm, Data::new(buffer, count, datatype)?, to, tag, Mode::Buffered)
+}
+
+#[inline(always)]
+fn receive(
+    buffer: Address,
+    count: usize,
+    datatype: Type,
+    from: i32,
+    tag: i32,
+    comm: Held<Comm>,
+) -> Result<Receive> {
+    Receive::new(comm, Data::new(buffer, count, datatype)?, from, tag)
+}
+
+#[inline(always)]
+pub(crate) fn recv(
+    buffer: Address,
+    count: usize,
+    datatype: Type,
+    from: i32,
+    tag: i32,
+    comm: Held<Comm>,
+    status: Statuses,
+) -> Result<()> {
+    receive(buffer, count, datatype, from, tag, comm)?.run_here(status)
+}
+
+#[inline(always)]
+pub(crate) fn irecv(
+    buffer: Address,
+    count: usize,
+    datatype: Type,
+    from: i32,
+    tag: i32,
+    comm: Held<Comm>,
+    request: Out<Handle>,
+) -> Result<()> {
+    receive(buffer, count, datatype, from, tag, comm)?.start(request)
+}
+
+pub(crate) fn recv_init(
+    buffer: Address,
+    count: usize,
+    datatype: Type,
+    from: i32,
+    tag: i32,
+    comm: Held<Comm>,
+    request: Out<Handle>,
+) -> Result<()> {
+    receive(buffer, count, datatype, from, tag, comm)?.keep(request)
+}
+
+/// A send and a receive at once.
+struct Exchange(Send, Receive);
+
+impl Exchange {
+    /// Starts the send first if it is brief, or if its buffer is about to be `replaced`. If that completes it, the receive
+    /// is given back unstarted.
+    #[inline(always)]
+    fn begin(self, is_replaced: bool) -> Result<std::result::Result<Work, Receive>> {
+        let (Self(send, receive), add) =
+            (&self, |work| request::add(Some(self.1.comm.clone()), work));
+        if send.data.len > BRIEF && !is_replaced {
+            let received = add(receive.clone().work()?)?;
+            return Ok(Ok(Work::Pair([add(send.clone().work()?)?, received])));
+        }
+        let Some(mut sending) = send.clone().attempt()? else { return Ok(Err(self.1)) };
+        if is_replaced {
+            sending.copy_payload(None);
+        }
+        Ok(Ok(Work::Pair([add(Work::Send(sending))?, add(receive.clone().work()?)?])))
+    }
+
+    #[inline(always)]
+    fn run(self, is_replaced: bool, status: Statuses) -> Result<()> {
+        match self.begin(is_replaced)? {
+            Ok(both) => request::finish(None, both, status),
+            Err(receive) => receive.run_here(status),
+        }
+    }
+
+    fn start(self, is_replaced: bool, request: Out<Handle>) -> Result<()> {
+        let comm = self.1.comm.clone();
+        request::start(Some(comm), self.begin(is_replaced)?.or_else(Receive::work)?, request)
+    }
+}
+
+pub(crate) fn sendrecv(
+    outgoing: Address,
+    sent: usize,
+    sent_type: Type,
+    to: i32,
+    sent_tag: i32,
+    incoming: Address,
+    count: usize,
+    datatype: Type,
+    from: i32,
+    tag: i32,
+    comm: Held<Comm>,
+    status: Statuses,
+) -> Result<()> {
+    let send = send(outgoing, sent, sent_type, to, sent_tag, comm.clone())?;
+    Exchange(send, receive(incoming, count, datatype, from, tag, comm)?).run(false, status)
+}
+
+pub(crate) fn isendrecv(
+    outgoing: Address,
+    sent: usize,
+    sent_type: Type,
+    to: i32,
+    sent_tag: i32,
+    incoming: Address,
+    count: usize,
+    datatype: Type,
+    from: i32,
+    tag: i32,
+    comm: Held<Comm>,
+    request: Out<Handle>,
+) -> Result<()> {
+    let send = send(outgoing, sent, sent_type, to, sent_tag, comm.clone())?;
+    Exchange(send, receive(incoming, count, datatype, from, tag, comm)?).start(false, request)
+}
+
+fn replacing(send: Send, from: i32, tag: i32) -> Result<Exchange> {
+    Receive::new(send.comm.clone(), send.data.clone(), from, tag)
+        .map(|receive| Exchange(send, receive))
+}
+
+pub(crate) fn sendrecv_replace(
+    buffer: Address,
+    count: usize,
+    datatype: Type,
+    to: i32,
+    sent_tag: i32,
+    from: i32,
+    tag: i32,
+    comm: Held<Comm>,
+    status: Statuses,
+) -> Result<()> {
+    replacing(send(buffer, count, datatype, to, sent_tag, comm)?, from, tag)?.run(true, status)
+}
+
+pub(crate) fn isendrecv_replace(
+    buffer: Address,
+    count: usize,
+    datatype: Type,
+    to: i32,
+    sent_tag: i32,
+    from: i32,
+    tag: i32,
+    comm: Held<Comm>,
+    request: Out<Handle>,
+) -> Result<()> {
+    replacing(send(buffer, count, datatype, to, sent_tag, comm)?, from, tag)?.start(true, request)
+}
+
+/// Gives `peer` a list of the job's ranks, and gets its own.
+pub(crate) fn swap(comm: Held<Comm>, peer: i32, tag: i32, members: &[u32]) -> Result<Vec<u32>> {
+    in_job(&comm, peer)?;
+    let (mut theirs, unsigned) = (vec![u32::MAX; rank().job.size()], Datatype::find(UNSIGNED)?);
+    let own = send(
+        Address(members.as_ptr().expose_provenance()),
+        members.len(),
+        unsigned.clone(),
+        peer,
+        tag,
+        comm.clone(),
+    )?;
+    let room = receive(
+        Address(theirs.as_mut_ptr().expose_provenance()),
+        theirs.len(),
+        unsigned,
+        peer,
+        tag,
+        comm,
+    )?;
+    let tag = (tag as u32) << 2 >> 1;
+    Exchange(own.private(tag)?, room.private(tag)?).run(false, Statuses::IGNORED)?;
+    theirs.retain(|member| *member != u32::MAX);
+    Ok(theirs)
+}

@@ -1,0 +1,77 @@
+//! What the library says on standard error, with the program's source line, and how it ends the job.
+
+#![allow(
+    unsafe_code,
+    reason = "it asks the loader about addresses, and ends the process as C does"
+)]
+
+use std::ffi::c_void;
+use std::fmt::Display;
+use std::mem::MaybeUninit;
+use std::sync::Mutex;
+use std::time::Duration;
+
+use convoke_runtime::warn;
+
+use crate::{lock, rank};
+
+/// Time for other ranks that have found the same fault to look up their lines, before this one's exit ends the job.
+const REPORT_TIME: Duration = Duration::from_millis(400);
+
+/// Where the file that holds this code is loaded.
+fn file_of(code: *mut c_void) -> Option<*mut c_void> {
+    let mut info = MaybeUninit::uninit();
+    // SAFETY: `dladdr` takes any address, and fills in the rest unless it returns 0.
+    unsafe { (libc::dladdr(code, info.as_mut_ptr()) != 0).then(|| info.assume_init().dli_fbase) }
+}
+
+/// ", at FILE:LINE" for the call that this thread is in, if its caller has debug information.
+fn line() -> String {
+    let (own, mut has_entered, mut line) = (file_of(file_of as *mut c_void), false, String::new());
+    backtrace::trace(|frame| {
+        let is_own = file_of(frame.ip()) == own;
+        has_entered |= is_own;
+        if has_entered && !is_own {
+            backtrace::resolve_frame(frame, |symbol| {
+                if let (Some(file), Some(number), true) =
+                    (symbol.filename(), symbol.lineno(), line.is_empty())
+                {
+                    line = format!(", at {}:{number}", file.display());
+                }
+            });
+        }
+        is_own || !has_entered
+    });
+    line
+}
+
+fn say(call: &str, words: impl Display) {
+    let rank = rank::joined().map(|rank| format!("rank {}: ", rank.job.rank())).unwrap_or_default();
+    let is_in_call = rank::joined().is_none_or(|rank| !rank.driver.is_standing_in());
+    warn(format_args!("{rank}{call}{}: {words}", if is_in_call { line() } else { String::new() }));
+}
+
+/// Says it only for the first of its `kind`.
+#[cold]
+pub(crate) fn warning(kind: &'static str, words: impl Display) {
+    static SAID: Mutex<Vec<&str>> = Mutex::new(Vec::new());
+    let said = &mut *lock(&SAID);
+    if !said.contains(&kind) {
+        said.push(kind);
+        say("warning", words);
+    }
+}
+
+/// `others_may_know` if other ranks are likely to have something to say too.
+#[cold]
+pub(crate) fn end_job(call: &str, words: impl Display, status: u8, others_may_know: bool) -> ! {
+    // SAFETY: null stands for every stream.
+    unsafe { libc::fflush(std::ptr::null_mut()) };
+    say(call, words);
+    if others_may_know && rank::joined().is_some_and(|rank| rank.job.size() > 1) {
+        std::thread::sleep(REPORT_TIME);
+    }
+    rank::excuse();
+    // SAFETY: it always can be called. The program's exit handlers are not run, since they may call MPI.
+    unsafe { libc::_exit(status.into()) }
+}

@@ -1,0 +1,302 @@
+//! The waits and the tests.
+
+use std::task::{Poll, Waker};
+
+use convoke_core::internals::Sequel;
+
+use super::progress::listen;
+use super::table::Remains;
+use super::{Standing, block, give_way, move_on, with_table};
+use crate::abi::{ERR_IN_STATUS, Handle, SUCCESS, UNDEFINED};
+use crate::argument::{Array, Out, Statuses};
+use crate::error::{Error, Result};
+use crate::status::Outcome;
+
+/// What a call does with a request that is complete.
+#[derive(Clone, Copy, PartialEq)]
+enum Manner {
+    Wait,
+    Test,
+    /// It is a test that leaves the request as it is.
+    Look,
+}
+
+#[inline]
+fn collect(handle: &mut Handle, manner: Manner) -> Result<Outcome> {
+    Ok(match with_table(|table| table.collect(handle, manner == Manner::Look))? {
+        Remains::Outcome(outcome) => outcome,
+        Remains::Generalised(own) => own.outcome(manner == Manner::Look),
+    })
+}
+
+/// A send is about to be complete, so the thread may not sleep.
+fn stay_awake(waker: &Waker) {
+    std::thread::yield_now();
+    waker.wake_by_ref();
+}
+
+/// Until it is no longer pending.
+#[inline]
+fn settle(handle: Handle) -> Result<()> {
+    if with_table(|table| table.standing(handle, false))? <= Standing::Complete {
+        return Ok(());
+    }
+    let mut is_awaited = false;
+    block(|waker| {
+        listen(waker);
+        let standing = with_table(|table| {
+            // A receive that waits itself can take its message at once.
+            table.poll_request(handle, Sequel::Wait)?;
+            table.standing(handle, std::mem::replace(&mut is_awaited, true))
+        });
+        match standing? {
+            Standing::Pending => {}
+            Standing::Soon => stay_awake(waker),
+            _ => return Poll::Ready(Ok(())),
+        }
+        Poll::Pending
+    })?
+}
+
+#[inline]
+pub(super) fn wait_for(handle: &mut Handle, status: Statuses) -> Result<()> {
+    settle(*handle)?;
+    collect(handle, Manner::Wait)?.tell(status, 0)
+}
+
+/// Of several requests.
+#[derive(Default)]
+struct Survey {
+    /// The places of the first so many that are complete.
+    complete: Vec<usize>,
+    /// How many are not, how many of those never will be, and the last of these.
+    incomplete: usize,
+    hopeless: (usize, usize),
+    has_soon: bool,
+}
+
+impl Survey {
+    fn of(handles: &[Handle], most: usize, is_awaited: bool) -> Result<Self> {
+        let mut survey = Self::default();
+        with_table(|table| {
+            for (at, handle) in handles.iter().enumerate() {
+                let standing = table.standing(*handle, is_awaited)?;
+                survey.incomplete += usize::from(standing > Standing::Complete);
+                match standing {
+                    Standing::Complete if survey.complete.len() < most => survey.complete.push(at),
+                    Standing::Soon => survey.has_soon = true,
+                    Standing::Hopeless => survey.hopeless = (survey.hopeless.0 + 1, at),
+                    _ => {}
+                }
+                if most > 0 && survey.complete.len() == most {
+                    break;
+                }
+            }
+            Ok(survey)
+        })
+    }
+
+    /// Whether one is complete, or none is active.
+    fn has_news(&self) -> bool {
+        !self.complete.is_empty() || self.incomplete == 0
+    }
+
+    /// Looks for the `most` that are complete, or with 0 for whether all are.
+    fn take(handles: &[Handle], most: usize, manner: Manner) -> Result<Self> {
+        let mut survey = Self::of(handles, most, false)?;
+        if survey.has_news() {
+        } else if manner != Manner::Wait {
+            move_on(false);
+            survey = Self::of(handles, most, true)?;
+            if !survey.has_news() {
+                give_way();
+            }
+        } else {
+            survey = block(|waker| {
+                listen(waker);
+                let mut survey = Self::of(handles, most, true)?;
+                if !survey.has_news() && survey.hopeless.0 == survey.incomplete {
+                    // To collect it gives its error.
+                    survey.complete.push(survey.hopeless.1);
+                } else if survey.has_soon {
+                    stay_awake(waker);
+                }
+                if survey.has_news() { Poll::Ready(Ok::<_, Error>(survey)) } else { Poll::Pending }
+            })??;
+        }
+        Ok(survey)
+    }
+}
+
+/// Tells the program of the requests at `places`, each in the next of `statuses`.
+#[inline]
+fn collect_many(
+    handles: &mut [Handle],
+    places: impl Iterator<Item = usize>,
+    mut statuses: Statuses,
+    manner: Manner,
+) -> Result<()> {
+    let mut first: Option<Error> = None;
+    for (index, at) in places.enumerate() {
+        if manner == Manner::Wait {
+            settle(handles[at])?;
+        }
+        let error = collect(&mut handles[at], manner)?.tell(statuses, index).err();
+        if let Some(fatal) = error.as_ref().filter(|error| error.0.ends_job) {
+            return Err(fatal.clone());
+        }
+        // Only a call that fails may write these.
+        let earlier = if first.is_none() && error.is_some() { 0 } else { index };
+        for own in (earlier..=index).filter(|_| first.is_some() || error.is_some()) {
+            let code =
+                error.as_ref().filter(|_| own == index).map_or(SUCCESS, |error| error.0.code);
+            statuses.at(own).into_iter().for_each(|status| status.error = code);
+        }
+        first = first.or(error);
+    }
+    first.map_or(Ok(()), |mut error| {
+        error.0.code = ERR_IN_STATUS;
+        Err(error)
+    })
+}
+
+fn all(
+    count: usize,
+    mut requests: Array<Handle>,
+    flag: Out<i32>,
+    statuses: Statuses,
+    manner: Manner,
+) -> Result<()> {
+    let handles = requests.open(count)?;
+    let are_complete = Survey::take(handles, 0, manner)?.incomplete == 0;
+    flag.set(are_complete)?;
+    collect_many(handles, 0..if are_complete { count } else { 0 }, statuses, manner)
+}
+
+/// Gives the place of one that is complete, and whether there is that or none is active.
+fn any(
+    handles: &mut [Handle],
+    status: Statuses,
+    manner: Manner,
+    tell: impl FnOnce(i32, bool) -> Result<()>,
+) -> Result<()> {
+    let survey = Survey::take(handles, 1, manner)?;
+    tell(survey.complete.first().map_or(UNDEFINED, |at| *at as i32), survey.has_news())?;
+    match survey.complete.first() {
+        Some(at) => collect(&mut handles[*at], manner)?.tell(status, 0),
+        None if survey.has_news() => Outcome::EMPTY.tell(status, 0),
+        None => Ok(()),
+    }
+}
+
+fn some(
+    count: usize,
+    mut requests: Array<Handle>,
+    found: Out<i32>,
+    places: Array<i32>,
+    statuses: Statuses,
+    manner: Manner,
+) -> Result<()> {
+    let handles = requests.open(count)?;
+    let Survey { complete, incomplete, .. } = Survey::take(handles, usize::MAX, manner)?;
+    found.set(if complete.len() + incomplete == 0 { UNDEFINED } else { complete.len() as i32 })?;
+    places.write(complete.iter().map(|at| *at as i32))?;
+    collect_many(handles, complete.into_iter(), statuses, manner)
+}
+
+pub(crate) fn wait(request: Out<Handle>, status: Statuses) -> Result<()> {
+    wait_for(&mut request.as_array().open(1)?[0], status)
+}
+
+pub(crate) fn test(request: Out<Handle>, flag: Out<i32>, status: Statuses) -> Result<()> {
+    any(request.as_array().open(1)?, status, Manner::Test, |_, is_over| flag.set(is_over))
+}
+
+pub(crate) fn request_get_status(request: Handle, flag: Out<i32>, status: Statuses) -> Result<()> {
+    any(&mut [request], status, Manner::Look, |_, is_over| flag.set(is_over))
+}
+
+pub(crate) fn waitall(count: usize, mut requests: Array<Handle>, statuses: Statuses) -> Result<()> {
+    collect_many(requests.open(count)?, 0..count, statuses, Manner::Wait)
+}
+
+pub(crate) fn testall(
+    count: usize,
+    requests: Array<Handle>,
+    flag: Out<i32>,
+    statuses: Statuses,
+) -> Result<()> {
+    all(count, requests, flag, statuses, Manner::Test)
+}
+
+pub(crate) fn request_get_status_all(
+    count: usize,
+    requests: Array<Handle>,
+    flag: Out<i32>,
+    statuses: Statuses,
+) -> Result<()> {
+    all(count, requests, flag, statuses, Manner::Look)
+}
+
+pub(crate) fn waitany(
+    count: usize,
+    mut requests: Array<Handle>,
+    place: Out<i32>,
+    status: Statuses,
+) -> Result<()> {
+    any(requests.open(count)?, status, Manner::Wait, |at, _| place.set(at))
+}
+
+pub(crate) fn testany(
+    count: usize,
+    mut requests: Array<Handle>,
+    place: Out<i32>,
+    flag: Out<i32>,
+    status: Statuses,
+) -> Result<()> {
+    any(requests.open(count)?, status, Manner::Test, |at, is_over| {
+        place.set(at).and(flag.set(is_over))
+    })
+}
+
+pub(crate) fn request_get_status_any(
+    count: usize,
+    mut requests: Array<Handle>,
+    place: Out<i32>,
+    flag: Out<i32>,
+    status: Statuses,
+) -> Result<()> {
+    any(requests.open(count)?, status, Manner::Look, |at, is_over| {
+        place.set(at).and(flag.set(is_over))
+    })
+}
+
+pub(crate) fn waitsome(
+    count: usize,
+    requests: Array<Handle>,
+    found: Out<i32>,
+    places: Array<i32>,
+    statuses: Statuses,
+) -> Result<()> {
+    some(count, requests, found, places, statuses, Manner::Wait)
+}
+
+pub(crate) fn testsome(
+    count: usize,
+    requests: Array<Handle>,
+    found: Out<i32>,
+    places: Array<i32>,
+    statuses: Statuses,
+) -> Result<()> {
+    some(count, requests, found, places, statuses, Manner::Test)
+}
+
+pub(crate) fn request_get_status_some(
+    count: usize,
+    requests: Array<Handle>,
+    found: Out<i32>,
+    places: Array<i32>,
+    statuses: Statuses,
+) -> Result<()> {
+    some(count, requests, found, places, statuses, Manner::Look)
+}

@@ -1,0 +1,151 @@
+//! Moving all that is in progress, and blocking until something has happened.
+
+use std::pin::pin;
+use std::sync::Mutex;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::task::{Context, Poll, Waker};
+
+use convoke::endpoint::Caller;
+use convoke_core::internals::{Sequel, untyped};
+use convoke_core::transport::Driver;
+use convoke_runtime::{Company, Unattended};
+
+use super::table::{SET, TRANSFERS};
+use super::{task, with_table};
+use crate::error::Result;
+use crate::lock;
+use crate::rank::{joined, rank};
+
+/// How often a wait goes back and forth between what it waits for and the link, before the driver may let it sleep.
+const ROUNDS: usize = 16;
+
+/// The threads that wait for a request and do not lead. The rank's own waker is for the one that does.
+static FOLLOWERS: Mutex<Vec<Waker>> = Mutex::new(Vec::new());
+static HAS_FOLLOWERS: AtomicBool = AtomicBool::new(false);
+
+#[inline(always)]
+pub(crate) fn caller(waker: &Waker, sequel: Sequel) -> Caller<'_> {
+    Caller { sequel, ..Caller::new(waker) }
+}
+
+/// The caller is about to look at a request, and is to be woken when any changes.
+#[inline]
+pub(super) fn listen(waker: &Waker) {
+    if waker.data() != rank().driver.waker().data() {
+        let followers = &mut *lock(&FOLLOWERS);
+        followers
+            .extend((!followers.iter().any(|known| known.will_wake(waker))).then(|| waker.clone()));
+        HAS_FOLLOWERS.store(true, SeqCst);
+    }
+}
+
+/// A request has changed.
+pub(crate) fn notify() {
+    joined().into_iter().for_each(|rank| rank.driver.waker().wake_by_ref());
+    if HAS_FOLLOWERS.load(SeqCst) {
+        let followers = &mut *lock(&FOLLOWERS);
+        HAS_FOLLOWERS.store(false, SeqCst);
+        followers.drain(..).for_each(Waker::wake);
+    }
+}
+
+/// Polls the sends and receives that can go on, and returns whether there were any.
+#[inline]
+fn advance_transfers() -> bool {
+    TRANSFERS.load(Relaxed) > 0 && advance_woken()
+}
+
+fn advance_woken() -> bool {
+    let mut woken = [0; 32];
+    let count = rank().engine().take_woken(SET, &mut woken);
+    if count > 0 {
+        if with_table(|table| {
+            woken[..count].iter().fold(false, |any, place| table.poll(*place, Sequel::More) | any)
+        }) {
+            notify();
+        }
+        rank().endpoint().flush();
+    }
+    count > 0
+}
+
+/// Polls all that can go on without the link being read, and returns whether there was any.
+#[inline(always)]
+pub(crate) fn keep_moving() -> bool {
+    task::resume_deferred();
+    advance_transfers()
+        | joined().and_then(|rank| rank.driver.executor()).is_some_and(|executor| executor.run())
+}
+
+/// Also reads the link, for some microseconds if it `may_wait`. Returns whether anything has happened.
+pub(crate) fn move_on(may_wait: bool) -> bool {
+    let Some(endpoint) = joined().map(|rank| rank.endpoint()) else { return false };
+    keep_moving() || {
+        let has_news = endpoint.progress(may_wait);
+        endpoint.flush();
+        keep_moving() | has_news
+    }
+}
+
+/// A test has found nothing, and is likely to be made again at once.
+pub(crate) fn give_way() {
+    if joined().is_some_and(|rank| untyped::is_oversubscribed(&rank.job)) {
+        std::thread::yield_now();
+    }
+}
+
+/// Calls `step` until it is ready, and moves all else meanwhile.
+#[inline]
+pub(crate) fn block<T>(mut step: impl FnMut(&Waker) -> Poll<T>) -> Result<T> {
+    let mut value = None;
+    block_on(&mut |waker| step(waker).map(|ready| value = Some(ready)))?;
+    Ok(value.expect("blocking ends when the step is ready"))
+}
+
+fn block_on(step: &mut dyn FnMut(&Waker) -> Poll<()>) -> Result<()> {
+    let rank = joined().ok_or_else(crate::rank::not_running)?;
+    let mut poll = |cx: &mut Context<'_>| {
+        for _ in 0..ROUNDS {
+            let outcome = step(cx.waker());
+            if outcome.is_ready() || !move_on(true) {
+                rank.endpoint().flush();
+                return outcome;
+            }
+        }
+        cx.waker().wake_by_ref();
+        Poll::Pending
+    };
+    let company =
+        if rank.has_threads.load(Relaxed) { Company::Everybody } else { Company::Program };
+    if !rank.is_measured {
+        return Ok(rank.driver.block_among(company, &mut poll)?);
+    }
+    // That endpoint times its own waits.
+    let mut result = Ok(());
+    rank.endpoint().block(&mut |_| {
+        Poll::Ready(rank.driver.block_among(company, &mut poll)).map(|it| result = it)
+    })?;
+    Ok(result?)
+}
+
+/// Waits for operations of the core's.
+#[inline]
+pub(crate) fn complete<T>(operations: impl Future<Output = convoke::Result<T>>) -> Result<T> {
+    let mut operations = pin!(operations);
+    keep_moving();
+    Ok(block(|waker| operations.as_mut().poll(&mut Context::from_waker(waker)))??)
+}
+
+/// The table's sends and receives, as the progress thread sees them.
+pub(crate) struct Transfers;
+
+impl Unattended for Transfers {
+    fn is_busy(&self) -> bool {
+        TRANSFERS.load(Relaxed) > 0
+    }
+
+    fn advance(&self) {
+        while advance_transfers() {}
+    }
+}

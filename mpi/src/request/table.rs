@@ -1,0 +1,336 @@
+//! The table of requests, and the changes of one's state.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+use std::task::Poll;
+
+use convoke::endpoint::Caller;
+use convoke_core::internals::{Place, Sequel};
+use convoke_runtime::BiasedLock;
+
+use super::{Generalised, Work, caller};
+use crate::abi::{ERR_REQUEST, Handle, REQUEST_NULL};
+use crate::comm::Comm;
+use crate::error::{Error, Result};
+use crate::handle::{Held, Kind, Slab, invalid};
+use crate::p2p::Patience;
+use crate::rank::rank;
+use crate::report;
+use crate::status::Outcome;
+
+/// What the engine knows the table by. No slice lies at that address.
+pub(super) const SET: usize = 1;
+
+static TABLE: BiasedLock<Table> =
+    BiasedLock::new(Table { slab: Slab::new(Kind::Request), sends: 0 });
+/// How many sends and receives it has. It changes only under the lock.
+pub(super) static TRANSFERS: AtomicUsize = AtomicUsize::new(0);
+
+#[inline(always)]
+pub(crate) fn with_table<R>(action: impl FnOnce(&mut Table) -> R) -> R {
+    TABLE.prefer_this_thread();
+    TABLE.with(action)
+}
+
+pub(crate) struct Request {
+    pub(super) comm: Option<Held<Comm>>,
+    pub(crate) work: Work,
+    /// If it is persistent.
+    pub(super) restart: Option<Arc<dyn Fn() -> Result<Work> + Send + Sync>>,
+    /// The program has no handle of it, so it goes when it is complete.
+    is_freed: bool,
+}
+
+impl Request {
+    #[inline(always)]
+    pub(crate) fn new(comm: Option<Held<Comm>>, work: Work) -> Self {
+        Self { comm, work, restart: None, is_freed: false }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Standing {
+    /// It is null or inactive.
+    Idle,
+    Complete,
+    Pending,
+    /// It will be complete in a moment whatever happens, so nobody should sleep for it.
+    Soon,
+    Hopeless,
+}
+
+/// What a complete request gives.
+pub(super) enum Remains {
+    Outcome(Outcome),
+    Generalised(Generalised),
+}
+
+pub(crate) struct Table {
+    slab: Slab<Request>,
+    pub(super) sends: usize,
+}
+
+impl Table {
+    #[inline(always)]
+    fn place(&self, handle: Handle) -> Result<usize> {
+        self.slab
+            .place(handle)
+            .ok_or_else(|| invalid(ERR_REQUEST, "request", handle == REQUEST_NULL))
+    }
+
+    #[inline(always)]
+    fn at(&mut self, place: usize) -> &mut Request {
+        self.slab.at(place).expect("it has been found there")
+    }
+
+    #[inline(always)]
+    pub(crate) fn find(&mut self, handle: Handle) -> Result<&mut Request> {
+        self.place(handle).map(|place| self.at(place))
+    }
+
+    pub(super) fn places(&self) -> std::ops::Range<usize> {
+        self.slab.places()
+    }
+
+    #[inline(always)]
+    pub(crate) fn add(&mut self, request: Request) -> Result<Handle> {
+        let (handle, place) = self.slab.insert(request)?;
+        self.begin(place);
+        Ok(handle)
+    }
+
+    /// The request is inactive, or waits for its partitions.
+    pub(crate) fn resume(&mut self, handle: Handle, work: Work) -> Result<()> {
+        let place = self.place(handle)?;
+        self.at(place).work = work;
+        self.begin(place);
+        Ok(())
+    }
+
+    /// Gives new work its first poll here.
+    #[inline(always)]
+    fn begin(&mut self, place: usize) {
+        if self.count(place, 1) {
+            self.poll(place, Sequel::More);
+            rank().endpoint().flush();
+        }
+    }
+
+    /// Returns whether it is a transfer.
+    #[inline(always)]
+    fn count(&mut self, place: usize, change: isize) -> bool {
+        match self.at(place).work {
+            Work::Send(_) => self.sends = self.sends.wrapping_add_signed(change),
+            Work::Receive(_) => {}
+            _ => return false,
+        }
+        TRANSFERS.store(TRANSFERS.load(Relaxed).wrapping_add_signed(change), Relaxed);
+        true
+    }
+
+    /// Polls the transfer at `place`, if there is one. Returns whether that has ended it.
+    pub(super) fn poll(&mut self, place: usize, sequel: Sequel) -> bool {
+        let caller = &Caller {
+            place: Place { set: SET, index: place },
+            ..caller(rank().driver.waker(), sequel)
+        };
+        let polled = match self.slab.at(place) {
+            Some(Request { work: Work::Send(sending), .. }) => {
+                sending.poll(caller).map(Outcome::of)
+            }
+            Some(Request { work: Work::Receive(receiving), comm: Some(comm), .. }) => {
+                receiving.poll(comm, caller)
+            }
+            _ => Poll::Pending,
+        };
+        polled.map(|outcome| self.end(place, outcome)).is_ready()
+    }
+
+    pub(super) fn poll_request(&mut self, handle: Handle, sequel: Sequel) -> Result<()> {
+        self.place(handle).map(|place| _ = self.poll(place, sequel))
+    }
+
+    /// Gives back the work that it was doing.
+    #[inline(always)]
+    fn end(&mut self, place: usize, outcome: Outcome) -> Work {
+        self.count(place, -1);
+        let request = self.at(place);
+        let done = match outcome.error {
+            Some(error) if error.0.is_hopeless => Work::Hopeless(error),
+            _ => Work::Done(outcome),
+        };
+        let work = std::mem::replace(&mut request.work, done);
+        if request.is_freed {
+            self.bury(place);
+        }
+        work
+    }
+
+    /// Nobody is left to be told of its error.
+    #[cold]
+    fn bury(&mut self, place: usize) {
+        match self.slab.remove(place).map(|request| request.work) {
+            Some(Work::Hopeless(error)) => report::warning(
+                "unreceived",
+                format_args!("a message is left over: {}", error.0.text),
+            ),
+            Some(Work::Done(Outcome { error: Some(error), .. })) => {
+                report::end_job("a freed request", error.0.text, 1, false)
+            }
+            _ => {}
+        }
+    }
+
+    /// With `is_awaited`, a short send that has found no receive may go on in the library's memory, and so be complete.
+    #[inline]
+    pub(crate) fn standing(&mut self, handle: Handle, is_awaited: bool) -> Result<Standing> {
+        if handle == REQUEST_NULL {
+            return Ok(Standing::Idle);
+        }
+        let place = self.place(handle)?;
+        match self.at(place).work {
+            Work::Done(_) => Ok(Standing::Complete),
+            Work::Receive(_) => Ok(Standing::Pending),
+            _ => self.review(place, is_awaited),
+        }
+    }
+
+    fn review(&mut self, place: usize, is_awaited: bool) -> Result<Standing> {
+        let outcome = match &mut self.at(place).work {
+            Work::Inactive => return Ok(Standing::Idle),
+            Work::Hopeless(_) => return Ok(Standing::Hopeless),
+            Work::Generalised(own) if own.is_complete => return Ok(Standing::Complete),
+            &mut Work::Pair([send, receive]) => {
+                return Ok(self.standing(send, is_awaited)?.max(self.standing(receive, false)?));
+            }
+            Work::Send(sending) if is_awaited => match sending.buffer() {
+                Patience::Waits => None,
+                Patience::WaitsBriefly => return Ok(Standing::Soon),
+                Patience::IsBuffered => {
+                    let work = self.end(place, Outcome::EMPTY);
+                    return self.adopt(work).map(|()| Standing::Complete);
+                }
+            },
+            Work::Task(task) => task.result().map(Outcome::of),
+            Work::Flush(flush) => flush.is_over().then_some(Outcome::EMPTY),
+            _ => None,
+        };
+        Ok(outcome
+            .map(|outcome| self.end(place, outcome))
+            .map_or(Standing::Pending, |_| Standing::Complete))
+    }
+
+    /// Lets a send whose bytes are its own go on with no handle.
+    pub(crate) fn adopt(&mut self, work: Work) -> Result<()> {
+        self.add(Request { is_freed: true, ..Request::new(None, work) }).map(drop)
+    }
+
+    /// Takes what a request that is not pending has to give. Unless it `stays`, it is then inactive or gone.
+    #[inline]
+    pub(super) fn collect(&mut self, handle: &mut Handle, stays: bool) -> Result<Remains> {
+        if *handle == REQUEST_NULL {
+            return Ok(Remains::Outcome(Outcome::EMPTY));
+        }
+        let place = self.place(*handle)?;
+        let mut remains = match &self.at(place).work {
+            Work::Done(outcome) => Remains::Outcome(outcome.clone()),
+            _ => self.collect_other(place, stays)?,
+        };
+        let request = self.at(place);
+        if let Remains::Outcome(Outcome { error: Some(error), .. }) = &mut remains {
+            error.0.comm = request.comm.clone();
+        }
+        if stays {
+        } else if request.restart.is_some() {
+            request.work = Work::Inactive;
+        } else {
+            self.slab.remove(place);
+            *handle = REQUEST_NULL;
+        }
+        Ok(remains)
+    }
+
+    fn collect_other(&mut self, place: usize, stays: bool) -> Result<Remains> {
+        Ok(match self.at(place).work {
+            Work::Hopeless(ref error) => return Err(error.clone()),
+            Work::Generalised(own) => Remains::Generalised(own),
+            Work::Pair(mut parts) => {
+                let is_hopeless = |table: &mut Self, part| {
+                    Ok::<_, Error>(table.standing(part, false)? == Standing::Hopeless)
+                };
+                if is_hopeless(self, parts[1])? {
+                    parts.reverse();
+                }
+                match (self.collect(&mut parts[0], stays)?, self.collect(&mut parts[1], stays)?) {
+                    (failed @ Remains::Outcome(Outcome { error: Some(_), .. }), _) => failed,
+                    (_, received) => received,
+                }
+            }
+            _ => Remains::Outcome(Outcome::EMPTY),
+        })
+    }
+
+    /// Cancels the receive at `place` unless it has a match. Returns whether none is left there.
+    pub(super) fn withdraw_receive(&mut self, place: usize) -> bool {
+        !matches!(self.slab.at(place), Some(Request { work: Work::Receive(_), .. }))
+            || self.withdraw(place)
+    }
+
+    fn withdraw(&mut self, place: usize) -> bool {
+        let is_cancelled = match &mut self.at(place).work {
+            Work::Send(sending) => sending.cancel(),
+            Work::Receive(receiving) => receiving.cancel(),
+            other => matches!(other, Work::Hopeless(_)),
+        };
+        if is_cancelled {
+            self.end(place, Outcome { is_cancelled, ..Outcome::EMPTY });
+        }
+        is_cancelled
+    }
+
+    /// Gives a generalised request, which is for the caller to cancel.
+    pub(super) fn cancel(&mut self, handle: Handle) -> Result<Option<Generalised>> {
+        let place = self.place(handle)?;
+        match self.at(place).work {
+            Work::Generalised(own) => return Ok(Some(own)),
+            Work::Pair(parts) => {
+                parts.into_iter().try_for_each(|part| self.cancel(part).map(drop))?
+            }
+            _ => _ = self.withdraw(place),
+        }
+        Ok(None)
+    }
+
+    /// Gives a generalised request that is complete, which is for the caller to free.
+    pub(super) fn free(&mut self, handle: Handle) -> Result<Option<Generalised>> {
+        let place = self.place(handle)?;
+        let request = self.at(place);
+        request.is_freed = true;
+        match request.work {
+            Work::Send(_) | Work::Receive(_) => self.slab.disown(place),
+            // The program completes it by a copy of its handle.
+            Work::Generalised(own) if !own.is_complete => {}
+            Work::Generalised(own) => return Ok(self.slab.remove(place).map(|_| own)),
+            Work::Pair(parts) => {
+                self.slab.remove(place);
+                parts.into_iter().try_for_each(|part| self.free(part).map(drop))?;
+            }
+            _ => _ = self.slab.remove(place),
+        }
+        Ok(None)
+    }
+
+    /// Gives it back if it has been freed.
+    pub(super) fn complete_generalised(&mut self, handle: Handle) -> Result<Option<Generalised>> {
+        match self.find(handle)? {
+            Request { work: Work::Generalised(own), is_freed, .. } if !own.is_complete => {
+                own.is_complete = true;
+                if *is_freed { self.free(handle) } else { Ok(None) }
+            }
+            _ => {
+                Err(Error::new(ERR_REQUEST, "the request is complete, or is not a generalised one"))
+            }
+        }
+    }
+}
