@@ -10,6 +10,8 @@ use crate::matching::{OperationEntry, Phase};
 use crate::peers::Standing;
 use crate::region::Key;
 use crate::service::one_sided::Wait;
+#[cfg(feature = "std")]
+use crate::vocabulary::linking::{PROBES, WILDCARDS};
 use crate::vocabulary::{
     Call, Context, Error, Handle, Instant, Intent, Outgoing, Rank, Result, Wanted,
 };
@@ -102,6 +104,9 @@ impl Machine<'_> {
 impl Machine<'_> {
     /// Before the job starts: this rank runs a program of MPI's.
     pub fn declare_mpi(&mut self) {
+        // It calls the endpoint itself.
+        PROBES.link();
+        WILDCARDS.link();
         self.matching.peers.state.is_mpi = true;
     }
 

@@ -233,8 +233,8 @@ pub(crate) fn comm_compare(first: Held<Comm>, second: Held<Comm>, result: Out<i3
     })
 }
 
-pub(crate) fn comm_get_name(comm: Held<Comm>, name: Text, len: Out<i32>) -> Result<()> {
-    comm.name.get(name, len)
+pub(crate) fn comm_get_name(comm: Option<Held<Comm>>, name: Text, len: Out<i32>) -> Result<()> {
+    comm.as_ref().map_or(&Name::new("MPI_COMM_NULL"), |comm| &comm.name).get(name, len)
 }
 
 pub(crate) fn comm_set_name(comm: Held<Comm>, name: Text) -> Result<()> {

@@ -6,6 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::{Contents, Datatype};
 use crate::abi::*;
 use crate::argument::{Array, Integers, Out, Text};
+use crate::attribute::Name;
 use crate::error::{Error, Result, ensure};
 use crate::handle::{Held, Object};
 
@@ -53,8 +54,12 @@ pub(crate) fn type_ub(datatype: Held<Datatype>, bound: Out<isize>) -> Result<()>
     bound.set(datatype.bounds[1])
 }
 
-pub(crate) fn type_get_name(datatype: Held<Datatype>, name: Text, len: Out<i32>) -> Result<()> {
-    datatype.name.get(name, len)
+pub(crate) fn type_get_name(
+    datatype: Option<Held<Datatype>>,
+    name: Text,
+    len: Out<i32>,
+) -> Result<()> {
+    datatype.as_ref().map_or(&Name::new("MPI_DATATYPE_NULL"), |it| &it.name).get(name, len)
 }
 
 pub(crate) fn type_set_name(datatype: Held<Datatype>, name: Text) -> Result<()> {

@@ -15,7 +15,7 @@ use crate::datatype::{Data, Datatype};
 use crate::error::Result;
 use crate::handle::{Held, Object, object};
 use crate::rank::rank;
-use crate::request::{self, Work, block, caller, give_way, keep_moving};
+use crate::request::{self, Work, block, caller, catch_up, give_way, keep_moving};
 use crate::status::Outcome;
 
 pub(crate) struct Message {
@@ -49,7 +49,7 @@ impl Probing {
         let sequel = if self.intent == Intent::TryProbe { Sequel::More } else { Sequel::Wait };
         let mut outcome = self.poll(rank().driver.waker(), sequel);
         if outcome.is_pending() && self.intent == Intent::TryProbe {
-            rank().endpoint().progress(false);
+            catch_up();
             outcome = self.poll(rank().driver.waker(), sequel);
         }
         rank().endpoint().flush();

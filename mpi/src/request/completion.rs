@@ -6,8 +6,8 @@ use convoke_core::internals::Sequel;
 
 use super::progress::listen;
 use super::table::Remains;
-use super::{Standing, block, give_way, move_on, with_table};
-use crate::abi::{ERR_IN_STATUS, Handle, SUCCESS, UNDEFINED};
+use super::{Standing, block, catch_up, give_way, with_table};
+use crate::abi::{ERR_IN_STATUS, Handle, REQUEST_NULL, SUCCESS, UNDEFINED};
 use crate::argument::{Array, Out, Statuses};
 use crate::error::{Error, Result};
 use crate::status::Outcome;
@@ -22,11 +22,21 @@ enum Manner {
 }
 
 #[inline]
-fn collect(handle: &mut Handle, manner: Manner) -> Result<Outcome> {
-    Ok(match with_table(|table| table.collect(handle, manner == Manner::Look))? {
+fn collect(
+    handle: &mut Handle,
+    manner: Manner,
+    mut statuses: Statuses,
+    index: usize,
+) -> Result<()> {
+    match with_table(|table| table.collect(handle, manner == Manner::Look))? {
         Remains::Outcome(outcome) => outcome,
         Remains::Generalised(own) => own.outcome(manner == Manner::Look),
-    })
+        Remains::Nothing => {
+            statuses.at(index).into_iter().for_each(|status| status.error = SUCCESS);
+            Outcome::EMPTY
+        }
+    }
+    .tell(statuses, index)
 }
 
 /// A send is about to be complete, so the thread may not sleep.
@@ -61,7 +71,7 @@ fn settle(handle: Handle) -> Result<()> {
 #[inline]
 pub(super) fn wait_for(handle: &mut Handle, status: Statuses) -> Result<()> {
     settle(*handle)?;
-    collect(handle, Manner::Wait)?.tell(status, 0)
+    collect(handle, Manner::Wait, status, 0)
 }
 
 /// Of several requests.
@@ -106,7 +116,7 @@ impl Survey {
         let mut survey = Self::of(handles, most, false)?;
         if survey.has_news() {
         } else if manner != Manner::Wait {
-            move_on(false);
+            catch_up();
             survey = Self::of(handles, most, true)?;
             if !survey.has_news() {
                 give_way();
@@ -141,7 +151,7 @@ fn collect_many(
         if manner == Manner::Wait {
             settle(handles[at])?;
         }
-        let error = collect(&mut handles[at], manner)?.tell(statuses, index).err();
+        let error = collect(&mut handles[at], manner, statuses, index).err();
         if let Some(fatal) = error.as_ref().filter(|error| error.0.ends_job) {
             return Err(fatal.clone());
         }
@@ -183,8 +193,8 @@ fn any(
     let survey = Survey::take(handles, 1, manner)?;
     tell(survey.complete.first().map_or(UNDEFINED, |at| *at as i32), survey.has_news())?;
     match survey.complete.first() {
-        Some(at) => collect(&mut handles[*at], manner)?.tell(status, 0),
-        None if survey.has_news() => Outcome::EMPTY.tell(status, 0),
+        Some(at) => collect(&mut handles[*at], manner, status, 0),
+        None if survey.has_news() => collect(&mut { REQUEST_NULL }, manner, status, 0),
         None => Ok(()),
     }
 }
@@ -198,6 +208,7 @@ fn some(
     manner: Manner,
 ) -> Result<()> {
     let handles = requests.open(count)?;
+    catch_up();
     let Survey { complete, incomplete, .. } = Survey::take(handles, usize::MAX, manner)?;
     found.set(if complete.len() + incomplete == 0 { UNDEFINED } else { complete.len() as i32 })?;
     places.write(complete.iter().map(|at| *at as i32))?;

@@ -18,7 +18,7 @@ use std::sync::Arc;
 pub(crate) use self::draining::drain;
 use self::generalised::Generalised;
 pub(crate) use self::progress::{
-    Transfers, block, caller, complete, give_way, keep_moving, move_on, notify,
+    Transfers, block, caller, catch_up, complete, give_way, keep_moving, move_on, notify,
 };
 pub(crate) use self::table::{Request, Standing, with_table};
 pub(crate) use self::task::{Task, on_programs_thread};
@@ -132,7 +132,7 @@ pub(crate) fn startall(count: usize, requests: Array<Handle>) -> Result<()> {
 
 pub(crate) fn cancel(request: Out<Handle>) -> Result<()> {
     // It may have been matched by what has come and has not been read.
-    move_on(false);
+    catch_up();
     let generalised = with_table(|table| table.cancel(request.get()))?;
     notify();
     generalised.map_or(Ok(()), Generalised::cancel)

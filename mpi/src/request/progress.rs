@@ -88,6 +88,11 @@ pub(crate) fn move_on(may_wait: bool) -> bool {
     }
 }
 
+/// Deals with what has come by now, and does not wait.
+pub(crate) fn catch_up() {
+    (0..ROUNDS).all(|_| move_on(false));
+}
+
 /// A test has found nothing, and is likely to be made again at once.
 pub(crate) fn give_way() {
     if joined().is_some_and(|rank| untyped::is_oversubscribed(&rank.job)) {

@@ -64,6 +64,8 @@ pub(crate) enum Standing {
 pub(super) enum Remains {
     Outcome(Outcome),
     Generalised(Generalised),
+    /// It is null or inactive.
+    Nothing,
 }
 
 pub(crate) struct Table {
@@ -230,7 +232,7 @@ impl Table {
     #[inline]
     pub(super) fn collect(&mut self, handle: &mut Handle, stays: bool) -> Result<Remains> {
         if *handle == REQUEST_NULL {
-            return Ok(Remains::Outcome(Outcome::EMPTY));
+            return Ok(Remains::Nothing);
         }
         let place = self.place(*handle)?;
         let mut remains = match &self.at(place).work {
@@ -267,7 +269,7 @@ impl Table {
                     (_, received) => received,
                 }
             }
-            _ => Remains::Outcome(Outcome::EMPTY),
+            _ => Remains::Nothing,
         })
     }
 
