@@ -7,7 +7,7 @@ import time
 import unittest
 from pathlib import Path
 
-from lab import FIRMWARE, PROGRAMS, SENSORS, Process, board, echo, launcher
+from lab import FIRMWARE, KEY, PROGRAMS, SENSORS, Process, board, echo, launcher
 
 
 def results(lines: list[str], prefix: str = "") -> list[str]:
@@ -40,6 +40,12 @@ class Boards(Bench):
         self.agree(job, boards, on_pcs_only(5))
         for rank, each in enumerate(boards, 2):
             self.assertIn(f"rank {rank} of 5", each.said)
+
+    def test_so_do_they_with_a_rank_in_c(self) -> None:
+        options = "--external", "3", "--listen", "192.0.2.1:7400", "--tag-output", "--key-file", KEY
+        mpiexec = PROGRAMS.parent / "mpi/dev/bin/mpiexec"
+        job = self.enterContext(Process(mpiexec, *options, FIRMWARE / "target/sensors-c", ":", SENSORS))
+        self.agree(job, self.boards("sensor"), on_pcs_only(5))
 
     def test_three_boards_alone_get_the_bits_of_three_pcs_twice(self) -> None:
         boards = []

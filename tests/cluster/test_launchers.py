@@ -4,7 +4,7 @@ import subprocess
 import unittest
 from contextlib import ExitStack
 
-from host import PATIENCE, Word
+from host import PATIENCE, PROGRAMS, Word
 from cluster import TEST_RANK, Lab, eventually
 from launchers import MPICH, OPEN_MPI, start_slurm
 
@@ -84,6 +84,21 @@ class Slurm(Case):
         for nodes in "-N1", "-N3":
             self.completes(4, "srun", "--quiet", "--mpi=pmi2", nodes, "-n4")
         self.fails("rank 2", "srun", "--mpi=pmi2", "-N3", TEST_RANK, "fail", "0")
+
+    def test_a_program_in_c(self) -> None:
+        tools, program = PROGRAMS.parent / "mpi/release/bin", self.lab.folder / "pi"
+        subprocess.run([tools / "mpicc", PROGRAMS.parents[1] / "examples/mpi/pi.c", "-o", program], check=True)
+        launchers: list[list[Word]] = [
+            ["srun", "--mpi=pmi2", "-N3", "-n5"],
+            ["salloc", "--quiet", "-N3", "-n6", tools / "mpiexec", "-n", "6"],
+            [tools / "mpiexec", "-f", "nodes", "-n", "4"],
+        ]
+        for launcher in launchers:
+            self.assertEqual(self.lab.login.run(*launcher, program), "pi is about 3.1415926536\n")
+        self.lab.write("script", f"#!/bin/sh\n{tools}/mpirun -l hostname | sort\n{tools}/mpirun {program}")
+        self.lab.login.run("sbatch", "--wait", "-N3", "-n6", "--ntasks-per-node=2", "--output=batch.log", "script")
+        places = "".join(f"[{rank}] node{rank // 2 + 1}\n" for rank in range(6))
+        self.assertEqual((self.lab.folder / "batch.log").read_text(), places + "pi is about 3.1415926536\n")
 
     def test_without_it_a_coordinator_and_a_key(self) -> None:
         self.fails("srun without --mpi=pmi2", "srun", "-N3", *TWO_JOBS)

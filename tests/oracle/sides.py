@@ -27,9 +27,9 @@ def write(folder: Path, scenarios: Sequence[Scenario]) -> None:
         (folder / f"script-{rank}").write_text("".join(lines))
 
 
-def launch(side: str, folder: Path, size: int) -> None:
+def launch(side: str, folder: Path, size: int, in_c: Path = RELEASE / "oracle-mpi") -> None:
     commands: dict[str, list[str | Path]] = {
-        "mpi": ["mpiexec", "-iface", "lo", "-bind-to", "none", "-n", str(size), RELEASE / "oracle-mpi"],
+        "mpi": [f"{os.environ['MPICH']}/bin/mpiexec", "-iface", "lo", "-bind-to", "none", "-n", str(size), in_c],
         "convoke": [RELEASE / "convoke", "run", "-n", str(size), RELEASE / "oracle-rank"],
     }
     # Both launchers end their ranks on SIGTERM, which `timeout` sends and `subprocess` would not.

@@ -2,6 +2,7 @@
 
 mod options;
 mod placing;
+mod slurm;
 #[cfg(test)]
 mod tests;
 
@@ -63,7 +64,8 @@ fn run_command() -> clap::Command {
         .args_override_self(true)
 }
 
-fn arguments(options: Options) -> Result<Arguments> {
+fn arguments(mut options: Options) -> Result<Arguments> {
+    slurm::use_allocation(&mut options)?;
     let (plan, mut words) = (placing::plan(&options)?, Vec::new());
     words.extend(
         env::var_os(convoke::variables::TRANSPORT)

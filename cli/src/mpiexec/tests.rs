@@ -83,3 +83,10 @@ fn a_mistake_is_named() {
         assert!(error.contains(words), "{line}: {error}");
     }
 }
+
+#[test]
+fn slurms_tasks_are_the_slots() {
+    let lines = |tasks| super::slurm::lines("a\nb\nc\n", tasks);
+    assert_eq!(lines("2(x2),1").unwrap(), "a slots=2\nb slots=2\nc slots=1\n");
+    assert_eq!(lines("2(3)"), None);
+}
