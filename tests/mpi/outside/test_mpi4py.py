@@ -16,7 +16,7 @@ MODULES = "rma|rma_nb|win|util_sync|file|io|subclass|spawn|dynproc|util_pool|ulf
 CASES = ["*RMA*", "*File*", "*Win*", "*testSafeFreeCreated"]
 # Its own runner prints no line for a test of which a part has failed.
 RUNNER = """
-import collections, os, sys, unittest
+import contextlib, os, sys, unittest
 sys.path.insert(0, "test")
 import main
 results, stop = {}, unittest.TextTestResult.stopTest
@@ -25,7 +25,8 @@ def note(self, test):
     results[test.id()] = "failed" if has(self.failures) or has(self.errors) else "skipped" if has(self.skipped) else "passed"
     stop(self, test)
 unittest.TextTestResult.stopTest = note
-main.main(module=None, argv=["main", "--no-builddir", *sys.argv[2:]], exit=False)
+with contextlib.suppress(SystemExit):
+    main.main(module=None, argv=["main", "--no-builddir", *sys.argv[2:]])
 with open(os.path.join(sys.argv[1], str(os.getpid())), "w") as file:
     file.writelines(f"{name} {result}\\n" for name, result in results.items())
 """
@@ -36,7 +37,7 @@ class Mpi4py(Case):
         """Each test's worst result on any rank."""
         folder = self.folder / f"{name}-{ranks}"
         folder.mkdir()
-        filters = ["-e", f"test_({MODULES})$", *(word for case in CASES for word in ("-x", case))]
+        filters = ["-e", rf"test_({MODULES})\.py", *(word for case in CASES for word in ("-x", case))]
         result = run(*launcher, "-n", ranks, PYTHON, "-c", RUNNER, folder, *filters, cwd=SOURCE, **env)
         self.assertEqual((result.returncode, len(list(folder.iterdir()))), (0, ranks), result.stdout[-3000:])
         lines = [line.split() for file in folder.iterdir() for line in file.read_text().splitlines()]
