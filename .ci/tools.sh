@@ -133,6 +133,8 @@ need_outside() {
   alone fetch_outside
   alone conda "$CACHE/builders" bin/meson cmake make meson ninja pkg-config
   PATH=$PATH:$CACHE/builders/bin
+  alone conda "$CACHE/hdf5" bin/h5dump 'hdf5=*=mpi_mpich_*'
+  export HDF5=$CACHE/hdf5
 }
 
 # on_loopback COMMAND [ARGUMENT...]: in a network namespace that has nothing else.

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Windows beside Open MPI and MPICH, and shared memory beside messages, over TCP on loopback. Linux only, as root.
+"""Shared memory beside messages, over TCP on loopback. Linux only, as root.
 
 The sides take turns, and each time is that of its best round, as in compare.py.
 The status is 1 if a ratio misses its goal.
@@ -11,8 +11,6 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections import defaultdict
-from collections.abc import Callable
 from pathlib import Path
 
 from compare import ONLY_LOOPBACK, output_of, rows_of
@@ -30,32 +28,6 @@ def job(ranks: int, program: str, *words: str) -> list[str]:
 
 def figures_of(command: list[str]) -> dict[str, float]:
     return {case: float(figure) for case, _ranks, _bytes, figure in rows_of(command)}
-
-
-def windows(rounds: int) -> bool:
-    """Which of its settings makes an MPI fastest depends on the case, so all of them run."""
-    times: dict[str, dict[str, float]] = defaultdict(lambda: defaultdict(lambda: float("inf")))
-    for _ in range(rounds):
-        rows = rows_of([PEERS, "window", "2"]) + [["convoke", *row] for row in rows_of(job(2, "shared-rank", "window"))]
-        for side, case, _ranks, _bytes, microseconds in rows:
-            times[side][case] = min(times[side][case], float(microseconds))
-    ours = times.pop("convoke")
-    print(f"{'microseconds for 8 bytes':34}{'put, flush':>12}{'get':>12}")
-
-    def line(name: str, figure: Callable[[str], float]) -> None:
-        print(f"{name:34}{figure('put'):12.2f}{figure('get'):12.2f}")
-
-    def ratio(case: str) -> float:
-        return min(peer[case] for peer in times.values()) / ours[case]
-
-    for side, peer in times.items():
-        line(side, peer.__getitem__)
-    line("convoke", ours.__getitem__)
-    line("convoke, the target computing", lambda case: ours[f"{case}-busy"])
-    met = [goal(f"  {case}: the fastest MPI over convoke", [ratio(case)], least=1) for case in ("get", "put")]
-    # With this setting the target never answers a put, so the flush returns without knowing that it has arrived.
-    del times["mpich:ofi"]
-    return goal("  put: the same, without mpich:ofi", [ratio("put")], least=1) and all(met)
 
 
 def faults(rounds: int) -> bool:
@@ -98,7 +70,7 @@ def heat(rounds: int) -> bool:
     return goal("  dsm_heat over heat", [memory / messages], most=1.5)
 
 
-PARTS = {"windows": windows, "faults": faults, "false-sharing": false_sharing, "heat": heat}
+PARTS = {"faults": faults, "false-sharing": false_sharing, "heat": heat}
 
 
 def main() -> None:

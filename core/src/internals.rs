@@ -14,11 +14,13 @@ pub use crate::graph::site::Outlet;
 pub use crate::graph::slot::UNREADABLE;
 pub use crate::link::reliable::{ConnectionEntry, FragmentEntry, FragmentTables};
 pub use crate::link::{Launcher, SingleCopy};
+#[cfg(feature = "std")]
+pub use crate::link::{Mapper, Words};
 pub use crate::matching::hashing::{Index, IndexItem, IndexKey, IndexTable, Verdict};
 pub use crate::matching::{BacklogEntry, LaneEntry, OperationEntry};
 pub use crate::peers::{ChannelEntry, PeerEntry};
 pub use crate::region::tables::{
-    Access, FrameEntry, LockEntry, Mapping, MemberEntry, Needs, RegionEntry, RegionTables,
+    Access, Exposure, FrameEntry, LockEntry, Mapping, MemberEntry, Needs, RegionEntry, RegionTables,
 };
 pub use crate::service::ServiceEntry;
 pub use crate::service::audit::{CallEntry, CommunicatorEntry};
@@ -65,8 +67,11 @@ pub mod untyped {
     pub use crate::collective::untyped::{Combiner, Pattern, Untyped};
     use crate::endpoint::Endpoint;
     use crate::operation::Splitting;
+    pub use crate::region::window::{Lent, Nearby};
+    pub use crate::shared::untyped::Untyped as UntypedPart;
     pub use crate::vocabulary::Remark;
     use crate::vocabulary::{Context, ElementType, checksum};
+    pub use crate::wire::one_sided::Update;
     use crate::{Comm, Rank};
 
     /// The type of bytes that are packed from several kinds of number, whose `hash` has 24 bits. With 0 they are any bytes.

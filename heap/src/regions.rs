@@ -4,7 +4,7 @@ use std::any::Any;
 
 use convoke_core::Limit;
 use convoke_core::internals::{
-    FrameEntry, LockEntry, Mapping, MemberEntry, Needs, RegionEntry, RegionTables,
+    Exposure, FrameEntry, LockEntry, Mapping, MemberEntry, Needs, RegionEntry, RegionTables,
 };
 use convoke_core::transport::Regions;
 
@@ -12,6 +12,10 @@ use crate::Limits;
 
 /// How a mapping is handed to this storage, which takes it.
 pub type Mapped = Option<Box<dyn Mapping + Send>>;
+
+/// The bytes of all of a window's queues together, and the least and the most for each.
+const QUEUES: usize = 512 << 10;
+const QUEUE: [usize; 2] = [256, 64 << 10];
 
 pub(crate) struct HeapRegions {
     regions: Vec<Option<Region>>,
@@ -25,7 +29,9 @@ struct Region {
     locks: Vec<LockEntry>,
     frames: Vec<FrameEntry>,
     bytes: Vec<u8>,
+    queues: Vec<u8>,
     mapping: Mapped,
+    exposure: Option<Exposure>,
 }
 
 impl HeapRegions {
@@ -39,19 +45,20 @@ impl Regions for HeapRegions {
         &mut self,
         entry: RegionEntry,
         needs: &Needs,
-        mapping: Option<&mut dyn Any>,
+        mut given: Option<&mut dyn Any>,
     ) -> Result<usize, Limit> {
         let index = self.regions.iter().position(Option::is_none).unwrap_or(self.regions.len());
         if index >= self.max_regions {
             return Err(Limit::Regions);
         }
-        let mapping = mapping.and_then(|mapping| mapping.downcast_mut::<Mapped>()?.take());
+        let mapping = given.as_mut().and_then(|given| given.downcast_mut::<Mapped>());
         let frames = if mapping.is_some() { needs.frames } else { needs.frames.min(self.cache) };
         if frames == 0 && needs.frames > 0 {
             return Err(Limit::Cache);
         }
         let bytes =
             bytemuck::try_zeroed_vec(needs.bytes(frames)).map_err(|()| Limit::RegionBytes)?;
+        let queue = (QUEUES / needs.members.next_power_of_two()).clamp(QUEUE[0], QUEUE[1]);
         self.regions.resize_with(self.regions.len().max(index + 1), || None);
         self.regions[index] = Some(Region {
             entry,
@@ -59,7 +66,9 @@ impl Regions for HeapRegions {
             locks: vec![LockEntry::EMPTY; needs.locks],
             frames: vec![FrameEntry::EMPTY; frames],
             bytes,
-            mapping,
+            queues: vec![0; usize::from(needs.has_queues) * needs.members * queue],
+            mapping: mapping.and_then(Option::take),
+            exposure: given.and_then(|given| given.downcast_mut::<Option<Exposure>>()?.take()),
         });
         Ok(index)
     }
@@ -69,10 +78,19 @@ impl Regions for HeapRegions {
     }
 
     fn tables(&mut self, index: usize) -> Option<RegionTables<'_>> {
-        let Region { entry, members, locks, frames, bytes, mapping } =
+        let Region { entry, members, locks, frames, bytes, queues, mapping, exposure } =
             self.regions.get_mut(index)?.as_mut()?;
         let mapping = mapping.as_mut().map(|mapping| &mut **mapping as _);
-        Some(RegionTables { entry, members, locks, frames, bytes, mapping })
+        Some(RegionTables {
+            entry,
+            members,
+            locks,
+            frames,
+            bytes,
+            queues,
+            mapping,
+            exposure: exposure.as_mut(),
+        })
     }
 
     fn free(&mut self, index: usize) {

@@ -25,7 +25,13 @@
 // Those macros panic if their stream is full or closed.
 #![cfg_attr(not(test), deny(clippy::print_stdout, clippy::print_stderr))]
 
+#[cfg(unix)]
+pub mod checkpoint;
 mod environment;
+#[cfg(unix)]
+#[doc(hidden)]
+#[allow(missing_docs, reason = "only Convoke's own crates see it")]
+pub mod file;
 pub mod flow;
 mod job;
 mod limits;

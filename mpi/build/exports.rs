@@ -8,7 +8,9 @@ pub(crate) fn constants(table: &Table, abi: Abi) -> String {
         let (kind, value) = match constant.kind.trim_start_matches("MPI_") {
             "int" | "errors" => ("i32", value.into()),
             "Offset" => ("i64", value.into()),
-            kind if HANDLES.contains(&kind) => ("Handle", format!("Handle::of({value})")),
+            kind if HANDLES.contains(&kind) || kind == "File" => {
+                ("Handle", format!("Handle::of({value})"))
+            }
             _ => ("usize", format!("({value}_isize).cast_unsigned()")),
         };
         let guard = if constant.name.starts_with(char::is_numeric) { "_" } else { "" };
@@ -59,10 +61,15 @@ fn list(parameters: &[(String, String)]) -> String {
 fn guarded(Function { name, parameters, body, form, .. }: &Function) -> String {
     // Its errors go to the handler of the first such object that it is given, or that it frees.
     let frees = ["free", "disconnect", "close", "finalize"].iter().any(|verb| name.ends_with(verb));
+    let is_of_files =
+        name.starts_with("MPI_File_") && !name.contains("create") || name.contains("_datarep");
+    let owners: &[_] = if is_of_files { &["File"] } else { &["Comm", "Session", "Win"] };
     let subject = parameters.iter().position(|(_, kind)| {
-        ["Comm", "Session"].contains(&if frees { kind.trim_end_matches('*') } else { kind })
+        owners.contains(&if frees { kind.trim_end_matches('*') } else { kind })
     });
-    let handler = subject.map_or("Subject::None".into(), |at| {
+    let otherwise =
+        if is_of_files { "Subject::File(crate::abi::FILE_NULL)" } else { "Subject::None" };
+    let handler = subject.map_or(otherwise.into(), |at| {
         let (name, kind) = &parameters[at];
         format!("Subject::{}(unsafe {{ handle_at(r#{name}) }})", kind.trim_end_matches('*'))
     });
@@ -77,7 +84,10 @@ fn guarded(Function { name, parameters, body, form, .. }: &Function) -> String {
             format!("crate::{path}({})", list(&parameters[..*count])),
             list(&parameters[*count..]),
         );
-        conversions
+        let for_nothing =
+            if path.starts_with("datatype") { String::new() } else { types_of_nothing(parameters) };
+        for_nothing
+            + &conversions
             + &match form {
                 Form::Plain => call,
                 Form::Blocking => format!("Plan::run({call}?)"),
@@ -89,6 +99,20 @@ fn guarded(Function { name, parameters, body, form, .. }: &Function) -> String {
             }
     });
     format!("guard({name:?}, || {handler}, || {{ {work} }})")
+}
+
+/// Other MPIs take `MPI_DATATYPE_NULL` with a count of 0, and programs rely on that.
+fn types_of_nothing(parameters: &[(String, String)]) -> String {
+    let is_counted = |pair: &&[(String, String)]| {
+        pair[0].0.ends_with("count") && !pair[0].1.ends_with('*') && pair[1].1 == "Datatype"
+    };
+    let line = |pair: &[(String, String)]| {
+        format!(
+            "let r#{1} = if r#{0} == 0 && r#{1} == DATATYPE_NULL {{ BYTE }} else {{ r#{1} }}; ",
+            pair[0].0, pair[1].0
+        )
+    };
+    parameters.windows(2).filter(is_counted).map(line).collect()
 }
 
 fn rust_type(kind: &str) -> String {

@@ -41,6 +41,18 @@ impl Handle {
 #[repr(transparent)]
 pub(crate) struct FileHandle(pub(crate) usize);
 
+impl From<FileHandle> for Handle {
+    fn from(FileHandle(bits): FileHandle) -> Self {
+        Self::of(bits.try_into().unwrap_or(1))
+    }
+}
+
+impl From<Handle> for FileHandle {
+    fn from(handle: Handle) -> Self {
+        Self(handle.bits() as usize)
+    }
+}
+
 #[cfg(feature = "standard-abi")]
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]

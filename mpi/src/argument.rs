@@ -6,7 +6,7 @@ use std::ffi::{CStr, c_char, c_void};
 use std::marker::PhantomData;
 use std::{ptr, slice};
 
-use crate::abi::{ERR_ARG, ERR_COUNT, Handle, STATUS_IGNORE, Status, UNDEFINED};
+use crate::abi::{ERR_ARG, ERR_COUNT, FileHandle, Handle, STATUS_IGNORE, Status, UNDEFINED};
 use crate::error::{Error, Result, ensure};
 use crate::handle::{Held, Object};
 
@@ -43,6 +43,8 @@ from_c! {
     [] Handle => Handle, |value| Ok(value);
     [T: Object] Handle => Held<T>, |value| T::find(value);
     [T: Object] Handle => Option<Held<T>>, |value| (value != T::NULL).then(|| T::find(value)).transpose();
+    [] FileHandle => Handle, |value| Ok(value.into());
+    [T: Object] FileHandle => Held<T>, |value| T::find(value.into());
     [T] *mut T => Address, |value| Ok(Address(value.expose_provenance()));
     [T] *mut T => Array<T>, |value| Ok(Array(value));
     [T] *mut T => Out<T>, |value| present(value).map(Out);
@@ -93,10 +95,16 @@ impl HandleAt for Handle {
     }
 }
 
-impl HandleAt for *mut Handle {
+impl HandleAt for FileHandle {
+    unsafe fn get(self) -> Handle {
+        self.into()
+    }
+}
+
+impl<T: Copy + Into<Handle>> HandleAt for *mut T {
     unsafe fn get(self) -> Handle {
         // SAFETY: the caller's.
-        unsafe { self.as_ref() }.map_or(Handle::of(0), |handle| *handle)
+        unsafe { self.as_ref() }.map_or(Handle::of(0), |handle| (*handle).into())
     }
 }
 

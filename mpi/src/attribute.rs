@@ -13,6 +13,7 @@ use crate::comm::Comm;
 use crate::datatype::Datatype;
 use crate::error::{Error, Result, ensure};
 use crate::handle::{Held, Object};
+use crate::window::Window;
 use crate::{error_code, lock, rank};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -254,4 +255,24 @@ pub(crate) fn type_set_attr(datatype: Handle, key: i32, value: Address) -> Resul
 
 pub(crate) fn type_delete_attr(datatype: Handle, key: i32) -> Result<()> {
     Datatype::find(datatype)?.attributes.delete(Owner::Datatype, datatype, key)
+}
+
+pub(crate) fn win_get_attr(
+    window: Held<Window>,
+    key: i32,
+    value: Out<usize>,
+    flag: Out<i32>,
+) -> Result<()> {
+    match window.predefined(key) {
+        Some(address) => value.set(address).and(flag.set(true)),
+        None => window.attributes.get(Owner::Win, key, value, flag),
+    }
+}
+
+pub(crate) fn win_set_attr(window: Handle, key: i32, value: Address) -> Result<()> {
+    Window::find(window)?.attributes.set(Owner::Win, window, key, value)
+}
+
+pub(crate) fn win_delete_attr(window: Handle, key: i32) -> Result<()> {
+    Window::find(window)?.attributes.delete(Owner::Win, window, key)
 }

@@ -9,8 +9,10 @@ use crate::abi::*;
 use crate::argument::{Address, Out, callback};
 use crate::comm::Comm;
 use crate::error::{Error, Result, ensure};
+use crate::file::File;
 use crate::handle::{Held, Object, object};
 use crate::session::Session;
+use crate::window::Window;
 use crate::{error_code, lock, report};
 
 /// The kinds of object that have a handler.
@@ -66,7 +68,7 @@ impl Slot {
         Self(Mutex::new(lock(&self.0).clone()))
     }
 
-    fn get(&self) -> Held<Errhandler> {
+    pub(crate) fn get(&self) -> Held<Errhandler> {
         lock(&self.0).clone().unwrap_or(Held::Predefined(&FATAL))
     }
 
@@ -83,7 +85,15 @@ pub(crate) enum Subject {
     None,
     Comm(Handle),
     Session(Handle),
+    Win(Handle),
+    File(Handle),
 }
+
+/// A handler, and the handle to call it with.
+pub(crate) type Handling = (Held<Errhandler>, Handle);
+
+/// That of `MPI_FILE_NULL`, which a new file gets.
+pub(crate) static OF_FILES: Slot = Slot(Mutex::new(Some(Held::Predefined(&RETURN))));
 
 /// Runs a function's `work`, and gives what the function is to return.
 #[inline(always)]
@@ -106,18 +116,23 @@ pub(crate) fn guard(
 #[inline(never)]
 fn raise(call: &str, subject: Subject, Error(error): Error) -> i32 {
     let of_comm = |comm: Held<Comm>| (comm.errhandler.get(), comm.handle());
-    let found = error.comm.map(of_comm).or_else(|| match subject {
+    let found = error.handler.or(error.comm.map(of_comm)).or_else(|| match subject {
         Subject::None => None,
         Subject::Comm(handle) => Comm::find(handle).ok().map(of_comm),
         Subject::Session(handle) => {
             Session::find(handle).ok().map(|it| (it.errhandler.get(), handle))
         }
+        Subject::Win(handle) => Window::find(handle).ok().map(|it| (it.errhandler.get(), handle)),
+        Subject::File(handle) => Some(
+            File::find(handle)
+                .map_or((OF_FILES.get(), FILE_NULL), |it| (it.errhandler.get(), handle)),
+        ),
     });
     // Programs from before MPI 4 expect the world's handler to get those of no object.
     let is_set = |comm: &Held<Comm>| lock(&comm.errhandler.0).is_some();
     let fallback =
         || [COMM_SELF, COMM_WORLD].into_iter().flat_map(Comm::find).find(is_set).map(of_comm);
-    let (handler, mut handle) =
+    let (handler, handle) =
         found.or_else(fallback).unwrap_or((Held::Predefined(&FATAL), COMM_NULL));
     if error.ends_job {
         report::end_job(call, error.text, 1, true);
@@ -126,10 +141,11 @@ fn raise(call: &str, subject: Subject, Error(error): Error) -> i32 {
     error_code::remember(code, format!("{call}: {}", error.text));
     match handler.function {
         Some((_, address)) => {
-            // SAFETY: that is the type of every handler but a file's, which none of these objects takes.
+            // SAFETY: that is the type of every handler, on a little-endian machine, where a handle is as wide as that or less.
             let function = unsafe {
-                callback::<unsafe extern "C-unwind" fn(&mut Handle, &mut i32, ...)>(address)
+                callback::<unsafe extern "C-unwind" fn(&mut FileHandle, &mut i32, ...)>(address)
             };
+            let mut handle = handle.into();
             drop(handler);
             // SAFETY: see the crate's.
             function.into_iter().for_each(|function| unsafe { function(&mut handle, &mut code) });
@@ -142,7 +158,7 @@ fn raise(call: &str, subject: Subject, Error(error): Error) -> i32 {
             false,
         ),
     }
-    error.code
+    code
 }
 
 fn create(owner: Owner, function: Address, errhandler: Out<Handle>) -> Result<()> {
@@ -225,4 +241,33 @@ pub(crate) fn comm_call_errhandler(comm: Held<Comm>, code: i32) -> Result<()> {
 pub(crate) fn session_call_errhandler(session: Handle, code: i32) -> Result<()> {
     Session::find(session)?;
     call("MPI_Session_call_errhandler", Subject::Session(session), code)
+}
+
+pub(crate) fn win_get_errhandler(window: Held<Window>, errhandler: Out<Handle>) -> Result<()> {
+    give(window.errhandler.get(), errhandler)
+}
+
+pub(crate) fn win_set_errhandler(window: Held<Window>, handler: Held<Errhandler>) -> Result<()> {
+    window.errhandler.set(Owner::Win, handler)
+}
+
+pub(crate) fn win_call_errhandler(window: Handle, code: i32) -> Result<()> {
+    Window::find(window)?;
+    call("MPI_Win_call_errhandler", Subject::Win(window), code)
+}
+
+fn with_files_slot(file: Handle, action: impl FnOnce(&Slot) -> Result<()>) -> Result<()> {
+    if file == FILE_NULL { action(&OF_FILES) } else { action(&File::find(file)?.errhandler) }
+}
+
+pub(crate) fn file_get_errhandler(file: Handle, errhandler: Out<Handle>) -> Result<()> {
+    with_files_slot(file, |slot| give(slot.get(), errhandler))
+}
+
+pub(crate) fn file_set_errhandler(file: Handle, handler: Held<Errhandler>) -> Result<()> {
+    with_files_slot(file, |slot| slot.set(Owner::File, handler))
+}
+
+pub(crate) fn file_call_errhandler(file: Handle, code: i32) -> Result<()> {
+    with_files_slot(file, |_| call("MPI_File_call_errhandler", Subject::File(file), code))
 }

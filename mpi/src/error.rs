@@ -4,6 +4,7 @@ use crate::abi::{
     ERR_ARG, ERR_NO_MEM, ERR_OTHER, ERR_PROC_ABORTED, ERR_TRUNCATE, ERR_UNSUPPORTED_OPERATION,
 };
 use crate::comm::Comm;
+use crate::errhandler::Handling;
 use crate::handle::Held;
 
 pub(crate) type Result<T> = std::result::Result<T, Error>;
@@ -22,6 +23,8 @@ pub(crate) struct Details {
     pub(crate) is_hopeless: bool,
     /// That of its request, whose handler it goes to.
     pub(crate) comm: Option<Held<Comm>>,
+    /// The same for a window's or a file's.
+    pub(crate) handler: Option<Handling>,
 }
 
 impl Error {
@@ -33,6 +36,7 @@ impl Error {
             ends_job: false,
             is_hopeless: false,
             comm: None,
+            handler: None,
         }))
     }
 
@@ -47,6 +51,11 @@ impl Error {
 
     pub(crate) fn on(mut self, comm: Option<&Held<Comm>>) -> Self {
         self.0.comm = comm.cloned();
+        self
+    }
+
+    pub(crate) fn handled(mut self, handler: Handling) -> Self {
+        self.0.handler = Some(handler);
         self
     }
 

@@ -4,10 +4,11 @@
 
 use std::ffi::{c_char, c_void};
 
-use crate::abi::{FileHandle, Handle, Status};
+use crate::abi::{BYTE, DATATYPE_NULL, FileHandle, Handle, Status};
 use crate::argument::{FromC, Operator, handle_at};
 use crate::errhandler::{Subject, guard};
 use crate::error::Error;
+use crate::file::access::{READ, WRITE};
 use crate::request::Plan;
 
 #[allow(

@@ -21,12 +21,14 @@ pub(crate) enum Kind {
     Comm,
     Datatype,
     Errhandler,
+    File,
     Group,
     Info,
     Message,
     Op,
     Request,
     Session,
+    Window,
 }
 
 pub(crate) struct Slab<T> {
@@ -133,11 +135,16 @@ pub(crate) trait Object: Sized + 'static {
 
     /// Frees a handle, and makes the program's null.
     fn release(handle: Out<Handle>) -> Result<Arc<Self>> {
-        Self::find(handle.get())?;
-        let made = Self::table().with(|table| table.remove(table.place(handle.get())?));
-        let text = || format!("a predefined {} cannot be freed", Self::NAME);
-        let made = made.ok_or_else(|| Error::new(Self::INVALID, text()))?;
+        let made = Self::withdraw(handle.get())?;
         handle.set(Self::NULL).map(|()| made)
+    }
+
+    fn withdraw(handle: Handle) -> Result<Arc<Self>> {
+        Self::find(handle)?;
+        let made = Self::table().with(|table| table.remove(table.place(handle)?));
+        made.ok_or_else(|| {
+            Error::new(Self::INVALID, format!("a predefined {} cannot be freed", Self::NAME))
+        })
     }
 }
 

@@ -7,7 +7,7 @@ use crate::abi::*;
 use crate::argument::{Address, Out, Text};
 use crate::error::{Error, Result, ensure};
 use crate::handle::{Held, Object, object};
-use crate::{lock, rank};
+use crate::lock;
 
 /// Keys and values, in the order in which they were first set.
 #[derive(Clone, Default)]
@@ -29,12 +29,17 @@ impl Pairs {
         }
     }
 
-    /// Takes the standard's own hints, which an object must report. Convoke uses no others.
+    pub(crate) fn get(&self, key: &[u8]) -> Option<&[u8]> {
+        self.place(key).map(|at| &*self.0[at].1)
+    }
+
+    /// Takes the hints that it has already, and the standard's assertions, which an object must report.
     pub(crate) fn heed(&mut self, hints: &Hints) {
-        let pairs = hints.iter().flat_map(|info| info.pairs().0);
-        pairs
-            .filter(|(key, _)| key.starts_with(b"mpi_assert_"))
-            .for_each(|(key, value)| self.set(&key, &value));
+        for (key, value) in hints.iter().flat_map(|info| info.pairs().0) {
+            if key.starts_with(b"mpi_assert_") || self.place(&key).is_some() {
+                self.set(&key, &value);
+            }
+        }
     }
 
     /// As a new info object.
@@ -50,8 +55,7 @@ pub(crate) type Hints = Option<Held<Info>>;
 
 impl Info {
     pub(crate) fn get(&self, key: &[u8]) -> Option<Vec<u8>> {
-        let pairs = lock(&self.0);
-        pairs.place(key).map(|at| pairs.0[at].1.clone())
+        lock(&self.0).get(key).map(Into::into)
     }
 
     pub(crate) fn pairs(&self) -> Pairs {
@@ -68,11 +72,20 @@ impl Object for Info {
     }
 }
 
+/// It is the same before `MPI_Init` and after.
 fn environment() -> Pairs {
-    let mut pairs =
-        Pairs::of(rank::joined().map(|rank| ("maxprocs".into(), rank.job.size().to_string())));
-    let command = std::env::args_os().next().map(OsStringExt::into_vec);
-    command.into_iter().for_each(|command| pairs.set(b"command", &command));
+    let size = [convoke::variables::SIZE, "PMI_SIZE"]
+        .into_iter()
+        .find_map(|name| std::env::var(name).ok());
+    let (mut pairs, mut words) = (
+        Pairs::of(size.map(|size| ("maxprocs".into(), size))),
+        std::env::args_os().map(OsStringExt::into_vec),
+    );
+    words.next().into_iter().for_each(|command| pairs.set(b"command", &command));
+    let arguments = Vec::from_iter(words).join(&b' ');
+    if (1..=MAX_INFO_VAL as usize).contains(&arguments.len()) {
+        pairs.set(b"argv", &arguments);
+    }
     pairs
 }
 

@@ -13,6 +13,7 @@
 //! | `request` | the table of requests, progress, and the waits and tests |
 //! | `p2p`, `buffered` | sends and receives, on the endpoint |
 //! | `collective` | from MPI's arguments to the core's collectives |
+//! | `window`, `file` | one-sided access, on the core's windows; files, on the host's reads and writes |
 //!
 //! # Safety
 //!
@@ -36,6 +37,7 @@ mod errhandler;
 mod error;
 mod error_code;
 mod exports;
+mod file;
 mod group;
 mod handle;
 mod info;
@@ -47,6 +49,7 @@ mod request;
 mod session;
 mod status;
 mod topology;
+mod window;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 

@@ -93,7 +93,7 @@ fn start() -> convoke::Result<(Member, Rank)> {
     unsafe { libc::setvbuf(stdout, std::ptr::null_mut(), libc::_IOLBF, 0) };
     Origin::hide_all();
     let mut limits = Limits::HOST;
-    (limits.communicators, limits.collectives) = (1 << 16, 1 << 13);
+    (limits.communicators, limits.regions, limits.collectives) = (1 << 16, 1 << 16, 1 << 13);
     (limits.scratch, limits.scratch_blocks) = (u32::MAX as usize, 2 * limits.collectives);
     let (member, job) = Member::join(Job::new().limits(limits))?;
     let extension = untyped::endpoint(&job).extension();

@@ -72,6 +72,10 @@ class Starting(Case):
             said = output(MPIEXEC, "-n", "2", first, ":", "-n", "3", second)
             self.assertEqual(re.findall("checksum .*", said), [expected] * 5)
 
+    def test_a_timeout_ends_the_job(self) -> None:
+        result = run(MPIEXEC, "-n", "2", "sleep", "600", MPIEXEC_TIMEOUT="1")
+        self.assertEqual((result.returncode != 0, "has run for 1 s" in result.stdout), (True, True))
+
     def test_a_missing_program_is_named(self) -> None:
         result = run(MPIEXEC, "-n", "2", "no-such-program")
         self.assertEqual((result.returncode, 'cannot start "no-such-program"' in result.stdout), (127, True))

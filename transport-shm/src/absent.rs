@@ -8,10 +8,12 @@ use std::marker::PhantomData;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
-use convoke_core::internals::Listener;
+use convoke_core::internals::{Listener, Mapper};
 use convoke_core::transport::{ChannelId, Clock, Incoming, Link, LinkError};
 use convoke_core::{Instant, Rank};
 use mio::{Registry, Token};
+
+pub const MAPPER: Option<&dyn Mapper> = None;
 
 #[derive(Debug)]
 pub enum ShmListener {}

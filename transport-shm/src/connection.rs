@@ -83,7 +83,7 @@ impl Connection {
         own_doorbell: BorrowedFd<'_>,
         single_copy: SingleCopy,
     ) -> io::Result<Self> {
-        let file = new_file(Extent::with_bulk(1 << scale).bytes())?;
+        let file = new_file("convoke", Extent::with_bulk(1 << scale).bytes())?;
         let mut connection = Self::answered(line, single_copy);
         connection.map(&file, scale, true)?;
         connection.line.give(scale, &[own_doorbell, file.as_fd()])?;

@@ -5,7 +5,8 @@
 //! | file | job |
 //! |---|---|
 //! | `listener` | how two ranks of one user meet, and hand each other a file and a doorbell |
-//! | `memory`, `copying`, `process` | that file, mapped; long copies; a peer's own memory. All `unsafe` is in these |
+//! | `memory`, `copying`, `process` | that file, mapped; long copies; a peer's own memory |
+//! | `window` | a window's part, which the others map. All `unsafe` is in these four |
 //! | `ring` | a stream in each direction with no lock, copied or used in place, and the flags by which a side sleeps |
 //! | `distance` | whether a long write goes through the caches, or past them |
 //! | `choice` | whether a long message is read from its sender's memory, or comes through the ring |
@@ -36,11 +37,13 @@ mod memory;
 mod process;
 #[cfg(target_os = "linux")]
 mod ring;
+#[cfg(target_os = "linux")]
+mod window;
 
 #[cfg(not(target_os = "linux"))]
-pub use self::absent::{ShmLink, ShmListener};
+pub use self::absent::{MAPPER, ShmLink, ShmListener};
 #[cfg(target_os = "linux")]
-pub use self::{link::ShmLink, listener::ShmListener};
+pub use self::{link::ShmLink, listener::ShmListener, window::MAPPER};
 
 /// What a [`ShmLink`] is told of its rank.
 #[derive(Clone, Copy, Debug)]

@@ -15,9 +15,9 @@ use crate::copying::{LINE, copy_past_caches, fetch};
 use crate::distance::{Distance, LONG};
 use crate::ring::{InPlace, Memory};
 
-/// A file with no name, which only its holders can reach, and none of them can shorten.
-pub(crate) fn new_file(len: usize) -> io::Result<OwnedFd> {
-    let file = fs::memfd_create("convoke", MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING)?;
+/// A file in no folder, which only its holders can reach, and none of them can shorten.
+pub(crate) fn new_file(name: &str, len: usize) -> io::Result<OwnedFd> {
+    let file = fs::memfd_create(name, MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING)?;
     fs::fchmod(&file, Mode::RUSR | Mode::WUSR)?;
     fs::ftruncate(&file, len as u64)?;
     fs::fcntl_add_seals(&file, SealFlags::SHRINK | SealFlags::GROW | SealFlags::SEAL)?;

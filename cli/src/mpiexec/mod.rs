@@ -10,9 +10,12 @@ use std::env;
 use std::ffi::OsString;
 use std::io::{self, Write};
 use std::path::Path;
+use std::thread;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use clap::{Args, FromArgMatches};
+use rustix::process::{Signal, getpid, kill_process};
 
 use self::options::{Asked, Options};
 use crate::run::{self, Arguments};
@@ -34,6 +37,11 @@ fn launch(words: &[OsString]) -> Result<u8> {
         Asked::Help => include_str!("help.txt").into(),
         Asked::Version => format!("mpiexec (Convoke) {}\n", env!("CARGO_PKG_VERSION")),
         Asked::Job(options) => {
+            options
+                .timeout
+                .clone()
+                .or(env::var("MPIEXEC_TIMEOUT").ok())
+                .map_or(Ok(()), end_after)?;
             let arguments = arguments(*options)?;
             let has_hosts = arguments.plan.as_ref().is_some_and(|plan| !plan.hosts.is_empty());
             return if arguments.dry_run {
@@ -44,6 +52,19 @@ fn launch(words: &[OsString]) -> Result<u8> {
         }
     };
     Ok(io::stdout().write_all(text.as_bytes()).map(|()| 0)?)
+}
+
+/// The job then ends as it does on `SIGTERM`.
+fn end_after(seconds: String) -> Result<()> {
+    let limit: i64 = seconds.parse().ok().with_context(|| {
+        format!("the timeout is {seconds:?}, and not a whole number of seconds")
+    })?;
+    let end = move || {
+        thread::sleep(Duration::from_secs(limit.unsigned_abs()));
+        convoke_runtime::warn(format_args!("the job has run for {limit} s, which is its timeout"));
+        kill_process(getpid(), Signal::TERM)
+    };
+    Ok((limit > 0).then(|| thread::Builder::new().spawn(end)).transpose().map(drop)?)
 }
 
 fn supervise(launcher: &OsString, words: &[OsString]) -> Result<u8> {

@@ -25,12 +25,13 @@ pub(super) struct Options {
     pub(super) env: Vec<(OsString, OsString)>,
     /// Only the variables that are named go to other hosts.
     pub(super) is_selective: bool,
+    pub(super) timeout: Option<String>,
     /// For `convoke run`.
     pub(super) of_run: Vec<OsString>,
 }
 
 /// One program, and its own options.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Part {
     pub(super) ranks: Option<u32>,
     pub(super) soft: Option<String>,
@@ -88,17 +89,18 @@ impl Words<'_> {
 
 pub(super) fn parse(words: &[OsString]) -> Result<Asked> {
     let mut options = Options::default();
-    match options.read(words, true)? {
+    match options.read(words, None)? {
         Some(asked) => Ok(asked),
         None => Ok(Asked::Job(options.into())),
     }
 }
 
 impl Options {
-    fn read(&mut self, words: &[OsString], is_command_line: bool) -> Result<Option<Asked>> {
+    /// Words from a file have `common` options.
+    fn read(&mut self, words: &[OsString], common: Option<&Part>) -> Result<Option<Asked>> {
         for words in words.split(|word| word == ":") {
-            let (mut part, mut words, before) =
-                (Part::default(), words.iter().cloned(), self.parts.len());
+            let (mut part, mut words, mut file) =
+                (common.cloned().unwrap_or_default(), words.iter().cloned(), None);
             while let Some(word) = words.next() {
                 let Some(option) =
                     word.to_str().filter(|word| word.starts_with('-') && *word != "--")
@@ -115,32 +117,50 @@ impl Options {
                 match option.trim_start_matches('-') {
                     "h" | "help" => return Ok(Some(Asked::Help)),
                     "V" | "version" => return Ok(Some(Asked::Version)),
-                    "configfile" | "app" if is_command_line => {
-                        self.read_file(given.value()?.into())?
-                    }
+                    "configfile" | "app" if common.is_none() => file = Some(given.value()?),
                     name => self.take(name, &mut given, &mut part)?,
                 }
             }
-            match part.command.is_empty() {
-                false => self.parts.push(part),
-                true => ensure!(
-                    self.parts.len() > before,
-                    "no program is given: try mpiexec -n 4 ./program, or --help"
+            let before = self.parts.len();
+            match (file, part.command.is_empty()) {
+                (Some(_), false) => bail!(
+                    "give the programs in a -configfile or on the command line, and not in both"
                 ),
+                (Some(file), true) => self.read_file(file.into(), &part)?,
+                (None, is_empty) => self.parts.extend((!is_empty).then_some(part)),
             }
+            ensure!(
+                self.parts.len() > before,
+                "no program is given: try mpiexec -n 4 ./program, or --help"
+            );
         }
         Ok(None)
     }
 
-    fn read_file(&mut self, path: PathBuf) -> Result<()> {
-        let text = fs::read_to_string(&path).with_context(|| format!("cannot read {path:?}"))?;
-        let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace("\\\n", " ");
-        for line in text.lines() {
-            let words = shlex::split(line)
-                .with_context(|| format!("{path:?} has a quote that is not closed: {line:?}"))?;
-            let words: Vec<_> = words.into_iter().map(OsString::from).collect();
-            if !words.is_empty() {
-                self.read(&words, false).with_context(|| format!("in {path:?}"))?;
+    /// Each line goes on from the `common` options, which stand before the file's own.
+    fn read_file(&mut self, path: PathBuf, common: &Part) -> Result<()> {
+        let bytes = fs::read(&path).with_context(|| format!("cannot read {path:?}"))?;
+        let (text, mut words) = (encoding_rs::UTF_8.decode(&bytes).0, Vec::<OsString>::new());
+        for line in text.lines().flat_map(|line| line.split('\r')).chain([""]) {
+            // A backslash at its end becomes a part of a word, unless it is in a comment.
+            let own = shlex::split(&format!("{} \0", line.trim_end()));
+            let mut own =
+                own.with_context(|| format!("{path:?} has a quote that is not closed: {line:?}"))?;
+            let last = own.pop_if(|word| word.ends_with('\0')).unwrap_or_default();
+            let rest = last.strip_suffix(" \0");
+            words.extend(
+                own.iter()
+                    .map(String::as_str)
+                    .chain(rest.filter(|it| !it.is_empty()))
+                    .map(Into::into),
+            );
+            if rest.is_none() {
+                for part in std::mem::take(&mut words)
+                    .split(|word| word == ":")
+                    .filter(|part| !part.is_empty())
+                {
+                    self.read(part, Some(common)).with_context(|| format!("in {path:?}"))?;
+                }
             }
         }
         Ok(())
@@ -163,7 +183,11 @@ impl Options {
                 ["ppr", count, "node", ..] => self.per_host = Some(given.number(count)?),
                 _ => {}
             },
-            "x" => self.env.push(given.text().and_then(|text| given.variable(&text))?),
+            "x" => match given.text()? {
+                both if both.contains('=') => self.env.push(given.variable(&both)?),
+                name => self.env.extend(variable(&name).ok()),
+            },
+            "timeout" => self.timeout = Some(given.text()?),
             "genv" => self.env.push(given.pair()?),
             "genvall" | "envall" | "genvnone" | "envnone" => {
                 self.is_selective = name.ends_with("none")
@@ -182,8 +206,13 @@ impl Options {
             "iface" => self.of_run.extend(["--interface".into(), given.value()?]),
             "launcher-exec" => self.of_run.extend(["--ssh".into(), given.value()?]),
             "oversubscribe" | "allow-run-as-root" | "use-hwthread-cpus" | "q" | "quiet" => {}
-            "rank-by" | "mpi-memory-alloc-kinds" => _ = given.value()?,
-            "mca" | "gmca" => _ = given.value().and_then(|_| given.value())?,
+            "report-bindings" | "display-map" | "print-all-exitcodes" | "v" | "verbose" => {}
+            "rank-by" | "launcher" | "bootstrap" | "prefix" | "mpi-memory-alloc-kinds" => {
+                _ = given.value()?
+            }
+            "mca" | "gmca" | "prtemca" | "pmixmca" => {
+                _ = given.value().and_then(|_| given.value())?
+            }
             "arch" | "file" => bail!(
                 "Convoke has no use for {}: give the hosts with -host or -hostfile",
                 given.option

@@ -58,16 +58,6 @@ fn soft_takes_the_largest_number_that_is_allowed() {
 }
 
 #[test]
-fn a_file_of_programs_is_read_as_people_save_it() {
-    let file = tempfile::NamedTempFile::new().unwrap();
-    std::fs::write(&file, "\u{feff}# two programs\r\n-n 2 x 'a b'\r\n\r\n-n 3 \\\r\n  y\r\n")
-        .unwrap();
-    let plan = plan(&format!("-configfile {}", file.path().display())).unwrap();
-    let told: Vec<_> = plan.programs.iter().map(|it| (it.ranks, it.command.len())).collect();
-    assert_eq!(told, [(2, 2), (3, 1)]);
-}
-
-#[test]
 fn a_mistake_is_named() {
     for (line, words) in [
         ("-n 2", "no program"),
@@ -89,4 +79,21 @@ fn slurms_tasks_are_the_slots() {
     let lines = |tasks| super::slurm::lines("a\nb\nc\n", tasks);
     assert_eq!(lines("2(x2),1").unwrap(), "a slots=2\nb slots=2\nc slots=1\n");
     assert_eq!(lines("2(3)"), None);
+}
+
+#[test]
+fn a_file_of_programs_is_read_as_people_save_it() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    for text in [
+        &b"-n 2 x a\ny 'b c'\n"[..],
+        b"\xef\xbb\xbf# caf\xe9 \\\r\n-n 2 x a :\r\n\r\n\ty \\\r\n 'b c' # it's\r\n",
+        b"-n 2\\\nx a : y \"b c\"",
+        b"-n 2 x a # \\\ry 'b c'\r",
+    ] {
+        std::fs::write(&file, text).unwrap();
+        let plan = plan(&format!("-n 3 -configfile {}", file.path().display())).unwrap();
+        let told =
+            Vec::from_iter(plan.programs.iter().map(|it| format!("{} {:?}", it.ranks, it.command)));
+        assert_eq!(told, [r#"2 ["x", "a"]"#, r#"3 ["y", "b c"]"#], "{}", text.escape_ascii());
+    }
 }

@@ -10,7 +10,7 @@ use crate::engine::Executor;
 use crate::engine::{AnyThread, Machine};
 use crate::link::Multicast;
 use crate::region::task::Goal;
-use crate::region::{Plan, Post, Region, Task};
+use crate::region::{Plan, Post, Region, Report, Task};
 use crate::vocabulary::linking::{COMMUNICATORS, OTHER_ENDPOINTS};
 use crate::vocabulary::{
     Call, Caller, Context, Error, Event, Handle, Limit, Profile, Rank, Result,
@@ -242,12 +242,17 @@ impl EndpointRef<'_> {
         (name, plan): (Name, Result<Plan>),
         members: (Rank, usize, &dyn Fn(Rank) -> Rank),
         mut mapping: Option<&mut dyn Any>,
-    ) -> Poll<Result<(usize, usize)>> {
-        let (mut part, caller) = ((0, 0), Caller::new(Waker::noop()));
+    ) -> Poll<Result<(usize, Report)>> {
+        let (mut part, caller) = (Default::default(), Caller::new(Waker::noop()));
         let outcome =
             self.extended()?.poll_region(&mut Handle::Unstarted, &caller, &mut |machine, _| {
                 let mut service = machine.one_sided();
-                part = (service.open((name, plan?), members, mapping.take())?, service.room());
+                let (index, room) =
+                    (service.open((name, plan?), members, mapping.take())?, service.room());
+                part = (
+                    index,
+                    service.with_region(index, |region, _| region.report(room)).unwrap_or_default(),
+                );
                 Poll::Ready(Ok(()))
             });
         outcome.map_ok(|()| part)
@@ -259,6 +264,14 @@ impl EndpointRef<'_> {
         mut action: impl FnMut(&mut Region<'_>, &mut dyn Post) -> R,
     ) -> Option<R> {
         self.engine(|machine| machine.one_sided().with_region(index, &mut action))?
+    }
+
+    pub(crate) fn learn_reports(&self, index: usize, reports: &[[u64; 2]]) {
+        self.engine(|machine| machine.one_sided().learn(index, reports));
+    }
+
+    pub(crate) fn next_dropped_region(&self, first: usize) -> Option<usize> {
+        self.engine(|machine| machine.one_sided().next_dropped(first))?
     }
 
     pub(crate) fn free_region(&self, index: usize) {

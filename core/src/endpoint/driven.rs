@@ -294,7 +294,7 @@ impl<D: Driver> Extension for D {
     ) -> Poll<Result<()>> {
         poll(self, handle, caller, |machine, handle| {
             let outcome = step(machine, handle);
-            self.note_regions(machine.matching.peers.state.is_serving);
+            self.note_regions(machine.has_urgent_regions());
             outcome
         })
     }
@@ -317,7 +317,7 @@ impl<D: Driver> Extension for D {
             let machine = &mut engine.machine();
             action.act(machine);
             machine.spread_changes();
-            self.note_regions(machine.matching.peers.state.is_serving);
+            self.note_regions(machine.has_urgent_regions());
         });
     }
 

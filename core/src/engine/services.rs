@@ -131,6 +131,10 @@ impl<'a> Machine<'a> {
         self.serving()
     }
 
+    pub(crate) fn has_urgent_regions(&self) -> bool {
+        self.state.services.one_sided.urgent > 0
+    }
+
     fn serving(&mut self) -> OneSided<'_, 'a> {
         let services = &mut self.state.services;
         let post = Postbox { state: &mut services.one_sided, below: &mut self.matching, region: 0 };

@@ -142,6 +142,13 @@ pub trait Link {
         None
     }
 
+    /// The ability to map windows. A link that keeps to sockets has it only for one that `must_be_shared`.
+    #[cfg(feature = "std")]
+    #[doc(hidden)]
+    fn mapper(&self, _must_be_shared: bool) -> Option<&'static dyn super::Mapper> {
+        None
+    }
+
     /// No more is written for now, so a link that gathers writes should send them, and wake the peers
     /// for which [`commit`](Self::commit) or [`consume`](Self::consume) has made news.
     fn transmit(&mut self) {}

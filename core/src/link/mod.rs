@@ -5,6 +5,8 @@ mod bridge;
 mod channels;
 mod clock;
 mod launcher;
+#[cfg(feature = "std")]
+mod mapper;
 mod multicast;
 mod pool;
 pub(crate) mod reliable;
@@ -18,6 +20,8 @@ pub use bridge::Bridge;
 pub use channels::{ChannelId, Idle, Incoming, Link, LinkError};
 pub use clock::{Clock, Uptime};
 pub use launcher::Launcher;
+#[cfg(feature = "std")]
+pub use mapper::{Mapper, Words};
 pub use multicast::Broadcaster;
 pub(crate) use multicast::{Batch, Heard, Multicast};
 pub use pool::{AsyncSocket, Line, Pool, SocketState, Sockets};

@@ -198,7 +198,7 @@ impl Region<'_> {
     }
 
     /// Recalls the copies that are in the way, and once all who can have yielded, says whether all
-    /// have. A lost rank may be only cut off, and go on reading, so its copy stays in the way.
+    /// have. A lost rank that could write may have the only good copy. One that could only read is struck off.
     fn recall(
         &mut self,
         post: &mut dyn Post,
@@ -217,7 +217,11 @@ impl Region<'_> {
         let mut verdict = Ok(());
         for rank in 0..self.size() {
             if self.entry(page).is_in_the_way(rank, requester, want) {
-                verdict = Err(self.check(post, rank).err()?);
+                let loss = self.check(post, rank).err()?;
+                match self.entry(page).is(OWNED) {
+                    true => verdict = Err(loss),
+                    false => self.entry(page).set(rank, false, false),
+                }
             }
         }
         Some(verdict)

@@ -2,7 +2,8 @@
 //!
 //! Rank `lock mod N` keeps it, and serves those that wait in turn round the ranks. So nobody gets it
 //! twice while another waits, and readers cannot shut out a writer. Taking it costs a round trip, and
-//! giving it back one message. A lock whose holder is lost stays held, and is refused to the others.
+//! giving it back one message. A lock whose holder is lost stays held, and is refused to the others,
+//! unless it is a shared memory's and was only shared.
 
 use super::state::{GARBLED, require};
 use super::task::{Step, Task};
@@ -123,6 +124,9 @@ impl Region<'_> {
             let Claim { stage, is_exclusive, .. } = *self.claim(lock, rank);
             match stage {
                 _ if !is_exclusive && !wants_it_alone => {}
+                Stage::Holding if !is_exclusive && self.state.plan.mode.is_some() => {
+                    is_free &= self.check(post, rank).is_err()
+                }
                 Stage::Holding => (verdict, is_free) = (verdict.and(self.check(post, rank)), false),
                 Stage::Forfeited => {
                     verdict = Err(Refusal::Forfeited { rank: self.member(rank).rank })
@@ -195,6 +199,9 @@ impl Region<'_> {
         let Mine::Asked { is_wanted, is_sent: true, .. } = *self.mine(lock) else {
             return Err(GARBLED);
         };
+        if let Some(Refusal::Lost { rank, .. }) = refusal {
+            self.unmap(rank);
+        }
         *self.mine(lock) = refusal.map_or(Mine::Held, Mine::Refused);
         if !is_wanted {
             self.leave(post, lock, false);

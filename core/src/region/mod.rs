@@ -5,8 +5,9 @@
 //! |---|---|
 //! | `store`, `plan`, `mode` | the memory of regions, how much one needs, and its kind |
 //! | `state` | one region's state, and which of the next four a message is for |
-//! | `one_sided` | both ends of a put, a get and a fetch |
+//! | `window` | both ends of a put, a get and a fetch |
 //! | `locks` | both ends of a lock |
+//! | `release` | freeing a region that all have dropped |
 //! | `directory` | a page's home |
 //! | `cache`, `diff` | a rank's copies of pages, and its changes to them |
 //! | `task` | what a program has asked for, as steps that may have to wait |
@@ -16,16 +17,17 @@ pub(crate) mod diff;
 mod directory;
 mod locks;
 mod mode;
-mod one_sided;
 pub(crate) mod plan;
 #[cfg(test)]
 mod proofs;
+mod release;
 mod state;
 mod store;
 pub(crate) mod task;
+pub(crate) mod window;
 
 pub use mode::{Counters, Mode};
 pub(crate) use plan::Plan;
-pub(crate) use state::{Key, Post, Region};
+pub(crate) use state::{Key, Post, Region, Report};
 pub(crate) use store::tables;
 pub(crate) use task::{Halt, Task};

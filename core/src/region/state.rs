@@ -4,8 +4,9 @@
 
 use super::cache::{CacheState, Frames, Recall};
 use super::directory::Errand;
-use super::one_sided::{Answer, Asking};
-use super::tables::{FrameEntry, LockEntry, RegionTables};
+use super::release::Release;
+use super::tables::{Exposure, FrameEntry, LockEntry, RegionTables};
+use super::window::{Asking, LEAST_QUEUE, Owed};
 use super::{Counters, Plan};
 use crate::wire::frame::MIN_BUFFER;
 use crate::wire::one_sided::{Letter, NOTE_OVERHEAD, Name, Note, Refusal};
@@ -17,8 +18,15 @@ pub(crate) trait Post {
     /// there may be, as it is after a loss.
     fn send(&mut self, to: Rank, letter: Letter, payload: &[u8]) -> Result<bool, Refusal>;
 
+    /// The same with nothing to send: returns whether there is a connection.
+    #[cfg(feature = "std")]
+    fn connect(&mut self, to: Rank) -> Result<bool, Refusal>;
+
     /// Fails if `rank` is lost.
     fn check(&self, rank: Rank) -> Result<(), Refusal>;
+
+    /// Loses `rank`, which has broken the protocol.
+    fn dismiss(&mut self, rank: Rank, cause: Cause);
 
     /// Wakes the tasks that wait for `key`, which is no line's.
     fn wake(&mut self, key: Key);
@@ -86,6 +94,9 @@ pub struct RegionEntry {
     pub(crate) me: u32,
     /// The longest payload that every member's buffers take.
     pub(crate) chunk: usize,
+    /// The bytes of the shortest of their queues.
+    pub(crate) queue: usize,
+    pub(crate) release: Release,
     pub(crate) cache: CacheState,
     pub(crate) counters: Counters,
 }
@@ -95,7 +106,16 @@ impl RegionEntry {
         // Requests can come before this rank has heard what the others have room for.
         let chunk = MIN_BUFFER - NOTE_OVERHEAD;
         let (cache, counters) = (CacheState::NEW, Counters::default());
-        Self { name, plan, me: me.0, chunk, cache, counters }
+        Self {
+            name,
+            plan,
+            me: me.0,
+            chunk,
+            queue: LEAST_QUEUE,
+            release: Release::HELD,
+            cache,
+            counters,
+        }
     }
 
     pub(crate) fn send(
@@ -136,14 +156,18 @@ pub struct MemberEntry {
     /// In the job.
     pub(crate) rank: Rank,
     is_me: bool,
+    /// Its loss has been acted on.
+    is_lost: bool,
+    pub(crate) has_dropped: bool,
     /// The elements of its window.
     pub(crate) len: u64,
     /// What we have asked of its window, and what we owe it from ours.
     pub(crate) asking: Asking,
-    pub(crate) answer: Option<Answer>,
-    /// Its one request for a page: if the page's home is here, and if we are to give up a copy.
+    pub(crate) owed: Owed,
+    /// Its one request for a page: if the page's home is here, and if we are to give up a copy. A recall from
+    /// a home that it has lost may still be about when it makes the next.
     pub(crate) errand: Option<Errand>,
-    pub(crate) recall: Option<Recall>,
+    pub(crate) recalls: [Option<Recall>; 2],
 }
 
 impl MemberEntry {
@@ -151,11 +175,13 @@ impl MemberEntry {
     pub const EMPTY: Self = Self {
         rank: Rank(0),
         is_me: false,
+        is_lost: false,
+        has_dropped: false,
         len: 0,
         asking: Asking::NEW,
-        answer: None,
+        owed: Owed::NOTHING,
         errand: None,
-        recall: None,
+        recalls: [None; 2],
     };
 }
 
@@ -170,6 +196,8 @@ pub(crate) struct Region<'a> {
     pub(crate) side: &'a mut [u8],
     pub(crate) twins: &'a mut [u8],
     pub(crate) cache: Frames<'a>,
+    pub(crate) queues: &'a mut [u8],
+    pub(crate) exposure: Option<&'a mut Exposure>,
 }
 
 /// A note that no member that keeps to the protocol would send.
@@ -187,14 +215,15 @@ pub(crate) fn part(bytes: &mut [u8], offset: u64, len: usize) -> Result<&mut [u8
 
 impl<'a> Region<'a> {
     pub(crate) fn new(tables: RegionTables<'a>) -> Self {
-        let RegionTables { entry: state, members, locks, frames, bytes, mapping } = tables;
+        let RegionTables { entry: state, members, locks, frames, bytes, queues, mapping, exposure } =
+            tables;
         let ([memory, side], page) = (state.plan.parts(members.len()), state.plan.unit);
         let (memory, bytes) = bytes.split_at_mut(memory);
         let (side, bytes) = bytes.split_at_mut(side);
         let (twins, bytes) =
             bytes.split_at_mut(usize::from(state.plan.has_twins()) * frames.len() * page);
         let cache = mapping.map_or(Frames::Plain { bytes, page }, Frames::Mapped);
-        Self { state, members, locks, frames, memory, side, twins, cache }
+        Self { state, members, locks, frames, memory, side, twins, cache, queues, exposure }
     }
 
     /// `in_job` gives each member's rank in the job.
@@ -249,9 +278,9 @@ impl<'a> Region<'a> {
         let Letter { from, note, .. } = letter;
         require(self.members.get(from as usize).is_some_and(|member| member.rank == peer))?;
         match note {
-            Note::Put { offset, operator } => self.on_put(offset, operator, payload),
+            Note::Put { offset, update } => self.on_put(offset, update, payload),
             Note::Get { offset, len } => self.on_get(from, offset, len),
-            Note::Fetch { offset, operator } => self.on_fetch(from, offset, operator, payload),
+            Note::Fetch { offset, update } => self.on_fetch(from, offset, update, payload),
             Note::Answer => self.on_answer(from, payload),
             Note::Fill { offset } => self.on_fill(from, offset, payload),
             Note::Return { page, offset } => self.on_return(from, page, offset, payload),
@@ -263,7 +292,7 @@ impl<'a> Region<'a> {
     pub(crate) fn act(&mut self, post: &mut dyn Post, letter: Letter) -> Result<(), Cause> {
         let Letter { from, note, .. } = letter;
         match note {
-            Note::Get { .. } | Note::Fetch { .. } => self.answer(post, from),
+            Note::Get { .. } | Note::Fetch { .. } => self.answer(post, from)?,
             Note::Answer => self.after_answer(post, from),
             Note::Lock { lock, is_exclusive } => self.on_lock(post, from, lock, is_exclusive)?,
             Note::Locked { lock, refusal } => self.on_locked(post, from, lock, refusal)?,
@@ -276,6 +305,8 @@ impl<'a> Region<'a> {
                 self.on_recall(post, from, page, requester, keeps_copy)?
             }
             Note::Yield { requester } => self.on_yield(post, from, requester)?,
+            Note::Dropped { round, .. } => self.on_dropped(post, from, round),
+            Note::Verdict { round, is_free } => self.on_verdict(post, round, is_free),
             Note::Put { .. } | Note::Fill { .. } | Note::Return { .. } | Note::Diff { .. } => {}
         }
         Ok(())
@@ -283,8 +314,12 @@ impl<'a> Region<'a> {
 
     /// There may be room to write, time has passed, or a rank is lost: goes on with all that is owed.
     pub(crate) fn retry(&mut self, post: &mut dyn Post) {
+        let mut has_loss = false;
         for rank in 0..self.size() {
-            self.answer(post, rank);
+            has_loss |= self.check(post, rank).is_err() && self.note_loss(rank);
+            if let Err(cause) = self.answer(post, rank) {
+                post.dismiss(self.member(rank).rank, cause);
+            }
             self.obey_recall(post, rank);
             self.run_errands(post, rank);
             while self.check(post, rank).is_err()
@@ -293,6 +328,17 @@ impl<'a> Region<'a> {
         }
         self.pursue_fault(post);
         self.retry_locks(post);
+        self.pursue_release(post, has_loss);
+    }
+
+    /// Returns whether it is news.
+    fn note_loss(&mut self, rank: u32) -> bool {
+        let is_news = !core::mem::replace(&mut self.member(rank).is_lost, true);
+        if is_news {
+            self.forget_pages_of(rank);
+            self.unmap(self.members[rank as usize].rank);
+        }
+        is_news
     }
 
     /// If what the line for `key` waits for is free, keeps it for the first in line and wakes that.
@@ -306,17 +352,58 @@ impl<'a> Region<'a> {
     pub(crate) fn line(&mut self, key: Key) -> (bool, &mut Line) {
         match key {
             Key::Turn(rank) => {
-                (self.member(rank).asking.is_idle(), &mut self.member(rank).asking.line)
+                (self.member(rank).asking.is_open(), &mut self.member(rank).asking.line)
             }
             _ => (self.state.cache.is_idle(), &mut self.state.cache.line),
         }
     }
 }
 
+/// What each member tells the others of its part.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Report {
+    /// Its elements.
+    pub(crate) len: u64,
+    /// The longest payload that it takes, or 0 if it has no part.
+    pub(crate) room: usize,
+    pub(crate) queue: usize,
+    /// Where the ranks of its host can map its part, or 0. With no part, 1 says that it may yet find room.
+    pub(crate) place: u64,
+}
+
+impl Report {
+    pub(crate) fn packed(self) -> [u64; 2] {
+        [self.len, self.place << 19 | u64::from(self.queue.max(1).ilog2()) << 14 | self.room as u64]
+    }
+
+    pub(crate) fn of(&[len, rest]: &[u64; 2]) -> Self {
+        Self { len, room: rest as usize & 0x3fff, queue: 1 << (rest >> 14 & 31), place: rest >> 19 }
+    }
+}
+
 impl Region<'_> {
-    /// Each member has reported its elements, and the longest payload that it takes.
-    pub(crate) fn learn(&mut self, reports: &[[u64; 2]]) {
-        self.state.chunk = reports.iter().map(|&[_, room]| room).min().unwrap_or(0) as usize;
-        self.members.iter_mut().zip(reports).for_each(|(member, &[len, _])| member.len = len);
+    pub(crate) fn report(&self, room: usize) -> Report {
+        #[cfg(feature = "std")]
+        let place = self.nearby().map_or(0, |nearby| nearby.place(self.state.me as usize));
+        #[cfg(not(feature = "std"))]
+        let place = 0;
+        Report { len: self.state.plan.len as u64, room, queue: self.queue_len(), place }
+    }
+
+    /// `is_nearby` says whether a rank of the job is on this host.
+    #[cfg_attr(not(feature = "std"), allow(unused_variables, reason = "a board maps nothing"))]
+    pub(crate) fn learn(&mut self, reports: &[[u64; 2]], is_nearby: &dyn Fn(Rank) -> bool) {
+        (self.state.chunk, self.state.queue) = (usize::MAX, usize::MAX);
+        for (member, Report { len, room, queue, place }) in
+            reports.iter().map(Report::of).enumerate()
+        {
+            self.state.chunk = self.state.chunk.min(room);
+            self.state.queue = self.state.queue.min(queue).max(LEAST_QUEUE);
+            self.members[member].len = len;
+            #[cfg(feature = "std")]
+            if let Some(nearby) = self.nearby().filter(|_| is_nearby(self.members[member].rank)) {
+                nearby.learn(member, place, len);
+            }
+        }
     }
 }

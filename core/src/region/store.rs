@@ -3,6 +3,7 @@
 use core::any::Any;
 
 use self::tables::*;
+use super::window::LEAST_QUEUE;
 use crate::Limit;
 
 /// What the implementers of [`Regions`] see.
@@ -11,6 +12,7 @@ pub(crate) mod tables {
     pub use crate::region::cache::{Access, FrameEntry};
     pub use crate::region::locks::LockEntry;
     pub use crate::region::state::{MemberEntry, RegionEntry};
+    pub use crate::region::window::Exposure;
 }
 
 /// The sizes of a region's tables.
@@ -21,6 +23,7 @@ pub struct Needs {
     pub locks: usize,
     /// The most frames that are of use. Unless that is none, it needs at least one.
     pub frames: usize,
+    pub has_queues: bool,
     pub(crate) bytes: usize,
     pub(crate) bytes_per_frame: usize,
 }
@@ -40,7 +43,10 @@ pub struct RegionTables<'a> {
     pub locks: &'a mut [LockEntry],
     pub frames: &'a mut [FrameEntry],
     pub bytes: &'a mut [u8],
+    /// One for each member, if it has any. Their bytes are a power of two, and at least 32.
+    pub queues: &'a mut [u8],
     pub mapping: Option<&'a mut dyn Mapping>,
+    pub exposure: Option<&'a mut Exposure>,
 }
 
 /// A frame for every page, which the program also sees as ordinary memory.
@@ -67,7 +73,7 @@ pub trait Mapping {
 /// Owns the memory of a rank's windows and shared memories.
 pub trait Regions {
     /// Makes room for a region, with empty entries and zeroed bytes, and returns its index.
-    /// `mapping` is whatever this kind of storage takes for a [`Mapping`].
+    /// `mapping` is whatever this kind of storage takes for a [`Mapping`], or else an `Option<Exposure>`.
     #[doc(hidden)]
     fn claim(
         &mut self,
@@ -114,6 +120,7 @@ struct Room<const RANKS: usize, const BYTES: usize, const CACHE: usize, const LO
     locks: [LockEntry; LOCKS],
     frames: [FrameEntry; CACHE],
     bytes: [u8; BYTES],
+    queues: [[u8; LEAST_QUEUE]; RANKS],
 }
 
 impl<const R: usize, const B: usize, const C: usize, const L: usize, const N: usize>
@@ -130,6 +137,7 @@ impl<const R: usize, const B: usize, const C: usize, const L: usize, const N: us
                     locks: [LockEntry::EMPTY; L],
                     frames: [FrameEntry::EMPTY; C],
                     bytes: [0; B],
+                    queues: [[0; _]; R],
                 }
             }; N],
         )
@@ -168,7 +176,9 @@ impl<const R: usize, const B: usize, const C: usize, const L: usize, const N: us
             locks: &mut room.locks[..*locks],
             frames: &mut room.frames[..*frames],
             bytes: &mut room.bytes,
+            queues: room.queues[..*members].as_flattened_mut(),
             mapping: None,
+            exposure: None,
         })
     }
 

@@ -4,11 +4,11 @@
 
 use super::tables::Access;
 use super::{Key, Post, Region};
-use crate::wire::one_sided::Refusal;
+use crate::wire::one_sided::{Refusal, Update};
 use crate::{Error, Rank};
 
 /// After moving this many bytes in one step, a task lets the engine see to other things.
-const BREATH: usize = 1 << 20;
+pub(crate) const BREATH: usize = 1 << 20;
 
 /// Why a step ends early.
 pub(crate) enum Halt {
@@ -36,7 +36,7 @@ pub(crate) enum Goal {
     Put {
         target: Rank,
         at: usize,
-        operator: u8,
+        update: Update,
     },
     Get {
         target: Rank,
@@ -45,13 +45,17 @@ pub(crate) enum Goal {
     Fetch {
         target: Rank,
         at: usize,
-        operator: u8,
+        update: Update,
     },
     Flush {
         target: Rank,
     },
     /// Flush all of a window, or publish all of a shared memory.
     Settle,
+    /// The same, for the last time.
+    Close,
+    /// Learn whether all have dropped it.
+    Release,
     Lock {
         lock: u32,
         is_exclusive: bool,
@@ -72,13 +76,19 @@ pub(crate) enum Goal {
 
 #[derive(Clone, Copy, Hash)]
 pub(crate) struct Task {
-    goal: Goal,
+    pub(crate) goal: Goal,
     /// How far it has got: mostly in bytes.
     pub(crate) done: usize,
     /// Where that was when this step began.
     began: usize,
-    /// The open question at its target, or the request for its lock, is this task's.
+    /// The request for its lock is this task's.
     pub(crate) has_claim: bool,
+    /// The target, and the end of the answer that it waits for.
+    pub(crate) question: Option<[u32; 2]>,
+    /// The bytes that it has asked for.
+    pub(crate) asked: usize,
+    /// It is to let others have a turn first.
+    pub(crate) must_pause: bool,
     /// The line in which it waits, or whose turn it has.
     line: Option<Key>,
     /// Within a step: the line whose turn it will keep, if it has to wait for something else.
@@ -87,7 +97,17 @@ pub(crate) struct Task {
 
 impl Task {
     pub(crate) fn new(goal: Goal) -> Self {
-        Self { goal, done: 0, began: 0, has_claim: false, line: None, keeps: None }
+        Self {
+            goal,
+            done: 0,
+            began: 0,
+            has_claim: false,
+            question: None,
+            asked: 0,
+            must_pause: false,
+            line: None,
+            keeps: None,
+        }
     }
 
     /// Goes as far as it can. After it has failed, it must be [abandoned](Self::abandon).
@@ -118,17 +138,17 @@ impl Task {
         (input, output): (&[u8], &mut [u8]),
     ) -> Step {
         match self.goal {
-            Goal::Put { target, at, operator } => {
+            Goal::Put { target, at, update } => {
                 let offset = region.locate(Some(target), at, input.len())?;
-                region.put(post, (self, target.0), (offset, operator), input)
+                region.put(post, (self, target.0), (offset, update), input)
             }
             Goal::Get { target, at } => {
                 let offset = region.locate(Some(target), at, output.len())?;
                 region.get(post, (self, target.0), offset, output)
             }
-            Goal::Fetch { target, at, operator } => {
+            Goal::Fetch { target, at, update } => {
                 let offset = region.locate(Some(target), at, output.len())?;
-                region.fetch(post, (self, target.0), (offset, operator), (input, output))
+                region.fetch(post, (self, target.0), (offset, update), (input, output))
             }
             Goal::Flush { target } => {
                 region.check_rank(target)?;
@@ -136,6 +156,17 @@ impl Task {
             }
             Goal::Settle if region.state.plan.mode.is_some() => region.publish(post, self),
             Goal::Settle => region.flush(post, self, [0, region.size()]),
+            Goal::Close => {
+                if region.state.plan.mode.is_none()
+                    && (0..region.size()).any(|lock| region.holds(lock))
+                {
+                    return Err(Error::Usage("this rank closes a window while it holds one of its locks: unlock that first").into());
+                }
+                region.forfeit_locks(post);
+                self.goal = Goal::Settle;
+                self.pursue(region, post, (input, output))
+            }
+            Goal::Release => region.release(post, self),
             Goal::Lock { lock, is_exclusive } => {
                 region.check_lock(lock)?;
                 region.take_lock(post, self, lock, is_exclusive)?;
@@ -175,14 +206,10 @@ impl Task {
 
     /// It will take no more steps.
     pub(crate) fn abandon(&mut self, region: &mut Region<'_>, post: &mut dyn Post) {
-        match self.goal {
-            _ if !self.has_claim => {}
-            Goal::Lock { lock, .. } => region.leave(post, lock, false),
-            Goal::Get { target, .. } | Goal::Fetch { target, .. } => {
-                region.drop_question(post, self, target.0)
-            }
-            _ => {}
+        if let (Goal::Lock { lock, .. }, true) = (self.goal, self.has_claim) {
+            region.leave(post, lock, false);
         }
+        region.drop_question(post, self);
         self.has_claim = false;
         self.move_to(None, region, post);
     }

@@ -7,6 +7,8 @@ use crate::connection::READ_AHEAD;
 use crate::matching::{Fault, Matching, OperationEntry, Phase};
 use crate::peers::Change;
 use crate::region::tables::{RegionEntry, Regions};
+#[cfg(feature = "std")]
+use crate::region::window::{Exposure, Nearby};
 use crate::region::{Halt, Key, Plan, Post, Region, Task};
 use crate::vocabulary::{Cause, Error, FINISHED, Instant, Limit, Rank, Result};
 use crate::wire::codec::Wire;
@@ -25,11 +27,19 @@ pub(crate) struct State {
     /// Counts the tasks that have begun since one last waited.
     streak: u8,
     regions: u32,
+    /// Those of them whose plans say so.
+    pub(crate) urgent: u32,
 }
 
 impl State {
-    pub(crate) const NEW: Self =
-        Self { retry_at: Instant::NEVER, is_blocked: false, lazy: None, streak: 0, regions: 0 };
+    pub(crate) const NEW: Self = Self {
+        retry_at: Instant::NEVER,
+        is_blocked: false,
+        lazy: None,
+        streak: 0,
+        regions: 0,
+        urgent: 0,
+    };
 }
 
 /// What a region's task waits for.
@@ -85,11 +95,7 @@ pub(crate) struct Postbox<'m, 'a> {
 
 impl Post for Postbox<'_, '_> {
     fn send(&mut self, to: Rank, letter: Letter, payload: &[u8]) -> Result<bool, Refusal> {
-        if !self.below.peers.want(to.0) {
-            return Err(Refusal::NoConnection);
-        }
-        self.check(to)?;
-        let is_sent = self.below.peers.peer(to.0).open_channel().is_some_and(|channel| {
+        let is_sent = self.channel(to)?.is_some_and(|channel| {
             let mut header = [0; NOTE_OVERHEAD];
             let len = letter.encode(&mut header);
             let is_sent = self.below.peers.connection(channel).put_for_service(
@@ -110,9 +116,25 @@ impl Post for Postbox<'_, '_> {
         Ok(is_sent)
     }
 
+    #[cfg(feature = "std")]
+    fn connect(&mut self, to: Rank) -> Result<bool, Refusal> {
+        let is_open = self.channel(to)?.is_some();
+        self.state.is_blocked |= !is_open;
+        Ok(is_open)
+    }
+
     fn check(&self, rank: Rank) -> Result<(), Refusal> {
         let loss = self.below.peers.table[rank.index()].loss();
         loss.map_or(Ok(()), |cause| Err(Refusal::Lost { rank, cause }))
+    }
+
+    fn dismiss(&mut self, rank: Rank, cause: Cause) {
+        let peers = &mut self.below.peers;
+        peers
+            .peer(rank.0)
+            .open_channel()
+            .into_iter()
+            .for_each(|channel| peers.drop_channel(channel, cause));
     }
 
     fn wake(&mut self, key: Key) {
@@ -145,6 +167,15 @@ impl Post for Postbox<'_, '_> {
 }
 
 impl Postbox<'_, '_> {
+    /// Dials that rank, if it has to.
+    #[inline]
+    fn channel(&mut self, to: Rank) -> Result<Option<u32>, Refusal> {
+        if !self.below.peers.want(to.0) {
+            return Err(Refusal::NoConnection);
+        }
+        self.check(to).map(|()| self.below.peers.peer(to.0).open_channel())
+    }
+
     /// Ends the waits that `picks`, of those that are in no line. They all come before any that is.
     fn end_waits(&mut self, picks: &dyn Fn(Wait) -> bool) {
         let table = &mut self.below.table;
@@ -174,12 +205,20 @@ impl Service for OneSided<'_, '_> {
         });
         let Some((index, mut region)) = found else {
             connection.consume(len);
+            if let Note::Dropped { keeper: from, round } = letter.note {
+                let note = Note::Verdict { round, is_free: true };
+                let _ = self.post.send(peer, Letter { from, note, ..letter }, &[]);
+            }
             return Ok(());
         };
         region.absorb(peer, letter, &bytes[start..])?;
         connection.consume(len);
         self.post.region = index;
-        region.act(&mut self.post, letter)
+        let outcome = region.act(&mut self.post, letter);
+        if region.state.release.is_over {
+            self.free(index);
+        }
+        outcome
     }
 
     fn on_change(&mut self, _: u32, change: Change) {
@@ -219,7 +258,44 @@ impl OneSided<'_, '_> {
         action: impl FnOnce(&mut Region<'_>, &mut dyn Post) -> R,
     ) -> Option<R> {
         self.post.region = index;
-        Some(action(&mut Region::new(self.regions.as_deref_mut()?.tables(index)?), &mut self.post))
+        let mut region = Region::new(self.regions.as_deref_mut()?.tables(index)?);
+        let result = action(&mut region, &mut self.post);
+        if region.state.release.is_over {
+            self.free(index);
+        }
+        Some(result)
+    }
+
+    /// The first region that has been dropped, from this index on.
+    pub(crate) fn next_dropped(&mut self, first: usize) -> Option<usize> {
+        let regions = self.regions.as_deref_mut()?;
+        (first..regions.bound())
+            .find(|&index| regions.tables(index).is_some_and(|it| it.entry.release.is_dropped))
+    }
+
+    /// Every member has made its part.
+    pub(crate) fn learn(&mut self, index: usize, reports: &[[u64; 2]]) {
+        let peers = &self.post.below.peers;
+        if let Some(tables) = self.regions.as_deref_mut().and_then(|regions| regions.tables(index))
+        {
+            let host = peers.link.host(Rank(peers.state.me.identity.rank));
+            Region::new(tables).learn(reports, &|rank| peers.link.host(rank) == host);
+        }
+    }
+
+    /// A window that the ranks of this host can map, if the link has that ability and its elements are within words.
+    #[cfg(feature = "std")]
+    fn share(&self, (name, plan): (Name, Plan), members: (usize, usize)) -> Option<Exposure> {
+        let (peers, suits) =
+            (&self.post.below.peers, plan.mode.is_none() && 8usize.is_multiple_of(plan.width));
+        let mapper = peers.link.mapper(plan.must_be_shared).filter(|_| suits && !plan.is_mapped)?;
+        let name = std::format!(
+            "convoke-{:x}-{}-{}",
+            peers.state.me.identity.run,
+            name.context.0,
+            name.number
+        );
+        Some(Exposure::Nearby(Nearby::new(mapper, name, plan, members)?.into()))
     }
 
     /// The longest payload that this rank's buffers take.
@@ -240,6 +316,13 @@ impl OneSided<'_, '_> {
         if let Some(stale) = self.regions.as_deref_mut().and_then(|regions| find(regions, name)) {
             self.free(stale);
         }
+        #[cfg(feature = "std")]
+        let shared = &mut self.share((name, plan), (me.index(), size));
+        #[cfg(feature = "std")]
+        let (plan, mapping) = match shared {
+            Some(_) => (Plan { is_mapped: true, ..plan }, Some(shared as _)),
+            None => (plan, mapping),
+        };
         let (regions, entry) =
             (self.regions.as_mut().ok_or(Limit::Regions), RegionEntry::new(name, plan, me));
         let index = regions
@@ -248,11 +331,15 @@ impl OneSided<'_, '_> {
         self.with_region(index, |region, _| region.seat(in_job));
         (self.post.state.regions, self.post.below.peers.state.is_serving) =
             (self.post.state.regions + 1, true);
+        self.post.state.urgent += u32::from(plan.is_urgent);
         Ok(index)
     }
 
     pub(crate) fn free(&mut self, index: usize) {
-        self.regions.iter_mut().for_each(|regions| regions.free(index));
+        let Some(regions) = self.regions.as_deref_mut() else { return };
+        self.post.state.urgent -=
+            u32::from(regions.tables(index).is_some_and(|it| it.entry.plan.is_urgent));
+        regions.free(index);
         self.post.state.regions -= 1;
         self.post.below.peers.state.is_serving = self.post.state.regions > 0;
         // The waits of operations that were leaked must not take the next tenant's turns.
@@ -282,7 +369,7 @@ impl OneSided<'_, '_> {
             None => {
                 // A loop that waits for a value to change must let others run, who may change it.
                 state.streak = state.streak.wrapping_add(1);
-                must_pause = state.streak == 0;
+                must_pause = state.streak == 0 || core::mem::take(&mut task.must_pause);
             }
         }
         let step = match must_pause {

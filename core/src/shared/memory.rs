@@ -76,9 +76,11 @@ impl Comm<'_> {
             page,
             locks as usize,
         ];
-        let (executor, plan) =
-            (self.reports(Kind::Share, checksum(terms)), sharing.plan(size_of::<T>(), len));
-        Opening::new(self, executor, plan, |hold| Memory { hold, element: PhantomData })
+        let plan = sharing.plan(size_of::<T>(), len);
+        Opening::new(self, (Kind::Share, checksum(terms)), plan, |hold| Memory {
+            hold,
+            element: PhantomData,
+        })
     }
 }
 
@@ -87,9 +89,9 @@ impl Comm<'_> {
 /// Places count elements. A read or a write goes page by page, and each page's part of it is done
 /// whole. If it is cancelled, some pages may have been written.
 ///
-/// Whatever a lost rank had stays with it: its copies, the pages whose home it was, and its locks. An
-/// operation that needs one of those fails, and after a page has, so does all on this rank that needs
-/// another. A memory that is dropped and not [closed](Self::close) is served until the job ends.
+/// What a lost rank could change stays with it: the pages that it could write or whose home it was, and the locks that
+/// it held alone. An operation that needs one of those fails. A memory that is dropped and not [closed](Self::close) is
+/// served until all ranks have dropped it.
 pub struct Memory<'c, T> {
     hold: Hold<'c>,
     element: PhantomData<T>,
@@ -155,7 +157,7 @@ impl<'c, T: Element> Memory<'c, T> {
     /// A collective that frees it.
     #[track_caller]
     pub fn close(self) -> Fencing<'c> {
-        self.hold.fence(true)
+        self.hold.close()
     }
 
     /// For the host's handler of page faults.

@@ -14,6 +14,8 @@
 mod memory;
 mod opening;
 mod operations;
+#[cfg(feature = "std")]
+pub(crate) mod untyped;
 mod window;
 
 pub use memory::{Memory, Sharing};

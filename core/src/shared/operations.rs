@@ -1,6 +1,8 @@
 //! The operations on a window or a shared memory.
 
 use core::task::{Poll, ready};
+#[cfg(feature = "std")]
+use std::sync::Arc;
 
 use bytemuck::{bytes_of, bytes_of_mut, cast_slice};
 
@@ -9,33 +11,39 @@ use crate::operations::CommPort;
 use crate::operations::{Tested, Turn, future};
 use crate::region::Task;
 use crate::region::task::Goal;
-use crate::vocabulary::Handle;
-use crate::vocabulary::Origin;
+#[cfg(feature = "std")]
+use crate::region::window::Nearby;
+use crate::vocabulary::{Caller, Handle, Origin};
 use crate::{Comm, Element, Operation, Result};
 
-/// A program's hold on its part of a region. Once that is dropped the part is still served, since
-/// others may need it, but the locks that it held can never be given back.
+/// A program's hold on its part of a region. Once that is dropped the part is still served until all have dropped
+/// theirs, but the locks that it held can never be given back.
 pub(super) struct Hold<'c> {
     pub(super) comm: &'c Comm<'c>,
     pub(super) index: usize,
-    /// Of the collective that opened it.
-    pub(super) number: u32,
+    /// Of the collective that opened it, once that has.
+    pub(super) number: Option<u32>,
+    #[cfg(feature = "std")]
+    pub(super) nearby: Option<Arc<Nearby>>,
 }
 
 impl<'c> Hold<'c> {
-    #[track_caller]
-    pub(super) fn run(&self, goal: Goal) -> Run<'c> {
-        let (endpoint, index) = (&self.comm.endpoint, self.index);
-        Run {
-            endpoint,
-            index,
-            task: Task::new(goal),
-            handle: Handle::Unstarted,
-            origin: Origin::here(),
-            tested: Tested::NONE,
-        }
+    /// No rank needs the part any more.
+    pub(super) fn free(mut self) {
+        self.comm.endpoint.free_region(core::mem::replace(&mut self.index, usize::MAX));
     }
 
+    #[track_caller]
+    #[inline]
+    pub(super) fn run(&self, goal: Goal) -> Run<'_> {
+        #[cfg_attr(not(feature = "std"), allow(unused_mut, reason = "a board maps nothing"))]
+        let mut run = Run::new(&self.comm.endpoint, self.index, goal);
+        #[cfg(feature = "std")]
+        (run.nearby = self.nearby.as_deref());
+        run
+    }
+
+    #[inline]
     #[track_caller]
     pub(super) fn access<'b, T: Element>(
         &self,
@@ -51,6 +59,7 @@ impl<'c> Hold<'c> {
     }
 
     #[track_caller]
+    #[inline]
     pub(super) fn command(&self, goal: Goal) -> Accessing<'_, 'static> {
         self.access::<u8>(goal, &[], &mut [])
     }
@@ -63,29 +72,45 @@ impl<'c> Hold<'c> {
     }
 
     #[track_caller]
-    pub(super) fn fence(&self, closes: bool) -> Fencing<'c> {
+    fn fencing(&self, goal: Goal) -> Fencing<'c> {
         let mut barrier = self.comm.barrier();
-        barrier.executor.fence(self.number, closes);
+        barrier.executor.fence(self.number.unwrap_or_default(), goal == Goal::Close);
         Fencing {
-            before: self.run(Goal::Settle),
+            before: Run::new(&self.comm.endpoint, self.index, goal),
             barrier,
             after: None,
-            closes,
+            closed: None,
             is_finished: false,
             tested: Tested::NONE,
         }
     }
 
+    #[track_caller]
+    pub(super) fn fence(&self) -> Fencing<'c> {
+        self.fencing(Goal::Settle)
+    }
+
     /// A fence that also drops the copies that have gone stale meanwhile.
     #[track_caller]
     pub(super) fn barrier(&self) -> Fencing<'c> {
-        Fencing { after: Some(self.run(Goal::Settle)), ..self.fence(false) }
+        Fencing {
+            after: Some(Run::new(&self.comm.endpoint, self.index, Goal::Settle)),
+            ..self.fence()
+        }
+    }
+
+    #[track_caller]
+    pub(super) fn close(self) -> Fencing<'c> {
+        let fencing = self.fencing(Goal::Close);
+        Fencing { closed: Some(self), ..fencing }
     }
 }
 
 impl Drop for Hold<'_> {
     fn drop(&mut self) {
-        self.comm.endpoint.with_region(self.index, |region, post| region.forfeit_locks(post));
+        self.comm
+            .endpoint
+            .with_region(self.index, |region, post| region.give_up(post, self.number.is_some()));
         self.comm.endpoint.flush();
     }
 }
@@ -93,31 +118,68 @@ impl Drop for Hold<'_> {
 /// A task on its way. It has the destructor, and borrows no buffer.
 pub(super) struct Run<'c> {
     endpoint: CommPort<'c>,
-    index: usize,
+    pub(super) index: usize,
+    #[cfg(feature = "std")]
+    nearby: Option<&'c Nearby>,
     task: Task,
     handle: Handle,
     origin: Origin,
     tested: Tested<()>,
 }
 
-impl Run<'_> {
-    fn advance(&mut self, turn: &Turn<'_>, input: &[u8], output: &mut [u8]) -> Poll<Result<()>> {
-        let caller = turn.caller_at(self.endpoint)?;
-        let outcome = self.endpoint.advance_task(
+impl<'c> Run<'c> {
+    #[track_caller]
+    #[inline]
+    pub(super) fn new(endpoint: CommPort<'c>, index: usize, goal: Goal) -> Self {
+        Self {
+            endpoint,
+            index,
+            #[cfg(feature = "std")]
+            nearby: None,
+            task: Task::new(goal),
+            handle: Handle::Unstarted,
+            origin: Origin::here(),
+            tested: Tested::NONE,
+        }
+    }
+
+    #[cfg_attr(not(target_os = "none"), inline(always))]
+    pub(super) fn advance(
+        &mut self,
+        turn: &Turn<'_>,
+        input: &[u8],
+        output: &mut [u8],
+    ) -> Poll<Result<()>> {
+        let outcome = self.step(turn.caller_at(self.endpoint)?, input, output);
+        self.tested.keep(turn, outcome)
+    }
+
+    #[cfg_attr(not(target_os = "none"), inline(always))]
+    fn step(&mut self, caller: &Caller<'_>, input: &[u8], output: &mut [u8]) -> Poll<Result<()>> {
+        #[cfg(feature = "std")]
+        if let (Some(nearby), Handle::Unstarted) = (self.nearby, self.handle) {
+            self.task.must_pause = nearby.is_out_of_turn();
+            if !self.task.must_pause && nearby.attempt(self.task.goal, input, output).is_some() {
+                self.handle = Handle::Finished;
+                return Poll::Ready(Ok(()));
+            }
+        }
+        self.endpoint.advance_task(
             (self.index, &mut self.task),
             (input, output),
             &mut self.handle,
             caller,
-        );
-        self.tested.keep(turn, outcome)
+        )
     }
 
+    #[inline]
     fn is_finished(&self) -> bool {
         self.handle == Handle::Finished
     }
 }
 
 impl Drop for Run<'_> {
+    #[inline]
     fn drop(&mut self) {
         if let Handle::Started(id) = self.handle {
             self.endpoint.abandon_task(self.index, &mut self.task, id);
@@ -133,14 +195,34 @@ pub struct Accessing<'c, 'b> {
     output: &'b mut [u8],
 }
 
+/// For MPI's C interface, which keeps accesses that nobody waits for.
+#[cfg(feature = "std")]
+#[doc(hidden)]
+impl Accessing<'_, '_> {
+    /// A poll that neither reads the link nor flushes it.
+    #[inline]
+    pub fn step(&mut self, caller: &Caller<'_>) -> Poll<Result<()>> {
+        self.run.step(caller, self.input, self.output)
+    }
+
+    /// Whether all that it has to send has gone, so that it needs its input no more.
+    pub fn has_asked(&self) -> bool {
+        self.run.task.question.is_some() && self.run.task.asked == self.output.len()
+    }
+}
+
 impl<'c> Operation for Accessing<'c, '_> {
     type Value = ();
     type Port = CommPort<'c>;
 
+    const IS_SINGLE: bool = true;
+
+    #[inline]
     fn port(&self) -> Self::Port {
         self.run.endpoint
     }
 
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     fn advance(&mut self, turn: &Turn<'_>) -> Poll<Result<()>> {
         self.run.advance(turn, self.input, self.output)
     }
@@ -173,10 +255,13 @@ impl<'c, T: Element> Operation for Fetching<'c, T> {
     type Value = T;
     type Port = CommPort<'c>;
 
+    const IS_SINGLE: bool = true;
+
     fn port(&self) -> Self::Port {
         self.run.endpoint
     }
 
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     fn advance(&mut self, turn: &Turn<'_>) -> Poll<Result<T>> {
         let operands = cast_slice(&self.operands[..self.given.into()]);
         self.run.advance(turn, operands, bytes_of_mut(&mut self.value)).map_ok(|()| self.value)
@@ -240,7 +325,8 @@ pub struct Fencing<'c> {
     before: Run<'c>,
     barrier: Collective<'c, 'static>,
     after: Option<Run<'c>>,
-    closes: bool,
+    /// It is dropped if this fails, after the tasks.
+    closed: Option<Hold<'c>>,
     is_finished: bool,
     tested: Tested<()>,
 }
@@ -255,9 +341,7 @@ impl Fencing<'_> {
         if !self.barrier.is_finished() {
             ready!(self.barrier.advance(turn))?;
         }
-        if self.closes {
-            self.before.endpoint.free_region(self.before.index);
-        }
+        self.closed.take().into_iter().for_each(Hold::free);
         self.after.as_mut().map_or(Poll::Ready(Ok(())), |after| after.advance(turn, &[], &mut []))
     }
 }
@@ -273,6 +357,7 @@ impl<'c> Operation for Fencing<'c> {
     fn advance(&mut self, turn: &Turn<'_>) -> Poll<Result<()>> {
         let outcome = self.pass(turn);
         self.is_finished = outcome.is_ready();
+        self.closed.take_if(|_| self.is_finished);
         self.tested.keep(turn, outcome)
     }
 

@@ -7,7 +7,7 @@ use super::{Accessing, Fencing, Fetching, Opening, Plan};
 use crate::region::plan::LARGEST_FETCH;
 use crate::region::task::Goal;
 use crate::vocabulary::Kind;
-use crate::wire::one_sided::{COMPARE, REPLACE};
+use crate::wire::one_sided::Update;
 use crate::{Comm, Element, Operator, Rank, Sum};
 
 /// # Windows
@@ -18,37 +18,41 @@ impl Comm<'_> {
     #[track_caller]
     pub fn window<T: Element>(&self, len: usize) -> Opening<'_, Window<'_, T>> {
         let plan = Plan::window::<T>(len, self.size(), self.endpoint.scratch().block_size());
-        let executor = self.reports(Kind::Window, T::TYPE.0);
-        Opening::new(self, executor, Ok(plan), |hold| Window { hold, element: PhantomData })
+        Opening::new(self, (Kind::Window, T::TYPE.0), Ok(plan), Window::new)
     }
 }
 
 /// Memory at each rank of a communicator, which all of them read and write with no matching call.
 ///
-/// A rank uses its own part in the same way, at the cost of a copy. Places count elements, and one
+/// A rank uses its own part in the same way, at the cost of a copy. On Linux the same goes for the other parts on its
+/// host, if an element has 1, 2, 4 or 8 bytes. Places count elements, and one
 /// that is out of bounds fails before anything is sent.
 ///
 /// One rank's operations on one target take effect in the order in which they complete; those that
 /// are joined, in any order. Each element of up to 48 bytes is changed whole, whatever else goes on.
 ///
-/// A rank's operations on one target take turns. One that has been started must go on being polled, or be
-/// dropped, since the others wait for it: [`join`](crate::join) them.
+/// Many of a rank's operations may be on their way at once, if they are [`join`](crate::join)ed. One that has been
+/// started must go on being polled, or be dropped, since in the end the others for its target wait for it.
 ///
 /// An operation that is cancelled may have taken effect, in part or whole. A window that is dropped
-/// and not [closed](Self::close) is served until the job ends.
+/// and not [closed](Self::close) is served until all ranks have dropped it.
 pub struct Window<'c, T> {
-    hold: Hold<'c>,
+    pub(super) hold: Hold<'c>,
     element: PhantomData<T>,
 }
 
 impl<'c, T: Element> Window<'c, T> {
+    pub(super) fn new(hold: Hold<'c>) -> Self {
+        Self { hold, element: PhantomData }
+    }
+
     /// Writes `data` to the target's window, from element `at` on.
     ///
     /// It is complete as soon as `data` is free again. Another rank is sure to see it only after a
     /// [`flush`](Self::flush), an [`unlock`](Self::unlock) or a [`fence`](Self::fence).
     #[track_caller]
     pub fn put<'b>(&self, target: Rank, at: usize, data: &'b [T]) -> Accessing<'_, 'b> {
-        self.hold.access(Goal::Put { target, at, operator: REPLACE }, data, &mut [])
+        self.hold.access(Goal::Put { target, at, update: Update::PUT }, data, &mut [])
     }
 
     /// Fills `buffer` from the target's window, from element `at` on.
@@ -67,7 +71,7 @@ impl<'c, T: Element> Window<'c, T> {
         data: &'b [T],
         _operator: O,
     ) -> Accessing<'_, 'b> {
-        self.hold.access(Goal::Put { target, at, operator: code::<T, O>() }, data, &mut [])
+        self.hold.access(Goal::Put { target, at, update: update::<T, O>() }, data, &mut [])
     }
 
     /// Adds `value` to one element, and gives what that was before.
@@ -88,13 +92,13 @@ impl<'c, T: Element> Window<'c, T> {
         value: T,
         _operator: O,
     ) -> Fetching<'_, T> {
-        self.fetch(Goal::Fetch { target, at, operator: code::<T, O>() }, &[value])
+        self.fetch(Goal::Fetch { target, at, update: update::<T, O>() }, &[value])
     }
 
     /// Replaces one element, and gives what it was before.
     #[track_caller]
     pub fn swap(&self, target: Rank, at: usize, value: T) -> Fetching<'_, T> {
-        self.fetch(Goal::Fetch { target, at, operator: REPLACE }, &[value])
+        self.fetch(Goal::Fetch { target, at, update: Update::PUT }, &[value])
     }
 
     /// Replaces one element by `new` if it has the very bytes of `expected`. Gives what it was before.
@@ -106,7 +110,10 @@ impl<'c, T: Element> Window<'c, T> {
         expected: T,
         new: T,
     ) -> Fetching<'_, T> {
-        self.fetch(Goal::Fetch { target, at, operator: COMPARE }, &[expected, new])
+        self.fetch(
+            Goal::Fetch { target, at, update: Update::by(Update::COMPARE) },
+            &[expected, new],
+        )
     }
 
     #[track_caller]
@@ -135,7 +142,7 @@ impl<'c, T: Element> Window<'c, T> {
     /// A collective after which every rank's earlier operations have taken effect.
     #[track_caller]
     pub fn fence(&self) -> Fencing<'_> {
-        self.hold.fence(false)
+        self.hold.fence()
     }
 
     /// Takes the lock of the target's window, alone. It only keeps out those who take it too.
@@ -158,14 +165,14 @@ impl<'c, T: Element> Window<'c, T> {
         self.hold.command(Goal::Unlock { lock: target.0 })
     }
 
-    /// A [`fence`](Self::fence) that then frees the window's memory.
+    /// A [`fence`](Self::fence) that then frees the window's memory. It is an error if this rank holds one of its locks.
     #[track_caller]
     pub fn close(self) -> Fencing<'c> {
-        self.hold.fence(true)
+        self.hold.close()
     }
 }
 
-fn code<T: Element, O: Operator<T>>() -> u8 {
+fn update<T: Element, O: Operator<T>>() -> Update {
     const { assert!(O::CODE != 0, "a window's target can only apply a built-in operator") };
-    O::CODE
+    Update::by(O::CODE)
 }

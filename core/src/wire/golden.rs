@@ -167,13 +167,14 @@ fn words() {
 
 #[test]
 fn one_sided_messages() {
-    use super::one_sided::{Letter, Name, Note, Refusal, Want};
+    use super::one_sided::{Letter, Name, Note, Refusal, Update, Want};
 
     let region = Name { context: Context::WORLD, number: 7 };
     pin(Letter { region, from: 2, note: Note::Answer }, "04000000 07000000 02000000 04");
-    pin(Note::Put { offset: 1 << 32 | 9, operator: 1 }, "01 09000000 01000000 01");
+    pin(Note::Put { offset: 1 << 32 | 9, update: Update::by(1) }, "01 09000000 01000000 01 00");
     pin(Note::Get { offset: 9, len: 8 }, "02 09000000 00000000 08000000");
-    pin(Note::Fetch { offset: 9, operator: 255 }, "03 09000000 00000000 ff");
+    let update = Update { operator: 255, element: 3 };
+    pin(Note::Fetch { offset: 9, update }, "03 09000000 00000000 ff 03");
     pin(Note::Lock { lock: 3, is_exclusive: true }, "05 03000000 01");
     let refusal = Some(Refusal::Forfeited { rank: Rank(2) });
     pin(Note::Locked { lock: 3, refusal }, "06 03000000 01 02 02000000");
@@ -187,6 +188,8 @@ fn one_sided_messages() {
     pin(Note::Return { page: 5, offset: 48 }, "0c 05000000 30000000");
     pin(Note::Yield { requester: 2 }, "0d 02000000");
     pin(Note::Diff { page: 5, offset: 48 }, "0e 05000000 30000000");
+    pin(Note::Dropped { keeper: 1, round: 2 }, "0f 01000000 02000000");
+    pin(Note::Verdict { round: 2, is_free: true }, "10 02000000 01");
     for (want, code) in [(Want::Read, "01"), (Want::Nothing, "03"), (Want::Publish, "04")] {
         pin(want, code);
     }
@@ -229,7 +232,7 @@ fn codes() {
         "0None 1Barrier 2Broadcast 3Scatter 4Scatterv 5Gather 6Gatherv 7Allgather 8Allgatherv \
          9Alltoall 10AlltoallInPlace 11Alltoallv 12Reduce 13Allreduce 14ReduceScatter \
          15ReduceScatterv 16Scan 17Multicast 18Split 19NeighbourAllgather 20NeighbourAlltoall \
-         21Window 22Share 23Exscan 255Unknown"
+         21Window 22Share 23Exscan 24Sparse 255Unknown"
     );
 }
 

@@ -1,7 +1,7 @@
 //! What ranks say about a window or shared memory, inside a `OneSided` frame.
 //!
 //! The engine acts on a note as it arrives, whatever the program does. A note needs no credit, since
-//! it asks for no storage: each rank has a place at every other for the one thing that it may have
+//! it asks for no storage: each rank has a place at every other for all that it may have
 //! asked there. Ranks are numbered as in the region's communicator, except in a [`Refusal`].
 
 use super::codec::{fields, variants};
@@ -29,20 +29,39 @@ pub(crate) struct Letter {
 
 fields!(Letter: region, from, note);
 
-/// In place of a built-in operator's code: the new element replaces the old.
-pub(crate) const REPLACE: u8 = 0;
-/// The second operand replaces the element, if that has the bytes of the first.
-pub(crate) const COMPARE: u8 = 255;
+/// How a payload changes a window.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Update {
+    /// A built-in operator's code, or one of the two below.
+    pub operator: u8,
+    /// 0 for the window's own type. In MPI's windows, each access has its own.
+    pub element: u8,
+}
+
+fields!(Update: operator, element);
+
+impl Update {
+    /// The new element replaces the old.
+    pub const REPLACE: u8 = 0;
+    /// The second operand replaces the element, if that has the bytes of the first.
+    pub const COMPARE: u8 = 255;
+    /// That of a plain put.
+    pub const PUT: Self = Self::by(Self::REPLACE);
+
+    pub(crate) const fn by(operator: u8) -> Self {
+        Self { operator, element: 0 }
+    }
+}
 
 /// Offsets and lengths are in bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Note {
     /// Combine the payload into your window. There is no answer.
-    Put { offset: u64, operator: u8 },
+    Put { offset: u64, update: Update },
     /// Answer with these bytes of your window. With none, the answer only confirms my puts.
     Get { offset: u64, len: u32 },
-    /// Combine the payload into one element, and answer with what that was before.
-    Fetch { offset: u64, operator: u8 },
+    /// Combine the payload into your window, and answer with what was there before.
+    Fetch { offset: u64, update: Update },
     /// The payload is the next piece of my answer.
     Answer,
 
@@ -68,12 +87,17 @@ pub(crate) enum Note {
     /// My changes to the page from here on. For each 8 bytes, the payload has a byte whose bits
     /// tell which have changed, lowest first, and then those.
     Diff { page: u32, offset: u32 },
+
+    /// My program has dropped the region. I take you for this member, the lowest that is not lost.
+    Dropped { keeper: u32, round: u32 },
+    /// The answer to that. If all have dropped it, that is said to all.
+    Verdict { round: u32, is_free: bool },
 }
 
 variants! { Note:
-    1 Put { offset, operator },
+    1 Put { offset, update },
     2 Get { offset, len },
-    3 Fetch { offset, operator },
+    3 Fetch { offset, update },
     4 Answer,
     5 Lock { lock, is_exclusive },
     6 Locked { lock, refusal },
@@ -85,6 +109,8 @@ variants! { Note:
     12 Return { page, offset },
     13 Yield { requester },
     14 Diff { page, offset },
+    15 Dropped { keeper, round },
+    16 Verdict { round, is_free },
 }
 
 impl Note {

@@ -16,22 +16,31 @@ pub(crate) fn type_dup(handle: Handle, new: Out<Handle>) -> Result<()> {
 }
 
 pub(crate) fn type_contiguous(len: Number, old: Old, new: Out<Handle>) -> Result<()> {
-    let shape = old.contiguous(count(len.0)?)?;
-    Contents::new(COMBINER_CONTIGUOUS, [old]).numbers([len]).give(shape, new)
+    Contents::new(COMBINER_CONTIGUOUS, [old])
+        .numbers([len])
+        .give(new, move |old| old[0].contiguous(count(len.0)?))
 }
 
-/// The stride is in `unit`s.
+/// The bytes that a stride or a displacement of this constructor counts in.
+fn unit(combiner: i32, old: &Shape) -> i128 {
+    if matches!(combiner, COMBINER_VECTOR | COMBINER_INDEXED | COMBINER_INDEXED_BLOCK) {
+        old.extent() as i128
+    } else {
+        1
+    }
+}
+
 fn vector(
     combiner: i32,
     numbers @ [blocks, len, stride]: [Number; 3],
-    unit: isize,
     old: Old,
     new: Out<Handle>,
 ) -> Result<()> {
-    let shape = old
-        .contiguous(count(len.0)?)?
-        .repeated(count(blocks.0)?, i128::from(stride.0) * unit as i128)?;
-    Contents::new(combiner, [old]).numbers(numbers).give(shape, new)
+    Contents::new(combiner, [old]).numbers(numbers).give(new, move |old| {
+        old[0]
+            .contiguous(count(len.0)?)?
+            .repeated(count(blocks.0)?, i128::from(stride.0) * unit(combiner, old[0]))
+    })
 }
 
 pub(crate) fn type_vector(
@@ -41,7 +50,7 @@ pub(crate) fn type_vector(
     old: Old,
     new: Out<Handle>,
 ) -> Result<()> {
-    vector(COMBINER_VECTOR, [blocks, len, stride], old.extent(), old, new)
+    vector(COMBINER_VECTOR, [blocks, len, stride], old, new)
 }
 
 pub(crate) fn type_create_hvector(
@@ -51,7 +60,7 @@ pub(crate) fn type_create_hvector(
     old: Old,
     new: Out<Handle>,
 ) -> Result<()> {
-    vector(COMBINER_HVECTOR, [blocks, len, stride], 1, old, new)
+    vector(COMBINER_HVECTOR, [blocks, len, stride], old, new)
 }
 
 /// One length for all blocks, or one for each.
@@ -60,13 +69,12 @@ enum Lengths {
     Each(Integers),
 }
 
-/// The displacements are in `unit`s. There is one type in `contents` for all blocks, or one for each.
+/// There is one type in `contents` for all blocks, or one for each.
 fn indexed(
     contents: Contents,
     blocks: Number,
     lengths: Lengths,
     offsets: Integers,
-    unit: isize,
     new: Out<Handle>,
 ) -> Result<()> {
     let (width, lens) = match lengths {
@@ -74,14 +82,15 @@ fn indexed(
         Lengths::Each(lens) => (lens.1, lens.counts(count(blocks.0)?)?),
     };
     let displacements = offsets.read(count(blocks.0)?)?;
-    let parts =
-        displacements.iter().zip(lens.iter().cycle()).zip(contents.datatypes.iter().cycle());
-    let shape = Shape::joined(
-        parts.map(|((at, len), old)| (i128::from(*at) * unit as i128, *len, &old.shape)),
-    )?;
-    let shape = if contents.combiner == COMBINER_STRUCT { shape.padded()? } else { shape };
-    let contents = contents.numbers([blocks]).list(width, lens.into_iter().map(|len| len as i64));
-    contents.list(offsets.1, displacements).give(shape, new)
+    let combiner = contents.combiner;
+    let contents = contents.numbers([blocks]).list(width, lens.iter().map(|len| *len as i64));
+    contents.list(offsets.1, displacements.clone()).give(new, move |olds| {
+        let parts = displacements.iter().zip(lens.iter().cycle()).zip(olds.iter().cycle());
+        let shape = Shape::joined(
+            parts.map(|((at, len), old)| (i128::from(*at) * unit(combiner, old), *len, *old)),
+        )?;
+        if combiner == COMBINER_STRUCT { shape.padded() } else { Ok(shape) }
+    })
 }
 
 pub(crate) fn type_indexed(
@@ -91,8 +100,7 @@ pub(crate) fn type_indexed(
     old: Old,
     new: Out<Handle>,
 ) -> Result<()> {
-    let unit = old.extent();
-    indexed(Contents::new(COMBINER_INDEXED, [old]), blocks, Lengths::Each(lens), offsets, unit, new)
+    indexed(Contents::new(COMBINER_INDEXED, [old]), blocks, Lengths::Each(lens), offsets, new)
 }
 
 pub(crate) fn type_create_hindexed(
@@ -102,7 +110,7 @@ pub(crate) fn type_create_hindexed(
     old: Old,
     new: Out<Handle>,
 ) -> Result<()> {
-    indexed(Contents::new(COMBINER_HINDEXED, [old]), blocks, Lengths::Each(lens), offsets, 1, new)
+    indexed(Contents::new(COMBINER_HINDEXED, [old]), blocks, Lengths::Each(lens), offsets, new)
 }
 
 pub(crate) fn type_create_indexed_block(
@@ -112,15 +120,7 @@ pub(crate) fn type_create_indexed_block(
     old: Old,
     new: Out<Handle>,
 ) -> Result<()> {
-    let unit = old.extent();
-    indexed(
-        Contents::new(COMBINER_INDEXED_BLOCK, [old]),
-        blocks,
-        Lengths::All(len),
-        offsets,
-        unit,
-        new,
-    )
+    indexed(Contents::new(COMBINER_INDEXED_BLOCK, [old]), blocks, Lengths::All(len), offsets, new)
 }
 
 pub(crate) fn type_create_hindexed_block(
@@ -130,14 +130,7 @@ pub(crate) fn type_create_hindexed_block(
     old: Old,
     new: Out<Handle>,
 ) -> Result<()> {
-    indexed(
-        Contents::new(COMBINER_HINDEXED_BLOCK, [old]),
-        blocks,
-        Lengths::All(len),
-        offsets,
-        1,
-        new,
-    )
+    indexed(Contents::new(COMBINER_HINDEXED_BLOCK, [old]), blocks, Lengths::All(len), offsets, new)
 }
 
 pub(crate) fn type_create_struct(
@@ -149,7 +142,7 @@ pub(crate) fn type_create_struct(
 ) -> Result<()> {
     let types = types.read(count(blocks.0)?)?.iter().map(|handle| Datatype::find(*handle));
     let contents = Contents::new(COMBINER_STRUCT, types.collect::<Result<Vec<_>>>()?);
-    indexed(contents, blocks, Lengths::Each(lens), offsets, 1, new)
+    indexed(contents, blocks, Lengths::Each(lens), offsets, new)
 }
 
 pub(crate) fn type_create_resized(
@@ -158,6 +151,6 @@ pub(crate) fn type_create_resized(
     extent: Number,
     new: Out<Handle>,
 ) -> Result<()> {
-    let shape = old.shape.clone().resized(lower.0.into(), extent.0.into())?;
-    Contents::new(COMBINER_RESIZED, [old]).numbers([lower, extent]).give(shape, new)
+    let contents = Contents::new(COMBINER_RESIZED, [old]).numbers([lower, extent]);
+    contents.give(new, move |old| old[0].clone().resized(lower.0.into(), extent.0.into()))
 }

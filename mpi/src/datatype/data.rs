@@ -5,9 +5,9 @@
 use std::ops::Range;
 
 use convoke::ElementType;
+use convoke::file::Runs;
 
 use super::Datatype;
-use super::layout::Runs;
 use crate::abi::{ERR_BUFFER, ERR_COUNT, ERR_TYPE, IN_PLACE};
 use crate::argument::{Address, bytes_at};
 use crate::error::{Error, Result};
@@ -37,11 +37,27 @@ impl Data {
         if len > 0 && (is_null || len > isize::MAX as usize || !datatype.is_committed()) {
             return Err(refusal(address, is_null, len));
         }
+        Ok(Self::unchecked(address, count, datatype))
+    }
+
+    /// Unless that is the program's memory, it may only be [walked](Self::walk).
+    #[inline(always)]
+    pub(crate) fn unchecked(address: usize, count: usize, datatype: Held<Datatype>) -> Self {
         let start = datatype
             .layout
             .start(count, datatype.extent())
             .map(|start| address.wrapping_add_signed(start));
-        Ok(Self { address, count, datatype, len, start })
+        Self { address, count, len: count.saturating_mul(datatype.size()), datatype, start }
+    }
+
+    /// The same, so many bytes further on.
+    #[inline(always)]
+    pub(crate) fn moved(self, by: usize) -> Self {
+        Self {
+            address: self.address.wrapping_add(by),
+            start: self.start.map(|start| start.wrapping_add(by)),
+            ..self
+        }
     }
 
     /// A copy of `packed`, laid out in memory of its own, which must be kept with it.
@@ -94,7 +110,7 @@ impl Data {
         lower.wrapping_add_signed(last.min(0))..upper.wrapping_add_signed(last.max(0))
     }
 
-    fn walk(&self, from: usize, len: usize, mut visit: impl FnMut(Runs)) {
+    pub(crate) fn walk(&self, from: usize, len: usize, mut visit: impl FnMut(Runs)) {
         assert!(from + len <= self.len, "a piece lies within its message");
         self.datatype.layout.walk(
             self.address.cast_signed(),

@@ -3,6 +3,8 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use convoke::file::Runs;
+
 pub(crate) struct Layout {
     size: usize,
     form: Form,
@@ -23,21 +25,6 @@ struct Block {
     count: usize,
     stride: isize,
     item: Arc<Layout>,
-}
-
-/// So many runs of one length, each a `stride` after the last.
-#[derive(Clone, Copy)]
-pub(crate) struct Runs {
-    pub(crate) offset: isize,
-    pub(crate) len: usize,
-    pub(crate) count: usize,
-    pub(crate) stride: isize,
-}
-
-impl Runs {
-    fn one(offset: isize, len: usize) -> Self {
-        Self { offset, len, count: 1, stride: 0 }
-    }
 }
 
 impl Layout {

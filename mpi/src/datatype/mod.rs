@@ -25,8 +25,8 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
 pub(crate) use self::data::Data;
-use self::shape::Shape;
-use crate::abi::Handle;
+pub(crate) use self::shape::Shape;
+use crate::abi::{BYTE, Handle};
 use crate::argument::{Number, Out, Width};
 use crate::attribute::{Attributes, Name};
 use crate::error::Result;
@@ -51,7 +51,11 @@ struct Contents {
     addresses: Vec<i64>,
     large_counts: Vec<i64>,
     datatypes: Vec<Held<Datatype>>,
+    make: Option<Maker>,
 }
+
+/// Gives a type's shape from those of the types that it is made of.
+type Maker = Box<dyn Fn(&[&Shape]) -> Result<Shape> + Send + Sync>;
 
 impl Contents {
     fn new(combiner: i32, datatypes: impl IntoIterator<Item = Held<Datatype>>) -> Self {
@@ -74,8 +78,13 @@ impl Contents {
     }
 
     /// Gives the program the datatype that this has made.
-    fn give(self, shape: Shape, new: Out<Handle>) -> Result<()> {
-        Datatype::new(shape, Some(self.into())).give(new)
+    fn give(
+        self,
+        new: Out<Handle>,
+        make: impl Fn(&[&Shape]) -> Result<Shape> + Send + Sync + 'static,
+    ) -> Result<()> {
+        let shape = make(&Vec::from_iter(self.datatypes.iter().map(|old| &old.shape)))?;
+        Datatype::new(shape, Some(Self { make: Some(Box::new(make)), ..self }.into())).give(new)
     }
 }
 
@@ -90,8 +99,24 @@ impl Datatype {
     }
 
     #[inline]
-    fn is_committed(&self) -> bool {
+    pub(crate) fn is_committed(&self) -> bool {
         self.is_committed.load(Relaxed)
+    }
+
+    /// Its shape in a file whose numbers have the sizes of `external32`, and no padding.
+    pub(crate) fn external(&self) -> Result<Shape> {
+        let Some(Contents { datatypes, make, .. }) =
+            self.contents.as_deref().filter(|it| !it.datatypes.is_empty())
+        else {
+            let bytes = self.signature.summary.external;
+            return if bytes == 0 {
+                Ok(self.shape.clone())
+            } else {
+                Self::find(BYTE)?.contiguous(bytes)
+            };
+        };
+        let olds = datatypes.iter().map(|old| old.external()).collect::<Result<Vec<_>>>()?;
+        make.as_ref().map_or_else(|| Ok(olds[0].clone()), |make| make(&Vec::from_iter(&olds)))
     }
 
     /// For an error's words.

@@ -107,9 +107,11 @@ pub(crate) fn pack_external(
 ) -> Result<()> {
     let (len, data) =
         (external_len(representation, count, &datatype)?, Data::new(from, count, datatype)?);
-    let mut external = advance(into, size, position, len)?;
-    let external = external.open(len)?;
-    each_scalar(&data, &mut data.packed(), |basic, scalar, at| {
+    to_external(&data, advance(into, size, position, len)?.open(len)?)
+}
+
+pub(crate) fn to_external(data: &Data, external: &mut [u8]) -> Result<()> {
+    each_scalar(data, &mut data.packed(), |basic, scalar, at| {
         if basic.scalar == Scalar::LongDouble {
             LongDouble::widen(scalar);
         }
@@ -138,9 +140,12 @@ pub(crate) fn unpack_external(
 ) -> Result<()> {
     let (len, data) =
         (external_len(representation, count, &datatype)?, Data::new(into, count, datatype)?);
-    let (external, mut packed) = (advance(from, size, position, len)?, vec![0; data.len]);
-    let external = external.read(len)?;
-    each_scalar(&data, &mut packed, |basic, scalar, at| {
+    from_external(&data, advance(from, size, position, len)?.read(len)?)
+}
+
+pub(crate) fn from_external(data: &Data, external: &[u8]) -> Result<()> {
+    let mut packed = vec![0; data.len];
+    each_scalar(data, &mut packed, |basic, scalar, at| {
         let (low, high) = scalar.split_at_mut(basic.external);
         low.copy_from_slice(&external[at..][..basic.external]);
         low.reverse();

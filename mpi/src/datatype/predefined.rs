@@ -90,7 +90,7 @@ type Named = Vec<Option<(Datatype, Form)>>;
 
 /// In either interface, that tells the named ones apart.
 #[inline(always)]
-fn place(handle: Handle) -> usize {
+pub(crate) fn place(handle: Handle) -> usize {
     (handle.bits() & 0xff | handle.bits() >> 31 << 7) as usize
 }
 
@@ -136,6 +136,11 @@ pub(super) fn find(handle: Handle) -> Option<&'static Datatype> {
 
 pub(crate) fn form(handle: Handle) -> Option<Form> {
     entry(handle).map(|(_, form)| *form)
+}
+
+/// Those that both interfaces have come first, and in one order.
+pub(crate) fn all() -> impl Iterator<Item = &'static Datatype> {
+    named().into_iter().filter_map(|(handle, ..)| find(handle))
 }
 
 pub(crate) fn type_get_value_index(value: Handle, index: Handle, pair: Out<Handle>) -> Result<()> {

@@ -161,15 +161,14 @@ pub(crate) fn type_get_contents_c(
     {
         out.write(values.iter().copied())?;
     }
-    // The program frees those that are derived, so each is a new one.
-    let handle = |part: &Held<Datatype>| {
-        part.permanent.map_or_else(
-            || {
-                let copy = Datatype::new(part.shape.clone(), part.contents.clone());
-                Arc::new(Datatype { is_committed: part.is_committed().into(), ..copy }).publish()
-            },
-            Ok,
-        )
+    types.write(own.datatypes.iter().map(|part| share(part)).collect::<Result<Vec<_>>>()?)
+}
+
+/// A handle for the program. It frees one that is derived, so that is a new one.
+pub(crate) fn share(datatype: &Datatype) -> Result<Handle> {
+    let copy = || {
+        let copy = Datatype::new(datatype.shape.clone(), datatype.contents.clone());
+        Arc::new(Datatype { is_committed: datatype.is_committed().into(), ..copy }).publish()
     };
-    types.write(own.datatypes.iter().map(handle).collect::<Result<Vec<_>>>()?)
+    datatype.permanent.map_or_else(copy, Ok)
 }

@@ -30,20 +30,24 @@ impl Recipe {
             }
             Self::Repeated(count, stride, item) => {
                 let (shape, map) = item.make();
-                (shape.repeated(*count, *stride as i128).unwrap(), copies(&map, 0, *count, *stride))
+                (
+                    shape.repeated(*count, *stride as i128).ok().unwrap(),
+                    copies(&map, 0, *count, *stride),
+                )
             }
             Self::Joined(blocks) => {
                 let made: Vec<_> =
                     blocks.iter().map(|(at, count, item)| (*at, *count, item.make())).collect();
-                let shapes = made.iter().map(|(at, count, (shape, _))| (*at as i128, *count, shape));
+                let shapes =
+                    made.iter().map(|(at, count, (shape, _))| (*at as i128, *count, shape));
                 let map = made
                     .iter()
                     .flat_map(|(at, count, (shape, map))| copies(map, *at, *count, shape.extent()));
-                (Shape::joined(shapes).unwrap(), map.collect())
+                (Shape::joined(shapes).ok().unwrap(), map.collect())
             }
             Self::Resized(extent, item) => {
                 let (shape, map) = item.make();
-                (shape.resized(0, *extent as i128).unwrap(), map)
+                (shape.resized(0, *extent as i128).ok().unwrap(), map)
             }
         }
     }
@@ -55,8 +59,11 @@ fn recipe() -> impl Strategy<Value = Recipe> {
     let offset = || (-4..8isize).prop_map(|half| 2 * half);
     prop::sample::select(scalars).prop_map(Recipe::Basic).prop_recursive(3, 12, 3, move |item| {
         prop_oneof![
-            (0..4usize, offset(), item.clone())
-                .prop_map(|(count, stride, item)| Recipe::Repeated(count, stride, item.into())),
+            (0..4usize, offset(), item.clone()).prop_map(|(count, stride, item)| Recipe::Repeated(
+                count,
+                stride,
+                item.into()
+            )),
             prop::collection::vec((offset(), 0..3usize, item.clone()), 0..4)
                 .prop_map(Recipe::Joined),
             (offset(), item).prop_map(|(extent, item)| Recipe::Resized(extent, item.into())),

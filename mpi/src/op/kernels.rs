@@ -12,7 +12,7 @@ use crate::datatype::predefined::{Form, form};
 use crate::datatype::signature::{Basic, Scalar};
 
 /// `(from, into, from_is_left)`, on packed elements.
-pub(super) type Kernel = fn(&[u8], &mut [u8], bool);
+pub(crate) type Kernel = fn(&[u8], &mut [u8], bool);
 
 fn each<T: Pod>(from: &[u8], into: &mut [u8], from_is_left: bool, combine: impl Fn(T, T) -> T) {
     for (from, into) in from.chunks_exact(size_of::<T>()).zip(into.chunks_exact_mut(size_of::<T>()))
@@ -141,7 +141,7 @@ where
 
 /// The kernel of a predefined operator on a named datatype, unless that does not take it.
 #[inline]
-pub(super) fn find(op: Handle, datatype: Handle) -> Option<Kernel> {
+pub(crate) fn find(op: Handle, datatype: Handle) -> Option<Kernel> {
     match (form(datatype)?, op) {
         (Form::Basic(Basic { scalar: own, scalars: 1, .. }), _)
         | (Form::Basic(Basic { scalar: own, .. }), SUM) => scalar(op, own),

@@ -2,7 +2,7 @@
 
 #![allow(unsafe_code, reason = "it calls the program's operators")]
 
-mod kernels;
+pub(crate) mod kernels;
 mod long_double;
 
 use std::sync::Arc;
@@ -37,7 +37,7 @@ macro_rules! predefined {
     };
 }
 
-static PREDEFINED: [Op; 14] = predefined!(1 SUM 2 PROD 3 MIN 4 MAX 5 LAND 6 LOR 7 LXOR 8 BAND 9 BOR 10 BXOR 11 MINLOC 12 MAXLOC 0 REPLACE 0 NO_OP);
+pub(crate) static PREDEFINED: [Op; 14] = predefined!(1 SUM 2 PROD 3 MIN 4 MAX 5 LAND 6 LOR 7 LXOR 8 BAND 9 BOR 10 BXOR 11 MINLOC 12 MAXLOC 0 REPLACE 0 NO_OP);
 
 impl Object for Op {
     object!(Op, "operator", OP_NULL, ERR_OP);

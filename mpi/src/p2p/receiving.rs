@@ -126,6 +126,9 @@ impl Receiving {
     #[inline(always)]
     fn conclude(&mut self, comm: &Comm, arrival: &Arrival) -> Outcome {
         let (mut outcome, len) = (describe(comm, arrival), arrival.envelope.len as usize);
+        if outcome.tag < 0 {
+            outcome.tag = comm.pairings.tag(outcome.source, arrival.envelope.tag);
+        }
         if let Some(staging) = &mut self.staging {
             staging.empty(len, &self.data);
         }

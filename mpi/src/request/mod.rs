@@ -18,7 +18,7 @@ use std::sync::Arc;
 pub(crate) use self::draining::drain;
 use self::generalised::Generalised;
 pub(crate) use self::progress::{
-    Transfers, block, caller, catch_up, complete, give_way, keep_moving, move_on, notify,
+    Transfers, block, caller, catch_up, complete, give_way, keep_moving, listen, move_on, notify,
 };
 pub(crate) use self::table::{Request, Standing, with_table};
 pub(crate) use self::task::{Task, on_programs_thread};
@@ -32,6 +32,7 @@ use crate::info::Hints;
 use crate::p2p::partitioned::Unready;
 use crate::p2p::{Receiving, Sending};
 use crate::status::Outcome;
+use crate::window::Ticket;
 
 /// What a request is doing.
 pub(crate) enum Work {
@@ -47,6 +48,7 @@ pub(crate) enum Work {
     Unready(Box<Unready>),
     Task(Task),
     Flush(Flush),
+    Access(Ticket),
     Generalised(Generalised),
 }
 

@@ -31,7 +31,7 @@ pub(crate) fn caller(waker: &Waker, sequel: Sequel) -> Caller<'_> {
 
 /// The caller is about to look at a request, and is to be woken when any changes.
 #[inline]
-pub(super) fn listen(waker: &Waker) {
+pub(crate) fn listen(waker: &Waker) {
     if waker.data() != rank().driver.waker().data() {
         let followers = &mut *lock(&FOLLOWERS);
         followers

@@ -214,7 +214,8 @@ impl Table {
                     return self.adopt(work).map(|()| Standing::Complete);
                 }
             },
-            Work::Task(task) => task.result().map(Outcome::of),
+            Work::Task(task) => task.result(),
+            Work::Access(ticket) => ticket.result().map(Outcome::of),
             Work::Flush(flush) => flush.is_over().then_some(Outcome::EMPTY),
             _ => None,
         };

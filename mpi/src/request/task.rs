@@ -12,15 +12,16 @@ use super::progress::notify;
 use crate::error::Result;
 use crate::lock;
 use crate::rank::rank;
+use crate::status::Outcome;
 
 /// It is never polled from the table, since that would run other tasks, and their callbacks, under the table's lock.
 pub(crate) struct Task {
-    result: Arc<OnceLock<Result<()>>>,
+    result: Arc<OnceLock<Outcome>>,
     _running: Option<convoke::Request<()>>,
 }
 
 /// How a task's body tells of its end.
-pub(crate) struct Ending(Arc<OnceLock<Result<()>>>);
+pub(crate) struct Ending(Arc<OnceLock<Outcome>>);
 
 impl Task {
     pub(crate) fn new() -> (Self, Ending) {
@@ -32,14 +33,18 @@ impl Task {
         Self { _running: Some(running), ..self }
     }
 
-    pub(super) fn result(&self) -> Option<Result<()>> {
+    pub(super) fn result(&self) -> Option<Outcome> {
         self.result.get().cloned()
     }
 }
 
 impl Ending {
     pub(crate) fn end(self, result: Result<()>) -> convoke::Result<()> {
-        self.0.get_or_init(|| result);
+        self.end_with(Outcome::of(result))
+    }
+
+    pub(crate) fn end_with(self, outcome: Outcome) -> convoke::Result<()> {
+        self.0.get_or_init(|| outcome);
         notify();
         Ok(())
     }

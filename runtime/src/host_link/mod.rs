@@ -8,7 +8,7 @@ use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use convoke_core::internals::{Launcher, Listener, SingleCopy};
+use convoke_core::internals::{Launcher, Listener, Mapper, SingleCopy};
 use convoke_core::transport::{Broadcaster, ChannelId, Clock, Config, Incoming, Link, LinkError};
 use convoke_core::{Error, Instant, Rank, Result};
 use convoke_shm::ShmLink;
@@ -355,6 +355,10 @@ impl Link for HostLink {
 
     fn room(&mut self, channel: ChannelId, wanted: usize) -> usize {
         self.shm_of(channel).map_or(wanted, |shm| shm.room(channel, wanted))
+    }
+
+    fn mapper(&self, must_be_shared: bool) -> Option<&'static dyn Mapper> {
+        convoke_shm::MAPPER.filter(|_| must_be_shared || self.shm.is_some())
     }
 
     fn single_copy(&mut self, channel: ChannelId) -> Option<&mut dyn SingleCopy> {

@@ -258,3 +258,25 @@ CASE(a_thread_that_computes_is_no_deadlock, MULTIPLE, 1, 2) {
   pthread_join(thread, NULL);
   CHECK(value == size);
 }
+
+CASE(partitioned_messages_keep_their_tags_apart, SINGLE, 2) {
+  int tags[] = {25808, 35340, 7, 7, 7 + (1 << 20)}, values[5] = {0};
+  MPI_Request requests[5];
+  MPI_Status statuses[5];
+  EACH(i, 5) {
+    if (rank == 0) values[i] = i + 1, MPI_Psend_init(values + i, 1, 1, MPI_INT, 1, tags[i], WORLD, MPI_INFO_NULL, requests + i);
+    if (rank == 1) MPI_Precv_init(values + i, 1, 1, MPI_INT, 0, tags[i], WORLD, MPI_INFO_NULL, requests + i);
+  }
+  MPI_Startall(5, requests);
+  if (rank == 0) EACH(i, 5) MPI_Pready(0, requests[4 - i]);
+  MPI_Waitall(5, requests, statuses);
+  if (rank == 1) EACH(i, 5) CHECK(values[i] == i + 1 && statuses[i].MPI_TAG == tags[i]);
+  EACH(i, 5) MPI_Request_free(requests + i);
+}
+
+CASE(nothing_needs_no_datatype, SINGLE, 2) {
+  MPI_Status status;
+  MPI_Sendrecv(NULL, 0, MPI_DATATYPE_NULL, 1 - rank, 3, NULL, 0, MPI_DATATYPE_NULL, 1 - rank, 3, WORLD, &status);
+  MPI_Bcast(NULL, 0, MPI_DATATYPE_NULL, 0, WORLD);
+  CHECK(status.MPI_TAG == 3);
+}

@@ -124,3 +124,27 @@ CASE(more_left_over_than_there_is_credit_for, SINGLE, 2) {
   EACH(i, 100) MPI_Send(ints, 10000, MPI_INT, 1 - rank, 6, WORLD); /* warns: warning.*left over */
   MPI_Barrier(WORLD);
 }
+
+static MPI_Win window_of(int count) {
+  MPI_Win window;
+  MPI_Win_create(ints, count * sizeof *ints, sizeof *ints, MPI_INFO_NULL, WORLD, &window);
+  return window;
+}
+
+CASE(a_put_past_the_end, SINGLE, 2) {
+  MPI_Win window = window_of(4);
+  MPI_Win_fence(0, window);
+  if (rank == 0) MPI_Put(ints, 2, MPI_INT, 1, 3, 2, MPI_INT, window); /* says: MPI_Put, at @: the bytes from 12 to 20 are outside rank 1's window, which has 16 */
+  MPI_Win_fence(0, window);
+}
+
+CASE(a_get_outside_an_epoch, SINGLE, 1) {
+  MPI_Get(ints + 9, 1, MPI_INT, 0, 0, 1, MPI_INT, window_of(4)); /* says: MPI_Get, at @: no epoch gives access to rank 0 */
+}
+
+CASE(locks_that_are_taken_in_opposite_orders, SINGLE, 2) {
+  MPI_Win window = window_of(4);
+  MPI_Win_lock(MPI_LOCK_EXCLUSIVE, rank, 0, window);
+  MPI_Barrier(WORLD);
+  MPI_Win_lock(MPI_LOCK_EXCLUSIVE, 1 - rank, 0, window); /* says: (?s)waits for lock 1 .*MPI_Win_lock, at @: deadlock */
+}

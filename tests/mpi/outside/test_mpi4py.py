@@ -11,9 +11,8 @@ from installed import MPICH, MPIEXEC, PREFIX, ROOT, Case, output, run
 # `.ci/run` has put the source package there, and installed the wheel in our prefix, which is a virtual environment.
 SOURCE = Path(os.environ["OUTSIDE"]) / "mpi4py"
 PYTHON = PREFIX / "bin/python"
-# Windows, files, spawning and fault tolerance. `test_subclass` opens a file as it is imported.
-MODULES = "rma|rma_nb|win|util_sync|file|io|subclass|spawn|dynproc|util_pool|ulfm"
-CASES = ["*RMA*", "*File*", "*Win*", "*testSafeFreeCreated"]
+# Spawning and fault tolerance.
+MODULES = "spawn|dynproc|util_pool|ulfm"
 # Its own runner prints no line for a test of which a part has failed.
 RUNNER = """
 import contextlib, os, sys, unittest
@@ -37,7 +36,7 @@ class Mpi4py(Case):
         """Each test's worst result on any rank."""
         folder = self.folder / f"{name}-{ranks}"
         folder.mkdir()
-        filters = ["-e", rf"test_({MODULES})\.py", *(word for case in CASES for word in ("-x", case))]
+        filters = ["-e", rf"test_({MODULES})\.py"]
         result = run(*launcher, "-n", ranks, PYTHON, "-c", RUNNER, folder, *filters, cwd=SOURCE, **env)
         self.assertEqual((result.returncode, len(list(folder.iterdir()))), (0, ranks), result.stdout[-3000:])
         lines = [line.split() for file in folder.iterdir() for line in file.read_text().splitlines()]

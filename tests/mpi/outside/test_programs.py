@@ -1,10 +1,11 @@
-"""Intel's benchmarks, LAMMPS, and the build systems that look for an MPI."""
+"""Intel's benchmarks, LAMMPS, HDF5, and the build systems that look for an MPI."""
 
 import os
 import re
+import struct
 from pathlib import Path
 
-from installed import MPICH, MPIEXEC, PREFIX, ROOT, Case, output
+from installed import MPICH, MPIEXEC, PREFIX, ROOT, STRICT, Case, output
 
 OUTSIDE = Path(os.environ["OUTSIDE"])
 PATH = f"{PREFIX}/bin:{os.environ['PATH']}"
@@ -13,7 +14,7 @@ PI = ROOT / "examples/mpi/pi.c"
 
 class Programs(Case):
     def test_intels_benchmarks_run_to_their_end(self) -> None:
-        for name, least in ("IMB-MPI1", 17), ("IMB-NBC", 12):
+        for name, least in ("IMB-MPI1", 17), ("IMB-NBC", 12), ("IMB-RMA", 15):
             for ranks in 2, 3:
                 with self.subTest(name, ranks=ranks):
                     command = [str(OUTSIDE / "imb" / name), "-npmin", str(ranks), "-iter", "20"]
@@ -36,6 +37,15 @@ class Programs(Case):
             theirs = energies(MPICH / "bin/mpiexec", "-iface", "lo", "-n", ranks, LD_LIBRARY_PATH=f"{MPICH}/lib")
             self.assertEqual(len(theirs), 6)
             self.assertEqual(energies(MPIEXEC, "-n", ranks), theirs)
+
+    def test_parallel_hdf5_writes_what_a_serial_reader_finds(self) -> None:
+        hdf5, program = Path(os.environ["HDF5"]), self.folder / "write"
+        source = Path(__file__).with_name("hdf5.c")
+        output(PREFIX / "bin/mpicc", *STRICT, "-isystem", hdf5 / "include", source, hdf5 / "lib/libhdf5.so", f"-Wl,-rpath,{hdf5}/lib", "-o", program)
+        self.assertRegex(output(MPIEXEC, "-n", "4", program, cwd=self.folder), r"\AConvoke.*\n\Z")
+        for name in "plain", "chunked", "compressed":
+            output(hdf5 / "bin/h5dump", "-d", name, "-b", "LE", "-o", name, "grid.h5", cwd=self.folder)
+            self.assertEqual((self.folder / name).read_bytes(), struct.pack("<120000i", *range(120000)))
 
     def runs(self, program: Path) -> None:
         self.assertEqual(output(MPIEXEC, "-n", "2", program), "pi is about 3.1415926536\n")

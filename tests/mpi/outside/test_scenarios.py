@@ -15,8 +15,7 @@ class Scenarios(Case):
         output(MPICH / "bin/mpicc", "-cc=cc", f"-Wl,-rpath,{MPICH}/lib", *STRICT, *SOURCES, "-o", theirs)
         for size in generate.SIZES:
             with self.subTest(ranks=size):
-                windows = {it.name for it in generate.windows.scenarios(size)}
-                scenarios = [it for it in generate.scenarios(size) if it.name not in windows]
+                scenarios = generate.scenarios(size)
                 total += len(scenarios)
                 sides.write(self.folder, scenarios)
                 self.assertEqual(output(MPIEXEC, "-n", size, ours, self.folder), "")

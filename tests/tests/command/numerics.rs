@@ -271,6 +271,30 @@ fn heat_draws_a_picture_by_itself() {
 }
 
 #[test]
+fn life_is_saved_by_four_ranks_and_goes_on_with_three() {
+    let folder = Folder::new();
+    let play = |ranks, line| {
+        let [_, mut job] = folder.jobs(ranks, line);
+        lines(&mut job);
+        fs::read(folder.path("game")).unwrap()
+    };
+    let mut cells = play(2, "life game --steps 0");
+    for _ in 0..9 {
+        let alive = |at: usize, near: usize| {
+            cells[(at / 200 + 199 + near / 3) % 200 * 200 + (at + 199 + near % 3) % 200]
+        };
+        let neighbours =
+            |at| [0, 1, 2, 3, 5, 6, 7, 8].map(|near| alive(at, near)).iter().sum::<u8>();
+        cells = (0..200 * 200).map(|at| u8::from(neighbours(at) | cells[at] == 3)).collect();
+    }
+    play(4, "life game --steps 5");
+    assert!(cells.contains(&1) && play(3, "life game --steps 4") == cells);
+    folder.put("short", "1");
+    folder.refuses(3, "life short", &["short", "not as long as the array"]);
+    folder.refuses(3, "life absent/game", &["absent/game", "cannot save the checkpoint"]);
+}
+
+#[test]
 fn wrong_shapes_ranks_and_options_get_one_message() {
     let folder = Folder::new();
     folder.save("A.mtx", &random(2, 3, 6));

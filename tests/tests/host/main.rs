@@ -8,6 +8,8 @@ mod guard;
 mod habits;
 
 mod blocking;
+#[cfg(unix)]
+mod checkpoints;
 mod deadlocks;
 mod endpoint;
 mod firmware_loop;

@@ -32,6 +32,42 @@ fn a_target_that_computes_still_serves() {
     assert_eq!(result, Ok([7, 5]));
 }
 
+/// What another rank of the host does to a window is complete at its first poll.
+#[cfg(target_os = "linux")]
+#[test]
+fn the_ranks_of_a_host_map_each_others_parts() {
+    use convoke::{Operation, Sum};
+
+    let result = Job::new().threads(3).run(async |world| {
+        let (window, peer) = (world.window::<u16>(5).await?, world.neighbour(1));
+        window.get(peer, 0, &mut [0]).await?;
+        assert_eq!(window.fetch_and_add(peer, 4, 7).test()?, Some(0));
+        let maps = std::fs::read_to_string("/proc/self/maps").unwrap();
+        assert!(maps.contains("/memfd:convoke-"), "{maps}");
+        // Neighbours within one word are changed at once.
+        for _ in 0..10_000 {
+            window.put(Rank(0), world.rank().index() + 1, &[world.rank().0 as u16]).await?;
+            window.accumulate(Rank(0), 0, &[1], Sum).await?;
+        }
+        window.fence().await?;
+        let mut all = [0; 5];
+        window.get(Rank(0), 0, &mut all).await?;
+        window.close().await.map(|()| all)
+    });
+    assert_eq!(result, Ok([30_000, 0, 1, 2, 7]));
+}
+
+#[test]
+fn windows_that_are_dropped_are_freed() {
+    let result = Job::new().threads(2).run(async |world| {
+        for _ in 0..3000 {
+            world.window::<u64>(1).await?.fetch_and_add(world.neighbour(1), 0, 1).await?;
+        }
+        Ok::<_, Error>(())
+    });
+    assert_eq!(result, Ok(()));
+}
+
 #[cfg(target_os = "linux")]
 #[allow(unsafe_code, reason = "slices of transparent memory are")]
 mod transparent {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use convoke::shared::{Counters, Mode, Sharing};
+use convoke::shared::{Counters, Memory, Mode, Sharing};
 use convoke::{Comm, Error, Limit, Limits, Operation, Rank, Result, Sum, Tag, wait_all};
 use convoke_mem::{Conditions, Simulation, check};
 use proptest::prelude::*;
@@ -145,6 +145,180 @@ fn if_one_rank_has_no_room_all_are_told_and_can_go_on() {
         errors,
         [Ok([blames(1), blames(2)]), Ok([regions, blames(2)]), Ok([blames(1), bytes])]
     );
+}
+
+proptest! {
+    #![proptest_config(crate::seeded(60))]
+
+    /// There is room for only one at a time, and the last rank goes on using each after the others have dropped it.
+    #[test]
+    fn what_all_have_dropped_makes_room_for_the_next(size in 1..6u32, conditions: Conditions) {
+        let mut small = Limits::HOST;
+        small.regions = 1;
+        let results = conditions.simulation(size).limits(small).run(async |world| {
+            for _ in 0..3 {
+                let window = world.window::<u8>(1).await?;
+                if world.rank() == Rank(size - 1) {
+                    world.sleep(Duration::from_millis(300)).await?;
+                    assert_eq!(window.fetch_and_add(Rank(0), 0, 1).await?, 0);
+                }
+                drop(window);
+                let part = world.duplicate().await?;
+                part.share::<u8>(9, Sharing::new(Mode::OneWriter)).await?.store(0, 1).await?;
+            }
+            let kept = world.window::<u8>(1).await.ok().filter(|_| world.rank() == Rank(size - 1));
+            let refused = world.window::<u8>(1).await.err();
+            drop(kept);
+            Ok::<_, Error>(refused)
+        });
+        prop_assert_eq!(results, vec![Ok(Some(Error::Exhausted(Limit::Regions))); size as usize]);
+    }
+}
+
+/// Runs `program` on the ranks that outlive `dead`, once that has done what comes `before` and has crashed.
+fn after_a_crash<T>(
+    (size, dead, limits): (u32, u32, Limits),
+    mode: Mode,
+    before: impl AsyncFn(&Memory<'_, u8>) -> Result<()>,
+    program: impl AsyncFn(&Comm<'_>, Memory<'_, u8>) -> Result<T>,
+) -> Vec<Result<T>> {
+    let simulation = Simulation::new(size).limits(limits).crash(Rank(dead), Duration::from_secs(1));
+    let mut results = Vec::from_iter((0..size).map(|_| Err(Error::Timeout)));
+    let cell = std::cell::RefCell::new(&mut results);
+    simulation.run(async |world| {
+        let memory = world.share::<u8>(64, Sharing::new(mode).page(8)).await?;
+        if world.rank() == Rank(dead) {
+            before(&memory).await?;
+        }
+        world.sleep(Duration::from_secs(2)).await?;
+        let result = program(world, memory).await;
+        cell.borrow_mut()[world.rank().index()] = result;
+        world.sleep(Duration::from_secs(60)).await
+    });
+    results.remove(dead as usize);
+    results
+}
+
+#[test]
+fn a_dead_reader_holds_up_no_writer() {
+    for mode in [Mode::OneWriter, Mode::ManyWriters] {
+        let read = async |memory: &Memory<'_, u8>| {
+            memory.lock_shared(0).await.and(memory.load(0).await.map(drop))
+        };
+        let mut seen = after_a_crash((3, 2, Limits::HOST), mode, read, async |_, memory| {
+            memory.lock(0).await?;
+            let before = memory.load(0).await?;
+            memory.store(0, before + 1).await?;
+            memory.unlock(0).await.map(|()| before)
+        });
+        seen.sort_by_key(|it| it.ok());
+        assert_eq!(seen, [Ok(0), Ok(1)], "{mode:?}");
+    }
+}
+
+#[test]
+fn a_page_that_fails_takes_no_other_with_it() {
+    let mut one_frame = Limits::HOST;
+    one_frame.cache = 1;
+    for (mode, limits) in
+        MODES.into_iter().flat_map(|mode| [(mode, Limits::HOST), (mode, one_frame)])
+    {
+        // Page 2 is at home on the dead rank, which could also write page 0.
+        let seen = after_a_crash(
+            (3, 2, limits),
+            mode,
+            async |memory| memory.store(0, 1).await,
+            async |world, memory| {
+                let own = 24 + 8 * world.rank().index();
+                let failures = [memory.load(16).await, memory.load(0).await]
+                    .map(|it| matches!(it, Err(Error::Lost { rank: Rank(2), .. })));
+                memory.store(own, 5).await?;
+                Ok((failures, memory.load(8).await?, memory.load(own).await?))
+            },
+        );
+        assert_eq!(seen, [Ok(([true, mode != Mode::ManyWriters], 0, 5)); 2], "{mode:?}");
+    }
+}
+
+#[test]
+fn a_reader_that_is_cut_off_from_a_home_keeps_no_stale_copy() {
+    let simulation =
+        Simulation::new(2).partition([Rank(1)], Duration::from_secs(1)..Duration::from_secs(100));
+    let seen = std::cell::Cell::new([Err(Error::Timeout); 2]);
+    simulation.run(async |world| {
+        let memory = world.share::<u8>(1, Sharing::new(Mode::OneWriter)).await?;
+        memory.load(0).await?;
+        world.sleep(Duration::from_secs(30)).await?;
+        let own = if world.rank() == Rank(0) {
+            memory.store(0, 1).await.map(|()| 1)
+        } else {
+            memory.load(0).await
+        };
+        seen.set(std::array::from_fn(|rank| {
+            if rank == world.rank().index() { own } else { seen.get()[rank] }
+        }));
+        Ok::<_, Error>(())
+    });
+    assert!(
+        matches!(seen.get(), [Ok(1), Err(Error::Lost { rank: Rank(0), .. })]),
+        "{:?}",
+        seen.get()
+    );
+}
+
+#[test]
+fn the_survivors_get_back_the_place_of_what_they_shared_with_the_dead() {
+    let mut small = Limits::HOST;
+    small.regions = 1;
+    for dead in 0..3 {
+        let sizes = after_a_crash(
+            (3, dead, small),
+            Mode::OneWriter,
+            async |_| Ok(()),
+            async |world, memory| {
+                drop(memory);
+                let living = world.shrink().await?;
+                living.window::<u8>(1).await?.close().await.map(|()| living.size())
+            },
+        );
+        assert_eq!(sizes, [Ok(2); 2]);
+    }
+}
+
+#[test]
+fn a_window_that_is_closed_while_locked_is_an_error_at_all_ranks() {
+    let results = Simulation::new(2).run(async |world| {
+        let window = world.window::<u8>(1).await?;
+        if world.rank() == Rank(0) {
+            window.lock_shared(Rank(1)).await?;
+        }
+        window.close().await
+    });
+    assert!(
+        results[0].unwrap_err().to_string().contains("closes a window while it holds")
+            && results[1].is_err(),
+        "{results:?}"
+    );
+}
+
+#[test]
+fn a_thousand_joined_gets_and_fetches_take_one_round_trip() {
+    let latency = Duration::from_millis(10);
+    let trips = Simulation::new(2).latency(latency).run(async |world| {
+        let (window, peer) = (world.window::<u32>(1000).await?, world.neighbour(1));
+        window.put(peer, 0, &Vec::from_iter(0..1000)).await?;
+        window.fence().await?;
+        let (start, mut cells) = (world.now(), [[0]; 500]);
+        let mut gets =
+            Vec::from_iter(cells.iter_mut().zip(0..).map(|(cell, at)| window.get(peer, at, cell)));
+        let mut fetches = Vec::from_iter((500..1000).map(|at| window.fetch_and_add(peer, at, 1)));
+        convoke::join(wait_all(&mut gets), wait_all(&mut fetches)).await?;
+        drop((gets, fetches));
+        assert_eq!(cells.concat(), Vec::from_iter(0..500));
+        let trips = (world.now() - start).as_millis() / (2 * latency.as_millis());
+        window.close().await.map(|()| trips)
+    });
+    assert_eq!(trips, [Ok(1); 2]);
 }
 
 fn failure(program: impl AsyncFn(&Comm<'_>) -> Result<()>) -> String {

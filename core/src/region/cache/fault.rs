@@ -14,7 +14,7 @@ impl Region<'_> {
         let Some(mut fault) = self.state.cache.fault else { return };
         match self.pursue(post, &mut fault) {
             Ok(true) => self.state.cache.fault = Some(fault),
-            outcome => self.end_fault(post, outcome.err()),
+            outcome => self.end_fault(post, fault, outcome.err()),
         }
     }
 
@@ -117,12 +117,25 @@ impl Region<'_> {
             let frame = &mut self.frames[index];
             (frame.held_for, frame.held_until) = (fault.need, post.now() + HOLD);
         }
-        self.end_fault(post, refusal);
+        self.end_fault(post, fault, refusal);
         Ok(())
     }
 
-    fn end_fault(&mut self, post: &mut dyn Post, failure: Option<Refusal>) {
-        (self.state.cache.fault, self.state.cache.failure) = (None, failure);
+    fn end_fault(
+        &mut self,
+        post: &mut dyn Post,
+        Fault { page, want, .. }: Fault,
+        failure: Option<Refusal>,
+    ) {
+        let (index, cache) = (self.frame_of(page), &mut self.state.cache);
+        cache.fault = None;
+        cache.failure = failure.map(|refusal| (page, refusal)).or(cache.failure);
+        if failure.is_some() && matches!(want, Want::Publish | Want::Nothing) {
+            // Its bytes have nowhere to go, and other pages need the frame.
+            cache.unpublished = failure.filter(|_| want == Want::Publish).or(cache.unpublished);
+            self.frames[index].is_stale = true;
+            self.drop_twin(index);
+        }
         post.wake(Key::Grant);
         if core::mem::take(&mut self.state.cache.is_awaited) {
             post.wake(Key::Later);

@@ -114,8 +114,10 @@ type Spot = (usize, usize);
 #[derive(Clone, Copy, Hash)]
 pub(crate) struct CacheState {
     fault: Option<Fault>,
-    /// Why a fault has failed. Recalls for it may still be about, so there can be no other.
-    failure: Option<Refusal>,
+    /// The latest page that could not be had, and why.
+    failure: Option<(u32, Refusal)>,
+    /// Why some changes have not reached their home, until a task that publishes has been told.
+    unpublished: Option<Refusal>,
     /// The frames that have had a twin since they were last taken from here: how many, the oldest
     /// and the newest.
     changed: u32,
@@ -131,6 +133,7 @@ impl CacheState {
     pub(crate) const NEW: Self = Self {
         fault: None,
         failure: None,
+        unpublished: None,
         changed: 0,
         ends: [0; 2],
         is_contended: false,
@@ -225,6 +228,9 @@ impl Region<'_> {
                 self.make_twin(index);
                 continue;
             }
+            if let Some((_, refusal)) = self.state.cache.failure.filter(|failed| failed.0 == page) {
+                return Err(refusal.into());
+            }
             self.await_cache(task)?;
             let must_wait = frame.is_busy || frame.page != page && self.is_held(post, index);
             if must_wait || frame.access == Access::Write {
@@ -258,7 +264,6 @@ impl Region<'_> {
 
     fn await_cache(&mut self, task: &Task) -> Step {
         let cache = &mut self.state.cache;
-        cache.failure.map_or(Ok(()), Err)?;
         if !task.jumps_lines() {
             return task.await_turn(self, Key::Cache);
         }
@@ -293,6 +298,7 @@ impl Region<'_> {
         }
         loop {
             self.await_cache(task)?;
+            self.state.cache.unpublished.take().map_or(Ok(()), Err)?;
             let CacheState { changed, ends: [oldest, _], .. } = &mut self.state.cache;
             if task.done == 1 || *changed == 0 {
                 return Ok(());
@@ -319,6 +325,16 @@ impl Region<'_> {
         self.state.cache.fault = Some(Fault { page, want, need, stage });
         self.pursue_fault(post);
         if self.state.cache.is_idle() { Ok(()) } else { Err(Halt::Wait(Key::Grant)) }
+    }
+
+    /// A home strikes a lost rank off its list of readers. So a rank that has lost a home drops what it could only read.
+    pub(crate) fn forget_pages_of(&mut self, home: u32) {
+        for index in 0..self.frames.len() {
+            let FrameEntry { page, access, .. } = self.frames[index];
+            if access == Access::Read && self.is_home(home, page) {
+                self.allow(index, Access::None);
+            }
+        }
     }
 
     fn is_held(&mut self, post: &mut dyn Post, index: usize) -> bool {

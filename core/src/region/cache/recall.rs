@@ -2,7 +2,7 @@
 
 use super::Access;
 use crate::Cause;
-use crate::region::state::require;
+use crate::region::state::{GARBLED, require};
 use crate::region::{Post, Region};
 use crate::wire::one_sided::Note;
 
@@ -25,16 +25,27 @@ impl Region<'_> {
         keeps_copy: bool,
     ) -> Result<(), Cause> {
         require(self.is_home(from, page) && requester < self.size())?;
-        require(self.member(requester).recall.is_none())?;
-        self.member(requester).recall = Some(Recall { page, keeps_copy, sent: None });
+        let mut places = self.member(requester).recalls.iter_mut();
+        *places.find(|place| place.is_none()).ok_or(GARBLED)? =
+            Some(Recall { page, keeps_copy, sent: None });
         self.obey_recall(post, requester);
         Ok(())
     }
 
     pub(crate) fn obey_recall(&mut self, post: &mut dyn Post, requester: u32) {
-        let Some(recall @ Recall { page, .. }) = self.member(requester).recall else { return };
-        let Some(mut sent) = recall.sent.or_else(|| self.give_up(post, requester, recall)) else {
-            return;
+        let recalls = self.member(requester).recalls;
+        self.member(requester).recalls = recalls.map(|recall| self.obey(post, requester, recall?));
+    }
+
+    /// Gives back what is left to do.
+    fn obey(
+        &mut self,
+        post: &mut dyn Post,
+        requester: u32,
+        recall @ Recall { page, .. }: Recall,
+    ) -> Option<Recall> {
+        let Some(mut sent) = recall.sent.or_else(|| self.withdraw(post, requester, recall)) else {
+            return Some(recall);
         };
         let (index, home) = (self.frame_of(page), page % self.size());
         let was_returning = sent < self.state.plan.unit as u32;
@@ -50,12 +61,11 @@ impl Region<'_> {
         if outcome == Ok(true) {
             outcome = self.tell(post, home, Note::Yield { requester });
         }
-        self.member(requester).recall =
-            (outcome == Ok(false)).then_some(Recall { sent: Some(sent), ..recall });
+        (outcome == Ok(false)).then_some(Recall { sent: Some(sent), ..recall })
     }
 
     /// Takes the page from the program, unless it is held. Returns the bytes that need not go home.
-    fn give_up(&mut self, post: &mut dyn Post, requester: u32, recall: Recall) -> Option<u32> {
+    fn withdraw(&mut self, post: &mut dyn Post, requester: u32, recall: Recall) -> Option<u32> {
         let (index, all) = (self.frame_of(recall.page), self.state.plan.unit as u32);
         let frame = self.frames[index];
         if !frame.allows(recall.page, Access::Read) {

@@ -31,6 +31,7 @@ fn scene(mode: impl Into<Option<Mode>>, program: impl Fn(usize) -> Vec<Vec<Op>>)
         reads_latest: true,
         cancels: false,
         crash: None,
+        outlives_crash: false,
         planted: None,
     }
 }
@@ -191,6 +192,31 @@ fn a_crash_at_any_moment_leaves_nobody_waiting() {
             prove(&Scene { crash: Some(rank), capacity: 1, ..guarded_and_not(mode) });
         }
     }
+}
+
+/// Rank 2 is no page's home, and keeps no lock.
+#[test]
+fn a_dead_reader_holds_up_no_writer() {
+    let program = |rank| match rank {
+        2 => fixed(&[LockShared(0), Read(X), Unlock(0)]),
+        _ => fixed(&[Lock(0), Write(X, 1 + rank as u8), Unlock(0)]),
+    };
+    for mode in [OneWriter, ManyWriters] {
+        prove(&Scene { crash: Some(2), outlives_crash: true, ..scene(mode, program) });
+    }
+}
+
+/// Three tasks of one rank fill its batches, of which one holds two gets.
+#[test]
+fn questions_that_are_open_together_get_their_own_answers() {
+    let programs =
+        [[Write(X, 1), Observe(X)], [FetchAndAdd(Y), Observe(Y)], [Observe(Y + 1), Settle]];
+    let programs = programs.map(|ops| (1, fixed(&ops))).to_vec();
+    let scene = Scene { ranks: 2, programs, reads_latest: false, ..scene(None, |_| Vec::new()) };
+    for capacity in [1, usize::MAX] {
+        assert_eq!(prove(&Scene { capacity, ..scene.clone() }), BTreeSet::from([vec![1, 0, 1, 0]]));
+    }
+    prove(&Scene { cancels: true, capacity: 2, ..scene });
 }
 
 /// A litmus test's threads, and the one outcome that no single order of their accesses gives.

@@ -8,9 +8,9 @@ use foldhash::quality::FixedState;
 
 use crate::region::tables::{Access, FixedRegions, RegionEntry, Regions};
 use crate::region::task::Goal;
-use crate::region::{Counters, Halt, Key, Mode, Plan, Post, Region, Task};
+use crate::region::{Counters, Halt, Key, Mode, Plan, Post, Region, Report, Task};
 use crate::vocabulary::Context;
-use crate::wire::one_sided::{Letter, Name, Note, REPLACE, Refusal};
+use crate::wire::one_sided::{Letter, Name, Note, Refusal, Update};
 use crate::{Cause, Error, Instant, Operator, Rank, Sum};
 
 pub(crate) const PAGE: usize = 16;
@@ -55,6 +55,8 @@ pub(crate) struct Scene {
     /// Any task may be dropped. Time is then so fast that no frame is held.
     pub(crate) cancels: bool,
     pub(crate) crash: Option<usize>,
+    /// Nothing may fail for it.
+    pub(crate) outlives_crash: bool,
     pub(crate) planted: Option<Planted>,
 }
 
@@ -141,6 +143,15 @@ impl Post for Postbox<'_> {
         }
     }
 
+    #[cfg(feature = "std")]
+    fn connect(&mut self, to: Rank) -> Result<bool, Refusal> {
+        self.check(to).map(|()| true)
+    }
+
+    fn dismiss(&mut self, rank: Rank, cause: Cause) {
+        panic!("rank {rank} is dismissed: {cause:?}")
+    }
+
     fn wake(&mut self, key: Key) {
         self.wires.waits[self.rank].retain(|wait| wait.1 != key);
     }
@@ -190,8 +201,9 @@ impl World {
             storage.claim(entry, &needs, None).unwrap();
             let mut region = Region::new(storage.tables(0).unwrap());
             region.seat(&|rank| rank);
-            let chunk = if scene.capacity == 1 { 9 } else { 2 * PAGE as u64 };
-            region.learn(&vec![[plan.len as u64, chunk]; scene.ranks]);
+            let chunk = if scene.capacity == 1 { 9 } else { 2 * PAGE };
+            let report = Report { room: chunk, ..region.report(0) };
+            region.learn(&vec![report.packed(); scene.ranks], &|_| false);
             Rc::new((storage, 0, [Access::None; PAGES]))
         };
         Self {
@@ -299,7 +311,8 @@ impl World {
 
     fn check(&self, scene: &Scene) -> Result<(), &'static str> {
         for page in 0..PAGES {
-            let count = |least| self.ranks.iter().filter(|rank| rank.2[page] >= least).count();
+            let living = || (0..scene.ranks).filter(|&rank| !self.is_dead(scene, rank));
+            let count = |least| living().filter(|&rank| self.ranks[rank].2[page] >= least).count();
             match (scene.mode, count(Access::Read), count(Access::Write)) {
                 (Some(Mode::Migrating), 2.., _) => {
                     return Err("a page that migrates has two copies");
@@ -308,8 +321,9 @@ impl World {
                 _ => {}
             }
         }
-        let holders =
-            |lock: usize| self.threads.iter().filter_map(move |thread| thread.locks[lock]);
+        let living =
+            || self.threads.iter().zip(&scene.programs).filter(|it| !self.is_dead(scene, it.1.0));
+        let holders = |lock: usize| living().filter_map(move |(thread, _)| thread.locks[lock]);
         let is_broken = |lock| holders(lock).count() > 1 && holders(lock).any(|is_alone| is_alone);
         if (0..2).any(is_broken) { Err("a lock's holder is not alone") } else { Ok(()) }
     }
@@ -336,11 +350,11 @@ impl World {
             Op::Read(at) | Op::Observe(at) if is_window => Goal::Get { target, at },
             Op::Read(at) | Op::Observe(at) => Goal::Read { at },
             Op::Write(at, _) | Op::WriteMore(at) if is_window => {
-                Goal::Put { target, at, operator: REPLACE }
+                Goal::Put { target, at, update: Update::PUT }
             }
             Op::Write(at, _) | Op::WriteMore(at) => Goal::Write { at },
             Op::FetchAndAdd(at) => {
-                Goal::Fetch { target, at, operator: <Sum as Operator<u8>>::CODE }
+                Goal::Fetch { target, at, update: Update::by(<Sum as Operator<u8>>::CODE) }
             }
             Op::Lock(lock) => Goal::Lock { lock, is_exclusive: true },
             Op::LockShared(lock) => Goal::Lock { lock, is_exclusive: false },
@@ -371,7 +385,9 @@ impl World {
         match step {
             Ok(()) => return self.complete(scene, thread, op, [input[0], output[0]]),
             Err(Halt::Wait(key)) => self.wires.waits[rank].push((thread, key)),
-            Err(Halt::Fail(Error::Lost { .. } | Error::Forfeited { .. })) if self.has_crashed => {
+            Err(Halt::Fail(Error::Lost { .. } | Error::Forfeited { .. }))
+                if self.has_crashed && !scene.outlives_crash =>
+            {
                 // A program that fails drops the region.
                 self.give_up(scene, thread);
                 self.at(scene, rank, |region, post| region.forfeit_locks(post));

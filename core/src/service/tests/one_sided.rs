@@ -9,7 +9,7 @@ use crate::service::one_sided::{OneSided, Postbox, State};
 use crate::vocabulary::{Cause, Context, Error, Rank};
 use crate::wire::codec::Wire;
 use crate::wire::frame::Code;
-use crate::wire::one_sided::{Letter, Name, Note, REPLACE};
+use crate::wire::one_sided::{Letter, Name, Note, Update};
 
 const NAME: Name = Name { context: Context::WORLD, number: 1 };
 
@@ -35,7 +35,7 @@ fn opened() -> Tested {
 #[test]
 fn puts_and_gets_are_served_with_no_operation() {
     let mut tested = opened();
-    tested.send(1, said(1, Note::Put { offset: 2, operator: REPLACE }, b"abc"));
+    tested.send(1, said(1, Note::Put { offset: 2, update: Update::PUT }, b"abc"));
     tested.send(2, said(2, Note::Get { offset: 1, len: 4 }, b""));
     tested.expect(&[], &[said(0, Note::Answer, b"\0abc")]);
 }
@@ -44,7 +44,7 @@ fn puts_and_gets_are_served_with_no_operation() {
 fn a_put_past_the_end_or_in_anothers_name_loses_its_sender() {
     for (from, offset) in [(1, 6), (2, 0)] {
         let mut tested = opened();
-        tested.send(1, said(from, Note::Put { offset, operator: REPLACE }, b"abc"));
+        tested.send(1, said(from, Note::Put { offset, update: Update::PUT }, b"abc"));
         assert_eq!(tested.rig.loss(1), Some(Cause::Garbled));
     }
 }

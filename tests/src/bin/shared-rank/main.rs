@@ -18,7 +18,7 @@ const WORD: usize = size_of::<u64>();
 
 fn report(world: &Comm<'_>, case: &str, bytes: usize, figure: f64) {
     if world.rank() == ORIGIN {
-        println!("{case},{},{bytes},{figure:.3}", world.size());
+        println!("{case},{},{bytes},{figure:.4}", world.size());
     }
 }
 
