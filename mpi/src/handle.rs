@@ -47,8 +47,9 @@ impl<T> Slab<T> {
     #[inline(always)]
     pub(crate) fn insert(&mut self, value: T) -> Result<(Handle, usize)> {
         let place = self.free.pop().map_or_else(|| self.grow(), Ok)? as usize;
-        self.slots[place].1 = Some(value);
-        Ok((Handle::of(self.slots[place].0), place))
+        let (bits, slot) = &mut self.slots[place];
+        slot.get_or_insert(value);
+        Ok((Handle::of(*bits), place))
     }
 
     fn grow(&mut self) -> Result<u32> {
@@ -84,9 +85,17 @@ impl<T> Slab<T> {
 
     #[inline(always)]
     pub(crate) fn remove(&mut self, place: usize) -> Option<T> {
+        let value = self.slots[place].1.take();
+        self.discard(place);
+        value
+    }
+
+    /// The same with no copy of the value.
+    #[inline(always)]
+    pub(crate) fn discard(&mut self, place: usize) {
         self.disown(place);
         self.free.push(place as u32);
-        self.slots[place].1.take()
+        self.slots[place].1 = None;
     }
 
     pub(crate) fn places(&self) -> std::ops::Range<usize> {
@@ -120,6 +129,15 @@ pub(crate) trait Object: Sized + 'static {
             _ => Self::predefined(handle).map(Held::Predefined),
         };
         held.ok_or_else(|| Self::invalid(handle))
+    }
+
+    /// A brief `action` on one that the program has made, which costs no count. It must take no other lock.
+    #[inline(always)]
+    fn peek<R>(handle: Handle, action: impl FnOnce(&Self) -> Option<R>) -> Option<R> {
+        Self::table().with(
+            #[inline(always)]
+            |table| action(table.at(table.place(handle)?)?),
+        )
     }
 
     #[cold]

@@ -21,6 +21,7 @@ pub(crate) const NAP: Duration = Duration::from_millis(5);
 pub(crate) const OVERSUBSCRIBED_NAP: Duration = Duration::from_millis(25);
 /// The same while there are requests; and while a window or a shared memory is open, since peers then wait for it.
 const REQUEST_NAP: Duration = Duration::from_millis(1);
+/// That one doubles, up to the other, for as long as the program serves them itself: each look takes its core for a moment.
 const SERVING_NAP: Duration = Duration::from_micros(100);
 /// With several threads it takes a while to make the lock cheap, which a job that ends within so many naps is spared.
 const NAPS_BEFORE_BIAS: u32 = 20;
@@ -38,7 +39,7 @@ pub trait Unattended: Sync {
 pub(crate) fn make_progress(shared: &Arc<Shared>, nap: Duration) {
     let (_passive, signal, poller) = (Passive::new(), &shared.signal, &shared.signal.poller);
     let (mut refreshes, mut spins, mut naps) = (poller.refreshes.load(Relaxed), 0, 0u32);
-    let mut runner = None;
+    let (mut runner, mut serving_nap) = (None, SERVING_NAP);
     thread::park_timeout(nap);
     while !shared.stopping.load(SeqCst) {
         let unserved = refreshes == poller.refreshes.load(Relaxed);
@@ -52,6 +53,7 @@ pub(crate) fn make_progress(shared: &Arc<Shared>, nap: Duration) {
         let takes_over = !signal.asleep.load(SeqCst) && (unserved && !is_receiving || is_delegated);
         signal.is_away.store(takes_over, SeqCst);
         if takes_over {
+            serving_nap = SERVING_NAP;
             run_requests(shared, &mut runner);
             shared.sleep(&shared.stopping);
             shared.service();
@@ -75,7 +77,10 @@ pub(crate) fn make_progress(shared: &Arc<Shared>, nap: Duration) {
         }
         if !shared.stopping.load(SeqCst) && !shared.delegated.load(SeqCst) {
             thread::park_timeout(match shared.is_serving.load(Relaxed) {
-                true => SERVING_NAP,
+                true => {
+                    let next = (2 * serving_nap).min(REQUEST_NAP);
+                    replace(&mut serving_nap, next)
+                }
                 false if has_requests(shared) && nap == NAP => REQUEST_NAP,
                 false => nap,
             });

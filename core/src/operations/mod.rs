@@ -77,7 +77,14 @@ pub trait Operation: Future<Output = Result<<Self as Operation>::Value>> + Unpin
     #[doc(hidden)]
     fn advance(&mut self, turn: &Turn<'_>) -> Poll<Result<Self::Value>>;
 
-    /// The same for a `wait_all`, which does not want the value. A request keeps that.
+    /// Its value, if it can be had with no call of the endpoint's. Otherwise this changes nothing that shows.
+    #[doc(hidden)]
+    #[inline(always)]
+    fn at_once(&mut self) -> Option<Self::Value> {
+        None
+    }
+
+    /// The same as `advance` for a `wait_all`, which does not want the value. A request keeps that.
     #[doc(hidden)]
     #[inline]
     fn settle(&mut self, turn: &Turn<'_>) -> Poll<Result<()>> {
@@ -108,6 +115,9 @@ pub trait Operation: Future<Output = Result<<Self as Operation>::Value>> + Unpin
 
     /// Blocks until it is complete. Other futures of the same task stand still meanwhile, but requests do not.
     fn wait(mut self) -> Result<Self::Value> {
+        if let Some(value) = self.at_once() {
+            return Ok(value);
+        }
         let (port, mut result) = (self.port(), Err(FINISHED));
         let mut poll =
             |cx: &mut Context<'_>| drive(&mut self, cx.waker(), false).map(|ready| result = ready);

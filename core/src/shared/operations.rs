@@ -1,6 +1,7 @@
 //! The operations on a window or a shared memory.
 
-use core::task::{Poll, ready};
+use core::pin::Pin;
+use core::task::{Context, Poll, ready};
 #[cfg(feature = "std")]
 use std::sync::Arc;
 
@@ -13,7 +14,7 @@ use crate::region::Task;
 use crate::region::task::Goal;
 #[cfg(feature = "std")]
 use crate::region::window::Nearby;
-use crate::vocabulary::{Caller, Handle, Origin};
+use crate::vocabulary::{Caller, Handle, Origin, repack};
 use crate::{Comm, Element, Operation, Result};
 
 /// A program's hold on its part of a region. Once that is dropped the part is still served until all have dropped
@@ -65,6 +66,7 @@ impl<'c> Hold<'c> {
     }
 
     #[track_caller]
+    #[inline]
     pub(super) fn fetch<T: Element>(&self, goal: Goal, given: &[T]) -> Fetching<'_, T> {
         let mut operands = [T::zeroed(); 2];
         operands[..given.len()].copy_from_slice(given);
@@ -143,27 +145,44 @@ impl<'c> Run<'c> {
         }
     }
 
-    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(super) fn advance(
         &mut self,
         turn: &Turn<'_>,
         input: &[u8],
         output: &mut [u8],
     ) -> Poll<Result<()>> {
-        let outcome = self.step(turn.caller_at(self.endpoint)?, input, output);
+        if turn.serves(self.endpoint) && self.is_done_nearby(input, output) {
+            return self.tested.keep(turn, Poll::Ready(Ok(())));
+        }
+        let outcome = repack(self.step_in_engine(turn.caller_at(self.endpoint)?, input, output));
         self.tested.keep(turn, outcome)
     }
 
-    #[cfg_attr(not(target_os = "none"), inline(always))]
-    fn step(&mut self, caller: &Caller<'_>, input: &[u8], output: &mut [u8]) -> Poll<Result<()>> {
+    /// Does it all, if it has not started and needs no engine.
+    #[inline(always)]
+    #[cfg_attr(not(feature = "std"), allow(unused_variables, reason = "a board maps nothing"))]
+    fn is_done_nearby(&mut self, input: &[u8], output: &mut [u8]) -> bool {
         #[cfg(feature = "std")]
-        if let (Some(nearby), Handle::Unstarted) = (self.nearby, self.handle) {
-            self.task.must_pause = nearby.is_out_of_turn();
-            if !self.task.must_pause && nearby.attempt(self.task.goal, input, output).is_some() {
+        if let (Some(nearby), Handle::Unstarted, false) =
+            (self.nearby, self.handle, self.task.must_pause)
+        {
+            if nearby.is_out_of_turn() {
+                self.task.must_pause = true;
+            } else if nearby.attempt(self.task.goal, input, output).is_some() {
                 self.handle = Handle::Finished;
-                return Poll::Ready(Ok(()));
+                return true;
             }
         }
+        false
+    }
+
+    #[inline(never)]
+    fn step_in_engine(
+        &mut self,
+        caller: &Caller<'_>,
+        input: &[u8],
+        output: &mut [u8],
+    ) -> Poll<Result<()>> {
         self.endpoint.advance_task(
             (self.index, &mut self.task),
             (input, output),
@@ -187,6 +206,30 @@ impl Drop for Run<'_> {
     }
 }
 
+/// Makes an operation a future that is mostly ready [at once](Operation::at_once), with the rest out of line.
+macro_rules! access {
+    ([$($generics:tt)*] $type:ty) => {
+        impl<$($generics)*> Unpin for $type {}
+
+        impl<$($generics)*> Future for $type {
+            type Output = Result<<Self as Operation>::Value>;
+
+            #[cfg_attr(not(target_os = "none"), inline(always))]
+            fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+                match self.at_once() {
+                    Some(value) => Poll::Ready(Ok(value)),
+                    None => repack(poll_slowly(&mut *self, cx)),
+                }
+            }
+        }
+    };
+}
+
+#[inline(never)]
+fn poll_slowly<O: Operation>(operation: &mut O, cx: &mut Context<'_>) -> Poll<Result<O::Value>> {
+    crate::operations::poll(operation, cx.waker())
+}
+
 /// A copy to or from a window or a shared memory, a flush, or the taking or leaving of a lock.
 #[must_use = "an operation starts when it is awaited, waited for or tested"]
 pub struct Accessing<'c, 'b> {
@@ -202,7 +245,7 @@ impl Accessing<'_, '_> {
     /// A poll that neither reads the link nor flushes it.
     #[inline]
     pub fn step(&mut self, caller: &Caller<'_>) -> Poll<Result<()>> {
-        self.run.step(caller, self.input, self.output)
+        self.run.step_in_engine(caller, self.input, self.output)
     }
 
     /// Whether all that it has to send has gone, so that it needs its input no more.
@@ -222,11 +265,16 @@ impl<'c> Operation for Accessing<'c, '_> {
         self.run.endpoint
     }
 
-    #[cfg_attr(not(target_os = "none"), inline(always))]
+    #[inline(always)]
+    fn at_once(&mut self) -> Option<()> {
+        self.run.is_done_nearby(self.input, self.output).then_some(())
+    }
+
     fn advance(&mut self, turn: &Turn<'_>) -> Poll<Result<()>> {
         self.run.advance(turn, self.input, self.output)
     }
 
+    #[inline]
     fn is_finished(&self) -> bool {
         self.run.is_finished()
     }
@@ -240,7 +288,7 @@ impl<'c> Operation for Accessing<'c, '_> {
     }
 }
 
-future!([] Accessing<'_, '_>);
+access!([] Accessing<'_, '_>);
 
 /// An operation that gives one element of a window or a shared memory.
 #[must_use = "an operation starts when it is awaited, waited for or tested"]
@@ -261,12 +309,19 @@ impl<'c, T: Element> Operation for Fetching<'c, T> {
         self.run.endpoint
     }
 
-    #[cfg_attr(not(target_os = "none"), inline(always))]
-    fn advance(&mut self, turn: &Turn<'_>) -> Poll<Result<T>> {
+    #[inline(always)]
+    fn at_once(&mut self) -> Option<T> {
         let operands = cast_slice(&self.operands[..self.given.into()]);
-        self.run.advance(turn, operands, bytes_of_mut(&mut self.value)).map_ok(|()| self.value)
+        self.run.is_done_nearby(operands, bytes_of_mut(&mut self.value)).then_some(self.value)
     }
 
+    fn advance(&mut self, turn: &Turn<'_>) -> Poll<Result<T>> {
+        let operands = cast_slice(&self.operands[..self.given.into()]);
+        repack(self.run.advance(turn, operands, bytes_of_mut(&mut self.value)))
+            .map_ok(|()| self.value)
+    }
+
+    #[inline]
     fn is_finished(&self) -> bool {
         self.run.is_finished()
     }
@@ -280,7 +335,7 @@ impl<'c, T: Element> Operation for Fetching<'c, T> {
     }
 }
 
-future!([T: Element] Fetching<'_, T>);
+access!([T: Element] Fetching<'_, T>);
 
 /// A write of one element, made by [`Memory::store`](super::Memory::store).
 #[must_use = "an operation starts when it is awaited, waited for or tested"]
@@ -301,6 +356,7 @@ impl<'c, T: Element> Operation for Storing<'c, T> {
         self.run.advance(turn, bytes_of(&self.value), &mut [])
     }
 
+    #[inline]
     fn is_finished(&self) -> bool {
         self.run.is_finished()
     }

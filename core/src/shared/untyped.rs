@@ -60,14 +60,17 @@ impl Window<'_, u8> {
 
     /// Where this rank's part lies, if the library has allocated it. It stays there.
     pub fn address(&self) -> usize {
-        let own =
-            self.hold.nearby.as_ref().and_then(|nearby| nearby.words(self.hold.comm.rank.index()));
+        let own = self
+            .hold
+            .nearby
+            .as_ref()
+            .and_then(|nearby| nearby.address(self.hold.comm.rank.index()));
         let plain = || {
             self.hold.comm.endpoint.with_region(self.hold.index, |region, _| {
                 region.memory.as_mut_ptr().expose_provenance()
             })
         };
-        own.map(|words| words.as_ptr().expose_provenance()).or_else(plain).unwrap_or_default()
+        own.or_else(plain).unwrap_or_default()
     }
 
     /// What was there goes to `before`, unless that is empty.

@@ -51,12 +51,14 @@ impl<'c, T: Element> Window<'c, T> {
     /// It is complete as soon as `data` is free again. Another rank is sure to see it only after a
     /// [`flush`](Self::flush), an [`unlock`](Self::unlock) or a [`fence`](Self::fence).
     #[track_caller]
+    #[inline]
     pub fn put<'b>(&self, target: Rank, at: usize, data: &'b [T]) -> Accessing<'_, 'b> {
         self.hold.access(Goal::Put { target, at, update: Update::PUT }, data, &mut [])
     }
 
     /// Fills `buffer` from the target's window, from element `at` on.
     #[track_caller]
+    #[inline]
     pub fn get<'b>(&self, target: Rank, at: usize, buffer: &'b mut [T]) -> Accessing<'_, 'b> {
         self.hold.access(Goal::Get { target, at }, &[], buffer)
     }
@@ -76,6 +78,7 @@ impl<'c, T: Element> Window<'c, T> {
 
     /// Adds `value` to one element, and gives what that was before.
     #[track_caller]
+    #[inline]
     pub fn fetch_and_add(&self, target: Rank, at: usize, value: T) -> Fetching<'_, T>
     where
         Sum: Operator<T>,
@@ -85,6 +88,7 @@ impl<'c, T: Element> Window<'c, T> {
 
     /// Combines `value` into one element by a built-in operator, and gives what that was before.
     #[track_caller]
+    #[inline]
     pub fn fetch_and_combine<O: Operator<T>>(
         &self,
         target: Rank,
@@ -117,6 +121,7 @@ impl<'c, T: Element> Window<'c, T> {
     }
 
     #[track_caller]
+    #[inline]
     fn fetch(&self, goal: Goal, operands: &[T]) -> Fetching<'_, T> {
         const {
             assert!(
@@ -129,6 +134,7 @@ impl<'c, T: Element> Window<'c, T> {
 
     /// Completes when this rank's puts and accumulates so far have taken effect at the target.
     #[track_caller]
+    #[inline]
     pub fn flush(&self, target: Rank) -> Accessing<'_, 'static> {
         self.hold.command(Goal::Flush { target })
     }

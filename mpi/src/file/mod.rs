@@ -293,9 +293,8 @@ pub(crate) fn file_set_size(file: Held<File>, size: i64) -> Result<()> {
 pub(crate) fn file_preallocate(file: Held<File>, size: i64) -> Result<()> {
     file.resize(size, |file, _| {
         // SAFETY: it takes any numbers. Unlike the system call, it works on every file system.
-        let code =
-            if size > 0 { unsafe { libc::posix_fallocate(file.as_raw_fd(), 0, size) } } else { 0 };
-        if code == 0 { Ok(()) } else { Err(io::Error::from_raw_os_error(code)) }
+        let code = unsafe { libc::posix_fallocate(file.as_raw_fd(), 0, size) };
+        if code == 0 || size == 0 { Ok(()) } else { Err(io::Error::from_raw_os_error(code)) }
     })
 }
 

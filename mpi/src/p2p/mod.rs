@@ -121,22 +121,22 @@ impl Send {
 
     /// Its first poll. It gives nothing if that completes it.
     #[inline(always)]
-    fn attempt(self) -> Result<Option<Sending>> {
+    fn attempt(&self) -> Result<Option<Box<Sending>>> {
         let Some(outgoing) = &self.outgoing else { return Ok(None) };
         let (caller, mut handle) =
             (&caller(rank().driver.waker(), Sequel::End), endpoint::Handle::Unstarted);
         if let Some(bytes) = self.data.bytes() {
             return match rank().endpoint().send(&mut handle, outgoing, bytes, caller) {
                 Poll::Ready(result) => sending::conclude(result, outgoing).map(|()| None),
-                Poll::Pending => Ok(Some(Sending::new(*outgoing, handle, self.data))),
+                Poll::Pending => Ok(Some(Sending::new(*outgoing, handle, &self.data))),
             };
         }
-        let mut sending = Sending::new(*outgoing, handle, self.data);
+        let mut sending = Sending::new(*outgoing, handle, &self.data);
         Ok(sending.poll(caller)?.is_pending().then_some(sending))
     }
 
     #[inline(never)]
-    fn buffer(self) -> Result<()> {
+    fn buffer(&self) -> Result<()> {
         let charge =
             self.outgoing.map(|_| buffered::charge(&self.comm, self.data.len)).transpose()?;
         self.attempt()?.map_or(Ok(()), |mut sending| {
@@ -312,7 +312,7 @@ impl Exchange {
             let received = add(receive.clone().work()?)?;
             return Ok(Ok(Work::Pair([add(send.clone().work()?)?, received])));
         }
-        let Some(mut sending) = send.clone().attempt()? else { return Ok(Err(self.1)) };
+        let Some(mut sending) = send.attempt()? else { return Ok(Err(self.1)) };
         if is_replaced {
             sending.copy_payload(None);
         }

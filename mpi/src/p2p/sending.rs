@@ -70,7 +70,7 @@ fn is_short(outgoing: &Outgoing) -> bool {
 
 impl Sending {
     /// The `handle` is that of any polls so far, which were lent the program's buffer.
-    pub(super) fn new(mut outgoing: Outgoing, handle: Handle, data: Data) -> Self {
+    pub(super) fn new(mut outgoing: Outgoing, handle: Handle, data: &Data) -> Box<Self> {
         let packed = data.start.is_none().then(|| {
             // The engine takes only a rendezvous in pieces.
             outgoing.synchronous |= data.len > PIECE;
@@ -78,7 +78,14 @@ impl Sending {
             data.pack(0, &mut packed);
             packed
         });
-        Self { outgoing, handle, data, packed, charge: None, awaited_since: None }
+        Box::new(Self {
+            outgoing,
+            handle,
+            data: data.clone(),
+            packed,
+            charge: None,
+            awaited_since: None,
+        })
     }
 
     pub(crate) fn poll(&mut self, caller: &Caller<'_>) -> Poll<Result<()>> {

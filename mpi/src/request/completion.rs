@@ -21,14 +21,17 @@ enum Manner {
     Look,
 }
 
-#[inline]
+#[inline(always)]
 fn collect(
     handle: &mut Handle,
     manner: Manner,
     mut statuses: Statuses,
     index: usize,
 ) -> Result<()> {
-    match with_table(|table| table.collect(handle, manner == Manner::Look))? {
+    match with_table(
+        #[inline(always)]
+        |table| table.collect(handle, manner == Manner::Look),
+    )? {
         Remains::Outcome(outcome) => outcome,
         Remains::Generalised(own) => own.outcome(manner == Manner::Look),
         Remains::Nothing => {
@@ -66,6 +69,22 @@ fn settle(handle: Handle) -> Result<()> {
         }
         Poll::Pending
     })?
+}
+
+/// The same for all, each of which is looked at until it is, and then no more.
+fn settle_all(mut handles: &[Handle]) -> Result<()> {
+    loop {
+        handles = with_table(|table| {
+            while let [first, rest @ ..] = handles
+                && table.standing(*first, false)? <= Standing::Complete
+            {
+                handles = rest;
+            }
+            Ok::<_, Error>(handles)
+        })?;
+        let Some(first) = handles.split_off_first() else { return Ok(()) };
+        settle(*first)?;
+    }
 }
 
 #[inline]
@@ -178,7 +197,10 @@ fn all(
     manner: Manner,
 ) -> Result<()> {
     let handles = requests.open(count)?;
-    let are_complete = Survey::take(handles, 0, manner)?.incomplete == 0;
+    let are_complete = match manner {
+        Manner::Wait => settle_all(handles).map(|()| true)?,
+        _ => Survey::take(handles, 0, manner)?.incomplete == 0,
+    };
     flag.set(are_complete)?;
     collect_many(handles, 0..if are_complete { count } else { 0 }, statuses, manner)
 }

@@ -41,7 +41,7 @@ pub(crate) enum Work {
     Done(Outcome),
     /// Its peer has finished. It may still be tested and cancelled, and only to wait for it is an error.
     Hopeless(Error),
-    Send(Sending),
+    Send(Box<Sending>),
     Receive(Receiving),
     /// A send and a receive, which are requests that the program does not know.
     Pair([Handle; 2]),
@@ -86,7 +86,10 @@ pub(crate) trait Plan: Clone + Send + Sync + 'static {
 /// Gives a handle to work that has started, or is to at its first poll.
 #[inline(always)]
 pub(crate) fn add(comm: Option<Held<Comm>>, work: Work) -> Result<Handle> {
-    with_table(|table| table.add(Request::new(comm, work)))
+    with_table(
+        #[inline(always)]
+        |table| table.add(Request::new(comm, work)),
+    )
 }
 
 #[inline(always)]

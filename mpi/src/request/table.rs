@@ -153,20 +153,17 @@ impl Table {
         self.place(handle).map(|place| _ = self.poll(place, sequel))
     }
 
-    /// Gives back the work that it was doing.
     #[inline(always)]
-    fn end(&mut self, place: usize, outcome: Outcome) -> Work {
+    fn end(&mut self, place: usize, outcome: Outcome) {
         self.count(place, -1);
         let request = self.at(place);
-        let done = match outcome.error {
-            Some(error) if error.0.is_hopeless => Work::Hopeless(error),
-            _ => Work::Done(outcome),
-        };
-        let work = std::mem::replace(&mut request.work, done);
+        match outcome.error {
+            Some(error) if error.0.is_hopeless => request.work = Work::Hopeless(error),
+            _ => request.work = Work::Done(outcome),
+        }
         if request.is_freed {
             self.bury(place);
         }
-        work
     }
 
     /// Nobody is left to be told of its error.
@@ -185,7 +182,7 @@ impl Table {
     }
 
     /// With `is_awaited`, a short send that has found no receive may go on in the library's memory, and so be complete.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn standing(&mut self, handle: Handle, is_awaited: bool) -> Result<Standing> {
         if handle == REQUEST_NULL {
             return Ok(Standing::Idle);
@@ -198,6 +195,7 @@ impl Table {
         }
     }
 
+    #[inline(never)]
     fn review(&mut self, place: usize, is_awaited: bool) -> Result<Standing> {
         let outcome = match &mut self.at(place).work {
             Work::Inactive => return Ok(Standing::Idle),
@@ -210,7 +208,9 @@ impl Table {
                 Patience::Waits => None,
                 Patience::WaitsBriefly => return Ok(Standing::Soon),
                 Patience::IsBuffered => {
-                    let work = self.end(place, Outcome::EMPTY);
+                    self.count(place, -1);
+                    let work =
+                        std::mem::replace(&mut self.at(place).work, Work::Done(Outcome::EMPTY));
                     return self.adopt(work).map(|()| Standing::Complete);
                 }
             },
@@ -230,7 +230,7 @@ impl Table {
     }
 
     /// Takes what a request that is not pending has to give. Unless it `stays`, it is then inactive or gone.
-    #[inline]
+    #[inline(always)]
     pub(super) fn collect(&mut self, handle: &mut Handle, stays: bool) -> Result<Remains> {
         if *handle == REQUEST_NULL {
             return Ok(Remains::Nothing);
@@ -248,12 +248,13 @@ impl Table {
         } else if request.restart.is_some() {
             request.work = Work::Inactive;
         } else {
-            self.slab.remove(place);
+            self.slab.discard(place);
             *handle = REQUEST_NULL;
         }
         Ok(remains)
     }
 
+    #[inline(never)]
     fn collect_other(&mut self, place: usize, stays: bool) -> Result<Remains> {
         Ok(match self.at(place).work {
             Work::Hopeless(ref error) => return Err(error.clone()),

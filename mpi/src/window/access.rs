@@ -269,7 +269,7 @@ fn copy(from: &Data, to: &Data) {
                 std::ptr::with_exposed_provenance::<u8>(source),
                 std::ptr::with_exposed_provenance_mut(target),
             );
-            if from.len == 8 { source.copy_to(target, 8) } else { source.copy_to(target, from.len) }
+            source.copy_to(target, from.len)
         },
         _ => copy_strided(from, to),
     }
@@ -292,8 +292,8 @@ fn copy_strided(from: &Data, to: &Data) {
 
 type Type = Held<Datatype>;
 
-#[inline]
-pub(crate) fn put(
+#[inline(never)]
+pub(super) fn put(
     from: Address,
     count: usize,
     datatype: Type,
@@ -315,8 +315,8 @@ pub(crate) fn put(
     Ok(())
 }
 
-#[inline]
-pub(crate) fn get(
+#[inline(never)]
+pub(super) fn get(
     into: Address,
     count: usize,
     datatype: Type,
@@ -388,8 +388,8 @@ pub(crate) fn get_accumulate(
     )
 }
 
-#[inline]
-pub(crate) fn fetch_and_op(
+#[inline(never)]
+pub(super) fn fetch_and_op(
     from: Address,
     into: Address,
     handle: Handle,

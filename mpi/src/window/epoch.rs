@@ -76,10 +76,20 @@ impl Window {
         self.epochs.all.load(Relaxed).max(self.epochs.each[target].load(Relaxed))
     }
 
+    #[inline(always)]
+    pub(super) fn is_open_to(&self, target: usize) -> bool {
+        self.standing(target) >= ACTIVE
+    }
+
+    #[inline(always)]
+    pub(super) fn is_locked(&self, target: usize) -> bool {
+        self.standing(target) >= UNCHECKED
+    }
+
     /// Fails unless an epoch gives access to `target`.
     #[inline(always)]
     pub(super) fn enter(&self, target: usize) -> Result<()> {
-        if self.standing(target) >= ACTIVE { Ok(()) } else { self.await_post(target) }
+        if self.is_open_to(target) { Ok(()) } else { self.await_post(target) }
     }
 
     #[cold]
@@ -122,8 +132,7 @@ impl Window {
     #[inline(always)]
     fn take_turns(&self) {
         if self.exposed.nearby.as_ref().is_none_or(|nearby| nearby.is_out_of_turn()) {
-            catch_up();
-            give_way();
+            let_others_run();
         }
     }
 
@@ -153,7 +162,7 @@ impl Window {
     fn locked(&self, rank: i32) -> Result<usize> {
         let target = self.place(rank)?;
         ensure!(
-            self.standing(target) >= UNCHECKED,
+            self.is_locked(target),
             ERR_RMA_SYNC,
             "this rank does not hold the lock of rank {rank}'s window"
         );
@@ -177,6 +186,11 @@ impl Window {
             Ok(())
         }
     }
+}
+
+pub(super) fn let_others_run() {
+    catch_up();
+    give_way();
 }
 
 fn check(assertions: i32) -> Result<()> {
@@ -262,7 +276,7 @@ pub(crate) fn win_lock(kind: i32, rank: i32, assertions: i32, window: Held<Windo
     }
     let target = window.place(rank)?;
     ensure!(
-        window.standing(target) < UNCHECKED,
+        !window.is_locked(target),
         ERR_RMA_SYNC,
         "this rank holds the lock of rank {rank}'s window already"
     );
@@ -311,8 +325,8 @@ pub(crate) fn win_unlock_all(window: Held<Window>) -> Result<()> {
     flushed.and((0..window.parts.len()).try_for_each(|target| window.leave_lock(target, how)))
 }
 
-#[inline]
-pub(crate) fn win_flush(rank: i32, window: Held<Window>) -> Result<()> {
+#[inline(never)]
+pub(super) fn win_flush(rank: i32, window: Held<Window>) -> Result<()> {
     if rank == PROC_NULL { Ok(()) } else { window.flush(window.locked(rank)?) }
 }
 

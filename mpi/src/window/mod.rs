@@ -5,9 +5,11 @@
 //! | `create`, `dynamic` | the four flavours; memory that is attached |
 //! | `epoch` | fences, locks, posts and flushes |
 //! | `access`, `element` | puts, gets and accumulates; the types and operators that those name on the wire |
+//! | `brief` | the commonest of those, in short |
 //! | `pending` | the core's window, and the accesses whose answers are yet to come |
 
 pub(crate) mod access;
+pub(crate) mod brief;
 pub(crate) mod create;
 pub(crate) mod dynamic;
 pub(crate) mod element;

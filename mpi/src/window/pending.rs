@@ -157,7 +157,7 @@ impl Exposed {
     /// Where a member's bytes lie in this process, if they are mapped.
     #[inline(always)]
     pub(super) fn address(&self, member: usize) -> Option<usize> {
-        Some(self.nearby.as_ref()?.words(member)?.as_ptr().expose_provenance())
+        self.nearby.as_ref()?.address(member)
     }
 
     /// The same after an access, which maps them if they can be.
@@ -218,6 +218,11 @@ impl Exposed {
     /// For the accesses so far, unless they are complete.
     pub(super) fn ticket(&self, handling: impl FnOnce() -> Handling) -> Option<Ticket> {
         self.pending.end().map(|end| Ticket(self.pending.clone(), end, handling()))
+    }
+
+    #[inline(always)]
+    pub(super) fn is_drained(&self) -> bool {
+        !self.pending.is_busy.load(Acquire)
     }
 
     /// Waits until the accesses so far have their answers.

@@ -195,7 +195,7 @@ fn after_a_crash<T>(
         cell.borrow_mut()[world.rank().index()] = result;
         world.sleep(Duration::from_secs(60)).await
     });
-    results.remove(dead as usize);
+    let _ = results.remove(dead as usize);
     results
 }
 

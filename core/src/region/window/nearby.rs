@@ -3,8 +3,8 @@
 //! A part is mapped at the first access to it, which waits for a connection, so that its owner's loss is noticed. If that fails, it is reached by messages for good. Its owner serves those
 //! with the same instructions.
 
-use core::sync::atomic::Ordering::{Relaxed, SeqCst};
-use core::sync::atomic::{AtomicBool, AtomicU8, AtomicU64, fence};
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use core::sync::atomic::{AtomicBool, AtomicU8, AtomicU64, AtomicUsize, fence};
 use std::boxed::Box;
 use std::format;
 use std::string::String;
@@ -22,9 +22,17 @@ struct Part {
     place: AtomicU64,
     len: AtomicU64,
     words: OnceLock<Option<Words>>,
-    is_lost: AtomicBool,
+    /// Where those lie, from when they are mapped until their owner is lost; or else 0.
+    address: AtomicUsize,
     /// Some puts have gone to it as messages all the same, so a flush is more than a fence.
     has_messages: AtomicBool,
+}
+
+impl Part {
+    fn set(&self, words: Option<Words>) {
+        let words = self.words.get_or_init(|| words).as_ref();
+        self.address.store(words.map_or(0, |words| words.as_ptr().expose_provenance()), Release);
+    }
 }
 
 /// The parts of a window that this process can map.
@@ -51,7 +59,7 @@ impl Nearby {
             0 => (Box::new(&[][..]) as Words, 0),
             bytes => mapper.create(&own.name_of(me), bytes)?,
         };
-        own.parts[me].words.get_or_init(|| Some(words));
+        own.parts[me].set(Some(words));
         own.learn(me, place, plan.len as u64);
         Some(own)
     }
@@ -70,18 +78,18 @@ impl Nearby {
     }
 
     pub(crate) fn note_loss(&self, member: usize) {
-        self.parts[member].is_lost.store(true, Relaxed);
+        self.parts[member].words.get_or_init(|| None);
+        self.parts[member].address.store(0, Relaxed);
     }
 
     pub(super) fn note_message(&self, member: usize) {
         self.parts[member].has_messages.store(true, Relaxed);
     }
 
-    /// That member's part, if it has been mapped and is not known to be lost.
-    #[inline]
-    pub fn words(&self, member: usize) -> Option<&[AtomicU64]> {
-        let part = self.parts.get(member).filter(|part| !part.is_lost.load(Relaxed))?;
-        part.words.get()?.as_ref().map(|words| &***words)
+    /// Where that member's part lies, if it has been mapped and is not known to be lost.
+    #[inline(always)]
+    pub fn address(&self, member: usize) -> Option<usize> {
+        Some(self.parts.get(member)?.address.load(Acquire)).filter(|address| *address != 0)
     }
 
     /// Whether that member's part is yet to be mapped.
@@ -94,20 +102,19 @@ impl Nearby {
         let len = self.parts[member].len.load(Relaxed);
         let is_whole =
             |words: &Words| size_of_val::<[_]>(words) as u64 / self.plan.width as u64 >= len;
-        self.parts[member].words.get_or_init(|| {
-            self.mapper.open(&self.name_of(member), self.place(member)).filter(is_whole)
-        });
+        self.parts[member]
+            .set(self.mapper.open(&self.name_of(member), self.place(member)).filter(is_whole));
     }
 
     /// Its words, if `bytes` at `offset` lie within them.
-    #[inline]
+    #[inline(always)]
     fn covering(&self, member: usize, offset: u64, bytes: usize) -> Option<&[AtomicU64]> {
-        let words = self.words(member)?;
+        let words = self.address(member).and(self.parts.get(member)?.words.get())?.as_ref()?;
         let len = self.parts[member].len.load(Relaxed) * self.plan.width as u64;
         (offset <= len && bytes as u64 <= len - offset).then_some(words)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn read(&self, member: usize, offset: u64, into: &mut [u8]) -> Option<()> {
         let words = self.covering(member, offset, into.len())?;
         // This rank's earlier puts come first.
@@ -118,7 +125,7 @@ impl Nearby {
 
     /// Applies `update`, and fills `before` unless that is empty. It does nothing if the part is out of reach, or if an
     /// element is not within one word.
-    #[inline]
+    #[inline(always)]
     pub fn update(
         &self,
         (member, offset): (usize, u64),
@@ -126,12 +133,23 @@ impl Nearby {
         operands: &[u8],
         before: &mut [u8],
     ) -> Option<()> {
-        let (len, width) = (update.len(operands), self.plan.width_of(update));
-        let words = self.covering(member, offset, len)?;
+        let words = self.covering(member, offset, update.len(operands))?;
         if update == Update::PUT && before.is_empty() {
             words::write(words, offset as usize, operands);
             return Some(());
         }
+        self.combine(words, offset, update, operands, before)
+    }
+
+    fn combine(
+        &self,
+        words: &[AtomicU64],
+        offset: u64,
+        update: Update,
+        operands: &[u8],
+        before: &mut [u8],
+    ) -> Option<()> {
+        let (len, width) = (update.len(operands), self.plan.width_of(update));
         let mut is_known =
             width.is_power_of_two() && width <= 8 && offset as usize & (width - 1) == 0;
         if is_known {
@@ -162,14 +180,14 @@ impl Nearby {
     }
 
     /// Completes the puts to that member, unless there is more to that.
-    #[inline]
+    #[inline(always)]
     pub fn flush(&self, member: usize) -> Option<()> {
-        self.words(member)?;
+        self.address(member)?;
         (!self.parts[member].has_messages.load(Relaxed)).then(|| fence(SeqCst))
     }
 
     /// Whether it is time to let others run: a loop may be waiting for them to change a value.
-    #[inline]
+    #[inline(always)]
     pub fn is_out_of_turn(&self) -> bool {
         let streak = self.streak.load(Relaxed).wrapping_add(1);
         self.streak.store(streak, Relaxed);

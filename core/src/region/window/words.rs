@@ -14,8 +14,27 @@ fn head(offset: usize, len: usize) -> usize {
     (offset.wrapping_neg() % WORD).min(len)
 }
 
-#[inline]
+#[inline(always)]
 pub(super) fn read(words: &[AtomicU64], offset: usize, into: &mut [u8]) {
+    match into.len() {
+        WORD if offset.is_multiple_of(WORD) => {
+            into.copy_from_slice(&words[offset / WORD].load(Acquire).to_ne_bytes())
+        }
+        _ => read_any(words, offset, into),
+    }
+}
+
+#[inline(always)]
+pub(super) fn write(words: &[AtomicU64], offset: usize, from: &[u8]) {
+    match from.try_into() {
+        Ok(word) if offset.is_multiple_of(WORD) => {
+            words[offset / WORD].store(u64::from_ne_bytes(word), Release)
+        }
+        _ => write_any(words, offset, from),
+    }
+}
+
+fn read_any(words: &[AtomicU64], offset: usize, into: &mut [u8]) {
     let load = |word: &AtomicU64| word.load(Acquire).to_ne_bytes();
     let read_part = |offset: usize, part: &mut [u8]| {
         if !part.is_empty() {
@@ -30,8 +49,7 @@ pub(super) fn read(words: &[AtomicU64], offset: usize, into: &mut [u8]) {
     read_part(end - last.len(), last);
 }
 
-#[inline]
-pub(super) fn write(words: &[AtomicU64], offset: usize, from: &[u8]) {
+fn write_any(words: &[AtomicU64], offset: usize, from: &[u8]) {
     let write_part = |offset, part: &[u8]| {
         if !part.is_empty() {
             change::<1>(words, offset, part.len(), &mut [], &mut |into, _| {
@@ -58,13 +76,17 @@ pub(super) fn update(
     edit: &mut impl FnMut(&mut [u8], Range<usize>),
 ) {
     match len {
+        // With constants, nothing is left of the loops.
+        WORD if offset.is_multiple_of(WORD) => {
+            change::<1>(&words[offset / WORD..], 0, WORD, before, edit)
+        }
         ..=WORD => change::<1>(words, offset, len, before, edit),
         _ => change::<64>(words, offset, len, before, edit),
     }
 }
 
 /// `N` words at a time.
-#[inline]
+#[inline(always)]
 fn change<const N: usize>(
     words: &[AtomicU64],
     offset: usize,
