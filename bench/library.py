@@ -70,7 +70,12 @@ def files(rounds: int) -> None:
     program = in_c("file")
     with tempfile.TemporaryDirectory() as folder:
         path = f"{folder}/array"
-        table("256 MiB from 4 ranks", rounds, lambda: rows_of([PEERS, "file", "4", path]) + ours("C", "shm", 4, program, path), ["C"])
+        table(
+            "256 MiB from 4 ranks",
+            rounds,
+            lambda: rows_of([PEERS, "file", "4", path]) + ours("C", "shm", 4, program, path),
+            ["C"],
+        )
 
 
 def messages(rounds: int) -> None:
@@ -78,9 +83,15 @@ def messages(rounds: int) -> None:
     for link in "shm", "tcp":
 
         def measure(link: str = link) -> Rows:
-            rust = rows_of([*ONLY_LOOPBACK, str(PROGRAMS / "convoke"), "bench", "-n", "2", "--transport", link, "--csv", *cases])
+            rust = rows_of(
+                [*ONLY_LOOPBACK, str(PROGRAMS / "convoke"), "bench", "-n", "2", "--transport", link, "--csv", *cases]
+            )
             rows = ours("C", link, 2, program, *cases) + [["Rust", *row] for row in rust]
-            return [[side, f"{case} {size}", ranks, size, time] for side, case, ranks, size, time in rows if size in ("8", "1024")]
+            return [
+                [side, f"{case} {size}", ranks, size, time]
+                for side, case, ranks, size, time in rows
+                if size in ("8", "1024")
+            ]
 
         table(f"messages over {link}", rounds, measure, ["C"])
 
@@ -95,7 +106,9 @@ def main() -> None:
     arguments = parser.parse_args()
     if arguments.rounds < 1:
         parser.error("--rounds must be at least 1")
-    subprocess.run(["cargo", "build", "--quiet", "--release", "--bin=convoke", "--bin=shared-rank"], cwd=ROOT, check=True)
+    subprocess.run(
+        ["cargo", "build", "--quiet", "--release", "--bin=convoke", "--bin=shared-rank"], cwd=ROOT, check=True
+    )
     subprocess.run([ROOT / "mpi/install", PREFIX], check=True)
     subprocess.run([PEERS, "install"], check=True)
     for name in arguments.only or PARTS:

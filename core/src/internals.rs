@@ -25,13 +25,14 @@ pub use crate::region::tables::{
 pub use crate::service::ServiceEntry;
 pub use crate::service::audit::{CallEntry, CommunicatorEntry};
 use crate::vocabulary::Profile;
-pub use crate::vocabulary::{Block, Context, Event, Origin, Place, Sequel, Transfer};
+pub use crate::vocabulary::{Block, Context, Event, Origin, Place, Remark, Sequel, Transfer};
 #[cfg(feature = "std")]
 pub use crate::vocabulary::{BlockPool, Lines};
 pub use crate::wire::applicant::Applicant;
 pub use crate::wire::discovery::{Found, Name, Seeker};
 pub use crate::wire::introduction::{Introduction, Learnt, Listener, Notice};
 pub use crate::wire::membership::Ballot;
+pub use crate::wire::one_sided::Update;
 pub use crate::wire::value::{decode as decode_value, with_shape};
 
 /// The same communicator, on an endpoint that stands in front of its own.
@@ -64,14 +65,13 @@ pub const UNPOLLED: &str = "and no longer polls that, so it cannot move: `join` 
 /// What MPI's C interface needs beyond the endpoint and the typed operations.
 #[cfg(feature = "std")]
 pub mod untyped {
+    pub use super::{Remark, Update};
     pub use crate::collective::untyped::{Combiner, Pattern, Untyped};
     use crate::endpoint::Endpoint;
     use crate::operation::Splitting;
     pub use crate::region::window::{Lent, Nearby};
     pub use crate::shared::untyped::Untyped as UntypedPart;
-    pub use crate::vocabulary::Remark;
     use crate::vocabulary::{Context, ElementType, checksum};
-    pub use crate::wire::one_sided::Update;
     use crate::{Comm, Rank};
 
     /// The type of bytes that are packed from several kinds of number, whose `hash` has 24 bits. With 0 they are any bytes.

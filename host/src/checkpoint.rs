@@ -25,6 +25,7 @@
 use std::fs::{self, File};
 use std::io;
 use std::ops::Range;
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
 use convoke_core::{Comm, Element, Error, Rank, Result};
@@ -185,14 +186,14 @@ impl Draft {
     fn open(&self, target: &Path) -> Result<File, Fault> {
         let former = fs::metadata(target).ok();
         require(former.as_ref().is_none_or(fs::Metadata::is_file), Fault::Kind)?;
-        let file = File::options().write(true).create_new(self.is_own).open(&self.path)?;
-        former
-            .filter(|_| self.is_own)
-            .map_or(Ok(()), |former| file.set_permissions(former.permissions()))?;
-        Ok(file)
+        // It gets a former file's permissions only at the end, since they may keep the other ranks out.
+        let mode = if former.is_some() { 0o600 } else { 0o666 };
+        Ok(File::options().write(true).create_new(self.is_own).mode(mode).open(&self.path)?)
     }
 
     fn commit(&self, target: &Path) -> io::Result<()> {
+        fs::metadata(target)
+            .map_or(Ok(()), |former| fs::set_permissions(&self.path, former.permissions()))?;
         fs::rename(&self.path, target)?;
         File::open(target.with_file_name("."))?.sync_all()
     }

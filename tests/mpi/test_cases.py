@@ -17,12 +17,16 @@ def cases(source: Path) -> Iterator[tuple[str, int, int]]:
 
 
 class Cases(Case):
-    def succeed_in_silence(self, name: str, *options: str, compiler: str = "mpicc", wrapper: tuple[str, ...] = ()) -> None:
+    def succeed_in_silence(
+        self, name: str, *options: str, compiler: str = "mpicc", wrapper: tuple[str, ...] = ()
+    ) -> None:
         program = self.build(SOURCES / name, compiler)
         for case, ranks, _ in cases(SOURCES / name):
             if compiler == "mpicc" or case != "the_old_names_are_taken":
                 with self.subTest(case, ranks=ranks):
-                    self.assertEqual(output(*wrapper, MPIEXEC, *options, "-n", ranks, program, case, cwd=self.folder), "")
+                    self.assertEqual(
+                        output(*wrapper, MPIEXEC, *options, "-n", ranks, program, case, cwd=self.folder), ""
+                    )
 
     def test_messages(self) -> None:
         self.succeed_in_silence("messages.c")

@@ -140,14 +140,17 @@ pub(crate) fn unpack_external(
 ) -> Result<()> {
     let (len, data) =
         (external_len(representation, count, &datatype)?, Data::new(into, count, datatype)?);
-    from_external(&data, advance(from, size, position, len)?.read(len)?)
+    from_external(&data, advance(from, size, position, len)?.read(len)?).map(drop)
 }
 
-pub(crate) fn from_external(data: &Data, external: &[u8]) -> Result<()> {
-    let mut packed = vec![0; data.len];
+/// Converts as many whole numbers as there are, and gives their bytes in `data`.
+pub(crate) fn from_external(data: &Data, external: &[u8]) -> Result<usize> {
+    let (mut packed, mut done) = (vec![0; data.len], 0);
     each_scalar(data, &mut packed, |basic, scalar, at| {
+        let Some(number) = external.get(at..at + basic.external) else { return Ok(()) };
+        done += scalar.len();
         let (low, high) = scalar.split_at_mut(basic.external);
-        low.copy_from_slice(&external[at..][..basic.external]);
+        low.copy_from_slice(number);
         low.reverse();
         high.fill(filler(basic, low));
         if basic.scalar == Scalar::LongDouble {
@@ -155,8 +158,8 @@ pub(crate) fn from_external(data: &Data, external: &[u8]) -> Result<()> {
         }
         Ok(())
     })?;
-    data.unpack(0, &packed);
-    Ok(())
+    data.unpack(0, &packed[..done]);
+    Ok(done)
 }
 
 pub(crate) fn pack_external_size(

@@ -13,12 +13,12 @@ use convoke::file::{self, PIECE, Placement, Source, Survey};
 use super::view::View;
 use super::{File, agreed, failure};
 use crate::abi::*;
-use crate::argument::{Address, Out, Statuses};
+use crate::argument::{self, Address, Out, Statuses};
 use crate::comm::Core;
 use crate::datatype::pack::{from_external, to_external};
 use crate::datatype::{Data, Datatype};
 use crate::error::{Error, Result, ensure};
-use crate::handle::Held;
+use crate::handle::{Held, Object};
 use crate::lock;
 use crate::request::{self, Task, Work, complete};
 use crate::status::Outcome;
@@ -36,7 +36,8 @@ enum Place {
     Ordered,
 }
 
-type Buffer = (Address, usize, Held<Datatype>);
+/// As the program gave it, so that a rank whose count or type is wrong still takes part in a collective.
+type Buffer = (Address, i64, Handle);
 
 struct Access {
     data: Data,
@@ -57,15 +58,15 @@ impl Access {
         (address, count, datatype): Buffer,
     ) -> Result<Self> {
         let view = file.view();
-        let checked =
-            file.check_mode(writes).and(Data::new(address, count, datatype)).and_then(|data| {
-                let len = if view.is_external() {
-                    data.count.saturating_mul(data.datatype.signature.summary.external)
-                } else {
-                    data.len
-                };
-                Ok((view.count(len)?, len, data))
-            });
+        let checked = file.check_mode(writes).and_then(|()| {
+            let data = Data::new(address, argument::count(count)?, Datatype::find(datatype)?)?;
+            let len = if view.is_external() {
+                data.count.saturating_mul(data.datatype.signature.summary.external)
+            } else {
+                data.len
+            };
+            Ok((view.count(len)?, len, data))
+        });
         let count = checked.as_ref().map_or(0, |checked| checked.0);
         let offset = match place {
             Place::At(offset) => file.check_seekable().map(|()| offset),
@@ -100,14 +101,11 @@ impl Access {
         let read = |start, into: &mut [u8]| {
             file::read(&file.file, placement, start, into).map_err(failure("read", &file.path))
         };
-        let (len, Data { datatype, .. }) = (self.bytes.len(), &self.data);
+        let len = self.bytes.len();
         if self.view.is_external() {
             let mut external = vec![0; len];
-            let count = read(0, &mut external)?
-                .checked_div(datatype.signature.summary.external)
-                .unwrap_or(0);
-            let data = Data::new(Address(self.data.address()), count, datatype.clone())?;
-            return from_external(&data, &external).map(|()| data.len);
+            let count = read(0, &mut external)?;
+            return from_external(&self.data, &external[..count]);
         } else if let Some(bytes) = self.data.bytes() {
             return read(0, &mut bytes[..len]);
         }
@@ -269,7 +267,7 @@ pub(crate) fn end(file: Held<File>, _: Address, status: Statuses) -> Result<()> 
 macro_rules! functions {
     ($($name:ident $place:ident $(($offset:ident))? $how:ident $(($last:ident: $type:ty))?;)*) => {$(
         pub(crate) fn $name<const WRITES: bool>(
-            file: Held<File>, $($offset: i64,)? address: Address, count: usize, datatype: Held<Datatype>, $($last: $type)?
+            file: Held<File>, $($offset: i64,)? address: Address, count: i64, datatype: Handle, $($last: $type)?
         ) -> Result<()> {
             $how(file, WRITES, Place::$place $(($offset))?, (address, count, datatype), $($last)?)
         }

@@ -214,7 +214,8 @@ pub(crate) fn file_open(
     new: Out<FileHandle>,
 ) -> Result<()> {
     new.set(FILE_NULL)?;
-    let (all, path) = (comm.intra()?, path(&name)?);
+    let all = comm.intra()?;
+    let path = agree(all, path(&name))?;
     check_same(all, "the access mode", mode.into())?;
     let made = agree(all, (comm.rank == 0).then(|| open(&path, mode, true)).transpose())?;
     let file = agree(all, made.map_or_else(|| open(&path, mode, false), Ok))?;

@@ -125,8 +125,8 @@ fn shape(datatype: &Datatype, representation: &str) -> Result<Shape> {
 pub(crate) fn file_set_view(
     file: Held<File>,
     displacement: i64,
-    unit: Held<Datatype>,
-    tile: Held<Datatype>,
+    unit: Handle,
+    tile: Handle,
     name: Text,
     hints: Hints,
 ) -> Result<()> {
@@ -136,8 +136,9 @@ pub(crate) fn file_set_view(
         agree(file.comm(), Ok(())).and_then(|()| file.view().byte_offset(file.advance_shared(0)?))
     };
     let displacement = if is_current { current() } else { Ok(displacement) };
-    let view =
-        displacement.and_then(|displacement| View::new(displacement, [unit, tile], name.read()?));
+    let view = displacement.and_then(|displacement| {
+        View::new(displacement, [Datatype::find(unit)?, Datatype::find(tile)?], name.read()?)
+    });
     *lock(&file.view) = Arc::new(agree(file.comm(), view)?);
     lock(&file.hints).heed(&hints);
     file.reset_pointers(0)

@@ -174,8 +174,7 @@ impl Window {
             input.iter().for_each(|data| data.pack(start, &mut packed));
             element::spread(&packed, &mut operand);
             target.each_run(start..start + 1, |at, _| {
-                self.exposed.drain()?;
-                request::complete(self.exposed.core().update(
+                self.exposed.complete(self.exposed.core().update(
                     (convoke::Rank(target.member as u32), at),
                     update,
                     &operand,

@@ -17,7 +17,6 @@ use crate::abi::*;
 use crate::argument::{Address, bytes_at};
 use crate::error::{Error, Result, ensure};
 use crate::handle::Held;
-use crate::request::complete;
 use crate::{lock, report};
 
 const QUERY: usize = 1 << 63;
@@ -48,6 +47,8 @@ impl Ranges {
 #[derive(Default)]
 pub(super) struct Dynamic {
     own: Arc<Mutex<Ranges>>,
+    /// How many empty ranges are attached at each address.
+    empty: Mutex<HashMap<usize, usize>>,
     known: Mutex<HashMap<usize, Ranges>>,
 }
 
@@ -96,8 +97,7 @@ impl Dynamic {
             { lock(&self.known).entry(target).or_default().gap(start..addresses.end) }
         {
             let mut range = [0usize; 2];
-            window.exposed.drain()?;
-            complete(window.exposed.core().get(
+            window.exposed.complete(window.exposed.core().get(
                 Rank(target as u32),
                 gap | QUERY,
                 bytemuck::bytes_of_mut(&mut range),
@@ -114,28 +114,40 @@ impl Dynamic {
     }
 }
 
-fn own(window: &Window) -> Result<&Mutex<Ranges>> {
+fn dynamic(window: &Window) -> Result<&Dynamic> {
     window
         .dynamic
         .as_ref()
-        .map(|it| &*it.own)
         .ok_or_else(|| Error::new(ERR_RMA_FLAVOR, "the window is not a dynamic one"))
 }
 
 pub(crate) fn win_attach(window: Held<Window>, Address(base): Address, size: i64) -> Result<()> {
     ensure!(size >= 0, ERR_SIZE, "the size is {size}");
     ensure!(base != 0 || size == 0, ERR_BASE, "the memory is null");
-    let (ranges, end) = (&mut *lock(own(&window)?), base.saturating_add(size as usize));
-    let is_clear = ranges.0.range(..end).next_back().is_none_or(|(_, other)| *other <= base);
-    ensure!(is_clear || size == 0, ERR_RMA_ATTACH, "some of the memory is attached already");
-    // An empty range would hide the one that it lies in.
-    ranges.0.extend((size > 0).then_some((base, end)));
+    let (Dynamic { own, empty, .. }, end) = (dynamic(&window)?, base.saturating_add(size as usize));
+    if size == 0 {
+        *lock(empty).entry(base).or_default() += 1;
+        return Ok(());
+    }
+    let Ranges(ranges) = &mut *lock(own);
+    let is_clear = ranges.range(..end).next_back().is_none_or(|(_, other)| *other <= base);
+    ensure!(is_clear, ERR_RMA_ATTACH, "some of the memory is attached already");
+    ranges.insert(base, end);
     Ok(())
 }
 
-/// It is no error if nothing starts there, since nothing is kept of an empty range.
+/// Of several at one address, the empty ones go first.
 pub(crate) fn win_detach(window: Held<Window>, Address(base): Address) -> Result<()> {
-    lock(own(&window)?).0.remove(&base);
-    window.dynamic.iter().for_each(Dynamic::forget);
+    let dynamic = dynamic(&window)?;
+    dynamic.forget();
+    let empty = &mut *lock(&dynamic.empty);
+    match empty.remove(&base) {
+        Some(count) => empty.extend((count > 1).then_some((base, count - 1))),
+        None => ensure!(
+            lock(&dynamic.own).0.remove(&base).is_some(),
+            ERR_BASE,
+            "no memory is attached at {base:#x}"
+        ),
+    }
     Ok(())
 }

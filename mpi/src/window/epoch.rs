@@ -149,12 +149,12 @@ impl Window {
 
     #[inline(never)]
     fn flush_by_message(&self, member: usize) -> Result<()> {
-        complete(self.exposed.core().flush(Rank(member as u32)))
+        self.exposed.complete(self.exposed.core().flush(Rank(member as u32)))
     }
 
     fn flush_all(&self) -> Result<()> {
         self.exposed.drain()?;
-        complete(self.exposed.core().flush_all())
+        self.exposed.complete(self.exposed.core().flush_all())
     }
 
     /// The place of `rank`, which must be locked.
@@ -174,14 +174,14 @@ impl Window {
         let (core, target) = (self.exposed.core(), Rank(target as u32));
         match kind {
             _ if assertions & MODE_NOCHECK != 0 => Ok(UNCHECKED),
-            LOCK_SHARED => complete(core.lock_shared(target)).map(|()| LOCKED),
-            _ => complete(core.lock(target)).map(|()| LOCKED),
+            LOCK_SHARED => self.exposed.complete(core.lock_shared(target)).map(|()| LOCKED),
+            _ => self.exposed.complete(core.lock(target)).map(|()| LOCKED),
         }
     }
 
     fn leave_lock(&self, target: usize, how: u8) -> Result<()> {
         if how == LOCKED {
-            complete(self.exposed.core().unlock(Rank(target as u32)))
+            self.exposed.complete(self.exposed.core().unlock(Rank(target as u32)))
         } else {
             Ok(())
         }
@@ -202,7 +202,7 @@ fn check(assertions: i32) -> Result<()> {
 pub(crate) fn win_fence(assertions: i32, window: Held<Window>) -> Result<()> {
     check(assertions).and(window.epochs.check_none_is_open())?;
     window.exposed.drain()?;
-    complete(window.exposed.core().fence())?;
+    window.exposed.complete(window.exposed.core().fence())?;
     window.begin(if assertions & MODE_NOSUCCEED == 0 { ACTIVE } else { NONE });
     Ok(())
 }

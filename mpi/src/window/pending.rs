@@ -9,10 +9,11 @@
 )]
 
 use std::collections::VecDeque;
+use std::pin::pin;
 use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::{Acquire, Release};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::{Arc, LazyLock, Mutex};
-use std::task::{Poll, Wake, Waker};
+use std::task::{Context, Poll, Wake, Waker};
 
 use convoke::Rank;
 use convoke::shared::{Accessing, Window};
@@ -154,6 +155,19 @@ impl Exposed {
         &self.core
     }
 
+    /// Waits for an operation on the core's window, which may need the room that the queue's answers have.
+    pub(super) fn complete<T>(
+        &self,
+        operation: impl Future<Output = convoke::Result<T>>,
+    ) -> Result<T> {
+        let mut operation = pin!(operation);
+        Ok(block(|waker| {
+            listen(waker);
+            (!self.is_drained()).then(|| self.pending.advance(usize::MAX));
+            operation.as_mut().poll(&mut Context::from_waker(waker))
+        })??)
+    }
+
     /// Where a member's bytes lie in this process, if they are mapped.
     #[inline(always)]
     pub(super) fn address(&self, member: usize) -> Option<usize> {
@@ -162,7 +176,7 @@ impl Exposed {
 
     /// The same after an access, which maps them if they can be.
     pub(super) fn map(&self, member: usize) -> Result<Option<usize>> {
-        complete(self.core.get(Rank(member as u32), 0, &mut [])).map(|()| self.address(member))
+        self.complete(self.core.get(Rank(member as u32), 0, &mut [])).map(|()| self.address(member))
     }
 
     /// Starts a get, if there is no `update`, or else a put or a fetch. What it reads goes to `output`.
@@ -196,12 +210,16 @@ impl Exposed {
                 attempt()
             })?,
         }?;
-        rank().endpoint().flush();
         if is_pending {
             // SAFETY: the caller's, and what it borrows of the window does not move, and outlives the queue's entries.
             self.pending.push(Entry::Access(unsafe {
                 std::mem::transmute::<Accessing<'_, '_>, Accessing<'static, 'static>>(access)
             }));
+        }
+        rank().endpoint().flush();
+        if is_pending && rank().has_threads.load(Relaxed) {
+            // Its answer may have come before it was in the queue, while another thread waits for its room.
+            notify();
         }
         Ok(())
     }

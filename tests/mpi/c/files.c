@@ -64,14 +64,18 @@ CASE(the_shared_pointer_gives_each_write_its_own_place, SINGLE, 3) {
 CASE(external32_has_its_own_sizes_and_byte_order, SINGLE, 2) {
   long given[2] = {-2 - rank, 258}, taken[2];
   unsigned char bytes[16];
-  MPI_Datatype alternate;
+  MPI_Datatype alternate, five;
   MPI_Aint extent;
+  MPI_Type_contiguous(5, MPI_LONG, &five);
   MPI_Type_vector(2, 1, 2, MPI_LONG, &alternate);
   OK(MPI_File_open(WORLD, "portable", NEW, MPI_INFO_NULL, &file));
   OK(MPI_File_set_view(file, 4 * rank, MPI_LONG, committed(alternate), "external32", MPI_INFO_NULL));
   OK(MPI_File_get_type_extent(file, alternate, &extent));
   OK(MPI_File_write_at_all(file, 0, given, 2, MPI_LONG, IGNORE));
   OK(MPI_File_read(file, taken, 2, MPI_LONG, IGNORE));
+  long longer[] = {0, 0, 0, 0, 7};
+  OK(MPI_File_read_at(file, 0, longer, 1, committed(five), &status));
+  CHECK(count_of(&status, MPI_LONG) == 3 - rank && longer[1] == 258 && longer[4] == 7);
   FAILS(MPI_ERR_CONVERSION, MPI_File_write_at_all(file, 0, &(long){1L << 40 * rank}, rank, MPI_LONG, IGNORE));
   OK(MPI_File_set_view(file, 0, MPI_BYTE, MPI_BYTE, "native", MPI_INFO_NULL));
   OK(MPI_File_read(file, bytes, 16, MPI_BYTE, IGNORE));
@@ -104,6 +108,8 @@ CASE(a_failure_at_one_rank_is_an_error_at_all, SINGLE, 3) {
   CHECK(file == MPI_FILE_NULL);
   FAILS(MPI_ERR_FILE, MPI_File_sync(file));
   OK(MPI_File_open(WORLD, "small/file", NEW, MPI_INFO_NULL, &file));
+  FAILS(MPI_ERR_COUNT, MPI_File_write_at_all(file, 0, data, 1 - rank, MPI_INT, IGNORE));
+  FAILS(MPI_ERR_TYPE, MPI_File_set_view(file, 0, MPI_INT, rank ? MPI_INT : MPI_DATATYPE_NULL, "native", MPI_INFO_NULL));
   FAILS(MPI_ERR_ARG, MPI_File_read_at_all(file, 1 - rank, data, 1, MPI_INT, IGNORE));
   FAILS(MPI_ERR_NO_SPACE, MPI_File_write_at_all(file, 0, data, rank == 2 ? 1 << 19 : 0, MPI_INT, &status));
   CHECK(count_of(&status, MPI_INT) == 0);

@@ -19,7 +19,9 @@ static void on_every_flavour(void (*body)(void)) {
     if (flavour == SHARED) MPI_Win_allocate_shared(bytes, 1, MPI_INFO_NULL, WORLD, &own, &window);
     if (flavour == DYNAMIC) {
       MPI_Win_create_dynamic(MPI_INFO_NULL, WORLD, &window);
+      MPI_Win_attach(window, own, 0);
       MPI_Win_attach(window, own, 40);
+      MPI_Win_detach(window, own);
       MPI_Win_attach(window, own + 10, bytes - 40);
       MPI_Get_address(own, &start);
     }
@@ -136,6 +138,39 @@ static void threading(void) {
 }
 
 CASE(threads_share_an_epoch, MULTIPLE, 2) { on_every_flavour(threading); }
+
+static pthread_barrier_t both;
+
+/* Its gets fill the batch, and it leaves their answers until the other thread is done. */
+static void *get_much(void *into) {
+  EACH(round, 300) {
+    MPI_Get(into, 1 << 16, MPI_INT, next, starts[next] + 64, 1 << 16, MPI_INT, window);
+    MPI_Put(&rank, 1, MPI_INT, next, starts[next], 1, MPI_INT, window);
+    pthread_barrier_wait(&both);
+    MPI_Win_flush_local(next, window);
+  }
+  return NULL;
+}
+
+static void crowding(void) {
+  static int theirs[1 << 16], mine[1 << 16];
+  pthread_t thread;
+  pthread_barrier_init(&both, NULL, 2);
+  MPI_Win_lock_all(0, window);
+  pthread_create(&thread, NULL, get_much, theirs);
+  EACH(round, 300) {
+    if (round % 2) MPI_Get(mine, 1 << 16, MPI_INT, next, starts[next] + 64, 1 << 16, MPI_INT, window);
+    MPI_Put(&rank, 1, MPI_INT, next, starts[next] + 4, 1, MPI_INT, window);
+    MPI_Win_flush(next, window);
+    pthread_barrier_wait(&both);
+  }
+  pthread_join(thread, NULL);
+  MPI_Win_unlock_all(window);
+  MPI_Barrier(WORLD);
+  CHECK(own[0] == next && own[1] == next);
+}
+
+CASE(a_thread_takes_the_answers_that_are_in_its_way, MULTIPLE, 2) { on_every_flavour(crowding); }
 
 static void erring(void) {
   int pair[2] = {0};

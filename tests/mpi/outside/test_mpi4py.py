@@ -7,6 +7,7 @@ from collections import Counter
 from pathlib import Path
 
 from installed import MPICH, MPIEXEC, PREFIX, ROOT, Case, output, run
+from sides import OVER_TCP
 
 # `.ci/run` has put the source package there, and installed the wheel in our prefix, which is a virtual environment.
 SOURCE = Path(os.environ["OUTSIDE"]) / "mpi4py"
@@ -54,8 +55,7 @@ class Mpi4py(Case):
         probe = "from mpi4py import MPI; print(MPI.Get_library_version())"
         self.assertIn("the standard binary interface", output(PYTHON, "-c", probe, cwd=None, **on_standard))
         for ranks in 1, 2, 3:
-            # With more ranks than cores, MPICH's ranks must give way to each other.
-            mpich = {"MPI4PY_LIBMPI": f"{MPICH}/lib/libmpi.so.12", "MPIR_CVAR_ENABLE_HEAVY_YIELD": "1"}
+            mpich = {"MPI4PY_LIBMPI": f"{MPICH}/lib/libmpi.so.12"} | (OVER_TCP if ranks > 2 else {})
             theirs = self.results("MPICH", ranks, [MPICH / "bin/mpiexec", "-iface", "lo"], **mpich)
             passed = [test for test, result in theirs.items() if result == "passed"]
             self.assertGreater(len(passed), 1400)

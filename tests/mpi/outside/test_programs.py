@@ -41,7 +41,17 @@ class Programs(Case):
     def test_parallel_hdf5_writes_what_a_serial_reader_finds(self) -> None:
         hdf5, program = Path(os.environ["HDF5"]), self.folder / "write"
         source = Path(__file__).with_name("hdf5.c")
-        output(PREFIX / "bin/mpicc", *STRICT, "-isystem", hdf5 / "include", source, hdf5 / "lib/libhdf5.so", f"-Wl,-rpath,{hdf5}/lib", "-o", program)
+        output(
+            PREFIX / "bin/mpicc",
+            *STRICT,
+            "-isystem",
+            hdf5 / "include",
+            source,
+            hdf5 / "lib/libhdf5.so",
+            f"-Wl,-rpath,{hdf5}/lib",
+            "-o",
+            program,
+        )
         self.assertRegex(output(MPIEXEC, "-n", "4", program, cwd=self.folder), r"\AConvoke.*\n\Z")
         for name in "plain", "chunked", "compressed":
             output(hdf5 / "bin/h5dump", "-d", name, "-b", "LE", "-o", name, "grid.h5", cwd=self.folder)

@@ -57,7 +57,7 @@ fn a_mistake_of_one_rank_is_an_error_at_all_and_leaves_the_former_file() {
     let folder = TempDir::new().unwrap();
     let (path, link) = (&*folder.path().join("array"), &*folder.path().join("link"));
     fs::write(path, "former").unwrap();
-    fs::set_permissions(path, fs::Permissions::from_mode(0o600)).unwrap();
+    fs::set_permissions(path, fs::Permissions::from_mode(0o440)).unwrap();
     symlink(path, link).unwrap();
     let part = |whole, start, len| Block { whole: [whole], start: [start], shape: [len] };
     let mistakes = [
@@ -89,6 +89,6 @@ fn a_mistake_of_one_rank_is_an_error_at_all_and_leaves_the_former_file() {
             fs::read_dir(&folder).unwrap().count(),
             fs::metadata(path).unwrap().permissions().mode() & 0o777
         ),
-        (2, 0o600)
+        (2, 0o440)
     );
 }

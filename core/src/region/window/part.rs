@@ -5,7 +5,9 @@ use std::{boxed::Box, sync::Arc};
 
 #[cfg(feature = "std")]
 use super::Nearby;
-use crate::region::state::{GARBLED, part, require};
+#[cfg(feature = "std")]
+use crate::region::state::GARBLED;
+use crate::region::state::{part, require};
 use crate::region::task::Step;
 use crate::region::{Post, Region};
 use crate::wire::one_sided::Update;
