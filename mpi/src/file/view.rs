@@ -1,13 +1,13 @@
 //! A view: the bytes of a file that a rank sees, which are those of its file type, laid end to end from a displacement on.
 
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use convoke::file::Runs;
 
 use super::{File, agree};
 use crate::abi::*;
-use crate::argument::{Integers, Out, Text};
+use crate::argument::{Address, Integers, Out, Text};
 use crate::datatype::query::share;
 use crate::datatype::{Datatype, Shape};
 use crate::error::{Error, Result, ensure};
@@ -15,7 +15,15 @@ use crate::handle::{Held, Object};
 use crate::info::Hints;
 use crate::lock;
 
-const REPRESENTATIONS: [&str; 3] = ["native", "internal", "external32"];
+/// Those that the program has registered.
+static REPRESENTATIONS: Mutex<Vec<&str>> = Mutex::new(Vec::new());
+
+fn find(registered: &[&'static str], name: &[u8]) -> Option<&'static str> {
+    let standard = ["native", "internal", "external32"]
+        .into_iter()
+        .find(|it| it.as_bytes().eq_ignore_ascii_case(name));
+    standard.or(registered.iter().copied().find(|it| it.as_bytes() == name))
+}
 
 pub(super) struct View {
     displacement: i64,
@@ -33,12 +41,10 @@ impl View {
     }
 
     fn new(displacement: i64, types: [Held<Datatype>; 2], name: &[u8]) -> Result<Self> {
-        let representation =
-            REPRESENTATIONS.into_iter().find(|it| it.as_bytes().eq_ignore_ascii_case(name));
-        let representation = representation.ok_or_else(|| {
+        let representation = find(&lock(&REPRESENTATIONS), name).ok_or_else(|| {
             Error::new(
                 ERR_UNSUPPORTED_DATAREP,
-                "the representation is not native, internal or external32",
+                "the representation is not native, internal, external32 or a registered one",
             )
         })?;
         let [unit, tile] = types.each_ref().map(|it| shape(it, representation));
@@ -172,4 +178,34 @@ pub(crate) fn file_get_type_extent(
     extent: Integers,
 ) -> Result<()> {
     extent.set(shape(&datatype, file.view().representation)?.extent())
+}
+
+/// With no conversion, it is another name for `native`.
+pub(crate) fn register_datarep(
+    name: Text,
+    read: Address,
+    write: Address,
+    extent: Address,
+    _: Address,
+) -> Result<()> {
+    let (registered, name) =
+        (&mut *lock(&REPRESENTATIONS), str::from_utf8(name.read()?).unwrap_or_default());
+    ensure!(
+        (1..MAX_DATAREP_STRING as usize).contains(&name.len()),
+        ERR_ARG,
+        "the name is empty, too long, or no text"
+    );
+    ensure!(extent.0 != 0, ERR_ARG, "the function for extents is null");
+    ensure!(
+        find(registered, name.as_bytes()).is_none(),
+        ERR_DUP_DATAREP,
+        "there is a representation of that name"
+    );
+    ensure!(
+        read.0 == 0 && write.0 == 0,
+        ERR_UNSUPPORTED_OPERATION,
+        "Convoke calls no conversion functions"
+    );
+    registered.push(String::from(name).leak());
+    Ok(())
 }
