@@ -38,6 +38,7 @@ LEFT_OUT = {
     "cargo test --workspace": "the suite `test` is this",
     "cargo install": "`package` installs it",
     "examples/firmware/run": "`boards` runs it",
+    "~/mpi": "`mpi` installs and runs these",
     "-p nucleo": "it flashes a real board",
     "bench/compare.py": "it is a benchmark",
 }
