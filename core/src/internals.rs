@@ -80,6 +80,7 @@ pub mod untyped {
     }
 
     /// The endpoint, which knows only the job's ranks.
+    #[inline(always)]
     pub fn endpoint<'c>(comm: &'c Comm<'_>) -> &'c dyn Endpoint {
         &*comm.endpoint
     }

@@ -166,7 +166,7 @@ impl<B> HeapStorage<B> {
 impl<B: DerefMut<Target = [u8]>> Storage for HeapStorage<B> {
     #[inline(always)]
     fn tables(&mut self) -> Tables<'_> {
-        let (buffers, queues) = self.bytes.split_at_mut(self.queues_at);
+        let (buffers, queues) = self.bytes.split_at_mut_checked(self.queues_at).unwrap_or_default();
         Tables {
             operations: &mut self.operations,
             peers: &mut self.peers,

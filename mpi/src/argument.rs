@@ -112,6 +112,14 @@ impl<T: Copy + Into<Handle>> HandleAt for *mut T {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Address(pub(crate) usize);
 
+impl Address {
+    /// As a buffer, it is neither null nor `MPI_IN_PLACE`. No page is mapped at either.
+    #[inline(always)]
+    pub(crate) fn is_present(self) -> bool {
+        self.0.wrapping_add(2) >= 4096
+    }
+}
+
 /// Which of C's types an integer has.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Width {

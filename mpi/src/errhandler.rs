@@ -3,7 +3,7 @@
 #![allow(unsafe_code, reason = "it calls the program's handlers")]
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::{Arc, Mutex};
+use std::sync::Mutex;
 
 use crate::abi::*;
 use crate::argument::{Address, Out, callback};
@@ -60,7 +60,7 @@ impl Slot {
     pub(crate) fn initial() -> Self {
         let returns = std::env::var(convoke::variables::ERRHANDLER)
             .is_ok_and(|name| name == "mpi_errors_return");
-        Self(Mutex::new(returns.then_some(Held::Predefined(&RETURN))))
+        Self(Mutex::new(returns.then_some(Held::predefined(&RETURN))))
     }
 
     /// For a new object, which has its parent's.
@@ -69,7 +69,7 @@ impl Slot {
     }
 
     pub(crate) fn get(&self) -> Held<Errhandler> {
-        lock(&self.0).clone().unwrap_or(Held::Predefined(&FATAL))
+        lock(&self.0).clone().unwrap_or(Held::predefined(&FATAL))
     }
 
     fn set(&self, owner: Owner, handler: Held<Errhandler>) -> Result<()> {
@@ -93,7 +93,7 @@ pub(crate) enum Subject {
 pub(crate) type Handling = (Held<Errhandler>, Handle);
 
 /// That of `MPI_FILE_NULL`, which a new file gets.
-pub(crate) static OF_FILES: Slot = Slot(Mutex::new(Some(Held::Predefined(&RETURN))));
+pub(crate) static OF_FILES: Slot = Slot(Mutex::new(Some(Held::predefined(&RETURN))));
 
 /// Runs a function's `work`, and gives what the function is to return.
 #[inline(always)]
@@ -133,7 +133,7 @@ fn raise(call: &str, subject: Subject, Error(error): Error) -> i32 {
     let fallback =
         || [COMM_SELF, COMM_WORLD].into_iter().flat_map(Comm::find).find(is_set).map(of_comm);
     let (handler, handle) =
-        found.or_else(fallback).unwrap_or((Held::Predefined(&FATAL), COMM_NULL));
+        found.or_else(fallback).unwrap_or((Held::predefined(&FATAL), COMM_NULL));
     if error.ends_job {
         report::end_job(call, error.text, 1, true);
     }
@@ -170,9 +170,9 @@ fn create(owner: Owner, function: Address, errhandler: Out<Handle>) -> Result<()
 /// Every copy of a handler's handle is the same, and each is to be freed.
 fn give(handler: Held<Errhandler>, errhandler: Out<Handle>) -> Result<()> {
     let (handle, copies) = &mut *lock(&handler.handle);
-    if let Held::Made(made) = &handler {
+    if let Some(made) = handler.to_made() {
         if *copies == 0 {
-            *handle = Arc::clone(made).publish()?;
+            *handle = made.publish()?;
         }
         *copies += 1;
     }
@@ -180,7 +180,7 @@ fn give(handler: Held<Errhandler>, errhandler: Out<Handle>) -> Result<()> {
 }
 
 pub(crate) fn errhandler_free(errhandler: Out<Handle>) -> Result<()> {
-    if let Held::Made(handler) = Errhandler::find(errhandler.get())? {
+    if let Some(handler) = Errhandler::find(errhandler.get())?.to_made() {
         let (_, copies) = &mut *lock(&handler.handle);
         *copies -= 1;
         if *copies == 0 {

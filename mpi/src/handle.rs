@@ -1,7 +1,6 @@
 //! From handles to objects. One that the library has made is two set bits, a kind, a generation and a place in a table,
 //! so that a handle of another kind, or a stale one, is found out.
 
-use std::ops::Deref;
 use std::sync::Arc;
 
 use convoke_runtime::BiasedLock;
@@ -9,6 +8,7 @@ use convoke_runtime::BiasedLock;
 use crate::abi::{ERR_NO_MEM, FileHandle, Handle};
 use crate::argument::Out;
 use crate::error::{Error, Result, ensure};
+pub(crate) use crate::held::Held;
 
 const PLACE_BITS: u32 = 20;
 const GENERATION_BITS: u32 = 6;
@@ -31,6 +31,16 @@ pub(crate) enum Kind {
     Window,
 }
 
+/// No table has it.
+const LAST_PLACE: u32 = (1 << PLACE_BITS) - 1;
+
+impl Kind {
+    /// A handle that no object has.
+    pub(crate) const fn spare(self) -> Handle {
+        Handle::of(MADE | (self as u32) << KIND_SHIFT | LAST_PLACE)
+    }
+}
+
 pub(crate) struct Slab<T> {
     kind: Kind,
     /// Each with the handle that it has, or is to have next.
@@ -45,17 +55,19 @@ impl<T> Slab<T> {
 
     /// Gives its handle and its place.
     #[inline(always)]
-    pub(crate) fn insert(&mut self, value: T) -> Result<(Handle, usize)> {
+    pub(crate) fn insert(&mut self, value: impl FnOnce() -> T) -> Result<(Handle, usize)> {
         let place = self.free.pop().map_or_else(|| self.grow(), Ok)? as usize;
         let (bits, slot) = &mut self.slots[place];
-        slot.get_or_insert(value);
+        // It is empty.
+        std::mem::forget(slot.replace(value()));
         Ok((Handle::of(*bits), place))
     }
 
+    #[cold]
     fn grow(&mut self) -> Result<u32> {
         let place = self.slots.len() as u32;
         ensure!(
-            place >> PLACE_BITS == 0,
+            place < LAST_PLACE,
             ERR_NO_MEM,
             "there are {place} objects of this kind already"
         );
@@ -86,16 +98,23 @@ impl<T> Slab<T> {
     #[inline(always)]
     pub(crate) fn remove(&mut self, place: usize) -> Option<T> {
         let value = self.slots[place].1.take();
-        self.discard(place);
+        self.forget(place);
         value
     }
 
     /// The same with no copy of the value.
     #[inline(always)]
     pub(crate) fn discard(&mut self, place: usize) {
+        self.slots[place].1 = None;
+        self.forget(place);
+    }
+
+    /// The same for a value that has nothing to drop.
+    #[inline(always)]
+    pub(crate) fn forget(&mut self, place: usize) {
+        std::mem::forget(self.slots[place].1.take());
         self.disown(place);
         self.free.push(place as u32);
-        self.slots[place].1 = None;
     }
 
     pub(crate) fn places(&self) -> std::ops::Range<usize> {
@@ -125,8 +144,8 @@ pub(crate) trait Object: Sized + 'static {
     #[inline(always)]
     fn find(handle: Handle) -> Result<Held<Self>> {
         let held = match handle.bits() & MADE {
-            MADE => find_made(handle).map(Held::Made),
-            _ => Self::predefined(handle).map(Held::Predefined),
+            MADE => find_made(handle).map(Held::made),
+            _ => Self::predefined(handle).map(Held::predefined),
         };
         held.ok_or_else(|| Self::invalid(handle))
     }
@@ -148,7 +167,7 @@ pub(crate) trait Object: Sized + 'static {
     /// Gives it a handle.
     fn publish(self: Arc<Self>) -> Result<Handle> {
         Self::table().prefer_this_thread();
-        Self::table().with(|table| Ok(table.insert(self)?.0))
+        Self::table().with(|table| Ok(table.insert(|| self)?.0))
     }
 
     /// Frees a handle, and makes the program's null.
@@ -193,44 +212,6 @@ macro_rules! object {
 }
 
 pub(crate) use object;
-
-/// An object in use. A predefined one needs no count.
-pub(crate) enum Held<T: 'static> {
-    Predefined(&'static T),
-    Made(Arc<T>),
-}
-
-impl<T> Held<T> {
-    pub(crate) fn new(object: T) -> Self {
-        Self::Made(Arc::new(object))
-    }
-
-    pub(crate) fn is(&self, other: &Self) -> bool {
-        std::ptr::eq(&**self, &**other)
-    }
-}
-
-impl<T> Clone for Held<T> {
-    #[inline]
-    fn clone(&self) -> Self {
-        match self {
-            Self::Predefined(object) => Self::Predefined(object),
-            Self::Made(object) => Self::Made(object.clone()),
-        }
-    }
-}
-
-impl<T> Deref for Held<T> {
-    type Target = T;
-
-    #[inline(always)]
-    fn deref(&self) -> &T {
-        match self {
-            Self::Predefined(object) => object,
-            Self::Made(object) => object,
-        }
-    }
-}
 
 pub(crate) fn to_int(handle: Handle) -> i32 {
     handle.bits().cast_signed()

@@ -5,7 +5,7 @@
 //!
 //! | from the bottom | job |
 //! |---|---|
-//! | `abi`, `argument`, `handle`, `error` | the C side: constants, pointers, handles and errors |
+//! | `abi`, `argument`, `handle`, `held`, `error` | the C side: constants, pointers, handles and errors |
 //! | `rank`, `session`, `environment` | joining and leaving the job |
 //! | `info`, `attribute`, `errhandler`, `error_code`, `report` | what any object has; ending the job with words |
 //! | `datatype`, `op`, `status` | where a message's bytes lie, what they are, and how they combine |
@@ -40,6 +40,7 @@ mod exports;
 mod file;
 mod group;
 mod handle;
+mod held;
 mod info;
 mod op;
 mod p2p;

@@ -11,6 +11,7 @@ use std::thread::{self, ThreadId};
 use convoke::endpoint::Endpoint;
 use convoke::{Job, Limits, Member};
 use convoke_core::internals::{Extension, Origin, untyped};
+use convoke_core::transport::Guard;
 use convoke_runtime::Shared;
 
 use crate::abi::*;
@@ -26,6 +27,8 @@ pub(crate) struct Rank {
     /// No rank is a Rust program or a board.
     pub(crate) is_all_mpi: bool,
     pub(crate) is_measured: bool,
+    /// For each of the job's ranks: whether a message to it takes a system call.
+    pub(crate) is_remote: Vec<bool>,
     /// Several threads may be in calls at once; and the program has asked for that, so its callbacks may run on ours.
     pub(crate) has_threads: AtomicBool,
     pub(crate) expects_threads: AtomicBool,
@@ -101,6 +104,7 @@ fn start() -> convoke::Result<(Member, Rank)> {
         driver: member.driver(),
         is_all_mpi: extension.is_some_and(|it| it.engine(|machine| machine.is_all_mpi())),
         is_measured: member.is_measured(),
+        is_remote: member.driver().with_engine(|engine| job.ranks().map(|peer| !engine.link().is_nearby(peer)).collect()),
         job,
         has_threads: false.into(),
         expects_threads: false.into(),

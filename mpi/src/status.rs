@@ -29,12 +29,17 @@ impl Outcome {
 
     /// Fills in one of `statuses`, but for its error, which it gives.
     #[inline]
-    pub(crate) fn tell(self, mut statuses: Statuses, index: usize) -> Result<()> {
+    pub(crate) fn tell(self, statuses: Statuses, index: usize) -> Result<()> {
+        self.describe(statuses, index);
+        self.error.map_or(Ok(()), Err)
+    }
+
+    #[inline(always)]
+    pub(crate) fn describe(&self, mut statuses: Statuses, index: usize) {
         if let Some(status) = statuses.at(index) {
             (status.source, status.tag) = (self.source, self.tag);
             status.set(self.bytes, self.is_cancelled);
         }
-        self.error.map_or(Ok(()), Err)
     }
 }
 

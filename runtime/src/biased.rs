@@ -28,11 +28,11 @@
 
 #![allow(unsafe_code, reason = "a lock hands out what is in a cell")]
 
-use std::cell::{Cell, UnsafeCell};
+use std::cell::UnsafeCell;
 use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
-use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU64, compiler_fence};
+use std::sync::atomic::{AtomicBool, AtomicU8, AtomicUsize, compiler_fence};
 use std::sync::{Mutex, MutexGuard};
 use std::time::Duration;
 use std::{hint, mem, thread};
@@ -45,17 +45,30 @@ const OUTSIDE: u8 = 0;
 const INSIDE: u8 = 1;
 const PANICKED: u8 = 2;
 
-/// The owner of a lock that has none. No thread has this number.
-const NOBODY: u64 = u64::MAX;
+/// No thread has this number.
+const NOBODY: usize = 0;
 
 const POISONED: &str =
     "a thread panicked while it held this lock, so what it guards may be half changed";
 
 static IS_ALLOWED: AtomicBool = AtomicBool::new(false);
 
-thread_local! {
-    /// Zero until the thread first asks to be an owner. No number is used twice.
-    static NUMBER: Cell<u64> = const { Cell::new(0) };
+/// Differs between any two threads that exist at once, and is not 0.
+#[inline(always)]
+pub(crate) fn this_thread() -> usize {
+    // In a shared library, the address of a thread's variable takes a call.
+    #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+    // SAFETY: By the ABI, the first word of a thread's control block is its address.
+    return unsafe {
+        let block: usize;
+        std::arch::asm!("mov {}, fs:0", out(reg) block, options(nostack, pure, nomem, preserves_flags));
+        block
+    };
+    #[cfg(not(all(target_os = "linux", target_arch = "x86_64")))]
+    {
+        thread_local!(static PLACE: u8 = const { 0 });
+        PLACE.with(|place| std::ptr::from_ref(place).addr())
+    }
 }
 
 /// Lets locks be biased from now on, if the system can revoke a bias. It may take tens of milliseconds.
@@ -66,7 +79,10 @@ pub(crate) fn allow_bias() {
 }
 
 pub struct BiasedLock<T> {
-    owner: AtomicU64,
+    /// Once that has ended, a new thread may get its number, and so be the owner.
+    owner: AtomicUsize,
+    /// Who has the mutex.
+    holder: AtomicUsize,
     /// Changed only under the mutex.
     is_biased: AtomicBool,
     /// Whether the owner is inside by the bias. Only the owner changes it.
@@ -89,7 +105,8 @@ unsafe impl<T: Send> Sync for BiasedLock<T> {}
 impl<T> BiasedLock<T> {
     pub const fn new(value: T) -> Self {
         Self {
-            owner: AtomicU64::new(NOBODY),
+            owner: AtomicUsize::new(NOBODY),
+            holder: AtomicUsize::new(NOBODY),
             is_biased: AtomicBool::new(false),
             presence: AtomicU8::new(OUTSIDE),
             mutex: Mutex::new(History { streak: 0, is_unfinished: false }),
@@ -98,13 +115,10 @@ impl<T> BiasedLock<T> {
     }
 
     /// Makes this thread the owner for good, unless there is one.
+    #[inline]
     pub fn prefer_this_thread(&self) {
-        static NEXT: AtomicU64 = AtomicU64::new(1);
         if self.owner.load(Relaxed) == NOBODY {
-            if NUMBER.get() == 0 {
-                NUMBER.set(NEXT.fetch_add(1, Relaxed));
-            }
-            let _ = self.owner.compare_exchange(NOBODY, NUMBER.get(), Relaxed, Relaxed);
+            let _ = self.owner.compare_exchange(NOBODY, this_thread(), Relaxed, Relaxed);
         }
     }
 
@@ -124,6 +138,11 @@ impl<T> BiasedLock<T> {
         Held { lock: self, history, marker: PhantomData }
     }
 
+    /// For a signal's handler.
+    pub(crate) fn is_held_by_this_thread(&self) -> bool {
+        self.holder.load(Relaxed) == this_thread() || self.is_mine() && self.presence.load(Relaxed) == INSIDE
+    }
+
     pub(crate) fn is_poisoned(&self) -> bool {
         self.presence.load(Relaxed) == PANICKED
             || self.mutex.lock().map_or(true, |history| history.is_unfinished)
@@ -131,7 +150,7 @@ impl<T> BiasedLock<T> {
 
     #[inline]
     fn is_mine(&self) -> bool {
-        self.owner.load(Relaxed) == NUMBER.get()
+        self.owner.load(Relaxed) == this_thread()
     }
 
     #[inline]
@@ -149,6 +168,7 @@ impl<T> BiasedLock<T> {
         is_biased
     }
 
+    #[cold]
     #[inline(never)]
     fn enter_by_mutex(&self) -> MutexGuard<'_, History> {
         let Ok(mut history) = self.mutex.lock() else { panic!("{POISONED}") };
@@ -156,11 +176,15 @@ impl<T> BiasedLock<T> {
         if self.is_biased.load(Relaxed) {
             self.revoke();
         }
+        self.holder.store(this_thread(), Relaxed);
+        compiler_fence(SeqCst);
         history
     }
 
+    #[cold]
     #[inline(never)]
     fn leave_by_mutex(&self, mut history: MutexGuard<'_, History>) {
+        self.holder.store(NOBODY, Release);
         history.is_unfinished = false;
         history.streak = if self.is_mine() { STREAK.min(history.streak + 1) } else { 0 };
         if history.streak == STREAK && IS_ALLOWED.load(Acquire) {
@@ -372,6 +396,14 @@ mod tests {
                 assert_eq!(if is_owner { ask() } else { elsewhere(ask) }, POISONED);
             }
         }
+    }
+
+    #[test]
+    fn a_thread_knows_whether_it_is_inside() {
+        let (lock, _) = owned();
+        let look = || [lock.with(|_| lock.is_held_by_this_thread()), lock.is_held_by_this_thread()];
+        assert_eq!([look(), elsewhere(look), look()], [[true, false]; 3]);
+        assert!(!lock.with(|_| elsewhere(|| lock.is_held_by_this_thread())));
     }
 
     #[test]

@@ -3,9 +3,6 @@
 //! A waker may be anybody's code, which must not run in a signal handler. So the wait moves the engine on
 //! without calling any, and has none of its own: it polls.
 
-use std::cell::Cell;
-use std::sync::atomic::Ordering::SeqCst;
-use std::sync::atomic::compiler_fence;
 use std::task::Poll;
 use std::time::{Duration, Instant};
 use std::{hint, thread};
@@ -22,32 +19,9 @@ const EAGER: Duration = Duration::from_millis(1);
 /// After that it pauses for a sixteenth of the time so far, up to this.
 const LONGEST_PAUSE: Duration = Duration::from_millis(1);
 
-thread_local! {
-    static HOLDS_ENGINE: Cell<bool> = const { Cell::new(false) };
-}
-
-/// While it exists, this thread holds an engine's lock or waits for one. A page fault cannot be served meanwhile.
-pub(crate) struct Holding(());
-
-#[inline(always)]
-pub(crate) fn holding_engine() -> Holding {
-    HOLDS_ENGINE.set(true);
-    // The handler reads it, which the compiler cannot know.
-    compiler_fence(SeqCst);
-    Holding(())
-}
-
-impl Drop for Holding {
-    #[inline(always)]
-    fn drop(&mut self) {
-        compiler_fence(SeqCst);
-        HOLDS_ENGINE.set(false);
-    }
-}
-
 impl AnyThread for Shared {
     fn complete(&self, poll: &mut dyn FnMut(&mut Machine<'_>) -> Poll<()>) -> Result<()> {
-        if HOLDS_ENGINE.get() {
+        if self.is_held_by_this_thread() {
             return Err(Error::Usage(
                 "transparent memory was given to an operation as its buffer: copy it first",
             ));

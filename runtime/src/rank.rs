@@ -14,7 +14,6 @@ use convoke_heap::{Blocks, HeapScratch, Limits, Lock};
 
 use crate::biased::BiasedLock;
 use crate::buffers::HostStorage;
-use crate::faulting::holding_engine;
 use crate::signal::Signal;
 use crate::system::lock;
 use crate::{Company, HostLink, Unattended};
@@ -86,6 +85,10 @@ impl Shared {
         self.scratch.lock().prefer_this_thread();
     }
 
+    pub(crate) fn is_held_by_this_thread(&self) -> bool {
+        self.guarded.is_held_by_this_thread()
+    }
+
     pub(crate) fn is_poisoned(&self) -> bool {
         self.guarded.is_poisoned()
     }
@@ -143,6 +146,12 @@ impl Shared {
         crate::waiting::lead_for_good(self);
     }
 
+    /// Whether the caller is the thread that the rank's own [`waker`](Self::waker) wakes.
+    #[inline(always)]
+    pub fn is_led_by_this_thread(&self) -> bool {
+        self.signal.is_leader()
+    }
+
     /// Calls `poll` until it is ready.
     pub fn block_among(
         &self,
@@ -165,7 +174,6 @@ impl Guard for Shared {
 
     #[inline(always)]
     fn with_engine<R>(&self, action: impl FnOnce(&mut HostEngine) -> R) -> R {
-        let _holding = holding_engine();
         let mut guard = self.guarded.lock();
         let Guarded { engine, alarm } = &mut *guard;
         let result = action(engine);
@@ -188,6 +196,7 @@ impl Guard for Shared {
 }
 
 impl Shared {
+    #[cold]
     #[inline(never)]
     fn check_alarm(&self, engine: &mut HostEngine, alarm: &mut Option<Instant>) {
         if alarm.take_if(|alarm| engine.poll_at() < *alarm).is_some() {

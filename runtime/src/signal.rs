@@ -6,6 +6,7 @@ use std::sync::{Arc, OnceLock};
 use std::task::Wake;
 use std::thread::Thread;
 
+use crate::biased::this_thread;
 use crate::poller::Poller;
 
 pub(crate) struct Signal {
@@ -17,13 +18,6 @@ pub(crate) struct Signal {
     /// The progress thread has the poller, so requests are for this thread to run.
     pub(crate) is_away: AtomicBool,
     pub(crate) runner: OnceLock<Thread>,
-}
-
-/// Differs between any two threads that exist at once, and is not 0.
-#[inline]
-pub(crate) fn this_thread() -> usize {
-    thread_local!(static PLACE: u8 = const { 0 });
-    PLACE.with(|place| std::ptr::from_ref(place).addr())
 }
 
 impl Signal {

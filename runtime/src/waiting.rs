@@ -14,9 +14,9 @@ use std::time::Duration;
 use convoke_core::transport::Guard;
 use convoke_core::{Error, Instant, Result};
 
+use crate::biased::this_thread;
 use crate::deadlock::Watch;
 use crate::rank::Shared;
-use crate::signal::this_thread;
 use crate::spin::{Advice, Naps, timed_yield};
 
 /// How long a thread that does not lead serves the engine itself.

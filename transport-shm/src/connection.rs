@@ -1,7 +1,6 @@
 //! The rings to one peer, with the doorbell that wakes it.
 
 use std::io::{self, ErrorKind};
-use std::mem::replace;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::time::Instant;
 
@@ -9,6 +8,7 @@ use convoke_core::internals;
 use convoke_core::transport::LinkError;
 
 use crate::choice::{Choice, Way};
+use crate::huge_pages::note_exposed;
 use crate::listener::Line;
 use crate::memory::{Mapping, new_file};
 use crate::ring::{Extent, Rings};
@@ -47,9 +47,6 @@ pub(crate) struct Connection {
     bulk: usize,
     /// The peer's, once it has come.
     doorbell: Option<OwnedFd>,
-    owes_doorbell: bool,
-    /// The link has it on its list for the next `transmit`.
-    is_deferred: bool,
     /// The peer has closed its end, or this side has failed. Some bytes may still be in the ring.
     end: Option<LinkError>,
     /// What the engine waits to be told of: input, and room for so many bytes.
@@ -66,8 +63,6 @@ impl Connection {
             rings: None,
             bulk: 0,
             doorbell: None,
-            owes_doorbell: false,
-            is_deferred: false,
             end: None,
             awaits_input: true,
             awaits_room: None,
@@ -125,33 +120,25 @@ impl Connection {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     fn ring_doorbell(&mut self) {
-        self.owes_doorbell |= self.rings.as_mut().is_some_and(Rings::owes_doorbell);
-        if self.owes_doorbell
-            && let Some(doorbell) = &self.doorbell
-        {
-            // It is never read, and would take centuries to overflow.
-            let _ = rustix::io::write(doorbell, &1u64.to_ne_bytes());
-            self.owes_doorbell = false;
+        if self.rings.as_ref().is_some_and(Rings::owes_doorbell) {
+            self.wake_peer();
         }
     }
 
-    /// Puts off the fence and the doorbell. Returns whether the link must newly list it for that.
-    #[inline]
-    pub(crate) fn defer_doorbell(&mut self) -> bool {
-        self.rings.as_ref().is_some_and(Rings::has_made_news)
-            && !replace(&mut self.is_deferred, true)
+    #[cold]
+    fn wake_peer(&mut self) {
+        if let (Some(doorbell), Some(rings)) = (&self.doorbell, &mut self.rings) {
+            // It is never read, and would take centuries to overflow.
+            let _ = rustix::io::write(doorbell, &1u64.to_ne_bytes());
+            rings.note_doorbell();
+        }
     }
 
-    #[inline]
-    pub(crate) fn ring_deferred_doorbell(&mut self) {
-        self.is_deferred = false;
-        self.ring_doorbell();
-    }
-
-    pub(crate) fn ask_for_doorbell(&self) {
-        self.rings.iter().for_each(Rings::ask_for_doorbell);
+    /// Returns whether that is new.
+    pub(crate) fn ask_for_doorbell(&self) -> bool {
+        self.rings.as_ref().is_some_and(Rings::ask_for_doorbell)
     }
 
     /// Whether something has happened that the engine waits for. It is told once.
@@ -169,6 +156,12 @@ impl Connection {
     #[inline]
     pub(crate) fn has_input(&self) -> bool {
         self.rings.as_ref().is_some_and(Rings::has_input)
+    }
+
+    /// Spins for so many turns at most, and returns whether there is input.
+    #[inline]
+    pub(crate) fn await_input(&self, turns: usize) -> bool {
+        self.rings.as_ref().is_some_and(|rings| spin_until(turns, || rings.watch_input()))
     }
 
     /// With the bytes read, says whether it has stopped short of some that have come, or of the end.
@@ -219,31 +212,40 @@ impl Connection {
         Ok(len)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn peek(&mut self) -> &[u8] {
-        let bytes = self.rings.as_mut().map_or(&[][..], Rings::peek);
-        // To find nothing is a short read.
-        self.awaits_input |= bytes.is_empty();
+        let Some(rings) = &mut self.rings else { return &[] };
+        let bytes = rings.peek();
+        if bytes.is_empty() {
+            // To find nothing is a short read.
+            self.awaits_input = true;
+        }
         bytes
     }
 
     /// Returns whether the end is still to be read, of which the rings give no news.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn consume(&mut self, len: usize) -> bool {
-        self.rings.iter_mut().for_each(|rings| rings.consume(len));
+        if let Some(rings) = &mut self.rings {
+            rings.consume(len);
+        }
+        self.ring_doorbell();
         self.awaits_input = true;
         self.end.is_some()
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn reserve(&mut self, len: usize) -> Option<&mut [u8]> {
         // A write tells of the end.
         self.rings.as_mut().filter(|_| self.end.is_none())?.reserve(len)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn commit(&mut self, len: usize) {
-        self.rings.iter_mut().for_each(|rings| rings.commit(len));
+        if let Some(rings) = &mut self.rings {
+            rings.commit(len);
+        }
+        self.ring_doorbell();
     }
 
     pub(crate) fn room(&mut self, wanted: usize) -> usize {
@@ -260,6 +262,12 @@ impl Connection {
 impl internals::SingleCopy for Connection {
     fn least(&self) -> usize {
         self.bulk / 2
+    }
+
+    fn expose(&mut self, payload: &[u8]) {
+        if self.single_copy != SingleCopy::Never {
+            note_exposed(payload);
+        }
     }
 
     fn prefers(&mut self, len: u64, is_sender_busy: bool) -> bool {

@@ -6,7 +6,8 @@
 //! |---|---|
 //! | `listener` | how two ranks of one user meet, and hand each other a file and a doorbell |
 //! | `memory`, `copying`, `process` | that file, mapped; long copies; a peer's own memory |
-//! | `window` | a window's part, which the others map. All `unsafe` is in these four |
+//! | `huge_pages` | making a buffer quick for a peer to read |
+//! | `window` | a window's part, which the others map. All `unsafe` is in these five |
 //! | `ring` | a stream in each direction with no lock, copied or used in place, and the flags by which a side sleeps |
 //! | `distance` | whether a long write goes through the caches, or past them |
 //! | `choice` | whether a long message is read from its sender's memory, or comes through the ring |
@@ -27,6 +28,8 @@ mod connection;
 mod copying;
 #[cfg(target_os = "linux")]
 mod distance;
+#[cfg(target_os = "linux")]
+mod huge_pages;
 #[cfg(target_os = "linux")]
 mod link;
 #[cfg(target_os = "linux")]

@@ -3,6 +3,7 @@
 use std::io::{self, ErrorKind};
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::sync::Arc;
+use std::time::Duration;
 
 use convoke_core::internals::{self, Listener};
 use convoke_core::transport::{ChannelId, Clock, Incoming, Link, LinkError};
@@ -20,6 +21,11 @@ use crate::{Settings, ShmListener};
 
 /// The bulk of all rings on a host, if every rank talks to every other. Each is mapped twice.
 const ALL_RINGS: usize = 100 << 20;
+/// A writer takes no fence, so it may miss a request for the doorbell while its own store is on its way. That takes some
+/// hundred nanoseconds, and by this time has long arrived.
+const SECOND_LOOK: Duration = Duration::from_millis(1);
+/// To look at every ring at each turn of a spin would delay the message that is expected.
+const TURNS_BETWEEN_LOOKS: usize = 16;
 
 /// A [`Link`] to the ranks on the same host.
 ///
@@ -42,8 +48,8 @@ pub struct ShmLink<C> {
     connections: Vec<Option<Connection>>,
     open: Vec<ChannelId>,
     news: Vec<ChannelId>,
-    /// Those whose peers may have to be woken at the next `transmit`.
-    deferred: Vec<ChannelId>,
+    /// When to look at the rings once more, having asked for a doorbell.
+    second_look: Instant,
 }
 
 impl<C> ShmLink<C> {
@@ -95,7 +101,7 @@ impl<C> ShmLink<C> {
             connections: Vec::new(),
             open: Vec::new(),
             news: Vec::new(),
-            deferred: Vec::new(),
+            second_look: Instant::NEVER,
         })
     }
 
@@ -146,9 +152,16 @@ impl<C> ShmLink<C> {
         !self.news.is_empty()
     }
 
-    /// From now on, any news either is known or wakes the poller.
-    pub fn prepare_to_sleep(&mut self) {
-        self.connections.iter().flatten().for_each(Connection::ask_for_doorbell);
+    /// From now on, any news is known, or wakes the poller, or is found at the time that [`poll_at`](Link::poll_at) gives.
+    pub fn prepare_to_sleep(&mut self)
+    where
+        C: Clock,
+    {
+        if self.connections.iter().flatten().filter(|it| it.ask_for_doorbell()).count() > 0 {
+            self.second_look = self.clock.now() + SECOND_LOOK;
+        } else if self.clock.now() >= self.second_look {
+            self.second_look = Instant::NEVER;
+        }
         self.poll_rings();
     }
 
@@ -187,7 +200,7 @@ impl<C: Clock> Link for ShmLink<C> {
 
     #[inline]
     fn poll_at(&self) -> Instant {
-        if self.has_news() { Instant::ZERO } else { Instant::NEVER }
+        if self.has_news() { Instant::ZERO } else { self.second_look }
     }
 
     /// The peer must be on this host. It is [`LinkError::Unreachable`] if no rank of this user has a
@@ -244,59 +257,46 @@ impl<C: Clock> Link for ShmLink<C> {
         true
     }
 
-    #[inline]
+    #[inline(always)]
     fn peek(&mut self, channel: ChannelId) -> &[u8] {
-        self.connection(channel).map_or(&[], Connection::peek)
+        let Ok(connection) = self.connection(channel) else { return &[] };
+        connection.peek()
     }
 
-    #[inline]
+    #[inline(always)]
     fn consume(&mut self, channel: ChannelId, len: usize) {
         let Some(Some(connection)) = self.connections.get_mut(channel.index()) else { return };
         if connection.consume(len) {
+            std::hint::cold_path();
             self.news.push(channel);
-        }
-        if connection.defer_doorbell() {
-            self.deferred.push(channel);
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn reserve(&mut self, channel: ChannelId, len: usize) -> Option<&mut [u8]> {
         self.connection(channel).ok()?.reserve(len)
     }
 
-    #[inline]
+    #[inline(always)]
     fn commit(&mut self, channel: ChannelId, len: usize) {
-        let Ok(connection) = self.connection(channel) else { return };
-        connection.commit(len);
-        if connection.defer_doorbell() {
-            self.deferred.push(channel);
-        }
-    }
-
-    #[inline]
-    fn transmit(&mut self) {
-        while let Some(channel) = self.deferred.pop() {
-            // One that has been closed has woken its peer by that.
-            if let Ok(connection) = self.connection(channel) {
-                connection.ring_deferred_doorbell();
-            }
+        if let Ok(connection) = self.connection(channel) {
+            connection.commit(len);
         }
     }
 
     #[inline]
     fn spin(&mut self, expected: Option<ChannelId>) -> Option<ChannelId> {
-        if let Some(channel) = self.look(expected) {
-            return Some(channel);
-        }
-        if expected.is_none() {
+        let Some(channel) = expected else {
             self.await_news();
             return self.news.pop();
-        }
-        (1..SPINS).find_map(|turn| {
-            std::hint::spin_loop();
-            // To look at every ring each time would delay the message that is expected.
-            if turn.is_multiple_of(16) { self.look(expected) } else { self.with_input(expected) }
+        };
+        (0..SPINS / TURNS_BETWEEN_LOOKS).find_map(|_| {
+            self.news.pop().or_else(|| {
+                match self.connection(channel).is_ok_and(|it| it.await_input(TURNS_BETWEEN_LOOKS)) {
+                    true => expected,
+                    false => self.look(None),
+                }
+            })
         })
     }
 

@@ -44,16 +44,15 @@ impl Mapping {
 
     #[inline]
     fn range(&self, at: usize, len: usize) -> *mut u8 {
-        assert!(at <= self.map.len() && len <= self.map.len() - at);
+        assert!(at.checked_add(len).is_some_and(|end| end <= self.map.len()));
         self.map.as_mut_ptr().wrapping_add(at)
     }
 
     #[inline]
     fn word(&self, at: usize) -> &AtomicU32 {
-        assert!(at.is_multiple_of(4));
         // SAFETY: The word is aligned and within the mapping, which lives as long as `self`. The ring
         // touches its words only through atomics.
-        unsafe { AtomicU32::from_ptr(self.range(at, 4).cast()) }
+        unsafe { AtomicU32::from_ptr(self.range(at & !3, 4).cast()) }
     }
 }
 
@@ -70,7 +69,7 @@ impl Memory for Mapping {
 
     #[inline]
     fn fence(&self) {
-        atomic::fence(Ordering::SeqCst);
+        atomic::compiler_fence(Ordering::SeqCst);
     }
 
     #[inline]
@@ -102,8 +101,8 @@ impl Memory for Mapping {
 
     #[inline]
     fn expect(&self, at: usize, len: usize) {
-        let start = self.range(at, len);
-        (LINE..len.min(4 * LINE))
+        let start = self.map.as_ptr().wrapping_add(at);
+        (0..len)
             .step_by(LINE)
             .for_each(|line| fetch::<false>(start.wrapping_add(line)));
     }

@@ -9,7 +9,7 @@ use super::shape::{Blocks, Place, Shape, Span};
 use super::subset::Subset;
 use super::{Collective, Reduction};
 use crate::vocabulary::operator::is_exact;
-use crate::vocabulary::{Call, Kind, checksum};
+use crate::vocabulary::{Call, HOSTED, Kind, Remark, checksum};
 use crate::{Comm, Element, ElementType, Error, Limit, Operator, Rank, Result};
 
 /// One of a collective's two buffers.
@@ -29,6 +29,7 @@ pub(super) struct Builder<'c, 'b> {
     input: &'b [u8],
     output: &'b mut [u8],
     subset: Option<Subset<'b>>,
+    remark: [Option<Remark>; HOSTED as usize],
     verdict: Result<()>,
 }
 
@@ -119,6 +120,7 @@ impl<'c, 'b> Builder<'c, 'b> {
             input: &[],
             output: &mut [],
             subset: None,
+            remark: [None; _],
             verdict: Ok(()),
         }
     }
@@ -170,6 +172,13 @@ impl<'c, 'b> Builder<'c, 'b> {
     #[cfg(feature = "std")]
     pub(super) fn terms(&mut self, terms: u32) -> &mut Self {
         self.call.root = terms;
+        self
+    }
+
+    #[cfg(feature = "std")]
+    #[inline(always)]
+    pub(super) fn remark(&mut self, remark: Option<Remark>) -> &mut Self {
+        self.remark.fill(remark);
         self
     }
 
@@ -314,8 +323,8 @@ impl<'c, 'b> Builder<'c, 'b> {
         {
             self.provided(Err(Error::Exhausted(Limit::Scratch)));
         }
-        let Self { comm, call, shape, leaders, subset, verdict, .. } = *self;
+        let Self { comm, call, shape, leaders, subset, remark, verdict, .. } = *self;
         let schedule = verdict.map(|()| Schedule::new(choose, shape, leaders));
-        Executor::new(comm, subset, call, schedule)
+        Executor::new(comm, subset, (call, remark), schedule)
     }
 }

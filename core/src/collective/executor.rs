@@ -37,7 +37,7 @@ impl<'c, 'b> Executor<'c, 'b> {
     pub(super) fn new(
         comm: &'c Comm<'_>,
         subset: Option<Subset<'b>>,
-        call: Call,
+        (call, remark): (Call, [Option<Remark>; HOSTED as usize]),
         schedule: Result<Schedule<'c, 'b>>,
     ) -> Self {
         let origin = Origin::here();
@@ -51,7 +51,7 @@ impl<'c, 'b> Executor<'c, 'b> {
             subset,
             call,
             origin,
-            remark: [None; _],
+            remark,
             schedule,
             progress: Progress::None,
             scratch: None,

@@ -18,10 +18,16 @@ pub(super) struct Memory<'a, 'c> {
 }
 
 impl Memory<'_, '_> {
+    #[cfg_attr(not(target_os = "none"), inline(never))]
+    fn borrow_scratch(&mut self) -> Result<(), Limit> {
+        *self.scratch = Some(self.endpoint.scratch().lend(self.scratch_len)?);
+        Ok(())
+    }
+
     #[cfg_attr(not(target_os = "none"), inline(always))]
     fn prepare(&mut self, span: Span) -> Result<Range<usize>, Limit> {
         if span.place == Place::Scratch && self.scratch.is_none() {
-            *self.scratch = Some(self.endpoint.scratch().lend(self.scratch_len)?);
+            self.borrow_scratch()?;
         }
         Ok(span.start * self.width..(span.start + span.len) * self.width)
     }

@@ -66,7 +66,7 @@ impl<'a> Mover<'a, '_> {
         if theirs == *self.call { Ok(()) } else { Err(self.raw(peer).mismatch(theirs)) }
     }
 
-    /// Returns whether all are complete, or one has left its error in `failure`.
+    /// Returns whether all are complete, and if so leaves their handles unstarted. An error goes to `failure`.
     #[inline]
     pub(super) fn transfer_all(
         &mut self,
@@ -74,62 +74,72 @@ impl<'a> Mover<'a, '_> {
         handles: &mut [Handle; WIDTH],
         failure: &mut Option<Error>,
     ) -> bool {
-        // Sends go first, so that none waits while a message that is there already is copied.
-        let mut due = 0u32;
+        let mut due = [0u32; 2];
         for (at, (transfer, handle)) in transfers.iter().zip(&*handles).enumerate() {
-            let place = if transfer.direction == Direction::Send { at } else { WIDTH + at };
-            due |= u32::from(*handle != Handle::Finished) << place;
+            due[usize::from(transfer.direction != Direction::Send)] |= u32::from(*handle != Handle::Finished) << at;
         }
-        let mut is_complete = true;
-        while due != 0 {
-            let place = due.trailing_zeros() as usize;
-            due &= due - 1;
-            let is_last_of_its_kind =
-                due == 0 || place < WIDTH && due.trailing_zeros() as usize >= WIDTH;
-            let sequel = match self.caller.sequel {
-                sequel if is_last_of_its_kind => sequel,
-                Sequel::Wait if place >= WIDTH && is_complete => Sequel::Receives,
+        let ([mut sends, mut receives], mut is_complete) = (due, true);
+        let (last, take) = (self.caller.sequel, |due: &mut u32| {
+            let at = due.trailing_zeros() as usize % WIDTH;
+            *due &= *due - 1;
+            at
+        });
+        // Sends go first, so that none waits while a message that is there already is copied.
+        while sends != 0 && failure.is_none() {
+            let at = take(&mut sends);
+            let sequel = if sends == 0 { last } else { Sequel::More };
+            is_complete &= self.send(&transfers[at], sequel, &mut handles[at], failure).is_some();
+        }
+        while receives != 0 && failure.is_none() {
+            let at = take(&mut receives);
+            let sequel = match last {
+                _ if receives == 0 => last,
+                Sequel::Wait if is_complete => Sequel::Receives,
                 _ => Sequel::More,
             };
-            let at = place % WIDTH;
-            if self.transfer(&transfers[at], (true, sequel), &mut handles[at], failure).is_none() {
-                if failure.is_some() {
-                    return true;
-                }
-                is_complete = false;
-            }
+            is_complete &= self.receive(&transfers[at], (true, sequel), &mut handles[at], failure).is_some();
+        }
+        if is_complete {
+            *handles = [Handle::Unstarted; WIDTH];
         }
         is_complete
     }
 
-    /// Gives the number of elements moved, which with `exact` must be the span's, or nothing if it is pending or has
-    /// failed. An error is long, and to move the room for one takes as long as a round.
-    #[cfg_attr(not(target_os = "none"), inline(always))]
-    pub(super) fn transfer(
+    /// Gives the number of elements moved, or nothing if it is pending or has failed. An error is long, and to move the
+    /// room for one takes as long as a round.
+    #[inline(never)]
+    pub(super) fn send(
         &mut self,
-        transfer: &Transfer,
+        &Transfer { peer, span, .. }: &Transfer,
+        sequel: Sequel,
+        handle: &mut Handle,
+        failure: &mut Option<Error>,
+    ) -> Option<usize> {
+        let (endpoint, own) = (self.endpoint(), self.envelope.signature);
+        let signature = self.remark().map_or(own, |it| own & !0xff | u32::from(it.sent));
+        let envelope = Envelope { signature, len: (span.len * self.memory.width) as u64, ..self.envelope };
+        let outgoing = Outgoing { to: self.in_job(peer), envelope, synchronous: false, offset: 0, origin: self.origin };
+        let (caller, mut fail) = (&Caller { sequel, ..*self.caller }, |error: &Error| *failure = Some(*error));
+        let payload = self.memory.read(span).map_err(|it| fail(&Error::Exhausted(it))).ok()?;
+        let Poll::Ready(sent) = &endpoint.send(handle, &outgoing, payload, caller) else {
+            return None;
+        };
+        sent.as_ref().map_err(fail).ok().map(|()| span.len)
+    }
+
+    /// The same. With `exact`, the elements must fill the span.
+    #[inline(never)]
+    pub(super) fn receive(
+        &mut self,
+        &Transfer { direction, peer, span }: &Transfer,
         (exact, sequel): (bool, Sequel),
         handle: &mut Handle,
         failure: &mut Option<Error>,
     ) -> Option<usize> {
-        let Transfer { direction, peer, span } = *transfer;
-        let (endpoint, peer, origin) = (self.endpoint(), self.in_job(peer), self.origin);
-        let envelope = Envelope { len: (span.len * self.memory.width) as u64, ..self.envelope };
-        let caller = &Caller { sequel, ..*self.caller };
-        let mut fail = |error: &Error| *failure = Some(*error);
-        let Direction::Receive { origin: owner } = direction else {
-            let signature = self
-                .remark()
-                .map_or(envelope.signature, |it| envelope.signature & !0xff | u32::from(it.sent));
-            let envelope = Envelope { signature, ..envelope };
-            let outgoing = Outgoing { to: peer, envelope, synchronous: false, offset: 0, origin };
-            let payload = self.memory.read(span).map_err(|it| fail(&Error::Exhausted(it))).ok()?;
-            let Poll::Ready(sent) = &endpoint.send(handle, &outgoing, payload, caller) else {
-                return None;
-            };
-            return sent.as_ref().map_err(fail).ok().map(|()| span.len);
-        };
-        let wanted = Wanted { from: Some(peer), envelope, any_tag: false, origin };
+        let (endpoint, len) = (self.endpoint(), (span.len * self.memory.width) as u64);
+        let envelope = Envelope { len, ..self.envelope };
+        let wanted = Wanted { from: Some(self.in_job(peer)), envelope, any_tag: false, origin: self.origin };
+        let (caller, mut fail) = (&Caller { sequel, ..*self.caller }, |error: &Error| *failure = Some(*error));
         let buffer = self.memory.write(span).map_err(|it| fail(&Error::Exhausted(it))).ok()?;
         let Poll::Ready(received) = &endpoint.receive(handle, &wanted, buffer, caller) else {
             return None;
@@ -138,13 +148,14 @@ impl<'a> Mover<'a, '_> {
             arrival if HOSTED && arrival.taken && !self.suits(arrival) => {
                 fail(&self.unsuitable(arrival))
             }
-            arrival if arrival.taken && arrival.envelope.len == envelope.len => {
-                return Some(span.len);
-            }
+            arrival if arrival.taken && arrival.envelope.len == len => return Some(span.len),
             arrival if arrival.taken && !exact => {
                 return Some(arrival.envelope.len as usize / self.memory.width);
             }
-            arrival => fail(&self.mismatch(arrival, owner, span.len)),
+            arrival => {
+                let owner = if let Direction::Receive { origin } = direction { origin } else { peer };
+                fail(&self.mismatch(arrival, owner, span.len))
+            }
         }
         None
     }

@@ -1,6 +1,6 @@
 //! One poll of a collective: carrying out each kind of round, until one must wait.
 
-use core::task::{Poll, ready};
+use core::task::Poll;
 
 use super::broadcast::once::Cast;
 use super::mover::Mover;
@@ -55,14 +55,7 @@ impl Performer<'_, '_> {
     #[inline]
     fn round(&mut self, shape: &Shape<'_>, round: &Round<'_>, is_enough: &mut bool) -> bool {
         let (from, into, from_is_left) = match *round {
-            Round::Transfers(transfers) => {
-                let is_complete = self.mover.transfer_all(transfers, self.handles, self.failure)
-                    && self.failure.is_none();
-                if is_complete {
-                    *self.handles = [Handle::Unstarted; WIDTH];
-                }
-                return is_complete;
-            }
+            Round::Transfers(transfers) => return self.mover.transfer_all(transfers, self.handles, self.failure),
             Round::Cast => {
                 MULTICAST.enter();
                 return self
@@ -122,21 +115,17 @@ impl Performer<'_, '_> {
     fn relay(&mut self, from: u32, to: u32, room: usize) -> Poll<()> {
         loop {
             let (handle, sequel) = (&mut self.handles[0], self.mover.caller.sequel);
-            let mut transfer = |transfer, exact| {
-                self.mover
-                    .transfer(&transfer, (exact, sequel), handle, self.failure)
-                    .map_or(Poll::Pending, Poll::Ready)
-            };
+            let (mover, failure) = (&mut self.mover, &mut *self.failure);
             *self.progress = if let Progress::Relaying(len) = *self.progress {
-                if ready!(transfer(send(to as usize, Span::scratch(0, len)), true)) < room {
-                    return Poll::Ready(());
+                match mover.send(&send(to as usize, Span::scratch(0, len)), sequel, handle, failure) {
+                    None => return Poll::Pending,
+                    Some(len) if len < room => return Poll::Ready(()),
+                    Some(_) => Progress::None,
                 }
-                Progress::None
             } else {
-                Progress::Relaying(ready!(transfer(
-                    receive(from as usize, Span::scratch(0, room)),
-                    false
-                )))
+                let piece = &receive(from as usize, Span::scratch(0, room));
+                let Some(len) = mover.receive(piece, (false, sequel), handle, failure) else { return Poll::Pending };
+                Progress::Relaying(len)
             };
             *handle = Handle::Unstarted;
         }

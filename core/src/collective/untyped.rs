@@ -82,31 +82,21 @@ impl<'c, 'b> Untyped<'c, 'b> {
         output: &'b mut [u8],
     ) -> Self {
         let given = input.unwrap_or_default();
-        let mut form = match pattern {
-            Pattern::Scatterv(root, blocks) => {
-                Form::Placed(comm.scatter_placed(element, root, given, blocks, output))
+        let mut placing = match pattern {
+            Pattern::Scatterv(root, blocks) => comm.scatter_placed(element, root, given, blocks, output),
+            Pattern::Gatherv(root, blocks) => comm.gather_placed(element, root, given, output, blocks),
+            Pattern::Allgatherv(blocks) => comm.allgather_placed(element, input, output, blocks),
+            Pattern::Alltoallv(sent, received) => comm.alltoall_placed(element, (given, sent), output, received),
+            Pattern::Sparse { terms, steps, input: sent, output: received } => {
+                comm.sparse_placed(element, (terms, steps), (given, sent), output, received)
             }
-            Pattern::Gatherv(root, blocks) => {
-                Form::Placed(comm.gather_placed(element, root, given, output, blocks))
-            }
-            Pattern::Allgatherv(blocks) => {
-                Form::Placed(comm.allgather_placed(element, input, output, blocks))
-            }
-            Pattern::Alltoallv(sent, received) => {
-                Form::Placed(comm.alltoall_placed(element, (given, sent), output, received))
-            }
-            Pattern::Sparse { terms, steps, input: sent, output: received } => Form::Placed(
-                comm.sparse_placed(element, (terms, steps), (given, sent), output, received),
-            ),
-            _ => packed(comm, pattern, element, input, output),
+            _ => return Self(packed(comm, pattern, (element, remark), input, output)),
         };
-        match &mut form {
-            Form::Packed(Collective { executor, .. }, _) => executor.remark = [remark],
-            Form::Placed(placing) => placing.executor.remark = [remark],
-        }
-        Self(form)
+        placing.executor.remark = [remark];
+        Self(Form::Placed(placing))
     }
 
+    #[inline(always)]
     fn executor(&self) -> &Executor<'c, 'b> {
         match &self.0 {
             Form::Packed(collective, _) => &collective.executor,
@@ -119,7 +109,7 @@ impl<'c, 'b> Untyped<'c, 'b> {
 fn packed<'c, 'b>(
     comm: &'c Comm<'c>,
     pattern: Pattern<'b>,
-    element: ElementType,
+    (element, remark): (ElementType, Option<Remark>),
     input: Option<&'b [u8]>,
     output: &'b mut [u8],
 ) -> Form<'c, 'b> {
@@ -165,7 +155,7 @@ fn packed<'c, 'b>(
     if let Some(Combiner { code, is_exact, .. }) = combiner {
         builder.operator(code, is_exact);
     }
-    Form::Packed(builder.run(choose), combiner)
+    Form::Packed(builder.remark(remark).run(choose), combiner)
 }
 
 impl<'c> Operation for Untyped<'c, '_> {
@@ -177,7 +167,7 @@ impl<'c> Operation for Untyped<'c, '_> {
         self.executor().endpoint()
     }
 
-    #[inline]
+    #[inline(always)]
     fn advance(&mut self, turn: &Turn<'_>) -> Poll<Result<()>> {
         match &mut self.0 {
             Form::Packed(Collective { executor, input, output }, Some(combiner)) => {

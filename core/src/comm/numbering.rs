@@ -11,7 +11,7 @@
 use super::Comm;
 use crate::endpoint::{Counter, Role};
 use crate::vocabulary::linking::{REQUESTS, SUBSETS};
-use crate::vocabulary::{Call, Context, Error, Origin, Result, Tag, checksum, lines};
+use crate::vocabulary::{Call, Context, Error, HOSTED, Origin, Result, Tag, checksum, lines};
 
 const UNPLACED: Error = Error::Usage(
     "this request's collective has no place in the order, since an earlier request is unfinished and neither began with \
@@ -127,6 +127,19 @@ impl Comm<'_> {
     /// Starts a collective of all ranks, or with a `tag` one of some, and gives its context and number.
     #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(crate) fn begin_collective(&self, call: &Call, tag: Option<u32>) -> Result<(Context, u32)> {
+        let (context, latest) = (self.context.collective(), &self.group.counts().collectives);
+        if HOSTED
+            && tag.is_none()
+            && self.endpoint.role() == Role::Program
+            && let Some(number) = self.endpoint.begin_next_collective(context, latest, call)
+        {
+            return Ok((context, number));
+        }
+        self.begin_with_care(call, tag)
+    }
+
+    #[cfg_attr(not(target_os = "none"), inline(never))]
+    fn begin_with_care(&self, call: &Call, tag: Option<u32>) -> Result<(Context, u32)> {
         if tag.is_none() {
             self.check_named()?;
         }

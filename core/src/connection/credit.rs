@@ -51,8 +51,8 @@ impl Credit {
     /// Whether the peer might lack the credit for a short message, although there is room for it.
     #[inline]
     pub(crate) fn is_due(&self) -> bool {
-        let least = (self.granted - self.granted / 4).saturating_sub(ENVELOPE_COST as u32);
-        QUEUES.is_linked() && self.owed > 0 && self.owed >= least.min(self.granted / 2)
+        let (half, most) = (self.granted / 2, self.granted - self.granted / 4);
+        QUEUES.is_linked() && (self.owed >= half || self.owed + ENVELOPE_COST as u32 >= most) && self.owed > 0
     }
 
     #[inline]

@@ -6,8 +6,8 @@
 //! and heartbeats still get through.
 
 use super::window::Window;
-use super::{Connection, LOOPBACK};
-use crate::link::LinkError;
+use super::{Connection, LOOPBACK, State};
+use crate::link::{ChannelId, Link, LinkError};
 use crate::vocabulary::{Cause, HOSTED};
 use crate::wire::frame::{Code, HEAD, MAX_HEADER, MAX_PAYLOAD, PAYLOAD_HEADER, SLACK};
 
@@ -81,6 +81,21 @@ impl Stream {
         (self.skipped, self.is_readable) = (len, self.is_readable || len > 0 && self.is_in_place());
     }
 
+    /// See [`Connection::input`]. The `read` buffer is found only if it is needed.
+    #[cfg_attr(not(target_os = "none"), inline(always))]
+    pub(crate) fn input<'a>(&mut self, link: &'a mut dyn Link, id: ChannelId, read: impl FnOnce() -> &'a [u8]) -> &'a [u8] {
+        if self.skipped > 0 {
+            core::hint::cold_path();
+            let len = self.read.len().min(self.skipped as usize);
+            self.read.consume(len);
+            self.skipped -= len as u32;
+        }
+        if self.is_in_place() && self.read.len() == 0 && self.skipped == 0 {
+            return link.peek(id);
+        }
+        self.read.of(read())
+    }
+
     #[inline]
     fn is_in_place(&self) -> bool {
         HOSTED && self.is_in_place
@@ -102,16 +117,7 @@ impl Connection<'_> {
     /// The next bytes, as far as they are at hand and lie together. [`fill`](Self::fill) gets more.
     #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(crate) fn input(&mut self) -> &[u8] {
-        let stream = &mut self.state.stream;
-        if stream.skipped > 0 {
-            let len = stream.read.len().min(stream.skipped as usize);
-            stream.read.consume(len);
-            stream.skipped -= len as u32;
-        }
-        if stream.is_in_place() && stream.read.len() == 0 && stream.skipped == 0 {
-            return self.link.peek(self.id);
-        }
-        stream.read.of(self.read)
+        self.state.stream.input(self.link, self.id, || self.read)
     }
 
     /// Passes `len` bytes of the [`input`](Self::input).
@@ -178,13 +184,19 @@ impl Connection<'_> {
     }
 }
 
+impl State {
+    /// The longest payload that one frame can have, with a `write` buffer of so many bytes.
+    #[inline]
+    pub(crate) fn longest_payload(&self, write: usize) -> usize {
+        (write - SLACK - PAYLOAD_HEADER - self.seal.reserved as usize).min(MAX_PAYLOAD)
+    }
+}
+
 /// Writing.
 impl Connection<'_> {
-    /// The longest payload that one frame can have here.
     #[inline]
     pub(crate) fn longest_payload(&self) -> usize {
-        (self.write.len() - SLACK - PAYLOAD_HEADER - self.state.seal.reserved as usize)
-            .min(MAX_PAYLOAD)
+        self.state.longest_payload(self.write.len())
     }
 
     #[inline]

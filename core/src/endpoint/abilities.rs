@@ -4,7 +4,7 @@
 use core::any::Any;
 use core::task::{Poll, Waker};
 
-use super::{EndpointRef, Extension};
+use super::{Counter, EndpointRef, Extension};
 #[cfg(feature = "std")]
 use crate::engine::Executor;
 use crate::engine::{AnyThread, Machine};
@@ -92,22 +92,14 @@ impl EndpointRef<'_> {
 
 /// The audit of collectives. Without it, ranks that disagree find out only if a message shows it.
 impl EndpointRef<'_> {
-    /// Starts the collective that `name` names. Once it has begun, `begun` is called under the same lock.
-    #[cfg_attr(not(target_os = "none"), inline(always))]
-    pub(crate) fn begin_collective(
-        &self,
-        call: &Call,
-        name: &dyn Fn() -> (Context, u32),
-        begun: &dyn Fn(u32),
-    ) -> Result<(Context, u32)> {
-        match self.extension().and_then(|extension| extension.note_begin(call, name, begun)) {
-            Some(named) => Ok(named),
-            None => self.begin_with_care(call, name, begun),
-        }
+    /// Starts the collective after the `latest`, and counts it, if nothing is out of the ordinary.
+    #[inline(always)]
+    pub(crate) fn begin_next_collective(&self, context: Context, latest: &Counter, call: &Call) -> Option<u32> {
+        self.extension()?.note_begin(context, latest, call)
     }
 
-    #[cfg_attr(not(target_os = "none"), inline(never))]
-    fn begin_with_care(
+    /// Starts the collective that `name` names. Once it has begun, `begun` is called under the same lock.
+    pub(crate) fn begin_collective(
         &self,
         call: &Call,
         name: &dyn Fn() -> (Context, u32),

@@ -133,7 +133,7 @@ fn start_receive(
             if must_flush {
                 driver.flush();
             }
-            Some(Poll::Ready(Arrival { source, envelope: message, taken }))
+            Some(Poll::Ready(Arrival { source, envelope: message.repack(), taken }))
         }
         Start::Posted(id) => {
             *handle = Handle::Started(id);
@@ -161,8 +161,9 @@ fn receive_anew(
     }
 }
 
+/// With `WAITS`, it is for a receive that has no match yet.
 #[inline(never)]
-fn receive_again(
+fn receive_again<const WAITS: bool>(
     driver: &impl Driver,
     (handle, id): (&mut Handle, u32),
     wanted: &Wanted,
@@ -171,13 +172,16 @@ fn receive_again(
 ) -> Poll<Result<Arrival>> {
     let arrival = driver.with_engine(
         #[inline(always)]
-        |engine| engine.resume_receive(id, buffer),
+        |engine| if WAITS { engine.await_receive(id, buffer) } else { engine.resume_receive(id, buffer) },
     );
-    let Some(arrival) = arrival else {
-        return receive_slowly(driver, handle, wanted, buffer, caller);
-    };
-    *handle = Handle::Finished;
-    Poll::Ready(Ok(arrival))
+    match arrival {
+        Some(Arrival { source, envelope, taken }) => {
+            *handle = Handle::Finished;
+            Poll::Ready(Ok(Arrival { source, envelope: envelope.repack(), taken }))
+        }
+        None if !WAITS && caller.sequel == Sequel::Wait => receive_again::<true>(driver, (handle, id), wanted, buffer, caller),
+        None => receive_slowly(driver, handle, wanted, buffer, caller),
+    }
 }
 
 impl<D: Driver> Endpoint for D {
@@ -208,7 +212,7 @@ impl<D: Driver> Endpoint for D {
         match *handle {
             Handle::Unstarted if HOSTED => receive_anew(self, handle, wanted, buffer, caller),
             Handle::Started(id) if HOSTED && caller.sequel != Sequel::End => {
-                receive_again(self, (handle, id), wanted, buffer, caller)
+                receive_again::<false>(self, (handle, id), wanted, buffer, caller)
             }
             _ => receive_slowly(self, handle, wanted, buffer, caller),
         }
@@ -322,16 +326,11 @@ impl<D: Driver> Extension for D {
     }
 
     #[cfg(not(target_os = "none"))]
-    fn note_begin(
-        &self,
-        call: &crate::Call,
-        name: &dyn Fn() -> Name,
-        begun: &dyn Fn(u32),
-    ) -> Option<Name> {
+    fn note_begin(&self, context: crate::vocabulary::Context, latest: &super::Counter, call: &crate::Call) -> Option<u32> {
         self.with_engine(|engine| {
-            let (context, number) = name();
-            engine.lend().audit().note_begin(context, number, call).then(|| begun(number))?;
-            Some((context, number))
+            let number = latest.get().wrapping_add(1);
+            engine.lend().audit().note_begin(context, number, call).then(|| latest.set(number))?;
+            Some(number)
         })
     }
 

@@ -4,6 +4,7 @@
 
 use core::task::{Context, Poll, Waker};
 
+use super::Counter;
 #[cfg(feature = "std")]
 use crate::engine::Executor;
 use crate::engine::{AnyThread, Machine};
@@ -63,15 +64,10 @@ pub trait Extension {
     /// For all that is not a message's own path. It calls `action` once.
     fn with_machine(&self, action: &mut dyn Action);
 
-    /// The audit's part in starting a collective, where there is nothing to it but a record. `name` gives the context and
-    /// the number, and `begun` is called under the same lock. If this gives nothing, it takes a whole machine.
+    /// The audit's part in starting the collective after the `latest`, where there is nothing to it but a record. It counts
+    /// that under the lock, and gives its number. If this gives nothing, it takes a whole machine.
     #[cfg(not(target_os = "none"))]
-    fn note_begin(
-        &self,
-        _call: &Call,
-        _name: &dyn Fn() -> Name,
-        _begun: &dyn Fn(u32),
-    ) -> Option<Name> {
+    fn note_begin(&self, _: vocabulary::Context, _latest: &Counter, _: &Call) -> Option<u32> {
         None
     }
 
@@ -108,7 +104,7 @@ impl dyn Extension + '_ {
 /// A trait object links every method, so on a board these are none of the trait's.
 #[cfg(target_os = "none")]
 impl dyn Extension + '_ {
-    pub fn note_begin(&self, _: &Call, _: &dyn Fn() -> Name, _: &dyn Fn(u32)) -> Option<Name> {
+    pub fn note_begin(&self, _: vocabulary::Context, _: &Counter, _: &Call) -> Option<u32> {
         None
     }
 

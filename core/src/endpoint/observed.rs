@@ -183,13 +183,8 @@ impl<I: Deref<Target: Endpoint + Extension>, O: Observer> Extension for Observed
     }
 
     #[cfg(not(target_os = "none"))]
-    fn note_begin(
-        &self,
-        call: &crate::Call,
-        name: &dyn Fn() -> super::extension::Name,
-        begun: &dyn Fn(u32),
-    ) -> Option<super::extension::Name> {
-        self.inner.note_begin(call, name, begun)
+    fn note_begin(&self, context: crate::vocabulary::Context, latest: &super::Counter, call: &crate::Call) -> Option<u32> {
+        self.inner.note_begin(context, latest, call)
     }
 
     #[cfg(not(target_os = "none"))]

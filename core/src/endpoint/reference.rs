@@ -18,12 +18,12 @@ use crate::vocabulary::linking::REQUESTS;
 use crate::vocabulary::{Block, Error, Handle, Result};
 
 #[cfg(not(feature = "std"))]
-pub(crate) type Counter = core::cell::Cell<u32>;
+pub type Counter = core::cell::Cell<u32>;
 
 /// A number that one thread at a time changes.
 #[cfg(feature = "std")]
 #[derive(Default)]
-pub(crate) struct Counter(core::sync::atomic::AtomicU32);
+pub struct Counter(core::sync::atomic::AtomicU32);
 
 #[cfg(feature = "std")]
 impl Counter {
@@ -134,6 +134,7 @@ impl<'e> Deref for EndpointRef<'e> {
 
 #[cfg(feature = "std")]
 impl<'e> Target<'e> {
+    #[cold]
     #[inline(never)]
     fn on_its_thread(&self) -> &(dyn Endpoint + 'e) {
         match self {

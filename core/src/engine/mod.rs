@@ -181,10 +181,13 @@ impl<L: Link, S: Storage> Engine<L, S> {
     pub(crate) fn lend(&mut self) -> Machine<'_> {
         let (size, tables) = (self.peers.me.identity.size as usize, self.storage.tables());
         let Tables { calls, communicators, regions, layout, .. } = tables;
+        // It is no more, but a check that can panic would stay even where a table is not used.
+        let ranks = |len: usize| if HOSTED { size.min(len) } else { size };
+        let (for_peers, for_services) = (ranks(tables.peers.len()), ranks(tables.services.len()));
         let peers = Peers {
             link: &mut self.link,
             state: &mut self.peers,
-            table: &mut tables.peers[..size],
+            table: &mut tables.peers[..for_peers],
             channels: tables.channels,
             bytes: tables.buffers,
             buffers: layout.buffers().map(|len| len as u32),
@@ -199,7 +202,7 @@ impl<L: Link, S: Storage> Engine<L, S> {
             index: tables.index,
         };
         let tables =
-            ServiceTables { entries: &mut tables.services[..size], calls, communicators, regions };
+            ServiceTables { entries: &mut tables.services[..for_services], calls, communicators, regions };
         Machine { matching, state: &mut self.state, tables, wants_waker: false }
     }
 }

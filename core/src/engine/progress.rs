@@ -194,7 +194,7 @@ impl Machine<'_> {
 
     #[cfg_attr(not(target_os = "none"), inline)]
     pub(crate) fn flush(&mut self) {
-        if self.matching.peers.has_output() {
+        if !self.matching.peers.state.is_clean() {
             while let Some(channel) = self.matching.peers.next_dirty() {
                 self.write(channel);
             }

@@ -75,6 +75,7 @@ impl Machine<'_> {
         buffer: &mut [u8],
         caller: &Caller<'_>,
     ) -> Poll<Result<Arrival>> {
+        let is_first = *handle == Handle::Unstarted;
         let id = match self.resume(handle, |machine| machine.matching.post(wanted, Intent::Receive))
         {
             Ok(id) => id,
@@ -94,6 +95,11 @@ impl Machine<'_> {
             {
                 break;
             }
+        }
+        let entry = self.matching.entry(id);
+        if HOSTED && is_first && entry.has_match() && (buffer.len() as u64) < entry.envelope.len {
+            // As it would be by a message that came later, so its caller need not ask each new receive whether it lacks room.
+            self.matching.table.wake_later(id);
         }
         self.conclude(handle, id, caller)
     }

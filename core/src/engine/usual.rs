@@ -5,6 +5,7 @@
 
 use super::{Engine, Storage};
 use crate::link::Link;
+use crate::matching::Miss;
 use crate::vocabulary::{Arrival, Caller, Envelope, HOSTED, Outgoing, Sequel, Wanted};
 
 /// How far a receive or probe has got.
@@ -30,10 +31,7 @@ impl<L: Link, S: Storage> Engine<L, S> {
     #[inline]
     pub(crate) fn end_quiet_turn(&mut self) -> bool {
         let is_quiet = HOSTED && self.state.turns != u8::MAX && self.is_quiet();
-        if is_quiet {
-            self.state.turns += 1;
-            self.link.transmit();
-        }
+        self.state.turns += u8::from(is_quiet);
         is_quiet
     }
 
@@ -51,10 +49,7 @@ impl<L: Link, S: Storage> Engine<L, S> {
         {
             return false;
         }
-        if sequel != Sequel::More {
-            self.state.turns += 1;
-            self.link.transmit();
-        }
+        self.state.turns += u8::from(sequel != Sequel::More);
         true
     }
 
@@ -64,28 +59,51 @@ impl<L: Link, S: Storage> Engine<L, S> {
         self.lend().matching.take_matched(id, buffer)
     }
 
+    /// The same for one that has no match yet, and that may wait for it.
+    #[inline(always)]
+    pub(crate) fn await_receive(&mut self, id: u32, buffer: &mut [u8]) -> Option<Arrival> {
+        self.is_quiet().then_some(())?;
+        self.lend().matching.take_soon(id, buffer)
+    }
+
     /// With no `buffer` it is a probe.
     #[inline(always)]
-    pub(crate) fn start_receive(
-        &mut self,
-        wanted: &Wanted,
-        buffer: Option<&mut [u8]>,
-        &Caller { sequel, place, .. }: &Caller<'_>,
-    ) -> Start {
-        let (is_probe, may_spin) = (buffer.is_none(), sequel != Sequel::More && self.is_quiet());
-        let is_sound = !self.state.services.audit.has_spoiled();
+    pub(crate) fn start_receive(&mut self, wanted: &Wanted, mut buffer: Option<&mut [u8]>, caller: &Caller<'_>) -> Start {
+        let (sequel, is_sound) = (caller.sequel, !self.state.services.audit.has_spoiled());
+        let may_spin = sequel != Sequel::More && self.is_quiet();
         let matching = &mut self.lend().matching;
         let Some(channel) = matching.quiet_channel(wanted).filter(|_| is_sound) else {
             return Start::Not;
         };
-        if let Some(message) = matching.receive_at_hand(channel, wanted, buffer, may_spin) {
-            let must_flush = sequel == Sequel::End && !self.end_quiet_turn();
-            return Start::Found { message, must_flush };
-        } else if is_probe || sequel.is_last() {
+        if may_spin || !matching.has_posted() {
+            let found = match matching.receive_at_hand(channel, wanted, buffer.as_deref_mut()) {
+                Ok(message) => return self.found(message, sequel),
+                Err(Miss::Nothing) if may_spin => self.receive_soon(channel, wanted, buffer.as_deref_mut()),
+                Err(_) => None,
+            };
+            if let Some(message) = found {
+                return self.found(message.repack(), sequel);
+            }
+        }
+        if buffer.is_none() || sequel.is_last() {
             return Start::Not;
         }
-        let Some(id) = matching.post_quietly(wanted) else { return Start::Not };
-        matching.table.place(id, place);
-        Start::Posted(id)
+        self.post(wanted, caller).map_or(Start::Not, Start::Posted)
+    }
+
+    #[inline(always)]
+    fn found(&mut self, message: Envelope, sequel: Sequel) -> Start {
+        Start::Found { message, must_flush: sequel == Sequel::End && !self.end_quiet_turn() }
+    }
+
+    #[inline(never)]
+    fn receive_soon(&mut self, channel: u32, wanted: &Wanted, buffer: Option<&mut [u8]>) -> Option<Envelope> {
+        self.lend().matching.receive_soon(channel, wanted, buffer)
+    }
+
+    #[inline(never)]
+    fn post(&mut self, wanted: &Wanted, caller: &Caller<'_>) -> Option<u32> {
+        let matching = &mut self.lend().matching;
+        matching.post_quietly(wanted).inspect(|&id| matching.table.place(id, caller.place))
     }
 }

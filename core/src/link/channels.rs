@@ -127,7 +127,7 @@ pub trait Link {
         None
     }
 
-    /// Sends the `len` bytes that were reserved. To wake the peer can wait for [`transmit`](Self::transmit).
+    /// Sends the `len` bytes that were reserved.
     fn commit(&mut self, _channel: ChannelId, _len: usize) {}
 
     /// The program waits for a message, which is `expected` on this channel if on any. A link may wait some
@@ -149,8 +149,7 @@ pub trait Link {
         None
     }
 
-    /// No more is written for now, so a link that gathers writes should send them, and wake the peers
-    /// for which [`commit`](Self::commit) or [`consume`](Self::consume) has made news.
+    /// No more is written for now, so a link that gathers writes should send them.
     fn transmit(&mut self) {}
 
     /// A number that `rank` shares with the ranks on its host, and with few others if any. A grid keeps

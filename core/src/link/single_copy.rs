@@ -5,6 +5,9 @@ pub trait SingleCopy {
     /// The least length of a payload for which that may pay.
     fn least(&self) -> usize;
 
+    /// The peer is about to be told where this `payload` lies.
+    fn expose(&mut self, _payload: &[u8]) {}
+
     /// Whether to read a payload of `len` bytes so, and not from the stream. A sender that is busy has
     /// a receive in progress too.
     fn prefers(&mut self, len: u64, is_sender_busy: bool) -> bool;

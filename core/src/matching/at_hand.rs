@@ -4,8 +4,9 @@
 
 use super::receive::check_elements;
 use super::{ANY, Matching, Next, Phase};
-use crate::connection::{Connection, LOOPBACK, Stage};
+use crate::connection::{LOOPBACK, Stage};
 use crate::link::ChannelId;
+use crate::peers::Peers;
 use crate::vocabulary::{Arrival, Envelope, Wanted};
 use crate::wire::frame::{PAYLOAD_HEADER, eager_envelope};
 
@@ -24,52 +25,66 @@ impl Matching<'_> {
             .then_some(channel)
     }
 
-    /// The first step of a receive, or with no `buffer` of a probe, on its quiet channel. If it `may_spin`, it waits a
-    /// moment for whatever comes first, and reads no further: other receives may be about to start.
+    /// The first step of a receive, or with no `buffer` of a probe, on its quiet channel. It reads no further than
+    /// one message: other receives may be about to start.
     #[inline(always)]
-    pub(crate) fn receive_at_hand(
-        &mut self,
-        channel: u32,
-        wanted: &Wanted,
-        mut buffer: Option<&mut [u8]>,
-        may_spin: bool,
-    ) -> Option<Envelope> {
-        let (is_probe, is_first) = (buffer.is_none(), self.state.posted.list.is_empty());
-        if !is_first && !may_spin {
+    pub(crate) fn receive_at_hand(&mut self, channel: u32, wanted: &Wanted, buffer: Option<&mut [u8]>) -> Result<Envelope, Miss> {
+        let (is_probe, posted) = (buffer.is_none(), &self.state.posted);
+        let message = take_next(
+            (&mut self.peers, channel),
+            #[inline(always)]
+            |message| {
+                wanted.envelope.selects(wanted.any_tag, message)
+                    && (posted.list.is_empty() || posted.sole(message.tag) == Some(None))
+                    && (is_probe || wanted.fits(message))
+            },
+            buffer,
+        )?;
+        if is_probe {
+            self.peers.mark_readable(channel);
+        } else {
+            self.settle(channel, &message);
+            self.peers.mark_unread(channel);
+        }
+        Ok(message)
+    }
+
+    /// The same, after waiting a moment for whatever comes first.
+    #[inline(always)]
+    pub(crate) fn receive_soon(&mut self, channel: u32, wanted: &Wanted, buffer: Option<&mut [u8]>) -> Option<Envelope> {
+        self.await_input(channel).then_some(())?;
+        self.receive_at_hand(channel, wanted, buffer).inspect_err(|_| self.peers.mark_readable(channel)).ok()
+    }
+
+    /// A later poll of the oldest posted receive, if it names its peer: waits a moment for its message. If that comes, the
+    /// receive is complete and its entry is free, and the message behind it is matched in turn.
+    #[inline(always)]
+    pub(crate) fn take_soon(&mut self, id: u32, buffer: &mut [u8]) -> Option<Arrival> {
+        let (is_oldest, entry) = (self.state.posted.list.first() == Some(id), self.entry(id));
+        let peer = (is_oldest && entry.waker.is_none() && !entry.is_woken()).then_some(entry.peer)?;
+        let channel = self.peers.table.get(peer as usize)?.open_channel()?;
+        self.await_input(channel).then_some(())?;
+        if !self.read_into(channel, id, buffer) {
+            self.peers.mark_readable(channel);
             return None;
         }
-        let mut has_spun = false;
-        loop {
-            let posted = &self.state.posted;
-            let next = take_next(
-                self.peers.connection(channel),
-                #[inline(always)]
-                |message| {
-                    wanted.envelope.selects(wanted.any_tag, message)
-                        && (is_first || posted.sole(message.tag) == Some(None))
-                        && (is_probe || wanted.fits(message))
-                },
-                buffer.as_deref_mut(),
-            );
-            match next {
-                Ok(message) if is_probe => {
-                    self.peers.mark_readable(channel);
-                    return Some(message);
-                }
-                Ok(message) => {
-                    self.settle(channel, &message);
-                    self.peers.mark_unread(channel);
-                    return Some(message);
-                }
-                Err(_) if has_spun => self.peers.mark_readable(channel),
-                Err(Miss::Nothing) if may_spin && self.await_input(channel) => {
-                    has_spun = true;
-                    continue;
-                }
-                Err(_) => {}
-            }
-            return None;
+        let arrival = self.entry(id).arrival();
+        self.leave_channel(channel, id);
+        Some(arrival)
+    }
+
+    #[inline(always)]
+    fn leave_channel(&mut self, channel: u32, id: u32) {
+        self.release(id);
+        self.peers.mark_unread(channel);
+        if self.has_posted() {
+            self.match_next(channel);
         }
+    }
+
+    #[inline(always)]
+    pub(crate) fn has_posted(&self) -> bool {
+        !self.state.posted.list.is_empty()
     }
 
     /// Returns whether this channel is the first to have news, within a moment.
@@ -78,7 +93,6 @@ impl Matching<'_> {
         if !self.peers.channel(channel).stream.is_in_place || self.peers.readable_count() > 0 {
             return false;
         }
-        self.peers.link.transmit();
         let Some(ChannelId(first)) = self.peers.link.spin(Some(ChannelId(channel))) else {
             return false;
         };
@@ -95,16 +109,15 @@ impl Matching<'_> {
         if self.state.posted.list.first() != Some(id) || self.lane(channel).next != Next::Frame {
             return false;
         }
-        let (entry, connection) =
-            (&self.table.entries[id as usize], self.peers.connection(channel));
-        let (source, is_open) = (connection.state.peer, connection.state.is_open());
+        let (entry, state) = (&self.table.entries[id as usize], self.peers.channel(channel));
+        let (source, is_open) = (state.peer, state.is_open());
         let suits = |message: &Envelope| {
             is_open
                 && entry.listens_to(source)
                 && entry.selects(message)
                 && entry.envelope.has_room_for(message)
         };
-        let Ok(message) = take_next(connection, suits, Some(buffer)) else { return false };
+        let Ok(message) = take_next((&mut self.peers, channel), suits, Some(buffer)) else { return false };
         self.assign(id, channel, source, &message);
         self.entry(id).phase = Phase::Complete;
         self.settle(channel, &message);
@@ -121,15 +134,12 @@ impl Matching<'_> {
             return None;
         }
         let channel = self.peers.peer(arrival.source.0).channel.filter(|&it| it != LOOPBACK)?;
-        let mut connection = self.peers.connection(channel);
-        let payload = connection.input().get(PAYLOAD_HEADER..PAYLOAD_HEADER + len)?;
+        let payload = self.peers.input(channel).get(PAYLOAD_HEADER..PAYLOAD_HEADER + len)?;
         buffer.get_mut(..len)?.copy_from_slice(payload);
-        connection.consume(PAYLOAD_HEADER + len);
+        self.peers.connection(channel).consume(PAYLOAD_HEADER + len);
         self.lane(channel).next = Next::Frame;
         self.refund(channel, len as u32);
-        self.release(id);
-        self.peers.mark_unread(channel);
-        self.match_next(channel);
+        self.leave_channel(channel, id);
         Some(arrival)
     }
 
@@ -137,9 +147,9 @@ impl Matching<'_> {
     /// can be told without a search. Returns whether that leaves nothing to look at.
     #[inline(always)]
     pub(super) fn match_next(&mut self, channel: u32) -> bool {
-        let mut connection = self.peers.connection(channel);
-        let (source, is_open) = (connection.state.peer, connection.state.is_open());
-        let message = match connection.input() {
+        let state = self.peers.channel(channel);
+        let (source, is_open) = (state.peer, state.is_open());
+        let message = match self.peers.input(channel) {
             _ if !is_open || self.lanes[channel as usize].next != Next::Frame => return false,
             [] => return true,
             input => eager_envelope(input),
@@ -171,7 +181,7 @@ impl Matching<'_> {
         if core::mem::replace(&mut entry.peer, source) == ANY {
             self.state.next_lane = channel + 1;
         }
-        entry.envelope = *message;
+        entry.envelope = message.repack();
     }
 
     #[inline(always)]
@@ -181,7 +191,7 @@ impl Matching<'_> {
     }
 }
 
-enum Miss {
+pub(crate) enum Miss {
     Nothing,
     Other,
 }
@@ -190,11 +200,11 @@ enum Miss {
 /// What breaks the protocol is left for a visit.
 #[inline(always)]
 fn take_next(
-    mut connection: Connection<'_>,
+    (peers, channel): (&mut Peers<'_>, u32),
     suits: impl FnOnce(&Envelope) -> bool,
     buffer: Option<&mut [u8]>,
 ) -> Result<Envelope, Miss> {
-    let input = connection.input();
+    let input = peers.input(channel);
     let Some(message) = eager_envelope(input) else {
         return Err(if input.is_empty() { Miss::Nothing } else { Miss::Other });
     };
@@ -205,6 +215,7 @@ fn take_next(
         let len = message.len as usize;
         let payload = input.get(PAYLOAD_HEADER..PAYLOAD_HEADER + len).ok_or(Miss::Other)?;
         buffer.get_mut(..len).ok_or(Miss::Other)?.copy_from_slice(payload);
+        let mut connection = peers.connection(channel);
         connection.state.credit.charge(len as u32).or(Err(Miss::Other))?;
         connection.consume(PAYLOAD_HEADER + len);
     }

@@ -236,7 +236,7 @@ impl OperationEntry {
     pub(crate) fn arrival(&self) -> Arrival {
         Arrival {
             source: Rank(self.peer),
-            envelope: self.envelope,
+            envelope: self.envelope.repack(),
             taken: self.phase != Phase::Seen,
         }
     }

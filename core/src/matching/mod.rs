@@ -43,6 +43,7 @@ mod unexpected;
 mod unpaid;
 mod unpolled;
 
+pub(crate) use self::at_hand::Miss;
 pub use self::entry::OperationEntry;
 pub(crate) use self::entry::{ANY, Fault, Phase};
 use self::hashing::Index;

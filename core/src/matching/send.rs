@@ -61,9 +61,8 @@ impl Matching<'_> {
 
     #[cfg_attr(not(target_os = "none"), inline(always))]
     fn is_short(&mut self, channel: u32, len: u64) -> bool {
-        let connection = self.peers.connection(channel);
-        len <= (connection.state.credit.window as usize / 4).min(connection.longest_payload())
-            as u64
+        let (write, state) = (self.peers.buffers[1] as usize, self.peers.channel(channel));
+        len <= (state.credit.window / 4).into() && len <= state.longest_payload(write) as u64
     }
 
     /// Whether a send is one that goes eagerly when there is credit, and whether it can now.

@@ -4,7 +4,7 @@ use core::task::{Poll, Waker};
 
 use super::Operation;
 use crate::endpoint::{EndpointRef, Role};
-use crate::vocabulary::{Caller, Error, FINISHED, Handle, Origin, Result, Sequel, lines, repack};
+use crate::vocabulary::{Caller, Error, FINISHED, HOSTED, Handle, Origin, Result, Sequel, lines, repack};
 
 /// How often one poll goes back and forth between an operation and the link.
 const ROUNDS: u8 = 16;
@@ -200,6 +200,12 @@ fn take<T>(turn: Turn<'_>, operation: &mut (impl Resume<T> + ?Sized)) -> Poll<Re
         rounds -= 1;
         match outcome {
             Poll::Pending if rounds > 0 && turn.go_on() => continue,
+            Poll::Ready(Ok(value)) if HOSTED => {
+                if turn.caller.sequel != Sequel::End {
+                    turn.end();
+                }
+                return Poll::Ready(Ok(value));
+            }
             Poll::Ready(Ok(_)) if turn.caller.sequel == Sequel::End => {}
             _ => turn.end(),
         }
@@ -210,7 +216,10 @@ fn take<T>(turn: Turn<'_>, operation: &mut (impl Resume<T> + ?Sized)) -> Poll<Re
 /// A poll by an executor, which knows nothing of the link.
 #[cfg_attr(not(target_os = "none"), inline(always))]
 pub(crate) fn poll<O: Operation>(operation: &mut O, waker: &Waker) -> Poll<Result<O::Value>> {
-    let outcome = drive(operation, waker, false);
+    let outcome = match drive(operation, waker, false) {
+        Poll::Ready(Ok(value)) if HOSTED => return Poll::Ready(Ok(value)),
+        other => other,
+    };
     if outcome.is_pending()
         && let Some(endpoint) = operation.port().endpoint()
     {

@@ -119,7 +119,6 @@ impl Peers<'_> {
         (self.peer(peer).standing, self.peer(peer).channel) = (Standing::Open, Some(id));
         let is_in_place =
             HOSTED && self.link.is_in_place(ChannelId(id)) && !self.channel(id).is_sealed();
-        self.state.has_in_place |= is_in_place;
         let channel = self.channel(id);
         (channel.step, channel.heartbeat.silent) = (Step::Open, 0);
         channel.stream.is_in_place = is_in_place;

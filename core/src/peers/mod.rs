@@ -162,7 +162,6 @@ pub(crate) struct State {
     pub(crate) has_stirred: bool,
     /// A channel has been opened, closed or proved.
     pub(crate) has_churned: bool,
-    has_in_place: bool,
     readable: Queue,
     dirty: Queue,
     changed: Queue,
@@ -203,7 +202,6 @@ impl State {
             expelled_by: None,
             has_stirred: false,
             has_churned: false,
-            has_in_place: false,
             readable: Queue::EMPTY,
             dirty: Queue::EMPTY,
             changed: Queue::EMPTY,
@@ -316,10 +314,21 @@ impl Peers<'_> {
     #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(crate) fn connection(&mut self, id: u32) -> Connection<'_> {
         let [read, write] = self.buffers.map(|len| len as usize);
-        let bytes = &mut self.bytes[id as usize * (read + write)..][..read + write];
-        let ((read, write), state) =
-            (bytes.split_at_mut(read), &mut self.channels[id as usize].connection);
+        let (start, state) = (id as usize * (read + write), &mut self.channels[id as usize].connection);
+        let (read, write) = match HOSTED {
+            // A check that can panic would stay even where the buffers are not used.
+            true => (self.bytes.get_mut(start..start + read + write)).and_then(|it| it.split_at_mut_checked(read)).unwrap_or_default(),
+            false => self.bytes[start..][..read + write].split_at_mut(read),
+        };
         Connection { link: self.link, id: ChannelId(id), state, read, write }
+    }
+
+    /// The [`input`](Connection::input) of a channel.
+    #[inline(always)]
+    pub(crate) fn input(&mut self, id: u32) -> &[u8] {
+        let (bytes, [read, write]) = (&*self.bytes, self.buffers.map(|len| len as usize));
+        let buffer = || &bytes[id as usize * (read + write)..][..read];
+        self.channels[id as usize].connection.stream.input(self.link, ChannelId(id), buffer)
     }
 
     /// Queues a frame on a channel, unless there is no room.
@@ -358,12 +367,6 @@ impl Peers<'_> {
     #[inline]
     pub(crate) fn next_dirty(&mut self) -> Option<u32> {
         self.state.dirty.pop(self.channels, |entry| &mut entry.next_dirty)
-    }
-
-    /// Whether anything has been written since the link was last told to transmit, or may have been.
-    #[inline]
-    pub(crate) fn has_output(&self) -> bool {
-        !self.state.dirty.is_empty() || HOSTED && self.state.has_in_place
     }
 
     /// A part of the channel's input has been consumed. A link that works in place names it if there is more.

@@ -41,6 +41,13 @@ impl Envelope {
         self.context == context && tag.is_none_or(|tag| tag == self.tag)
     }
 
+    /// A copy, made field by field. To load several at once just after they were stored stalls a processor.
+    #[inline(always)]
+    pub(crate) fn repack(&self) -> Self {
+        let Self { context, tag, signature, len } = *self;
+        if HOSTED { Self { context, tag, signature, len } } else { *self }
+    }
+
     /// Whether a receive that wants this selects `message`. In a collective, one of another call is left for the audit.
     #[inline]
     pub(crate) fn selects(&self, any_tag: bool, message: &Self) -> bool {

@@ -3,11 +3,13 @@
 //! | file | job |
 //! |---|---|
 //! | `moving`, `reducing`, `neighbours` | the functions |
+//! | `brief` | the commonest cases of some, with less to do |
 //! | `side` | their buffers, and packing those that are strided |
 //! | `typing` | what peers are told of their datatypes |
 //! | `across` | reductions between two groups |
 
 mod across;
+pub(crate) mod brief;
 pub(crate) mod moving;
 pub(crate) mod neighbours;
 pub(crate) mod reducing;
@@ -164,6 +166,7 @@ impl Plan for Collective {
         &self.comm
     }
 
+    #[inline(never)]
     fn run(self) -> Result<()> {
         let cores = self.cores()?;
         complete(self.perform(&cores.all, cores))

@@ -8,8 +8,10 @@ use convoke_core::internals::untyped::{Remark, mixed};
 
 use super::side::Side;
 use super::{Collective, Kind};
+use crate::datatype::Datatype;
 use crate::datatype::signature::{Scalar, element};
-use crate::rank::rank;
+use crate::op::Reducer;
+use crate::rank::{joined, rank};
 use crate::report;
 
 /// It agrees with any other.
@@ -19,12 +21,20 @@ const SEVERAL: u8 = 0x7f;
 /// With seven bits of a hash.
 const MIXED: u8 = 0x80;
 
+/// What the call says, and what each message does.
+pub(super) type Typing = (ElementType, Option<Remark>);
+
+#[inline(always)]
+fn code_of(element: ElementType) -> u8 {
+    bytemuck::cast::<_, u32>(element) as u8
+}
+
 /// `block` is the bytes of each, if they are equal. A side with no data has none.
 #[inline]
 fn code(side: &Side, block: Option<usize>) -> Option<u8> {
     let mut codes =
         side.parts().iter().filter(|part| part.len > 0).map(|part| match part.datatype.uniform {
-            Some(element) => bytemuck::cast::<_, u32>(element) as u8,
+            Some(element) => code_of(element),
             None => block
                 .and_then(|len| part.datatype.signature.prefix(len))
                 .map_or(BYTES, |it| MIXED | it.short_hash() as u8),
@@ -66,21 +76,32 @@ fn collect(remark: &mut Remark, from: Rank, code: u8) -> bool {
     true
 }
 
+#[inline(always)]
+pub(super) fn of_reduction(reducer: &Reducer) -> Typing {
+    // Integers go by their signed type.
+    let code = code_of(reducer.element);
+    let signed = Scalar::of_code(code).filter(|_| rank().is_all_mpi).map(Scalar::signed);
+    let element = signed.map_or(reducer.element, |it| element(it as u8, reducer.element.size()));
+    (element, signed.map(|_| Remark { sent: code, expected: code, judge }))
+}
+
+/// For buffers that are not empty, of these two types, unless one is mixed or a rank is not MPI's.
+#[inline(always)]
+pub(super) fn of_dense([sent, expected]: [&Datatype; 2], is_passed_on: bool) -> Option<Typing> {
+    let (sent, expected) = (code_of(sent.uniform?), code_of(expected.uniform?));
+    let judge = if is_passed_on { judge_and_pass_on } else { judge };
+    joined()?.is_all_mpi.then_some((mixed(0), Some(Remark { sent, expected, judge })))
+}
+
 impl Collective {
     #[inline]
-    pub(super) fn typing(&self, own: Rank) -> (ElementType, Option<Remark>) {
-        let is_lenient = rank().is_all_mpi;
+    pub(super) fn typing(&self, own: Rank) -> Typing {
         if let Some(reducer) = &self.reducer {
-            // Integers go by their signed type.
-            let code = bytemuck::cast::<_, u32>(reducer.element) as u8;
-            let signed = Scalar::of_code(code).filter(|_| is_lenient).map(Scalar::signed);
-            let element =
-                signed.map_or(reducer.element, |it| element(it as u8, reducer.element.size()));
-            return (element, signed.map(|_| Remark { sent: code, expected: code, judge }));
+            return of_reduction(reducer);
         }
         let [sent, expected] = [self.input.as_ref().unwrap_or(&self.output), &self.output]
             .map(|side| code(side, self.block));
-        if !is_lenient {
+        if !rank().is_all_mpi {
             return (self.strict_element(), None);
         }
         let judge = match self.kind {

@@ -135,6 +135,12 @@ impl Comm {
             .ok_or_else(|| Error::new(ERR_COMM, "the communicator's MPI_Comm_idup is not complete"))
     }
 
+    /// Its core, if it has that and is no intercommunicator.
+    #[inline(always)]
+    pub(crate) fn sole_core(&self) -> Option<&Core> {
+        self.cores.get().filter(|_| self.remote.is_none()).map(|cores| &cores.all)
+    }
+
     /// Those that its messages go to and come from.
     #[inline(always)]
     pub(crate) fn peers(&self) -> &Group {
@@ -167,8 +173,8 @@ impl Comm {
     /// All that have a handle.
     pub(crate) fn all() -> Vec<Held<Self>> {
         let made: Vec<_> =
-            Self::table().with(|table| table.values().map(|it| Held::Made(it.clone())).collect());
-        PREDEFINED.get().into_iter().flatten().map(Held::Predefined).chain(made).collect()
+            Self::table().with(|table| table.values().map(|it| Held::made(it.clone())).collect());
+        PREDEFINED.get().into_iter().flatten().map(Held::predefined).chain(made).collect()
     }
 }
 
@@ -194,7 +200,7 @@ pub(crate) fn delete_predefined_attributes() -> Result<()> {
 }
 
 pub(crate) fn comm_free(handle: Out<Handle>) -> Result<()> {
-    if let Held::Made(comm) = Comm::find(handle.get())? {
+    if let Some(comm) = Comm::find(handle.get())?.to_made() {
         comm.attributes.delete_all(handle.get())?;
     }
     Comm::release(handle).map(drop)

@@ -32,8 +32,8 @@ impl Data {
         datatype: Held<Datatype>,
     ) -> Result<Self> {
         let len = count.saturating_mul(datatype.size());
-        // No page is mapped there. It is `MPI_BOTTOM` only with a type that has addresses in it.
-        let is_null = address.wrapping_add_signed(datatype.true_bounds[0]).wrapping_add(2) < 4096;
+        // It is `MPI_BOTTOM` only with a type that has addresses in it.
+        let is_null = !Address(address.wrapping_add_signed(datatype.true_bounds[0])).is_present();
         if len > 0 && (is_null || len > isize::MAX as usize || !datatype.is_committed()) {
             return Err(refusal(address, is_null, len));
         }
@@ -88,11 +88,10 @@ impl Data {
     }
 
     /// What a message of it travels as.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn element(&self) -> ElementType {
-        self.datatype
-            .uniform
-            .unwrap_or_else(|| self.datatype.signature.summary.times(self.count).element())
+        let (datatype, count) = (&*self.datatype, self.count);
+        datatype.uniform.unwrap_or_else(move || datatype.signature.summary.times(count).element())
     }
 
     /// Its bytes, if they lie together. Only one holder at a time may use them.

@@ -94,6 +94,12 @@ impl Datatype {
         Self { shape, is_committed: false.into(), permanent: None, contents, name, attributes }
     }
 
+    /// A named one whose elements lie together.
+    #[inline(always)]
+    pub(crate) fn dense(handle: Handle) -> Option<&'static Self> {
+        predefined::find(handle).filter(|it| it.size() as isize == it.extent())
+    }
+
     fn give(self, new: Out<Handle>) -> Result<()> {
         new.set(Arc::new(self).publish()?)
     }

@@ -5,7 +5,7 @@
 pub(crate) mod kernels;
 mod long_double;
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use convoke::ElementType;
 
@@ -13,7 +13,7 @@ use self::kernels::Kernel;
 pub(crate) use self::long_double::LongDouble;
 use crate::abi::*;
 use crate::argument::{Address, Function, Out, Width, callback};
-use crate::datatype::predefined::{Form, form};
+use crate::datatype::predefined::{Form, form, place};
 use crate::datatype::signature::{Scalar, element};
 use crate::datatype::{Data, Datatype};
 use crate::error::{Error, Result, ensure};
@@ -72,7 +72,16 @@ const LOCATED: u8 = 0x40;
 const CUSTOM: u8 = 0x80;
 
 impl Reducer {
-    #[inline]
+    /// That of a predefined operator on a named type, unless it does not take that.
+    #[inline(always)]
+    pub(crate) fn known(op: &Op, named: Handle) -> Option<&'static Self> {
+        /// For each operator's code. Those that have none are for windows alone.
+        static KNOWN: [[OnceLock<Option<Reducer>>; 256]; 13] = [const { [const { OnceLock::new() }; _] }; _];
+        let &Op::Predefined { code, .. } = op else { return None };
+        let make = || Self::new(op, named, &Datatype::find(named).ok()?).ok();
+        KNOWN[usize::from(code)][place(named)].get_or_init(make).as_ref()
+    }
+
     pub(crate) fn new(op: &Op, handle: Handle, datatype: &Held<Datatype>) -> Result<Self> {
         let (op, code) = match *op {
             Op::Predefined { handle, code } => (handle, code),

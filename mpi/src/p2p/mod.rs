@@ -1,16 +1,19 @@
 //! Sends and receives, straight on the endpoint.
 
+mod gathering;
 pub(crate) mod partitioned;
 pub(crate) mod probe;
 mod receiving;
 mod sending;
 
+use std::sync::atomic::Ordering::Relaxed;
 use std::task::Poll;
 
 use convoke::endpoint::{self, Envelope, Outgoing, Wanted};
 use convoke::{Limits, Rank};
 use convoke_core::internals::{Origin, Sequel};
 
+pub(crate) use self::gathering::end_burst;
 pub(crate) use self::receiving::Receiving;
 pub(crate) use self::sending::{Patience, Sending};
 use crate::abi::*;
@@ -21,7 +24,7 @@ use crate::datatype::{Data, Datatype};
 use crate::error::{Error, Result};
 use crate::handle::{Held, Object};
 use crate::rank::rank;
-use crate::request::{self, Plan, Work, block, caller, keep_moving, with_table};
+use crate::request::{self, Plan, SENT, Work, block, caller, keep_moving, with_table};
 use crate::status::Outcome;
 
 /// The bytes of a strided message that are packed at a time. No longer message is eager.
@@ -121,25 +124,41 @@ impl Send {
 
     /// Its first poll. It gives nothing if that completes it.
     #[inline(always)]
-    fn attempt(&self) -> Result<Option<Box<Sending>>> {
-        let Some(outgoing) = &self.outgoing else { return Ok(None) };
+    fn attempt(&self, sequel: Sequel) -> Result<Option<Box<Sending>>> {
+        let Some(outgoing) = self.outgoing else { return Ok(None) };
+        let outgoing = &outgoing;
         let (caller, mut handle) =
-            (&caller(rank().driver.waker(), Sequel::End), endpoint::Handle::Unstarted);
-        if let Some(bytes) = self.data.bytes() {
-            return match rank().endpoint().send(&mut handle, outgoing, bytes, caller) {
-                Poll::Ready(result) => sending::conclude(result, outgoing).map(|()| None),
-                Poll::Pending => Ok(Some(Sending::new(*outgoing, handle, &self.data))),
-            };
+            (&caller(rank().driver.waker(), sequel), endpoint::Handle::Unstarted);
+        let Some(bytes) = self.data.bytes() else {
+            std::hint::cold_path();
+            let mut sending = Sending::new(*outgoing, handle, self.data.clone());
+            return Ok(sending.poll(caller)?.is_pending().then_some(sending));
+        };
+        match &rank().endpoint().send(&mut handle, outgoing, bytes, caller) {
+            Poll::Ready(Ok(())) => Ok(None),
+            Poll::Ready(Err(error)) => sending::fail(error, outgoing).map(|()| None),
+            Poll::Pending => Ok(Some(Sending::new(*outgoing, handle, self.data.clone()))),
         }
-        let mut sending = Sending::new(*outgoing, handle, &self.data);
-        Ok(sending.poll(caller)?.is_pending().then_some(sending))
+    }
+
+    /// The same in any mode.
+    #[inline(always)]
+    fn launch(&self, sequel: Sequel) -> Result<Option<Box<Sending>>> {
+        if self.mode == Mode::Buffered { self.clone().buffer().map(|()| None) } else { self.attempt(sequel) }
+    }
+
+    #[inline(always)]
+    fn may_gather(&self) -> bool {
+        self.outgoing.as_ref().is_some_and(|it| rank().is_remote[it.to.index()])
+            && self.data.len <= BRIEF
+            && !rank().has_threads.load(Relaxed)
     }
 
     #[inline(never)]
-    fn buffer(&self) -> Result<()> {
+    fn buffer(self) -> Result<()> {
         let charge =
             self.outgoing.map(|_| buffered::charge(&self.comm, self.data.len)).transpose()?;
-        self.attempt()?.map_or(Ok(()), |mut sending| {
+        self.attempt(Sequel::End)?.map_or(Ok(()), |mut sending| {
             sending.copy_payload(charge);
             with_table(|table| table.adopt(Work::Send(sending)))
         })
@@ -152,17 +171,50 @@ impl Plan for Send {
         &self.comm
     }
 
-    #[inline(always)]
     fn work(self) -> Result<Work> {
-        let sent =
-            if self.mode == Mode::Buffered { self.buffer().map(|()| None) } else { self.attempt() };
-        match sent {
-            Ok(None) => Ok(Work::Done(Outcome::EMPTY)),
-            Ok(Some(sending)) => Ok(Work::Send(sending)),
-            Err(error) if error.0.is_hopeless => Ok(Work::Hopeless(error)),
-            Err(error) => Err(error),
+        work_after(self.launch(Sequel::End))
+    }
+
+    #[inline(always)]
+    fn run(self) -> Result<()> {
+        keep_moving();
+        match self.launch(Sequel::End) {
+            Ok(None) => Ok(()),
+            launched => finish(launched),
         }
     }
+
+    #[inline(always)]
+    fn start(self, request: Out<Handle>) -> Result<()> {
+        let may_gather = self.may_gather();
+        let launched = self.launch(if may_gather { gathering::before_send() } else { Sequel::End });
+        if may_gather {
+            gathering::after_send();
+        }
+        match launched {
+            Ok(None) => request.set(SENT),
+            launched => start(self.comm, launched, request),
+        }
+    }
+}
+
+fn work_after(launched: Result<Option<Box<Sending>>>) -> Result<Work> {
+    match launched {
+        Ok(None) => Ok(Work::Done(Outcome::EMPTY)),
+        Ok(Some(sending)) => Ok(Work::Send(sending)),
+        Err(error) if error.0.is_hopeless => Ok(Work::Hopeless(error)),
+        Err(error) => Err(error),
+    }
+}
+
+#[inline(never)]
+fn finish(launched: Result<Option<Box<Sending>>>) -> Result<()> {
+    request::finish(None, work_after(launched)?, Statuses::IGNORED)
+}
+
+#[inline(never)]
+fn start(comm: Held<Comm>, launched: Result<Option<Box<Sending>>>, request: Out<Handle>) -> Result<()> {
+    request::start(Some(comm), work_after(launched)?, request)
 }
 
 impl Receive {
@@ -209,6 +261,21 @@ impl Plan for Receive {
         Ok(self.wanted.map_or(Work::Done(Outcome::NOBODY), |wanted| {
             Work::Receive(Receiving::new(wanted, self.data))
         }))
+    }
+
+    fn run(self) -> Result<()> {
+        self.run_here(Statuses::IGNORED)
+    }
+
+    #[inline(always)]
+    fn start(self, request: Out<Handle>) -> Result<()> {
+        let Self { comm, wanted: Some(wanted), data } = self else {
+            return request::start(None, Work::Done(Outcome::NOBODY), request);
+        };
+        request.set(with_table(
+            #[inline(always)]
+            |table| table.add_receive(comm, wanted, data),
+        )?)
     }
 }
 
@@ -299,40 +366,50 @@ pub(crate) fn recv_init(
 }
 
 /// A send and a receive at once.
+#[derive(Clone)]
 struct Exchange(Send, Receive);
 
 impl Exchange {
     /// Starts the send first if it is brief, or if its buffer is about to be `replaced`. If that completes it, the receive
-    /// is given back unstarted.
+    /// is left unstarted.
     #[inline(always)]
-    fn begin(self, is_replaced: bool) -> Result<std::result::Result<Work, Receive>> {
-        let (Self(send, receive), add) =
-            (&self, |work| request::add(Some(self.1.comm.clone()), work));
-        if send.data.len > BRIEF && !is_replaced {
-            let received = add(receive.clone().work()?)?;
-            return Ok(Ok(Work::Pair([add(send.clone().work()?)?, received])));
+    fn begin(&self, is_replaced: bool) -> Result<Option<[Handle; 2]>> {
+        if self.0.data.len > BRIEF && !is_replaced {
+            return self.clone().pair(None).map(Some);
         }
-        let Some(mut sending) = send.attempt()? else { return Ok(Err(self.1)) };
+        let Some(mut sending) = self.0.attempt(Sequel::End)? else { return Ok(None) };
         if is_replaced {
             sending.copy_payload(None);
         }
-        Ok(Ok(Work::Pair([add(Work::Send(sending))?, add(receive.clone().work()?)?])))
+        self.clone().pair(Some(sending)).map(Some)
+    }
+
+    /// Makes requests of both. The send may have been started.
+    #[inline(never)]
+    fn pair(self, sending: Option<Box<Sending>>) -> Result<[Handle; 2]> {
+        let add = |work| request::add(Some(self.1.comm.clone()), work);
+        let sent = sending.map(|sending| add(Work::Send(sending))).transpose()?;
+        let received = add(self.1.clone().work()?)?;
+        Ok([sent.map_or_else(|| add(self.0.clone().work()?), Ok)?, received])
     }
 
     #[inline(always)]
     fn run(self, is_replaced: bool, status: Statuses) -> Result<()> {
         match self.begin(is_replaced)? {
-            Ok(both) => request::finish(None, both, status),
-            Err(receive) => receive.run_here(status),
+            Some(both) => request::finish(None, Work::Pair(both), status),
+            None => self.1.run_here(status),
         }
     }
 
     fn start(self, is_replaced: bool, request: Out<Handle>) -> Result<()> {
-        let comm = self.1.comm.clone();
-        request::start(Some(comm), self.begin(is_replaced)?.or_else(Receive::work)?, request)
+        match self.begin(is_replaced)? {
+            Some(both) => request::start(Some(self.1.comm), Work::Pair(both), request),
+            None => self.1.start(request),
+        }
     }
 }
 
+#[inline(always)]
 pub(crate) fn sendrecv(
     outgoing: Address,
     sent: usize,

@@ -52,11 +52,12 @@ impl Staging {
 
 impl Receiving {
     #[inline(always)]
-    pub(super) fn new(wanted: Wanted, data: Data) -> Self {
+    pub(crate) fn new(wanted: Wanted, data: Data) -> Self {
+        let len = data.len;
         Self {
             wanted,
             handle: Handle::Unstarted,
-            staging: data.start.is_none().then(|| staging(&data)),
+            staging: data.start.is_none().then(|| staging(len)),
             data,
             is_probed: false,
         }
@@ -73,6 +74,7 @@ impl Receiving {
         Some(Self::new(wanted(comm, ANY_SOURCE, ANY_TAG).ok()??, nothing))
     }
 
+    #[cold]
     pub(crate) fn restart(&mut self) {
         *self = Self::new(self.wanted, self.data.clone());
     }
@@ -80,6 +82,8 @@ impl Receiving {
     #[inline(always)]
     pub(crate) fn poll(&mut self, comm: &Comm, caller: &Caller<'_>) -> Poll<Outcome> {
         loop {
+            // The engine wakes a new one that lacks room.
+            let is_first = self.handle == Handle::Unstarted;
             let buffer = match &mut self.staging {
                 None => self.data.bytes().unwrap_or_default(),
                 Some(staging) => &mut staging.bytes,
@@ -91,13 +95,14 @@ impl Receiving {
                     self.restart()
                 }
                 Poll::Ready(Err(error)) => return Poll::Ready(Outcome::of(Err((*error).into()))),
-                Poll::Pending if self.make_room() => {}
+                Poll::Pending if !is_first && self.make_room() => {}
                 Poll::Pending => return Poll::Pending,
             }
         }
     }
 
     /// Returns whether the next poll can lend more.
+    #[inline(never)]
     fn make_room(&mut self) -> bool {
         let Handle::Started(id) = self.handle else { return false };
         let Moved { done, len } = rank().engine().moved(id);
@@ -139,7 +144,7 @@ impl Receiving {
         outcome
     }
 
-    #[inline(never)]
+    #[cold]
     fn judge(
         &self,
         outcome: &mut Outcome,
@@ -170,15 +175,22 @@ impl Receiving {
         }
     }
 
+    /// Whether it owns nothing.
+    #[inline(always)]
+    pub(crate) fn is_plain(&self) -> bool {
+        self.staging.is_none() && !self.data.datatype.is_made()
+    }
+
     pub(crate) fn cancel(&mut self) -> bool {
         cancel_if_unmatched(&mut self.handle)
     }
 }
 
 /// A long one has its room only once it has a match.
-fn staging(data: &Data) -> Box<Staging> {
+#[cold]
+fn staging(len: usize) -> Box<Staging> {
     Box::new(Staging {
-        bytes: vec![0; if data.len <= PIECE { data.len } else { 0 }],
+        bytes: vec![0; if len <= PIECE { len } else { 0 }],
         ..Staging::default()
     })
 }

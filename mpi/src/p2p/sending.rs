@@ -44,13 +44,8 @@ pub(crate) enum Patience {
 }
 
 /// A short message that nobody will receive is left over, as it is if it was sent before its receiver finished.
-#[inline(always)]
-pub(super) fn conclude(result: convoke::Result<()>, outgoing: &Outgoing) -> Result<()> {
-    result.or_else(|error| fail(error, outgoing))
-}
-
 #[cold]
-fn fail(error: convoke::Error, outgoing: &Outgoing) -> Result<()> {
+pub(super) fn fail(&error: &convoke::Error, outgoing: &Outgoing) -> Result<()> {
     match error {
         convoke::Error::Finished { rank } if is_short(outgoing) => {
             let words = format_args!(
@@ -70,7 +65,7 @@ fn is_short(outgoing: &Outgoing) -> bool {
 
 impl Sending {
     /// The `handle` is that of any polls so far, which were lent the program's buffer.
-    pub(super) fn new(mut outgoing: Outgoing, handle: Handle, data: &Data) -> Box<Self> {
+    pub(super) fn new(mut outgoing: Outgoing, handle: Handle, data: Data) -> Box<Self> {
         let packed = data.start.is_none().then(|| {
             // The engine takes only a rendezvous in pieces.
             outgoing.synchronous |= data.len > PIECE;
@@ -81,7 +76,7 @@ impl Sending {
         Box::new(Self {
             outgoing,
             handle,
-            data: data.clone(),
+            data,
             packed,
             charge: None,
             awaited_since: None,
@@ -101,7 +96,7 @@ impl Sending {
                 if self.charge.is_some() {
                     IS_STALLED.store(false, Relaxed);
                 }
-                return Poll::Ready(conclude(result, &self.outgoing));
+                return Poll::Ready(result.or_else(|error| fail(&error, &self.outgoing)));
             } else if !self.pack_next() {
                 return Poll::Pending;
             }

@@ -6,10 +6,12 @@ use convoke_core::internals::Sequel;
 
 use super::progress::listen;
 use super::table::Remains;
-use super::{Standing, block, catch_up, give_way, with_table};
+use super::{Standing, block, catch_up, give_way, notify, with_table};
 use crate::abi::{ERR_IN_STATUS, Handle, REQUEST_NULL, SUCCESS, UNDEFINED};
 use crate::argument::{Array, Out, Statuses};
 use crate::error::{Error, Result};
+use crate::p2p::end_burst;
+use crate::rank::rank;
 use crate::status::Outcome;
 
 /// What a call does with a request that is complete.
@@ -87,8 +89,24 @@ fn settle_all(mut handles: &[Handle]) -> Result<()> {
     }
 }
 
-#[inline]
+/// Collects those from the `first` on that end well within a moment, and returns where it has stopped.
+fn collect_prompt(handles: &mut [Handle], first: usize, statuses: Statuses) -> usize {
+    end_burst();
+    let (next, has_polled) = with_table(
+        #[inline(always)]
+        |table| table.collect_prompt(handles, first, statuses),
+    );
+    if has_polled {
+        notify();
+        rank().endpoint().flush();
+    }
+    next
+}
+
 pub(super) fn wait_for(handle: &mut Handle, status: Statuses) -> Result<()> {
+    if collect_prompt(std::slice::from_mut(handle), 0, status) == 1 {
+        return Ok(());
+    }
     settle(*handle)?;
     collect(handle, Manner::Wait, status, 0)
 }
@@ -132,6 +150,7 @@ impl Survey {
 
     /// Looks for the `most` that are complete, or with 0 for whether all are.
     fn take(handles: &[Handle], most: usize, manner: Manner) -> Result<Self> {
+        end_burst();
         let mut survey = Self::of(handles, most, false)?;
         if survey.has_news() {
         } else if manner != Manner::Wait {
@@ -157,16 +176,15 @@ impl Survey {
     }
 }
 
-/// Tells the program of the requests at `places`, each in the next of `statuses`.
-#[inline]
+/// Tells the program of the requests at `places`, each with its index in `statuses`.
 fn collect_many(
     handles: &mut [Handle],
-    places: impl Iterator<Item = usize>,
+    places: impl Iterator<Item = (usize, usize)>,
     mut statuses: Statuses,
     manner: Manner,
 ) -> Result<()> {
     let mut first: Option<Error> = None;
-    for (index, at) in places.enumerate() {
+    for (index, at) in places {
         if manner == Manner::Wait {
             settle(handles[at])?;
         }
@@ -202,7 +220,7 @@ fn all(
         _ => Survey::take(handles, 0, manner)?.incomplete == 0,
     };
     flag.set(are_complete)?;
-    collect_many(handles, 0..if are_complete { count } else { 0 }, statuses, manner)
+    collect_many(handles, (0..if are_complete { count } else { 0 }).enumerate(), statuses, manner)
 }
 
 /// Gives the place of one that is complete, and whether there is that or none is active.
@@ -234,7 +252,7 @@ fn some(
     let Survey { complete, incomplete, .. } = Survey::take(handles, usize::MAX, manner)?;
     found.set(if complete.len() + incomplete == 0 { UNDEFINED } else { complete.len() as i32 })?;
     places.write(complete.iter().map(|at| *at as i32))?;
-    collect_many(handles, complete.into_iter(), statuses, manner)
+    collect_many(handles, complete.into_iter().enumerate(), statuses, manner)
 }
 
 pub(crate) fn wait(request: Out<Handle>, status: Statuses) -> Result<()> {
@@ -250,7 +268,16 @@ pub(crate) fn request_get_status(request: Handle, flag: Out<i32>, status: Status
 }
 
 pub(crate) fn waitall(count: usize, mut requests: Array<Handle>, statuses: Statuses) -> Result<()> {
-    collect_many(requests.open(count)?, 0..count, statuses, Manner::Wait)
+    let handles = requests.open(count)?;
+    let mut next = collect_prompt(handles, 0, statuses);
+    while next < count {
+        settle(handles[next])?;
+        match collect_prompt(handles, next, statuses) {
+            further if further > next => next = further,
+            _ => return collect_many(handles, (next..count).map(|at| (at, at)), statuses, Manner::Wait),
+        }
+    }
+    Ok(())
 }
 
 pub(crate) fn testall(

@@ -18,9 +18,9 @@ use std::sync::Arc;
 pub(crate) use self::draining::drain;
 use self::generalised::Generalised;
 pub(crate) use self::progress::{
-    Transfers, block, caller, catch_up, complete, give_way, keep_moving, listen, move_on, notify,
+    Transfers, block, caller, catch_up, complete, complete_in_place, give_way, keep_moving, listen, move_on, notify,
 };
-pub(crate) use self::table::{Request, Standing, with_table};
+pub(crate) use self::table::{Request, SENT, Standing, with_table};
 pub(crate) use self::task::{Task, on_programs_thread};
 use crate::abi::{ERR_REQUEST, Handle, REQUEST_NULL};
 use crate::argument::{Array, Out, Statuses};
@@ -59,16 +59,8 @@ pub(crate) trait Plan: Clone + Send + Sync + 'static {
     /// Starts it.
     fn work(self) -> Result<Work>;
 
-    #[inline(always)]
-    fn run(self) -> Result<()> {
-        keep_moving();
-        match self.work()? {
-            Work::Done(outcome) => outcome.error.map_or(Ok(()), Err),
-            work => finish(None, work, Statuses::IGNORED),
-        }
-    }
+    fn run(self) -> Result<()>;
 
-    #[inline(always)]
     fn start(self, request: Out<Handle>) -> Result<()> {
         start(Some(self.comm().clone()), self.work()?, request)
     }
@@ -84,15 +76,10 @@ pub(crate) trait Plan: Clone + Send + Sync + 'static {
 }
 
 /// Gives a handle to work that has started, or is to at its first poll.
-#[inline(always)]
 pub(crate) fn add(comm: Option<Held<Comm>>, work: Work) -> Result<Handle> {
-    with_table(
-        #[inline(always)]
-        |table| table.add(Request::new(comm, work)),
-    )
+    with_table(|table| table.add(Request::new(comm, work)))
 }
 
-#[inline(always)]
 pub(crate) fn start(comm: Option<Held<Comm>>, work: Work, request: Out<Handle>) -> Result<()> {
     request.set(add(comm, work)?)
 }

@@ -1,6 +1,6 @@
 //! Moving all that is in progress, and blocking until something has happened.
 
-use std::pin::pin;
+use std::pin::{Pin, pin};
 use std::sync::Mutex;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
@@ -11,10 +11,11 @@ use convoke_core::internals::{Sequel, untyped};
 use convoke_core::transport::Driver;
 use convoke_runtime::{Company, Unattended};
 
-use super::table::{SET, TRANSFERS};
+use super::table::{TRANSFERS, Table};
 use super::{task, with_table};
 use crate::error::Result;
 use crate::lock;
+use crate::p2p::end_burst;
 use crate::rank::{joined, rank};
 
 /// How often a wait goes back and forth between what it waits for and the link, before the driver may let it sleep.
@@ -57,22 +58,20 @@ fn advance_transfers() -> bool {
 }
 
 fn advance_woken() -> bool {
-    let mut woken = [0; 32];
-    let count = rank().engine().take_woken(SET, &mut woken);
-    if count > 0 {
-        if with_table(|table| {
-            woken[..count].iter().fold(false, |any, place| table.poll(*place, Sequel::More) | any)
-        }) {
-            notify();
-        }
+    let (were_any, has_ended) = with_table(Table::poll_woken);
+    if has_ended {
+        notify();
+    }
+    if were_any {
         rank().endpoint().flush();
     }
-    count > 0
+    were_any
 }
 
 /// Polls all that can go on without the link being read, and returns whether there was any.
 #[inline(always)]
 pub(crate) fn keep_moving() -> bool {
+    end_burst();
     task::resume_deferred();
     advance_transfers()
         | joined().and_then(|rank| rank.driver.executor()).is_some_and(|executor| executor.run())
@@ -137,8 +136,25 @@ fn block_on(step: &mut dyn FnMut(&Waker) -> Poll<()>) -> Result<()> {
 /// Waits for operations of the core's.
 #[inline]
 pub(crate) fn complete<T>(operations: impl Future<Output = convoke::Result<T>>) -> Result<T> {
-    let mut operations = pin!(operations);
+    complete_in_place(pin!(operations))
+}
+
+/// The same with no copy of them.
+#[inline(always)]
+pub(crate) fn complete_in_place<T>(mut operations: Pin<&mut impl Future<Output = convoke::Result<T>>>) -> Result<T> {
     keep_moving();
+    if let Some(rank) = joined().filter(|rank| rank.driver.is_led_by_this_thread() && !rank.is_measured) {
+        match operations.as_mut().poll(&mut Context::from_waker(rank.driver.waker())) {
+            Poll::Ready(Ok(value)) => return Ok(value),
+            Poll::Ready(Err(error)) => return Err(error.into()),
+            Poll::Pending => {}
+        }
+    }
+    await_rest(operations)
+}
+
+#[inline(never)]
+fn await_rest<T>(mut operations: Pin<&mut (dyn Future<Output = convoke::Result<T>> + '_)>) -> Result<T> {
     Ok(block(|waker| operations.as_mut().poll(&mut Context::from_waker(waker)))??)
 }
 

@@ -5,16 +5,18 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 use std::task::Poll;
 
-use convoke::endpoint::Caller;
+use convoke::endpoint::{Caller, Wanted};
 use convoke_core::internals::{Place, Sequel};
 use convoke_runtime::BiasedLock;
 
 use super::{Generalised, Work, caller};
 use crate::abi::{ERR_REQUEST, Handle, REQUEST_NULL};
+use crate::argument::Statuses;
+use crate::datatype::Data;
 use crate::comm::Comm;
 use crate::error::{Error, Result};
 use crate::handle::{Held, Kind, Slab, invalid};
-use crate::p2p::Patience;
+use crate::p2p::{Patience, Receiving};
 use crate::rank::rank;
 use crate::report;
 use crate::status::Outcome;
@@ -22,10 +24,18 @@ use crate::status::Outcome;
 /// What the engine knows the table by. No slice lies at that address.
 pub(super) const SET: usize = 1;
 
+/// The request of every send that was complete when its call returned. Those need no place in the table.
+pub(crate) const SENT: Handle = Kind::Request.spare();
+
 static TABLE: BiasedLock<Table> =
     BiasedLock::new(Table { slab: Slab::new(Kind::Request), sends: 0 });
 /// How many sends and receives it has. It changes only under the lock.
 pub(super) static TRANSFERS: AtomicUsize = AtomicUsize::new(0);
+
+#[inline(always)]
+fn count_transfers(change: isize) {
+    TRANSFERS.store(TRANSFERS.load(Relaxed).wrapping_add_signed(change), Relaxed);
+}
 
 #[inline(always)]
 pub(crate) fn with_table<R>(action: impl FnOnce(&mut Table) -> R) -> R {
@@ -95,9 +105,19 @@ impl Table {
         self.slab.places()
     }
 
-    #[inline(always)]
     pub(crate) fn add(&mut self, request: Request) -> Result<Handle> {
-        let (handle, place) = self.slab.insert(request)?;
+        let (handle, place) = self.slab.insert(|| request)?;
+        self.begin(place);
+        Ok(handle)
+    }
+
+    /// The same, built in its place.
+    #[inline(always)]
+    pub(crate) fn add_receive(&mut self, comm: Held<Comm>, wanted: Wanted, data: Data) -> Result<Handle> {
+        let (handle, place) = self.slab.insert(
+            #[inline(always)]
+            || Request::new(Some(comm), Work::Receive(Receiving::new(wanted, data))),
+        )?;
         self.begin(place);
         Ok(handle)
     }
@@ -127,7 +147,7 @@ impl Table {
             Work::Receive(_) => {}
             _ => return false,
         }
-        TRANSFERS.store(TRANSFERS.load(Relaxed).wrapping_add_signed(change), Relaxed);
+        count_transfers(change);
         true
     }
 
@@ -137,23 +157,78 @@ impl Table {
             place: Place { set: SET, index: place },
             ..caller(rank().driver.waker(), sequel)
         };
-        let polled = match self.slab.at(place) {
-            Some(Request { work: Work::Send(sending), .. }) => {
-                sending.poll(caller).map(Outcome::of)
+        let Some(Request { work, comm, is_freed, .. }) = self.slab.at(place) else { return false };
+        let (Work::Receive(receiving), Some(comm)) = (&mut *work, comm) else { return self.poll_send(place, caller) };
+        let Poll::Ready(outcome) = receiving.poll(comm, caller) else { return false };
+        if outcome.error.is_none() && receiving.is_plain() && !*is_freed {
+            let Outcome { source, tag, bytes, .. } = outcome;
+            std::mem::forget(std::mem::replace(work, Work::Done(Outcome { source, tag, bytes, ..Outcome::EMPTY })));
+            count_transfers(-1);
+        } else {
+            self.end(place, outcome);
+        }
+        true
+    }
+
+    #[inline(never)]
+    fn poll_send(&mut self, place: usize, caller: &Caller<'_>) -> bool {
+        let Work::Send(sending) = &mut self.at(place).work else { return false };
+        sending.poll(caller).map(|result| self.end(place, Outcome::of(result))).is_ready()
+    }
+
+    /// Polls those that the engine has woken. Returns whether there were any, and whether one has ended.
+    pub(super) fn poll_woken(&mut self) -> (bool, bool) {
+        let (mut woken, mut has_ended) = ([0; 8], false);
+        let count = rank().engine().take_woken(SET, &mut woken);
+        for &place in &woken[..count] {
+            has_ended |= self.poll(place, Sequel::More);
+        }
+        (count > 0, has_ended)
+    }
+
+    /// Collects requests from the `first` on, for as long as they end well within a moment. Returns where it has
+    /// stopped, and whether it has polled any. The caller must then end the turn, and tell other threads.
+    #[inline(always)]
+    pub(super) fn collect_prompt(&mut self, handles: &mut [Handle], first: usize, statuses: Statuses) -> (usize, bool) {
+        let (mut at, mut has_polled) = (first, false);
+        while let Some(handle) = handles.get_mut(at) {
+            if *handle == SENT {
+                Outcome::EMPTY.describe(statuses, at);
+                (*handle, at) = (REQUEST_NULL, at + 1);
+                continue;
             }
-            Some(Request { work: Work::Receive(receiving), comm: Some(comm), .. }) => {
-                receiving.poll(comm, caller)
+            let Some(place) = self.slab.place(*handle) else { break };
+            match self.at(place) {
+                Request { work: Work::Done(outcome @ Outcome { error: None, .. }), restart: None, comm, .. } => {
+                    outcome.describe(statuses, at);
+                    *comm = None;
+                    self.slab.forget(place);
+                    (*handle, at) = (REQUEST_NULL, at + 1);
+                }
+                Request { work: Work::Receive(_), .. } => {
+                    has_polled = true;
+                    // A receive that waits itself can take its message at once.
+                    if !self.poll(place, Sequel::Wait) && !self.poll_for_a_while() {
+                        break;
+                    }
+                }
+                _ => break,
             }
-            _ => Poll::Pending,
-        };
-        polled.map(|outcome| self.end(place, outcome)).is_ready()
+        }
+        (at, has_polled)
+    }
+
+    /// Returns whether any has ended.
+    #[inline(never)]
+    fn poll_for_a_while(&mut self) -> bool {
+        std::iter::from_fn(|| self.poll_woken().1.then_some(())).count() > 0
     }
 
     pub(super) fn poll_request(&mut self, handle: Handle, sequel: Sequel) -> Result<()> {
         self.place(handle).map(|place| _ = self.poll(place, sequel))
     }
 
-    #[inline(always)]
+    #[inline(never)]
     fn end(&mut self, place: usize, outcome: Outcome) {
         self.count(place, -1);
         let request = self.at(place);
@@ -186,6 +261,8 @@ impl Table {
     pub(crate) fn standing(&mut self, handle: Handle, is_awaited: bool) -> Result<Standing> {
         if handle == REQUEST_NULL {
             return Ok(Standing::Idle);
+        } else if handle == SENT {
+            return Ok(Standing::Complete);
         }
         let place = self.place(handle)?;
         match self.at(place).work {
@@ -234,6 +311,9 @@ impl Table {
     pub(super) fn collect(&mut self, handle: &mut Handle, stays: bool) -> Result<Remains> {
         if *handle == REQUEST_NULL {
             return Ok(Remains::Nothing);
+        } else if *handle == SENT {
+            *handle = if stays { SENT } else { REQUEST_NULL };
+            return Ok(Remains::Outcome(Outcome::EMPTY));
         }
         let place = self.place(*handle)?;
         let mut remains = match &self.at(place).work {
@@ -295,6 +375,9 @@ impl Table {
 
     /// Gives a generalised request, which is for the caller to cancel.
     pub(super) fn cancel(&mut self, handle: Handle) -> Result<Option<Generalised>> {
+        if handle == SENT {
+            return Ok(None);
+        }
         let place = self.place(handle)?;
         match self.at(place).work {
             Work::Generalised(own) => return Ok(Some(own)),
@@ -308,6 +391,9 @@ impl Table {
 
     /// Gives a generalised request that is complete, which is for the caller to free.
     pub(super) fn free(&mut self, handle: Handle) -> Result<Option<Generalised>> {
+        if handle == SENT {
+            return Ok(None);
+        }
         let place = self.place(handle)?;
         let request = self.at(place);
         request.is_freed = true;

@@ -18,17 +18,11 @@ use crate::op::Op;
 /// The table of windows stays locked meanwhile.
 const MOST_ELEMENTS: usize = 256;
 
-/// It is neither null nor `MPI_IN_PLACE`.
-#[inline(always)]
-fn is_present(Address(address): Address) -> bool {
-    address.wrapping_add(2) >= 4096
-}
-
 /// The bytes of so many elements in the program's buffer, if they lie together.
 #[inline(always)]
 fn bytes(address: Address, count: usize, datatype: Handle) -> Option<usize> {
-    let named = Datatype::predefined(datatype).filter(|it| it.size() as isize == it.extent())?;
-    (count <= MOST_ELEMENTS && is_present(address)).then(|| count * named.size())
+    let named = Datatype::dense(datatype)?;
+    (count <= MOST_ELEMENTS && address.is_present()).then(|| count * named.size())
 }
 
 impl Window {
@@ -111,7 +105,7 @@ fn add(
         LONG | UNSIGNED_LONG | LONG_LONG_INT | UNSIGNED_LONG_LONG | INT64_T | UINT64_T => 8,
         _ => return None,
     };
-    (is_present(from) && is_present(into)).then_some(())?;
+    (from.is_present() && into.is_present()).then_some(())?;
     Window::peek(
         window,
         #[inline(always)]

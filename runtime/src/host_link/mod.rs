@@ -133,6 +133,12 @@ impl HostLink {
         &mut self.spin
     }
 
+    /// Whether a connection to `peer` is first tried through shared memory.
+    pub fn is_nearby(&self, peer: Rank) -> bool {
+        let [own, other] = [self.rank, peer].map(|rank| self.peers[rank.index()].address.ip());
+        self.shm.is_some() && own == other
+    }
+
     /// Spins on shared memory for a moment, if there is nothing else to look at.
     #[inline]
     pub(crate) fn await_news(&mut self) {
@@ -221,6 +227,11 @@ impl HostLink {
     }
 }
 
+#[inline(never)]
+fn transmit(udp: &mut Udp) {
+    udp.transmit();
+}
+
 impl Link for HostLink {
     fn now(&mut self) -> Instant {
         let now = self.epoch.now();
@@ -252,18 +263,16 @@ impl Link for HostLink {
     }
 
     fn poll_at(&self) -> Instant {
-        if self.tcp.has_news()
-            || self.has_word
-            || self.shm.as_ref().is_some_and(|shm| shm.has_news())
-        {
+        if self.tcp.has_news() || self.has_word {
             return Instant::ZERO;
         }
-        self.udp.as_ref().map_or(Instant::NEVER, |udp| udp.poll_at())
+        let nearby = self.shm.as_ref().map_or(Instant::NEVER, |shm| shm.poll_at());
+        self.udp.as_ref().map_or(nearby, |udp| udp.poll_at().min(nearby))
     }
 
     fn dial(&mut self, channel: ChannelId, peer: Rank) -> Result<(), LinkError> {
         let (own, other) = (self.peers[self.rank.index()], self.peers[peer.index()]);
-        let is_nearby = own.address.ip() == other.address.ip();
+        let is_nearby = self.is_nearby(peer);
         let (medium, outcome) = match (&mut self.udp, &mut self.shm) {
             (Some(_), _) if self.watch.as_ref().is_some_and(|watch| watch.has_ended(peer)) => {
                 return Err(LinkError::Unreachable);
@@ -318,7 +327,8 @@ impl Link for HostLink {
 
     #[inline(always)]
     fn peek(&mut self, channel: ChannelId) -> &[u8] {
-        self.shm.as_mut().map_or(&[], |shm| shm.peek(channel))
+        let Some(shm) = &mut self.shm else { return &[] };
+        shm.peek(channel)
     }
 
     #[inline(always)]
@@ -367,8 +377,9 @@ impl Link for HostLink {
 
     #[inline]
     fn transmit(&mut self) {
-        self.shm.iter_mut().for_each(|shm| shm.transmit());
-        self.udp.iter_mut().for_each(|udp| udp.transmit());
+        if let Some(udp) = &mut self.udp {
+            transmit(udp);
+        }
     }
 
     /// Ranks that listen at one address are on one host.

@@ -3,7 +3,7 @@
 //! A cell and its piece of the bulk belong to the writer until it stores the stamp, and then to the
 //! reader until that tells how far it has got. A slice borrows the [`Rings`], so it is gone before either.
 
-use super::{INLINE, Memory, Rings};
+use super::{CELL, INLINE, LINE, Memory, Rings};
 
 /// Memory to which slices can be made.
 pub(crate) trait InPlace: Memory {
@@ -15,12 +15,16 @@ pub(crate) trait InPlace: Memory {
 
 impl<M: InPlace> Rings<M> {
     /// The unread bytes of the next piece. If that is corrupt there are none, and a read says so.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn peek(&mut self) -> &[u8] {
         match self.stamp().map(|stamp| self.piece(stamp)) {
             Some(Ok((at, whole))) => {
-                if std::mem::replace(&mut self.peeked, whole) == 0 && whole > INLINE {
-                    self.memory.expect(at, whole);
+                if std::mem::replace(&mut self.peeked, whole) == 0 {
+                    // In a stream, the next cell has been written too.
+                    self.memory.expect(self.inbound.cell() + CELL, 1);
+                    if whole > INLINE {
+                        self.memory.expect(at + LINE, 3 * LINE);
+                    }
                 }
                 self.memory.slice(at + self.offset, whole - self.offset)
             }
@@ -29,7 +33,7 @@ impl<M: InPlace> Rings<M> {
     }
 
     /// Passes `len` of the bytes that [`peek`](Self::peek) gives.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn consume(&mut self, len: usize) {
         let whole = self.peeked;
         if whole > 0 {
@@ -41,7 +45,7 @@ impl<M: InPlace> Rings<M> {
     }
 
     /// Room for one piece of `len` bytes.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn reserve(&mut self, len: usize) -> Option<&mut [u8]> {
         self.reserved = 0;
         let (at, skipped) = self.outbound.place(len);
@@ -55,7 +59,7 @@ impl<M: InPlace> Rings<M> {
     }
 
     /// Publishes the first `len` of the bytes that were just reserved.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn commit(&mut self, len: usize) {
         // Any other cell may still be the reader's.
         assert!(len <= self.reserved, "more is committed than was reserved");

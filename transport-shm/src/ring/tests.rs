@@ -185,23 +185,23 @@ fn in_place_and_copied_bytes_are_one_stream() {
 /// The rings are empty, and one line of the bulk is left before its end.
 fn near_the_end() -> [Rings<Sliced<Plain>>; 2] {
     let [mut writer, mut reader] = plain(4096);
-    assert_eq!(writer.write(&[1; 4096 - LINE], false), 4096 - LINE);
-    assert_eq!(reader.read(&mut [0; 4096], true), Ok((4096 - LINE, false)));
+    assert_eq!(writer.write(&[1; 4096 - CELL], false), 4096 - CELL);
+    assert_eq!(reader.read(&mut [0; 4096], true), Ok((4096 - CELL, false)));
     [writer, reader]
 }
 
 #[test]
 fn a_reservation_skips_the_end_of_the_ring_and_a_write_is_cut_there() {
     let [mut writer, mut reader] = near_the_end();
-    assert!(writer.reserve(4096 - LINE + 1).is_none());
-    assert_eq!(write_in_place(&mut writer, &[3; 4096 - LINE]), 4096 - LINE);
+    assert!(writer.reserve(4096 - CELL + 1).is_none());
+    assert_eq!(write_in_place(&mut writer, &[3; 4096 - CELL]), 4096 - CELL);
     assert!(writer.reserve(INLINE + 1).is_none());
-    assert_eq!(reader.peek(), [3; 4096 - LINE]);
+    assert_eq!(reader.peek(), [3; 4096 - CELL]);
 
     let [mut writer, mut reader] = near_the_end();
-    assert_eq!(writer.write(&[2; LINE + 1], false), LINE + 1);
-    assert_eq!(reader.peek(), [2; LINE]);
-    reader.consume(LINE);
+    assert_eq!(writer.write(&[2; CELL + 1], false), CELL + 1);
+    assert_eq!(reader.peek(), [2; CELL]);
+    reader.consume(CELL);
     assert_eq!(reader.peek(), [2]);
 }
 
@@ -255,7 +255,7 @@ enum Flaw {
 #[derive(Clone)]
 struct Checked {
     words: Arc<[[AtomicU32; 2]]>,
-    lines: Arc<[Cell<[u8; LINE]>]>,
+    lines: Arc<[Cell<[u8; CELL]>]>,
     flaw: Flaw,
 }
 
@@ -269,21 +269,21 @@ impl Checked {
         &self,
         at: usize,
         len: usize,
-    ) -> impl Iterator<Item = (&Cell<[u8; LINE]>, usize, usize, usize)> {
-        (at / LINE..(at + len).div_ceil(LINE)).map(move |line| {
-            let (start, end) = (at.max(line * LINE), (at + len).min((line + 1) * LINE));
-            (&self.lines[line], start % LINE, start - at, end - start)
+    ) -> impl Iterator<Item = (&Cell<[u8; CELL]>, usize, usize, usize)> {
+        (at / CELL..(at + len).div_ceil(CELL)).map(move |line| {
+            let (start, end) = (at.max(line * CELL), (at + len).min((line + 1) * CELL));
+            (&self.lines[line], start % CELL, start - at, end - start)
         })
     }
 }
 
 impl Memory for Checked {
     fn load(&self, at: usize, order: Ordering) -> u32 {
-        self.words[at / LINE][at % LINE / 4].load(self.order(order))
+        self.words[at / CELL][at % CELL / 4].load(self.order(order))
     }
 
     fn store(&self, at: usize, word: u32, order: Ordering) {
-        self.words[at / LINE][at % LINE / 4].store(word, self.order(order));
+        self.words[at / CELL][at % CELL / 4].store(word, self.order(order));
     }
 
     fn fence(&self) {
@@ -312,11 +312,11 @@ type Model = Rings<Sliced<Checked>>;
 /// Two cells and two lines of bulk in each direction.
 #[allow(clippy::arc_with_non_send_sync, reason = "loom's threads take turns on one")]
 fn checked(flaw: Flaw) -> [Model; 2] {
-    let size = Extent::with_bulk(2 * LINE);
-    let lines = || 0..size.bytes() / LINE;
+    let size = Extent::with_bulk(2 * CELL);
+    let lines = || 0..size.bytes() / CELL;
     let memory = Checked {
         words: lines().map(|_| [0, 0].map(AtomicU32::new)).collect(),
-        lines: lines().map(|_| Cell::new([0; LINE])).collect(),
+        lines: lines().map(|_| Cell::new([0; CELL])).collect(),
         flaw,
     };
     [true, false].map(|is_first| Rings::new(Sliced::new(memory.clone()), size, is_first))
@@ -341,29 +341,29 @@ fn pass_bytes(flaw: Flaw, (write, read): Ways) {
         let [mut writer, mut reader] = checked(flaw);
         let writing = thread::spawn(move || {
             let written = |(byte, len)| vec![byte; write(&mut writer, &vec![byte; len])];
-            [(1, 2 * LINE), (2, 5), (3, 2 * LINE)].map(written).concat()
+            [(1, 2 * CELL), (2, 5), (3, 2 * CELL)].map(written).concat()
         });
-        let (mut bytes, mut done) = ([0; 5 * LINE], 0);
+        let (mut bytes, mut done) = ([0; 5 * CELL], 0);
         for _ in 0..2 {
             done += read(&mut reader, &mut bytes[done..]);
         }
         assert!(writing.join().unwrap().starts_with(&bytes[..done]));
         seen.fetch_max(done, Relaxed);
     });
-    assert_eq!(longest.load(Relaxed), 4 * LINE + 5);
+    assert_eq!(longest.load(Relaxed), 4 * CELL + 5);
 }
 
 /// The first side has filled its ring. Now it goes to sleep, while the other does something.
 fn sleep_during(flaw: Flaw, act: fn(&mut Model), sees: fn(&mut Model) -> bool) {
     loom::model(move || {
         let [mut sleeper, mut other] = checked(flaw);
-        assert_eq!(sleeper.write(&[0; 3 * LINE], false), 2 * LINE);
-        sleeper.memory.store(sleeper.inbound.start + READER_IS_AWAKE, 1, Relaxed);
+        assert_eq!(sleeper.write(&[0; 3 * CELL], false), 2 * CELL);
+        sleeper.memory.store(sleeper.inbound.word(READER_IS_AWAKE), 1, Relaxed);
         let rings = thread::spawn(move || {
             act(&mut other);
             other.owes_doorbell()
         });
-        sleeper.ask_for_doorbell();
+        assert!(sleeper.ask_for_doorbell());
         let has_seen = sees(&mut sleeper);
         assert!(rings.join().unwrap() || has_seen, "it sleeps for ever");
     });
@@ -398,7 +398,7 @@ fn a_sleeper_misses_neither_bytes_nor_room() {
     sleep_during(Flaw::None, |other| _ = other.write(&[1], false), |sleeper| sleeper.has_input());
     sleep_during(
         Flaw::None,
-        |other| _ = other.read(&mut [0; 2 * LINE], true),
+        |other| _ = other.read(&mut [0; 2 * CELL], true),
         |sleeper| sleeper.room(1) > 0,
     );
 }
@@ -412,7 +412,7 @@ fn nor_those_that_are_made_in_place() {
     );
     sleep_during(
         Flaw::None,
-        |other| _ = read_in_place(other, &mut [0; 2 * LINE]),
+        |other| _ = read_in_place(other, &mut [0; 2 * CELL]),
         |sleeper| sleeper.reserve(1).is_some(),
     );
 }

@@ -1,7 +1,7 @@
 //! The first step of a receive, on a link that works in place.
 
 use super::rig::{Rig, THEIRS, eager, envelope, request};
-use crate::matching::Phase;
+use crate::matching::{Miss, Phase};
 use crate::vocabulary::{Origin, Rank, Wanted};
 use crate::wire::frame::Payment;
 
@@ -10,12 +10,16 @@ fn rig() -> Rig {
 }
 
 /// The length of what a receive from rank 1 finds, or with no `buffer` a probe.
-fn start(rig: &mut Rig, tag: u32, buffer: Option<&mut [u8]>) -> Option<u64> {
+fn start(rig: &mut Rig, tag: u32, mut buffer: Option<&mut [u8]>) -> Option<u64> {
     let envelope = envelope(tag, buffer.as_deref().map_or(0, <[u8]>::len));
     let wanted = Wanted { from: Some(Rank(1)), envelope, any_tag: false, origin: Origin::NONE };
     let mut matching = rig.matching();
     let channel = matching.quiet_channel(&wanted)?;
-    matching.receive_at_hand(channel, &wanted, buffer, true).map(|message| message.len)
+    let found = match matching.receive_at_hand(channel, &wanted, buffer.as_deref_mut()) {
+        Err(Miss::Nothing) => matching.receive_soon(channel, &wanted, buffer),
+        other => other.ok(),
+    };
+    found.map(|message| message.len)
 }
 
 #[test]

@@ -103,7 +103,6 @@ impl Audit<'_, '_> {
     pub(crate) fn note_begin(&mut self, context: Context, number: u32, &call: &Call) -> bool {
         let at = Some(self.state.newest + 1).filter(|&at| at < self.calls.len()).unwrap_or(0);
         let is_usual = !(self.state.has_spoiled || self.state.has_early_mail)
-            && context.is_collective()
             && self.calls.get(at).is_some_and(|entry| entry.standing == Standing::Past);
         if is_usual {
             self.calls[at] = CallEntry::running(context, number, call);
