@@ -25,7 +25,9 @@ pub use crate::region::tables::{
 pub use crate::service::ServiceEntry;
 pub use crate::service::audit::{CallEntry, CommunicatorEntry};
 use crate::vocabulary::Profile;
-pub use crate::vocabulary::{Block, Context, Event, Origin, Place, Remark, Sequel, Transfer};
+pub use crate::vocabulary::{
+    Block, Context, Delivery, Event, Origin, Place, Remark, Sequel, Transfer,
+};
 #[cfg(feature = "std")]
 pub use crate::vocabulary::{BlockPool, Lines};
 pub use crate::wire::applicant::Applicant;

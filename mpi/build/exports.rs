@@ -29,7 +29,8 @@ pub(crate) fn functions(table: &Table) -> String {
 }
 
 /// These are first tried as the function of that name in `collective/brief.rs`.
-const BRIEF: [&str; 6] = ["MPI_Barrier", "MPI_Bcast", "MPI_Allgather", "MPI_Alltoall", "MPI_Reduce", "MPI_Allreduce"];
+const BRIEF: [&str; 6] =
+    ["MPI_Barrier", "MPI_Bcast", "MPI_Allgather", "MPI_Alltoall", "MPI_Reduce", "MPI_Allreduce"];
 
 /// The function and its `PMPI_` twin.
 fn export(function: &Function) -> String {
@@ -94,7 +95,10 @@ fn guarded(Function { name, parameters, body, form, .. }: &Function) -> String {
             + &match form {
                 Form::Plain => call,
                 Form::Blocking if BRIEF.contains(&&**name) => {
-                    let brief = format!("crate::collective::brief::{}", name["MPI_".len()..].to_lowercase());
+                    let brief = format!(
+                        "crate::collective::brief::{}",
+                        name["MPI_".len()..].to_lowercase()
+                    );
                     let others = list(&parameters[..count - 1]);
                     format!("{brief}({others} &r#comm).unwrap_or_else(move || Plan::run({call}?))")
                 }

@@ -66,11 +66,7 @@ impl<T> Slab<T> {
     #[cold]
     fn grow(&mut self) -> Result<u32> {
         let place = self.slots.len() as u32;
-        ensure!(
-            place < LAST_PLACE,
-            ERR_NO_MEM,
-            "there are {place} objects of this kind already"
-        );
+        ensure!(place < LAST_PLACE, ERR_NO_MEM, "there are {place} objects of this kind already");
         self.slots.push((MADE | (self.kind as u32) << KIND_SHIFT | place, None));
         Ok(place)
     }

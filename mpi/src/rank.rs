@@ -104,7 +104,9 @@ fn start() -> convoke::Result<(Member, Rank)> {
         driver: member.driver(),
         is_all_mpi: extension.is_some_and(|it| it.engine(|machine| machine.is_all_mpi())),
         is_measured: member.is_measured(),
-        is_remote: member.driver().with_engine(|engine| job.ranks().map(|peer| !engine.link().is_nearby(peer)).collect()),
+        is_remote: member
+            .driver()
+            .with_engine(|engine| job.ranks().map(|peer| !engine.link().is_nearby(peer)).collect()),
         job,
         has_threads: false.into(),
         expects_threads: false.into(),

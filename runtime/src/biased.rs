@@ -140,7 +140,8 @@ impl<T> BiasedLock<T> {
 
     /// For a signal's handler.
     pub(crate) fn is_held_by_this_thread(&self) -> bool {
-        self.holder.load(Relaxed) == this_thread() || self.is_mine() && self.presence.load(Relaxed) == INSIDE
+        self.holder.load(Relaxed) == this_thread()
+            || self.is_mine() && self.presence.load(Relaxed) == INSIDE
     }
 
     pub(crate) fn is_poisoned(&self) -> bool {

@@ -106,7 +106,10 @@ mod tests {
     #[test]
     fn a_page_is_moved_once_it_has_been_read_often_and_seldom_again() {
         assert_eq!(moves(HUGE, 3 * HUGE, 1000, Duration::ZERO), [(4, 3), (64, 3)]);
-        assert_eq!(moves(2 * HUGE - (256 << 10), 768 << 10, 100, Duration::ZERO), [(16, 1), (32, 1)]);
+        assert_eq!(
+            moves(2 * HUGE - (256 << 10), 768 << 10, 100, Duration::ZERO),
+            [(16, 1), (32, 1)]
+        );
     }
 
     #[test]

@@ -102,9 +102,7 @@ impl Memory for Mapping {
     #[inline]
     fn expect(&self, at: usize, len: usize) {
         let start = self.map.as_ptr().wrapping_add(at);
-        (0..len)
-            .step_by(LINE)
-            .for_each(|line| fetch::<false>(start.wrapping_add(line)));
+        (0..len).step_by(LINE).for_each(|line| fetch::<false>(start.wrapping_add(line)));
     }
 
     #[inline]

@@ -76,7 +76,8 @@ impl<'a> Mover<'a, '_> {
     ) -> bool {
         let mut due = [0u32; 2];
         for (at, (transfer, handle)) in transfers.iter().zip(&*handles).enumerate() {
-            due[usize::from(transfer.direction != Direction::Send)] |= u32::from(*handle != Handle::Finished) << at;
+            due[usize::from(transfer.direction != Direction::Send)] |=
+                u32::from(*handle != Handle::Finished) << at;
         }
         let ([mut sends, mut receives], mut is_complete) = (due, true);
         let (last, take) = (self.caller.sequel, |due: &mut u32| {
@@ -97,7 +98,8 @@ impl<'a> Mover<'a, '_> {
                 Sequel::Wait if is_complete => Sequel::Receives,
                 _ => Sequel::More,
             };
-            is_complete &= self.receive(&transfers[at], (true, sequel), &mut handles[at], failure).is_some();
+            is_complete &=
+                self.receive(&transfers[at], (true, sequel), &mut handles[at], failure).is_some();
         }
         if is_complete {
             *handles = [Handle::Unstarted; WIDTH];
@@ -117,9 +119,17 @@ impl<'a> Mover<'a, '_> {
     ) -> Option<usize> {
         let (endpoint, own) = (self.endpoint(), self.envelope.signature);
         let signature = self.remark().map_or(own, |it| own & !0xff | u32::from(it.sent));
-        let envelope = Envelope { signature, len: (span.len * self.memory.width) as u64, ..self.envelope };
-        let outgoing = Outgoing { to: self.in_job(peer), envelope, synchronous: false, offset: 0, origin: self.origin };
-        let (caller, mut fail) = (&Caller { sequel, ..*self.caller }, |error: &Error| *failure = Some(*error));
+        let envelope =
+            Envelope { signature, len: (span.len * self.memory.width) as u64, ..self.envelope };
+        let outgoing = Outgoing {
+            to: self.in_job(peer),
+            envelope,
+            synchronous: false,
+            offset: 0,
+            origin: self.origin,
+        };
+        let (caller, mut fail) =
+            (&Caller { sequel, ..*self.caller }, |error: &Error| *failure = Some(*error));
         let payload = self.memory.read(span).map_err(|it| fail(&Error::Exhausted(it))).ok()?;
         let Poll::Ready(sent) = &endpoint.send(handle, &outgoing, payload, caller) else {
             return None;
@@ -138,8 +148,10 @@ impl<'a> Mover<'a, '_> {
     ) -> Option<usize> {
         let (endpoint, len) = (self.endpoint(), (span.len * self.memory.width) as u64);
         let envelope = Envelope { len, ..self.envelope };
-        let wanted = Wanted { from: Some(self.in_job(peer)), envelope, any_tag: false, origin: self.origin };
-        let (caller, mut fail) = (&Caller { sequel, ..*self.caller }, |error: &Error| *failure = Some(*error));
+        let wanted =
+            Wanted { from: Some(self.in_job(peer)), envelope, any_tag: false, origin: self.origin };
+        let (caller, mut fail) =
+            (&Caller { sequel, ..*self.caller }, |error: &Error| *failure = Some(*error));
         let buffer = self.memory.write(span).map_err(|it| fail(&Error::Exhausted(it))).ok()?;
         let Poll::Ready(received) = &endpoint.receive(handle, &wanted, buffer, caller) else {
             return None;
@@ -153,7 +165,8 @@ impl<'a> Mover<'a, '_> {
                 return Some(arrival.envelope.len as usize / self.memory.width);
             }
             arrival => {
-                let owner = if let Direction::Receive { origin } = direction { origin } else { peer };
+                let owner =
+                    if let Direction::Receive { origin } = direction { origin } else { peer };
                 fail(&self.mismatch(arrival, owner, span.len))
             }
         }

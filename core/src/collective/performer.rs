@@ -55,7 +55,9 @@ impl Performer<'_, '_> {
     #[inline]
     fn round(&mut self, shape: &Shape<'_>, round: &Round<'_>, is_enough: &mut bool) -> bool {
         let (from, into, from_is_left) = match *round {
-            Round::Transfers(transfers) => return self.mover.transfer_all(transfers, self.handles, self.failure),
+            Round::Transfers(transfers) => {
+                return self.mover.transfer_all(transfers, self.handles, self.failure);
+            }
             Round::Cast => {
                 MULTICAST.enter();
                 return self
@@ -117,14 +119,17 @@ impl Performer<'_, '_> {
             let (handle, sequel) = (&mut self.handles[0], self.mover.caller.sequel);
             let (mover, failure) = (&mut self.mover, &mut *self.failure);
             *self.progress = if let Progress::Relaying(len) = *self.progress {
-                match mover.send(&send(to as usize, Span::scratch(0, len)), sequel, handle, failure) {
+                match mover.send(&send(to as usize, Span::scratch(0, len)), sequel, handle, failure)
+                {
                     None => return Poll::Pending,
                     Some(len) if len < room => return Poll::Ready(()),
                     Some(_) => Progress::None,
                 }
             } else {
                 let piece = &receive(from as usize, Span::scratch(0, room));
-                let Some(len) = mover.receive(piece, (false, sequel), handle, failure) else { return Poll::Pending };
+                let Some(len) = mover.receive(piece, (false, sequel), handle, failure) else {
+                    return Poll::Pending;
+                };
                 Progress::Relaying(len)
             };
             *handle = Handle::Unstarted;

@@ -83,10 +83,16 @@ impl<'c, 'b> Untyped<'c, 'b> {
     ) -> Self {
         let given = input.unwrap_or_default();
         let mut placing = match pattern {
-            Pattern::Scatterv(root, blocks) => comm.scatter_placed(element, root, given, blocks, output),
-            Pattern::Gatherv(root, blocks) => comm.gather_placed(element, root, given, output, blocks),
+            Pattern::Scatterv(root, blocks) => {
+                comm.scatter_placed(element, root, given, blocks, output)
+            }
+            Pattern::Gatherv(root, blocks) => {
+                comm.gather_placed(element, root, given, output, blocks)
+            }
             Pattern::Allgatherv(blocks) => comm.allgather_placed(element, input, output, blocks),
-            Pattern::Alltoallv(sent, received) => comm.alltoall_placed(element, (given, sent), output, received),
+            Pattern::Alltoallv(sent, received) => {
+                comm.alltoall_placed(element, (given, sent), output, received)
+            }
             Pattern::Sparse { terms, steps, input: sent, output: received } => {
                 comm.sparse_placed(element, (terms, steps), (given, sent), output, received)
             }

@@ -35,6 +35,13 @@ impl Credit {
         self.left -= (payload + ENVELOPE_COST) as u32;
     }
 
+    /// Whether the peer may send us such a message.
+    #[cfg(not(target_os = "none"))]
+    #[inline]
+    pub(crate) fn allows(&self, payload: u32) -> bool {
+        payload + ENVELOPE_COST as u32 <= self.unspent
+    }
+
     /// The peer has sent such a message. Fails if it had no right to.
     #[inline]
     pub(crate) fn charge(&mut self, payload: u32) -> Result<(), Cause> {
@@ -52,7 +59,9 @@ impl Credit {
     #[inline]
     pub(crate) fn is_due(&self) -> bool {
         let (half, most) = (self.granted / 2, self.granted - self.granted / 4);
-        QUEUES.is_linked() && (self.owed >= half || self.owed + ENVELOPE_COST as u32 >= most) && self.owed > 0
+        QUEUES.is_linked()
+            && (self.owed >= half || self.owed + ENVELOPE_COST as u32 >= most)
+            && self.owed > 0
     }
 
     #[inline]

@@ -83,7 +83,12 @@ impl Stream {
 
     /// See [`Connection::input`]. The `read` buffer is found only if it is needed.
     #[cfg_attr(not(target_os = "none"), inline(always))]
-    pub(crate) fn input<'a>(&mut self, link: &'a mut dyn Link, id: ChannelId, read: impl FnOnce() -> &'a [u8]) -> &'a [u8] {
+    pub(crate) fn input<'a>(
+        &mut self,
+        link: &'a mut dyn Link,
+        id: ChannelId,
+        read: impl FnOnce() -> &'a [u8],
+    ) -> &'a [u8] {
         if self.skipped > 0 {
             core::hint::cold_path();
             let len = self.read.len().min(self.skipped as usize);

@@ -94,7 +94,12 @@ impl EndpointRef<'_> {
 impl EndpointRef<'_> {
     /// Starts the collective after the `latest`, and counts it, if nothing is out of the ordinary.
     #[inline(always)]
-    pub(crate) fn begin_next_collective(&self, context: Context, latest: &Counter, call: &Call) -> Option<u32> {
+    pub(crate) fn begin_next_collective(
+        &self,
+        context: Context,
+        latest: &Counter,
+        call: &Call,
+    ) -> Option<u32> {
         self.extension()?.note_begin(context, latest, call)
     }
 

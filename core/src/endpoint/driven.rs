@@ -161,9 +161,8 @@ fn receive_anew(
     }
 }
 
-/// With `WAITS`, it is for a receive that has no match yet.
 #[inline(never)]
-fn receive_again<const WAITS: bool>(
+fn receive_again(
     driver: &impl Driver,
     (handle, id): (&mut Handle, u32),
     wanted: &Wanted,
@@ -172,14 +171,13 @@ fn receive_again<const WAITS: bool>(
 ) -> Poll<Result<Arrival>> {
     let arrival = driver.with_engine(
         #[inline(always)]
-        |engine| if WAITS { engine.await_receive(id, buffer) } else { engine.resume_receive(id, buffer) },
+        |engine| engine.resume_receive(id, buffer),
     );
     match arrival {
         Some(Arrival { source, envelope, taken }) => {
             *handle = Handle::Finished;
             Poll::Ready(Ok(Arrival { source, envelope: envelope.repack(), taken }))
         }
-        None if !WAITS && caller.sequel == Sequel::Wait => receive_again::<true>(driver, (handle, id), wanted, buffer, caller),
         None => receive_slowly(driver, handle, wanted, buffer, caller),
     }
 }
@@ -212,7 +210,7 @@ impl<D: Driver> Endpoint for D {
         match *handle {
             Handle::Unstarted if HOSTED => receive_anew(self, handle, wanted, buffer, caller),
             Handle::Started(id) if HOSTED && caller.sequel != Sequel::End => {
-                receive_again::<false>(self, (handle, id), wanted, buffer, caller)
+                receive_again(self, (handle, id), wanted, buffer, caller)
             }
             _ => receive_slowly(self, handle, wanted, buffer, caller),
         }
@@ -316,6 +314,19 @@ impl<D: Driver> Extension for D {
         self.with_engine(|engine| engine.operations().take_woken(set, indices))
     }
 
+    #[cfg(not(target_os = "none"))]
+    fn deliver(
+        &self,
+        set: usize,
+        expected: (crate::Rank, bool),
+        sink: crate::vocabulary::Sink<'_>,
+    ) {
+        self.with_engine(
+            #[inline(always)]
+            |engine| engine.lend().matching.deliver(set, expected, sink),
+        );
+    }
+
     fn with_machine(&self, action: &mut dyn Action) {
         self.with_engine(|engine| {
             let machine = &mut engine.machine();
@@ -326,7 +337,12 @@ impl<D: Driver> Extension for D {
     }
 
     #[cfg(not(target_os = "none"))]
-    fn note_begin(&self, context: crate::vocabulary::Context, latest: &super::Counter, call: &crate::Call) -> Option<u32> {
+    fn note_begin(
+        &self,
+        context: crate::vocabulary::Context,
+        latest: &super::Counter,
+        call: &crate::Call,
+    ) -> Option<u32> {
         self.with_engine(|engine| {
             let number = latest.get().wrapping_add(1);
             engine.lend().audit().note_begin(context, number, call).then(|| latest.set(number))?;

@@ -61,6 +61,11 @@ pub trait Extension {
     #[cfg(not(target_os = "none"))]
     fn take_woken(&self, set: usize, indices: &mut [usize]) -> usize;
 
+    /// Gives `sink` short messages for the receives that are pending in `set`, which that completes. It looks at the rank
+    /// that is `expected`, and if so told waits a moment. It need give none, and does not end the turn.
+    #[cfg(not(target_os = "none"))]
+    fn deliver(&self, _set: usize, _expected: (crate::Rank, bool), _sink: vocabulary::Sink<'_>) {}
+
     /// For all that is not a message's own path. It calls `action` once.
     fn with_machine(&self, action: &mut dyn Action);
 

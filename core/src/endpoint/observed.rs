@@ -183,7 +183,12 @@ impl<I: Deref<Target: Endpoint + Extension>, O: Observer> Extension for Observed
     }
 
     #[cfg(not(target_os = "none"))]
-    fn note_begin(&self, context: crate::vocabulary::Context, latest: &super::Counter, call: &crate::Call) -> Option<u32> {
+    fn note_begin(
+        &self,
+        context: crate::vocabulary::Context,
+        latest: &super::Counter,
+        call: &crate::Call,
+    ) -> Option<u32> {
         self.inner.note_begin(context, latest, call)
     }
 

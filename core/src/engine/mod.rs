@@ -201,8 +201,12 @@ impl<L: Link, S: Storage> Engine<L, S> {
             bytes: tables.queues,
             index: tables.index,
         };
-        let tables =
-            ServiceTables { entries: &mut tables.services[..for_services], calls, communicators, regions };
+        let tables = ServiceTables {
+            entries: &mut tables.services[..for_services],
+            calls,
+            communicators,
+            regions,
+        };
         Machine { matching, state: &mut self.state, tables, wants_waker: false }
     }
 }

@@ -59,16 +59,14 @@ impl<L: Link, S: Storage> Engine<L, S> {
         self.lend().matching.take_matched(id, buffer)
     }
 
-    /// The same for one that has no match yet, and that may wait for it.
-    #[inline(always)]
-    pub(crate) fn await_receive(&mut self, id: u32, buffer: &mut [u8]) -> Option<Arrival> {
-        self.is_quiet().then_some(())?;
-        self.lend().matching.take_soon(id, buffer)
-    }
-
     /// With no `buffer` it is a probe.
     #[inline(always)]
-    pub(crate) fn start_receive(&mut self, wanted: &Wanted, mut buffer: Option<&mut [u8]>, caller: &Caller<'_>) -> Start {
+    pub(crate) fn start_receive(
+        &mut self,
+        wanted: &Wanted,
+        mut buffer: Option<&mut [u8]>,
+        caller: &Caller<'_>,
+    ) -> Start {
         let (sequel, is_sound) = (caller.sequel, !self.state.services.audit.has_spoiled());
         let may_spin = sequel != Sequel::More && self.is_quiet();
         let matching = &mut self.lend().matching;
@@ -78,7 +76,9 @@ impl<L: Link, S: Storage> Engine<L, S> {
         if may_spin || !matching.has_posted() {
             let found = match matching.receive_at_hand(channel, wanted, buffer.as_deref_mut()) {
                 Ok(message) => return self.found(message, sequel),
-                Err(Miss::Nothing) if may_spin => self.receive_soon(channel, wanted, buffer.as_deref_mut()),
+                Err(Miss::Nothing) if may_spin => {
+                    self.receive_soon(channel, wanted, buffer.as_deref_mut())
+                }
                 Err(_) => None,
             };
             if let Some(message) = found {
@@ -97,7 +97,12 @@ impl<L: Link, S: Storage> Engine<L, S> {
     }
 
     #[inline(never)]
-    fn receive_soon(&mut self, channel: u32, wanted: &Wanted, buffer: Option<&mut [u8]>) -> Option<Envelope> {
+    fn receive_soon(
+        &mut self,
+        channel: u32,
+        wanted: &Wanted,
+        buffer: Option<&mut [u8]>,
+    ) -> Option<Envelope> {
         self.lend().matching.receive_soon(channel, wanted, buffer)
     }
 

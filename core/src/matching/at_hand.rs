@@ -28,7 +28,12 @@ impl Matching<'_> {
     /// The first step of a receive, or with no `buffer` of a probe, on its quiet channel. It reads no further than
     /// one message: other receives may be about to start.
     #[inline(always)]
-    pub(crate) fn receive_at_hand(&mut self, channel: u32, wanted: &Wanted, buffer: Option<&mut [u8]>) -> Result<Envelope, Miss> {
+    pub(crate) fn receive_at_hand(
+        &mut self,
+        channel: u32,
+        wanted: &Wanted,
+        buffer: Option<&mut [u8]>,
+    ) -> Result<Envelope, Miss> {
         let (is_probe, posted) = (buffer.is_none(), &self.state.posted);
         let message = take_next(
             (&mut self.peers, channel),
@@ -51,35 +56,16 @@ impl Matching<'_> {
 
     /// The same, after waiting a moment for whatever comes first.
     #[inline(always)]
-    pub(crate) fn receive_soon(&mut self, channel: u32, wanted: &Wanted, buffer: Option<&mut [u8]>) -> Option<Envelope> {
+    pub(crate) fn receive_soon(
+        &mut self,
+        channel: u32,
+        wanted: &Wanted,
+        buffer: Option<&mut [u8]>,
+    ) -> Option<Envelope> {
         self.await_input(channel).then_some(())?;
-        self.receive_at_hand(channel, wanted, buffer).inspect_err(|_| self.peers.mark_readable(channel)).ok()
-    }
-
-    /// A later poll of the oldest posted receive, if it names its peer: waits a moment for its message. If that comes, the
-    /// receive is complete and its entry is free, and the message behind it is matched in turn.
-    #[inline(always)]
-    pub(crate) fn take_soon(&mut self, id: u32, buffer: &mut [u8]) -> Option<Arrival> {
-        let (is_oldest, entry) = (self.state.posted.list.first() == Some(id), self.entry(id));
-        let peer = (is_oldest && entry.waker.is_none() && !entry.is_woken()).then_some(entry.peer)?;
-        let channel = self.peers.table.get(peer as usize)?.open_channel()?;
-        self.await_input(channel).then_some(())?;
-        if !self.read_into(channel, id, buffer) {
-            self.peers.mark_readable(channel);
-            return None;
-        }
-        let arrival = self.entry(id).arrival();
-        self.leave_channel(channel, id);
-        Some(arrival)
-    }
-
-    #[inline(always)]
-    fn leave_channel(&mut self, channel: u32, id: u32) {
-        self.release(id);
-        self.peers.mark_unread(channel);
-        if self.has_posted() {
-            self.match_next(channel);
-        }
+        self.receive_at_hand(channel, wanted, buffer)
+            .inspect_err(|_| self.peers.mark_readable(channel))
+            .ok()
     }
 
     #[inline(always)]
@@ -117,7 +103,9 @@ impl Matching<'_> {
                 && entry.selects(message)
                 && entry.envelope.has_room_for(message)
         };
-        let Ok(message) = take_next((&mut self.peers, channel), suits, Some(buffer)) else { return false };
+        let Ok(message) = take_next((&mut self.peers, channel), suits, Some(buffer)) else {
+            return false;
+        };
         self.assign(id, channel, source, &message);
         self.entry(id).phase = Phase::Complete;
         self.settle(channel, &message);
@@ -139,7 +127,11 @@ impl Matching<'_> {
         self.peers.connection(channel).consume(PAYLOAD_HEADER + len);
         self.lane(channel).next = Next::Frame;
         self.refund(channel, len as u32);
-        self.leave_channel(channel, id);
+        self.release(id);
+        self.peers.mark_unread(channel);
+        if self.has_posted() {
+            self.match_next(channel);
+        }
         Some(arrival)
     }
 
@@ -175,7 +167,7 @@ impl Matching<'_> {
     }
 
     #[inline(always)]
-    fn assign(&mut self, id: u32, channel: u32, source: u32, message: &Envelope) {
+    pub(super) fn assign(&mut self, id: u32, channel: u32, source: u32, message: &Envelope) {
         self.state.posted.remove(self.table.entries, id);
         let entry = &mut self.table.entries[id as usize];
         if core::mem::replace(&mut entry.peer, source) == ANY {
@@ -185,7 +177,7 @@ impl Matching<'_> {
     }
 
     #[inline(always)]
-    fn settle(&mut self, channel: u32, message: &Envelope) {
+    pub(super) fn settle(&mut self, channel: u32, message: &Envelope) {
         self.peers.state.has_stirred = true;
         self.refund(channel, message.len as u32);
     }

@@ -15,6 +15,7 @@
 //! | `entry`, `table`, `list` | operations in progress: what is kept of each, and how it is woken |
 //! | `send`, `receive`, `payload` | the sender's side; finding a match; the bytes of a match |
 //! | `at_hand` | a short message that comes while its receive is polled |
+//! | `delivery` | the same for many receives that are waited for together |
 //! | `posted`, `unexpected`, `index`, `hashing` | the two queues, and searching long queues |
 //! | `unpaid`, `single_copy` | the two other ways of a rendezvous |
 //! | `commit` | the end of a rendezvous |
@@ -24,6 +25,8 @@
 
 mod at_hand;
 mod commit;
+#[cfg(not(target_os = "none"))]
+mod delivery;
 mod entry;
 mod failure;
 pub(crate) mod hashing;

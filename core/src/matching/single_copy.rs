@@ -92,7 +92,11 @@ impl Matching<'_> {
             // Nothing has been cleared yet.
             Step::None if cleared == 0 => {}
             Step::None if is_whole && self.suits_single_copy(channel, envelope.len) => {
-                self.peers.link.single_copy(ChannelId(channel)).into_iter().for_each(|it| it.expose(bytes));
+                self.peers
+                    .link
+                    .single_copy(ChannelId(channel))
+                    .into_iter()
+                    .for_each(|it| it.expose(bytes));
                 if self.peers.put(channel, Code::Expose, is_busy.into(), bytes_of(&address)) {
                     let exposure = &mut self.entry(id).exposure;
                     (exposure.step, exposure.address) = (Step::Open, [here; _]);

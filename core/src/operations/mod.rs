@@ -32,7 +32,7 @@ pub use vector::ReceivingVec;
 pub use wait::{WaitAll, WaitAny, WaitSome, wait_all, wait_any, wait_some};
 
 pub(crate) use crate::vocabulary::FINISHED;
-use crate::vocabulary::{Instant, Origin, Result};
+use crate::vocabulary::{Instant, Origin, Rank, Result};
 
 /// A send, a receive, a collective, or several of them joined.
 ///
@@ -91,7 +91,21 @@ pub trait Operation: Future<Output = Result<<Self as Operation>::Value>> + Unpin
         resume(self, turn).map_ok(drop)
     }
 
-    /// Whether that has been ready.
+    /// If it is a receive that is pending and can [`accept`](Self::accept) its message: from which rank of the job.
+    #[doc(hidden)]
+    #[inline]
+    fn expected(&self) -> Option<Rank> {
+        None
+    }
+
+    /// It is settled by this message, which fits, unless it returns false.
+    #[doc(hidden)]
+    #[inline]
+    fn accept(&mut self, _payload: &[u8]) -> bool {
+        false
+    }
+
+    /// Whether it has been settled.
     #[doc(hidden)]
     #[inline]
     fn is_settled(&self) -> bool {

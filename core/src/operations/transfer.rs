@@ -4,7 +4,7 @@ use core::task::Poll;
 
 use super::{Claim, CommPort, Join, Operation, Tested, Turn, future};
 use crate::comm::Comm;
-use crate::vocabulary::{Error, Origin, Outgoing, Result, Status, Wanted};
+use crate::vocabulary::{Error, Handle, Origin, Outgoing, Rank, Result, Status, Wanted};
 
 /// How a longer message travels depends on whether its sender is receiving too.
 const BRIEF: usize = 4096;
@@ -112,6 +112,24 @@ impl<'c> Operation for Receiving<'c, '_> {
     #[inline]
     fn is_finished(&self) -> bool {
         self.claim.is_finished()
+    }
+
+    #[inline]
+    fn expected(&self) -> Option<Rank> {
+        self.wanted
+            .from
+            .filter(|_| matches!(self.claim.handle, Handle::Started(_)))
+            .map(|from| self.comm.in_job(from))
+    }
+
+    #[inline]
+    fn accept(&mut self, payload: &[u8]) -> bool {
+        let room = self
+            .buffer
+            .get_mut(..payload.len())
+            .filter(|_| matches!(self.claim.handle, Handle::Started(_)));
+        room.map(|room| (room.copy_from_slice(payload), self.claim.handle = Handle::Finished))
+            .is_some()
     }
 
     fn origin(&self) -> Origin {

@@ -4,7 +4,9 @@ use core::task::{Poll, Waker};
 
 use super::Operation;
 use crate::endpoint::{EndpointRef, Role};
-use crate::vocabulary::{Caller, Error, FINISHED, HOSTED, Handle, Origin, Result, Sequel, lines, repack};
+use crate::vocabulary::{
+    Caller, Error, FINISHED, HOSTED, Handle, Origin, Result, Sequel, lines, repack,
+};
 
 /// How often one poll goes back and forth between an operation and the link.
 const ROUNDS: u8 = 16;

@@ -150,7 +150,34 @@ impl<'s, O: Operation> Set<'s, O> {
         }
     }
 
-    /// The same, with the value of each that finishes.
+    /// Has the engine hand over the messages that are at hand, or come in a moment. Returns whether all have finished.
+    #[cfg(not(target_os = "none"))]
+    #[inline]
+    fn take_deliveries(&mut self, turn: &Turn<'_>) -> bool {
+        use crate::vocabulary::Delivery::{Enough, Taken};
+        let Self { operations, unfinished, oldest, .. } = self;
+        let is_usual = O::ONLY_RECEIVES && !turn.is_test && turn.caller.place == Place::NONE;
+        *oldest +=
+            operations[*oldest..].iter().take_while(|it| is_usual && it.is_settled()).count();
+        let from = operations.get(*oldest).filter(|_| is_usual).and_then(O::expected);
+        if let Some((from, extension)) = from.zip(turn.endpoint.and_then(|own| own.extension())) {
+            let (set, waits) = (operations.as_ptr().addr(), turn.caller.sequel.is_last());
+            extension.deliver(set, (from, waits), &mut |index, _, payload| {
+                operations.get_mut(index)?.accept(payload).then_some(())?;
+                *unfinished -= 1;
+                Some(if *unfinished == 0 { Enough } else { Taken })
+            });
+        }
+        self.is_finished = self.unfinished == 0;
+        self.is_finished
+    }
+
+    #[cfg(target_os = "none")]
+    fn take_deliveries(&mut self, _: &Turn<'_>) -> bool {
+        false
+    }
+
+    /// The same as `advance`, with the value of each that finishes.
     fn collect<B>(
         &mut self,
         turn: &Turn<'_>,
@@ -202,12 +229,21 @@ impl<O: Operation, F: FnMut(usize, O::Value)> Operation for WaitAll<'_, O, F> {
 
     #[inline]
     fn advance(&mut self, turn: &Turn<'_>) -> Poll<Result<()>> {
+        let has_begun = self.set.waker.is_some();
         let outcome: Poll<Result<Option<()>>> = match &mut self.each {
             Some(each) => self.set.collect(turn, |index, value| (each(index, value), None).1),
-            None => self.set.advance(turn, |_, operation, turn| match operation.is_settled() {
-                true => Poll::Pending,
-                false => operation.settle(turn).map_ok(|()| None),
-            }),
+            None if has_begun && self.set.take_deliveries(turn) => Poll::Ready(Ok(None)),
+            None => {
+                match self.set.advance(turn, |_, operation, turn| match operation.is_settled() {
+                    true => Poll::Pending,
+                    false => operation.settle(turn).map_ok(|()| None),
+                }) {
+                    Poll::Pending if !has_begun && self.set.take_deliveries(turn) => {
+                        Poll::Ready(Ok(None))
+                    }
+                    other => other,
+                }
+            }
         };
         self.tested.keep(turn, repack(outcome).map_ok(drop))
     }

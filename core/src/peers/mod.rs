@@ -314,10 +314,13 @@ impl Peers<'_> {
     #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(crate) fn connection(&mut self, id: u32) -> Connection<'_> {
         let [read, write] = self.buffers.map(|len| len as usize);
-        let (start, state) = (id as usize * (read + write), &mut self.channels[id as usize].connection);
+        let (start, state) =
+            (id as usize * (read + write), &mut self.channels[id as usize].connection);
         let (read, write) = match HOSTED {
             // A check that can panic would stay even where the buffers are not used.
-            true => (self.bytes.get_mut(start..start + read + write)).and_then(|it| it.split_at_mut_checked(read)).unwrap_or_default(),
+            true => (self.bytes.get_mut(start..start + read + write))
+                .and_then(|it| it.split_at_mut_checked(read))
+                .unwrap_or_default(),
             false => self.bytes[start..][..read + write].split_at_mut(read),
         };
         Connection { link: self.link, id: ChannelId(id), state, read, write }

@@ -35,7 +35,7 @@ pub use message::{Arrival, Envelope, Intent, Outgoing, Remark, Wanted};
 pub use network::{Id, Shape};
 pub use origin::Origin;
 pub(crate) use polling::repack;
-pub use polling::{Caller, Event, Handle, Place, Sequel};
+pub use polling::{Caller, Delivery, Event, Handle, Place, Sequel, Sink};
 #[cfg(feature = "std")]
 pub use scratch::BlockPool;
 pub use scratch::{Block, FixedScratch, Scratch};

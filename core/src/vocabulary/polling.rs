@@ -2,7 +2,7 @@
 
 use core::task::{Poll, Waker};
 
-use super::{Error, HOSTED, Result};
+use super::{Arrival, Error, HOSTED, Result};
 
 /// A request handle: where an operation stands with its endpoint, which alone changes it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -27,6 +27,18 @@ pub struct Place {
 
 impl Place {
     pub const NONE: Self = Self { set: 0, index: 0 };
+}
+
+/// Is given a receive's index in its set and its message, under the engine's lock. It may refuse that, and then gives nothing.
+#[doc(hidden)]
+pub type Sink<'a> = &'a mut dyn FnMut(usize, &Arrival, &[u8]) -> Option<Delivery>;
+
+#[doc(hidden)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Delivery {
+    Taken,
+    /// The same, and it is not worth waiting for more.
+    Enough,
 }
 
 /// What follows a poll, in the same turn of the program's.

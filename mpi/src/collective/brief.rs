@@ -32,18 +32,29 @@ impl Buffer {
     /// With so many `blocks` of that count, which is not 0.
     #[inline(always)]
     fn new(address: Address, (count, blocks): (i64, usize), datatype: Handle) -> Option<Self> {
-        let (datatype, count) = (Datatype::dense(datatype)?, u32::try_from(count).ok().filter(|it| *it > 0)?);
+        let (datatype, count) =
+            (Datatype::dense(datatype)?, u32::try_from(count).ok().filter(|it| *it > 0)?);
         let len = (count as usize * datatype.size()).checked_mul(blocks)?;
-        (address.is_present() && len <= isize::MAX as usize).then_some(Self { start: address.0, len, datatype })
+        (address.is_present() && len <= isize::MAX as usize).then_some(Self {
+            start: address.0,
+            len,
+            datatype,
+        })
     }
 
     /// The same for an input, of which there is none in place. It must not overlap the `output`.
     #[inline(always)]
-    fn input(address: Address, count: (i64, usize), datatype: Handle, output: Self) -> Option<Option<Self>> {
+    fn input(
+        address: Address,
+        count: (i64, usize),
+        datatype: Handle,
+        output: Self,
+    ) -> Option<Option<Self>> {
         if address.0 == IN_PLACE {
             return Some(None);
         }
-        let is_apart = |it: &Self| it.start + it.len <= output.start || output.start + output.len <= it.start;
+        let is_apart =
+            |it: &Self| it.start + it.len <= output.start || output.start + output.len <= it.start;
         Self::new(address, count, datatype).filter(is_apart).map(Some)
     }
 
@@ -55,7 +66,13 @@ impl Buffer {
 }
 
 #[inline(always)]
-fn run(comm: &Comm, pattern: Pattern<'_>, typing: Typing, input: Option<&[u8]>, output: &mut [u8]) -> Outcome {
+fn run(
+    comm: &Comm,
+    pattern: Pattern<'_>,
+    typing: Typing,
+    input: Option<&[u8]>,
+    output: &mut [u8],
+) -> Outcome {
     let all = comm.sole_core()?;
     Some(complete_in_place(Pin::new(&mut Untyped::new(all, pattern, typing, input, output))))
 }
@@ -71,7 +88,13 @@ pub(crate) fn barrier(comm: &Held<Comm>) -> Outcome {
 }
 
 #[inline(always)]
-pub(crate) fn bcast(buffer: Address, count: i64, datatype: Handle, root: i32, comm: &Held<Comm>) -> Outcome {
+pub(crate) fn bcast(
+    buffer: Address,
+    count: i64,
+    datatype: Handle,
+    root: i32,
+    comm: &Held<Comm>,
+) -> Outcome {
     let data = Buffer::new(buffer, (count, 1), datatype)?;
     let typing = typing::of_dense([data.datatype; 2], true)?;
     run(comm, Pattern::Broadcast(root_of(comm, root)?), typing, None, data.lend())
@@ -88,7 +111,9 @@ fn exchange(
     let output = Buffer::new(into, (count, comm.group.len()), datatype)?;
     let input = Buffer::input(from, (sent, blocks), sent_type, output)?;
     let sent_type = input.map_or(output.datatype, |input| input.datatype);
-    if input.is_some() && sent as usize * sent_type.size() != count as usize * output.datatype.size() {
+    if input.is_some()
+        && sent as usize * sent_type.size() != count as usize * output.datatype.size()
+    {
         return None;
     }
     let typing = typing::of_dense([sent_type, output.datatype], false)?;
@@ -96,38 +121,88 @@ fn exchange(
 }
 
 #[inline(always)]
-pub(crate) fn allgather(from: Address, sent: i64, sent_type: Handle, into: Address, count: i64, datatype: Handle, comm: &Held<Comm>) -> Outcome {
+pub(crate) fn allgather(
+    from: Address,
+    sent: i64,
+    sent_type: Handle,
+    into: Address,
+    count: i64,
+    datatype: Handle,
+    comm: &Held<Comm>,
+) -> Outcome {
     exchange((from, sent, sent_type), (into, count, datatype), (Pattern::Allgather, 1), comm)
 }
 
 #[inline(always)]
-pub(crate) fn alltoall(from: Address, sent: i64, sent_type: Handle, into: Address, count: i64, datatype: Handle, comm: &Held<Comm>) -> Outcome {
-    exchange((from, sent, sent_type), (into, count, datatype), (Pattern::Alltoall, comm.group.len()), comm)
+pub(crate) fn alltoall(
+    from: Address,
+    sent: i64,
+    sent_type: Handle,
+    into: Address,
+    count: i64,
+    datatype: Handle,
+    comm: &Held<Comm>,
+) -> Outcome {
+    exchange(
+        (from, sent, sent_type),
+        (into, count, datatype),
+        (Pattern::Alltoall, comm.group.len()),
+        comm,
+    )
 }
 
 /// With no `root` it is an allreduce.
 #[inline(always)]
-fn combine([from, into]: [Address; 2], (count, datatype): (i64, Handle), op: Handle, root: Option<Rank>, comm: &Comm) -> Outcome {
+fn combine(
+    [from, into]: [Address; 2],
+    (count, datatype): (i64, Handle),
+    op: Handle,
+    root: Option<Rank>,
+    comm: &Comm,
+) -> Outcome {
     let (input, output) = match root.is_none_or(|root| root.index() == comm.rank) {
         true => {
             let output = Buffer::new(into, (count, 1), datatype)?;
             (Buffer::input(from, (count, 1), datatype, output)?, output)
         }
-        false => Buffer::new(from, (count, 1), datatype).map(|input| (Some(input), Buffer { len: 0, ..input }))?,
+        false => Buffer::new(from, (count, 1), datatype)
+            .map(|input| (Some(input), Buffer { len: 0, ..input }))?,
     };
     let reducer = Reducer::known(Op::predefined(op)?, datatype)?;
     let combine = &|from: &[u8], into: &mut [u8], is_left| reducer.combine(from, into, is_left);
-    let combiner = Combiner { code: reducer.code, is_exact: reducer.is_exact, width: reducer.width, combine };
+    let combiner =
+        Combiner { code: reducer.code, is_exact: reducer.is_exact, width: reducer.width, combine };
     let pattern = root.map_or(Pattern::Allreduce(combiner), |root| Pattern::Reduce(root, combiner));
-    run(comm, pattern, typing::of_reduction(reducer), input.map(|input| &*input.lend()), output.lend())
+    run(
+        comm,
+        pattern,
+        typing::of_reduction(reducer),
+        input.map(|input| &*input.lend()),
+        output.lend(),
+    )
 }
 
 #[inline(always)]
-pub(crate) fn reduce(from: Address, into: Address, count: i64, datatype: Handle, op: Handle, root: i32, comm: &Held<Comm>) -> Outcome {
+pub(crate) fn reduce(
+    from: Address,
+    into: Address,
+    count: i64,
+    datatype: Handle,
+    op: Handle,
+    root: i32,
+    comm: &Held<Comm>,
+) -> Outcome {
     combine([from, into], (count, datatype), op, Some(root_of(comm, root)?), comm)
 }
 
 #[inline(always)]
-pub(crate) fn allreduce(from: Address, into: Address, count: usize, datatype: Handle, op: Handle, comm: &Held<Comm>) -> Outcome {
+pub(crate) fn allreduce(
+    from: Address,
+    into: Address,
+    count: usize,
+    datatype: Handle,
+    op: Handle,
+    comm: &Held<Comm>,
+) -> Outcome {
     combine([from, into], (count as i64, datatype), op, None, comm)
 }

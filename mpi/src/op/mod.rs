@@ -76,7 +76,8 @@ impl Reducer {
     #[inline(always)]
     pub(crate) fn known(op: &Op, named: Handle) -> Option<&'static Self> {
         /// For each operator's code. Those that have none are for windows alone.
-        static KNOWN: [[OnceLock<Option<Reducer>>; 256]; 13] = [const { [const { OnceLock::new() }; _] }; _];
+        static KNOWN: [[OnceLock<Option<Reducer>>; 256]; 13] =
+            [const { [const { OnceLock::new() }; _] }; _];
         let &Op::Predefined { code, .. } = op else { return None };
         let make = || Self::new(op, named, &Datatype::find(named).ok()?).ok();
         KNOWN[usize::from(code)][place(named)].get_or_init(make).as_ref()

@@ -91,7 +91,8 @@ mod tests {
             bursts.latest = Some(now);
             now += if pauses(burst) { 2 * PAUSE } else { PAUSE / 2 };
             bursts.end(now);
-            counts = (counts.0 + u32::from(gathers), counts.1 + u32::from(gathers && pauses(burst)));
+            counts =
+                (counts.0 + u32::from(gathers), counts.1 + u32::from(gathers && pauses(burst)));
         }
         counts
     }

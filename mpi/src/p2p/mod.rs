@@ -144,7 +144,11 @@ impl Send {
     /// The same in any mode.
     #[inline(always)]
     fn launch(&self, sequel: Sequel) -> Result<Option<Box<Sending>>> {
-        if self.mode == Mode::Buffered { self.clone().buffer().map(|()| None) } else { self.attempt(sequel) }
+        if self.mode == Mode::Buffered {
+            self.clone().buffer().map(|()| None)
+        } else {
+            self.attempt(sequel)
+        }
     }
 
     #[inline(always)]
@@ -213,7 +217,11 @@ fn finish(launched: Result<Option<Box<Sending>>>) -> Result<()> {
 }
 
 #[inline(never)]
-fn start(comm: Held<Comm>, launched: Result<Option<Box<Sending>>>, request: Out<Handle>) -> Result<()> {
+fn start(
+    comm: Held<Comm>,
+    launched: Result<Option<Box<Sending>>>,
+    request: Out<Handle>,
+) -> Result<()> {
     request::start(Some(comm), work_after(launched)?, request)
 }
 

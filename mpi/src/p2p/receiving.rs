@@ -175,6 +175,26 @@ impl Receiving {
         }
     }
 
+    #[inline(always)]
+    pub(crate) fn source(&self) -> Option<convoke::Rank> {
+        self.wanted.from
+    }
+
+    /// Takes a message that is of its type and fits, if it owns nothing. It is then complete.
+    #[inline(always)]
+    pub(crate) fn accept(
+        &mut self,
+        comm: &Comm,
+        arrival: &Arrival,
+        payload: &[u8],
+    ) -> Option<Outcome> {
+        let (outcome, sent) = (describe(comm, arrival), bytemuck::cast(arrival.envelope.signature));
+        (self.is_plain() && outcome.tag >= 0 && Some(sent) == self.data.datatype.uniform)
+            .then_some(())?;
+        self.data.bytes()?.get_mut(..payload.len())?.copy_from_slice(payload);
+        Some(outcome)
+    }
+
     /// Whether it owns nothing.
     #[inline(always)]
     pub(crate) fn is_plain(&self) -> bool {
@@ -189,10 +209,7 @@ impl Receiving {
 /// A long one has its room only once it has a match.
 #[cold]
 fn staging(len: usize) -> Box<Staging> {
-    Box::new(Staging {
-        bytes: vec![0; if len <= PIECE { len } else { 0 }],
-        ..Staging::default()
-    })
+    Box::new(Staging { bytes: vec![0; if len <= PIECE { len } else { 0 }], ..Staging::default() })
 }
 
 #[inline(always)]

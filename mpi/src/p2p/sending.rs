@@ -73,14 +73,7 @@ impl Sending {
             data.pack(0, &mut packed);
             packed
         });
-        Box::new(Self {
-            outgoing,
-            handle,
-            data,
-            packed,
-            charge: None,
-            awaited_since: None,
-        })
+        Box::new(Self { outgoing, handle, data, packed, charge: None, awaited_since: None })
     }
 
     pub(crate) fn poll(&mut self, caller: &Caller<'_>) -> Poll<Result<()>> {

@@ -274,7 +274,14 @@ pub(crate) fn waitall(count: usize, mut requests: Array<Handle>, statuses: Statu
         settle(handles[next])?;
         match collect_prompt(handles, next, statuses) {
             further if further > next => next = further,
-            _ => return collect_many(handles, (next..count).map(|at| (at, at)), statuses, Manner::Wait),
+            _ => {
+                return collect_many(
+                    handles,
+                    (next..count).map(|at| (at, at)),
+                    statuses,
+                    Manner::Wait,
+                );
+            }
         }
     }
     Ok(())

@@ -18,7 +18,8 @@ use std::sync::Arc;
 pub(crate) use self::draining::drain;
 use self::generalised::Generalised;
 pub(crate) use self::progress::{
-    Transfers, block, caller, catch_up, complete, complete_in_place, give_way, keep_moving, listen, move_on, notify,
+    Transfers, block, caller, catch_up, complete, complete_in_place, give_way, keep_moving, listen,
+    move_on, notify,
 };
 pub(crate) use self::table::{Request, SENT, Standing, with_table};
 pub(crate) use self::task::{Task, on_programs_thread};

@@ -141,9 +141,13 @@ pub(crate) fn complete<T>(operations: impl Future<Output = convoke::Result<T>>) 
 
 /// The same with no copy of them.
 #[inline(always)]
-pub(crate) fn complete_in_place<T>(mut operations: Pin<&mut impl Future<Output = convoke::Result<T>>>) -> Result<T> {
+pub(crate) fn complete_in_place<T>(
+    mut operations: Pin<&mut impl Future<Output = convoke::Result<T>>>,
+) -> Result<T> {
     keep_moving();
-    if let Some(rank) = joined().filter(|rank| rank.driver.is_led_by_this_thread() && !rank.is_measured) {
+    if let Some(rank) =
+        joined().filter(|rank| rank.driver.is_led_by_this_thread() && !rank.is_measured)
+    {
         match operations.as_mut().poll(&mut Context::from_waker(rank.driver.waker())) {
             Poll::Ready(Ok(value)) => return Ok(value),
             Poll::Ready(Err(error)) => return Err(error.into()),
@@ -154,7 +158,9 @@ pub(crate) fn complete_in_place<T>(mut operations: Pin<&mut impl Future<Output =
 }
 
 #[inline(never)]
-fn await_rest<T>(mut operations: Pin<&mut (dyn Future<Output = convoke::Result<T>> + '_)>) -> Result<T> {
+fn await_rest<T>(
+    mut operations: Pin<&mut (dyn Future<Output = convoke::Result<T>> + '_)>,
+) -> Result<T> {
     Ok(block(|waker| operations.as_mut().poll(&mut Context::from_waker(waker)))??)
 }
 

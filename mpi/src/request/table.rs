@@ -6,14 +6,14 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::task::Poll;
 
 use convoke::endpoint::{Caller, Wanted};
-use convoke_core::internals::{Place, Sequel};
+use convoke_core::internals::{Delivery, Place, Sequel};
 use convoke_runtime::BiasedLock;
 
 use super::{Generalised, Work, caller};
 use crate::abi::{ERR_REQUEST, Handle, REQUEST_NULL};
 use crate::argument::Statuses;
-use crate::datatype::Data;
 use crate::comm::Comm;
+use crate::datatype::Data;
 use crate::error::{Error, Result};
 use crate::handle::{Held, Kind, Slab, invalid};
 use crate::p2p::{Patience, Receiving};
@@ -35,6 +35,16 @@ pub(super) static TRANSFERS: AtomicUsize = AtomicUsize::new(0);
 #[inline(always)]
 fn count_transfers(change: isize) {
     TRANSFERS.store(TRANSFERS.load(Relaxed).wrapping_add_signed(change), Relaxed);
+}
+
+/// Ends a receive that owns nothing, and has no error.
+#[inline(always)]
+fn finish_plainly(work: &mut Work, &Outcome { source, tag, bytes, .. }: &Outcome) {
+    std::mem::forget(std::mem::replace(
+        work,
+        Work::Done(Outcome { source, tag, bytes, ..Outcome::EMPTY }),
+    ));
+    count_transfers(-1);
 }
 
 #[inline(always)]
@@ -113,7 +123,12 @@ impl Table {
 
     /// The same, built in its place.
     #[inline(always)]
-    pub(crate) fn add_receive(&mut self, comm: Held<Comm>, wanted: Wanted, data: Data) -> Result<Handle> {
+    pub(crate) fn add_receive(
+        &mut self,
+        comm: Held<Comm>,
+        wanted: Wanted,
+        data: Data,
+    ) -> Result<Handle> {
         let (handle, place) = self.slab.insert(
             #[inline(always)]
             || Request::new(Some(comm), Work::Receive(Receiving::new(wanted, data))),
@@ -158,12 +173,12 @@ impl Table {
             ..caller(rank().driver.waker(), sequel)
         };
         let Some(Request { work, comm, is_freed, .. }) = self.slab.at(place) else { return false };
-        let (Work::Receive(receiving), Some(comm)) = (&mut *work, comm) else { return self.poll_send(place, caller) };
+        let (Work::Receive(receiving), Some(comm)) = (&mut *work, comm) else {
+            return self.poll_send(place, caller);
+        };
         let Poll::Ready(outcome) = receiving.poll(comm, caller) else { return false };
         if outcome.error.is_none() && receiving.is_plain() && !*is_freed {
-            let Outcome { source, tag, bytes, .. } = outcome;
-            std::mem::forget(std::mem::replace(work, Work::Done(Outcome { source, tag, bytes, ..Outcome::EMPTY })));
-            count_transfers(-1);
+            finish_plainly(work, &outcome);
         } else {
             self.end(place, outcome);
         }
@@ -189,7 +204,12 @@ impl Table {
     /// Collects requests from the `first` on, for as long as they end well within a moment. Returns where it has
     /// stopped, and whether it has polled any. The caller must then end the turn, and tell other threads.
     #[inline(always)]
-    pub(super) fn collect_prompt(&mut self, handles: &mut [Handle], first: usize, statuses: Statuses) -> (usize, bool) {
+    pub(super) fn collect_prompt(
+        &mut self,
+        handles: &mut [Handle],
+        first: usize,
+        statuses: Statuses,
+    ) -> (usize, bool) {
         let (mut at, mut has_polled) = (first, false);
         while let Some(handle) = handles.get_mut(at) {
             if *handle == SENT {
@@ -199,14 +219,22 @@ impl Table {
             }
             let Some(place) = self.slab.place(*handle) else { break };
             match self.at(place) {
-                Request { work: Work::Done(outcome @ Outcome { error: None, .. }), restart: None, comm, .. } => {
+                Request {
+                    work: Work::Done(outcome @ Outcome { error: None, .. }),
+                    restart: None,
+                    comm,
+                    ..
+                } => {
                     outcome.describe(statuses, at);
                     *comm = None;
                     self.slab.forget(place);
                     (*handle, at) = (REQUEST_NULL, at + 1);
                 }
-                Request { work: Work::Receive(_), .. } => {
+                Request { work: Work::Receive(receiving), .. } => {
                     has_polled = true;
+                    if receiving.source().is_some_and(|from| self.take_deliveries(place, from)) {
+                        continue;
+                    }
                     // A receive that waits itself can take its message at once.
                     if !self.poll(place, Sequel::Wait) && !self.poll_for_a_while() {
                         break;
@@ -216,6 +244,26 @@ impl Table {
             }
         }
         (at, has_polled)
+    }
+
+    /// Has the engine hand over short messages, until the receive at `awaited` has its own or a moment has passed with
+    /// none. Returns whether it has.
+    #[inline(always)]
+    fn take_deliveries(&mut self, awaited: usize, from: convoke::Rank) -> bool {
+        let mut has_come = false;
+        rank().engine().deliver(SET, (from, true), &mut |place, arrival, payload| {
+            let Request { work, comm: Some(comm), is_freed: false, .. } = self.slab.at(place)?
+            else {
+                return None;
+            };
+            let Work::Receive(receiving) = work else { return None };
+            receiving
+                .accept(comm, arrival, payload)
+                .map(|outcome| finish_plainly(work, &outcome))?;
+            has_come |= place == awaited;
+            Some(if has_come { Delivery::Enough } else { Delivery::Taken })
+        });
+        has_come
     }
 
     /// Returns whether any has ended.

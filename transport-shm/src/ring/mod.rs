@@ -167,7 +167,14 @@ impl<M: Memory> Rings<M> {
         let lane = |is_low: bool| {
             let start = if is_low { 0 } else { size.bytes() as u32 / 2 };
             let cell = start + FIRST_CELL as u32;
-            Lane { start, size, next: Extent::default(), cell, lap: EVEN_LAP, told: Extent::default() }
+            Lane {
+                start,
+                size,
+                next: Extent::default(),
+                cell,
+                lap: EVEN_LAP,
+                told: Extent::default(),
+            }
         };
         let (outbound, inbound) = (lane(is_first), lane(!is_first));
         Self { memory, outbound, inbound, offset: 0, peeked: 0, reserved: 0, owes_doorbell: false }
@@ -331,7 +338,8 @@ impl Lane {
     /// For a cell, and so many bytes of bulk.
     #[inline]
     fn has_room(&self, bulk: usize) -> bool {
-        self.next.since(self.told).cells < self.size.cells && (bulk == 0 || bulk <= self.free().bulk as usize)
+        self.next.since(self.told).cells < self.size.cells
+            && (bulk == 0 || bulk <= self.free().bulk as usize)
     }
 
     /// The next message is likely to be as long, and its lines can be fetched while this one travels.
