@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Windows and files beside Open MPI and MPICH, and the C library beside Rust. Linux only, as root.
+"""Windows and files beside Open MPI and MPICH. Linux only, as root.
 
 The sides take turns. A time is the median of the rounds, in microseconds. A ratio is the median of the rounds' ratios:
 another side's time over ours, for the side that makes it lowest.
@@ -13,23 +13,15 @@ from collections.abc import Callable
 from pathlib import Path
 from statistics import median
 
-from compare import ONLY_LOOPBACK, rows_of
-from flow import PROGRAMS, ROOT
-from shared import PEERS
+from compare import CONVOKE, ONLY_LOOPBACK, PEERS, ROOT, in_c, install, rows_of
+from flow import PROGRAMS
 
-PREFIX = ROOT / "target/mpi/release"
 Rows = list[list[str]]
 
 
 def ours(side: str, transport: str, ranks: int, *command: str | Path) -> Rows:
-    launcher = [PROGRAMS / "convoke", "run", "-n", ranks, "--transport", transport]
+    launcher = [CONVOKE, "run", "-n", ranks, "--transport", transport]
     return [[side, *row] for row in rows_of([*ONLY_LOOPBACK, "timeout", "600", *map(str, [*launcher, *command])])]
-
-
-def in_c(name: str) -> Path:
-    program = PREFIX / f"bench-{name}"
-    subprocess.run([PREFIX / "bin/mpicc", "-O2", ROOT / f"bench/mpi_{name}.c", "-o", program], check=True)
-    return program
 
 
 def table(title: str, rounds: int, measure: Callable[[], Rows], own: list[str], apart: str = "") -> None:
@@ -78,25 +70,7 @@ def files(rounds: int) -> None:
         )
 
 
-def messages(rounds: int) -> None:
-    program, cases = in_c("bench"), ["pingpong", "stream"]
-    for link in "shm", "tcp":
-
-        def measure(link: str = link) -> Rows:
-            rust = rows_of(
-                [*ONLY_LOOPBACK, str(PROGRAMS / "convoke"), "bench", "-n", "2", "--transport", link, "--csv", *cases]
-            )
-            rows = ours("C", link, 2, program, *cases) + [["Rust", *row] for row in rust]
-            return [
-                [side, f"{case} {size}", ranks, size, time]
-                for side, case, ranks, size, time in rows
-                if size in ("8", "1024")
-            ]
-
-        table(f"messages over {link}", rounds, measure, ["C"])
-
-
-PARTS = {"windows": windows, "files": files, "messages": messages}
+PARTS = {"windows": windows, "files": files}
 
 
 def main() -> None:
@@ -106,11 +80,8 @@ def main() -> None:
     arguments = parser.parse_args()
     if arguments.rounds < 1:
         parser.error("--rounds must be at least 1")
-    subprocess.run(
-        ["cargo", "build", "--quiet", "--release", "--bin=convoke", "--bin=shared-rank"], cwd=ROOT, check=True
-    )
-    subprocess.run([ROOT / "mpi/install", PREFIX], check=True)
-    subprocess.run([PEERS, "install"], check=True)
+    subprocess.run(["cargo", "build", "--quiet", "--release", "--bin=shared-rank"], cwd=ROOT, check=True)
+    install()
     for name in arguments.only or PARTS:
         PARTS[name](arguments.rounds)
 

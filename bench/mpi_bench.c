@@ -1,23 +1,20 @@
 /* The peers' side of the benchmark: the cases of `convoke bench`, on any MPI.
  *
- *   mpi_bench [CASE...]      default: every case
+ *   mpi_bench [CASE...]            default: every case
+ *   mpi_bench --repeat RUNS CASE   its first size so many times, in `counted`, for callgrind
  *
  * Prints `case,ranks,bytes,microseconds`, one line per size. The figure is the
  * median of BATCHES batches; a batch's figure is the slowest rank's time per
  * operation. `bytes` is the size of one rank's block. Every size is checked for
- * the right answer once, outside the timed loop.
- *
- *   pingpong   half a round trip between ranks 0 and 1
- *   stream     one message of a window of WINDOW, sent 0 -> 1, then one reply
- *   bcast      the root moves on by one rank every operation
- *   allreduce  sum of f64
+ * the right answer once, outside the timed loop. `convoke bench --help` says
+ * what each case is.
  */
 #include <string.h>
 
 #include "mpi_method.h"
 
-enum { WINDOW = 64, MAX_BYTES = 4 << 20 };
-static const int SIZES[] = {8, 1 << 10, 64 << 10, 1 << 20, MAX_BYTES};
+enum { WINDOW = 64, DEEPEST = 1000, MAX_BYTES = 4 << 20, MOST_SIZES = 5, WARMING_RUNS = 3000 };
+#define USUAL {8, 1 << 10, 64 << 10, 1 << 20, MAX_BYTES}
 
 static int rank, ranks;
 static double *out, *in;
@@ -65,6 +62,61 @@ static void alltoall(int n, long turn) {
     MPI_Alltoall(out, n, MPI_DOUBLE, in, n, MPI_DOUBLE, WORLD);
 }
 
+static int around(int steps) { return (rank + ranks + steps) % ranks; }
+
+static void halo(int n, long turn) {
+    (void)turn;
+    MPI_Request requests[4];
+    MPI_Status statuses[4];
+    for (int side = 0; side < 2; side++)
+        MPI_Irecv(in + side * n, n, MPI_DOUBLE, around(2 * side - 1), side, WORLD, &requests[side]);
+    for (int side = 0; side < 2; side++)
+        MPI_Isend(out + side * n, n, MPI_DOUBLE, around(1 - 2 * side), side, WORLD, &requests[2 + side]);
+    MPI_Waitall(4, requests, statuses);
+}
+
+static void swap(int n, long turn) {
+    (void)turn;
+    MPI_Sendrecv(out, n, MPI_DOUBLE, around(1), 0, in, n, MPI_DOUBLE, around(-1), 0, WORLD, MPI_STATUS_IGNORE);
+}
+
+static void wild(int n, long turn) {
+    (void)turn;
+    MPI_Status status;
+    if (rank > 0) MPI_Send(out, n, MPI_DOUBLE, 0, rank, WORLD);
+    for (int left = rank == 0 ? ranks - 1 : 1; left > 0; left--) {
+        MPI_Recv(in, n, MPI_DOUBLE, rank == 0 ? MPI_ANY_SOURCE : 0, MPI_ANY_TAG, WORLD, &status);
+        if (rank == 0) MPI_Send(out, n, MPI_DOUBLE, status.MPI_SOURCE, 0, WORLD);
+    }
+}
+
+static void probe(int n, long turn) {
+    (void)turn;
+    if (rank == 0) MPI_Send(out, n, MPI_DOUBLE, 1, 0, WORLD);
+    if (rank <= 1) {
+        MPI_Status status;
+        int length;
+        MPI_Probe(1 - rank, 0, WORLD, &status);
+        MPI_Get_count(&status, MPI_DOUBLE, &length);
+        MPI_Recv(in, length, MPI_DOUBLE, 1 - rank, 0, WORLD, MPI_STATUS_IGNORE);
+    }
+    if (rank == 1) MPI_Send(out, n, MPI_DOUBLE, 0, 0, WORLD);
+}
+
+static void deep(int n, long turn) {
+    (void)turn;
+    static MPI_Request requests[DEEPEST];
+    static MPI_Status statuses[DEEPEST];
+    if (rank > 1) return;
+    for (int i = 0; i < n; i++) {
+        if (rank == 0) MPI_Isend(out, 1, MPI_DOUBLE, 1, n - 1 - i, WORLD, &requests[i]);
+        else MPI_Irecv(in + i, 1, MPI_DOUBLE, 0, i, WORLD, &requests[i]);
+    }
+    MPI_Waitall(n, requests, statuses);
+    if (rank == 0) MPI_Recv(in, 1, MPI_DOUBLE, 1, DEEPEST, WORLD, MPI_STATUS_IGNORE);
+    else MPI_Send(out, 1, MPI_DOUBLE, 0, DEEPEST, WORLD);
+}
+
 /* What rank 1 must hold after turn 0, given that rank r sends the value r + 1. */
 static int from_rank_0(int n) { return in[n - 1] == 1; }
 static int whole_window(int n) { return in[(size_t)WINDOW * n - 1] == 1; }
@@ -76,14 +128,21 @@ static const struct bench {
     void (*run)(int n, long turn);
     int (*is_right)(int n); /* NULL: the case carries no data */
     int operations_per_run;
+    int sizes[MOST_SIZES];
 } CASES[] = {
-    {"pingpong", pingpong, from_rank_0, 2},
-    {"stream", stream, whole_window, WINDOW},
-    {"barrier", barrier, NULL, 1},
-    {"bcast", bcast, from_rank_0, 1},
-    {"allreduce", allreduce, summed, 1},
-    {"allgather", allgather, from_every_rank, 1},
-    {"alltoall", alltoall, from_every_rank, 1},
+    {"pingpong", pingpong, from_rank_0, 2, USUAL},
+    {"stream", stream, whole_window, WINDOW, USUAL},
+    {"barrier", barrier, NULL, 1, {0}},
+    {"bcast", bcast, from_rank_0, 1, USUAL},
+    {"allreduce", allreduce, summed, 1, USUAL},
+    {"allgather", allgather, from_every_rank, 1, USUAL},
+    {"alltoall", alltoall, from_every_rank, 1, USUAL},
+    {"halo", halo, from_rank_0, 1, {64, 4 << 10, 16 << 10, 256 << 10}},
+    {"swap", swap, from_rank_0, 1, {64, 16 << 10, 256 << 10}},
+    {"wild", wild, from_rank_0, 1, {64}},
+    {"probe", probe, from_rank_0, 1, {64}},
+    {"deep", deep, from_rank_0, 1, {32 * 8, DEEPEST * 8}},
+    {"dot", allreduce, summed, 1, {24, 16 << 10}},
 };
 
 struct sized {
@@ -110,6 +169,14 @@ static void measure(const struct bench *c, int bytes) {
     if (rank == 0) printf("%s,%d,%d,%.3f\n", c->name, ranks, bytes, figure);
 }
 
+__attribute__((noinline, noclone)) static void counted(const struct sized *sized, long runs) { batch(sized, runs); }
+
+static void repeat(const struct bench *c, long runs) {
+    struct sized sized = {c, c->sizes[0] / sizeof(double)};
+    batch(&sized, WARMING_RUNS / c->operations_per_run);
+    counted(&sized, runs);
+}
+
 int main(int argc, char **argv) {
     MPI_Init(&argc, &argv);
     MPI_Comm_rank(WORLD, &rank);
@@ -128,8 +195,8 @@ int main(int argc, char **argv) {
         int wanted = argc == 1;
         for (int a = 1; a < argc; a++) wanted |= !strcmp(argv[a], c->name);
         if (!wanted) continue;
-        if (!c->is_right) measure(c, 0);
-        else for (size_t s = 0; s < sizeof SIZES / sizeof *SIZES; s++) measure(c, SIZES[s]);
+        if (argc == 4 && !strcmp(argv[1], "--repeat")) repeat(c, atol(argv[2]));
+        else for (int s = 0; s == 0 || (s < MOST_SIZES && c->sizes[s]); s++) measure(c, c->sizes[s]);
     }
     return MPI_Finalize();
 }

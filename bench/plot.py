@@ -11,14 +11,14 @@ LEFT, TOP, ROW, OCTAVE = 150, 50, 16, 90
 TICKS = 0.5, 1, 2, 4, 8, 16
 
 
-def table() -> tuple[list[str], dict[str, list[float]]]:
-    """The runs' names, and each case's ratios. A run has two columns: its times and its ratio."""
+def table() -> tuple[list[str], dict[str, list[tuple[str, str]]]]:
+    """The runs' names, and each case's ratios. A run has three columns: its times, and the ratios of Rust and C."""
     lines = (DOCS / "performance.md").read_text().splitlines()
     start = next(at for at, line in enumerate(lines) if line.startswith("| case | size |"))
     head, _, *rows = (
         [cell.strip() for cell in line.split("|")[1:-1]] for line in lines[start : lines.index("", start)]
     )
-    return head[2::2], {f"{row[0]} {row[1]}": [float(cell.strip("*")) for cell in row[3::2]] for row in rows}
+    return head[2::3], {f"{row[0]} {row[1]}": list(zip(row[3::3], row[4::3], strict=True)) for row in rows}
 
 
 def across(ratio: float) -> float:
@@ -43,10 +43,12 @@ def main() -> None:
     for place, (run, colour) in enumerate(zip(runs, COLOURS, strict=True)):
         add("circle", cx=LEFT + 110 * place, cy=16, r=4, fill=colour)
         add("text", run, x=LEFT + 110 * place + 8, y=20)
+    add("text", "filled: Rust. Hollow: C", x=LEFT + 110 * len(runs), y=20)
     for row, (case, values) in enumerate(ratios.items()):
         add("text", case, x=LEFT - 10, y=TOP + ROW * row + 4, text_anchor="end")
-        for ratio, colour in zip(values, COLOURS, strict=True):
-            add("circle", cx=across(ratio), cy=TOP + ROW * row, r=4, fill=colour)
+        for (rust, c), colour in zip(values, COLOURS, strict=True):
+            add("circle", cx=across(float(rust)), cy=TOP + ROW * row, r=4, fill=colour)
+            add("circle", cx=across(float(c)), cy=TOP + ROW * row, r=3.5, fill="none", stroke=colour)
     ElementTree.indent(picture)
     (DOCS / "speed.svg").write_text(ElementTree.tostring(picture, encoding="unicode") + "\n")
 

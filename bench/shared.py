@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Shared memory beside messages, over TCP on loopback. Linux only, as root.
 
-The sides take turns, and each time is that of its best round, as in compare.py.
+The sides take turns, and each time is that of its best round.
 The status is 1 if a ratio misses its goal.
 """
 
@@ -13,11 +13,10 @@ import tempfile
 import time
 from pathlib import Path
 
-from compare import ONLY_LOOPBACK, output_of, rows_of
+from compare import ONLY_LOOPBACK, PEERS, output_of, rows_of
 from flow import PROGRAMS, ROOT, goal
 from lan import CACHE
 
-PEERS = str(ROOT / "bench/peers")
 PLATE = ["--height", "2048", "--width", "2048"]
 
 

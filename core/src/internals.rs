@@ -55,9 +55,9 @@ pub fn as_if_large(profile: Profile) -> Profile {
 }
 
 /// The same communicator, whose collectives take their host to have more ranks than cores.
-pub fn as_if_oversubscribed<'e>(comm: &'e Comm<'e>) -> Comm<'e> {
+pub fn as_if_oversubscribed<'e>(comm: &'e Comm<'e>, shares_memory: bool) -> Comm<'e> {
     let mut comm = comm.through(comm.endpoint.clone());
-    comm.profile.is_oversubscribed = true;
+    (comm.profile.is_oversubscribed, comm.profile.shares_memory) = (true, shares_memory);
     comm
 }
 

@@ -140,20 +140,28 @@ fn may_pass(error: Error) -> bool {
     }
 }
 
+/// A rank whose host has too few says 1 if it reaches all others through shared memory, and else 0.
+const ENOUGH_CORES: u32 = 2;
+
 /// What the bootstrap finds the least of.
 fn limits(endpoint: &dyn Endpoint, engine: &dyn Extension) -> [u32; 8] {
     let scratch = endpoint.scratch().block_size().try_into().unwrap_or(u32::MAX);
     engine.engine(|machine| {
         let [view, complement] = view_of_hosts(machine);
         let peers = &mut machine.matching.peers;
-        let (has_multicast, has_cores) =
-            (peers.link.broadcaster().is_some(), !peers.link.is_crowded());
+        let has_multicast = peers.link.broadcaster().is_some();
+        let cores = match peers.link.is_crowded() {
+            #[cfg(not(target_os = "none"))]
+            true if peers.link.shares_memory() => 1,
+            true => 0,
+            false => ENOUGH_CORES,
+        };
         [
             scratch,
             peers.connection_limit(),
             peers.lot(),
             has_multicast.into(),
-            has_cores.into(),
+            cores,
             view,
             complement,
             (HOSTED && peers.state.is_mpi).into(),
@@ -174,10 +182,11 @@ fn view_of_hosts(machine: &Machine<'_>) -> [u32; 2] {
 }
 
 fn end_bootstrap(engine: &dyn Extension, least: [u32; 8]) -> Profile {
-    let [scratch, connections, lot, has_multicast, has_cores, view, complement, is_all_mpi] = least;
+    let [scratch, connections, lot, has_multicast, cores, view, complement, is_all_mpi] = least;
     let profile = Profile {
         has_multicast: has_multicast == 1,
-        is_oversubscribed: has_cores == 0 && view == !complement,
+        is_oversubscribed: cores < ENOUGH_CORES && view == !complement,
+        shares_memory: cores == 1,
         knows_hosts: view == !complement,
         ..Profile::new(scratch, connections)
     };

@@ -80,6 +80,24 @@ pub fn pin((place, ranks): (usize, usize)) -> Option<Pinned> {
     sched_setaffinity(None, &own).ok().map(|()| Pinned { before, _held: held })
 }
 
+/// Runs `sleep` on the core that is this thread's by its `place` among the `ranks`, if they outnumber the cores.
+///
+/// Linux wakes a thread on the core of whoever wakes it, and can take a tenth of a second to spread those that then take
+/// turns. While it is awake, the thread is free to be moved.
+pub(crate) fn at_home((place, ranks): (usize, usize), sleep: impl FnOnce()) {
+    let confine = |before: &CpuSet| {
+        let (count, mut own) = (before.count() as usize, CpuSet::new());
+        let home = (0..CpuSet::MAX_CPU).filter(|&cpu| before.is_set(cpu)).nth(place % count);
+        home.into_iter().for_each(|cpu| own.set(cpu));
+        (2..ranks).contains(&count) && sched_setaffinity(None, &own).is_ok()
+    };
+    let _pinned = sched_getaffinity(None)
+        .ok()
+        .filter(confine)
+        .map(|before| Pinned { before, _held: Vec::new() });
+    sleep();
+}
+
 /// The lowest of the hardware threads that share a core with `cpu`.
 fn first_sibling(cpu: usize) -> Option<usize> {
     let path = format!("/sys/devices/system/cpu/cpu{cpu}/topology/thread_siblings_list");
@@ -115,6 +133,16 @@ mod tests {
             let found: Vec<_> = ranks.into_iter().map(|rank| rank.join().unwrap()).collect();
             found.iter().map(|found| found.0).collect()
         })
+    }
+
+    #[test]
+    fn ranks_that_outnumber_the_cores_sleep_on_each_in_turn_and_are_then_free() {
+        let own = || members(&sched_getaffinity(None).unwrap());
+        let cpus = own();
+        for place in 0..2 * cpus.len() {
+            at_home((place, 2 * cpus.len()), || assert_eq!(own(), [cpus[place % cpus.len()]]));
+            at_home((place, cpus.len()), || assert_eq!(own(), cpus));
+        }
     }
 
     #[test]

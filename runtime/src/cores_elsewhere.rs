@@ -13,6 +13,10 @@ pub(crate) fn is_oversubscribed(ranks: usize, _: Option<&Reservation>) -> bool {
     ranks > std::thread::available_parallelism().map_or(1, usize::from)
 }
 
+pub(crate) fn at_home(_: (usize, usize), sleep: impl FnOnce()) {
+    sleep();
+}
+
 pub enum Pinned {}
 
 /// It does nothing.

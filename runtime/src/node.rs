@@ -33,15 +33,19 @@ impl Node {
     /// A rank with the memory in `limits`, whose peers listen where `roster` says.
     pub fn new(mut config: Config, mut roster: Roster, limits: &Limits) -> Result<Self> {
         let core = roster.core.take();
-        let is_oversubscribed =
-            is_oversubscribed(roster.place_on_host(config.rank).1, core.as_ref());
+        let place = roster.place_on_host(config.rank);
+        let is_oversubscribed = is_oversubscribed(place.1, core.as_ref());
         config.job ^= roster.job;
         let poller = Arc::new(Poller::new().map_err(system_error("create a poller"))?);
         let link = HostLink::new(&config, roster, poller.clone(), is_oversubscribed)?;
         let (storage, name) =
             (storage(limits, config.size as usize)?, format!("convoke-{}", config.rank));
-        let shared =
-            Arc::new(Shared::new(Engine::new(config, link, storage)?, Signal::new(poller), limits));
+        let shared = Arc::new(Shared::new(
+            Engine::new(config, link, storage)?,
+            Signal::new(poller),
+            limits,
+            is_oversubscribed.then_some(place),
+        ));
         if num_threads::is_single_threaded() == Some(true) {
             allow_bias();
         }

@@ -31,6 +31,8 @@ pub struct Shared {
     guarded: BiasedLock<Guarded>,
     scratch: HeapScratch<BiasedLock<Blocks>>,
     pub(crate) signal: Arc<Signal>,
+    /// On an oversubscribed host: its place among the ranks there, and their number.
+    pub(crate) crowd: Option<(usize, usize)>,
     pub(crate) waker: Waker,
     pub(crate) executor: Executor,
     /// Something waits on a thread that does not serve the engine.
@@ -57,7 +59,12 @@ impl Lock for BiasedLock<Blocks> {
 }
 
 impl Shared {
-    pub(crate) fn new(engine: HostEngine, signal: Signal, limits: &Limits) -> Self {
+    pub(crate) fn new(
+        engine: HostEngine,
+        signal: Signal,
+        limits: &Limits,
+        crowd: Option<(usize, usize)>,
+    ) -> Self {
         let signal = Arc::new(signal);
         let [delegated, is_serving, is_deadlocked, leads_program, dormant, stopping] =
             [false; _].map(AtomicBool::new);
@@ -67,6 +74,7 @@ impl Shared {
             waker: signal.clone().into(),
             executor: Executor::new(signal.clone().into()),
             signal,
+            crowd,
             delegated,
             is_serving,
             is_deadlocked,

@@ -15,6 +15,7 @@ use convoke_core::transport::Guard;
 use convoke_core::{Error, Instant, Result};
 
 use crate::biased::this_thread;
+use crate::cores::at_home;
 use crate::deadlock::Watch;
 use crate::rank::Shared;
 use crate::spin::{Advice, Naps, timed_yield};
@@ -118,7 +119,8 @@ fn idle(shared: &Shared, polled: Instant, company: Company) -> Result<Instant> {
             }
             Advice::Sleep => {
                 signal.asleep.store(true, SeqCst);
-                shared.sleep(&signal.woken);
+                let sleep = || shared.sleep(&signal.woken);
+                shared.crowd.map_or_else(sleep, |crowd| at_home(crowd, sleep));
                 signal.asleep.store(false, SeqCst);
             }
         }

@@ -40,7 +40,7 @@ LEFT_OUT = {
     "examples/firmware/run": "`boards` runs it",
     "~/mpi": "`mpi` installs and runs these",
     "-p nucleo": "it flashes a real board",
-    "bench/compare.py": "it is a benchmark",
+    "sudo bench/": "it is a benchmark",
 }
 # They run on these hosts, beside the lines that follow.
 ELSEWHERE = {

@@ -49,6 +49,7 @@ impl<C> ShmLink<C> {
         pub fn absorb(&mut Self, Token) -> ();
         pub fn poll_rings(&mut Self) -> bool;
         pub fn has_news(&Self) -> bool;
+        pub fn watch(&mut Self, ChannelId, bool) -> bool;
         pub fn await_news(&mut Self) -> bool;
         pub fn look(&mut Self, Option<ChannelId>) -> Option<ChannelId>;
         pub fn prepare_to_sleep(&mut Self) -> ();

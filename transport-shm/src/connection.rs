@@ -15,7 +15,7 @@ use crate::ring::{Extent, Rings};
 
 /// The logarithms of the least and the most bulk bytes of a ring. A larger one would not stay in the cache.
 pub(crate) const SMALLEST: u8 = 12;
-pub(crate) const LARGEST: u8 = 18;
+pub(crate) const LARGEST: u8 = 19;
 /// A shorter read is not worth two looks at the clock.
 const TIMED: usize = 16 << 10;
 
@@ -261,7 +261,8 @@ impl Connection {
 
 impl internals::SingleCopy for Connection {
     fn least(&self) -> usize {
-        self.bulk / 2
+        // What takes half the ring or less goes through it with no wait for the reader, which is the faster way.
+        self.bulk / 2 + 1
     }
 
     fn expose(&mut self, payload: &[u8]) {

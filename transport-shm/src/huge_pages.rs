@@ -5,7 +5,8 @@
 
 #![allow(unsafe_code)]
 
-use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::Read;
 use std::sync::{LazyLock, Mutex};
 use std::time::{Duration, Instant};
 
@@ -17,31 +18,46 @@ const MADV_COLLAPSE: i32 = 25;
 const WORTHWHILE: u64 = 8 << 20;
 /// The program may have mapped the addresses anew, so they are tried again after this many times as much.
 const BACK_OFF: u64 = 16;
-const MOST_PAGES: usize = 1 << 16;
+/// Pages that lie a multiple of this many apart take each other's place in the table.
+const PLACES: usize = 4096;
 /// A move can be slow, when memory is fragmented or a hypervisor has yet to supply it. All together take no more than this,
 /// and what each byte adds, which is half of what its pinning costs.
 const ALLOWANCE: Duration = Duration::from_millis(100);
 const BYTES_FOR_A_NANOSECOND: usize = 32;
 
+/// A huge page's worth of addresses.
+#[derive(Clone, Copy)]
+struct Page {
+    start: usize,
+    /// The bytes that have been exposed so far, and after how many it is moved.
+    exposed: u64,
+    due: u64,
+}
+
+/// It is all zeros at first, and so takes no room in a program's file.
 struct Usage {
-    /// For each huge page's worth of addresses: the bytes exposed so far, and after how many it is moved.
-    pages: BTreeMap<usize, (u64, u64)>,
+    pages: [Page; PLACES],
     earned: Duration,
     spent: Duration,
 }
 
 impl Usage {
-    const NEW: Self = Self { pages: BTreeMap::new(), earned: ALLOWANCE, spent: Duration::ZERO };
+    const NEW: Self = Self {
+        pages: [Page { start: 0, exposed: 0, due: 0 }; _],
+        earned: Duration::ZERO,
+        spent: Duration::ZERO,
+    };
 
     /// `collapse` is given the start of each page that is due, and says how long it has taken.
     fn record(&mut self, start: usize, len: usize, mut collapse: impl FnMut(usize) -> Duration) {
-        if self.pages.len() > MOST_PAGES {
-            self.pages.clear();
-        }
         self.earned += Duration::from_nanos((len / BYTES_FOR_A_NANOSECOND) as u64);
-        let (end, limit) = (start + len, self.earned.min(self.spent + ALLOWANCE));
+        let (end, limit) = (start + len, self.earned.min(self.spent) + ALLOWANCE);
         for page in (start / HUGE * HUGE..end).step_by(HUGE) {
-            let (exposed, due) = self.pages.entry(page).or_insert((0, WORTHWHILE));
+            let known = &mut self.pages[page / HUGE % PLACES];
+            if known.start != page {
+                *known = Page { start: page, exposed: 0, due: WORTHWHILE };
+            }
+            let Page { exposed, due, .. } = known;
             *exposed += (end.min(page + HUGE) - start.max(page)) as u64;
             if exposed >= due && self.spent < limit {
                 *due = exposed.saturating_mul(BACK_OFF);
@@ -56,8 +72,10 @@ pub(crate) fn note_exposed(payload: &[u8]) {
     static USAGE: Mutex<Usage> = Mutex::new(Usage::NEW);
     // The kernel would heed the request all the same, where the machine's owner has turned them off.
     static ARE_ALLOWED: LazyLock<bool> = LazyLock::new(|| {
-        let setting = std::fs::read_to_string("/sys/kernel/mm/transparent_hugepage/enabled");
-        setting.is_ok_and(|it| !it.contains("[never]")) && rustix::param::page_size() == PAGE
+        let (path, mut setting) = ("/sys/kernel/mm/transparent_hugepage/enabled", [0; 64]);
+        let len = File::open(path).and_then(|mut file| file.read(&mut setting));
+        len.is_ok_and(|len| !setting[..len].ends_with(b"[never]\n"))
+            && rustix::param::page_size() == PAGE
     });
     if let Ok(mut usage) = USAGE.try_lock() {
         usage.record(payload.as_ptr().addr(), payload.len(), |page| {

@@ -132,6 +132,12 @@ impl<C> ShmLink<C> {
         spin_until(SPINS.div_ceil(rings.div_ceil(8)), || self.poll_rings())
     }
 
+    /// Spins on one ring, or with no time to `wait` looks at it, and returns whether it has input.
+    #[inline]
+    pub fn watch(&mut self, channel: ChannelId, waits: bool) -> bool {
+        self.connection(channel).is_ok_and(|it| it.await_input(if waits { SPINS } else { 1 }))
+    }
+
     /// Takes a channel that has news, or else gives `expected` if it has input. It does not wait.
     #[inline]
     pub fn look(&mut self, expected: Option<ChannelId>) -> Option<ChannelId> {

@@ -5,6 +5,9 @@ mod method;
 mod report;
 
 use std::ffi::OsString;
+use std::future::poll_fn;
+use std::pin::{Pin, pin};
+use std::task::{Context, Poll};
 
 use anyhow::{Result, ensure};
 use clap::{Args, ValueEnum};
@@ -30,6 +33,9 @@ pub(crate) struct Selection {
     /// Print a JSON array
     #[arg(long)]
     json: bool,
+    /// Only run each case's first size so many times, for callgrind
+    #[arg(long, hide = true)]
+    repeat: Option<u64>,
     /// What to measure [default: everything]
     #[arg(value_enum, value_name = "CASE", ignore_case = true)]
     cases: Vec<Case>,
@@ -42,6 +48,7 @@ pub(crate) fn launch(Arguments { placement, selection }: Arguments) -> Result<u8
     command.extend(["--".into(), std::env::current_exe()?.into(), OsString::from("bench-rank")]);
     command.extend(selection.csv.then(|| "--csv".into()));
     command.extend(selection.json.then(|| "--json".into()));
+    command.extend(selection.repeat.map(|runs| format!("--repeat={runs}").into()));
     command.extend(selection.cases.iter().map(|case| crate::word(case).into()));
     run::launch("supervise", command, false)
 }
@@ -60,6 +67,23 @@ async fn measure(world: &Comm<'_>, case: Case, bytes: usize, buffers: &mut Buffe
     Ok(method::microseconds(world, batch).await? / case.operations_per_run() as f64)
 }
 
+/// Callgrind counts what happens in here, which leaves out the driver's waits.
+#[inline(never)]
+fn counted<F: Future>(runs: Pin<&mut F>, cx: &mut Context<'_>) -> Poll<F::Output> {
+    runs.poll(cx)
+}
+
+async fn repeat(world: &Comm<'_>, case: Case, runs: u64, buffers: &mut Buffers) -> Result<()> {
+    const WARMING_RUNS: u64 = 3000;
+    let count = case.sizes()[0] / size_of::<f64>();
+    let mut batch = async |runs| {
+        method::time(runs, async |turn| case.run(world, count, turn, buffers).await).await
+    };
+    batch(WARMING_RUNS / case.operations_per_run() as u64).await?;
+    let mut runs = pin!(batch(runs));
+    Ok(poll_fn(|cx| counted(runs.as_mut(), cx)).await.map(drop)?)
+}
+
 pub(crate) fn rank(selection: &Selection) -> Result<()> {
     let format = match (selection.csv, selection.json) {
         (true, _) => Format::Csv,
@@ -71,6 +95,10 @@ pub(crate) fn rank(selection: &Selection) -> Result<()> {
         let mut buffers = Buffers::new(world);
         let mut report = (world.rank().0 == 0).then(|| Report::begin(format)).transpose()?;
         for &case in Case::value_variants().iter().filter(is_wanted) {
+            if let Some(runs) = selection.repeat {
+                repeat(world, case, runs, &mut buffers).await?;
+                continue;
+            }
             for &bytes in case.sizes() {
                 let microseconds = measure(world, case, bytes, &mut buffers).await?;
                 if let Some(report) = &mut report {

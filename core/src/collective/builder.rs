@@ -108,6 +108,7 @@ impl<'c, 'b> Builder<'c, 'b> {
             few_peers: comm.profile.has_few_peers(comm.size),
             has_multicast: comm.profile.has_multicast,
             is_oversubscribed: comm.profile.is_oversubscribed,
+            shares_memory: comm.profile.shares_memory,
             large: comm.profile.large,
         };
         let call = Call { kind, ..Call::point_to_point(element) };

@@ -57,6 +57,11 @@ impl Hosts<'_> {
         first(hosts.start)..first(hosts.end)
     }
 
+    /// How many ranks each has.
+    pub(super) fn sizes(self) -> impl Iterator<Item = usize> {
+        (0..self.count()).map(move |host| self.ranks(host..host + 1).len())
+    }
+
     /// The ranks on the host of `rank`.
     pub(super) fn around(self, rank: usize) -> Range<usize> {
         if !HEEDS_HOSTS {

@@ -6,6 +6,7 @@
 //! Every schedule is free of deadlock without any buffering, and sends its messages even if they
 //! are empty, so that ranks that disagree on a count find out.
 
+mod agents;
 mod allgather;
 mod allreduce;
 mod alltoall;

@@ -118,6 +118,8 @@ pub(crate) struct Shape<'a> {
     pub(crate) has_multicast: bool,
     /// Some host has more ranks than cores.
     pub(crate) is_oversubscribed: bool,
+    /// And every message goes through shared memory.
+    pub(crate) shares_memory: bool,
     /// Choose as for a job of many ranks, so that every algorithm can be checked on a few.
     pub(crate) large: bool,
 }
@@ -144,6 +146,12 @@ impl Shape<'_> {
             && self.size > 2
             && !self.few_peers
             && !self.spans_hosts()
+    }
+
+    /// The same, with sockets. To write to one is most of a message's work, so no rank should do that for all; and what
+    /// waits in many at once does not stay in the caches.
+    pub(crate) fn takes_turns_at_sockets(&self) -> bool {
+        self.is_oversubscribed() && !self.shares_memory
     }
 
     /// Whether one rank had best collect so many elements in all, and hand out the results.

@@ -199,6 +199,7 @@ impl Case {
                 neighbours: &[],
                 leaders: &[],
                 is_oversubscribed: false,
+                shares_memory: false,
                 me,
                 size,
                 root,
@@ -403,6 +404,86 @@ fn exclusive_scans() {
             0 => before.clone(),
             _ => reduced(me, 0..c.count),
         });
+    });
+}
+
+/// Each case on hosts with these first ranks, and so many ranks in all.
+fn on_hosts(
+    layouts: &[(&'static [u32], usize)],
+    check: impl Fn(Case, &dyn Fn(Vec<Part>) -> Vec<Part>),
+) {
+    for (&(leaders, size), count) in
+        layouts.iter().flat_map(|it| [0, 1, 5].map(|count| (it, count)))
+    {
+        let led = |mut parts: Vec<Part>| {
+            parts.iter_mut().for_each(|part| part.shape.leaders = leaders);
+            parts
+        };
+        check(
+            Case {
+                size,
+                root: 0,
+                count,
+                scratch: 4 * size * count.max(1),
+                few_peers: false,
+                in_place: false,
+            },
+            &led,
+        );
+    }
+}
+
+/// On these, to combine on each host first is the pinned order.
+const ALIGNED: [(&[u32], usize); 6] = [
+    (&[0, 2], 3),
+    (&[0, 2], 4),
+    (&[0, 4, 8], 11),
+    (&[0, 8], 9),
+    (&[0, 2, 4, 6, 8, 10, 12], 14),
+    (&[0, 4, 8, 12, 16], 20),
+];
+
+#[test]
+fn alltoalls_by_host() {
+    let uneven: [(&[u32], _); _] =
+        [(&[0, 1], 9), (&[0, 3, 4, 9], 11), (&[0, 7, 12], 23), (&[0, 1, 2, 3, 5], 6)];
+    on_hosts(&[&ALIGNED[..], &uneven].concat(), |c, led| {
+        for c in [c, Case { in_place: true, ..c }] {
+            let parts = led(c.parts(|_| (c.size * c.count, c.size * c.count)));
+            expect(alltoall::by_host::plan, c, parts, |me| {
+                everyones(c, me * c.count..(me + 1) * c.count)
+            });
+        }
+    });
+}
+
+#[test]
+fn reduce_scatters_by_host() {
+    use reduce_scatter::*;
+    on_hosts(&ALIGNED, |c, led| {
+        for (algorithm, scratch) in [
+            (doubling::plan as Algorithm, c.scratch),
+            (by_host::plan, c.scratch),
+            (by_host::plan, 2 * c.size + 2),
+        ] {
+            let c = Case { scratch, ..c };
+            let parts = led(c.parts(|_| (c.size * c.count, c.count)));
+            expect(algorithm, c, parts, |me| reduced(c.size, me * c.count..(me + 1) * c.count));
+        }
+    });
+}
+
+#[test]
+fn scans_by_host() {
+    on_hosts(&ALIGNED, |c, led| {
+        for c in [c, Case { scratch: 4, in_place: true, ..c }] {
+            let parts = || led(c.parts(|_| (c.count, c.count)));
+            expect(scan::by_host::plan::<true>, c, parts(), |me| reduced(me + 1, 0..c.count));
+            let before = parts().swap_remove(0).output;
+            expect(scan::by_host::plan::<false>, c, parts(), |me| {
+                if me == 0 { before.clone() } else { reduced(me, 0..c.count) }
+            });
+        }
     });
 }
 

@@ -113,11 +113,9 @@ impl Machine<'_> {
             if self.matching.table.state.wakes != wakes {
                 return;
             }
-            let peers = &mut self.matching.peers;
-            let Some(channel) = peers.next_readable().or_else(|| {
-                let ChannelId(channel) = peers.link.spin(expected.map(ChannelId))?;
-                peers.take_news(channel).then_some(channel)
-            }) else {
+            let Some(channel) =
+                self.matching.peers.next_readable().or_else(|| self.matching.spin(expected, 1))
+            else {
                 return;
             };
             if at_hand(self, channel) {

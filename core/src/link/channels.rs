@@ -136,6 +136,14 @@ pub trait Link {
         None
     }
 
+    /// The same where nothing else is waited for. What comes on other channels had then best stay where it is for the
+    /// moment, since it may yet go straight to a receive.
+    #[doc(hidden)]
+    #[cfg(not(target_os = "none"))]
+    fn spin_on(&mut self, channel: ChannelId) -> Option<ChannelId> {
+        self.spin(Some(channel))
+    }
+
     /// The ability to read a long message from the memory of this channel's peer.
     #[doc(hidden)]
     fn single_copy(&mut self, _channel: ChannelId) -> Option<&mut dyn SingleCopy> {
@@ -160,6 +168,13 @@ pub trait Link {
 
     /// Whether this host has more ranks than cores. Collectives then send as few messages as they can.
     fn is_crowded(&self) -> bool {
+        false
+    }
+
+    /// Whether it reaches every rank through shared memory.
+    #[doc(hidden)]
+    #[cfg(not(target_os = "none"))]
+    fn shares_memory(&self) -> bool {
         false
     }
 

@@ -5,7 +5,6 @@
 use super::receive::check_elements;
 use super::{ANY, Matching, Next, Phase};
 use crate::connection::{LOOPBACK, Stage};
-use crate::link::ChannelId;
 use crate::peers::Peers;
 use crate::vocabulary::{Arrival, Envelope, Wanted};
 use crate::wire::frame::{PAYLOAD_HEADER, eager_envelope};
@@ -79,14 +78,9 @@ impl Matching<'_> {
         if !self.peers.channel(channel).stream.is_in_place || self.peers.readable_count() > 0 {
             return false;
         }
-        let Some(ChannelId(first)) = self.peers.link.spin(Some(ChannelId(channel))) else {
-            return false;
-        };
-        let is_connected = self.peers.take_news(first);
-        if is_connected && first != channel {
-            self.peers.mark_readable(first);
-        }
-        is_connected && first == channel
+        let first = self.spin(Some(channel), 0);
+        first.into_iter().filter(|&it| it != channel).for_each(|it| self.peers.mark_readable(it));
+        first == Some(channel)
     }
 
     /// The first step of a visit by receive `id`, which is posted and has lent its `buffer`. Returns whether it is complete.

@@ -4,7 +4,6 @@
 
 use super::receive::check_elements;
 use super::{Matching, Next};
-use crate::link::ChannelId;
 use crate::vocabulary::{Arrival, Delivery, Intent, Rank, Sink};
 use crate::wire::frame::{PAYLOAD_HEADER, eager_envelope};
 
@@ -19,7 +18,7 @@ impl Matching<'_> {
         let (mut channel, mut is_named) = (expected, false);
         loop {
             let mut has_delivered = false;
-            while self.has_receives()
+            while self.state.receives > 0
                 && let Some(delivery) = self.deliver_next(channel, set, sink)
             {
                 (has_delivered, waits) = (true, waits && delivery == Delivery::Taken);
@@ -33,18 +32,9 @@ impl Matching<'_> {
             if !waits || !is_quiet || self.peers.readable_count() > 0 {
                 return;
             }
-            match self.peers.link.spin(Some(ChannelId(expected))) {
-                Some(ChannelId(news)) if self.peers.take_news(news) => {
-                    (channel, is_named) = (news, true)
-                }
-                _ => return,
-            }
+            let Some(news) = self.spin(Some(expected), 1) else { return };
+            (channel, is_named) = (news, true);
         }
-    }
-
-    #[inline(always)]
-    fn has_receives(&self) -> bool {
-        self.state.receives > 0
     }
 
     #[inline(always)]

@@ -56,6 +56,7 @@ use self::posted::Posted;
 pub(crate) use self::table::{Table, Wakers};
 pub(crate) use self::unexpected::Record;
 use self::unexpected::Unexpected;
+use crate::link::ChannelId;
 use crate::peers::Peers;
 use crate::vocabulary::{HOSTED, Instant, whole};
 
@@ -212,6 +213,20 @@ impl Matching<'_> {
         let len = self.peers.state.me.identity.credit as usize;
         let bytes = &mut self.bytes[channel as usize * len..][..len];
         Unexpected { state: &mut self.lanes[channel as usize].unexpected, bytes }
+    }
+
+    /// Waits a moment for a message, which is `expected` on that channel if on any, and gives a channel to read. Those who
+    /// wait for it have so many `entries`.
+    #[inline(always)]
+    pub(crate) fn spin(&mut self, expected: Option<u32>, entries: u32) -> Option<u32> {
+        #[cfg_attr(target_os = "none", allow(unused_variables, reason = "firmware does not spin"))]
+        let is_alone = self.table.state.in_use() <= entries && !self.peers.state.is_serving;
+        let ChannelId(channel) = match expected.map(ChannelId) {
+            #[cfg(not(target_os = "none"))]
+            Some(channel) if is_alone => self.peers.link.spin_on(channel),
+            expected => self.peers.link.spin(expected),
+        }?;
+        self.peers.take_news(channel).then_some(channel)
     }
 
     /// Whether a connection holds nothing of this layer's, and no operation is with its peer.

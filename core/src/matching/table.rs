@@ -46,6 +46,11 @@ impl State {
         self.free.is_empty() && self.unused as usize == entries
     }
 
+    #[inline]
+    pub(super) fn in_use(&self) -> u32 {
+        self.unused - self.free.len()
+    }
+
     pub(super) fn can_any_go_on(&self) -> bool {
         self.has_woken() || !self.told.is_empty()
     }

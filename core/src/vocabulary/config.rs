@@ -53,6 +53,8 @@ pub struct Profile {
     /// All ranks agree on who shares a host.
     pub(crate) knows_hosts: bool,
     pub(crate) is_oversubscribed: bool,
+    /// That is so, and the ranks of such hosts reach all others through shared memory.
+    pub(crate) shares_memory: bool,
     /// Collectives choose as for a job of many ranks, so that every algorithm can be checked on a few.
     pub(crate) large: bool,
 }
@@ -71,6 +73,7 @@ impl Profile {
             has_multicast: false,
             knows_hosts: false,
             is_oversubscribed: false,
+            shares_memory: false,
             large: false,
         }
     }

@@ -34,8 +34,10 @@ pub(crate) use key::Mac;
 pub use message::{Arrival, Envelope, Intent, Outgoing, Remark, Wanted};
 pub use network::{Id, Shape};
 pub use origin::Origin;
+#[cfg(not(target_os = "none"))]
+pub(crate) use polling::Sink;
 pub(crate) use polling::repack;
-pub use polling::{Caller, Delivery, Event, Handle, Place, Sequel, Sink};
+pub use polling::{Caller, Delivery, Event, Handle, Place, Sequel};
 #[cfg(feature = "std")]
 pub use scratch::BlockPool;
 pub use scratch::{Block, FixedScratch, Scratch};

@@ -2,7 +2,7 @@
 
 use core::task::{Poll, Waker};
 
-use super::{Arrival, Error, HOSTED, Result};
+use super::{Error, HOSTED, Result};
 
 /// A request handle: where an operation stands with its endpoint, which alone changes it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -30,8 +30,8 @@ impl Place {
 }
 
 /// Is given a receive's index in its set and its message, under the engine's lock. It may refuse that, and then gives nothing.
-#[doc(hidden)]
-pub type Sink<'a> = &'a mut dyn FnMut(usize, &Arrival, &[u8]) -> Option<Delivery>;
+#[cfg(not(target_os = "none"))]
+pub(crate) type Sink<'a> = &'a mut dyn FnMut(usize, &super::Arrival, &[u8]) -> Option<Delivery>;
 
 #[doc(hidden)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

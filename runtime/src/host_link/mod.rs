@@ -358,6 +358,12 @@ impl Link for HostLink {
         self.spin_for(expected)
     }
 
+    #[inline]
+    fn spin_on(&mut self, channel: ChannelId) -> Option<ChannelId> {
+        count(&self.poller.spins);
+        self.spin_alone(channel)
+    }
+
     fn write(&mut self, channel: ChannelId, buffers: [&[u8]; 2]) -> Result<usize, LinkError> {
         let moved = on_medium!(self.write(channel, buffers));
         self.note(moved)
@@ -394,6 +400,10 @@ impl Link for HostLink {
 
     fn is_crowded(&self) -> bool {
         self.spin.is_oversubscribed
+    }
+
+    fn shares_memory(&self) -> bool {
+        (0..self.peers.len() as u32).all(|peer| self.is_nearby(Rank(peer)))
     }
 
     fn broadcaster(&mut self) -> Option<Broadcaster<'_>> {

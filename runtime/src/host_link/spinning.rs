@@ -4,8 +4,10 @@
 //! watch a socket is to read it. There the loop is the engine's, and each call is one turn of it.
 
 use convoke_core::transport::{ChannelId, Link};
+use convoke_shm::ShmLink;
 
 use super::{HostLink, Medium};
+use crate::clock::Epoch;
 use crate::spin::{Advice, timed_yield};
 
 /// On an oversubscribed host, a rank that expects a message gives up its core so often before it gives up.
@@ -45,27 +47,40 @@ impl HostLink {
         }
     }
 
+    /// With no look at any other channel, if this one is a ring.
     #[inline]
-    fn spin_on_rings(&mut self, expected: Option<ChannelId>) -> Option<ChannelId> {
-        let shm = self.shm.as_mut()?;
-        if !self.spin.may_expect() {
-            return shm.look(expected);
+    pub(super) fn spin_alone(&mut self, channel: ChannelId) -> Option<ChannelId> {
+        if !self.is_in_place(channel) {
+            return self.spin_for(Some(channel));
         }
-        let found =
-            if self.spin.is_oversubscribed { self.yield_for(expected) } else { shm.spin(expected) };
-        self.spin.note_outcome(found.is_some());
-        found
+        self.wait_briefly(|shm, waits| shm.watch(channel, waits).then_some(channel))
     }
 
-    fn yield_for(&mut self, expected: Option<ChannelId>) -> Option<ChannelId> {
-        let shm = self.shm.as_mut()?;
-        for _ in 0..YIELDS {
-            match shm.look(expected) {
-                None if self.spin.advice() != Advice::Sleep => self.spin.note_yield(timed_yield()),
-                found => return found,
-            }
+    #[inline]
+    fn spin_on_rings(&mut self, expected: Option<ChannelId>) -> Option<ChannelId> {
+        self.wait_briefly(|shm, waits| if waits { shm.spin(expected) } else { shm.look(expected) })
+    }
+
+    /// `look` is told whether to spin.
+    #[inline(always)]
+    fn wait_briefly(
+        &mut self,
+        look: impl Fn(&mut ShmLink<Epoch>, bool) -> Option<ChannelId>,
+    ) -> Option<ChannelId> {
+        let (shm, spin) = (self.shm.as_mut()?, &mut self.spin);
+        if !spin.may_expect() {
+            return look(shm, false);
         }
-        shm.look(expected)
+        let mut found = look(shm, !spin.is_oversubscribed);
+        for _ in 0..if spin.is_oversubscribed { YIELDS } else { 0 } {
+            if found.is_some() || spin.advice() == Advice::Sleep {
+                break;
+            }
+            spin.note_yield(timed_yield());
+            found = look(shm, false);
+        }
+        spin.note_outcome(found.is_some());
+        found
     }
 
     fn start_socket_spin(

@@ -102,21 +102,40 @@ mod in_place {
     }
 
     #[test]
-    fn the_doorbell_waits_for_transmit() {
+    fn the_doorbell_rings_once_for_each_sleep() {
         let [mut link, mut peer] = pair(Protocol::Shm);
         let is_woken =
             |link: &HostLink| !link.poller.queue.lock().unwrap().wait(Duration::ZERO).is_empty();
         for _ in 0..2 {
             link.prepare_to_sleep();
-            send(&mut peer, b"one");
-            send(&mut peer, b"two");
             assert!(!is_woken(&link));
-            peer.transmit();
+            send(&mut peer, b"one");
             assert!(is_woken(&link));
-            peer.transmit();
+            send(&mut peer, b"two");
             assert!(!is_woken(&link));
             assert_eq!(read(&mut link), Ok(6));
         }
+    }
+
+    #[test]
+    fn a_sleeper_looks_once_more_for_a_writer_that_has_missed_its_request() {
+        let [mut link, mut peer] = pair(Protocol::Shm);
+        send(&mut peer, b"one");
+        assert_eq!(read(&mut link), Ok(3));
+        link.prepare_to_sleep();
+        let wait = link.poll_at() - link.now();
+        assert!(wait <= Duration::from_millis(1));
+        std::thread::sleep(wait);
+        link.prepare_to_sleep();
+        assert_eq!(link.poll_at(), Instant::NEVER);
+    }
+
+    #[test]
+    fn a_spin_on_one_ring_finds_its_input() {
+        let [mut link, mut peer] = pair(Protocol::Shm);
+        assert_eq!(link.spin_on(CHANNEL), None);
+        send(&mut peer, b"one");
+        assert_eq!(link.spin_on(CHANNEL), Some(CHANNEL));
     }
 
     #[test]

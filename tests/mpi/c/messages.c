@@ -110,6 +110,62 @@ CASE(requests_move_while_the_program_computes, SINGLE, 2) {
   MPI_Wait(&request, IGNORE);
 }
 
+CASE(sends_that_have_gathered_move_while_the_program_computes, SINGLE, 2) {
+  int sent[3], got[3], peer = 1 - rank;
+  MPI_Request requests[6];
+  EACH(round, 3000) {
+    EACH(i, 3) got[i] = -1, MPI_Irecv(&got[i], 1, MPI_INT, peer, i, WORLD, &requests[i]);
+    EACH(i, 3) sent[i] = 3 * round + i, MPI_Isend(&sent[i], 1, MPI_INT, peer, i, WORLD, &requests[3 + i]);
+    if (round % 1000 == 999) compute_until(&got[2], sent[2]);
+    MPI_Waitall(6, requests, MPI_STATUSES_IGNORE);
+    CHECK(!memcmp(sent, got, sizeof sent));
+  }
+}
+
+CASE(a_send_that_went_at_once_is_a_request_like_any_other, SINGLE, 1, 2) {
+  int peer = (rank + 1) % size, flag, index, count, indices[2], value;
+  MPI_Request requests[8];
+  MPI_Status status;
+  EACH(round, 50) {
+    EACH(i, 8) MPI_Isend(&rank, 1, MPI_INT, peer, i, WORLD, &requests[i]);
+    EACH(i, 8) CHECK(requests[i] != MPI_REQUEST_NULL);
+    EACH(i, 8) MPI_Recv(&value, 1, MPI_INT, peer, i, WORLD, IGNORE), CHECK(value == peer);
+    MPI_Barrier(WORLD);
+    MPI_Cancel(&requests[0]);
+    MPI_Wait(&requests[0], &status);
+    MPI_Test_cancelled(&status, &flag);
+    CHECK(!flag);
+    MPI_Request_free(&requests[1]);
+    MPI_Request_get_status(requests[2], &flag, IGNORE);
+    CHECK(flag && requests[2] != MPI_REQUEST_NULL);
+    MPI_Test(&requests[2], &flag, IGNORE);
+    CHECK(flag);
+    MPI_Waitany(4, requests, &index, IGNORE);
+    CHECK(index == 3);
+    MPI_Testsome(2, &requests[4], &count, indices, MPI_STATUSES_IGNORE);
+    CHECK(count == 2);
+    requests[6] = MPI_Request_fromint(MPI_Request_toint(requests[6]));
+    MPI_Testall(8, requests, &flag, MPI_STATUSES_IGNORE);
+    CHECK(flag);
+    EACH(i, 8) CHECK(requests[i] == MPI_REQUEST_NULL);
+  }
+}
+
+CASE(a_message_that_is_too_long_may_be_there_first, SINGLE, 1, 2) {
+  MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
+  int sent[] = {1, 2, 3}, peer = (rank + 1) % size;
+  EACH(is_queued, 2) {
+    int got[] = {0, 0, 0};
+    MPI_Request request;
+    MPI_Send(sent, 3, MPI_INT, peer, 0, WORLD);
+    if (is_queued) MPI_Barrier(WORLD);
+    else usleep(100000);
+    FAILS(MPI_SUCCESS, MPI_Irecv(got, 2, MPI_INT, peer, 0, WORLD, &request));
+    FAILS(MPI_ERR_TRUNCATE, MPI_Wait(&request, IGNORE));
+    CHECK(got[0] == 1 && got[1] == 2 && got[2] == 0);
+  }
+}
+
 CASE(a_receive_from_a_rank_that_has_finished_can_be_tested_and_cancelled, SINGLE, 3) {
   int value, flag, index;
   MPI_Request requests[3];

@@ -237,7 +237,11 @@ fn every_rank_may_have_its_blocks_anywhere() {
 
 #[test]
 fn so_may_the_ranks_of_a_crowded_host() {
-    sweep(async |world, len| unrooted(&internals::as_if_oversubscribed(world), len).await);
+    for shares_memory in [true, false] {
+        sweep(async |world, len| {
+            unrooted(&internals::as_if_oversubscribed(world, shares_memory), len).await
+        });
+    }
 }
 
 struct Log<'a>(&'a RefCell<Vec<(Rank, Rank, u64)>>, Rank);

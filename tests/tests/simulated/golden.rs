@@ -12,7 +12,7 @@ use convoke_mem::{Limits, Simulation};
 use convoke_tests::{digest, pattern};
 
 /// The columns of the file. Each is for these numbers of ranks, at which some choice of algorithm changes.
-const SETTINGS: [&str; 5] = ["apart", "hosts", "crowded", "boards", "small"];
+const SETTINGS: [&str; 6] = ["apart", "hosts", "crowded", "boards", "small", "crowded sockets"];
 const SIZES: [u32; 6] = [2, 3, 4, 5, 8, 9];
 const ROOT: Rank = Rank(1);
 
@@ -111,8 +111,8 @@ fn sent(name: &str, setting: &str, ranks: u32) -> Vec<u64> {
         let observed = Observed { inner: driver, observer: Record::default() };
         let program = async |world: &Comm<'_>| {
             let world = &internals::through(world, &observed);
-            let crowded = internals::as_if_oversubscribed(world);
-            let world = if setting == "crowded" { &crowded } else { world };
+            let crowded = internals::as_if_oversubscribed(world, setting == "crowded");
+            let world = if setting.starts_with("crowded") { &crowded } else { world };
             for n in thresholds(name, world.size()).into_iter().flat_map(|n| [n, n + 1]) {
                 call(world, name, n).await?;
             }

@@ -1,11 +1,6 @@
 //! Collectives of ranks that share hosts.
 
-use std::cell::RefCell;
-use std::task::Poll;
-
-use convoke_core::endpoint::{Handle, Outgoing};
-use convoke_core::internals::{self, Observed, Observer};
-use convoke_core::{Comm, Error, Max, Rank, Result, Sum, job};
+use convoke_core::{Comm, Max, Rank, Result, Sum};
 use convoke_mem::Simulation;
 use convoke_tests::pinned;
 
@@ -19,37 +14,12 @@ fn host(layout: Layout, rank: Rank) -> u32 {
     (1..layout.len()).filter(|&hosts| layout[..hosts].iter().sum::<u32>() <= rank.0).count() as u32
 }
 
-/// The bytes of each message that has gone from one host to another.
-struct Crossings<'a> {
-    layout: Layout,
-    rank: Rank,
-    seen: &'a RefCell<Vec<u64>>,
-}
-
-impl Observer for Crossings<'_> {
-    fn sending(&self, [before, _]: [Handle; 2], outgoing: &Outgoing, _: Poll<Result<()>>) {
-        if before == Handle::Unstarted
-            && host(self.layout, self.rank) != host(self.layout, outgoing.to)
-        {
-            self.seen.borrow_mut().push(outgoing.envelope.len);
-        }
-    }
-}
-
 /// The messages and the bytes that cross the network.
-fn crossings(layout: Layout, program: impl AsyncFn(&Comm<'_>) -> Result<()>) -> (usize, u64) {
-    let seen = RefCell::default();
+fn crossings(layout: Layout, program: impl AsyncFn(&Comm<'_>) -> Result<()>) -> (u64, u64) {
     let simulation = Simulation::new(layout.iter().sum()).hosts(move |rank| host(layout, rank));
-    let results = simulation.run_drivers(async |node| {
-        let watched = async |world: &Comm<'_>| {
-            let observer = Crossings { layout, rank: world.rank(), seen: &seen };
-            program(&internals::through(world, &Observed { inner: node, observer })).await
-        };
-        job::run::<_, Error>(node, watched).await
-    });
+    let (results, traffic) = simulation.measure(program);
     assert!(results.iter().all(Result::is_ok), "{results:?}");
-    let seen = seen.take();
-    (seen.len(), seen.iter().sum())
+    (traffic.network_messages, traffic.network_bytes)
 }
 
 #[test]
@@ -85,6 +55,35 @@ fn the_others_cross_as_if_each_host_were_one_rank() {
         crossings(UNEVEN, async |world| world.allgather(&[1u8], &mut [0; 11]).await).1,
         3 * 11
     );
+    assert_eq!(crossings(UNEVEN, async |world| world.scan(&mut [1u8], Sum).await), (8, 8));
+    assert_eq!(
+        crossings(UNEVEN, async |world| world.reduce_scatter(&[1u8; 11], &mut [0], Sum).await),
+        (8, 8 * 11)
+    );
+}
+
+#[test]
+fn what_a_host_has_for_a_rank_goes_as_one_message() {
+    let between_hosts = 11 * 11 - UNEVEN.iter().map(|ranks| u64::from(ranks * ranks)).sum::<u64>();
+    let alltoall = async |world: &Comm<'_>| {
+        let (me, mut blocks) = (world.rank().0, [0; 11]);
+        world.alltoall(&Vec::from_iter((0..11).map(|to| 100 * me + to)), &mut blocks).await?;
+        assert!(blocks.into_iter().eq((0..11).map(|from| 100 * from + me)));
+        Ok(())
+    };
+    assert_eq!(crossings(UNEVEN, alltoall), (3 * 11, 4 * between_hosts));
+
+    let counts = &Vec::from_iter((0..11).map(|rank| rank % 4 * 700));
+    let (total, start) =
+        (counts.iter().sum::<usize>(), |rank| counts[..rank].iter().sum::<usize>());
+    let reduce_scatter = async |world: &Comm<'_>| {
+        let (me, input) = (world.rank().index(), Vec::from_iter(0..total as u32));
+        let mut block = vec![0; counts[me]];
+        world.reduce_scatterv(&input, counts, &mut block, Sum).await?;
+        assert!(block.into_iter().eq(input[start(me)..start(me + 1)].iter().map(|it| 11 * it)));
+        Ok(())
+    };
+    assert_eq!(crossings(UNEVEN, reduce_scatter), (3 * 11, 3 * 4 * total as u64));
 }
 
 #[test]
@@ -114,6 +113,21 @@ fn sums_have_the_same_bits_wherever_the_ranks_are() {
             world.allreduce(&mut count, Sum).await?;
             assert_eq!(sum, [pinned((0..size).map(value), |a, b| a + b)], "{layout:?}");
             assert!(count.iter().all(|&count| count == size));
+
+            let (me, mut below, mut fewer) = (world.rank().0, [value(world.rank().0)], [0]);
+            world.scan(&mut below, Sum).await?;
+            world.exscan_into(&[me + 1], &mut fewer, Sum).await?;
+            assert_eq!(
+                (below, fewer),
+                ([pinned((0..=me).map(value), |a, b| a + b)], [me * (me + 1) / 2])
+            );
+            for len in [1, 300] {
+                let mut block = vec![0.0; len];
+                world
+                    .reduce_scatter(&vec![value(me); len * size as usize], &mut block, Sum)
+                    .await?;
+                assert_eq!(block, vec![sum[0]; len], "{layout:?}");
+            }
             Ok(())
         });
     }

@@ -20,6 +20,10 @@ pub struct Traffic {
     pub bytes: u64,
     /// The longest chain of them in which each was sent after the one before it was received.
     pub rounds: u64,
+    /// The messages that went from one [host](super::Simulation::hosts) to another.
+    pub network_messages: u64,
+    /// The bytes of their payloads.
+    pub network_bytes: u64,
 }
 
 /// Sender, receiver, context and tag. Messages that agree in those are received in order.
@@ -28,11 +32,17 @@ type Lane = (Rank, Rank, internals::Context, u32);
 #[derive(Default)]
 pub(super) struct Ledger {
     pub(super) traffic: Traffic,
+    /// Each rank's.
+    hosts: Vec<u32>,
     /// The round of each message that has not been received, and its handle while it has one.
     unreceived: HashMap<Lane, VecDeque<(u64, Handle)>>,
 }
 
 impl Ledger {
+    pub(super) fn new(hosts: Vec<u32>) -> Self {
+        Self { hosts, ..Self::default() }
+    }
+
     fn remove(&mut self, lane: Lane, test: impl Fn(Handle) -> bool) -> Option<u64> {
         let messages = self.unreceived.get_mut(&lane)?;
         let (round, _) = messages.remove(messages.iter().position(|message| test(message.1))?)?;
@@ -109,9 +119,14 @@ impl Observer for Meter {
             // It takes many rounds in a turn, and starts each with its sends.
             self.round.set(self.next_round.get());
         }
-        let Traffic { messages, bytes, rounds } = ledger.traffic;
-        let rounds = rounds.max(self.next_round.get());
-        ledger.traffic = Traffic { messages: messages + 1, bytes: bytes + envelope.len, rounds };
+        let Ledger { traffic, hosts, .. } = &mut *ledger;
+        traffic.rounds = traffic.rounds.max(self.next_round.get());
+        traffic.messages += 1;
+        traffic.bytes += envelope.len;
+        if hosts[source.index()] != hosts[self.rank.index()] {
+            traffic.network_messages += 1;
+            traffic.network_bytes += envelope.len;
+        }
     }
 
     fn cancelled(&self, id: u32) {

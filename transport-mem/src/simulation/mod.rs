@@ -215,7 +215,9 @@ impl Simulation {
         &self,
         program: impl AsyncFn(&Comm<'_>) -> Result<T, E>,
     ) -> (Vec<Result<T, E>>, Traffic) {
-        let ledger = Rc::new(RefCell::new(Ledger::default()));
+        let ledger = Rc::new(RefCell::new(Ledger::new(
+            (0..self.ranks).map(|rank| (self.hosts)(Rank(rank))).collect(),
+        )));
         let body = async |node: &Rc<MemoryDriver>| {
             let metered = async |world: &Comm<'_>| {
                 let meter = Observed {

@@ -16,7 +16,7 @@ pub(super) fn choose(shape: &Shape<'_>) -> Algorithm {
     if shape.suits_star(shape.output.len) {
         star::plan
     } else if shape.is_oversubscribed() {
-        pairwise::plan
+        if shape.shares_memory { pairwise::plan } else { ring::plan }
     } else if shape.few_peers {
         tree::plan
     } else if shape.is_short(shape.output.len, SHORT) {

@@ -11,7 +11,7 @@ pub(crate) fn plan(plan: &mut Plan<'_>, shape: &Shape<'_>) {
     let output = Span::scratch(0, shape.size * shape.input.len);
     gather::linear::plan(plan, &Shape { output, ..*shape });
     if shape.me == 0 {
-        reduce::side_by_side(plan, shape.size, shape.output);
+        reduce::side_by_side(plan, shape.size, Span::scratch(0, shape.input.len), shape.output);
     }
     broadcast::linear::plan(plan, shape);
 }

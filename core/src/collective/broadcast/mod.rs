@@ -10,6 +10,8 @@ use super::shape::Shape;
 use crate::vocabulary::linking::MULTICAST;
 
 const SHORT: usize = 256 << 10;
+/// Among ranks that take turns at sockets, the root sends up to this many bytes to each itself.
+const LINEAR: usize = 16 << 10;
 /// Up to this many bytes, the tree is done before a broadcast that is sent once has been set up.
 const TINY: usize = 4 << 10;
 
@@ -30,7 +32,9 @@ pub(super) fn choose(shape: &Shape<'_>) -> Algorithm {
 
 fn by_messages(shape: &Shape<'_>) -> Algorithm {
     let is_small = if shape.spans_hosts() { shape.hosts().count() <= 4 } else { !shape.exceeds(4) };
-    if shape.is_oversubscribed() {
+    if shape.takes_turns_at_sockets() && shape.output.len > LINEAR / shape.width {
+        binomial::plan
+    } else if shape.is_oversubscribed() {
         linear::plan
     } else if !shape.suits_pieces()
         || shape.few_peers

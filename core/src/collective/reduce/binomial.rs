@@ -18,7 +18,7 @@ pub(crate) fn plan(plan: &mut Plan<'_>, shape: &Shape<'_>) {
 }
 
 /// Leaves the result in `root`'s `partial.held`.
-pub(super) fn climb(plan: &mut Plan<'_>, shape: &Shape<'_>, root: usize, partial: &mut Partial) {
+pub(crate) fn climb(plan: &mut Plan<'_>, shape: &Shape<'_>, root: usize, partial: &mut Partial) {
     for edge in edges(shape, root) {
         match edge.to_parent {
             true => plan.send(edge.peer, partial.held),

@@ -37,9 +37,9 @@ fn partial(shape: &Shape<'_>, part: Range<usize>) -> Partial {
     Partial { me: shape.me, held: shape.input.part(part), home, spare: shape.scratch / 2 }
 }
 
-/// Combines the vectors of so many `ranks`, which lie side by side in the scratch, in the pinned order.
-pub(super) fn side_by_side(plan: &mut Plan<'_>, ranks: usize, result: Span) {
-    let share = |rank: usize| Span::scratch(rank * result.len, result.len);
+/// Combines the vectors of so many `ranks`, which lie side by side in the scratch from the `first` on, in the pinned order.
+pub(super) fn side_by_side(plan: &mut Plan<'_>, ranks: usize, first: Span, result: Span) {
+    let share = |rank: usize| Span { start: first.start + rank * first.len, ..first };
     for half in levels(ranks) {
         plan.each((ranks - half).div_ceil(2 * half), &|plan, pair| {
             plan.combine(share((2 * pair + 1) * half), share(2 * pair * half), false);

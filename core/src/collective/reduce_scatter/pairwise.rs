@@ -19,6 +19,6 @@ pub(crate) fn plan(plan: &mut Plan<'_>, shape: &Shape<'_>) {
             let (to, from) = (shape.after(step + 1), shape.before(step + 1));
             plan.exchange(to, input(to), from, share(from));
         });
-        reduce::side_by_side(plan, shape.size, result);
+        reduce::side_by_side(plan, shape.size, share(0), result);
     });
 }

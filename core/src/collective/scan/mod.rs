@@ -4,6 +4,7 @@
 //! bit of r, the nearest first, and those are the blocks into which the pinned order divides r ranks.
 //! So a prefix that starts from the first of them, and not from the rank's own value, is rank r − 1's.
 
+pub(super) mod by_host;
 pub(super) mod doubling;
 pub(super) mod tree;
 
@@ -11,11 +12,26 @@ use super::schedule::{Algorithm, Plan};
 use super::shape::{Shape, Span};
 
 pub(super) fn choose(shape: &Shape<'_>) -> Algorithm {
-    if shape.few_peers { tree::plan::<true> } else { doubling::plan::<true> }
+    choose_for::<true>(shape)
 }
 
 pub(super) fn choose_exclusive(shape: &Shape<'_>) -> Algorithm {
-    if shape.few_peers { tree::plan::<false> } else { doubling::plan::<false> }
+    choose_for::<false>(shape)
+}
+
+fn choose_for<const INCLUSIVE: bool>(shape: &Shape<'_>) -> Algorithm {
+    if shape.few_peers {
+        tree::plan::<INCLUSIVE>
+    } else if shape.spans_hosts() {
+        by_host::plan::<INCLUSIVE>
+    } else {
+        doubling::plan::<INCLUSIVE>
+    }
+}
+
+/// Whether the aligned block of `half` places below this `place` is the first that it hears of.
+fn is_nearest(place: usize, half: usize) -> bool {
+    place & (half - 1) == 0
 }
 
 /// Where a rank works, for one segment.
@@ -28,9 +44,9 @@ struct Work<const INCLUSIVE: bool> {
 }
 
 impl<const INCLUSIVE: bool> Work<INCLUSIVE> {
-    /// Puts the incoming total, of `half` lower ranks, in front of the prefix of rank `me`.
-    fn extend_prefix(&self, plan: &mut Plan<'_>, me: usize, half: usize) {
-        if !INCLUSIVE && me & (half - 1) == 0 {
+    /// Puts the incoming total of some lower ranks in front of the prefix.
+    fn extend_prefix(&self, plan: &mut Plan<'_>, is_first: bool) {
+        if !INCLUSIVE && is_first {
             plan.copy(self.incoming, self.prefix);
         } else {
             plan.combine(self.incoming, self.prefix, true);

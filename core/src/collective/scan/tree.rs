@@ -26,7 +26,7 @@ pub(crate) fn plan<const INCLUSIVE: bool>(plan: &mut Plan<'_>, shape: &Shape<'_>
                         false => plan.send(edge.peer, work.incoming),
                     }
                 }
-                work.extend_prefix(plan, me, half);
+                work.extend_prefix(plan, super::is_nearest(me, half));
             }
         }
     });
