@@ -109,8 +109,8 @@ impl<'e> Shrinking<'e> {
                 .verdict(&mut |rank| places.next().into_iter().for_each(|place| *place = rank))?;
             list = Some(List::new(block, members as usize));
         }
-        // A rank that has come back has not heard the job's earlier broadcasts.
-        let profile = Profile { has_multicast: false, ..self.profile };
+        // A rank that has come back has not heard the job's earlier broadcasts, and all must choose as it does.
+        let profile = Profile { has_multicast: false, shares_memory: false, ..self.profile };
         let comm = Comm::open(endpoint.register()?, context, (self.lineage, profile), list)?;
         endpoint.collect_verdict();
         Ok(comm)

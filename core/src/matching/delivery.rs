@@ -57,7 +57,7 @@ impl Matching<'_> {
         (is_its && is_paid && entry.envelope.has_room_for(&message)).then_some(())?;
         let payload = self.peers.input(channel).get(PAYLOAD_HEADER..PAYLOAD_HEADER + len)?;
         let arrival = Arrival { source: Rank(source), envelope: message, taken: true };
-        let delivery = sink(entry.place.index, &arrival, payload)?;
+        let delivery = sink(entry.place.index, id, &arrival, payload)?;
         if is_matched {
             self.lane(channel).next = Next::Frame;
         } else {

@@ -98,10 +98,10 @@ pub trait Operation: Future<Output = Result<<Self as Operation>::Value>> + Unpin
         None
     }
 
-    /// It is settled by this message, which fits, unless it returns false.
+    /// It is settled by this message, which fits, if it is the receive with that entry at the turn's endpoint.
     #[doc(hidden)]
     #[inline]
-    fn accept(&mut self, _payload: &[u8]) -> bool {
+    fn accept(&mut self, _turn: &Turn<'_>, _entry: u32, _payload: &[u8]) -> bool {
         false
     }
 

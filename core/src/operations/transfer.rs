@@ -123,11 +123,9 @@ impl<'c> Operation for Receiving<'c, '_> {
     }
 
     #[inline]
-    fn accept(&mut self, payload: &[u8]) -> bool {
-        let room = self
-            .buffer
-            .get_mut(..payload.len())
-            .filter(|_| matches!(self.claim.handle, Handle::Started(_)));
+    fn accept(&mut self, turn: &Turn<'_>, entry: u32, payload: &[u8]) -> bool {
+        let is_its = self.claim.handle == Handle::Started(entry) && turn.serves(self.port());
+        let room = self.buffer.get_mut(..payload.len()).filter(|_| is_its);
         room.map(|room| (room.copy_from_slice(payload), self.claim.handle = Handle::Finished))
             .is_some()
     }

@@ -162,8 +162,8 @@ impl<'s, O: Operation> Set<'s, O> {
         let from = operations.get(*oldest).filter(|_| is_usual).and_then(O::expected);
         if let Some((from, extension)) = from.zip(turn.endpoint.and_then(|own| own.extension())) {
             let (set, waits) = (operations.as_ptr().addr(), turn.caller.sequel.is_last());
-            extension.deliver(set, (from, waits), &mut |index, _, payload| {
-                operations.get_mut(index)?.accept(payload).then_some(())?;
+            extension.deliver(set, (from, waits), &mut |index, entry, _, payload| {
+                operations.get_mut(index)?.accept(turn, entry, payload).then_some(())?;
                 *unfinished -= 1;
                 Some(if *unfinished == 0 { Enough } else { Taken })
             });

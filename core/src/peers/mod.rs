@@ -229,7 +229,8 @@ impl State {
     /// When it next has something to do, if the link has no news.
     #[inline]
     pub(crate) fn poll_at(&self) -> Instant {
-        if self.readable.is_empty() {
+        // A host's progress thread writes what the program has left to gather.
+        if self.readable.is_empty() && (!crate::vocabulary::HOSTED || self.is_clean()) {
             self.redial_at.min(self.ticker.next())
         } else {
             Instant::ZERO

@@ -189,6 +189,14 @@ fn a_peer_is_dialled_once_and_only_when_it_is_wanted() {
 }
 
 #[test]
+fn what_has_gathered_is_due_at_once() {
+    let mut rig = connected();
+    assert_ne!(rig.state.poll_at(), Instant::ZERO);
+    rig.peers().mark_dirty(1);
+    assert_eq!(rig.state.poll_at(), Instant::ZERO);
+}
+
+#[test]
 fn the_higher_rank_waits_for_start() {
     let mut rig = rig();
     rig.dial(0);

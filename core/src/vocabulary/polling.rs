@@ -29,9 +29,11 @@ impl Place {
     pub const NONE: Self = Self { set: 0, index: 0 };
 }
 
-/// Is given a receive's index in its set and its message, under the engine's lock. It may refuse that, and then gives nothing.
+/// Is given a receive's index in its set, its entry and its message, under the engine's lock. It may refuse that, and then
+/// gives nothing. It must, if the program has since put another receive at that index.
 #[cfg(not(target_os = "none"))]
-pub(crate) type Sink<'a> = &'a mut dyn FnMut(usize, &super::Arrival, &[u8]) -> Option<Delivery>;
+pub(crate) type Sink<'a> =
+    &'a mut dyn FnMut(usize, u32, &super::Arrival, &[u8]) -> Option<Delivery>;
 
 #[doc(hidden)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -251,7 +251,7 @@ impl Table {
     #[inline(always)]
     fn take_deliveries(&mut self, awaited: usize, from: convoke::Rank) -> bool {
         let mut has_come = false;
-        rank().engine().deliver(SET, (from, true), &mut |place, arrival, payload| {
+        rank().engine().deliver(SET, (from, true), &mut |place, _, arrival, payload| {
             let Request { work, comm: Some(comm), is_freed: false, .. } = self.slab.at(place)?
             else {
                 return None;

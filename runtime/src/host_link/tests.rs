@@ -122,9 +122,10 @@ mod in_place {
         let [mut link, mut peer] = pair(Protocol::Shm);
         send(&mut peer, b"one");
         assert_eq!(read(&mut link), Ok(3));
+        while link.ready().is_some() {}
         link.prepare_to_sleep();
         let wait = link.poll_at() - link.now();
-        assert!(wait <= Duration::from_millis(1));
+        assert!(link.poll_at() != Instant::ZERO && wait <= Duration::from_millis(1));
         std::thread::sleep(wait);
         link.prepare_to_sleep();
         assert_eq!(link.poll_at(), Instant::NEVER);

@@ -35,6 +35,37 @@ fn the_habits_of_mpi_work() {
 }
 
 #[test]
+fn a_receive_that_has_left_a_set_keeps_its_message() {
+    let are_sent = AtomicBool::new(false);
+    on(2, async |world| {
+        let (first, second) = (Rank(0), Rank(1));
+        if world.rank() == second {
+            world.send(first, Tag(2), &[2u32]).await?;
+            world.recv(first, TAG, &mut [0u32]).await?;
+            for tag in [0, 1] {
+                world.send(first, Tag(tag), &[tag]).await?;
+            }
+            are_sent.store(true, SeqCst);
+            return Ok(());
+        }
+        let mut got = [[9u32]; 3];
+        let mut receives: Vec<_> =
+            (0..).zip(&mut got).map(|(tag, it)| world.recv(second, Tag(tag), it)).collect();
+        convoke::wait_any(&mut receives).await?;
+        let left = receives.remove(0);
+        world.send(second, TAG, &[0u32]).await?;
+        while !are_sent.load(SeqCst) {
+            thread::yield_now();
+        }
+        convoke::wait_all(&mut receives[..1]).await?;
+        left.await?;
+        drop(receives);
+        assert_eq!(got, [[0], [1], [2]]);
+        Ok(())
+    });
+}
+
+#[test]
 fn a_peer_may_compute_for_long() {
     let compute = async || {
         thread::sleep(LONG);

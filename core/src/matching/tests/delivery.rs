@@ -19,7 +19,7 @@ fn post(rig: &mut Rig, (from, tag): (u32, u32), index: usize) -> u32 {
 /// Each index and payload that a sink with this `answer` is offered.
 fn deliver(rig: &mut Rig, answer: Option<Delivery>) -> Vec<(usize, Vec<u8>)> {
     let mut offered = Vec::new();
-    rig.matching().deliver(SET, (Rank(1), true), &mut |index, _, payload| {
+    rig.matching().deliver(SET, (Rank(1), true), &mut |index, _, _, payload| {
         offered.push((index, payload.to_vec()));
         answer
     });

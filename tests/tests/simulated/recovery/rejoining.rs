@@ -43,6 +43,19 @@ fn any_rank_comes_back_under_its_number() {
     }
 }
 
+#[test]
+fn it_chooses_the_same_algorithms_as_those_that_stayed() {
+    let simulation = lan(4).reset(Rank(3), seconds(5)..seconds(5));
+    let results = simulation.run_or_rejoin(async |world| {
+        let crowded = convoke_core::internals::as_if_oversubscribed(world, true);
+        let own = if world.has_rejoined() { world } else { &crowded };
+        rounds(own, seconds(20), |_| ()).await?;
+        let mut data = vec![world.rank().0 + 7; 1 << 14];
+        own.regroup().await?.broadcast(Rank(0), &mut data).await.map(|()| data[data.len() - 1])
+    });
+    assert_eq!(results, [Ok(7); 4]);
+}
+
 proptest! {
     #![proptest_config(seeded(30))]
 
