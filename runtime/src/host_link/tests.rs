@@ -122,7 +122,8 @@ mod in_place {
         let [mut link, mut peer] = pair(Protocol::Shm);
         send(&mut peer, b"one");
         assert_eq!(read(&mut link), Ok(3));
-        while link.ready().is_some() {}
+        // An engine would have looked for the launcher's word.
+        link.has_word = false;
         link.prepare_to_sleep();
         let wait = link.poll_at() - link.now();
         assert!(link.poll_at() != Instant::ZERO && wait <= Duration::from_millis(1));
