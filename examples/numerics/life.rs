@@ -8,10 +8,10 @@ use std::io::{Write, stdout};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, anyhow, ensure};
 use clap::Parser;
 use convoke::checkpoint::{self, Block};
-use convoke::{Comm, Sum, Tag};
+use convoke::{Comm, Error, Sum, Tag};
 
 use common::ROOT;
 use common::tiles::part;
@@ -60,19 +60,20 @@ async fn life(world: &Comm<'_>, Arguments { file, steps }: &Arguments) -> Result
     };
     let mut cells = Vec::from_iter((0..SIDE).flat_map(seeded));
 
+    // All ranks get these together, so one report will do.
+    let with_name = |error| match error {
+        Error::Usage(_) | Error::System { .. } => anyhow!("{}: {error}", file.display()),
+        other => other.into(),
+    };
     let mut is_saved = [u8::from(file.exists())];
     world.broadcast(ROOT, &mut is_saved).await?;
     if is_saved == [1] {
-        checkpoint::load(world, file, block, &mut cells)
-            .await
-            .with_context(|| file.display().to_string())?;
+        checkpoint::load(world, file, block, &mut cells).await.map_err(with_name)?;
     }
     for _ in 0..*steps {
         cells = step(world, &cells, columns.len()).await?;
     }
-    checkpoint::save(world, file, block, &cells)
-        .await
-        .with_context(|| file.display().to_string())?;
+    checkpoint::save(world, file, block, &cells).await.map_err(with_name)?;
 
     let mut alive = [cells.iter().map(|cell| u32::from(*cell)).sum::<u32>()];
     world.allreduce(&mut alive, Sum).await?;
