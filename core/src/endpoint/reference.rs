@@ -18,7 +18,7 @@ use crate::vocabulary::linking::REQUESTS;
 use crate::vocabulary::{Block, Error, Handle, Result};
 
 #[cfg(not(feature = "std"))]
-pub type Counter = core::cell::Cell<u32>;
+pub(crate) type Counter = core::cell::Cell<u32>;
 
 /// A number that one thread at a time changes.
 #[cfg(feature = "std")]
