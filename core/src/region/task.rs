@@ -75,24 +75,26 @@ pub(crate) enum Goal {
 }
 
 #[derive(Clone, Copy, Hash)]
+// With the goal last, the rest is written in place. A copy of a goal's unused bytes with it would stall the processor.
+#[repr(C)]
 pub(crate) struct Task {
-    pub(crate) goal: Goal,
     /// How far it has got: mostly in bytes.
     pub(crate) done: usize,
     /// Where that was when this step began.
     began: usize,
-    /// The request for its lock is this task's.
-    pub(crate) has_claim: bool,
     /// The target, and the end of the answer that it waits for.
     pub(crate) question: Option<[u32; 2]>,
     /// The bytes that it has asked for.
     pub(crate) asked: usize,
-    /// It is to let others have a turn first.
-    pub(crate) must_pause: bool,
     /// The line in which it waits, or whose turn it has.
     line: Option<Key>,
     /// Within a step: the line whose turn it will keep, if it has to wait for something else.
     keeps: Option<Key>,
+    /// The request for its lock is this task's.
+    pub(crate) has_claim: bool,
+    /// It is to let others have a turn first.
+    pub(crate) must_pause: bool,
+    pub(crate) goal: Goal,
 }
 
 impl Task {

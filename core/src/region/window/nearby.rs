@@ -92,6 +92,11 @@ impl Nearby {
         Some(self.parts.get(member)?.address.load(Acquire)).filter(|address| *address != 0)
     }
 
+    #[inline(always)]
+    fn mapped(&self, member: usize) -> Option<&Part> {
+        self.parts.get(member).filter(|part| part.address.load(Acquire) != 0)
+    }
+
     /// Whether that member's part is yet to be mapped.
     pub(super) fn is_new(&self, member: usize) -> bool {
         self.parts[member].words.get().is_none() && self.place(member) != 0
@@ -109,8 +114,9 @@ impl Nearby {
     /// Its words, if `bytes` at `offset` lie within them.
     #[inline(always)]
     fn covering(&self, member: usize, offset: u64, bytes: usize) -> Option<&[AtomicU64]> {
-        let words = self.address(member).and(self.parts.get(member)?.words.get())?.as_ref()?;
-        let len = self.parts[member].len.load(Relaxed) * self.plan.width as u64;
+        let part = self.mapped(member)?;
+        let (words, len) =
+            (part.words.get()?.as_ref()?, part.len.load(Relaxed) * self.plan.width as u64);
         (offset <= len && bytes as u64 <= len - offset).then_some(words)
     }
 
@@ -182,8 +188,7 @@ impl Nearby {
     /// Completes the puts to that member, unless there is more to that.
     #[inline(always)]
     pub fn flush(&self, member: usize) -> Option<()> {
-        self.address(member)?;
-        (!self.parts[member].has_messages.load(Relaxed)).then(|| fence(SeqCst))
+        (!self.mapped(member)?.has_messages.load(Relaxed)).then(|| fence(SeqCst))
     }
 
     /// Whether it is time to let others run: a loop may be waiting for them to change a value.

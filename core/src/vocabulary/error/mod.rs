@@ -29,8 +29,10 @@ pub type Result<T, E = Error> = core::result::Result<T, E>;
 #[non_exhaustive]
 #[allow(missing_docs, reason = "the fields are those that its text names")]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
-// It is then copied by words, which is faster and takes less flash.
-#[repr(u32)]
+// It is then copied by words, which is faster and takes less flash. On a PC the pieces of such a copy do not overlap, which
+// would stall each `?` that follows an `.await`.
+#[cfg_attr(not(target_pointer_width = "64"), repr(u32))]
+#[cfg_attr(target_pointer_width = "64", repr(u64))]
 pub enum Error {
     /// A peer is gone or cannot be reached. The other peers are not affected.
     Lost { rank: Rank, cause: Cause },
