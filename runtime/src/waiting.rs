@@ -18,6 +18,7 @@ use crate::biased::this_thread;
 use crate::cores::at_home;
 use crate::deadlock::Watch;
 use crate::rank::Shared;
+use crate::signal::Signal;
 use crate::spin::{Advice, Naps, timed_yield};
 
 /// How long a thread that does not lead serves the engine itself.
@@ -46,6 +47,8 @@ pub(crate) fn block(shared: &Shared, poll: Step<'_>, company: Company) -> Result
         }
         return Ok(());
     } else if signal.is_leader() {
+        // The first poll sees all that has happened, so a wake-up from before it would only cause a second.
+        take_wake_up(signal);
         let outcome = lead(shared, poll, company);
         // A wake-up that was meant for the enclosing future may have been taken here.
         signal.woken.store(true, Relaxed);
@@ -97,6 +100,11 @@ fn lead(shared: &Shared, poll: Step<'_>, company: Company) -> Result<()> {
     if is_program && shared.is_deadlocked.load(Relaxed) { Err(Error::Deadlock) } else { Ok(()) }
 }
 
+#[inline]
+fn take_wake_up(signal: &Signal) -> bool {
+    signal.woken.load(Relaxed) && signal.woken.swap(false, SeqCst)
+}
+
 /// Serves the engine until the rank is woken. It was last polled from `polled` on; returns the same for the next poll.
 fn idle(shared: &Shared, polled: Instant, company: Company) -> Result<Instant> {
     let signal = &shared.signal;
@@ -104,9 +112,7 @@ fn idle(shared: &Shared, polled: Instant, company: Company) -> Result<Instant> {
     let (mut now, mut has_slept, mut watch) = (polled, false, Watch::new(shared, company));
     let mut naps = Naps::default();
     // Another wait may have taken the wake-up that came with a request.
-    while !(signal.woken.load(Relaxed) && signal.woken.swap(false, SeqCst)
-        || shared.executor.has_queued())
-    {
+    while !(take_wake_up(signal) || shared.executor.has_queued()) {
         match advice {
             Advice::Spin => shared.with_engine(|engine| {
                 if engine.poll_at() != Instant::ZERO {

@@ -16,7 +16,7 @@ use super::{task, with_table};
 use crate::error::Result;
 use crate::lock;
 use crate::p2p::end_burst;
-use crate::rank::{joined, rank};
+use crate::rank::{Rank, joined, rank};
 
 /// How often a wait goes back and forth between what it waits for and the link, before the driver may let it sleep.
 const ROUNDS: usize = 16;
@@ -101,18 +101,24 @@ pub(crate) fn give_way() {
 
 /// Calls `step` until it is ready, and moves all else meanwhile.
 #[inline]
-pub(crate) fn block<T>(mut step: impl FnMut(&Waker) -> Poll<T>) -> Result<T> {
+pub(crate) fn block<T>(step: impl FnMut(&Waker) -> Poll<T>) -> Result<T> {
+    block_with(|| move_on(true), step)
+}
+
+/// `move_others` returns whether anything has happened.
+#[inline]
+fn block_with<T>(move_others: fn() -> bool, mut step: impl FnMut(&Waker) -> Poll<T>) -> Result<T> {
     let mut value = None;
-    block_on(&mut |waker| step(waker).map(|ready| value = Some(ready)))?;
+    block_on(move_others, &mut |waker| step(waker).map(|ready| value = Some(ready)))?;
     Ok(value.expect("blocking ends when the step is ready"))
 }
 
-fn block_on(step: &mut dyn FnMut(&Waker) -> Poll<()>) -> Result<()> {
+fn block_on(move_others: fn() -> bool, step: &mut dyn FnMut(&Waker) -> Poll<()>) -> Result<()> {
     let rank = joined().ok_or_else(crate::rank::not_running)?;
     let mut poll = |cx: &mut Context<'_>| {
         for _ in 0..ROUNDS {
             let outcome = step(cx.waker());
-            if outcome.is_ready() || !move_on(true) {
+            if outcome.is_ready() || !move_others() {
                 rank.endpoint().flush();
                 return outcome;
             }
@@ -145,8 +151,9 @@ pub(crate) fn complete_in_place<T>(
     mut operations: Pin<&mut impl Future<Output = convoke::Result<T>>>,
 ) -> Result<T> {
     keep_moving();
-    if let Some(rank) =
-        joined().filter(|rank| rank.driver.is_led_by_this_thread() && !rank.is_measured)
+    // On a crowded host they are seldom ready at once, and a poll in vain keeps another rank waiting.
+    let is_plain = |rank: &&Rank| !rank.is_measured && !untyped::is_oversubscribed(&rank.job);
+    if let Some(rank) = joined().filter(|rank| rank.driver.is_led_by_this_thread()).filter(is_plain)
     {
         match operations.as_mut().poll(&mut Context::from_waker(rank.driver.waker())) {
             Poll::Ready(Ok(value)) => return Ok(value),
@@ -157,11 +164,12 @@ pub(crate) fn complete_in_place<T>(
     await_rest(operations)
 }
 
+/// Each poll of theirs reads the link, so nothing else need.
 #[inline(never)]
 fn await_rest<T>(
     mut operations: Pin<&mut (dyn Future<Output = convoke::Result<T>> + '_)>,
 ) -> Result<T> {
-    Ok(block(|waker| operations.as_mut().poll(&mut Context::from_waker(waker)))??)
+    Ok(block_with(keep_moving, |waker| operations.as_mut().poll(&mut Context::from_waker(waker)))??)
 }
 
 /// The table's sends and receives, as the progress thread sees them.

@@ -118,7 +118,10 @@ impl HostLink {
     /// No one place is worth a spin, but input may be there already.
     #[inline(never)]
     fn look_everywhere(&mut self, expected: Option<ChannelId>) -> Option<ChannelId> {
-        self.ask_poller(false);
+        // The round that follows asks too, and on a crowded host each call keeps another rank waiting.
+        if !self.spin.is_oversubscribed {
+            self.ask_poller(false);
+        }
         self.udp.iter_mut().for_each(|udp| udp.refresh());
         self.shm.iter_mut().for_each(|shm| shm.refresh());
         self.ready().or_else(|| {
