@@ -63,7 +63,7 @@ def measure(run: str, rounds: int, script: str) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=7, help="how often to measure (%(default)s)")
-    parser.add_argument("--cells", type=int, default=4, help="lattice cells along an edge (%(default)s)")
+    parser.add_argument("--cells", type=int, default=5, help="lattice cells along an edge (%(default)s)")
     parser.add_argument("--run", choices=RUNS, action="append", help="a link and a number of ranks, and not all")
     arguments = parser.parse_args()
     if min(arguments.rounds, arguments.cells) < 1:
