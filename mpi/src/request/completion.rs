@@ -59,12 +59,15 @@ fn settle(handle: Handle) -> Result<()> {
     let mut is_awaited = false;
     block(|waker| {
         listen(waker);
-        let standing = with_table(|table| {
+        let is_first = !std::mem::replace(&mut is_awaited, true);
+        let (standing, has_sends) = with_table(|table| {
             // A receive that waits itself can take its message at once.
             table.poll_request(handle, Sequel::Wait)?;
-            table.standing(handle, std::mem::replace(&mut is_awaited, true))
-        });
-        match standing? {
+            table.standing(handle, !is_first).map(|standing| (standing, table.sends > 0))
+        })?;
+        match standing {
+            // A send is buffered only after the link has been read, so it needs a second look.
+            Standing::Pending if is_first && has_sends => waker.wake_by_ref(),
             Standing::Pending => {}
             Standing::Soon => stay_awake(waker),
             _ => return Poll::Ready(Ok(())),

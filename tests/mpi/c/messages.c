@@ -52,7 +52,7 @@ CASE(a_strided_message_is_never_packed_whole, SINGLE, 2) {
   EACH(i, 2 * COUNT * RUN) CHECK(data[i] == (rank && i / RUN % 2 ? -1 : i));
 }
 
-CASE(short_sends_wait_in_the_senders_memory, SINGLE, 1, 2) {
+static void *send_much_and_then_receive(void *unused) {
   int block[256], peer = (rank + 1) % size;
   EACH(i, 20000) {
     MPI_Request request;
@@ -66,6 +66,15 @@ CASE(short_sends_wait_in_the_senders_memory, SINGLE, 1, 2) {
     MPI_Recv(block, 256, MPI_INT, peer, MPI_ANY_TAG, WORLD, IGNORE);
     CHECK(block[255] == i);
   }
+  return unused;
+}
+
+CASE(short_sends_wait_in_the_senders_memory, SINGLE, 1, 2) { send_much_and_then_receive(NULL); }
+
+CASE(short_sends_of_another_thread_wait_there_too, MULTIPLE, 1, 2) {
+  pthread_t thread;
+  pthread_create(&thread, NULL, send_much_and_then_receive, NULL);
+  pthread_join(thread, NULL);
 }
 
 CASE(buffered_sends_outlast_their_senders_program, SINGLE, 2) {
