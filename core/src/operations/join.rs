@@ -8,6 +8,8 @@ use crate::vocabulary::{FINISHED, HOSTED, Result};
 /// Runs two operations together, and gives both values. Where both send or both receive, `first` is the older. If either
 /// fails, so does the join, at once, and the other is cancelled.
 ///
+/// Short sends among joined operations share one system call.
+///
 /// ```
 /// # use convoke_core::*;
 /// # async fn f(world: &Comm<'_>, peer: Rank, mine: &[f64], theirs: &mut [f64]) -> Result<()> {

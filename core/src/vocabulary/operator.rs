@@ -10,6 +10,8 @@ use crate::{Element, ElementType, Located};
 ///
 /// A built-in operator also takes arrays of what it takes, such as `[f64; 3]`, and combines them
 /// element by element.
+///
+/// The built-in operators turn every NaN into one canonical NaN, so that all processors give the same bits.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot combine values of type `{T}`",
     note = "logical and bitwise operators take integers, and MinLoc and MaxLoc take `Located` numbers",
