@@ -189,6 +189,8 @@ impl<'c, 'e, const D: usize> Gridding<'c, 'e, D> {
     /// Lets ranks take other places, so that neighbours are on one host where they can be. They keep
     /// their places if that would not cut fewer links, and so always on a single host. All ranks
     /// must ask for it. A sub-grid is never reordered.
+    ///
+    /// If the hosts have unequal numbers of ranks, the placement may not be the best possible.
     pub fn reorder(mut self) -> Self {
         if self.is_whole && self.place.replace(place).is_none() {
             self.splitting.key = self.port().host_of(self.splitting.parent.lineage.job_rank) as i32;

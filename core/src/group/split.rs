@@ -14,6 +14,7 @@ use crate::vocabulary::{Context, Element, ElementType, Error, FINISHED, Origin, 
 ///
 /// A communicator's messages and collectives never meet another's, and those of several may be in
 /// progress together. Dropping it frees its place, and needs no other rank.
+/// It may outlive the communicator that it was made from.
 ///
 /// Each takes one of the limit `communicators`. Making it needs a scratch block of 16 bytes for each rank that takes
 /// part. On a board it keeps that block, unless it has all the job's ranks in order.
