@@ -98,6 +98,7 @@ pub trait Regions {
 ///
 /// Each has up to `RANKS` ranks and `BYTES` bytes here. A shared memory caches up to `CACHE` pages,
 /// and its locks, rounded up to a multiple of its ranks, must be at most `LOCKS`.
+/// The cache is direct-mapped: page p goes in entry p mod `CACHE`, and evicts the page that was there.
 ///
 /// | | needs of `BYTES` |
 /// |---|---|

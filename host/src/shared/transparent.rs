@@ -34,6 +34,8 @@ const MOST_PAGES: usize = 1 << 15;
 ///
 /// An instruction cannot return an error. If its page is lost, the process says so and exits with
 /// status 1. [`Memory::read`] and [`Memory::write`] return the error instead.
+///
+/// Any other segmentation fault goes to the handler that was installed before.
 pub struct Transparent<'c, T> {
     memory: Memory<'c, T>,
     elements: Elements<'c, T>,
