@@ -2,6 +2,8 @@
 //!
 //! The engine runs the agreement, so that it goes on whatever the program does, and so that a rank
 //! whose program has moved on still answers.
+//!
+//! Firmware that never calls `shrink` or `regroup` does not link their code.
 
 use core::task::{Poll, ready};
 
