@@ -12,6 +12,8 @@ use crate::Rank;
 pub struct Report<B>(B);
 
 /// A stage, with all its copies.
+///
+/// A flat map's rates count its input items, plus one for each piece of a long item. A join's rates count pairs.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct StageReport<'a> {
