@@ -1,5 +1,9 @@
 //! Reads a Matrix Market file entry by entry, with no memory of its own. Every error names its line.
 //!
+//! It accepts any letter case and line ending, title lines above the banner, and a banner with a single `%`. Fields may
+//! be separated by spaces, tabs, commas or semicolons. It rejects a decimal comma, an exponent written with `D`, and an
+//! entry above the diagonal unless the file is `general`.
+//!
 //! ```
 //! use convoke_matrix_market::Reader;
 //!
