@@ -16,6 +16,15 @@ use crate::graph::{Id, Node, Port, Shape, Site};
 /// If the search reaches V nodes it takes 3(V − 1) + (n − V) messages: fewer than
 /// [`TreeSearch`](super::TreeSearch) only if it is cancelled early. With a pause of one round, it
 /// takes at most four times as many rounds as the tree is deep.
+///
+/// These are the messages on a binary tree of 1,023 nodes (`convoke sim --topology tree:1023 --synchronous`):
+///
+/// | the holder's depth | `tree-search` | cancelled by the holder | by the root |
+/// |--:|--:|--:|--:|
+/// | 1 | 1,534 | 1,030 | 1,030 |
+/// | 3 | 1,918 | 1,606 | 1,918 |
+/// | 5 | 2,014 | 2,886 | 3,006 |
+/// | 9 | 2,044 | 3,066 | 3,066 |
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct TreeSearchAbort {
     root: Id,
