@@ -3,6 +3,8 @@
 //! The content tells the format. Each format's reader hands nodes and edges to a [`builder`], of which
 //! [`finish`] makes a graph that the algorithms can run on. Whatever could be meant in two ways is
 //! refused, with its line and a way to make it plain.
+//!
+//! Text may be UTF-8, or UTF-16 with a byte-order mark, and may have any line ending.
 
 mod builder;
 mod dimacs;

@@ -3,6 +3,10 @@
 //! Text is cut into [`rows`], the first of which may be a [`header`] that says what the [`columns`]
 //! mean. Where nodes have [`names`], a header looks much like an edge. KONECT's files are such lists, with
 //! a time in a fourth column and their kind in a first comment.
+//!
+//! A weight may be written `3`, `0.5`, `0,5`, `5e-1`, or as networkx's `{'weight': 3}`. One such as `1,250` is refused,
+//! unless another weight shows that the mark is a decimal separator. A word among numbered nodes is refused as a
+//! probable typo. Names are compared exactly, with a warning if two differ only in case, Unicode form or a final stop.
 
 mod columns;
 mod counts;
