@@ -1,4 +1,6 @@
 //! Starting, introducing and collecting the ranks, wherever they run.
+//!
+//! Under `--keep-going`, a rank that fails before it has joined makes the others fail to join, at once.
 
 use std::collections::BTreeSet;
 use std::ffi::OsString;
