@@ -1,4 +1,8 @@
 //! `convoke hosts`.
+//!
+//! The speed is that of one core, multiplying small matrices for 0.1 s. The latency is half the median of 11 round
+//! trips to the agent. The throughput is measured through ssh or the encrypted connection. In JSON the fields are
+//! `host`, `name`, `processor`, `cores`, `memory_bytes`, `load`, `megaflops`, `latency_seconds` and `bytes_per_second`.
 
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
