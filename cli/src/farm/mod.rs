@@ -7,6 +7,9 @@
 //! | `feeder` | submits them, on a thread of its own, since its input may block |
 //! | `collector`, `output`, `backlog` | takes the outcomes; prints their output; keeps what must wait its turn |
 //! | `joblog`, `progress` | what has been done: for a later run, and for the user |
+//!
+//! SIGINT, SIGTERM, SIGQUIT and SIGHUP end every task, and then the farm. SIGUSR1, SIGUSR2 and SIGURG are ignored. The
+//! farm exits with 141 if the reader of its output has closed the pipe.
 
 mod arguments;
 mod backlog;

@@ -1,6 +1,8 @@
 //! Keeping the farms of two projects out of one directory, where each would replace the files that the other sends.
 //!
 //! Those that work there hold a shared lock on a file in it, which names their project. The last removes it.
+//!
+//! That file is `.convoke-farm`. A project is the local directory in which a farm was started.
 
 use std::fs::{self, File, Permissions, TryLockError};
 use std::io::{self, Read};
