@@ -24,6 +24,9 @@ const CALLING_PORTS: Range<u32> = 49_152..65_536;
 /// A [`Link`] over `N` TCP [`Sockets`]: one for each peer that is connected at once, and at least
 /// one more, to listen with.
 ///
+/// A peer that finds no listening socket tries again. So a refused connection does not prove that a peer is gone, and
+/// one that was never connected is declared lost only after the liveness time.
+///
 /// It serves one job. Dropping it closes the sockets; the stack must then be polled a little
 /// longer, as the next pool does, so that peers get the last bytes.
 pub struct Pool<'a, S: Sockets<N, A>, C, const N: usize, A = SocketAddrV4> {
