@@ -15,6 +15,9 @@ use crate::{Address, Stack};
 /// A UDP socket of a [`Stack`], lent to a [`Reliable`](convoke_core::transport::Reliable) link.
 ///
 /// The link polls the stack. A frame's arrival must end its clock's sleep.
+///
+/// In smoltcp, a datagram that waits for ARP blocks all later ones of its socket. So it is dropped when there is one to
+/// send to another peer.
 pub struct UdpSocket<'s, 'a, D, A = SocketAddrV4> {
     stack: &'s RefCell<Stack<'a, D>>,
     handle: &'s mut SocketHandle,

@@ -1,4 +1,7 @@
 //! Finding by broadcast whoever answers to a name, and answering. It is for IPv4.
+//!
+//! The question and the answer carry the seeker's nonce, and are authenticated with a key that is derived from the
+//! job's key and name. So the name is not transmitted, and no other job answers. A replayed question is answered again.
 
 mod responder;
 mod search;

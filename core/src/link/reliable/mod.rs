@@ -10,6 +10,27 @@
 //! | `introducing` | a board that applies, and the coordinator |
 //! | `pace` | round trips and congestion |
 //! | `datagrams`, `fragments` | the socket and the memory, which are the caller's |
+//!
+//! # The protocol
+//!
+//! - Opening: the caller sends a nonce, which identifies the connection, and the peer answers with its own. The
+//!   engine's handshake follows. A connection uses the smaller of the two ends' fragment sizes.
+//! - Refusal: a peer with another key or version cannot authenticate its refusal. So the caller keeps trying for 0.5 s,
+//!   or after the bootstrap for the liveness time.
+//! - Encryption: each direction has its own key, and the packet number is the nonce. With sealing off, datagrams are
+//!   still authenticated, so damaged data is retransmitted.
+//! - Replay: a packet is dropped if its number has been seen before, or is 32 or more behind the highest.
+//! - Acknowledgement: it gives the first missing fragment, the free room in the window, and a bitmap if there are gaps.
+//!   That of a single in-order fragment may wait 1 ms for outgoing data to carry it.
+//! - Fast retransmission: a fragment is resent when three later packets have been acknowledged. One is enough once 9/8
+//!   of a round trip has passed.
+//! - Timeout: a fragment is also resent after the round trip plus four times its variation. Each timeout doubles the
+//!   next, up to 0.5 s or twice the round trip, whichever is longer.
+//! - Slow networks: the time to send 16 bytes is added to an acknowledgement's delay, and that of a fragment to the
+//!   timeout. Without a `byte_rate`, the link learns the rate from round trips, which takes longer.
+//! - Congestion control: NewReno, from 10 fragments up to the window.
+//! - Closing: an empty fragment ends the stream. A rank exits when that is acknowledged, or when the peer has been
+//!   silent for a second plus four round trips.
 
 mod arrivals;
 mod connection;
