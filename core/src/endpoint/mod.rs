@@ -42,7 +42,8 @@ use crate::vocabulary::{Instant, Result};
 /// `Finished` with the result. Before it returns `Pending`, it arranges for the caller's waker to be woken.
 ///
 /// A buffer is lent only for the call. Messages from one rank to another must be matched in the order in which their
-/// sends started, with receives in the order in which those started.
+/// sends started, with receives in the order in which those started. That holds even while only a later receive is
+/// being polled. An operation starts at its first poll. A rank may send to itself.
 ///
 /// Windows, shared memory, `shrink` and the search for deadlocks need Convoke's engine. On another endpoint the first
 /// three fail with [`Error::Usage`](crate::Error::Usage).
@@ -57,7 +58,7 @@ pub trait Endpoint {
     ) -> Poll<Result<()>>;
 
     /// Ready with the oldest message that `wanted` [selects](Wanted::selects). If that [fits](Wanted::fits), it has
-    /// been copied to the start of `buffer`.
+    /// been copied to the start of `buffer`. If not, the result has `taken: false`, and the message stays queued.
     fn receive(
         &self,
         handle: &mut Handle,
@@ -67,7 +68,8 @@ pub trait Endpoint {
     ) -> Poll<Result<Arrival>>;
 
     /// Describes that message. The intent is never `Receive`. A matched probe that has taken the message leaves its
-    /// handle `Started`, and that handle alone tells the later `receive` which message is meant.
+    /// handle `Started`, and that handle alone tells the later `receive` which message is meant. Only a `TryProbe` does
+    /// not wait for a message.
     fn probe(
         &self,
         handle: &mut Handle,
@@ -77,12 +79,13 @@ pub trait Endpoint {
     ) -> Poll<Result<Option<Arrival>>>;
 
     /// The operation whose handle is `Started` with this number has been dropped, or has given an error.
+    /// Free what is kept for it.
     fn cancel(&self, id: u32);
 
     /// The time, on a clock that never goes back.
     fn now(&self) -> Instant;
 
-    /// Working memory for collectives and serde values.
+    /// Working memory for collectives and serde values: a [`FixedScratch`], or on a PC a `HeapScratch`.
     fn scratch(&self) -> &dyn Scratch;
 
     /// Counts up from 0, by one for each call. New communicators are named by it.
