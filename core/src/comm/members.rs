@@ -1,4 +1,6 @@
 //! Which ranks of the job a communicator has, and all else that its handles share.
+//!
+//! The list of ranks is on the heap or in a scratch block, so no table has to be sized for the worst case.
 
 #[cfg(feature = "std")]
 use std::sync::Arc;

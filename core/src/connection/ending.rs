@@ -2,6 +2,9 @@
 //!
 //! Each rank says `Finished` and hears `Drained`, so all that it sent has arrived. Later each says `Close` and
 //! reads on until the peer closes, so that no socket is closed with bytes unread.
+//!
+//! Closing such a socket would discard what it has not yet delivered. A serial line cannot close, so there the peer's
+//! `Close` ends the connection.
 
 use super::Connection;
 use crate::vocabulary::Cause;

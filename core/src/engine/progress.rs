@@ -1,4 +1,7 @@
 //! A round of reading, writing and timers, which hands each frame and each change to the layer that it is for.
+//!
+//! Reading stops as soon as an operation can continue. So a message that nobody has asked for yet stays in the link,
+//! and can later be copied directly to its buffer.
 
 use super::Machine;
 use crate::connection::{LOOPBACK, Step};

@@ -3,6 +3,9 @@
 //! It keeps a receive posted on every link and a send going wherever messages wait, so it needs no
 //! buffering from the transport. A node is held back while the queue to a neighbour is crowded,
 //! but never from that neighbour's own messages: two nodes cannot then wait for each other.
+//!
+//! It uses no wildcard, so it sees the loss of each neighbour and dials no other rank. It sends only the nodes'
+//! messages, so the counts on the wire are those of the theory.
 
 use core::task::{Poll, ready};
 use core::time::Duration;

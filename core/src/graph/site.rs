@@ -1,4 +1,6 @@
 //! What a node sees of the network, and all that it can do.
+//!
+//! Whoever runs the node holds its state for each neighbour, so a node has a fixed size and needs no heap.
 
 use core::time::Duration;
 

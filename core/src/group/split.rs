@@ -1,4 +1,9 @@
 //! Making a communicator. Every way to do so is an allgather of ballots, which each rank then sorts.
+//!
+//! Each rank proposes a number for the communicator, and that of the new rank 0 is used. A rank counts its proposals up
+//! in steps of the job's size, so communicators that are made at the same time cannot get the same number. A mask of
+//! free numbers would let a new communicator inherit a dropped one's leftover messages. The numbers wrap round after
+//! 2²⁹ divided by the job's size.
 
 use core::task::{Poll, ready};
 

@@ -1,4 +1,7 @@
 //! Two operations that advance together.
+//!
+//! On a PC, short sends start first, even if the program names the receives first. A receive then usually finds its
+//! message at its first poll.
 
 use core::task::Poll;
 

@@ -1,4 +1,7 @@
 //! The one loop that drives every operation, however it is waited for.
+//!
+//! One poll by the program is a *turn*. A receive spins for some microseconds, unless a send is still to come in the
+//! same turn.
 
 use core::task::{Poll, Waker};
 

@@ -1,5 +1,9 @@
 //! The slow clock, which finds peers that are silent or absent. A rank that only sleeps *rests*: it has no tick
 //! until a heartbeat is due, or something happens.
+//!
+//! A tick comes four times a second, or eight times in each liveness time if that is more often. Besides heartbeats and
+//! probes, it drives whatever has waited long: a wildcard receive dials its peers, and a collective asks its peer
+//! whether it made the same call.
 
 use super::{Change, Peers, Standing};
 use crate::connection::{BEATS, Heartbeat, JobStage, LONGEST_TICK, Step, runs_out};

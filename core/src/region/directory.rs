@@ -13,6 +13,8 @@
 //! That is two round trips at most. The home serves one request for a page at a time, in turn round
 //! the ranks, and all that it says to a rank arrives in order. So there are no states in between, and
 //! nobody is told to try again.
+//!
+//! Forwarding a page directly would take only one and a half round trips, but a death would not be seen in one place.
 
 use super::state::{GARBLED, part, require};
 use super::{Plan, Region, RegionIo, diff};

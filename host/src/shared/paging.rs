@@ -2,6 +2,8 @@
 //!
 //! The engine has one mapping, which is never protected. So it can fill a page before the program may
 //! read it, and read it after the program has lost the right to write. The program has the other.
+//!
+//! It uses `mprotect` and not `userfaultfd`, which most containers forbid, and which costs a switch to another thread.
 
 use std::ffi::{c_int, c_void};
 use std::marker::PhantomData;

@@ -10,6 +10,9 @@
 //! The root waits for the reports, so it is never more than two batches ahead of the slowest rank.
 //! Nothing depends on any fragment being heard, and all else is ordinary messages of the collective.
 //! The first marker has no batch. It names the run, which no earlier one's datagrams can pass for.
+//!
+//! Repairs come from the parent and not from the root, so they end after one try, and a board needs no connection to
+//! every root. What is sent depends on what was lost, so this is a single step with a state machine of its own.
 
 use core::ops::Range;
 use core::task::{Poll, ready};

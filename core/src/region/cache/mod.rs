@@ -7,6 +7,9 @@
 //! With many writers, the first write to a copy makes a *twin* of it. To *publish* is to send home
 //! what differs from the twin, and to have the home recall the other copies. One of those that has a
 //! twin itself is only marked stale, and goes when it is published in its turn.
+//!
+//! Publishing costs one or two round trips for each changed page. But it needs no vector clocks or lists of write
+//! notices, which would grow.
 
 mod fault;
 mod recall;

@@ -2,6 +2,9 @@
 //!
 //! In each state a page has one writer and no other copy, where its mode says so, and a lock has the
 //! holders that it may. No message is out of place, no read misses a write, and nothing waits for ever.
+//!
+//! The model's links keep their order, and it includes the engine's waiting and waking. States are told apart by a hash
+//! of 64 bits. A task *starves* if it waits throughout a cycle in which every link and task gets its turns.
 
 mod model;
 mod search;

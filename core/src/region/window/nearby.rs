@@ -2,6 +2,9 @@
 //!
 //! A part is mapped at the first access to it, which waits for a connection, so that its owner's loss is noticed. If that fails, it is reached by messages for good. Its owner serves those
 //! with the same instructions.
+//!
+//! An update is a compare-and-swap, so there is no lock that a dying rank could hold. An element wider than a word goes
+//! to its owner's engine.
 
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use core::sync::atomic::{AtomicBool, AtomicU8, AtomicU64, AtomicUsize, fence};

@@ -19,6 +19,8 @@
 //!
 //! A rank that is taken for lost is not talked to again, and before it passes a neighbour over, a rank
 //! tells the next one so. That makes a wrong suspicion as good as a death to all who share a verdict.
+//!
+//! A tree would take fewer hops, but failures could leave a rank in it with any number of neighbours.
 
 use super::quorum::{self, Absence};
 use crate::Cause;

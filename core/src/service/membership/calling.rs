@@ -8,6 +8,8 @@
 //!
 //! A rank that has no quorum *inquires* of the lost ones, since it may be the one that was cut off. One that has
 //! voted it out says so, if its side has the quorum or is the larger.
+//!
+//! A verdict names a life by a hash of its seed. From then on, only that life is admitted under its rank number.
 
 use super::agreement::{Own, Voter};
 use super::{Membership, quorum};

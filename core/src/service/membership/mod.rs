@@ -1,5 +1,7 @@
 //! Who is in the job: the [`agreement`] on who is left, ranks that would come back or are voted out, and room for new
 //! neighbours. It runs whatever the program does, so that a rank whose program has moved on still answers.
+//!
+//! It runs one agreement at a time, with a few words of state for each rank. That is why only the whole job can shrink.
 
 pub(crate) mod agreement;
 mod calling;

@@ -6,6 +6,9 @@
 //!
 //! An elector is *excused*, and counts for neither side, if it is certain never to adopt a rival verdict: its
 //! program had returned before, or the launcher has seen it end and its ballot shows none.
+//!
+//! A dead rank may have voted for another side just before it died. So each rank keeps its *ballot*, its last vote, in
+//! a file, which the launcher reads after the death and passes on.
 
 use super::agreement::{Voter, has_reached};
 use crate::wire::membership::{Ballot, Fate};
