@@ -20,7 +20,7 @@ pub(crate) struct Reach {
 
 /// What commands find on a host.
 #[derive(Args, Default)]
-pub(crate) struct Surroundings {
+pub(crate) struct RemoteEnvironment {
     /// The directory to start in, which is made if it is missing. Over ssh a relative one is in your home [default: this one]
     #[arg(long, value_name = "DIR")]
     pub(crate) workdir: Option<PathBuf>,
@@ -71,7 +71,7 @@ impl Reach {
     }
 }
 
-impl Surroundings {
+impl RemoteEnvironment {
     /// Hosts that are given their files need not have the directory either.
     pub(crate) fn apply(&self, settings: &mut Settings, copies_files: bool) {
         (settings.workdir, settings.env) = (self.workdir.clone(), self.env.clone());

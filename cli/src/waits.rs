@@ -17,7 +17,7 @@ use crate::values::{address, name};
 const PATIENCE: Duration = Duration::from_secs(3);
 
 #[derive(Args)]
-#[command(group(ArgGroup::new("whereabouts").required(true).args(["job", "at", "ranks"])))]
+#[command(group(ArgGroup::new("location").required(true).args(["job", "at", "ranks"])))]
 pub(crate) struct Arguments {
     /// The job's key
     #[arg(long, value_name = "FILE")]

@@ -114,7 +114,7 @@ pub fn a_forgotten_send_is_never_received<H: Harness>() {
     });
 }
 
-pub fn a_collective_spoils_only_collectives<H: Harness>() {
+pub fn a_collective_poisons_only_collectives<H: Harness>() {
     succeeds::<H>(2, async |world| {
         if world.rank() == ZERO {
             assert_eq!(

@@ -249,7 +249,7 @@ macro_rules! conformance {
                 a_matched_receive_fails_its_send,
                 a_forgotten_send_is_never_received,
                 a_send_that_times_out_is_not_received,
-                a_collective_spoils_only_collectives,
+                a_collective_poisons_only_collectives,
                 an_unpolled_operation_does_not_fail_a_wait_for_another_rank,
                 an_unpolled_operation_holds_up_no_other,
             ],

@@ -28,7 +28,7 @@ use crate::vocabulary::Profile;
 #[cfg(feature = "std")]
 pub use crate::vocabulary::{Access as RegionAccess, AccessKind};
 pub use crate::vocabulary::{
-    Block, Context, Delivery, Event, Listener, Origin, Place, Remark, Sequel, Transfer,
+    Block, Context, Delivery, Event, Listener, Origin, Place, Sequel, Transfer, TypeCheck,
 };
 #[cfg(feature = "std")]
 pub use crate::vocabulary::{BlockPool, Lines};
@@ -69,7 +69,7 @@ pub fn as_if_oversubscribed<'e>(comm: &'e Comm<'e>, shares_memory: bool) -> Comm
 /// What MPI's C interface needs beyond the endpoint and the typed operations.
 #[cfg(feature = "std")]
 pub mod untyped {
-    pub use super::{Remark, Update};
+    pub use super::{TypeCheck, Update};
     pub use crate::collective::untyped::{Combiner, Pattern, Untyped};
     use crate::endpoint::Endpoint;
     use crate::operation::Splitting;
@@ -114,7 +114,7 @@ pub mod untyped {
 
     /// A number that this rank shares with those on its host.
     pub fn host(comm: &Comm<'_>) -> u32 {
-        comm.endpoint.host_of(comm.lineage.job_rank)
+        comm.endpoint.host_of(comm.position_in_job.job_rank)
     }
 
     /// Whether some host has more ranks than cores.

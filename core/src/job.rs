@@ -120,7 +120,7 @@ pub async fn start_or_rejoin(driver: &impl Driver) -> Result<Comm<'_>> {
         };
         engine.engine(|machine| {
             machine.start_over();
-            machine.with_membership(|mut membership| membership.begin_knocking());
+            machine.with_membership(|mut membership| membership.begin_rejoining());
         });
         let job = control(driver);
         Waiting::until(&job.endpoint, Event::Verdict).await?;
@@ -153,7 +153,7 @@ async fn with_all(driver: &impl Driver) -> Result<Profile> {
     let engine: &dyn Extension = driver;
     match job.agree(&mut least).deadline(job.now().plus_millis(attempt_time(driver))).await {
         Ok(()) => Ok(end_bootstrap(engine, least)),
-        Err(Error::Timeout) => Err(engine.engine(|machine| machine.membership().absentee())),
+        Err(Error::Timeout) => Err(engine.engine(|machine| machine.membership().bootstrap_error())),
         Err(error) => Err(error),
     }
 }
@@ -259,7 +259,7 @@ fn world(driver: &impl Driver, profile: Profile) -> Result<Comm<'_>> {
     let mut world = control(driver);
     (world.context, world.profile) = (Context::WORLD, profile);
     // The types of the link and the scratch are known here, so the compiler can tell that the code is not needed.
-    if Driver::scratch(driver).block_size() >= Profile::ROOMY {
+    if Driver::scratch(driver).block_size() >= Profile::LARGE_SCRATCH {
         PIECES.link();
     }
     if driver.with_engine(|engine| engine.link().broadcaster().is_some()) {

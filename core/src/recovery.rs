@@ -7,7 +7,7 @@
 
 use core::task::{Poll, ready};
 
-use crate::comm::{Comm, Lineage, List};
+use crate::comm::{Comm, JobPosition, List};
 use crate::endpoint::EndpointRef;
 use crate::operations::{Claim, Operation, Turn, future};
 use crate::vocabulary::{Context, Error, Event, Origin, Profile, Result};
@@ -60,7 +60,7 @@ impl<'e> Comm<'e> {
 #[must_use = "an operation starts when it is awaited, waited for or tested"]
 pub struct Shrinking<'e> {
     claim: Claim<EndpointRef<'e>>,
-    lineage: Lineage,
+    position_in_job: JobPosition,
     profile: Profile,
     origin: Origin,
     is_of_job: bool,
@@ -75,7 +75,7 @@ impl<'e> Shrinking<'e> {
     fn new(comm: &Comm<'e>, admits: bool) -> Self {
         Self {
             claim: Claim::new(comm.endpoint.clone()),
-            lineage: comm.lineage,
+            position_in_job: comm.position_in_job,
             origin: Origin::here(),
             profile: comm.profile,
             is_of_job: comm.context == Context::WORLD || comm.context.is_of_survivors(),
@@ -97,7 +97,7 @@ impl<'e> Shrinking<'e> {
     }
 
     fn collect(&self) -> Result<Comm<'e>> {
-        let (endpoint, size, mut members) = (&self.claim.port, self.lineage.job_size, 0);
+        let (endpoint, size, mut members) = (&self.claim.port, self.position_in_job.job_size, 0);
         let (context, is_minority) = endpoint.verdict(&mut |_| members += 1)?;
         if is_minority && !self.allows_minority || self.needs_majority && members <= size / 2 {
             endpoint.collect_verdict();
@@ -115,7 +115,8 @@ impl<'e> Shrinking<'e> {
         let knows_hosts = self.profile.knows_hosts && !endpoint.has_any_rejoined();
         let profile =
             Profile { has_multicast: false, shares_memory: false, knows_hosts, ..self.profile };
-        let comm = Comm::open(endpoint.register()?, context, (self.lineage, profile), list)?;
+        let comm =
+            Comm::open(endpoint.register()?, context, (self.position_in_job, profile), list)?;
         endpoint.collect_verdict();
         Ok(comm)
     }

@@ -13,8 +13,8 @@
 pub use crate::engine::{Driver, Engine, FixedStorage, Guard, Local, Storage};
 pub use crate::link::{
     Address, Applying, AsyncSocket, Bridge, Broadcaster, ByName, ChannelId, Clock, Datagrams,
-    FixedFragments, Fragments, Idle, Incoming, Line, Link, LinkError, Polled, Pool, Reliable,
-    Serial, SocketState, Sockets, Stream, Streams, Uptime, Whereabouts,
+    FixedFragments, Fragments, Idle, Incoming, Line, Link, LinkError, Locator, Polled, Pool,
+    Reliable, Serial, SocketState, Sockets, Stream, Streams, Uptime,
 };
 pub use crate::region::tables::{FixedRegions, Regions};
 pub use crate::vocabulary::{Config, FixedScratch, Profile, Scratch};

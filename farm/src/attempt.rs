@@ -56,7 +56,7 @@ impl Worker {
     }
 
     /// Where tasks start, if another project's farm has the directory.
-    pub(crate) fn refuge(&self) -> Option<PathBuf> {
+    pub(crate) fn fallback_workdir(&self) -> Option<PathBuf> {
         self.claim.get()?.as_ref().ok()?.1.clone()
     }
 

@@ -119,7 +119,7 @@ impl Directory {
         let paths = sent.iter().map(|one| &*one.path).collect();
         let found = stamps(session, paths).await?;
         for (one, found) in sent.into_iter().zip(found) {
-            one.excuse(session, found).await?;
+            one.accept_metadata_change(session, found).await?;
             if !one.is_current(found)
                 && let Err(reason) = one.send(session).await?
             {
@@ -147,8 +147,8 @@ impl Use {
     }
 
     /// Takes the host's copy for the one that was sent, if only its permissions or links have changed.
-    async fn excuse(&self, session: &Session, found: Stamps) -> Result<()> {
-        let sent = lock(&self.file.history).stamps.filter(|&sent| is_spoilt(sent, found));
+    async fn accept_metadata_change(&self, session: &Session, found: Stamps) -> Result<()> {
+        let sent = lock(&self.file.history).stamps.filter(|&sent| is_modified(sent, found));
         let both = sent.and_then(|sent| sent.there).zip(found.there);
         if both.is_some_and(|(sent, found)| sent.is_like(found))
             && let Event::Digest(Some(theirs)) =
@@ -166,7 +166,7 @@ impl Use {
         if found.are_one() {
             history.stamps = Some(found);
         }
-        history.is_changed_by_tasks |= history.stamps.is_some_and(|sent| is_spoilt(sent, found));
+        history.is_changed_by_tasks |= history.stamps.is_some_and(|sent| is_modified(sent, found));
         history.stamps == Some(found)
     }
 
@@ -193,7 +193,7 @@ impl Use {
 }
 
 /// Whether the host's copy has changed, and the original has not.
-fn is_spoilt(sent: Stamps, found: Stamps) -> bool {
+fn is_modified(sent: Stamps, found: Stamps) -> bool {
     sent.here == found.here && sent.there != found.there && !found.are_one()
 }
 
@@ -213,9 +213,9 @@ impl Lease {
         let found = stamps(session, paths).await?;
         let mut was_disturbed = false;
         for (one, found) in shared.into_iter().zip(found) {
-            one.excuse(session, found).await?;
+            one.accept_metadata_change(session, found).await?;
             let history = &mut *lock(&one.file.history);
-            if history.stamps.is_some_and(|sent| is_spoilt(sent, found)) {
+            if history.stamps.is_some_and(|sent| is_modified(sent, found)) {
                 (history.is_changed_by_tasks, was_disturbed) = (true, true);
             }
         }

@@ -40,7 +40,7 @@ impl Stamp {
     }
 
     /// Waits until a write would get another stamp. A file system's clock ticks in milliseconds, or in seconds.
-    pub(crate) async fn outlast(self) {
+    pub(crate) async fn wait_for_next_tick(self) {
         let (seconds, nanos) = self.changed;
         let tick = Duration::from_millis(if nanos == 0 { 2000 } else { 20 });
         let now = UNIX_EPOCH.elapsed().unwrap_or_default();

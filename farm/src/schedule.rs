@@ -37,7 +37,7 @@ pub struct Tally {
     #[doc(hidden)]
     pub losses: (u32, String),
     /// Where its tasks start, if a farm from another directory is copying files to the one that was asked for.
-    pub refuge: Option<PathBuf>,
+    pub fallback_workdir: Option<PathBuf>,
 }
 
 pub(crate) struct Pending {

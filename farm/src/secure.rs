@@ -42,7 +42,7 @@ fn noise(error: snow::Error) -> io::Error {
 }
 
 /// Holds the handshake. An agent answers another key with an empty message.
-pub(crate) async fn shake_hands(
+pub(crate) async fn advance_handshake(
     stream: &mut TcpStream,
     key: &Key,
     is_client: bool,

@@ -118,7 +118,7 @@ impl Server {
         };
         {
             let mut schedule = lock(&self.schedule);
-            schedule.hosts[place].refuge = worker.refuge();
+            schedule.hosts[place].fallback_workdir = worker.fallback_workdir();
             schedule.end(place, pending, ending);
             self.start_tasks(schedule);
         }

@@ -16,7 +16,7 @@ use crate::reach::{self, Connection, Loss, Payload};
 use crate::{Error, Host, Result, Settings, lock};
 
 /// How long an agent has to end its tasks and say so.
-const FAREWELL: Duration = Duration::from_secs(3);
+const SHUTDOWN_GRACE: Duration = Duration::from_secs(3);
 /// How long it has to hear that we are about to be stopped.
 const WARNING: Duration = Duration::from_secs(2);
 
@@ -72,7 +72,8 @@ impl Session {
         let this =
             Self { host, cores, capacity, requests, routes, leave, liveness, ended, sending };
         // An agent goes on beating while it waits for a file server that has hung.
-        let settled = reach::patiently(async { Ok(this.ask(Request::Settle(terms)).await) }).await;
+        let settled =
+            reach::with_timeout(async { Ok(this.ask(Request::Settle(terms)).await) }).await;
         match settled.map_err(|error| unreachable(error.to_string()))?? {
             Event::Settled { cores, capacity } => Ok(Self { cores, capacity, ..this }),
             other => Err(this.refusal(other)),
@@ -187,7 +188,7 @@ async fn serve(
             _ = protocol::send_all(writer, queue, liveness) => {}
             _ = leaving.wait_for(|&leaving| leaving) => {}
         }
-        timeout(FAREWELL, std::future::pending()).await.map_err(Into::into)
+        timeout(SHUTDOWN_GRACE, std::future::pending()).await.map_err(Into::into)
     };
     let Err(error): std::io::Result<std::convert::Infallible> = tokio::select! {
         ended = read => ended,

@@ -14,7 +14,7 @@ use crate::environment::file;
 use crate::environment::variables::{ROSTER, address_list, key_text};
 use crate::limits::make_room_for_files;
 use crate::named_job::NamedJob;
-use crate::place::{Among, Whereabouts};
+use crate::place::{Among, CoordinatorAddress};
 use crate::pmi::Pmi;
 
 /// PMI serves a process once, so what it has told, and rank 0's coordinator, stay for later jobs.
@@ -109,7 +109,7 @@ impl Bootstrap {
             let mut terms = Terms::new(key.clone(), size);
             // A job of one waits for nobody, and has no need to be seen.
             terms.name = name.clone().filter(|_| size > 1);
-            self.coordinate(terms, coordinator.as_ref().map(Whereabouts::own), size == 1)
+            self.coordinate(terms, coordinator.as_ref().map(CoordinatorAddress::own), size == 1)
         };
         let own =
             size.filter(|_| !launched && rank == Some(Rank(0))).map(coordinate).transpose()?;
@@ -162,7 +162,7 @@ impl Bootstrap {
         };
         let PmiShare { value, .. } =
             PMI_SHARE.get_or_init(tell).as_ref().map_err(|error| *error)?;
-        let parse = |(key, addresses)| Key::parse(key).zip(Whereabouts::parse(addresses));
+        let parse = |(key, addresses)| Key::parse(key).zip(CoordinatorAddress::parse(addresses));
         let parsed = value.split_once(',').and_then(parse);
         let (key, addresses) =
             parsed.ok_or(Error::Usage("the launcher has garbled rank 0's address"))?;

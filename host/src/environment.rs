@@ -30,7 +30,7 @@ pub mod variables {
     pub const TRANSPORT: &str = "CONVOKE_TRANSPORT";
     pub const ONE_COPY: &str = "CONVOKE_ONE_COPY";
     pub const SEALING: &str = "CONVOKE_SEALING";
-    pub const TESTAMENT: &str = "CONVOKE_TESTAMENT";
+    pub const VOTE_FILE: &str = "CONVOKE_TESTAMENT";
     pub const PIN: &str = "CONVOKE_PIN";
     pub const INTERFACE: &str = "CONVOKE_INTERFACE";
     pub const PORTS: &str = "CONVOKE_PORTS";

@@ -116,7 +116,7 @@ struct Outcome<T, E> {
 impl<T, E> Outcome<T, E> {
     fn of(local: &LocalRank, result: thread::Result<Result<T, E>>) -> Self {
         Self {
-            excused: !matches!(result, Ok(Ok(_))) && local.excuse(),
+            excused: !matches!(result, Ok(Ok(_))) && local.defer_to_failed_peer(),
             result,
             lines: Lines::of_this_thread(),
         }

@@ -8,7 +8,7 @@ use convoke_core::{Comm, Error, Rank, Result, job};
 use convoke_runtime::{Coordinator, Node, Roster, fresh_key, fresh_seed};
 
 use crate::bootstrap::Bootstrap;
-use crate::environment::variables::{JOIN_TIMEOUT, LIVENESS, PIN, SEALING, STATS, TESTAMENT};
+use crate::environment::variables::{JOIN_TIMEOUT, LIVENESS, PIN, SEALING, STATS, VOTE_FILE};
 use crate::environment::{file, listening, switch, time_limit, transport};
 use crate::limits::{make_room_for_ranks, within_address_space};
 use crate::place::Place;
@@ -16,8 +16,8 @@ use crate::{Job, stats};
 
 /// Long enough for the launcher to see a failed rank exit, and short enough to end in a second.
 const LINGER: Duration = Duration::from_millis(400);
-/// A rank whose error only says that a peer has given up waits for that one's farewell and lingering as well.
-const LINGER_ON_HEARSAY: Duration = Duration::from_millis(1200);
+/// A rank whose error only says that a peer has given up waits for that one's last messages and lingering as well.
+const LINGER_IF_INDIRECT: Duration = Duration::from_millis(1200);
 
 pub(crate) struct LocalRank {
     pub(crate) node: Node,
@@ -42,7 +42,7 @@ pub(crate) fn prepare(job: &Job) -> Result<Vec<LocalRank>> {
         (config.liveness, config.join_timeout) =
             (liveness, join_timeout.unwrap_or(Config::JOIN_TIMEOUT));
         config.sealing = sealing;
-        if let Some(path) = file(TESTAMENT).filter(|_| launched) {
+        if let Some(path) = file(VOTE_FILE).filter(|_| launched) {
             roster.under_launcher(&path);
         }
         // Another launcher may have shared out the cores already.
@@ -109,11 +109,11 @@ impl LocalRank {
 
     /// The rank has failed. Returns whether a peer is the likely cause, and if so lets the launcher
     /// see that one exit first.
-    pub(crate) fn excuse(&self) -> bool {
-        let (excused, is_witness) =
-            self.node.with_engine(|engine| (engine.was_let_down(), engine.is_witness()));
+    pub(crate) fn defer_to_failed_peer(&self) -> bool {
+        let (excused, saw_loss_directly) =
+            self.node.with_engine(|engine| (engine.failed_by_peer(), engine.saw_loss_directly()));
         if excused && self.launched {
-            std::thread::sleep(if is_witness { LINGER } else { LINGER_ON_HEARSAY });
+            std::thread::sleep(if saw_loss_directly { LINGER } else { LINGER_IF_INDIRECT });
         }
         excused
     }

@@ -26,7 +26,7 @@ impl Member {
         let _pinned = local.share.and_then(convoke_runtime::pin);
         local.node.with_engine(|engine| engine.machine().declare_mpi());
         let started = local.node.block_on(job::start(&*local.node)).flatten();
-        let world = started.inspect_err(|_| _ = local.excuse())?;
+        let world = started.inspect_err(|_| _ = local.defer_to_failed_peer())?;
         let (kept, measurement) = stats::begin(local.report().as_deref(), &local.node, &world);
         drop(world);
         Ok((Self { local, measurement, _pinned }, kept))
@@ -54,7 +54,7 @@ impl Member {
     }
 
     /// The process is about to exit with an error. If a peer is the likely cause, this lets that one exit first.
-    pub fn excuse(&self) {
-        self.local.excuse();
+    pub fn defer_to_failed_peer(&self) {
+        self.local.defer_to_failed_peer();
     }
 }

@@ -16,7 +16,7 @@ const BROKEN: Error = Error::Usage(
 const LATE: Error = Error::Usage(
     "not every process that the launcher started has called `convoke::run` within the join timeout",
 );
-const UNSAID: Error = Error::Usage("rank 0 has not said where it listens: see its own error");
+const NO_ADDRESS: Error = Error::Usage("rank 0 has not said where it listens: see its own error");
 
 pub(crate) struct Pmi(BufReader<Socket>);
 
@@ -71,7 +71,7 @@ impl Pmi {
         self.ask("barrier_in")?;
         let answer = self.ask(&format!("get kvsname={store} key=convoke"));
         self.ask("finalize")?;
-        answer.ok().and_then(|line| field(&line, "value")).ok_or(UNSAID)
+        answer.ok().and_then(|line| field(&line, "value")).ok_or(NO_ADDRESS)
     }
 }
 

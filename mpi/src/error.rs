@@ -20,7 +20,7 @@ pub(crate) struct Details {
     /// ignores its calls' results would do the same, so this ends the job whatever the handler.
     pub(crate) ends_job: bool,
     /// The peer has finished, so the operation can never complete.
-    pub(crate) is_hopeless: bool,
+    pub(crate) is_unsatisfiable: bool,
     /// That of its request, whose handler it goes to.
     pub(crate) comm: Option<Held<Comm>>,
     /// The same for a window's or a file's.
@@ -34,7 +34,7 @@ impl Error {
             code,
             text: text.into(),
             ends_job: false,
-            is_hopeless: false,
+            is_unsatisfiable: false,
             comm: None,
             handler: None,
         }))
@@ -74,7 +74,7 @@ impl From<convoke::Error> for Error {
         match error {
             Finished { .. } => {
                 let mut error = of(ERR_OTHER).ending_job();
-                error.0.is_hopeless = true;
+                error.0.is_unsatisfiable = true;
                 error
             }
             Mismatch { .. } | Deadlock | Unattended { .. } => of(ERR_OTHER).ending_job(),

@@ -85,7 +85,7 @@ impl<T> Slab<T> {
 
     /// From now on its handle is stale, though it keeps its place.
     #[inline(always)]
-    pub(crate) fn disown(&mut self, place: usize) {
+    pub(crate) fn invalidate(&mut self, place: usize) {
         const GENERATIONS: u32 = ((1 << GENERATION_BITS) - 1) << PLACE_BITS;
         let bits = &mut self.slots[place].0;
         *bits = *bits & !GENERATIONS | bits.wrapping_add(1 << PLACE_BITS) & GENERATIONS;
@@ -109,7 +109,7 @@ impl<T> Slab<T> {
     #[inline(always)]
     pub(crate) fn forget(&mut self, place: usize) {
         std::mem::forget(self.slots[place].1.take());
-        self.disown(place);
+        self.invalidate(place);
         self.free.push(place as u32);
     }
 

@@ -34,7 +34,7 @@ impl Pairs {
     }
 
     /// Takes the hints that it has already, and the standard's assertions, which an object must report.
-    pub(crate) fn heed(&mut self, hints: &Hints) {
+    pub(crate) fn apply_hints(&mut self, hints: &Hints) {
         for (key, value) in hints.iter().flat_map(|info| info.pairs().0) {
             if key.starts_with(b"mpi_assert_") || self.place(&key).is_some() {
                 self.set(&key, &value);

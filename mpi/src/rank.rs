@@ -77,7 +77,7 @@ pub(crate) fn join(level: Option<i32>) -> Result<&'static Rank> {
         let (new, rank) = start().map_err(|error| Error::from(error).ending_job())?;
         *member = Some(new);
         let rank = RANK.get_or_init(|| rank);
-        rank.driver.attend(&request::Transfers);
+        rank.driver.progress_in_background(&request::Transfers);
         if level.is_some_and(|level| level <= THREAD_FUNNELED) {
             rank.driver.lead_for_good();
         }
@@ -149,8 +149,8 @@ pub(crate) fn end_at_exit() {
 }
 
 /// The process is about to exit with an error.
-pub(crate) fn excuse() {
-    MEMBER.try_lock().iter().flat_map(|member| &**member).for_each(Member::excuse);
+pub(crate) fn defer_to_failed_peer() {
+    MEMBER.try_lock().iter().flat_map(|member| &**member).for_each(Member::defer_to_failed_peer);
 }
 
 pub(crate) fn init(_: Address, _: Address) -> Result<()> {

@@ -96,7 +96,7 @@ pub(crate) fn end_job(call: &str, words: impl Display, status: u8, others_may_kn
     if others_may_know && rank::joined().is_some_and(|rank| rank.job.size() > 1) {
         std::thread::sleep(REPORT_TIME);
     }
-    rank::excuse();
+    rank::defer_to_failed_peer();
     // SAFETY: it always can be called. The program's exit handlers are not run, since they may call MPI.
     unsafe { libc::_exit(status.into()) }
 }

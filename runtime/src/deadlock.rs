@@ -69,7 +69,7 @@ impl<'a> Watch<'a> {
             .with_engine(|engine| report(engine.rank(), &mut engine.machine()))
             .iter()
             .for_each(warn);
-        self.shared.rouse_progress_thread();
+        self.shared.wake_progress_thread();
         thread::sleep(REPORT_TIME);
     }
 }

@@ -23,12 +23,12 @@ enum ProcessStage {
 
 /// What a rank keeps in a file, for its launcher to read when it has ended. Over a connection it might be lost.
 #[derive(Clone, Copy, Debug)]
-pub struct Testament {
+pub struct VoteRecord {
     pub(crate) ballot: Ballot,
     stage: ProcessStage,
 }
 
-impl Testament {
+impl VoteRecord {
     /// Reads the file and deletes it. Unless the process has been its rank's `sole` one, and stays that, one that has not
     /// got as far as the job's start says nothing.
     pub fn take(path: &Path, is_sole: bool) -> Option<Self> {
@@ -95,7 +95,7 @@ type Deaths = Arc<Mutex<BTreeMap<Rank, Vec<Ballot>>>>;
 
 #[derive(Debug)]
 pub(crate) struct Watch {
-    own: Testament,
+    own: VoteRecord,
     deaths: Deaths,
     /// Among threads, this rank.
     thread: Option<Rank>,
@@ -107,7 +107,7 @@ pub(crate) struct Watch {
 
 impl Watch {
     fn new(deaths: Deaths, thread: Option<Rank>) -> Self {
-        let own = Testament { ballot: Ballot::BLANK, stage: ProcessStage::Running };
+        let own = VoteRecord { ballot: Ballot::BLANK, stage: ProcessStage::Running };
         Self { own, deaths, thread, file: None, control: None, ended: BTreeSet::new() }
     }
 

@@ -48,15 +48,15 @@ mod waiting;
 
 pub use addresses::{address_on, every_address};
 pub use biased::BiasedLock;
-pub use coordinator::{Coordinator, Directory, Ending, News, Terms};
+pub use coordinator::{Coordinator, CoordinatorEvent, Directory, Ending, Terms};
 pub use cores::{Pinned, pin};
 pub use discovery::{Responder, seek};
 pub use host_link::HostLink;
-pub use launcher::Testament;
+pub use launcher::VoteRecord;
 pub use listening::{Listening, Protocol, datagram_socket};
 pub use node::Node;
 pub use observing::report_waits;
-pub use progress::Unattended;
+pub use progress::BackgroundWork;
 pub use rank::Shared;
 pub use roster::Roster;
 pub use system::{fresh_key, fresh_seed, system_error, warn};

@@ -87,7 +87,7 @@ impl Drop for Node {
     fn drop(&mut self) {
         self.stopping.store(true, SeqCst);
         self.signal.poller.kick();
-        self.rouse_progress_thread();
+        self.wake_progress_thread();
         let is_sound = self.progress_thread.take().is_some_and(|thread| thread.join().is_ok());
         // If the engine has panicked, that has been printed, and a destructor can do no more.
         if is_sound && !self.is_poisoned() {

@@ -67,7 +67,7 @@ impl Write for Call {
     }
 }
 
-fn converse(
+fn exchange(
     query: &Query<'_>,
     mut stream: impl Read + Write,
 ) -> io::Result<Result<Observation, Cause>> {
@@ -91,7 +91,7 @@ fn observe(key: &Key, rank: Rank, listener: &Listener) -> Option<Result<Observat
     if listener.has_tcp() {
         let stream = TcpStream::connect_timeout(&address, PATIENCE).ok()?;
         stream.set_read_timeout(Some(PATIENCE)).ok()?;
-        return converse(&query, stream).ok();
+        return exchange(&query, stream).ok();
     }
     let socket =
         std::net::UdpSocket::bind(SocketAddr::new(crate::addresses::any_like(address.ip()), 0))
@@ -100,7 +100,7 @@ fn observe(key: &Key, rank: Rank, listener: &Listener) -> Option<Result<Observat
         udp::small_link(&Config::new(Query::OBSERVER, 0, key.clone(), seed), socket, 1).ok()?;
     *link.addresses() = vec![address; rank.index() + 1];
     link.dial(CHANNEL, rank).ok()?;
-    converse(&query, Call(link, Instant::now())).ok()
+    exchange(&query, Call(link, Instant::now())).ok()
 }
 
 fn lines(rank: Rank, observation: &Observation) -> impl Iterator<Item = String> {
@@ -149,9 +149,9 @@ impl Shared {
     /// For a thread that has slept, and served the engine. The lowest rank on a PC looks after the whole job.
     pub(crate) fn look_for_stall(&self) {
         let mut stall = lock(&self.stall);
-        let (is_calm, is_stalled) =
-            self.with_engine(|engine| (engine.machine().is_calm(), engine.machine().is_stalled()));
-        if !is_calm {
+        let (is_quiescent, is_stalled) = self
+            .with_engine(|engine| (engine.machine().is_quiescent(), engine.machine().is_stalled()));
+        if !is_quiescent {
             *stall = None;
         } else if is_stalled && stall.is_none() {
             let lasts = Arc::downgrade(stall.insert(Arc::new(Stall)));

@@ -27,7 +27,7 @@ const SERVING_NAP: Duration = Duration::from_micros(100);
 const NAPS_BEFORE_BIAS: u32 = 20;
 
 /// Operations that are polled with the rank's own waker, and are to move while the program computes.
-pub trait Unattended: Sync {
+pub trait BackgroundWork: Sync {
     /// Whether there are any.
     fn is_busy(&self) -> bool;
 
@@ -66,11 +66,11 @@ pub(crate) fn make_progress(shared: &Arc<Shared>, nap: Duration) {
             shared.service();
             run_requests(shared, &mut runner);
         }
-        shared.dormant.store(true, SeqCst);
+        shared.is_parked.store(true, SeqCst);
         if signal.asleep.load(SeqCst) && !shared.stopping.load(SeqCst) {
             thread::park();
         }
-        shared.dormant.store(false, SeqCst);
+        shared.is_parked.store(false, SeqCst);
         refreshes = poller.refreshes.load(Relaxed);
         naps = naps.saturating_add(1);
         if naps == NAPS_BEFORE_BIAS {
@@ -95,12 +95,12 @@ pub(crate) fn make_progress(shared: &Arc<Shared>, nap: Duration) {
 }
 
 fn has_requests(shared: &Shared) -> bool {
-    shared.executor.is_busy() || shared.unattended.get().is_some_and(|it| it.is_busy())
+    shared.executor.is_busy() || shared.background_work.get().is_some_and(|it| it.is_busy())
 }
 
 /// Has the requests that are due run.
 fn run_requests(shared: &Arc<Shared>, runner: &mut Option<JoinHandle<()>>) {
-    shared.unattended.get().into_iter().for_each(|operations| operations.advance());
+    shared.background_work.get().into_iter().for_each(|operations| operations.advance());
     if !shared.executor.has_queued() {
         return;
     }

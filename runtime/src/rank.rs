@@ -17,7 +17,7 @@ use crate::buffers::HostStorage;
 use crate::observing::Stall;
 use crate::signal::Signal;
 use crate::system::lock;
-use crate::{HostLink, OtherThreads, Unattended};
+use crate::{BackgroundWork, HostLink, OtherThreads};
 
 type HostEngine = Engine<HostLink, HostStorage>;
 
@@ -45,11 +45,11 @@ pub struct Shared {
     pub(crate) leads_program: AtomicBool,
     pub(crate) progress_thread: OnceLock<Thread>,
     /// That is parked until the leader wakes.
-    pub(crate) dormant: AtomicBool,
+    pub(crate) is_parked: AtomicBool,
     pub(crate) stopping: AtomicBool,
     /// See [`Node::share_thread`](crate::Node::share_thread).
     pub(crate) sharing: OnceLock<(ThreadId, Waker)>,
-    pub(crate) unattended: OnceLock<&'static dyn Unattended>,
+    pub(crate) background_work: OnceLock<&'static dyn BackgroundWork>,
     pub(crate) key: Key,
     pub(crate) stall: Mutex<Option<Arc<Stall>>>,
 }
@@ -70,7 +70,7 @@ impl Shared {
     ) -> Self {
         engine.note_busy(true);
         let signal = Arc::new(signal);
-        let [delegated, is_serving, is_deadlocked, leads_program, dormant, stopping] =
+        let [delegated, is_serving, is_deadlocked, leads_program, is_parked, stopping] =
             [false; _].map(AtomicBool::new);
         Self {
             guarded: BiasedLock::new(Guarded { engine, alarm: None }),
@@ -84,10 +84,10 @@ impl Shared {
             is_deadlocked,
             leads_program,
             progress_thread: OnceLock::new(),
-            dormant,
+            is_parked,
             stopping,
             sharing: OnceLock::new(),
-            unattended: OnceLock::new(),
+            background_work: OnceLock::new(),
             key,
             stall: Mutex::new(None),
         }
@@ -107,13 +107,13 @@ impl Shared {
         self.guarded.is_poisoned()
     }
 
-    pub(crate) fn rouse_progress_thread(&self) {
+    pub(crate) fn wake_progress_thread(&self) {
         self.progress_thread.get().into_iter().for_each(Thread::unpark);
     }
 
     pub(crate) fn delegate(&self) {
         if !self.delegated.swap(true, SeqCst) {
-            self.rouse_progress_thread();
+            self.wake_progress_thread();
         }
     }
 
@@ -151,8 +151,8 @@ impl Shared {
     }
 
     /// The progress thread is to move these while the program computes.
-    pub fn attend(&self, operations: &'static dyn Unattended) {
-        self.unattended.get_or_init(|| operations);
+    pub fn progress_in_background(&self, operations: &'static dyn BackgroundWork) {
+        self.background_work.get_or_init(|| operations);
     }
 
     /// No other thread than the caller will ever block, so it need not take the lead each time.
@@ -204,8 +204,8 @@ impl Guard for Shared {
     }
 
     #[inline]
-    fn rouse(&self) {
-        self.signal.rouse();
+    fn wake_waiter(&self) {
+        self.signal.wake_waiter();
     }
 }
 

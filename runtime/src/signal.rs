@@ -32,7 +32,7 @@ impl Signal {
     }
 
     #[inline]
-    pub(crate) fn rouse(&self) {
+    pub(crate) fn wake_waiter(&self) {
         if self.is_leader() {
             return self.woken.store(true, Relaxed);
         }
@@ -49,7 +49,7 @@ impl Wake for Signal {
     }
 
     fn wake_by_ref(self: &Arc<Self>) {
-        self.rouse();
+        self.wake_waiter();
         if self.is_away.load(SeqCst) {
             self.runner.get().map_or_else(|| self.poller.kick(), Thread::unpark);
         }

@@ -7,10 +7,10 @@ use convoke_core::Instant;
 /// A rank spins for this many nanoseconds after bytes last moved. Waking from sleep costs tens of microseconds.
 const SPIN: u64 = 500_000;
 /// After this long it lets others have its core between tries: its peer may be one of them.
-const SELFISH: u64 = 40_000;
+const YIELD_AFTER: u64 = 40_000;
 /// How often in a row the clock may go unread.
 const REUSES: u32 = 7;
-const RESTLESS: u32 = 8;
+const SHORT_SLEEPS: u32 = 8;
 const MOST_SKIPS: u32 = 127;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -96,7 +96,7 @@ impl Spin {
 
     /// The program waits, having been polled from `polled` on. If it computed, the wait is new.
     pub(crate) fn begin_wait(&mut self, polled: Instant) -> Advice {
-        self.active |= self.nanos_since(polled) > SELFISH;
+        self.active |= self.nanos_since(polled) > YIELD_AFTER;
         self.advice()
     }
 
@@ -106,7 +106,7 @@ impl Spin {
 
     pub(crate) fn advice(&self) -> Advice {
         match self.nanos_since(self.since) {
-            idle if !self.is_oversubscribed && (self.active || idle < SELFISH) => Advice::Spin,
+            idle if !self.is_oversubscribed && (self.active || idle < YIELD_AFTER) => Advice::Spin,
             idle if self.active || idle < SPIN => Advice::Yield,
             _ => Advice::Sleep,
         }
@@ -120,9 +120,9 @@ pub(crate) struct Naps(u32);
 impl Naps {
     /// A sleep has taken so many `nanos`. A heartbeat is no reason to spin again, but a conversation is, although it wakes
     /// no operation.
-    pub(crate) fn are_restless(&mut self, nanos: u64) -> bool {
+    pub(crate) fn are_frequent(&mut self, nanos: u64) -> bool {
         self.0 = if nanos < SPIN { self.0.saturating_add(1) } else { 0 };
-        self.0 >= RESTLESS
+        self.0 >= SHORT_SLEEPS
     }
 }
 
@@ -141,8 +141,8 @@ mod tests {
     fn only_many_short_sleeps_in_a_row_are_a_reason_to_spin() {
         let mut naps = Naps::default();
         for _ in 0..2 {
-            assert!(!naps.are_restless(SPIN));
-            assert_eq!((1..100).find(|_| naps.are_restless(SPIN - 1)), Some(RESTLESS));
+            assert!(!naps.are_frequent(SPIN));
+            assert_eq!((1..100).find(|_| naps.are_frequent(SPIN - 1)), Some(SHORT_SLEEPS));
         }
     }
 

@@ -123,7 +123,7 @@ fn idle(shared: &Shared, polled: Instant, others: OtherThreads) -> Result<Instan
         let slept = advice == Advice::Sleep;
         shared.service_and(|engine| {
             let patience = engine.link().patience();
-            if !slept || naps.are_restless(patience.nanos_since(now)) {
+            if !slept || naps.are_frequent(patience.nanos_since(now)) {
                 advice = patience.advice();
             }
             now = patience.now();
@@ -133,8 +133,8 @@ fn idle(shared: &Shared, polled: Instant, others: OtherThreads) -> Result<Instan
             return Err(Error::Deadlock);
         }
     }
-    if shared.dormant.load(SeqCst) {
-        shared.rouse_progress_thread();
+    if shared.is_parked.load(SeqCst) {
+        shared.wake_progress_thread();
     }
     Ok(now)
 }

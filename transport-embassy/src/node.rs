@@ -5,8 +5,8 @@ use core::pin::pin;
 
 use convoke_core::internals::Caller;
 use convoke_core::transport::{
-    Application, Applying, Config, Engine, FixedScratch, FixedStorage, Guard, Scratch, Storage,
-    Whereabouts,
+    Application, Applying, Config, Engine, FixedScratch, FixedStorage, Guard, Locator, Scratch,
+    Storage,
 };
 use convoke_core::{Comm, Error, Result, job};
 
@@ -89,7 +89,7 @@ impl<L: Caller, S: Storage, B: Scratch> Node<L, S, B> {
     /// Applies to the `coordinator`, which may start later, and waits until the job is complete.
     pub async fn apply(
         &self,
-        coordinator: impl Whereabouts<L> + Unpin,
+        coordinator: impl Locator<L> + Unpin,
         application: &Application,
     ) -> Result<Config> {
         let mut parts = self.idle().await?;

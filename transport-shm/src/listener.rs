@@ -46,11 +46,11 @@ pub(crate) struct ControlSocket {
 impl ControlSocket {
     /// Calls the rank that is reached at `address`, which is one of this host's.
     pub(crate) fn call(address: SocketAddr) -> io::Result<Self> {
-        let knock = |ip| UnixStream::connect_addr(&name((ip, address.port()).into())?);
-        let mut outcome = knock(address.ip());
+        let connect = |ip| UnixStream::connect_addr(&name((ip, address.port()).into())?);
+        let mut outcome = connect(address.ip());
         for everywhere in [Ipv4Addr::UNSPECIFIED.into(), Ipv6Addr::UNSPECIFIED.into()] {
             if outcome.as_ref().is_err_and(|error| error.kind() == ErrorKind::ConnectionRefused) {
-                outcome = knock(everywhere);
+                outcome = connect(everywhere);
             }
         }
         Self::new(outcome?)

@@ -23,11 +23,11 @@ use socket2::SockRef;
 pub use subnet::{Subnet, bind_shared};
 
 /// The system may join datagrams of one sender, up to this many bytes.
-const TRAIN: usize = 1 << 16;
+const RECEIVE_BATCH: usize = 1 << 16;
 /// How many of those one system call receives.
 const BATCH: usize = 8;
-/// The longest train that is sent, which must fit in one IP packet's length.
-const LONGEST_TRAIN: usize = 60_000;
+/// The longest batch that is sent, which must fit in one IP packet's length.
+const LONGEST_BATCH: usize = 60_000;
 /// Room for bursts from several peers. The system may allow less.
 const BUFFER: usize = 4 << 20;
 
@@ -39,7 +39,7 @@ pub struct UdpSocket {
     everyone: Option<SocketAddr>,
     shared: Option<Port>,
     /// Datagrams that are still to be sent. All but the last have the length given with their address.
-    train: Vec<u8>,
+    batch: Vec<u8>,
     route: Option<(SocketAddr, usize)>,
     receive_buffers: Vec<u8>,
     received: [RecvMeta; BATCH],
@@ -70,9 +70,9 @@ impl UdpSocket {
             own: Port::new(socket)?,
             everyone: None,
             shared: None,
-            train: Vec::new(),
+            batch: Vec::new(),
             route: None,
-            receive_buffers: vec![0; BATCH * TRAIN],
+            receive_buffers: vec![0; BATCH * RECEIVE_BATCH],
             received: [RecvMeta::default(); BATCH],
             filled: 0,
             next: (0, 0),
@@ -100,7 +100,7 @@ impl UdpSocket {
     }
 
     fn refill(&mut self) -> io::Result<usize> {
-        let mut buffers = self.receive_buffers.chunks_mut(TRAIN).map(IoSliceMut::new);
+        let mut buffers = self.receive_buffers.chunks_mut(RECEIVE_BATCH).map(IoSliceMut::new);
         let mut buffers: [_; BATCH] =
             std::array::from_fn(|_| buffers.next().unwrap_or(IoSliceMut::new(&mut [])));
         let mut receive = |Port { socket, state }: &Port| {
@@ -132,22 +132,22 @@ impl Datagrams for UdpSocket {
         let RecvMeta { addr, len, stride, .. } = self.received[buffer];
         let end = len.min(start + stride.max(1));
         self.next = if end < len { (buffer, end) } else { (buffer + 1, 0) };
-        take(addr, &self.receive_buffers[buffer * TRAIN..][start..end]);
+        take(addr, &self.receive_buffers[buffer * RECEIVE_BATCH..][start..end]);
         true
     }
 
     fn send(&mut self, to: SocketAddr, parts: [&[u8]; 3]) {
-        let (len, so_far) = (parts.iter().map(|part| part.len()).sum(), self.train.len());
+        let (len, so_far) = (parts.iter().map(|part| part.len()).sum(), self.batch.len());
         let joins = self.route.is_some_and(|(address, stride)| {
             (address, so_far % stride) == (to, 0)
                 && len <= stride
-                && so_far + len <= LONGEST_TRAIN.min(stride * self.own.state.max_gso_segments())
+                && so_far + len <= LONGEST_BATCH.min(stride * self.own.state.max_gso_segments())
         });
         if !joins {
             self.transmit(Instant::ZERO);
             self.route = Some((to, len));
         }
-        parts.iter().for_each(|part| self.train.extend_from_slice(part));
+        parts.iter().for_each(|part| self.batch.extend_from_slice(part));
     }
 
     fn everyone(&mut self) -> Option<SocketAddr> {
@@ -165,22 +165,22 @@ impl Datagrams for UdpSocket {
 
     fn transmit(&mut self, _: Instant) {
         if let Some((destination, stride)) = self.route.take() {
-            let segment_size = Some(stride).filter(|&stride| stride < self.train.len());
-            let train = Transmit {
+            let segment_size = Some(stride).filter(|&stride| stride < self.batch.len());
+            let batch = Transmit {
                 destination,
                 ecn: None,
-                contents: &self.train,
+                contents: &self.batch,
                 segment_size,
                 src_ip: None,
             };
             // What the system refuses is lost, like any other datagram.
             let Port { socket, state } = &self.own;
-            let sent = socket.try_io(|| state.try_send(socket.into(), &train));
+            let sent = socket.try_io(|| state.try_send(socket.into(), &batch));
             if sent.is_err_and(|error| error.raw_os_error() == Some(libc::EMSGSIZE)) {
                 static SAID: Once = Once::new();
                 SAID.call_once(|| _ = writeln!(io::stderr(), "convoke: the way to {destination} cannot carry datagrams of {stride} bytes: use --transport tcp"));
             }
-            self.train.clear();
+            self.batch.clear();
         }
     }
 }

@@ -4,7 +4,7 @@
 use convoke::{Any, Comm, Rank, Tag};
 
 use super::shadow::{Result, Shadow, hash};
-use super::story::Finding;
+use super::trace::Finding;
 
 /// What a search has arbiters for.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
@@ -94,7 +94,7 @@ impl Shadow<'_> {
     }
 
     /// Tells the arbiter of the `target`, and waits for a lock or a turn to be granted.
-    pub(super) async fn petition(&mut self, target: u32, tag: Tag, window: u32) -> Result<()> {
+    pub(super) async fn ask_arbiter(&mut self, target: u32, tag: Tag, window: u32) -> Result<()> {
         let arbiter = Rank(self.ranks + target);
         self.world.ssend(arbiter, tag, &[window, self.digest]).await?;
         if [SHARED, EXCLUSIVE, TAKE_TURN].contains(&tag) {
@@ -108,7 +108,7 @@ impl Shadow<'_> {
     pub(super) async fn dismiss_arbiter(&mut self) -> Result<()> {
         match self.arbitration {
             Arbitration::None => Ok(()),
-            _ => self.petition(self.rank, DISMISSED, 0).await,
+            _ => self.ask_arbiter(self.rank, DISMISSED, 0).await,
         }
     }
 }

@@ -9,7 +9,7 @@ use super::clock::Clock;
 use super::protocol::Collective;
 use super::requests::Part;
 use super::shadow::{Result, Shadow, hash};
-use super::story::Finding;
+use super::trace::Finding;
 
 /// A context, and how many collectives it has had before.
 pub(super) type Key = (u32, u32);

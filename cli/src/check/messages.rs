@@ -1,6 +1,6 @@
 //! A shadow's sends, receives and probes.
 //!
-//! The program's message waits in the run's [`Mail`], and the checked one only has its number and its sender's digest.
+//! The program's message waits in the run's [`Undelivered`], and the checked one only has its number and its sender's digest.
 //! So a payload with a pointer or with padding in it does not make two runs differ, and a message of any length may be
 //! buffered.
 
@@ -13,7 +13,7 @@ use super::clock::{Clock, Moment};
 use super::protocol::{Message, Mode, Selector};
 use super::requests::Part;
 use super::shadow::{Result, Shadow};
-use super::story::Finding;
+use super::trace::Finding;
 
 /// A probe sees only the length of a checked message. So that tells it from others too, and is at most this.
 const LONGEST: usize = 512;
@@ -31,7 +31,7 @@ pub(super) struct Sent {
 }
 
 /// The messages that no process has been given yet.
-pub(super) type Mail = BTreeMap<Id, Sent>;
+pub(super) type Undelivered = BTreeMap<Id, Sent>;
 
 /// For a rank and a selector, when the latest such receive was posted.
 pub(super) type Posts = BTreeMap<(u32, Selector), Clock>;

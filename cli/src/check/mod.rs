@@ -6,7 +6,7 @@
 //! | file | job |
 //! |---|---|
 //! | `protocol`, `processes`, `folders` | what a process and its shadow say; starting, hearing and ending the processes; their files |
-//! | `run`, `story`, `clock` | what the shadows of a run share; what is told of it; what happens before what |
+//! | `run`, `trace`, `clock` | what the shadows of a run share; what is told of it; what happens before what |
 //! | `shadow`, `messages`, `requests` | a shadow's life; its sends and receives; its waits and tests |
 //! | `attached` | when a buffered send gives its room back |
 //! | `collectives` | comparing the members' calls, and making them wait for each other |
@@ -24,7 +24,7 @@ mod protocol;
 mod requests;
 mod run;
 mod shadow;
-mod story;
+mod trace;
 mod verdict;
 mod windows;
 
@@ -41,7 +41,7 @@ use convoke_mem::{Checker, Verdict};
 
 use self::arbiter::Arbitration;
 use self::run::Run;
-use self::story::{Finding, Story};
+use self::trace::{Finding, Trace};
 use self::verdict::{MISUSED, UNREPEATABLE, report, within};
 use crate::values::duration;
 
@@ -97,7 +97,7 @@ struct Search<'a> {
     /// How many have come to their end.
     whole_runs: AtomicU64,
     /// Of the first run that has had a finding, or else of the latest.
-    story: Mutex<Story>,
+    trace: Mutex<Trace>,
 }
 
 /// Runs it, if the command line is that of `check` for a program, and not for an algorithm.
@@ -130,7 +130,7 @@ impl<'a> Search<'a> {
             arbitration,
             deadline,
             whole_runs: 0.into(),
-            story: Mutex::default(),
+            trace: Mutex::default(),
         }
     }
 
@@ -141,7 +141,7 @@ impl<'a> Search<'a> {
         let first = if self.arbitration >= Arbitration::Locks { THOROUGH_WITH_LOCKS } else { 1 };
         self.whole_runs.load(Relaxed) < first
             || self.purpose != Purpose::Search
-            || self.story.lock().is_ok_and(|story| story.finding.is_some())
+            || self.trace.lock().is_ok_and(|trace| trace.finding.is_some())
     }
 
     /// Only the time limit bounds a run.
@@ -161,18 +161,18 @@ impl<'a> Search<'a> {
         outcome.map_err(|finding| run.find(finding))
     }
 
-    fn conclude(self, verdict: Verdict) -> (Verdict, Story) {
+    fn conclude(self, verdict: Verdict) -> (Verdict, Trace) {
         (verdict, Run::take_story(self))
     }
 
-    fn explore(self, left: Duration) -> (Verdict, Story) {
+    fn explore(self, left: Duration) -> (Verdict, Trace) {
         let checker = self.checker().time_limit(left).on_all_cores();
         let search = || checker.run(async |world| self.live(world).await);
         let verdict = within(left.saturating_add(2 * GRACE), search);
         self.conclude(verdict)
     }
 
-    fn replay(self, token: &str) -> (Verdict, Story) {
+    fn replay(self, token: &str) -> (Verdict, Trace) {
         let verdict = self.checker().replay(token).run(async |world| self.live(world).await);
         self.conclude(verdict)
     }
@@ -188,31 +188,31 @@ fn check(arguments: &Arguments) -> Result<u8> {
     folders::open().context("cannot make a temporary folder")?;
     if let Some(token) = &arguments.replay {
         let (arbitration, token) = Arbitration::of_token(token);
-        let (verdict, mut story) =
+        let (verdict, mut trace) =
             Search::new(arguments, Purpose::Replay, arbitration, Duration::ZERO).replay(token);
-        let status = report(arguments, &verdict, &story, None);
-        story.debugger.take().map(|mut debugger| debugger.wait()).transpose()?;
+        let status = report(arguments, &verdict, &trace, None);
+        trace.debugger.take().map(|mut debugger| debugger.wait()).transpose()?;
         return status;
     }
     // Arbiters multiply the runs, so there are only those that the program proves to need.
     let (start, mut arbitration) = (Instant::now(), Arbitration::least(arguments.ranks));
-    let (verdict, mut story) = loop {
+    let (verdict, mut trace) = loop {
         let left = arguments.time_limit.saturating_sub(start.elapsed());
         match Search::new(arguments, Purpose::Search, arbitration, left).explore(left) {
-            (_, Story { finding: Some(Finding::Needs(more)), .. }) => arbitration = more,
+            (_, Trace { finding: Some(Finding::Needs(more)), .. }) => arbitration = more,
             outcome => break outcome,
         }
     };
     let failure =
-        verdict.failure().filter(|_| !matches!(story.finding, Some(Finding::NoAnswer(_))));
+        verdict.failure().filter(|_| !matches!(trace.finding, Some(Finding::NoAnswer(_))));
     if let Some(failure) = failure {
         let search = Search::new(arguments, Purpose::Report, arbitration, arguments.time_limit);
         match search.replay(&failure.token) {
-            (again, fuller) if again.failure().is_some() => story = fuller,
-            _ if story.finding.is_some() => {}
-            _ => story.finding = Some(Finding::NoAnswer(UNREPEATABLE.into())),
+            (again, fuller) if again.failure().is_some() => trace = fuller,
+            _ if trace.finding.is_some() => {}
+            _ => trace.finding = Some(Finding::NoAnswer(UNREPEATABLE.into())),
         }
     }
     let token = failure.map(|failure| arbitration.token(&failure.token));
-    report(arguments, &verdict, &story, token)
+    report(arguments, &verdict, &trace, token)
 }

@@ -20,11 +20,11 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use tempfile::TempDir;
 
 use super::protocol::{self, Action, Record, Reply};
-use super::story::Finding;
+use super::trace::Finding;
 use super::{Purpose, Search, folders};
 
 /// How often it looks whether a process that has no connection has ended, and whether the time is up.
-const GLANCE: Duration = Duration::from_micros(500);
+const POLL_INTERVAL: Duration = Duration::from_micros(500);
 const LOOK: Timespec = Timespec { tv_sec: 0, tv_nsec: 10_000_000 };
 /// How many of its last lines of standard error are shown for a process that fails.
 const LAST_LINES: usize = 5;
@@ -230,7 +230,7 @@ impl Processes {
         let status = loop {
             match process.status()? {
                 Some(status) => break status,
-                None => self.check_time(rank).map(|()| std::thread::sleep(GLANCE))?,
+                None => self.check_time(rank).map(|()| std::thread::sleep(POLL_INTERVAL))?,
             }
         };
         let Some(call) = process.call.take() else {

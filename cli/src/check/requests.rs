@@ -8,7 +8,7 @@ use super::collectives::Key;
 use super::messages::{Id, Sent};
 use super::protocol::{Message, Mode, Operation, Selector};
 use super::shadow::{Result, Shadow};
-use super::story::Finding;
+use super::trace::Finding;
 
 /// That of a receive gives its message.
 pub(super) type Part = convoke::Request<(), Option<Id>>;
@@ -149,7 +149,7 @@ impl Shadow<'_> {
         let calls: Vec<_> = calls.filter(|call| *call != self.call).collect();
         if !calls.is_empty() {
             let words = format!("{}, for {}", self.call, calls.join(", or "));
-            self.run.story.borrow_mut().calls.insert(self.rank, words);
+            self.run.trace.borrow_mut().calls.insert(self.rank, words);
         }
     }
 

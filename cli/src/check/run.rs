@@ -11,9 +11,9 @@ use std::sync::{Mutex, PoisonError};
 use super::Search;
 use super::attached::Receives;
 use super::collectives::OpenCollectives;
-use super::messages::{Mail, Posts};
+use super::messages::{Posts, Undelivered};
 use super::processes::Processes;
-use super::story::{Finding, Story};
+use super::trace::{Finding, Trace};
 use super::windows::Windows;
 
 thread_local! {
@@ -23,8 +23,8 @@ thread_local! {
 
 pub(super) struct Run {
     pub(super) processes: Result<Processes, Finding>,
-    pub(super) story: RefCell<Story>,
-    pub(super) mail: RefCell<Mail>,
+    pub(super) trace: RefCell<Trace>,
+    pub(super) mail: RefCell<Undelivered>,
     pub(super) posts: RefCell<Posts>,
     pub(super) receives: RefCell<Receives>,
     pub(super) open_collectives: RefCell<OpenCollectives>,
@@ -33,19 +33,19 @@ pub(super) struct Run {
     joined: Cell<u64>,
 }
 
-/// A rank's hold on its run. The last to be dropped ends the processes, and hands in the story.
-pub(super) struct Share<'a>(Rc<Run>, &'a Mutex<Story>);
+/// A rank's hold on its run. The last to be dropped ends the processes, and hands in the trace.
+pub(super) struct Share<'a>(Rc<Run>, &'a Mutex<Trace>);
 
 impl Run {
     pub(super) fn join<'a>(search: &'a Search<'_>, rank: u32) -> Share<'a> {
         let current =
             CURRENT.with_borrow(Weak::upgrade).filter(|run| run.joined.get() >> rank & 1 == 0);
         let run = current.unwrap_or_else(|| {
-            let (story, mail, posts, receives, open_collectives, windows, joined) =
+            let (trace, mail, posts, receives, open_collectives, windows, joined) =
                 Default::default();
             Rc::new(Self {
                 processes: Processes::start(search),
-                story,
+                trace,
                 mail,
                 posts,
                 receives,
@@ -56,16 +56,16 @@ impl Run {
         });
         run.joined.update(|joined| joined | 1 << rank);
         CURRENT.set(Rc::downgrade(&run));
-        Share(run, &search.story)
+        Share(run, &search.trace)
     }
 
     /// The first finding stands.
     pub(super) fn find(&self, finding: Finding) {
-        self.story.borrow_mut().finding.get_or_insert(finding);
+        self.trace.borrow_mut().finding.get_or_insert(finding);
     }
 
-    pub(super) fn take_story(search: Search<'_>) -> Story {
-        search.story.into_inner().unwrap_or_else(PoisonError::into_inner)
+    pub(super) fn take_story(search: Search<'_>) -> Trace {
+        search.trace.into_inner().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
@@ -82,11 +82,11 @@ impl Drop for Share<'_> {
         if Rc::strong_count(&self.0) > 1 {
             return;
         }
-        let mut story = self.story.take();
-        story.debugger = self.processes.as_ref().ok().and_then(Processes::take_debugger);
+        let mut trace = self.trace.take();
+        trace.debugger = self.processes.as_ref().ok().and_then(Processes::take_debugger);
         let kept = &mut *self.1.lock().unwrap_or_else(PoisonError::into_inner);
         if kept.finding.is_none() {
-            *kept = story;
+            *kept = trace;
         }
     }
 }

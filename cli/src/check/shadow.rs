@@ -15,7 +15,7 @@ use super::processes::Processes;
 use super::protocol::{Action, Message, Record, Reply};
 use super::requests::{Part, Request};
 use super::run::Run;
-use super::story::Finding;
+use super::trace::Finding;
 
 pub(super) type Result<T> = std::result::Result<T, Finding>;
 
@@ -92,7 +92,7 @@ pub(super) async fn live(
 impl Shadow<'_> {
     async fn follow(&mut self) -> Result<()> {
         loop {
-            self.run.story.borrow().finding.clone().map_or(Ok(()), Err)?;
+            self.run.trace.borrow().finding.clone().map_or(Ok(()), Err)?;
             let Some(Record { call, own, action }) =
                 self.processes.hear(self.rank, self.is_finalised)?
             else {
@@ -101,11 +101,11 @@ impl Shadow<'_> {
             self.clock.tick(self.rank);
             self.note_own_accesses(own, &call)?;
             self.tell(format!("calls {call}"));
-            self.run.story.borrow_mut().calls.insert(self.rank, call.clone());
+            self.run.trace.borrow_mut().calls.insert(self.rank, call.clone());
             self.call = call;
             let mut reply = self.perform(action).await?;
             reply.delivered.extend(self.settle_freed().await?);
-            self.run.story.borrow_mut().calls.remove(&self.rank);
+            self.run.trace.borrow_mut().calls.remove(&self.rank);
             self.processes.reply(self.rank, &reply);
         }
     }
@@ -168,7 +168,7 @@ impl Shadow<'_> {
     }
 
     pub(super) fn tell(&self, words: String) {
-        self.run.story.borrow_mut().tell(self.rank, words);
+        self.run.trace.borrow_mut().tell(self.rank, words);
     }
 
     /// The world, with the messages of that context alone.

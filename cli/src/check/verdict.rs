@@ -8,7 +8,7 @@ use std::{process, thread};
 use anyhow::Result;
 use convoke_mem::{Conclusion, Fault, Verdict};
 
-use super::story::{Finding, Story};
+use super::trace::{Finding, Trace};
 use super::{Arguments, folders};
 
 const PROVED: u8 = 0;
@@ -23,12 +23,12 @@ pub(super) const UNREPEATABLE: &str = "the program does something else when it i
 pub(super) fn report(
     arguments: &Arguments,
     verdict: &Verdict,
-    story: &Story,
+    trace: &Trace,
     token: Option<String>,
 ) -> Result<u8> {
     let first_line = |text: &str| text.lines().next().unwrap_or_default().to_owned();
-    let (status, words) = match (&story.finding, &verdict.conclusion) {
-        (Some(Finding::Fault(words)), _) => (FAILED, format!("{words}\n{}", story.events())),
+    let (status, words) = match (&trace.finding, &verdict.conclusion) {
+        (Some(Finding::Fault(words)), _) => (FAILED, format!("{words}\n{}", trace.events())),
         (Some(Finding::NoAnswer(words)), _) => (NO_ANSWER, format!("{words}\n")),
         (Some(Finding::Needs(_)), _) => {
             (NO_ANSWER, "the token is not one of this program\n".into())
@@ -47,7 +47,7 @@ pub(super) fn report(
         (None, Conclusion::Failed(failure)) => {
             match (failure.fault, first_line(&failure.to_string())) {
                 (Fault::Deadlock, summary) => {
-                    (FAILED, format!("{summary}\n{}{}", story.waits(), story.events()))
+                    (FAILED, format!("{summary}\n{}{}", trace.waits(), trace.events()))
                 }
                 (Fault::Nondeterminism, _) => (NO_ANSWER, format!("{UNREPEATABLE}\n")),
                 (_, summary) => (NO_ANSWER, format!("the checker itself has failed: {summary}\n")),

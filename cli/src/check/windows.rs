@@ -7,7 +7,7 @@ use super::arbiter::{Arbitration, END_TURN, EXCLUSIVE, SHARED, TAKE_TURN, UNLOCK
 use super::clock::{Clock, Moment};
 use super::protocol::{Effect, Footprint, OneSided, OwnAccess, overlap};
 use super::shadow::{Result, Shadow};
-use super::story::Finding;
+use super::trace::Finding;
 
 struct Access {
     origin: u32,
@@ -118,7 +118,7 @@ impl Shadow<'_> {
             OneSided::Lock { target, is_exclusive } => {
                 if is_exclusive || self.arbitration >= Arbitration::Locks {
                     self.require(Arbitration::Locks)?;
-                    self.petition(target, if is_exclusive { EXCLUSIVE } else { SHARED }, window)
+                    self.ask_arbiter(target, if is_exclusive { EXCLUSIVE } else { SHARED }, window)
                         .await?;
                 }
                 self.releases((window, target), |past, clock| {
@@ -131,17 +131,17 @@ impl Shadow<'_> {
                     is_exclusive.then(|| past.exclusive.join(clock));
                 });
                 if self.arbitration >= Arbitration::Locks {
-                    self.petition(target, UNLOCK, window).await?;
+                    self.ask_arbiter(target, UNLOCK, window).await?;
                 }
             }
             OneSided::TakeTurn { target } => {
                 self.require(Arbitration::Atomics)?;
-                self.petition(target, TAKE_TURN, window).await?;
+                self.ask_arbiter(target, TAKE_TURN, window).await?;
             }
             OneSided::EndTurn { target } => {
                 // Programs build locks and counters of their own from these.
                 self.releases((window, target), |past, clock| clock.join(&past.atomics));
-                self.petition(target, END_TURN, window).await?;
+                self.ask_arbiter(target, END_TURN, window).await?;
             }
             OneSided::Access { number, target, touches } => {
                 if touches.iter().any(|(_, effect)| effect.atomic.is_some()) {

@@ -12,7 +12,7 @@ use regex::bytes::{Regex, RegexBuilder};
 
 use super::shell::users_shell;
 use super::source::is_task_file;
-use crate::remote::{Reach, Surroundings};
+use crate::remote::{Reach, RemoteEnvironment};
 use crate::values::{duration, time_limit};
 use crate::{Cli, Command};
 
@@ -27,7 +27,7 @@ pub(crate) struct Arguments {
     #[arg(long, value_name = "FILE")]
     key_file: Option<PathBuf>,
     #[command(flatten)]
-    surroundings: Surroundings,
+    environment: RemoteEnvironment,
     /// Copy this file to a task's host first. It may have {} in it
     #[arg(long, value_name = "FILE")]
     pub(super) send: Vec<OsString>,
@@ -168,7 +168,7 @@ impl Arguments {
     pub(super) fn settings(&self) -> Result<Settings> {
         let mut settings =
             self.reach.settings(self.key_file.as_deref(), self.liveness.as_deref())?;
-        self.surroundings.apply(&mut settings, !self.send.is_empty() || !self.fetch.is_empty());
+        self.environment.apply(&mut settings, !self.send.is_empty() || !self.fetch.is_empty());
         match self.jobs {
             Some(Jobs::Exactly(count)) => settings.slots = Some(count),
             Some(Jobs::Scaled(scale)) => settings.scale = scale,

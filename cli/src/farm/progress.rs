@@ -75,7 +75,8 @@ impl Progress {
         let hosts = hosts();
         told.resize(hosts.len(), Tally::default());
         for (now, told) in hosts.iter().zip(told) {
-            let Tally { host, slots, trouble, losses: (losses, reason), refuge, .. } = now;
+            let Tally { host, slots, trouble, losses: (losses, reason), fallback_workdir, .. } =
+                now;
             let say = |news: &str| {
                 self.say(&format!("convoke: {}\n", printable(format!("{host} {news}"))))
             };
@@ -86,8 +87,9 @@ impl Progress {
             if trouble.is_none() && (is_news || told.trouble.is_some()) {
                 say("is back");
             }
-            if let Some(folder) =
-                refuge.as_ref().filter(|_| *refuge != told.refuge && !self.is_quiet)
+            if let Some(folder) = fallback_workdir
+                .as_ref()
+                .filter(|_| *fallback_workdir != told.fallback_workdir && !self.is_quiet)
             {
                 say(&format!(
                     "works in {folder:?}, since another project's farm is copying files to the directory"

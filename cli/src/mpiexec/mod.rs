@@ -17,7 +17,7 @@ use anyhow::{Context, Result};
 use clap::{Args, FromArgMatches};
 use rustix::process::{Signal, getpid, kill_process};
 
-use self::options::{Asked, Options};
+use self::options::{Invocation, Options};
 use crate::run::{self, Arguments};
 
 const SUPERVISOR: &str = "supervise-mpiexec";
@@ -34,9 +34,9 @@ pub(crate) fn if_called() -> Option<Result<u8>> {
 
 fn launch(words: &[OsString]) -> Result<u8> {
     let text = match options::parse(words)? {
-        Asked::Help => include_str!("help.txt").into(),
-        Asked::Version => format!("mpiexec (Convoke) {}\n", env!("CARGO_PKG_VERSION")),
-        Asked::Job(options) => {
+        Invocation::Help => include_str!("help.txt").into(),
+        Invocation::Version => format!("mpiexec (Convoke) {}\n", env!("CARGO_PKG_VERSION")),
+        Invocation::Job(options) => {
             options
                 .timeout
                 .clone()
@@ -69,7 +69,7 @@ fn end_after(seconds: String) -> Result<()> {
 
 fn supervise(launcher: &OsString, words: &[OsString]) -> Result<u8> {
     let launcher = launcher.to_str().and_then(|id| id.parse().ok()).context("no such launcher")?;
-    let Asked::Job(options) = options::parse(words)? else { return Ok(0) };
+    let Invocation::Job(options) = options::parse(words)? else { return Ok(0) };
     run::supervise(launcher, &arguments(*options)?)
 }
 

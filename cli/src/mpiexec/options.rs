@@ -11,7 +11,7 @@ use convoke_farm::Host;
 use super::run_command;
 use crate::remote::variable;
 
-pub(super) enum Asked {
+pub(super) enum Invocation {
     Help,
     Version,
     Job(Box<Options>),
@@ -87,17 +87,17 @@ impl Words<'_> {
     }
 }
 
-pub(super) fn parse(words: &[OsString]) -> Result<Asked> {
+pub(super) fn parse(words: &[OsString]) -> Result<Invocation> {
     let mut options = Options::default();
     match options.read(words, None)? {
         Some(asked) => Ok(asked),
-        None => Ok(Asked::Job(options.into())),
+        None => Ok(Invocation::Job(options.into())),
     }
 }
 
 impl Options {
     /// Words from a file have `common` options.
-    fn read(&mut self, words: &[OsString], common: Option<&Part>) -> Result<Option<Asked>> {
+    fn read(&mut self, words: &[OsString], common: Option<&Part>) -> Result<Option<Invocation>> {
         for words in words.split(|word| word == ":") {
             let (mut part, mut words, mut file) =
                 (common.cloned().unwrap_or_default(), words.iter().cloned(), None);
@@ -115,8 +115,8 @@ impl Options {
                 let mut rest = value.into_iter().chain(&mut words);
                 let mut given = Words { option, rest: &mut rest };
                 match option.trim_start_matches('-') {
-                    "h" | "help" => return Ok(Some(Asked::Help)),
-                    "V" | "version" => return Ok(Some(Asked::Version)),
+                    "h" | "help" => return Ok(Some(Invocation::Help)),
+                    "V" | "version" => return Ok(Some(Invocation::Version)),
                     "configfile" | "app" if common.is_none() => file = Some(given.value()?),
                     name => self.take(name, &mut given, &mut part)?,
                 }

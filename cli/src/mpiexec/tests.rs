@@ -1,10 +1,10 @@
 use std::ffi::OsString;
 
-use super::options::{Asked, parse};
+use super::options::{Invocation, parse};
 use crate::run::plan::Plan;
 
 fn plan(line: &str) -> anyhow::Result<Plan> {
-    let Asked::Job(options) = parse(&line.split(' ').map(OsString::from).collect::<Vec<_>>())?
+    let Invocation::Job(options) = parse(&line.split(' ').map(OsString::from).collect::<Vec<_>>())?
     else {
         panic!("{line} describes no job")
     };

@@ -39,16 +39,16 @@ impl Children {
         env: Vec<(OsString, OsString)>,
         group: Pid,
     ) -> Result<Self> {
-        if let Some(folder) = &arguments.surroundings.workdir {
+        if let Some(folder) = &arguments.environment.workdir {
             std::fs::create_dir_all(folder).with_context(|| format!("cannot make {folder:?}"))?;
         }
         let command = |program: &Program| {
             let mut command = Command::new(&program.command[0]);
             command.args(&program.command[1..]).stdout(Stdio::piped()).stderr(Stdio::piped());
-            let variables = arguments.surroundings.env.iter().chain(&env).chain(&program.env);
+            let variables = arguments.environment.env.iter().chain(&env).chain(&program.env);
             command.process_group(group.as_raw_pid()).envs(variables.cloned());
             if let Some(folder) =
-                program.workdir.as_ref().or(arguments.surroundings.workdir.as_ref())
+                program.workdir.as_ref().or(arguments.environment.workdir.as_ref())
             {
                 command.current_dir(folder);
             }
@@ -63,11 +63,11 @@ impl Children {
     pub(super) fn start(
         &mut self,
         rank: Rank,
-        (testament, reports): (&Path, Option<&Reports>),
+        (vote_file, reports): (&Path, Option<&Reports>),
         output: &mut Output,
     ) -> Result<(), Ending> {
         let command = &mut self.commands[self.plan.program(rank)];
-        command.env(variables::TESTAMENT, testament);
+        command.env(variables::VOTE_FILE, vote_file);
         match reports {
             Some(reports) => command.env(variables::STATS, reports.file(rank)),
             // This launcher may itself be a rank of another job.

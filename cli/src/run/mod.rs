@@ -16,7 +16,7 @@ mod remote_ranks;
 mod serial;
 mod stats;
 mod supervisor;
-mod testaments;
+mod vote_files;
 
 use std::ffi::OsString;
 use std::io::{self, Write};
@@ -32,7 +32,7 @@ use convoke::variables::{MAX_RANKS, parse_ports};
 use serde_json::{Value, json};
 
 use self::plan::Plan;
-use crate::remote::{Reach, Surroundings};
+use crate::remote::{Reach, RemoteEnvironment};
 use crate::runtime;
 use crate::values::{address, name, time_limit};
 
@@ -70,7 +70,7 @@ pub(crate) struct Placement {
 }
 
 #[derive(Args)]
-#[command(group(ArgGroup::new("whereabouts").multiple(true).args(["job", "listen"])))]
+#[command(group(ArgGroup::new("location").multiple(true).args(["job", "listen"])))]
 #[command(group(ArgGroup::new("report").multiple(true).args(["stats", "dry_run"])))]
 pub(crate) struct Arguments {
     #[command(flatten)]
@@ -78,7 +78,7 @@ pub(crate) struct Arguments {
     #[command(flatten)]
     reach: Reach,
     #[command(flatten)]
-    surroundings: Surroundings,
+    environment: RemoteEnvironment,
     /// Copy the program to each host, for this job
     #[arg(long, requires = "hosts")]
     send: bool,
@@ -86,7 +86,7 @@ pub(crate) struct Arguments {
     #[arg(long)]
     pub(crate) dry_run: bool,
     /// Wait for this many more ranks, which are started elsewhere: boards, or other PCs
-    #[arg(long, value_name = "N", requires_all = ["whereabouts", "key_file"], value_parser = value_parser!(u32).range(..i64::from(MAX_RANKS)))]
+    #[arg(long, value_name = "N", requires_all = ["location", "key_file"], value_parser = value_parser!(u32).range(..i64::from(MAX_RANKS)))]
     external: Option<u32>,
     /// The board at this serial port is one more rank. Repeat it for more boards, which get their ranks in this order
     #[arg(long, value_name = "DEVICE", requires = "key_file")]

@@ -15,7 +15,8 @@ use convoke_core::Key;
 use convoke_farm::Host;
 use convoke_farm::internals::make_room_for_files;
 use convoke_runtime::{
-    Coordinator, News, Terms, address_on, datagram_socket, every_address, fresh_key, report_waits,
+    Coordinator, CoordinatorEvent, Terms, address_on, datagram_socket, every_address, fresh_key,
+    report_waits,
 };
 use rustix::process::{Pid, Signal};
 use tokio::sync::mpsc;
@@ -28,11 +29,11 @@ use super::remote_ranks::RemoteRanks;
 use super::serial::{self, Bridge};
 use super::stats::Reports;
 use super::supervisor::LOOK;
-use super::testaments::Testaments;
+use super::vote_files::VoteFiles;
 use super::{Arguments, signal_code};
 
 /// Time for word that a rank has been killed to come from its host.
-const JOURNEY: Duration = Duration::from_millis(500);
+const REPORT_DELAY: Duration = Duration::from_millis(500);
 
 pub(super) enum Ending {
     Success,
@@ -89,11 +90,11 @@ pub(super) struct Ranks<'a> {
     reporter: mpsc::UnboundedSender<String>,
     running: BTreeSet<Rank>,
     reports: Option<Reports>,
-    testaments: Testaments,
+    vote_files: VoteFiles,
     /// How often each rank has been started again.
     restarts: Vec<u32>,
     /// The first rank to exit with success in the middle of its job, which is no failure unless others miss it.
-    deserter: Option<Rank>,
+    early_exit: Option<Rank>,
 }
 
 fn ip_of(host: &Host) -> Option<IpAddr> {
@@ -124,7 +125,7 @@ impl<'a> Ranks<'a> {
         let mut settings = arguments
             .reach
             .settings_but_hosts(placement.key_file.as_deref(), arguments.liveness.as_deref())?;
-        arguments.surroundings.apply(&mut settings, arguments.send);
+        arguments.environment.apply(&mut settings, arguments.send);
         let plan = arguments.plan()?;
         settings.hosts.clone_from(&plan.hosts);
         settings.workdir = settings.workdir.or(plan.programs[0].workdir.clone());
@@ -150,8 +151,8 @@ impl<'a> Ranks<'a> {
         let address = arguments.listen.unwrap_or((ip, 0).into());
         let (reporter, news) = mpsc::unbounded_channel();
         let (listener, tells_all) = (reporter.clone(), size > terms.local);
-        let report = move |news: News| {
-            if tells_all || matches!(news, News::Late { .. }) {
+        let report = move |news: CoordinatorEvent| {
+            if tells_all || matches!(news, CoordinatorEvent::Late { .. }) {
                 _ = listener.send(news.to_string());
             }
         };
@@ -200,7 +201,7 @@ impl<'a> Ranks<'a> {
             ),
         };
         let reports = arguments.stats.then(|| Reports::new(arguments.json)).transpose()?;
-        let (testaments, restarts) = (Testaments::new(), vec![0; placement.ranks as usize]);
+        let (vote_files, restarts) = (VoteFiles::new(), vec![0; placement.ranks as usize]);
         Ok(Self {
             arguments,
             processes,
@@ -210,9 +211,9 @@ impl<'a> Ranks<'a> {
             reporter,
             running: BTreeSet::new(),
             reports,
-            testaments,
+            vote_files,
             restarts,
-            deserter: None,
+            early_exit: None,
         })
     }
 
@@ -222,8 +223,9 @@ impl<'a> Ranks<'a> {
         let (mut first_failure, mut waited_for_interrupt) = (None, false);
         loop {
             if let Some(Exit { rank, code, mut how }) = self.reap() {
-                if let Some(deserter) = self.deserter {
-                    how += &format!(", after rank {deserter} had exited in the middle of its job");
+                if let Some(early_exit) = self.early_exit {
+                    how +=
+                        &format!(", after rank {early_exit} had exited in the middle of its job");
                 }
                 let reason = format!("rank {rank} failed with {how}");
                 let (count, limit) = (self.restarts[rank.index()], self.arguments.restart);
@@ -290,7 +292,7 @@ impl<'a> Ranks<'a> {
     }
 
     fn start(&mut self, rank: Rank, output: &mut Output) -> Result<(), Ending> {
-        let files = (&*self.testaments.file(rank), self.reports.as_ref());
+        let files = (&*self.vote_files.file(rank), self.reports.as_ref());
         match &mut self.processes {
             Processes::Local(children) => children.start(rank, files, output)?,
             Processes::Remote(remote) => remote.start(rank, files, output),
@@ -312,7 +314,7 @@ impl<'a> Ranks<'a> {
                 return Some(exit);
             }
             if self.announce_end(exit.rank, true) {
-                self.deserter.get_or_insert(exit.rank);
+                self.early_exit.get_or_insert(exit.rank);
             }
         }
     }
@@ -321,9 +323,9 @@ impl<'a> Ranks<'a> {
     fn announce_end(&self, rank: Rank, is_final: bool) -> bool {
         let is_sole =
             is_final && self.restarts[rank.index()] == 0 && self.arguments.roster.is_none();
-        let testament = self.testaments.take(rank, is_sole);
-        self.coordinator.rank_has_ended(convoke_runtime::Ending { rank, is_final, testament });
-        testament.is_some_and(|it| it.is_abrupt())
+        let vote_record = self.vote_files.take(rank, is_sole);
+        self.coordinator.rank_has_ended(convoke_runtime::Ending { rank, is_final, vote_record });
+        vote_record.is_some_and(|it| it.is_abrupt())
     }
 
     /// With `--stats`, completes when every rank that still runs has reported.
@@ -334,7 +336,7 @@ impl<'a> Ranks<'a> {
     }
 
     /// The news that has not been said yet.
-    pub(super) fn unsaid(&mut self) -> impl Iterator<Item = String> {
+    pub(super) fn unreported(&mut self) -> impl Iterator<Item = String> {
         std::iter::from_fn(|| self.news.try_recv().ok())
     }
 
@@ -356,7 +358,7 @@ impl<'a> Ranks<'a> {
             Processes::Local(children) => children.signal(Signal::TERM),
             Processes::Remote(remote) => {
                 remote.terminate(grace);
-                grace += JOURNEY;
+                grace += REPORT_DELAY;
             }
         }
         let all_ended = async {

@@ -101,7 +101,7 @@ impl RemoteRanks {
     pub(super) fn start(
         &mut self,
         rank: Rank,
-        (testament, reports): (&Path, Option<&Reports>),
+        (vote_file, reports): (&Path, Option<&Reports>),
         output: &mut Output,
     ) {
         let (site, mut launch) =
@@ -114,7 +114,7 @@ impl RemoteRanks {
         // Each is written there, and comes back when the process has ended.
         self.starts += 1;
         let files = [
-            (variables::TESTAMENT, Some(testament.into())),
+            (variables::VOTE_FILE, Some(vote_file.into())),
             (variables::STATS, reports.map(|it| it.file(rank))),
         ];
         let mut fetched = Vec::new();
@@ -135,7 +135,7 @@ impl RemoteRanks {
         let (stop, exits) = (self.stop.subscribe(), self.exits.0.clone());
         tokio::spawn(async move {
             let host = &site.session.host;
-            let (code, how) = match attend(&site.session, launch, pipes, &fetched, stop).await {
+            let (code, how) = match serve_host(&site.session, launch, pipes, &fetched, stop).await {
                 Ok(status @ Status::Exited(code)) => (code, format!("{status} on {host}")),
                 Ok(status @ Status::Killed(signal)) => {
                     (signal_code(signal), format!("{status} on {host}"))
@@ -174,7 +174,7 @@ impl RemoteRanks {
     }
 }
 
-async fn attend(
+async fn serve_host(
     session: &Session,
     launch: Launch,
     mut pipes: [DuplexStream; 2],

@@ -28,7 +28,7 @@ const LOOK: Timespec = Timespec { tv_sec: 0, tv_nsec: 200_000_000 };
 /// The label for the latest caller that is no rank, such as `convoke waits`.
 const GUEST: Rank = Rank(Serial::PC.0 - 1);
 /// So many bytes with no call among them are worth a word.
-const BABBLE: usize = 1000;
+const NOISE_BYTES: usize = 1000;
 
 /// A serial device, which may come and go.
 struct Port {
@@ -138,7 +138,7 @@ impl Bridge {
                 line.send(label, [&datagram, &[], &[]]);
             }
             let port = line.stream();
-            if port.read > BABBLE && !std::mem::replace(&mut is_explained, true) {
+            if port.read > NOISE_BYTES && !std::mem::replace(&mut is_explained, true) {
                 say(format!(
                     "{name} sends bytes, but no call with this job's key: compare the key, and --baud"
                 ));

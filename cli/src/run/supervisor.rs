@@ -74,7 +74,7 @@ async fn run(arguments: &Arguments, launcher: Pid) -> Result<u8> {
         Ending::Interrupted => (signal_code(Signal::TERM.as_raw()), None),
         Ending::Success | Ending::OutputBroken => (0, None),
     };
-    let last_words = ranks.unsaid().chain(reason).collect();
+    let last_words = ranks.unreported().chain(reason).collect();
     // A slow reader may take as long as it likes, unless the user wants out.
     let impatience = async {
         if !interrupted {

@@ -10,7 +10,7 @@ use convoke_farm::internals::{Event, Launch, Listing, Request, Session};
 use convoke_farm::{Host, Settings, Status};
 use serde_json::{Value, json};
 
-use crate::remote::Surroundings;
+use crate::remote::RemoteEnvironment;
 use crate::table::table;
 use crate::values::duration;
 use crate::{agent, key};
@@ -46,7 +46,7 @@ enum Action {
         #[arg(long, value_name = "TIME", value_parser = duration)]
         timeout: Option<Duration>,
         #[command(flatten)]
-        surroundings: Surroundings,
+        environment: RemoteEnvironment,
         /// HOST or HOST:PORT
         host: String,
         /// The program and its arguments, which are passed on unchanged
@@ -146,8 +146,8 @@ pub(crate) fn run(arguments: &Arguments) -> Result<u8> {
     settings.hosts = arguments.hosts.as_ref().map(Host::read_file).transpose()?.unwrap_or_default();
     let (host, request) = match &arguments.action {
         None => return arguments.list(settings),
-        Some(Action::Start { timeout, surroundings, host, words }) => {
-            surroundings.apply(&mut settings, false);
+        Some(Action::Start { timeout, environment, host, words }) => {
+            environment.apply(&mut settings, false);
             let launch = Launch {
                 words: words.clone(),
                 timeout: *timeout,

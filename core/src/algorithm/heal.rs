@@ -1,4 +1,4 @@
-//! A leader and a tree that mend themselves, in the manner of STP and RIP.
+//! A leader and a tree that repair themselves, in the manner of STP and RIP.
 
 use core::time::Duration;
 

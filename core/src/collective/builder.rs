@@ -9,7 +9,7 @@ use super::shape::{Blocks, Place, Shape, Span};
 use super::subset::Subset;
 use super::{Collective, Reduction};
 use crate::vocabulary::operator::is_exact;
-use crate::vocabulary::{Call, HOSTED, Kind, Remark, checksum};
+use crate::vocabulary::{Call, HOSTED, Kind, TypeCheck, checksum};
 use crate::{Comm, Element, ElementType, Error, Limit, Operator, Rank, Result};
 
 /// One of a collective's two buffers.
@@ -29,7 +29,7 @@ pub(super) struct Builder<'c, 'b> {
     input: &'b [u8],
     output: &'b mut [u8],
     subset: Option<Subset<'b>>,
-    remark: [Option<Remark>; HOSTED as usize],
+    type_check: [Option<TypeCheck>; HOSTED as usize],
     verdict: Result<()>,
 }
 
@@ -121,7 +121,7 @@ impl<'c, 'b> Builder<'c, 'b> {
             input: &[],
             output: &mut [],
             subset: None,
-            remark: [None; _],
+            type_check: [None; _],
             verdict: Ok(()),
         }
     }
@@ -178,8 +178,8 @@ impl<'c, 'b> Builder<'c, 'b> {
 
     #[cfg(feature = "std")]
     #[inline(always)]
-    pub(super) fn remark(&mut self, remark: Option<Remark>) -> &mut Self {
-        self.remark.fill(remark);
+    pub(super) fn type_check(&mut self, type_check: Option<TypeCheck>) -> &mut Self {
+        self.type_check.fill(type_check);
         self
     }
 
@@ -324,8 +324,8 @@ impl<'c, 'b> Builder<'c, 'b> {
         {
             self.provided(Err(Error::Exhausted(Limit::Scratch)));
         }
-        let Self { comm, call, shape, leaders, subset, remark, verdict, .. } = *self;
+        let Self { comm, call, shape, leaders, subset, type_check, verdict, .. } = *self;
         let schedule = verdict.map(|()| Schedule::new(choose, shape, leaders));
-        Executor::new(comm, subset, (call, remark), schedule)
+        Executor::new(comm, subset, (call, type_check), schedule)
     }
 }

@@ -3,17 +3,17 @@
 use core::task::Poll;
 
 use super::memory::Memory;
-use super::mover::Mover;
-use super::performer::{Combine, Performer, Progress};
+use super::round_runner::{Combine, Progress, RoundRunner};
 use super::run::{Run, RunStage};
 use super::schedule::Schedule;
 use super::shape::Shape;
 use super::subset::Subset;
+use super::transmitter::Transmitter;
 use crate::comm::Comm;
 use crate::operations::{CommPort, Turn};
 use crate::vocabulary::linking::SUBSETS;
 use crate::vocabulary::{
-    Block, Call, Envelope, Error, FINISHED, HOSTED, Origin, Remark, Result, repack,
+    Block, Call, Envelope, Error, FINISHED, HOSTED, Origin, Result, TypeCheck, repack,
 };
 
 pub(crate) struct Executor<'c, 'b> {
@@ -21,7 +21,7 @@ pub(crate) struct Executor<'c, 'b> {
     subset: Option<Subset<'b>>,
     call: Call,
     pub(crate) origin: Origin,
-    pub(super) remark: [Option<Remark>; HOSTED as usize],
+    pub(super) type_check: [Option<TypeCheck>; HOSTED as usize],
     is_tested: bool,
     /// Or what is wrong with the arguments.
     schedule: Result<Schedule<'c, 'b>>,
@@ -37,7 +37,7 @@ impl<'c, 'b> Executor<'c, 'b> {
     pub(super) fn new(
         comm: &'c Comm<'_>,
         subset: Option<Subset<'b>>,
-        (call, remark): (Call, [Option<Remark>; HOSTED as usize]),
+        (call, type_check): (Call, [Option<TypeCheck>; HOSTED as usize]),
         schedule: Result<Schedule<'c, 'b>>,
     ) -> Self {
         let origin = Origin::here();
@@ -51,7 +51,7 @@ impl<'c, 'b> Executor<'c, 'b> {
             subset,
             call,
             origin,
-            remark,
+            type_check,
             schedule,
             progress: Progress::None,
             scratch: None,
@@ -97,8 +97,8 @@ impl<'c, 'b> Executor<'c, 'b> {
     }
 
     /// Ends it with `error` as if it had started, so that the other ranks do not wait for this one.
-    pub(crate) fn spoil(&mut self, error: Error) -> Error {
-        // If it cannot start, they hear why from whoever has spoiled the communicator.
+    pub(crate) fn poison(&mut self, error: Error) -> Error {
+        // If it cannot start, they hear why from whoever has poisoned the communicator.
         let _ = self.run.begin(None, &mut self.call);
         self.refuse(error)
     }
@@ -211,7 +211,7 @@ impl<'c, 'b> Executor<'c, 'b> {
         combine: Combine<'_>,
         failure: &mut Option<Error>,
     ) -> bool {
-        let Self { run, subset, call, origin, remark, progress, scratch, .. } = self;
+        let Self { run, subset, call, origin, type_check, progress, scratch, .. } = self;
         let comm = run.comm;
         let (true, Ok(schedule)) =
             (run.stage != RunStage::Finished && turn.serves(&comm.endpoint), &mut self.schedule)
@@ -229,7 +229,7 @@ impl<'c, 'b> Executor<'c, 'b> {
             width = schedule.shape.width;
             scratch_len = scratch_len.max(schedule.shape.scratch * width);
         }
-        let mover = Mover {
+        let transmitter = Transmitter {
             comm,
             subset: SUBSETS.keep(subset.as_ref()),
             envelope: Envelope {
@@ -240,12 +240,13 @@ impl<'c, 'b> Executor<'c, 'b> {
             },
             call,
             origin: *origin,
-            remark,
+            type_check,
             memory: Memory { endpoint: &comm.endpoint, input, output, scratch, scratch_len, width },
             caller: &turn.caller,
         };
-        let is_over = Performer { mover, handles: &mut run.handles, progress, combine, failure }
-            .perform(schedule);
+        let is_over =
+            RoundRunner { transmitter, handles: &mut run.handles, progress, combine, failure }
+                .perform(schedule);
         if is_over && failure.is_none() {
             run.complete(failure);
             self.is_tested = turn.is_test && failure.is_none();

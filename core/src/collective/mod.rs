@@ -6,7 +6,7 @@
 //! Every schedule is free of deadlock without any buffering, and sends its messages even if they
 //! are empty, so that ranks that disagree on a count find out.
 
-mod agents;
+mod aggregators;
 mod allgather;
 mod allreduce;
 mod alltoall;
@@ -18,17 +18,16 @@ mod executor;
 mod gather;
 mod hosts;
 mod memory;
-mod mover;
 mod moving;
 mod neighbours;
 mod operations;
 mod partial;
-mod performer;
 mod placed;
 mod raw;
 mod reduce;
 mod reduce_scatter;
 mod reducing;
+mod round_runner;
 mod run;
 mod scan;
 mod scatter;
@@ -40,6 +39,7 @@ mod subset;
 #[cfg(test)]
 mod tests;
 mod tiles;
+mod transmitter;
 mod tree;
 #[cfg(feature = "std")]
 pub(crate) mod untyped;

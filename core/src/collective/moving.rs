@@ -34,7 +34,7 @@ impl Comm<'_> {
     /// Copies the root's `data` to that of the `ranks`, among which the root may be. They and the
     /// root call it with the same list. The others need not, and are done at once if they do.
     ///
-    /// It does not count among the communicator's collectives, and its failure spoils none. But
+    /// It does not count among the communicator's collectives, and its failure poisons none. But
     /// once it has failed or been cancelled, the same root and list cannot be used again.
     #[track_caller]
     pub fn multicast<'b, T: Element>(
@@ -247,7 +247,7 @@ impl Comm<'_> {
 
     /// The allgather by which a communicator is made, of all ranks or of those `listed`.
     #[track_caller]
-    pub(crate) fn ballots<'c>(
+    pub(crate) fn gather_split_entries<'c>(
         &'c self,
         listed: Option<&'c [Rank]>,
         terms: u32,

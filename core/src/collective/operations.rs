@@ -4,7 +4,7 @@ use core::marker::PhantomData;
 use core::task::Poll;
 
 use super::Executor;
-use super::performer::Combine;
+use super::round_runner::Combine;
 use crate::operations::CommPort;
 use crate::operations::{Turn, future};
 use crate::vocabulary::Origin;

@@ -50,7 +50,7 @@ pub(crate) enum Round<'a> {
     /// All at once.
     Transfers(&'a [Transfer]),
     /// Broadcasts the output by sending it once. If that gets through, no later round is needed.
-    Cast,
+    MulticastState,
     /// Passes on messages through the scratch, up to and including one that does not fill it.
     Relay {
         from: u32,
@@ -222,7 +222,7 @@ impl Plan<'_> {
     }
 
     pub(crate) fn cast(&mut self) {
-        self.round(&Round::Cast);
+        self.round(&Round::MulticastState);
     }
 
     pub(crate) fn relay(&mut self, from: usize, to: usize) {

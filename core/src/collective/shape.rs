@@ -162,7 +162,7 @@ impl Shape<'_> {
     /// Whether a long vector had best be cut into a piece for each rank. With a small scratch block those would be
     /// mostly headers.
     pub(crate) fn suits_pieces(&self) -> bool {
-        PIECES.is_linked() && (self.scratch * self.width >= Profile::ROOMY || self.large)
+        PIECES.is_linked() && (self.scratch * self.width >= Profile::LARGE_SCRATCH || self.large)
     }
 
     /// Whether the root's `blocks` had best be gathered or scattered by way of other ranks.

@@ -1,6 +1,6 @@
 //! The collectives on bytes, whose element type and operator are known only at run time, as MPI's are.
 //!
-//! Peers cannot tell them from the typed forms, unless they have a [`Remark`].
+//! Peers cannot tell them from the typed forms, unless they have a [`TypeCheck`].
 
 #![allow(missing_docs, reason = "only Convoke's own crates see it")]
 
@@ -16,7 +16,7 @@ use super::{
     reduce_scatter, scan, scatter,
 };
 use crate::operations::{CommPort, Turn, future};
-use crate::vocabulary::{Kind, Remark};
+use crate::vocabulary::{Kind, TypeCheck};
 use crate::{Comm, ElementType, Operation, Rank, Result};
 
 type Ranges<'b> = &'b [Range<usize>];
@@ -77,7 +77,7 @@ impl<'c, 'b> Untyped<'c, 'b> {
     pub fn new(
         comm: &'c Comm<'c>,
         pattern: Pattern<'b>,
-        (element, remark): (ElementType, Option<Remark>),
+        (element, type_check): (ElementType, Option<TypeCheck>),
         input: Option<&'b [u8]>,
         output: &'b mut [u8],
     ) -> Self {
@@ -96,9 +96,9 @@ impl<'c, 'b> Untyped<'c, 'b> {
             Pattern::Sparse { terms, steps, input: sent, output: received } => {
                 comm.sparse_placed(element, (terms, steps), (given, sent), output, received)
             }
-            _ => return Self(packed(comm, pattern, (element, remark), input, output)),
+            _ => return Self(packed(comm, pattern, (element, type_check), input, output)),
         };
-        placing.executor.remark = [remark];
+        placing.executor.type_check = [type_check];
         Self(Form::Placed(placing))
     }
 
@@ -115,7 +115,7 @@ impl<'c, 'b> Untyped<'c, 'b> {
 fn packed<'c, 'b>(
     comm: &'c Comm<'c>,
     pattern: Pattern<'b>,
-    (element, remark): (ElementType, Option<Remark>),
+    (element, type_check): (ElementType, Option<TypeCheck>),
     input: Option<&'b [u8]>,
     output: &'b mut [u8],
 ) -> Form<'c, 'b> {
@@ -161,7 +161,7 @@ fn packed<'c, 'b>(
     if let Some(Combiner { code, is_exact, .. }) = combiner {
         builder.operator(code, is_exact);
     }
-    Form::Packed(builder.remark(remark).run(choose), combiner)
+    Form::Packed(builder.type_check(type_check).run(choose), combiner)
 }
 
 impl<'c> Operation for Untyped<'c, '_> {

@@ -27,7 +27,7 @@ pub struct Comm<'e> {
     pub(crate) context: Context,
     pub(crate) rank: Rank,
     pub(crate) size: u32,
-    pub(crate) lineage: Lineage,
+    pub(crate) position_in_job: JobPosition,
     pub(crate) profile: Profile,
     group: Group<'e>,
     numbering: Numbering,
@@ -35,7 +35,7 @@ pub struct Comm<'e> {
 
 /// What every communicator has from the world's.
 #[derive(Clone, Copy)]
-pub(crate) struct Lineage {
+pub(crate) struct JobPosition {
     pub(crate) job_rank: Rank,
     pub(crate) job_size: u32,
 }
@@ -74,27 +74,28 @@ impl<'e> Comm<'e> {
         (rank, size): (Rank, u32),
         profile: Profile,
     ) -> Self {
-        let (lineage, group) = (Lineage { job_rank: rank, job_size: size }, Group::new(None, None));
+        let (position_in_job, group) =
+            (JobPosition { job_rank: rank, job_size: size }, Group::new(None, None));
         Self {
             endpoint,
             context,
             rank,
             size,
-            lineage,
+            position_in_job,
             profile,
             group,
             numbering: Numbering::default(),
         }
     }
 
-    /// A new communicator of these `members`, or of all. `lineage` and `profile` are its parent's.
+    /// A new communicator of these `members`, or of all. `position_in_job` and `profile` are its parent's.
     pub(crate) fn open(
         registration: Registration<'e>,
         context: Context,
-        (lineage, profile): (Lineage, Profile),
+        (position_in_job, profile): (JobPosition, Profile),
         members: Option<List<'e>>,
     ) -> Result<Self> {
-        let Lineage { job_rank, job_size, .. } = lineage;
+        let JobPosition { job_rank, job_size, .. } = position_in_job;
         let members = members.filter(|list| !list.ranks().iter().copied().eq(0..job_size));
         let (mut rank, mut size) = (job_rank, job_size);
         if let Some(list) = members.as_ref().map(List::ranks) {
@@ -108,7 +109,7 @@ impl<'e> Comm<'e> {
             (registration.endpoint.clone(), Profile { connections, ..profile });
         let (group, numbering) =
             (Group::new(members, registration.open(context)?), Numbering::default());
-        Ok(Self { endpoint, context, rank, size, lineage, profile, group, numbering }
+        Ok(Self { endpoint, context, rank, size, position_in_job, profile, group, numbering }
             .with_leaders())
     }
 
@@ -118,13 +119,13 @@ impl<'e> Comm<'e> {
     }
 
     fn with<'c>(&self, endpoint: EndpointRef<'c>, group: Group<'c>) -> Comm<'c> {
-        let Self { context, rank, size, lineage, profile, .. } = *self;
+        let Self { context, rank, size, position_in_job, profile, .. } = *self;
         Comm {
             endpoint,
             context,
             rank,
             size,
-            lineage,
+            position_in_job,
             profile,
             group,
             numbering: Numbering::default(),

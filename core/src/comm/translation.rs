@@ -128,9 +128,11 @@ impl Comm<'_> {
             Poll::Ready(Ok(arrival)) if arrival.taken => {
                 Poll::Ready(Ok(self.status(wanted, arrival)))
             }
-            Poll::Ready(Ok(arrival)) => {
-                Poll::Ready(Err(self.misfit(&wanted.envelope, arrival.source, &arrival.envelope)))
-            }
+            Poll::Ready(Ok(arrival)) => Poll::Ready(Err(self.mismatch_error(
+                &wanted.envelope,
+                arrival.source,
+                &arrival.envelope,
+            ))),
             Poll::Ready(Err(error)) => Poll::Ready(Err(*error)),
             Poll::Pending => Poll::Pending,
         }
@@ -139,7 +141,7 @@ impl Comm<'_> {
     /// Why a receive that has `room` does not take a `message`, which is `from` that rank of the job.
     #[cold]
     #[cfg_attr(target_os = "none", inline(never))]
-    pub(crate) fn misfit(&self, room: &Envelope, from: Rank, message: &Envelope) -> Error {
+    pub(crate) fn mismatch_error(&self, room: &Envelope, from: Rank, message: &Envelope) -> Error {
         let (to, tag) = (self.in_job(self.rank), Tag(message.tag));
         match (ElementType(message.signature), ElementType(room.signature)) {
             (sent, expected) if sent != expected => {
@@ -168,7 +170,7 @@ impl Comm<'_> {
         let seen = self.endpoint.probe(handle, &self.in_job_terms(wanted), intent, caller);
         Poll::Ready(match ready!(repack(seen))? {
             Some(seen) if intent.takes() && !seen.taken => {
-                Err(self.misfit(&wanted.envelope, seen.source, &seen.envelope))
+                Err(self.mismatch_error(&wanted.envelope, seen.source, &seen.envelope))
             }
             seen => Ok(seen.map(|arrival| self.status(wanted, &arrival))),
         })

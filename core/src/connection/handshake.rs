@@ -41,7 +41,10 @@ impl Connection<'_> {
 
     /// Goes on with what has been read, and gives the other end once it has proved to be a rank of this job. The
     /// greeting stays in the read buffer until then, since the proof covers it.
-    pub(crate) fn shake_hands(&mut self, me: &Credentials) -> Result<Option<Identity>, Cause> {
+    pub(crate) fn advance_handshake(
+        &mut self,
+        me: &Credentials,
+    ) -> Result<Option<Identity>, Cause> {
         let Some(&theirs) = self.buffered().first_chunk() else { return Ok(None) };
         let (mine, theirs) = (me.greeting(self.state.serial), Greeting(theirs));
         if self.state.step == Step::Greeting {

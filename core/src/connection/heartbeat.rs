@@ -33,7 +33,7 @@ pub(crate) struct Heartbeat {
     /// How long the peer has been silent; before the connection opens, its age.
     pub(crate) silent: u32,
     /// What is left of an absence that the peer has announced.
-    excused: u32,
+    allowed_absence: u32,
     /// How long we have been silent.
     quiet: u32,
     /// A heartbeat that is due, and the absence that it announces.
@@ -55,15 +55,15 @@ impl Heartbeat {
     pub(crate) const NEW: Self = Self {
         interval: 0,
         silent: 0,
-        excused: 0,
+        allowed_absence: 0,
         quiet: 0,
         due: None,
         is_deaf: false,
         inquiry: Inquiry::NONE,
     };
 
-    pub(super) fn excuse(&mut self, absence: u32) {
-        self.excused = self.excused.max(absence);
+    pub(super) fn allow_absence(&mut self, absence: u32) {
+        self.allowed_absence = self.allowed_absence.max(absence);
     }
 
     /// Until the next heartbeat, or until the peer may have been silent for longer than our `liveness`.
@@ -72,7 +72,7 @@ impl Heartbeat {
             if limit == 0 { LONGEST_REST } else { limit.saturating_sub(spent) }
         };
         let own = left(liveness / 4, 0).min(left(self.patience(liveness), self.silent));
-        own.min(left(self.interval, self.quiet)).min(left(self.excused, 0))
+        own.min(left(self.interval, self.quiet)).min(left(self.allowed_absence, 0))
     }
 
     /// The silence that is borne. A peer that answers calls has until TCP must have sent again.
@@ -96,10 +96,10 @@ impl State {
         if beat.interval != 0 && beat.quiet >= beat.interval {
             beat.due.get_or_insert(0);
         }
-        if heard || beat.is_deaf || beat.excused > 0 {
+        if heard || beat.is_deaf || beat.allowed_absence > 0 {
             // If we are late, the announcement may be much younger than our last tick.
             let spent = if heard { elapsed.min(LONGEST_TICK) } else { elapsed };
-            (beat.silent, beat.excused) = (0, beat.excused.saturating_sub(spent));
+            (beat.silent, beat.allowed_absence) = (0, beat.allowed_absence.saturating_sub(spent));
             beat.inquiry = Inquiry::NONE;
             return false;
         }

@@ -45,7 +45,7 @@ pub(crate) enum Step {
     Proven,
     Open,
     /// Closes once the refusal has been written.
-    Parting,
+    Refusing,
     /// Closed, but messages that came on it are still waiting.
     Dead,
 }
@@ -122,7 +122,7 @@ impl Connection<'_> {
         let state = &mut *self.state;
         match frame.code {
             Code::Credit => state.credit.on_return(frame.body())?,
-            Code::Beat => state.heartbeat.excuse(frame.body()),
+            Code::Beat => state.heartbeat.allow_absence(frame.body()),
             Code::Finished => state.ending.on_finished(),
             Code::Drained => state.ending.heard_drained = true,
             Code::Close => self.on_close()?,

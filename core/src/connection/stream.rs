@@ -109,7 +109,7 @@ impl Stream {
 
 /// Reading.
 impl Connection<'_> {
-    /// The most bytes that can be at hand together.
+    /// The most bytes that can be available together.
     #[inline]
     pub(crate) fn longest_input(&self) -> usize {
         if HOSTED { self.read.len().min(READ_AHEAD) } else { self.read.len() }
@@ -119,7 +119,7 @@ impl Connection<'_> {
         self.state.stream.read.of(self.read)
     }
 
-    /// The next bytes, as far as they are at hand and lie together. [`fill`](Self::fill) gets more.
+    /// The next bytes, as far as they are available and lie together. [`fill`](Self::fill) gets more.
     #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(crate) fn input(&mut self) -> &[u8] {
         self.state.stream.input(self.link, self.id, || self.read)

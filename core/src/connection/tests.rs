@@ -81,7 +81,7 @@ impl End {
         let me = self.me.clone();
         self.arrive(bytes);
         self.connection().fill()?;
-        self.connection().shake_hands(&me)
+        self.connection().advance_handshake(&me)
     }
 
     /// These bytes arrive, and every whole frame is acted on.

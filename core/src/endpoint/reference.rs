@@ -100,7 +100,7 @@ pub struct EndpointRef<'e> {
     pub(crate) has_extension: bool,
     /// A clone of the rank's waker. While another thread may have this, the rank is not taken for deadlocked.
     #[cfg(feature = "std")]
-    alibi: Option<Waker>,
+    deadlock_guard: Option<Waker>,
 }
 
 /// A clone is the program's, whoever has made it.
@@ -112,7 +112,7 @@ impl Clone for EndpointRef<'_> {
             role: Counter::new(Role::Program as u32),
             has_extension: self.has_extension,
             #[cfg(feature = "std")]
-            alibi: self.alibi.clone(),
+            deadlock_guard: self.deadlock_guard.clone(),
         }
     }
 }
@@ -160,7 +160,7 @@ impl<'e> EndpointRef<'e> {
             role: Counter::new(Role::Program as u32),
             has_extension,
             #[cfg(feature = "std")]
-            alibi: None,
+            deadlock_guard: None,
         }
     }
 
@@ -223,10 +223,10 @@ impl EndpointRef<'_> {
     /// `may_leave` if the program can hand it to another thread.
     pub(crate) fn to_static(&self, may_leave: bool) -> Option<EndpointRef<'static>> {
         let Target::Owned(endpoint) = &self.target else { return None };
-        let alibi =
+        let deadlock_guard =
             may_leave.then(|| self.executor().map(|executor| executor.owner().clone())).flatten();
         Some(EndpointRef {
-            alibi,
+            deadlock_guard,
             ..EndpointRef::of(Target::Owned(endpoint.clone()), self.has_extension)
         })
     }

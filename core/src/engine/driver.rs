@@ -39,7 +39,7 @@ pub trait Guard {
         }
     }
 
-    /// Whether `waker` is the one that [`rouse`](Self::rouse) wakes, so that no operation need keep a clone of it.
+    /// Whether `waker` is the one that [`wake_waiter`](Self::wake_waiter) wakes, so that no operation need keep a clone of it.
     #[doc(hidden)]
     fn is_own(&self, _waker: &Waker) -> bool {
         false
@@ -47,7 +47,7 @@ pub trait Guard {
 
     /// Some operation can go on.
     #[doc(hidden)]
-    fn rouse(&self) {}
+    fn wake_waiter(&self) {}
 }
 
 /// Calls these wakers, and those of all other operations that can go on.
@@ -57,7 +57,7 @@ pub(crate) fn wake<G: Guard + ?Sized>(guard: &G, mut wakers: Wakers) {
         core::mem::replace(&mut wakers, guard.with_engine(Engine::take_wakers)).wake();
     }
     wakers.wake();
-    guard.rouse();
+    guard.wake_waiter();
 }
 
 /// What a program runs on: it guards an [`Engine`], and waits on its behalf.

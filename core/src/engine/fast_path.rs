@@ -10,7 +10,7 @@ use crate::vocabulary::{Arrival, Caller, Envelope, HOSTED, Outgoing, Sequel, Wan
 
 /// How far a receive or probe has got.
 pub(crate) enum Start {
-    /// Its message was at hand. The turn may have to be ended still.
+    /// Its message was available. The turn may have to be ended still.
     Found {
         message: Envelope,
         must_flush: bool,
@@ -67,14 +67,14 @@ impl<L: Link, S: Storage> Engine<L, S> {
         mut buffer: Option<&mut [u8]>,
         caller: &Caller<'_>,
     ) -> Start {
-        let (sequel, is_sound) = (caller.sequel, !self.state.services.audit.has_spoiled());
+        let (sequel, is_sound) = (caller.sequel, !self.state.services.audit.has_poisoned());
         let may_spin = sequel != Sequel::More && self.is_quiet();
         let matching = &mut self.lend().matching;
         let Some(channel) = matching.quiet_channel(wanted).filter(|_| is_sound) else {
             return Start::Not;
         };
         if may_spin || !matching.has_posted() {
-            let found = match matching.receive_at_hand(channel, wanted, buffer.as_deref_mut()) {
+            let found = match matching.receive_available(channel, wanted, buffer.as_deref_mut()) {
                 Ok(message) => return self.found(message, sequel),
                 Err(Miss::Nothing) if may_spin => {
                     self.receive_soon(channel, wanted, buffer.as_deref_mut())

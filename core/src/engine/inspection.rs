@@ -7,7 +7,7 @@ use super::Machine;
 use crate::connection::LONGEST_TICK;
 use crate::link::ChannelId;
 use crate::matching::{OperationEntry, Phase};
-use crate::peers::Standing;
+use crate::peers::PeerState;
 use crate::region::Key;
 use crate::service::one_sided::Wait;
 #[cfg(feature = "std")]
@@ -34,10 +34,10 @@ impl Machine<'_> {
         let peers = &self.matching.peers;
         let (has_tree, has_all) = (
             peers.run() != 0 && !peers.state.is_elastic,
-            peers.table.iter().all(|peer| peer.standing != Standing::Idle),
+            peers.table.iter().all(|peer| peer.standing != PeerState::Idle),
         );
         let reaches_all =
-            has_all || has_tree && !self.audit().is_doomed() || self.monitor().reaches_all();
+            has_all || has_tree && !self.audit().has_fatal_loss() || self.monitor().reaches_all();
         let services = &self.state.services;
         let is_decided = services.membership.due_at == Instant::NEVER;
         let is_still = |entry: &OperationEntry| match Wait::of(entry) {

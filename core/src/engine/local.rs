@@ -18,7 +18,7 @@ pub struct Local<L, S, B> {
     engine: RefCell<Engine<L, S>>,
     scratch: B,
     blocking: Cell<bool>,
-    is_roused: Cell<bool>,
+    is_woken: Cell<bool>,
     #[cfg(feature = "std")]
     executor: Option<Executor>,
 }
@@ -30,7 +30,7 @@ impl<L, S, B> Local<L, S, B> {
             engine: RefCell::new(engine),
             scratch,
             blocking: Cell::new(false),
-            is_roused: Cell::new(false),
+            is_woken: Cell::new(false),
             #[cfg(feature = "std")]
             executor: None,
         }
@@ -39,7 +39,7 @@ impl<L, S, B> Local<L, S, B> {
     fn run_requests(&self) {
         #[cfg(feature = "std")]
         if self.executor.as_ref().is_some_and(Executor::run) {
-            self.is_roused.set(true);
+            self.is_woken.set(true);
         }
     }
 
@@ -66,8 +66,8 @@ impl<L: Link, S: Storage, B> Guard for Local<L, S, B> {
         action(&mut self.engine.borrow_mut())
     }
 
-    fn rouse(&self) {
-        self.is_roused.set(true);
+    fn wake_waiter(&self) {
+        self.is_woken.set(true);
     }
 }
 
@@ -88,7 +88,7 @@ impl<L: Link + Idle, S: Storage, B: Scratch> Driver for Local<L, S, B> {
             self.service();
             self.run_requests();
             let mut engine = self.engine.borrow_mut();
-            if !self.is_roused.take() {
+            if !self.is_woken.take() {
                 let until = engine.poll_at();
                 slept = engine.link().sleep(until);
             }

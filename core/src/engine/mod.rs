@@ -63,7 +63,7 @@ struct State {
     /// What stands in for the bootstrap.
     given_profile: Option<Profile>,
     /// Once the program has been given an error: whether that names a rank which could not speak for itself.
-    is_witness: Option<bool>,
+    saw_loss_directly: Option<bool>,
     /// How many numbers for communicators this rank has given out.
     numbers: u32,
     /// The table's count of wakes, when a turn was last told of them.
@@ -79,7 +79,7 @@ impl State {
             services: Services::new(given_profile.is_none()),
             waits: waits::State::NEW,
             given_profile,
-            is_witness: None,
+            saw_loss_directly: None,
             numbers: 0,
             reported: 0,
             turns: 0,
@@ -166,14 +166,14 @@ impl<L: Link, S: Storage> Engine<L, S> {
     /// Whether the first thing to go wrong was a peer's doing: it was lost, or dropped a collective
     /// or a transfer. If this rank then fails, that is the likely cause.
     #[doc(hidden)]
-    pub fn was_let_down(&self) -> bool {
+    pub fn failed_by_peer(&self) -> bool {
         self.matching.first_fault == Some(Blame::Peers)
     }
 
     /// Whether the program's first error has named a lost rank that could not say why itself.
     #[doc(hidden)]
-    pub fn is_witness(&self) -> bool {
-        self.state.is_witness == Some(true)
+    pub fn saw_loss_directly(&self) -> bool {
+        self.state.saw_loss_directly == Some(true)
     }
 
     /// Reads, writes and runs timers, and leaves the wakers to the next [service](Guard::service).

@@ -11,7 +11,7 @@ use crate::matching::Phase;
 use crate::wire::frame::Code;
 use crate::wire::observation::{MOVING, STALLED};
 
-/// The ticks without a stir after which a rank is stalled. A deadlock that can be proved has been by then.
+/// The ticks without activity after which a rank is stalled. A deadlock that can be proved has been by then.
 const STALL: u8 = 20;
 
 /// The waits that a rank lists, and the messages.
@@ -21,13 +21,13 @@ const LISTED: usize = 8;
 #[doc(hidden)]
 impl Machine<'_> {
     /// Whether nothing has come for long.
-    pub fn is_calm(&self) -> bool {
-        self.state.services.deadlock.calm >= STALL
+    pub fn is_quiescent(&self) -> bool {
+        self.state.services.deadlock.idle_ticks >= STALL
     }
 
     pub fn is_stalled(&self) -> bool {
         let mut phases = self.matching.table.in_use().map(|entry| entry.phase);
-        self.is_calm()
+        self.is_quiescent()
             && !self.state.is_busy
             && phases.try_fold(false, |_, phase| (phase != Phase::Timer).then_some(true))
                 == Some(true)
@@ -63,7 +63,7 @@ impl Machine<'_> {
     /// For a tick. A job of boards alone has no other place to say it.
     #[cfg(feature = "defmt")]
     pub(super) fn log_stall(&mut self) {
-        if self.state.services.deadlock.calm == 2 * STALL && self.is_stalled() {
+        if self.state.services.deadlock.idle_ticks == 2 * STALL && self.is_stalled() {
             for wait in self.matching.table.in_use().filter_map(|entry| entry.as_wait()) {
                 let verb = if wait.flags[0] == 0 { "send to" } else { "receive from" };
                 let kind =

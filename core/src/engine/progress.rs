@@ -104,12 +104,12 @@ impl Machine<'_> {
     }
 
     /// Reads what comes within some microseconds, until an operation can go on. The one that spins may take a message
-    /// `at_hand` on a channel itself, and says whether it has.
+    /// `available` on a channel itself, and says whether it has.
     #[inline(always)]
     pub(super) fn spin(
         &mut self,
         expected: Option<u32>,
-        mut at_hand: impl FnMut(&mut Self, u32) -> bool,
+        mut available: impl FnMut(&mut Self, u32) -> bool,
     ) {
         let wakes = self.matching.table.state.wakes;
         for _ in 0..SPINS {
@@ -123,7 +123,7 @@ impl Machine<'_> {
             else {
                 return;
             };
-            if at_hand(self, channel) {
+            if available(self, channel) {
                 return;
             }
             self.read(self.matching.begin_reading(channel));
@@ -175,7 +175,7 @@ impl Machine<'_> {
     #[cold]
     #[inline(never)]
     fn read_handshake(&mut self, channel: u32) -> Result<bool, Cause> {
-        match self.matching.peers.shake_hands(channel)? {
+        match self.matching.peers.advance_handshake(channel)? {
             Some(other) => self.on_proof(channel, &other).map(|()| true),
             None => Ok(self.matching.peers.channel(channel).is_open()),
         }

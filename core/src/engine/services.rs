@@ -64,7 +64,7 @@ impl Services {
         if !(MEMBERSHIP.is_linked() || ONE_SIDED.is_linked()) {
             return Instant::NEVER;
         }
-        match self.one_sided.lazy.is_some() || peers.is_elastic && peers.has_churned {
+        match self.one_sided.lazy.is_some() || peers.is_elastic && peers.channels_changed {
             true => Instant::ZERO,
             false => self.membership.due_at.min(self.one_sided.retry_at),
         }
@@ -145,7 +145,7 @@ impl<'a> Machine<'a> {
     pub(crate) fn with_membership<R>(&mut self, action: impl FnOnce(Membership<'_, 'a>) -> R) -> R {
         MEMBERSHIP.link();
         if !core::mem::replace(&mut self.state.services.has_membership, true) {
-            self.state.services.audit.forgives = true;
+            self.state.services.audit.tolerates_loss = true;
             self.membership().begin();
         }
         let result = action(self.membership());
@@ -175,14 +175,14 @@ impl<'a> Machine<'a> {
         self.spread_changes();
         self.membership().forget_losses();
         if let Some(rank) = self.membership().first_back() {
-            self.audit().spoil_all(rank);
+            self.audit().poison_all(rank);
         }
         if self.state.services.membership.has_rejoined && self.state.numbers == 0 {
             // It must not give out its former self's numbers soon.
             self.state.numbers =
                 self.state.services.membership.era().wrapping_mul(0x9e37_79b1) >> 3;
         }
-        (self.matching.state.first_fault, self.state.is_witness) = (None, None);
+        (self.matching.state.first_fault, self.state.saw_loss_directly) = (None, None);
         let survivors = self.membership().context_of_survivors();
         self.audit().sweep(survivors);
     }

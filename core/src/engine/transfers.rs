@@ -91,7 +91,7 @@ impl Machine<'_> {
                 self.read(reading);
             }
             if !self
-                .expect(id, caller, |machine, channel| machine.take_at_hand(channel, id, buffer))
+                .expect(id, caller, |machine, channel| machine.take_available(channel, id, buffer))
             {
                 break;
             }
@@ -133,7 +133,7 @@ impl Machine<'_> {
     }
 
     #[inline(always)]
-    fn take_at_hand(&mut self, channel: u32, id: u32, buffer: &mut [u8]) -> bool {
+    fn take_available(&mut self, channel: u32, id: u32, buffer: &mut [u8]) -> bool {
         let has_taken = self.matching.read_into(channel, id, buffer);
         if has_taken && let Some(reading) = self.matching.resume_reading(channel, id) {
             self.read(reading);
@@ -148,7 +148,7 @@ impl Machine<'_> {
         &mut self,
         id: u32,
         caller: &Caller<'_>,
-        at_hand: impl FnMut(&mut Self, u32) -> bool,
+        available: impl FnMut(&mut Self, u32) -> bool,
     ) -> bool {
         let entry = self.matching.entry(id);
         if !HOSTED || entry.has_ended() || entry.is_yielding() || !caller.sequel.is_last() {
@@ -158,7 +158,7 @@ impl Machine<'_> {
         if !self.matching.entry(id).is_woken() && !self.has_news() {
             let expected =
                 self.matching.peers.table.get(peer as usize).and_then(|it| it.open_channel());
-            self.spin(expected, at_hand);
+            self.spin(expected, available);
         }
         self.matching.entry(id).is_woken()
     }
@@ -176,7 +176,7 @@ impl Machine<'_> {
             Handle::Unstarted => {
                 let id = start(self)?;
                 self.spread_changes();
-                if self.state.services.audit.has_spoiled() {
+                if self.state.services.audit.has_poisoned() {
                     self.check_collective(id);
                 }
                 id
@@ -203,9 +203,9 @@ impl Machine<'_> {
         let is_open = self.matching.entry(id).is_unmatched() || phase == Phase::Failed;
         if is_open
             && envelope.context.is_collective()
-            && self.audit().is_spoiled(envelope.context, envelope.tag)
+            && self.audit().is_poisoned(envelope.context, envelope.tag)
         {
-            self.matching.fail(id, Fault::Spoiled);
+            self.matching.fail(id, Fault::Poisoned);
         }
     }
 
@@ -256,12 +256,12 @@ impl Machine<'_> {
             Fault::NoEntry => Error::Exhausted(Limit::Operations),
             Fault::Dropped => Error::Dropped { from: rank, tag },
             Fault::NoSender => Error::NoSender,
-            Fault::Cancelled | Fault::Spoiled => Error::Cancelled { rank },
+            Fault::Cancelled | Fault::Poisoned => Error::Cancelled { rank },
             Fault::Over => Error::Usage("this rank's part in the job has ended"),
         };
         if let Some(why) = context
-            .filter(|it| fault == Fault::Spoiled && it.is_collective())
-            .and_then(|it| self.audit().spoilage(it))
+            .filter(|it| fault == Fault::Poisoned && it.is_collective())
+            .and_then(|it| self.audit().poison_cause(it))
         {
             error = why.error();
         }
@@ -281,7 +281,7 @@ impl Machine<'_> {
     #[inline]
     pub(crate) fn note_error(&mut self, error: &Error) {
         if HOSTED {
-            self.state.is_witness.get_or_insert(
+            self.state.saw_loss_directly.get_or_insert(
                 matches!(error, Error::Lost { cause, .. } if *cause != Cause::Failed),
             );
         }

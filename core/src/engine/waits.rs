@@ -13,7 +13,7 @@ use crate::vocabulary::linking::MEMBERSHIP;
 use crate::vocabulary::{Caller, Cause, Event, FINISHED, Handle, Instant, Result};
 
 /// For how many milliseconds a rank that has failed waits for its peers to read its last messages.
-const FAREWELL: u32 = 200;
+const LINGER: u32 = 200;
 
 pub(super) struct State {
     pub(super) deadline: Instant,
@@ -42,7 +42,7 @@ impl Machine<'_> {
                     let peers = &mut machine.matching.peers;
                     (
                         Some(Event::Closed),
-                        peers.link.now().plus_millis(FAREWELL + 2 * peers.state.latency),
+                        peers.link.now().plus_millis(LINGER + 2 * peers.state.latency),
                     )
                 }
                 _ => (event, until),

@@ -38,7 +38,7 @@ impl<const N: usize> Buffer for heapless::Vec<u8, N> {
 }
 
 /// A rank with such buffers takes many items at once, and from any peer. Others take one, from the conductor.
-pub(super) const fn is_roomy<B: Buffer>() -> bool {
+pub(super) const fn has_large_buffers<B: Buffer>() -> bool {
     B::CAPACITY >= 1 << 26
 }
 

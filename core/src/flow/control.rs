@@ -7,7 +7,7 @@ use embassy_futures::join::join;
 use serde::{Deserialize, Serialize};
 
 use super::buffer::encode;
-use super::post::{Post, Slip, Topic, is_peers};
+use super::messenger::{Messenger, ShortMessage, Topic, is_peers};
 use super::problem::Fault;
 use super::{Buffer, Report};
 use crate::{Rank, Result};
@@ -60,7 +60,7 @@ pub(super) type Answer = (u8, Option<Fault>);
 ///
 /// On a rank that grants no credit, a call that is dropped half done holds up all others until that rank makes the next.
 pub struct Control<'a, B> {
-    post: &'a Post<'a>,
+    messenger: &'a Messenger<'a>,
     is_second: bool,
     /// It tells an answer from that to a request that was dropped.
     serial: u8,
@@ -68,14 +68,14 @@ pub struct Control<'a, B> {
 }
 
 impl<'a, B: Buffer> Control<'a, B> {
-    pub(super) fn new(post: &'a Post<'a>) -> Self {
-        Self { post, is_second: false, serial: 0, buffer: PhantomData }
+    pub(super) fn new(messenger: &'a Messenger<'a>) -> Self {
+        Self { messenger, is_second: false, serial: 0, buffer: PhantomData }
     }
 
     /// One more, for the requests that come from outside the job.
     #[doc(hidden)]
     pub fn second(&self) -> Self {
-        Self { is_second: true, ..Self::new(self.post) }
+        Self { is_second: true, ..Self::new(self.messenger) }
     }
 
     /// What the stages and channels are doing.
@@ -91,24 +91,26 @@ impl<'a, B: Buffer> Control<'a, B> {
 
     async fn ask(&mut self, change: Option<Change<'_>>) -> Result<B> {
         self.serial = self.serial.wrapping_add(1);
-        let Self { post, is_second, serial, .. } = *self;
-        let (mut slip, mut answer, conductor) = (Slip::new(), B::default(), post.flow.conductor);
+        let Self { messenger, is_second, serial, .. } = *self;
+        let (mut short, mut answer, conductor) =
+            (ShortMessage::new(), B::default(), messenger.flow.conductor);
         // Only a name that no stage can have makes it too long.
-        encode(&mut slip, &Request { serial, is_second, room: B::CAPACITY as u32, change })
-            .map_err(|_| post.error(super::Problem::NoSuchStage.into()))?;
+        encode(&mut short, &Request { serial, is_second, room: B::CAPACITY as u32, change })
+            .map_err(|_| messenger.error(super::Problem::NoSuchStage.into()))?;
         let receive = async {
             loop {
-                post.receive(conductor.into(), Topic::Answer(is_second), &mut answer).await?;
+                messenger.receive(conductor.into(), Topic::Answer(is_second), &mut answer).await?;
                 match postcard::from_bytes::<Answer>(&answer) {
                     Ok((number, fault)) if number == serial => return Ok(fault),
                     _ => {}
                 }
             }
         };
-        let (sent, answered) = join(post.send(conductor, Topic::Request, &slip), receive).await;
+        let (sent, answered) =
+            join(messenger.send(conductor, Topic::Request, &short), receive).await;
         match sent.and(answered) {
             Ok(None) => Ok(answer),
-            Ok(Some(fault)) => Err(post.error(fault)),
+            Ok(Some(fault)) => Err(messenger.error(fault)),
             // The flow is at its end.
             Err(error) if is_peers(&error) => pending().await,
             Err(error) => Err(error),

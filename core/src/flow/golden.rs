@@ -36,7 +36,7 @@ fn labels() {
     pin(Task::Bundle { room: 3 }, "01 03");
     pin(Task::Begin(Progress { count: 3, digest: 4 }), "02 03 04");
     pin([Task::Resume, Task::End], "03 04");
-    pin(Note::Hello { seal: 3, able: 4, is_roomy: true, host: 5 }, "00 03 04 01 05");
+    pin(Note::Hello { graph_hash: 3, able: 4, has_large_buffers: true, host: 5 }, "00 03 04 01 05");
     let done =
         Done { trip: TRIP, hop: 3, count: 4, bytes: 5, busy: 6, blocked: 7, has_ended: true };
     pin(Note::Done(done), "01 01 02 03 04 05 06 07 01");
@@ -117,5 +117,5 @@ fn the_seal() {
     flow.connect(plain, filter);
     flow.connect(filter, branch);
     flow.connect(branch.second(), sink);
-    assert_eq!(flow.seal(), 0xeede_e3b8);
+    assert_eq!(flow.graph_hash(), 0xeede_e3b8);
 }

@@ -252,7 +252,7 @@ impl Flow {
     }
 
     /// A hash of what all ranks must agree on.
-    pub(super) fn seal(&self) -> u32 {
+    pub(super) fn graph_hash(&self) -> u32 {
         let nodes = self.stages.iter().flat_map(|node| {
             node.name.bytes().chain([0xff, node.kind as u8, node.keeps_state.into()])
         });

@@ -84,9 +84,9 @@ impl Progress {
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub(super) enum Note {
     Hello {
-        seal: u32,
+        graph_hash: u32,
         able: u32,
-        is_roomy: bool,
+        has_large_buffers: bool,
         host: u32,
     },
     Done(Done),

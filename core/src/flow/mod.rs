@@ -15,7 +15,7 @@
 //! | `worker` | runs the trips that come to a rank |
 //! | `conductor` | the protocol and the balancing policy, as state machines with no I/O |
 //! | `control`, `report` | changing a flow, and looking at it |
-//! | `message`, `buffer`, `post`, `run` | the bytes, where they lie, how they travel, and one rank's whole part |
+//! | `message`, `buffer`, `messenger`, `run` | the bytes, where they lie, how they travel, and one rank's whole part |
 
 mod buffer;
 mod conductor;
@@ -25,8 +25,8 @@ mod flat_map;
 mod golden;
 mod graph;
 mod message;
+mod messenger;
 mod ports;
-mod post;
 mod problem;
 mod report;
 mod run;

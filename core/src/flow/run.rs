@@ -7,7 +7,7 @@ use embassy_futures::select::{Either, Either3, select, select3};
 
 use super::conductor::conduct;
 use super::message::{Note, open};
-use super::post::{Post, Slip, Topic};
+use super::messenger::{Messenger, ShortMessage, Topic};
 use super::problem::Fault;
 use super::worker::{tell, work};
 use super::{Buffer, Control, Flow, Problem, Stages, Tables};
@@ -20,11 +20,11 @@ impl Flow {
     /// Like a collective, every rank of `comm` must call this or [`run`](Self::run), in the same order as its other
     /// flows and graph algorithms.
     pub async fn serve<B: Buffer>(&self, comm: &Comm<'_>, stages: impl Stages) -> Result<()> {
-        let post = Post::new(comm, self)?;
+        let messenger = Messenger::new(comm, self)?;
         if comm.rank == self.conductor {
             return Err(Error::Usage("the conductor of a flow must run it, and cannot only serve"));
         }
-        take_part::<B>(&post, stages, pending()).await
+        take_part::<B>(&messenger, stages, pending()).await
     }
 
     /// The same on any rank, with `tables` that only the conductor uses.
@@ -38,9 +38,9 @@ impl Flow {
         stages: impl Stages,
         supervise: impl AsyncFnOnce(&mut Control<'_, B>) -> Result<()>,
     ) -> Result<()> {
-        let post = Post::new(comm, self)?;
-        let mut control = Control::new(&post);
-        let part = take_part::<B>(&post, stages, supervise(&mut control));
+        let messenger = Messenger::new(comm, self)?;
+        let mut control = Control::new(&messenger);
+        let part = take_part::<B>(&messenger, stages, supervise(&mut control));
         if comm.rank != self.conductor {
             return part.await;
         }
@@ -51,13 +51,13 @@ impl Flow {
             pending().await
         };
         let (Either::First(conducted) | Either::Second(conducted)) =
-            select(part, conduct(&post, tables, &has_left)).await;
+            select(part, conduct(&messenger, tables, &has_left)).await;
         left.and(conducted)
     }
 }
 
 async fn take_part<B: Buffer>(
-    post: &Post<'_>,
+    messenger: &Messenger<'_>,
     stages: impl Stages,
     supervise: impl Future<Output = Result<()>>,
 ) -> Result<()> {
@@ -68,26 +68,26 @@ async fn take_part<B: Buffer>(
         )
     };
     let stop = async {
-        let mut slip = Slip::new();
-        post.receive(post.flow.conductor.into(), Topic::Stop, &mut slip).await?;
-        let fault = open::<Option<Fault>>(&slip)
+        let mut short = ShortMessage::new();
+        messenger.receive(messenger.flow.conductor.into(), Topic::Stop, &mut short).await?;
+        let fault = open::<Option<Fault>>(&short)
             .map_or_else(|problem| Some(problem.into()), |(_, fault)| fault);
-        fault.map_or(Ok(()), |fault| Err(post.error(fault)))
+        fault.map_or(Ok(()), |fault| Err(messenger.error(fault)))
     };
     let mut supervised = Ok(());
     let supervise = async {
         supervised = supervise.await;
-        if post.comm.rank == post.flow.conductor {
+        if messenger.comm.rank == messenger.flow.conductor {
             supervised?;
         }
         // To leave without a word would keep the others waiting for as long as this rank lives.
         if supervised.is_err() {
-            let fault = Fault::from(Problem::SupervisorFailed).at(post.comm.rank.index());
-            tell(post, Note::Failed(fault)).await?;
+            let fault = Fault::from(Problem::SupervisorFailed).at(messenger.comm.rank.index());
+            tell(messenger, Note::Failed(fault)).await?;
         }
         pending().await
     };
-    let ended = match select3(stop, work::<B>(post, stages), supervise).await {
+    let ended = match select3(stop, work::<B>(messenger, stages), supervise).await {
         Either3::First(ended) | Either3::Third(ended) => ended,
         Either3::Second(Err(error)) => Err(error),
     };

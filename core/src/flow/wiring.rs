@@ -61,7 +61,7 @@ pub(super) struct Wiring<'a> {
     /// The places to which an item may yet come from each, that one included. Past a cut that is all.
     pub(super) reach: [u128; PLACES],
     /// The places whose queues hold back what a stage makes.
-    pub(super) brakes: [u128; MOST],
+    pub(super) backpressure: [u128; MOST],
     /// Each stage and all after it, as if no channel were cut.
     pub(super) downstream: [u32; MOST],
     /// For each join, the stages whose work could bring it an item, or make room for one.
@@ -82,7 +82,7 @@ impl<'a> Wiring<'a> {
             owners: heapless::Vec::new(),
             gates: 0,
             reach: [0; _],
-            brakes: [0; _],
+            backpressure: [0; _],
             downstream: [0; _],
             tied: [0; _],
         };
@@ -312,7 +312,7 @@ impl<'a> Wiring<'a> {
         self.reach = core::array::from_fn(|place| closure(&own, 1 << place));
         for (stage, node) in self.flow.stages.iter().enumerate() {
             let start = if node.kind == Kind::Join { 1 << stage } else { self.exits(stage) };
-            self.brakes[stage] = closure(&any, start) & !self.both_sides(stage);
+            self.backpressure[stage] = closure(&any, start) & !self.both_sides(stage);
             self.tied[stage] = if node.kind == Kind::Join { self.tied_to(stage) } else { 0 };
         }
         Ok(self)

@@ -5,10 +5,10 @@ use core::future::{pending, poll_fn};
 use core::pin::pin;
 use core::time::Duration;
 
-use super::buffer::is_roomy;
+use super::buffer::has_large_buffers;
 use super::graph::Kind;
 use super::message::{Done, Note, Order, label, open};
-use super::post::{Post, Slip, Topic, is_peers};
+use super::messenger::{Messenger, ShortMessage, Topic, is_peers};
 use super::problem::Fault;
 use super::stages::Batch;
 use super::{Buffer, MOST, Problem, Stages};
@@ -18,7 +18,7 @@ use crate::{Any, Error, Instant, Rank, Result};
 const OVERDUE: Duration = Duration::from_millis(30);
 
 struct Worker<'a, B> {
-    post: &'a Post<'a>,
+    messenger: &'a Messenger<'a>,
     input: B,
     output: B,
     /// How long the next rank has kept the last batch waiting.
@@ -27,17 +27,28 @@ struct Worker<'a, B> {
 
 /// It goes on until it is dropped, unless this rank's own engine fails.
 pub(super) async fn work<B: Buffer>(
-    post: &Post<'_>,
+    messenger: &Messenger<'_>,
     mut stages: impl Stages,
 ) -> Result<Infallible> {
-    let (comm, conductor, is_roomy) = (&post.comm, post.flow.conductor, is_roomy::<B>());
+    let (comm, conductor, has_large_buffers) =
+        (&messenger.comm, messenger.flow.conductor, has_large_buffers::<B>());
     let mut worker =
-        Worker { post, input: B::default(), output: B::default(), blocked: Duration::ZERO };
-    let host = comm.endpoint.host_of(comm.lineage.job_rank);
-    tell(post, Note::Hello { seal: post.flow.seal(), able: stages.able(), is_roomy, host }).await?;
-    let from = if is_roomy && comm.rank != conductor { Any.into() } else { conductor.into() };
+        Worker { messenger, input: B::default(), output: B::default(), blocked: Duration::ZERO };
+    let host = comm.endpoint.host_of(comm.position_in_job.job_rank);
+    tell(
+        messenger,
+        Note::Hello {
+            graph_hash: messenger.flow.graph_hash(),
+            able: stages.able(),
+            has_large_buffers,
+            host,
+        },
+    )
+    .await?;
+    let from =
+        if has_large_buffers && comm.rank != conductor { Any.into() } else { conductor.into() };
     let fault = loop {
-        match post.receive(from, Topic::Order, &mut worker.input).await {
+        match messenger.receive(from, Topic::Order, &mut worker.input).await {
             Ok(_) => match worker.serve(&mut stages).await? {
                 Ok(()) => {}
                 Err(fault) => break fault,
@@ -51,35 +62,35 @@ pub(super) async fn work<B: Buffer>(
             Err(error) => return Err(error),
         }
     };
-    tell(post, Note::Failed(fault.at(comm.rank.index()))).await?;
+    tell(messenger, Note::Failed(fault.at(comm.rank.index()))).await?;
     pending().await
 }
 
 /// If the conductor is gone, the wait for its word to stop says so.
-async fn send_home(post: &Post<'_>, bytes: &[u8]) -> Result<()> {
-    match post.send(post.flow.conductor, Topic::Note, bytes).await {
+async fn send_home(messenger: &Messenger<'_>, bytes: &[u8]) -> Result<()> {
+    match messenger.send(messenger.flow.conductor, Topic::Note, bytes).await {
         Err(error) if is_peers(&error) => pending().await,
         sent => sent,
     }
 }
 
-pub(super) async fn tell(post: &Post<'_>, note: Note) -> Result<()> {
-    let mut slip = Slip::new();
-    label(&mut slip, &note).map_err(|problem| post.error(problem.into()))?;
-    send_home(post, &slip).await
+pub(super) async fn tell(messenger: &Messenger<'_>, note: Note) -> Result<()> {
+    let mut short = ShortMessage::new();
+    label(&mut short, &note).map_err(|problem| messenger.error(problem.into()))?;
+    send_home(messenger, &short).await
 }
 
 impl<B: Buffer> Worker<'_, B> {
     async fn part(&self, rank: Option<Rank>) -> Result<()> {
         match rank {
-            Some(rank) => tell(self.post, Note::Parted(rank.0)).await,
+            Some(rank) => tell(self.messenger, Note::Parted(rank.0)).await,
             None => Ok(()),
         }
     }
 
     /// Runs the order in the input, and then each next stage of its trip that is on this rank too.
     async fn serve(&mut self, stages: &mut impl Stages) -> Result<Result<(), Fault>> {
-        let comm = &self.post.comm;
+        let comm = &self.messenger.comm;
         let (len, mut order) = match open::<Order>(&self.input) {
             Ok((records, order)) => (records.len(), order),
             Err(problem) => return Ok(Err(problem.into())),
@@ -103,9 +114,9 @@ impl<B: Buffer> Worker<'_, B> {
             });
             match (labelled, next) {
                 (Err(problem), _) => return Ok(Err(problem.of(stage))),
-                (Ok(_), None) => return send_home(self.post, &self.output).await.map(Ok),
+                (Ok(_), None) => return send_home(self.messenger, &self.output).await.map(Ok),
                 (Ok(note), Some(rank)) => {
-                    tell(self.post, note).await?;
+                    tell(self.messenger, note).await?;
                     if rank != comm.rank {
                         return self.hand_on(rank).await.map(Ok);
                     }
@@ -121,13 +132,13 @@ impl<B: Buffer> Worker<'_, B> {
         stage: usize,
         order: &Order,
     ) -> Result<Done, Problem> {
-        let (post, input, output) = (self.post, &*self.input, &mut self.output);
+        let (messenger, input, output) = (self.messenger, &*self.input, &mut self.output);
         output.resize(0);
-        let node = post.flow.stages.get(stage).ok_or(Problem::OtherFlow)?;
+        let node = messenger.flow.stages.get(stage).ok_or(Problem::OtherFlow)?;
         // Any other stage with state has its next batch behind this one, and must keep the order.
         let may_stop = !node.keeps_state || matches!(node.kind, Kind::Source | Kind::FlatMap);
-        let (start, mut end) = (post.comm.now(), Instant::ZERO);
-        let is_overdue = &|| may_stop && post.comm.now() - start > OVERDUE;
+        let (start, mut end) = (messenger.comm.now(), Instant::ZERO);
+        let is_overdue = &|| may_stop && messenger.comm.now() - start > OVERDUE;
         let mut batch = Batch {
             stage,
             task: order.task,
@@ -143,8 +154,8 @@ impl<B: Buffer> Worker<'_, B> {
             let mut run = pin!(stages.run(&mut batch));
             let timed = poll_fn(|cx| {
                 let (before, outcome, after) =
-                    (post.comm.now(), run.as_mut().poll(cx), post.comm.now());
-                post.away.set(post.away.get() + (after - before));
+                    (messenger.comm.now(), run.as_mut().poll(cx), messenger.comm.now());
+                messenger.away.set(messenger.away.get() + (after - before));
                 end = after;
                 outcome
             });
@@ -162,9 +173,9 @@ impl<B: Buffer> Worker<'_, B> {
     }
 
     async fn hand_on(&mut self, to: Rank) -> Result<()> {
-        let start = self.post.comm.now();
-        let sent = self.post.send(to, Topic::Order, &self.output).await;
-        self.blocked = self.post.comm.now() - start;
+        let start = self.messenger.comm.now();
+        let sent = self.messenger.send(to, Topic::Order, &self.output).await;
+        self.blocked = self.messenger.comm.now() - start;
         match sent {
             Err(error) if is_peers(&error) => self.part(Some(to)).await,
             sent => sent,

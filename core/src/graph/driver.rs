@@ -99,8 +99,9 @@ impl<'g, 's, N: Node, const QUEUE: usize, const BYTES: usize> Running<'g, 's, N,
         self.state.slots = slots.ok_or(Error::Length { argument: "slots", found, expected })?;
         self.state.slots.fill_with(Slot::default);
         self.neighbours = neighbours;
-        self.run.seal = postcard::serialize_with_flavor(&(N::NAME, self.node.terms()), Seal(0))
-            .map_err(|_| Error::Encode)?;
+        self.run.seal =
+            postcard::serialize_with_flavor(&(N::NAME, self.node.terms()), Fingerprint(0))
+                .map_err(|_| Error::Encode)?;
         self.feed(N::start)
     }
 
@@ -189,7 +190,7 @@ impl<'g, 's, N: Node, const QUEUE: usize, const BYTES: usize> Running<'g, 's, N,
     fn takes(&self, port: Option<Port>) -> bool {
         let mut others = self.state.slots.iter().zip(0..).filter(|&(_, at)| Some(Port(at)) != port);
         port.is_none_or(|port| N::listens(&self.state.slots[port.index()].link))
-            && !(N::HALTS && others.any(|(slot, _)| slot.is_crowded()))
+            && !(N::HALTS && others.any(|(slot, _)| slot.is_half_full()))
     }
 
     /// Fails if the node waits, and nothing can come.
@@ -301,9 +302,9 @@ impl<N: Node, const QUEUE: usize, const BYTES: usize> Outlet<N> for State<'_, N,
 }
 
 /// Hashes an encoding, which unlike `Hash` is the same on every processor.
-struct Seal(u64);
+struct Fingerprint(u64);
 
-impl Flavor for Seal {
+impl Flavor for Fingerprint {
     type Output = u32;
 
     fn try_push(&mut self, byte: u8) -> postcard::Result<()> {

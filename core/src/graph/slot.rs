@@ -95,7 +95,7 @@ impl<N: Node, const QUEUE: usize, const BYTES: usize> Slot<N, QUEUE, BYTES> {
         }
     }
 
-    pub(super) fn is_crowded(&self) -> bool {
+    pub(super) fn is_half_full(&self) -> bool {
         self.queue.len() > QUEUE / 2
     }
 }

@@ -4,7 +4,7 @@ use core::ops::Deref;
 use core::task::{Poll, ready};
 
 use super::placement::place;
-use super::split::{Ballot, Splitting};
+use super::split::{SplitEntry, Splitting};
 use crate::operations::CommPort;
 use crate::operations::{FINISHED, Turn, future};
 use crate::vocabulary::Origin;
@@ -166,7 +166,7 @@ pub struct Gridding<'c, 'e, const D: usize> {
     is_whole: bool,
 }
 
-type Placement<const D: usize> = fn(&[usize; D], &[bool; D], &mut [Ballot], &mut [u32]);
+type Placement<const D: usize> = fn(&[usize; D], &[bool; D], &mut [SplitEntry], &mut [u32]);
 
 impl<'c, 'e, const D: usize> Gridding<'c, 'e, D> {
     #[track_caller]
@@ -179,8 +179,12 @@ impl<'c, 'e, const D: usize> Gridding<'c, 'e, D> {
     ) -> Self {
         let terms =
             dimensions.into_iter().chain(periodic.map(usize::from)).chain(kept.iter().copied());
-        let splitting =
-            Splitting::new(parent, parent.ballots(None, checksum(terms) | 2), Some(colour), key);
+        let splitting = Splitting::new(
+            parent,
+            parent.gather_split_entries(None, checksum(terms) | 2),
+            Some(colour),
+            key,
+        );
         let is_whole = kept.is_empty()
             && dimensions.iter().fold(1, |n: usize, &d| n.saturating_mul(d)) == parent.size();
         Self { splitting, dimensions, periodic, place: None, is_whole }
@@ -193,7 +197,8 @@ impl<'c, 'e, const D: usize> Gridding<'c, 'e, D> {
     /// If the hosts have unequal numbers of ranks, the placement may not be the best possible.
     pub fn reorder(mut self) -> Self {
         if self.is_whole && self.place.replace(place).is_none() {
-            self.splitting.key = self.port().host_of(self.splitting.parent.lineage.job_rank) as i32;
+            self.splitting.key =
+                self.port().host_of(self.splitting.parent.position_in_job.job_rank) as i32;
             self.splitting.executor.vary();
         }
         self
@@ -211,8 +216,8 @@ impl<'c, 'e, const D: usize> Operation for Gridding<'c, 'e, D> {
     fn advance(&mut self, turn: &Turn<'_>) -> Poll<Result<Grid<'e, D>>> {
         let Self { dimensions, periodic, .. } = *self;
         let arrange = self.place.map(|place| {
-            move |ballots: &mut [Ballot], spare: &mut [u32]| {
-                place(&dimensions, &periodic, ballots, spare)
+            move |entries: &mut [SplitEntry], spare: &mut [u32]| {
+                place(&dimensions, &periodic, entries, spare)
             }
         });
         let comm = ready!(self.splitting.advance_with(turn, arrange.as_ref().map(|f| f as _)))?;

@@ -1,4 +1,4 @@
-//! Making a communicator. Every way to do so is an allgather of ballots, which each rank then sorts.
+//! Making a communicator. Every way to do so is an allgather of each rank's colour and key, which each rank then sorts.
 //!
 //! Each rank proposes a number for the communicator, and that of the new rank 0 is used. A rank counts its proposals up
 //! in steps of the job's size, so communicators that are made at the same time cannot get the same number. A mask of
@@ -28,25 +28,25 @@ impl<'e> Comm<'e> {
     /// by `key` and then by their rank here. A rank that gives `None` is in none.
     #[track_caller]
     pub fn split(&self, colour: impl Into<Option<u32>>, key: impl Into<i64>) -> Splitting<'_, 'e> {
-        let (mut ballots, key) = (self.ballots(None, 0), i32::try_from(key.into()));
+        let (mut entries, key) = (self.gather_split_entries(None, 0), i32::try_from(key.into()));
         if key.is_err() {
-            ballots.forbid(Error::Usage("the key of a split must fit in an `i32`"));
+            entries.forbid(Error::Usage("the key of a split must fit in an `i32`"));
         }
-        Splitting::new(self, ballots, colour.into(), key.unwrap_or(0))
+        Splitting::new(self, entries, colour.into(), key.unwrap_or(0))
     }
 
     /// A collective that gives a communicator of the same ranks, such as a library needs to keep its
     /// messages from its caller's.
     #[track_caller]
     pub fn duplicate(&self) -> Duplicating<'_, 'e> {
-        Duplicating(Splitting::new(self, self.ballots(None, 1), Some(0), 0))
+        Duplicating(Splitting::new(self, self.gather_split_entries(None, 1), Some(0), 0))
     }
 
     /// A collective that gives a communicator of the ranks on this rank's host, in their order here.
     /// Ranks are on one host if they listen at one IP address.
     #[track_caller]
     pub fn split_by_host(&self) -> Duplicating<'_, 'e> {
-        let host = self.endpoint.host_of(self.lineage.job_rank);
+        let host = self.endpoint.host_of(self.position_in_job.job_rank);
         Duplicating(self.split(host, 0))
     }
 
@@ -55,7 +55,7 @@ impl<'e> Comm<'e> {
     #[track_caller]
     pub fn subset<'c>(&'c self, ranks: &'c [Rank]) -> Splitting<'c, 'e> {
         let colour = ranks.contains(&self.rank).then_some(0);
-        Splitting::new(self, self.ballots(Some(ranks), 0), colour, 0)
+        Splitting::new(self, self.gather_split_entries(Some(ranks), 0), colour, 0)
     }
 }
 
@@ -68,13 +68,13 @@ impl<'e> Comm<'e> {
         terms: u32,
         (colour, key): (Option<u32>, i32),
     ) -> Splitting<'c, 'e> {
-        Splitting::new(self, self.ballots(listed, terms), colour, key)
+        Splitting::new(self, self.gather_split_entries(listed, terms), colour, key)
     }
 }
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
-pub(crate) struct Ballot {
+pub(crate) struct SplitEntry {
     pub(super) colour: u32,
     pub(super) key: i32,
     /// What the communicator is to be called if this is its rank 0. 0 if the rank opts out.
@@ -83,12 +83,12 @@ pub(crate) struct Ballot {
     rank: u32,
 }
 
-impl Element for Ballot {
+impl Element for SplitEntry {
     const TYPE: ElementType = <[u32; 4]>::TYPE;
 }
 
-/// Rearranges the keys once all ballots are in. It has two spare words for each.
-pub(super) type Arrange<'a> = &'a dyn Fn(&mut [Ballot], &mut [u32]);
+/// Rearranges the keys once all entries are in. It has two spare words for each.
+pub(super) type Arrange<'a> = &'a dyn Fn(&mut [SplitEntry], &mut [u32]);
 
 /// A communicator in the making, from [`Comm::split`] or [`Comm::subset`].
 #[must_use = "an operation starts when it is awaited, waited for or tested"]
@@ -110,15 +110,16 @@ impl<'c, 'e> Splitting<'c, 'e> {
         Self { parent, executor, colour, key, count: None }
     }
 
-    /// Takes what the communicator will need, and fills in this rank's ballot.
+    /// Takes what the communicator will need, and fills in this rank's entry.
     fn begin(&self, spare: usize) -> Result<(Registration<'e>, Lent<'c, 'e>)> {
         self.executor.ready()?;
-        let (Comm { endpoint, lineage, .. }, (me, voters)) =
+        let (Comm { endpoint, position_in_job, .. }, (me, voters)) =
             (self.parent, self.executor.rank_and_size());
-        let mut block = endpoint.lend(voters * (size_of::<Ballot>() + spare))?;
+        let mut block = endpoint.lend(voters * (size_of::<SplitEntry>() + spare))?;
         let registration = endpoint.register()?;
-        let number = endpoint.name_communicator(lineage.job_rank, lineage.job_size)?;
-        cast_slice_mut(&mut block[..voters * size_of::<Ballot>()])[me] = Ballot {
+        let number =
+            endpoint.name_communicator(position_in_job.job_rank, position_in_job.job_size)?;
+        cast_slice_mut(&mut block[..voters * size_of::<SplitEntry>()])[me] = SplitEntry {
             colour: self.colour.unwrap_or(0),
             key: self.key,
             number: self.colour.map_or(0, |_| number),
@@ -134,40 +135,45 @@ impl<'c, 'e> Splitting<'c, 'e> {
     ) -> Poll<Result<Option<Comm<'e>>>> {
         let count = self.count.take().map_or_else(|| self.begin(arrange.map_or(0, |_| 8)), Ok);
         let (_, block) = self.count.insert(count.map_err(|error| self.executor.refuse(error))?);
-        let len = self.executor.rank_and_size().1 * size_of::<Ballot>();
+        let len = self.executor.rank_and_size().1 * size_of::<SplitEntry>();
         let outcome = ready!(self.executor.advance(turn, &[], &mut block[..len]));
         let (registration, mut block) = outcome.and(self.count.take().ok_or(FINISHED))?;
-        let (ballots, spare) = block.split_at_mut(len);
-        let (ballots, Some(colour)) = (cast_slice_mut(ballots), self.colour) else {
+        let (entries, spare) = block.split_at_mut(len);
+        let (entries, Some(colour)) = (cast_slice_mut(entries), self.colour) else {
             return Poll::Ready(Ok(None));
         };
         if let Some(arrange) = arrange {
-            arrange(ballots, cast_slice_mut(spare));
+            arrange(entries, cast_slice_mut(spare));
         }
-        let (context, size) = tally(ballots, colour).ok_or(DISORDER)?;
-        let Comm { lineage, profile, .. } = *self.parent;
+        let (context, size) = tally(entries, colour).ok_or(DISORDER)?;
+        let Comm { position_in_job, profile, .. } = *self.parent;
         Poll::Ready(
-            Comm::open(registration, context, (lineage, profile), Some(List::new(block, size)))
-                .map(Some),
+            Comm::open(
+                registration,
+                context,
+                (position_in_job, profile),
+                Some(List::new(block, size)),
+            )
+            .map(Some),
         )
     }
 }
 
 /// Leaves the job's ranks of those with this `colour` in order, as the first words. Returns their
 /// context and number.
-fn tally(ballots: &mut [Ballot], colour: u32) -> Option<(Context, usize)> {
+fn tally(entries: &mut [SplitEntry], colour: u32) -> Option<(Context, usize)> {
     let mut size = 0;
-    for at in 0..ballots.len() {
-        if ballots[at].colour == colour && ballots[at].number != 0 {
+    for at in 0..entries.len() {
+        if entries[at].colour == colour && entries[at].number != 0 {
             // The colour's word now keeps the old order, for ties.
-            (ballots[size], size) = (Ballot { colour: at as u32, ..ballots[at] }, size + 1);
+            (entries[size], size) = (SplitEntry { colour: at as u32, ..entries[at] }, size + 1);
         }
     }
-    ballots[..size].sort_unstable_by_key(|ballot| (ballot.key, ballot.colour));
-    let context = Context::numbered(ballots[..size].first()?.number)?;
+    entries[..size].sort_unstable_by_key(|entry| (entry.key, entry.colour));
+    let context = Context::numbered(entries[..size].first()?.number)?;
     for at in 0..size {
-        let rank = ballots[at].rank;
-        cast_slice_mut::<_, u32>(ballots)[at] = rank;
+        let rank = entries[at].rank;
+        cast_slice_mut::<_, u32>(entries)[at] = rank;
     }
     Some((context, size))
 }

@@ -167,7 +167,7 @@ impl<const N: usize> Stream for &Bridge<N> {
         if lane.ended { Err(LinkError::Closed) } else { Ok(lane.push(bytes)) }
     }
 
-    fn bear_errors(&mut self) {
+    fn tolerate_errors(&mut self) {
         self.is_lossy.set(true);
     }
 

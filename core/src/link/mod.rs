@@ -18,7 +18,7 @@ mod single_copy;
 mod streams;
 
 pub use address::Address;
-pub use apply::{Applying, ByName, Caller, Whereabouts};
+pub use apply::{Applying, ByName, Caller, Locator};
 pub use bridge::Bridge;
 pub use channels::{ChannelId, Idle, Incoming, Link, LinkError};
 pub use clock::{Clock, Uptime};

@@ -62,7 +62,7 @@ impl<'a, S: Stream> Serial<'a, S> {
         let (inbound, outbound) =
             buffer.split_at_mut(buffer.len().saturating_sub(LEAD + SHORT_FRAME) / 2);
         let decoder = DecoderState::Idle;
-        stream.bear_errors();
+        stream.tolerate_errors();
         Self { stream, baud, decoder, inbound, arrived: 0, outbound, written: 0, queued: 0 }
     }
 

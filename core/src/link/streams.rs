@@ -27,7 +27,7 @@ pub trait Stream {
 
     /// Whatever is lost is sent again, so an error in reading need not be its end.
     #[doc(hidden)]
-    fn bear_errors(&mut self) {}
+    fn tolerate_errors(&mut self) {}
 }
 
 /// An [`embedded_io`] stream that reports its readiness.
@@ -56,17 +56,17 @@ impl<S: Read + Write + ReadReady + WriteReady> Stream for Polled<S> {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Use {
+enum StreamState {
     Unused,
     Open(ChannelId),
     /// A stream has no way to start afresh.
     Spent,
 }
 
-struct Wired<S> {
+struct PeerStream<S> {
     peer: Rank,
     stream: S,
-    state: Use,
+    state: StreamState,
     /// The last read, or write, fell short.
     wants_to_read: bool,
     wants_to_write: bool,
@@ -82,7 +82,7 @@ struct Wired<S> {
 /// has its number without the lowest set bit: 1, 2 and 4 to 0; 3 to 2; 5 and 6 to 4; 7 to 6.
 /// Collectives need no more than those if the limit `connections` is below the number of peers.
 pub struct Streams<S, C, const N: usize> {
-    streams: heapless::Vec<Wired<S>, N>,
+    streams: heapless::Vec<PeerStream<S>, N>,
     clock: C,
 }
 
@@ -97,10 +97,10 @@ impl<S: Stream, C: Clock, const N: usize> Streams<S, C, N> {
     /// # Panics
     /// If there are more than `N`.
     pub fn at_most(streams: impl IntoIterator<Item = (Rank, S)>, clock: C) -> Self {
-        let wire = |(peer, stream)| Wired {
+        let wire = |(peer, stream)| PeerStream {
             peer,
             stream,
-            state: Use::Unused,
+            state: StreamState::Unused,
             wants_to_read: true,
             wants_to_write: false,
             has_news: false,
@@ -109,12 +109,15 @@ impl<S: Stream, C: Clock, const N: usize> Streams<S, C, N> {
         Self { streams: streams.into_iter().map(wire).collect(), clock }
     }
 
-    fn open(&mut self, channel: ChannelId) -> Result<&mut Wired<S>, LinkError> {
-        self.streams.iter_mut().find(|s| s.state == Use::Open(channel)).ok_or(LinkError::Closed)
+    fn open(&mut self, channel: ChannelId) -> Result<&mut PeerStream<S>, LinkError> {
+        self.streams
+            .iter_mut()
+            .find(|s| s.state == StreamState::Open(channel))
+            .ok_or(LinkError::Closed)
     }
 
-    fn calling(&mut self) -> Option<&mut Wired<S>> {
-        self.streams.iter_mut().find(|s| s.state == Use::Unused && s.has_news)
+    fn calling(&mut self) -> Option<&mut PeerStream<S>> {
+        self.streams.iter_mut().find(|s| s.state == StreamState::Unused && s.has_news)
     }
 }
 
@@ -124,7 +127,7 @@ impl<S: Stream, C: Clock, const N: usize> Link for Streams<S, C, N> {
     }
 
     fn refresh(&mut self) {
-        for s in self.streams.iter_mut().filter(|s| s.state != Use::Spent) {
+        for s in self.streams.iter_mut().filter(|s| s.state != StreamState::Spent) {
             s.has_news =
                 s.wants_to_read && s.stream.can_read() || s.wants_to_write && s.stream.can_write();
         }
@@ -132,7 +135,7 @@ impl<S: Stream, C: Clock, const N: usize> Link for Streams<S, C, N> {
 
     fn ready(&mut self) -> Option<ChannelId> {
         self.streams.iter_mut().find_map(|s| match s.state {
-            Use::Open(channel) if core::mem::take(&mut s.has_news) => {
+            StreamState::Open(channel) if core::mem::take(&mut s.has_news) => {
                 (s.wants_to_read, s.wants_to_write) = (false, false);
                 Some(channel)
             }
@@ -145,8 +148,9 @@ impl<S: Stream, C: Clock, const N: usize> Link for Streams<S, C, N> {
     }
 
     fn dial(&mut self, channel: ChannelId, peer: Rank) -> Result<(), LinkError> {
-        let stream = self.streams.iter_mut().find(|s| s.peer == peer && s.state == Use::Unused);
-        stream.ok_or(LinkError::Unreachable)?.state = Use::Open(channel);
+        let stream =
+            self.streams.iter_mut().find(|s| s.peer == peer && s.state == StreamState::Unused);
+        stream.ok_or(LinkError::Unreachable)?.state = StreamState::Open(channel);
         Ok(())
     }
 
@@ -156,12 +160,13 @@ impl<S: Stream, C: Clock, const N: usize> Link for Streams<S, C, N> {
 
     fn accept(&mut self, channel: ChannelId) {
         if let Some(s) = self.calling() {
-            (s.state, s.is_begun) = (Use::Open(channel), true);
+            (s.state, s.is_begun) = (StreamState::Open(channel), true);
         }
     }
 
     fn read(&mut self, channel: ChannelId, buffers: [&mut [u8]; 2]) -> Result<usize, LinkError> {
-        let (Wired { stream, wants_to_read, is_begun, .. }, mut total) = (self.open(channel)?, 0);
+        let (PeerStream { stream, wants_to_read, is_begun, .. }, mut total) =
+            (self.open(channel)?, 0);
         for mut buffer in buffers {
             while !buffer.is_empty() && stream.can_read() {
                 *is_begun = true;
@@ -197,7 +202,8 @@ impl<S: Stream, C: Clock, const N: usize> Link for Streams<S, C, N> {
 
     fn close(&mut self, channel: ChannelId) {
         if let Ok(s) = self.open(channel) {
-            (s.state, s.has_news) = (if s.is_begun { Use::Spent } else { Use::Unused }, false);
+            (s.state, s.has_news) =
+                (if s.is_begun { StreamState::Spent } else { StreamState::Unused }, false);
             (s.wants_to_read, s.wants_to_write) = (true, false);
         }
     }

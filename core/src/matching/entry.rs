@@ -68,7 +68,7 @@ pub(crate) enum Fault {
     /// Its message was lost with an earlier receive.
     Dropped,
     /// Its collective cannot complete.
-    Spoiled,
+    Poisoned,
     /// This rank's part in the job has ended.
     Over,
 }

@@ -180,7 +180,7 @@ impl Matching<'_> {
             && self.lane(channel).unexpected.is_empty()
             && channel != LOOPBACK
         {
-            self.peers.bury(channel);
+            self.peers.free_channel(channel);
         }
     }
 
@@ -196,7 +196,7 @@ impl Matching<'_> {
         }
         if let Some(channel) = self.peers.peer(peer).channel {
             *self.lane(channel) = LaneEntry::EMPTY;
-            self.peers.bury(channel);
+            self.peers.free_channel(channel);
         }
         self.mark_reported(peer);
         self.peers.revive(peer);

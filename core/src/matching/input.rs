@@ -58,7 +58,7 @@ impl Matching<'_> {
         Reading { channel, reads: READS, frames: FRAMES, wakes: self.table.state.wakes }
     }
 
-    /// Receive `id` has read its part of a channel. What is at hand behind that is matched, if others may take it:
+    /// Receive `id` has read its part of a channel. What is available behind that is matched, if others may take it:
     /// here if it is an eager message that a receive takes, and otherwise by the visit that this gives.
     #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(crate) fn resume_reading(&mut self, channel: u32, id: u32) -> Option<Reading> {
@@ -178,7 +178,7 @@ impl Matching<'_> {
         if let Some(envelope) = QUEUES.keep(eager_envelope(bytes)) {
             return self.on_eager(channel, &envelope, is_lazy);
         }
-        let (frame, at_hand) = match Frame::decode(bytes) {
+        let (frame, available) = match Frame::decode(bytes) {
             Ok(frame) => (frame, bytes.len()),
             Err(Unreadable::Short) => return Ok(Step::Hungry),
             Err(Unreadable::Garbled) => return Err(Cause::Garbled),
@@ -192,7 +192,7 @@ impl Matching<'_> {
             frame.header_len() + if frame.code > Code::Stand { frame.argument as usize } else { 0 };
         if whole > connection.longest_input() {
             return Err(Cause::Garbled);
-        } else if whole > at_hand {
+        } else if whole > available {
             return Ok(Step::Hungry);
         }
         connection.consume(frame.header_len());
@@ -244,7 +244,7 @@ impl Matching<'_> {
         } else if frame.code >= Code::Stand {
             return Ok(Step::Up(Input::Frame(frame)));
         }
-        self.peers.state.has_stirred = true;
+        self.peers.state.has_activity = true;
         match frame.code {
             Code::RequestToSend => {
                 let Announcement { label, len, send } = frame.body();

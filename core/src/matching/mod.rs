@@ -14,7 +14,7 @@
 //! |---|---|
 //! | `entry`, `table`, `list` | operations in progress: what is kept of each, and how it is woken |
 //! | `send`, `receive`, `payload` | the sender's side; finding a match; the bytes of a match |
-//! | `at_hand` | a short message that comes while its receive is polled |
+//! | `available` | a short message that comes while its receive is polled |
 //! | `delivery` | the same for many receives that are waited for together |
 //! | `posted`, `unexpected`, `index`, `hashing` | the two queues, and searching long queues |
 //! | `unpaid`, `single_copy` | the two other ways of a rendezvous |
@@ -23,7 +23,7 @@
 //! | `unpolled` | getting past an operation that the program has left alone |
 //! | `failure` | cancelling, and peers that go |
 
-mod at_hand;
+mod available;
 mod commit;
 #[cfg(not(target_os = "none"))]
 mod delivery;
@@ -46,7 +46,7 @@ mod unexpected;
 mod unpaid;
 mod unpolled;
 
-pub(crate) use self::at_hand::Miss;
+pub(crate) use self::available::Miss;
 pub use self::entry::OperationEntry;
 pub(crate) use self::entry::{ANY, Fault, Phase};
 use self::hashing::Index;

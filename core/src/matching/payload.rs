@@ -117,7 +117,7 @@ impl Matching<'_> {
         self.entry(id).done = end as u64;
     }
 
-    /// Moves what is at hand of the arriving message into its record, and with `reads` more. Returns its owner.
+    /// Moves what is available of the arriving message into its record, and with `reads` more. Returns its owner.
     pub(super) fn store(&mut self, channel: u32, at: u32, left: u32, reads: bool) -> Option<u32> {
         let (start, bytes) = (
             channel as usize * self.peers.state.me.identity.credit as usize,

@@ -173,7 +173,7 @@ impl Matching<'_> {
         envelope: &Envelope,
         payload: u32,
     ) -> Result<(), Cause> {
-        self.peers.state.has_stirred = true;
+        self.peers.state.has_activity = true;
         check_elements(envelope)?;
         self.peers.channel(channel).credit.charge(payload)
     }

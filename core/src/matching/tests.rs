@@ -2,7 +2,7 @@
 //!
 //! Here are eager messages and the queues. With a credit of 400, a message is short up to 100 bytes.
 
-mod at_hand;
+mod available;
 mod delivery;
 mod rendezvous;
 pub(crate) mod rig;

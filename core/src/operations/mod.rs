@@ -42,7 +42,7 @@ use crate::vocabulary::{Instant, Origin, Rank, Result};
 ///
 /// Dropping an operation cancels it. Before it has been matched nothing is lost. After that the
 /// peer's side fails with [`Error::Cancelled`](crate::Error::Cancelled), and the two ranks can go
-/// on talking. A cancelled collective spoils its communicator for further collectives.
+/// on talking. A cancelled collective poisons its communicator for further collectives.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not one of Convoke's operations",
     note = "an operation is what a method of `Comm` returns, before `.await`",

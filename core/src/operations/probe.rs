@@ -150,11 +150,12 @@ impl<'c> Message<'c> {
         let len = status.count as u64 * status.element.size() as u64;
         let message = Envelope { tag: status.tag.0, signature: status.element.0, len, ..room };
         let fits = status.source == Rank::NOBODY || room.has_room_for(&message);
-        let misfit = (!fits).then(|| comm.misfit(&room, comm.in_job(status.source), &message));
+        let mismatch_error =
+            (!fits).then(|| comm.mismatch_error(&room, comm.in_job(status.source), &message));
         let wanted = Wanted { envelope: room, origin: Origin::here(), ..wanted };
         ReceivingMessage {
             receive: Receiving::new(comm, wanted, bytemuck::cast_slice_mut(buffer)).resuming(claim),
-            misfit,
+            mismatch_error,
         }
     }
 }

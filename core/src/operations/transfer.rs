@@ -145,7 +145,7 @@ future!([] Receiving<'_, '_>);
 #[must_use = "an operation starts when it is awaited, waited for or tested"]
 pub struct ReceivingMessage<'c, 'b> {
     pub(super) receive: Receiving<'c, 'b>,
-    pub(super) misfit: Option<Error>,
+    pub(super) mismatch_error: Option<Error>,
 }
 
 impl<'c> Operation for ReceivingMessage<'c, '_> {
@@ -158,7 +158,7 @@ impl<'c> Operation for ReceivingMessage<'c, '_> {
 
     #[cfg_attr(not(target_os = "none"), inline(always))]
     fn advance(&mut self, turn: &Turn<'_>) -> Poll<Result<Status>> {
-        let Some(error) = self.misfit else { return self.receive.advance(turn) };
+        let Some(error) = self.mismatch_error else { return self.receive.advance(turn) };
         self.receive.claim.cancel();
         Poll::Ready(Err(error))
     }

@@ -150,7 +150,7 @@ impl<'s, O: Operation> Set<'s, O> {
         }
     }
 
-    /// Has the engine hand over the messages that are at hand, or come in a moment. Returns whether all have finished.
+    /// Has the engine hand over the messages that are available, or come in a moment. Returns whether all have finished.
     #[cfg(not(target_os = "none"))]
     #[inline]
     fn take_deliveries(&mut self, turn: &Turn<'_>) -> bool {

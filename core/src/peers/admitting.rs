@@ -2,7 +2,7 @@
 //! the first connection that passes.
 
 use super::ticking::period_for;
-use super::{Change, Peers, Standing};
+use super::{Change, PeerState, Peers};
 use crate::connection::{BEATS, Connection, Credentials, Credit, Step, refusal};
 use crate::link::ChannelId;
 use crate::vocabulary::linking::MEMBERSHIP;
@@ -43,11 +43,11 @@ impl Peers<'_> {
 
     /// Reads a channel that is not open, until it is or must wait. Gives a rank that has just proved itself, which is
     /// for the caller to [`admit`](Self::admit) or [`refuse`](Self::refuse).
-    pub(crate) fn shake_hands(&mut self, id: u32) -> Result<Option<Identity>, Cause> {
+    pub(crate) fn advance_handshake(&mut self, id: u32) -> Result<Option<Identity>, Cause> {
         loop {
             match self.channel(id).step {
                 Step::Greeting | Step::Proving => {
-                    let other = self.with_credentials(id, |it, me| it.shake_hands(me))?;
+                    let other = self.with_credentials(id, |it, me| it.advance_handshake(me))?;
                     if other.is_some() {
                         return Ok(other);
                     }
@@ -103,8 +103,8 @@ impl Peers<'_> {
     fn open(&mut self, id: u32) {
         let peer = self.channel(id).peer;
         match self.table[peer as usize].standing {
-            Standing::Open => return self.part(id),
-            Standing::Lost(_) => return self.refuse(id, Cause::Dismissed),
+            PeerState::Open => return self.part(id),
+            PeerState::Lost(_) => return self.refuse(id, Cause::Dismissed),
             _ => {}
         }
         if !self.reserve_connection(peer) {
@@ -116,7 +116,7 @@ impl Peers<'_> {
         if self.rank() < peer {
             self.put(id, Code::Start, 0, &[]);
         }
-        (self.peer(peer).standing, self.peer(peer).channel) = (Standing::Open, Some(id));
+        (self.peer(peer).standing, self.peer(peer).channel) = (PeerState::Open, Some(id));
         let is_in_place =
             HOSTED && self.link.is_in_place(ChannelId(id)) && !self.channel(id).is_sealed();
         let channel = self.channel(id);

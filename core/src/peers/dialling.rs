@@ -1,6 +1,6 @@
 //! Dialling a peer when an operation first needs it, and taking calls.
 
-use super::{Peers, Standing};
+use super::{PeerState, Peers};
 use crate::connection::{Credit, JobStage, Step};
 use crate::link::{ChannelId, Incoming, LinkError};
 use crate::vocabulary::{HOSTED, Instant, Rank};
@@ -23,7 +23,7 @@ impl Peers<'_> {
         channel.services = Services::OWN;
         (channel.step, channel.peer, channel.credit) =
             (Step::Open, peer, Credit::new(credit, credit));
-        (self.peer(peer).standing, self.peer(peer).channel) = (Standing::Open, Some(id));
+        (self.peer(peer).standing, self.peer(peer).channel) = (PeerState::Open, Some(id));
     }
 
     /// For the checker, whose ranks are all alike and all connected.
@@ -37,7 +37,7 @@ impl Peers<'_> {
     /// Something needs `peer`. Returns whether there is room for a connection to it.
     #[inline]
     pub(crate) fn want(&mut self, peer: u32) -> bool {
-        self.peer(peer).standing != Standing::Idle || self.begin_to_dial(peer)
+        self.peer(peer).standing != PeerState::Idle || self.begin_to_dial(peer)
     }
 
     #[cold]
@@ -50,13 +50,14 @@ impl Peers<'_> {
     }
 
     pub(crate) fn reserve_connection(&mut self, peer: u32) -> bool {
-        if self.peer(peer).standing == Standing::Idle
+        if self.peer(peer).standing == PeerState::Idle
             && (self.state.connections < self.connection_limit() || self.state.is_elastic)
         {
-            (self.state.connections, self.state.has_churned) = (self.state.connections + 1, true);
-            self.peer(peer).standing = Standing::Wanted;
+            (self.state.connections, self.state.channels_changed) =
+                (self.state.connections + 1, true);
+            self.peer(peer).standing = PeerState::Wanted;
         }
-        self.peer(peer).standing == Standing::Wanted
+        self.peer(peer).standing == PeerState::Wanted
     }
 
     fn dial(&mut self, peer: u32) {
@@ -99,7 +100,7 @@ impl Peers<'_> {
     pub(crate) fn redial(&mut self) {
         self.state.redial_at = Instant::NEVER;
         for peer in 0..self.size() {
-            if self.peer(peer).standing == Standing::Wanted && self.peer(peer).channel.is_none() {
+            if self.peer(peer).standing == PeerState::Wanted && self.peer(peer).channel.is_none() {
                 self.dial(peer);
             }
         }
@@ -148,7 +149,7 @@ impl Peers<'_> {
         let (serial, channel) = (self.state.handshakes, self.channel(id));
         (channel.serial, channel.peer) = (serial, peer.unwrap_or(0));
         (channel.dialled, channel.is_stranger) = (peer.is_some(), peer.is_none());
-        if let Some(peer) = peer.filter(|&peer| self.peer(peer).standing == Standing::Wanted) {
+        if let Some(peer) = peer.filter(|&peer| self.peer(peer).standing == PeerState::Wanted) {
             self.peer(peer).channel = Some(id);
         }
         self.with_credentials(id, |connection, me| connection.greet(me));

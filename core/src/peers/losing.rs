@@ -1,6 +1,6 @@
 //! Connections that end, and peers that are lost.
 
-use super::{Change, PeerEntry, Peers, Standing};
+use super::{Change, PeerEntry, PeerState, Peers};
 use crate::connection::{self, LOOPBACK, Step};
 use crate::link::ChannelId;
 use crate::vocabulary::linking::MEMBERSHIP;
@@ -9,8 +9,8 @@ use crate::vocabulary::{Cause, HOSTED, Rank};
 impl Peers<'_> {
     /// Closes a channel that is no peer's any more, once what it has to say has been written.
     pub(crate) fn part(&mut self, id: u32) {
-        self.disown(id);
-        self.channel(id).step = Step::Parting;
+        self.cancel_dial(id);
+        self.channel(id).step = Step::Refusing;
         self.mark_dirty(id);
     }
 
@@ -18,20 +18,20 @@ impl Peers<'_> {
     pub(crate) fn write_handshake(&mut self, id: u32) {
         self.connection(id).flush();
         let connection::State { step, stream, .. } = self.channel(id);
-        if *step == Step::Parting && (stream.is_flushed() || stream.ended.is_some()) {
+        if *step == Step::Refusing && (stream.is_flushed() || stream.ended.is_some()) {
             self.close(id);
         }
     }
 
     /// Closes a channel that is not open.
     pub(crate) fn close(&mut self, id: u32) {
-        self.disown(id);
+        self.cancel_dial(id);
         self.link.close(ChannelId(id));
         *self.channel(id) = connection::State::FREE;
     }
 
     /// If the channel was a dial in flight, the peer is dialled again.
-    fn disown(&mut self, id: u32) {
+    fn cancel_dial(&mut self, id: u32) {
         let peer = self.channel(id).peer;
         if !core::mem::replace(&mut self.channel(id).is_stranger, true)
             && self.peer(peer).channel.take_if(|dial| *dial == id).is_some()
@@ -45,7 +45,7 @@ impl Peers<'_> {
     pub(crate) fn drop_channel(&mut self, id: u32, cause: Cause) {
         let connection::State { step, peer, is_stranger, is_call, ending, credit, .. } =
             *self.channel(id);
-        self.state.has_churned = true;
+        self.state.channels_changed = true;
         if step == Step::Open {
             return match cause {
                 // Its last word may have been lost as it closed. But so may a message of ours that still has its credit.
@@ -84,25 +84,26 @@ impl Peers<'_> {
             _ => false,
         };
         if only_explains {
-            self.peer(peer).rebuff = Some(cause);
-        } else if self.peer(peer).standing != Standing::Open {
+            self.peer(peer).refusal_cause = Some(cause);
+        } else if self.peer(peer).standing != PeerState::Open {
             self.lose(peer, cause);
         }
     }
 
-    /// An open channel stays, dead, until the next layer has no more use for it and [buries](Self::bury) it.
+    /// An open channel stays, dead, until the next layer has no more use for it and [frees](Self::free_channel) it.
     #[cold]
     pub(crate) fn lose(&mut self, peer: u32, cause: Cause) {
-        let PeerEntry { standing, rebuff, channel, .. } = *self.peer(peer);
-        if matches!(standing, Standing::Lost(_)) {
+        let PeerEntry { standing, refusal_cause, channel, .. } = *self.peer(peer);
+        if matches!(standing, PeerState::Lost(_)) {
             return;
         }
-        let gave_up = standing != Standing::Open
+        let gave_up = standing != PeerState::Open
             && matches!(cause, Cause::Absent | Cause::Unreachable | Cause::Silent);
-        self.peer(peer).standing = Standing::Lost(rebuff.filter(|_| gave_up).unwrap_or(cause));
-        self.state.connections -= u32::from(standing == Standing::Wanted);
+        self.peer(peer).standing =
+            PeerState::Lost(refusal_cause.filter(|_| gave_up).unwrap_or(cause));
+        self.state.connections -= u32::from(standing == PeerState::Wanted);
         match channel {
-            Some(id) if standing == Standing::Wanted => self.close(id),
+            Some(id) if standing == PeerState::Wanted => self.close(id),
             Some(id) => {
                 if id != LOOPBACK {
                     self.link.close(ChannelId(id));
@@ -115,7 +116,7 @@ impl Peers<'_> {
     }
 
     /// Frees a dead channel.
-    pub(crate) fn bury(&mut self, id: u32) {
+    pub(crate) fn free_channel(&mut self, id: u32) {
         let peer = self.channel(id).peer;
         *self.channel(id) = connection::State::FREE;
         self.peer(peer).channel = None;
@@ -125,12 +126,12 @@ impl Peers<'_> {
     /// A peer that is wanted or connected is so no longer, and may be dialled again.
     pub(crate) fn release(&mut self, peer: u32) {
         let entry = self.peer(peer);
-        (entry.standing, entry.channel, entry.waited, entry.rebuff) =
-            (Standing::Idle, None, 0, None);
+        (entry.standing, entry.channel, entry.waited, entry.refusal_cause) =
+            (PeerState::Idle, None, 0, None);
         self.state.connections -= 1;
     }
 
-    /// A lost peer, whose channel has been buried, has a new life.
+    /// A lost peer, whose channel has been freed, has a new life.
     pub(crate) fn revive(&mut self, peer: u32) {
         let next_changed = self.peer(peer).next_changed;
         *self.peer(peer) = PeerEntry { next_changed, ..PeerEntry::EMPTY };

@@ -36,7 +36,7 @@ pub(crate) const SOON_WRAPPING: u32 = u32::MAX - 9;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(u8)]
-pub(crate) enum Standing {
+pub(crate) enum PeerState {
     /// Not needed so far.
     Idle,
     /// Needed, and being dialled.
@@ -67,7 +67,7 @@ impl Change {
 /// Room for one rank of the job, connected or not.
 #[derive(Clone, Copy, Debug)]
 pub struct PeerEntry {
-    pub(crate) standing: Standing,
+    pub(crate) standing: PeerState,
     /// Its program has returned.
     pub(crate) finished: bool,
     /// If so, the verdicts that it has had a part in.
@@ -75,7 +75,7 @@ pub struct PeerEntry {
     /// It waits for this rank to shrink the job too, unless it has finished.
     pub(crate) is_shrinking: bool,
     /// Why a dial was turned away, which is the cause if no later one gets through.
-    rebuff: Option<Cause>,
+    refusal_cause: Option<Cause>,
     change: Change,
     next_changed: Next,
     /// The dial in flight, the open channel, or the dead one whose messages are still waiting.
@@ -87,11 +87,11 @@ pub struct PeerEntry {
 impl PeerEntry {
     /// A peer that nothing is known of.
     pub const EMPTY: Self = Self {
-        standing: Standing::Idle,
+        standing: PeerState::Idle,
         finished: false,
         verdicts: 0,
         is_shrinking: false,
-        rebuff: None,
+        refusal_cause: None,
         change: Change::NONE,
         next_changed: Next::NONE,
         channel: None,
@@ -100,12 +100,12 @@ impl PeerEntry {
 
     #[inline]
     pub(crate) fn open_channel(&self) -> Option<u32> {
-        self.channel.filter(|_| self.standing == Standing::Open)
+        self.channel.filter(|_| self.standing == PeerState::Open)
     }
 
     #[inline]
     pub(crate) fn loss(&self) -> Option<Cause> {
-        if let Standing::Lost(cause) = self.standing { Some(cause) } else { None }
+        if let PeerState::Lost(cause) = self.standing { Some(cause) } else { None }
     }
 
     /// Whether it will send nothing more, unless this rank shrinks the job.
@@ -163,9 +163,9 @@ pub(crate) struct State {
     /// Who has said that this rank is voted out.
     pub(crate) expelled_by: Option<Rank>,
     /// Something has come or changed that a rank which is stuck might be waiting for.
-    pub(crate) has_stirred: bool,
+    pub(crate) has_activity: bool,
     /// A channel has been opened, closed or proved.
-    pub(crate) has_churned: bool,
+    pub(crate) channels_changed: bool,
     readable: Queue,
     dirty: Queue,
     changed: Queue,
@@ -216,8 +216,8 @@ impl State {
             is_mpi: false,
             is_all_mpi: false,
             expelled_by: None,
-            has_stirred: false,
-            has_churned: false,
+            has_activity: false,
+            channels_changed: false,
             readable: Queue::EMPTY,
             dirty: Queue::EMPTY,
             changed: Queue::EMPTY,
@@ -325,7 +325,7 @@ impl Peers<'_> {
     }
 
     pub(crate) fn is_dialling(&self) -> bool {
-        self.table.iter().any(|peer| peer.standing == Standing::Wanted)
+        self.table.iter().any(|peer| peer.standing == PeerState::Wanted)
     }
 
     /// On a host it is inlined, so that a caller builds only what it uses. A board saves flash.
@@ -433,7 +433,7 @@ impl Peers<'_> {
     fn note(&mut self, rank: u32, change: Change) {
         self.peer(rank).change.0 |= change.0;
         self.state.changed.push(self.table, |peer| &mut peer.next_changed, rank);
-        self.state.has_stirred = true;
+        self.state.has_activity = true;
     }
 
     #[inline]
@@ -477,7 +477,7 @@ impl Peers<'_> {
             self.note(peer, Change::FINISHED);
         }
         if !matches!(frame.code, Code::Beat | Code::Padding) {
-            self.state.has_stirred = true;
+            self.state.has_activity = true;
             self.mark_dirty(id);
         }
         Ok(())

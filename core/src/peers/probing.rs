@@ -4,7 +4,7 @@
 //! So a peer that is overdue is called, and an answer earns it more time. Until anything answers from its host, the
 //! other ranks there are called in turn. If none has by the time that the peer is lost, so are they.
 
-use super::{Peers, Standing};
+use super::{PeerState, Peers};
 use crate::vocabulary::{Cause, HOSTED, Rank};
 use crate::wire::frame::Code;
 use crate::wire::handshake::Identity;
@@ -51,7 +51,7 @@ impl Peers<'_> {
 
     fn may_be_called(&self, rank: u32) -> bool {
         let entry = &self.table[rank as usize];
-        rank != self.rank() && matches!(entry.standing, Standing::Idle | Standing::Open)
+        rank != self.rank() && matches!(entry.standing, PeerState::Idle | PeerState::Open)
     }
 
     /// The call on channel `id` has been answered, if only by a refusal.
@@ -103,7 +103,7 @@ impl Peers<'_> {
             return;
         }
         for rank in 0..self.size() {
-            if self.link.host(Rank(rank)) == host && self.peer(rank).standing != Standing::Open {
+            if self.link.host(Rank(rank)) == host && self.peer(rank).standing != PeerState::Open {
                 self.lose(rank, Cause::Silent);
             }
         }

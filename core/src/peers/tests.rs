@@ -2,7 +2,7 @@
 
 use core::time::Duration;
 
-use super::{Change, ChannelEntry, PeerEntry, Peers, Standing, State};
+use super::{Change, ChannelEntry, PeerEntry, PeerState, Peers, State};
 use crate::connection::tests::{KEY, bare, frame};
 use crate::connection::{JobStage, Step};
 use crate::link::scripted::Scripted;
@@ -146,7 +146,7 @@ impl Rig {
 }
 
 fn read(peers: &mut Peers<'_>, id: u32) -> Result<(), Cause> {
-    while let Some(other) = peers.shake_hands(id)? {
+    while let Some(other) = peers.advance_handshake(id)? {
         if !peers.on_probe(id, &other) {
             peers.admit(id, &other);
         }
@@ -331,7 +331,7 @@ fn the_limit_of_connections_holds_for_dials_and_callers() {
     assert!(!rig.peers().want(2));
     rig.ring();
     assert_eq!(rig.prove(2, rig.caller(3)), refusal(Cause::Full));
-    assert_eq!((rig.open_pipes(), rig.table[3].standing), (vec![1], Standing::Idle));
+    assert_eq!((rig.open_pipes(), rig.table[3].standing), (vec![1], PeerState::Idle));
 }
 
 #[test]
@@ -346,7 +346,7 @@ fn a_lost_peer_keeps_its_channel_until_that_is_buried_and_is_not_let_back_in() {
     assert_eq!(rig.prove(2, rig.caller(2)), refusal(Cause::Dismissed));
     assert_eq!((rig.peers().channel(1).step, rig.state.connections), (Step::Dead, 1));
 
-    rig.peers().bury(1);
+    rig.peers().free_channel(1);
     rig.peers().revive(2);
     rig.ring();
     assert_eq!(rig.prove(1, rig.caller(2)), bare(Code::Start));

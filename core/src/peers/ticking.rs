@@ -5,7 +5,7 @@
 //! probes, it drives whatever has waited long: a wildcard receive dials its peers, and a collective asks its peer
 //! whether it made the same call.
 
-use super::{Change, Peers, Standing};
+use super::{Change, PeerState, Peers};
 use crate::connection::{BEATS, Heartbeat, JobStage, LONGEST_TICK, Step, runs_out};
 use crate::vocabulary::linking::MEMBERSHIP;
 use crate::vocabulary::{Cause, HOSTED, Instant};
@@ -47,13 +47,14 @@ impl Ticker {
 
 impl Peers<'_> {
     /// Whether no connection is being made.
-    fn is_calm(&self) -> bool {
+    fn is_quiescent(&self) -> bool {
         self.used_channels().all(|it| it.is_open() || !it.is_connected()) && !self.is_dialling()
     }
 
     /// Whether a rest must end. What has been heard is noted at once, since a peer's silence counts from then.
     pub(crate) fn is_disturbed(&self) -> bool {
-        !self.is_calm() || self.used_channels().skip(1).any(|it| it.is_open() && it.stream.heard)
+        !self.is_quiescent()
+            || self.used_channels().skip(1).any(|it| it.is_open() && it.stream.heard)
     }
 
     /// It `may_rest` afterwards if no operation waits for a peer.
@@ -62,7 +63,7 @@ impl Peers<'_> {
         // Whatever waits now has only just begun to.
         let waited = if core::mem::take(&mut self.state.ticker.rest) > 0 { 0 } else { elapsed };
         let (rests, liveness) =
-            (may_rest && waited > 0 && self.is_calm(), self.state.me.identity.liveness);
+            (may_rest && waited > 0 && self.is_quiescent(), self.state.me.identity.liveness);
         let (patience, cause) = match self.run() {
             0 => (self.state.join_timeout, Cause::Absent),
             _ => (liveness, Cause::Silent),
@@ -99,7 +100,7 @@ impl Peers<'_> {
         }
         for rank in 0..self.size() {
             let peer = self.peer(rank);
-            if peer.standing == Standing::Wanted && runs_out(&mut peer.waited, waited, patience) {
+            if peer.standing == PeerState::Wanted && runs_out(&mut peer.waited, waited, patience) {
                 self.give_up_on(rank, cause);
             }
         }

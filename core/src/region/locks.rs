@@ -15,20 +15,20 @@ use crate::{Cause, Error};
 /// `i / N`th of the locks that are kept here.
 #[derive(Clone, Copy, Hash)]
 pub struct LockEntry {
-    mine: Mine,
+    mine: LocalState,
     claim: Claim,
 }
 
 impl LockEntry {
     /// An entry that is not in use.
     pub const EMPTY: Self = Self {
-        mine: Mine::Free,
+        mine: LocalState::Free,
         claim: Claim { stage: LockStage::None, is_exclusive: false, was_last: false },
     };
 }
 
 #[derive(Clone, Copy, PartialEq, Hash)]
-enum Mine {
+enum LocalState {
     Free,
     /// It is not wanted if its task is gone.
     Asked {
@@ -59,7 +59,7 @@ enum LockStage {
     Forfeited,
 }
 
-/// The keeper's side.
+/// The manager's side.
 impl Region<'_> {
     fn claim(&mut self, lock: u32, rank: u32) -> &mut Claim {
         &mut self.locks[(lock - self.state.me + rank) as usize].claim
@@ -152,7 +152,7 @@ impl Region<'_> {
 
     pub(crate) fn retry_locks(&mut self, io: &mut dyn RegionIo) {
         for lock in 0..self.state.plan.locks {
-            self.write_to_keeper(io, lock);
+            self.write_to_manager(io, lock);
             if self.keeps(self.state.me, lock) {
                 self.hand_out(io, lock);
             }
@@ -162,7 +162,7 @@ impl Region<'_> {
 
 /// The holder's side.
 impl Region<'_> {
-    fn mine(&mut self, lock: u32) -> &mut Mine {
+    fn mine(&mut self, lock: u32) -> &mut LocalState {
         &mut self.locks[lock as usize].mine
     }
 
@@ -175,25 +175,27 @@ impl Region<'_> {
     ) -> Step {
         match self.mine(lock) {
             _ if task.has_claim => {}
-            Mine::Held | Mine::Refused(_) | Mine::Asked { is_wanted: true, .. } => {
+            LocalState::Held
+            | LocalState::Refused(_)
+            | LocalState::Asked { is_wanted: true, .. } => {
                 return Err(
                     Error::Usage("this rank already holds that lock, or waits for it").into()
                 );
             }
-            mine @ Mine::Free => {
+            mine @ LocalState::Free => {
                 (*mine, task.has_claim) =
-                    (Mine::Asked { is_exclusive, is_wanted: true, is_sent: false }, true);
-                self.write_to_keeper(io, lock);
+                    (LocalState::Asked { is_exclusive, is_wanted: true, is_sent: false }, true);
+                self.write_to_manager(io, lock);
             }
             // A request that was given up keeps its turn for whoever asks the same.
-            Mine::Asked { is_exclusive: was, is_wanted, .. } if *was == is_exclusive => {
+            LocalState::Asked { is_exclusive: was, is_wanted, .. } if *was == is_exclusive => {
                 (*is_wanted, task.has_claim) = (true, true)
             }
-            Mine::Asked { .. } | Mine::Leaving { .. } => {}
+            LocalState::Asked { .. } | LocalState::Leaving { .. } => {}
         }
         match *self.mine(lock) {
-            Mine::Held => Ok(()),
-            Mine::Refused(refusal) => Err(refusal.into()),
+            LocalState::Held => Ok(()),
+            LocalState::Refused(refusal) => Err(refusal.into()),
             _ => {
                 self.check(io, lock % self.size())?;
                 Err(Halt::Wait(Key::Lock(lock)))
@@ -209,13 +211,13 @@ impl Region<'_> {
         refusal: Option<Refusal>,
     ) -> Result<(), Cause> {
         require(self.keeps(from, lock))?;
-        let Mine::Asked { is_wanted, is_sent: true, .. } = *self.mine(lock) else {
+        let LocalState::Asked { is_wanted, is_sent: true, .. } = *self.mine(lock) else {
             return Err(GARBLED);
         };
         if let Some(Refusal::Lost { rank, .. }) = refusal {
             self.unmap(rank);
         }
-        *self.mine(lock) = refusal.map_or(Mine::Held, Mine::Refused);
+        *self.mine(lock) = refusal.map_or(LocalState::Held, LocalState::Refused);
         if !is_wanted {
             self.leave(io, lock, false);
         }
@@ -224,18 +226,18 @@ impl Region<'_> {
     }
 
     pub(crate) fn holds(&self, lock: u32) -> bool {
-        self.locks[lock as usize].mine == Mine::Held
+        self.locks[lock as usize].mine == LocalState::Held
     }
 
     /// Gives up the lock, or the request for it.
     pub(crate) fn leave(&mut self, io: &mut dyn RegionIo, lock: u32, forfeits: bool) {
         match self.mine(lock) {
-            Mine::Asked { is_wanted, .. } => *is_wanted = false,
-            mine @ Mine::Refused(_) => *mine = Mine::Free,
-            mine @ Mine::Held => *mine = Mine::Leaving { forfeits },
-            Mine::Free | Mine::Leaving { .. } => {}
+            LocalState::Asked { is_wanted, .. } => *is_wanted = false,
+            mine @ LocalState::Refused(_) => *mine = LocalState::Free,
+            mine @ LocalState::Held => *mine = LocalState::Leaving { forfeits },
+            LocalState::Free | LocalState::Leaving { .. } => {}
         }
-        self.write_to_keeper(io, lock);
+        self.write_to_manager(io, lock);
     }
 
     /// The program can no longer unlock anything.
@@ -244,20 +246,20 @@ impl Region<'_> {
     }
 
     /// Sends what is due. What finds no room is left to a retry, which wakes whoever waits for it.
-    fn write_to_keeper(&mut self, io: &mut dyn RegionIo, lock: u32) {
-        let (keeper, mine) = (lock % self.size(), *self.mine(lock));
+    fn write_to_manager(&mut self, io: &mut dyn RegionIo, lock: u32) {
+        let (manager, mine) = (lock % self.size(), *self.mine(lock));
         *self.mine(lock) = match mine {
-            Mine::Asked { is_exclusive, is_wanted, is_sent: false } => {
-                match self.tell(io, keeper, Message::Lock { lock, is_exclusive }) {
-                    Ok(is_sent) => Mine::Asked { is_exclusive, is_wanted, is_sent },
-                    Err(refusal) if is_wanted => Mine::Refused(refusal),
-                    Err(_) => Mine::Free,
+            LocalState::Asked { is_exclusive, is_wanted, is_sent: false } => {
+                match self.tell(io, manager, Message::Lock { lock, is_exclusive }) {
+                    Ok(is_sent) => LocalState::Asked { is_exclusive, is_wanted, is_sent },
+                    Err(refusal) if is_wanted => LocalState::Refused(refusal),
+                    Err(_) => LocalState::Free,
                 }
             }
-            Mine::Leaving { forfeits }
-                if self.tell(io, keeper, Message::Unlock { lock, forfeits }) != Ok(false) =>
+            LocalState::Leaving { forfeits }
+                if self.tell(io, manager, Message::Unlock { lock, forfeits }) != Ok(false) =>
             {
-                Mine::Free
+                LocalState::Free
             }
             _ => mine,
         };

@@ -1,6 +1,6 @@
 //! Freeing a region that has been dropped. Until every member has dropped it or is lost, others may still need it.
 //!
-//! Each tells the *keeper*, which is the lowest member that it has not lost. That answers whether all have, and if so
+//! Each tells the *manager*, which is the lowest member that it has not lost. That answers whether all have, and if so
 //! says it to all. Nobody keeps a verdict that finds no room: a rank that needs the region's place asks again, and for a
 //! region that is gone the answer is that it is free.
 
@@ -16,7 +16,7 @@ const PATIENCE: Duration = Duration::from_millis(100);
 #[derive(Clone, Copy, Hash)]
 pub(crate) struct Release {
     pub(crate) is_dropped: bool,
-    /// The keeper has yet to be told.
+    /// The manager has yet to be told.
     is_due: bool,
     /// Counts the times that a task has asked, and which of them has been answered.
     round: u32,
@@ -36,18 +36,18 @@ impl Region<'_> {
     pub(crate) fn give_up(&mut self, io: &mut dyn RegionIo, has_opened: bool) {
         self.forfeit_locks(io);
         (self.state.release.is_dropped, self.state.release.is_due) = (true, has_opened);
-        self.pursue_release(io, false);
+        self.advance_release(io, false);
     }
 
-    /// Returns whether a verdict is to come. After a loss, the keeper may be another.
-    pub(crate) fn pursue_release(&mut self, io: &mut dyn RegionIo, is_after_loss: bool) -> bool {
+    /// Returns whether a verdict is to come. After a loss, the manager may be another.
+    pub(crate) fn advance_release(&mut self, io: &mut dyn RegionIo, is_after_loss: bool) -> bool {
         let Release { is_dropped: true, is_due, round, .. } = self.state.release else {
             return false;
         };
         let (me, is_due) = (self.state.me, is_due || is_after_loss);
         match (0..me).find(|&rank| self.check(io, rank).is_ok()) {
-            Some(keeper) if is_due => {
-                let outcome = self.tell(io, keeper, Message::Dropped { keeper, round });
+            Some(manager) if is_due => {
+                let outcome = self.tell(io, manager, Message::Dropped { manager, round });
                 self.state.release.is_due = outcome == Ok(false);
                 outcome.is_ok()
             }
@@ -96,7 +96,7 @@ impl Region<'_> {
             task.done = release.round as usize;
         }
         release.is_due = release.is_dropped && (release.answered as usize) < task.done;
-        if !release.is_due || !self.pursue_release(io, false) {
+        if !release.is_due || !self.advance_release(io, false) {
             return Ok(());
         }
         let at = io.now() + PATIENCE;

@@ -323,15 +323,15 @@ impl<'a> Region<'a> {
             if let Err(cause) = self.answer(io, rank) {
                 io.dismiss(self.member(rank).rank, cause);
             }
-            self.obey_recall(io, rank);
+            self.handle_recall(io, rank);
             self.serve_requests(io, rank);
             while self.check(io, rank).is_err()
                 && self.member(rank).asking.wait_queue.wake_first(io, Key::Turn(rank))
             {}
         }
-        self.pursue_fault(io);
+        self.advance_fault(io);
         self.retry_locks(io);
-        self.pursue_release(io, has_loss);
+        self.advance_release(io, has_loss);
     }
 
     /// Returns whether it is news.

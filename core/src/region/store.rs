@@ -111,12 +111,12 @@ pub struct FixedRegions<
     const CACHE: usize = 0,
     const LOCKS: usize = RANKS,
     const REGIONS: usize = 1,
->([Room<RANKS, BYTES, CACHE, LOCKS>; REGIONS]);
+>([RegionSlot<RANKS, BYTES, CACHE, LOCKS>; REGIONS]);
 
 #[derive(Clone, Hash)]
-struct Room<const RANKS: usize, const BYTES: usize, const CACHE: usize, const LOCKS: usize> {
+struct RegionSlot<const RANKS: usize, const BYTES: usize, const CACHE: usize, const LOCKS: usize> {
     /// With how many members, locks and frames it has.
-    tenant: Option<(RegionEntry, [usize; 3])>,
+    occupant: Option<(RegionEntry, [usize; 3])>,
     members: [MemberEntry; RANKS],
     locks: [LockEntry; LOCKS],
     frames: [FrameEntry; CACHE],
@@ -132,8 +132,8 @@ impl<const R: usize, const B: usize, const C: usize, const L: usize, const N: us
     pub const fn new() -> Self {
         Self(
             [const {
-                Room {
-                    tenant: None,
+                RegionSlot {
+                    occupant: None,
                     members: [MemberEntry::EMPTY; R],
                     locks: [LockEntry::EMPTY; L],
                     frames: [FrameEntry::EMPTY; C],
@@ -154,13 +154,13 @@ impl<const R: usize, const B: usize, const C: usize, const L: usize, const N: us
         needs: &Needs,
         _: Option<&mut dyn Any>,
     ) -> Result<usize, Limit> {
-        let index = self.0.iter().position(|room| room.tenant.is_none()).ok_or(Limit::Regions)?;
+        let index = self.0.iter().position(|room| room.occupant.is_none()).ok_or(Limit::Regions)?;
         let (room, frames) = (&mut self.0[index], needs.frames.min(C.max(1)));
         room.members.get_mut(..needs.members).ok_or(Limit::Ranks)?.fill(MemberEntry::EMPTY);
         room.locks.get_mut(..needs.locks).ok_or(Limit::Locks)?.fill(LockEntry::EMPTY);
         room.frames.get_mut(..frames).ok_or(Limit::Cache)?.fill(FrameEntry::EMPTY);
         room.bytes.get_mut(..needs.bytes(frames)).ok_or(Limit::RegionBytes)?.fill(0);
-        room.tenant = Some((entry, [needs.members, needs.locks, frames]));
+        room.occupant = Some((entry, [needs.members, needs.locks, frames]));
         Ok(index)
     }
 
@@ -170,7 +170,7 @@ impl<const R: usize, const B: usize, const C: usize, const L: usize, const N: us
 
     fn tables(&mut self, index: usize) -> Option<RegionTables<'_>> {
         let room = self.0.get_mut(index)?;
-        let (entry, [members, locks, frames]) = room.tenant.as_mut()?;
+        let (entry, [members, locks, frames]) = room.occupant.as_mut()?;
         Some(RegionTables {
             entry,
             members: &mut room.members[..*members],
@@ -184,7 +184,7 @@ impl<const R: usize, const B: usize, const C: usize, const L: usize, const N: us
     }
 
     fn free(&mut self, index: usize) {
-        self.0[index].tenant = None;
+        self.0[index].occupant = None;
     }
 }
 

@@ -8,7 +8,7 @@ use crate::wire::one_sided::{Refusal, Update};
 use crate::{Error, Rank};
 
 /// After moving this many bytes in one step, a task lets the engine see to other things.
-pub(crate) const BREATH: usize = 1 << 20;
+pub(crate) const STEP_BYTES: usize = 1 << 20;
 
 /// Why a step ends early.
 pub(crate) enum Halt {
@@ -120,7 +120,7 @@ impl Task {
         buffers: (&[u8], &mut [u8]),
     ) -> Step {
         self.began = self.done;
-        let outcome = self.pursue(region, io, buffers);
+        let outcome = self.advance_step(region, io, buffers);
         let wait_queue = match outcome {
             Err(Halt::Wait(key)) if key.is_queue() => {
                 region.wait_queue(key).1.may_have_waiters = true;
@@ -133,7 +133,7 @@ impl Task {
         outcome
     }
 
-    fn pursue(
+    fn advance_step(
         &mut self,
         region: &mut Region<'_>,
         io: &mut dyn RegionIo,
@@ -166,7 +166,7 @@ impl Task {
                 }
                 region.forfeit_locks(io);
                 self.goal = Goal::Settle;
-                self.pursue(region, io, (input, output))
+                self.advance_step(region, io, (input, output))
             }
             Goal::Release => region.release(io, self),
             Goal::Lock { lock, is_exclusive } => {
@@ -251,8 +251,8 @@ impl Task {
         matches!(self.goal, Goal::Touch { .. })
     }
 
-    pub(crate) fn await_breath(&self) -> Step {
-        if self.done - self.began < BREATH { Ok(()) } else { Err(Halt::Wait(Key::Pause)) }
+    pub(crate) fn yield_if_due(&self) -> Step {
+        if self.done - self.began < STEP_BYTES { Ok(()) } else { Err(Halt::Wait(Key::Pause)) }
     }
 }
 

@@ -4,7 +4,7 @@
 //! that it is stuck to every peer but the one that it heard from, and to that one when all others have said
 //! so too. Connections keep their order, so that also shows that nothing older is on its way.
 //!
-//! The first rank to stir after joining is stirred by a frame that was ahead of such a word. So it
+//! The first rank to become active after joining is woken by a frame that was ahead of such a word. So it
 //! has not answered yet, and never does: when it is stuck again it starts a higher wave. A wave
 //! that comes back to its starter has therefore found a deadlock, however slow anybody was.
 
@@ -26,21 +26,21 @@ enum Part {
         parent: Option<u32>,
     },
     Answered,
-    /// It has stirred since it joined.
+    /// It has been active since it joined.
     Void,
     Deadlocked,
 }
 
 pub(crate) struct State {
     /// Ticks since anything happened.
-    pub(crate) calm: u8,
+    pub(crate) idle_ticks: u8,
     /// A count in the upper half, and the starter's rank in the lower.
     wave: u64,
     part: Part,
 }
 
 impl State {
-    pub(crate) const NEW: Self = Self { calm: 0, wave: 0, part: Part::None };
+    pub(crate) const NEW: Self = Self { idle_ticks: 0, wave: 0, part: Part::None };
 
     pub(crate) fn is_deadlocked(&self) -> bool {
         self.part == Part::Deadlocked
@@ -72,26 +72,26 @@ impl Service for Detector<'_, '_> {
     }
 
     fn on_tick(&mut self) {
-        self.notice_stirring();
-        self.state.calm = self.state.calm.saturating_add(1);
+        self.notice_activity();
+        self.state.idle_ticks = self.state.idle_ticks.saturating_add(1);
     }
 }
 
 impl Detector<'_, '_> {
-    fn notice_stirring(&mut self) {
-        if core::mem::take(&mut self.below.peers.state.has_stirred) {
-            self.state.calm = 0;
+    fn notice_activity(&mut self) {
+        if core::mem::take(&mut self.below.peers.state.has_activity) {
+            self.state.idle_ticks = 0;
         }
     }
 
     /// A waiting driver calls it after each tick. `is_idle` if the program has not run since the last call, nothing
     /// but the engine can wake it, and the engine [`is_stuck`](Self::is_stuck).
     pub(crate) fn look(&mut self, is_idle: bool) {
-        self.below.peers.state.has_stirred |= !is_idle;
-        self.notice_stirring();
+        self.below.peers.state.has_activity |= !is_idle;
+        self.notice_activity();
         match self.state.part {
             Part::Deadlocked => {}
-            _ if self.state.calm >= PATIENCE => self.follow_waves(),
+            _ if self.state.idle_ticks >= PATIENCE => self.follow_waves(),
             Part::None => {}
             _ => self.state.part = Part::Void,
         }
@@ -111,7 +111,7 @@ impl Detector<'_, '_> {
             phase => phase != Phase::Stalled,
         };
         // The first spares a busy rank the walk of its operations.
-        !below.peers.state.has_stirred
+        !below.peers.state.has_activity
             && below.table.in_use().all(is_still)
             && !below.table.state.has_woken()
             && below.state.timer.due == Instant::NEVER

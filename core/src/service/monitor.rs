@@ -11,7 +11,7 @@ use bytemuck::{Pod, Zeroable};
 use super::{Service, ServiceEntry};
 use crate::connection::JobStage;
 use crate::matching::{ANY, Fault, Matching};
-use crate::peers::{Change, PeerEntry, Standing};
+use crate::peers::{Change, PeerEntry, PeerState};
 use crate::vocabulary::linking::WILDCARDS;
 use crate::vocabulary::{Cause, HOSTED};
 use crate::wire::frame::Code;
@@ -64,7 +64,7 @@ impl Service for Monitor<'_, '_> {
             return Err(Cause::Garbled);
         }
         peers.take_payload(channel, len, bytemuck::bytes_of_mut(&mut hint))?;
-        peers.state.has_stirred = true;
+        peers.state.has_activity = true;
         if len == 0 {
             let peer = peers.channel(channel).peer;
             self.entries[peer as usize].subscriber =
@@ -75,7 +75,7 @@ impl Service for Monitor<'_, '_> {
         } else if hint.rank == ANY {
             self.dial_all();
         } else if peers.table.get(hint.rank as usize).ok_or(Cause::Garbled)?.standing
-            == Standing::Idle
+            == PeerState::Idle
         {
             peers.want(hint.rank);
             // It need not be given the whole time again.

@@ -194,7 +194,7 @@ impl EngineIo<'_, '_> {
 impl Service for OneSided<'_, '_> {
     fn on_frame(&mut self, channel: u32, len: usize) -> Result<(), Cause> {
         let peers = &mut self.io.below.peers;
-        peers.state.has_stirred = true;
+        peers.state.has_activity = true;
         let (peer, mut connection) = (Rank(peers.channel(channel).peer), peers.connection(channel));
         let bytes = connection.input().get(..len).ok_or(Cause::Garbled)?;
         let (header, start) = Header::decode(bytes).or(Err(Cause::Garbled))?;
@@ -205,7 +205,7 @@ impl Service for OneSided<'_, '_> {
         });
         let Some((index, mut region)) = found else {
             connection.consume(len);
-            if let Message::Dropped { keeper: from, round } = header.message {
+            if let Message::Dropped { manager: from, round } = header.message {
                 let message = Message::Verdict { round, is_free: true };
                 let _ = self.io.send(peer, Header { from, message, ..header }, &[]);
             }
@@ -342,7 +342,7 @@ impl OneSided<'_, '_> {
         regions.free(index);
         self.io.state.regions -= 1;
         self.io.below.peers.state.is_serving = self.io.state.regions > 0;
-        // The waits of operations that were leaked must not take the next tenant's turns.
+        // The waits of operations that were leaked must not take the next region's turns.
         let table = &mut self.io.below.table;
         for id in table.ids() {
             if Wait::of(table.entry(id)).is_some_and(|wait| wait.region == index) {

@@ -180,7 +180,7 @@ fn waiting() -> (Tested, u32) {
 }
 
 #[test]
-fn a_message_of_another_call_is_queried_and_the_answer_spoils_the_communicator() {
+fn a_message_of_another_call_is_queried_and_the_answer_poisons_the_communicator() {
     let (mut it, id) = waiting();
     it.send(1, with_payload(Code::Eager, Label::of(&of_collective(1, THEIRS)), &[0; 4]));
     it.expect(&[said(finding(Topic::Query, 1, 0, OURS))], &[]);
@@ -189,7 +189,7 @@ fn a_message_of_another_call_is_queried_and_the_answer_spoils_the_communicator()
     let why = mismatch(1, THEIRS, 0, OURS);
     it.send(1, said(why));
     it.expect(&[said(why)], &[said(why)]);
-    assert_eq!(it.rig.fault(id), Some(Fault::Spoiled));
+    assert_eq!(it.rig.fault(id), Some(Fault::Poisoned));
     let (rank, other, other_call) = (Rank(1), Rank(0), Some(OURS));
     let error = Error::Mismatch { number: 1, rank, call: THEIRS, other, other_call };
     assert_eq!(it.audit(|audit| audit.begin(WORLD, 2, &OURS)), Err(error));
@@ -228,7 +228,7 @@ fn a_check_is_answered_only_if_the_calls_differ() {
     it.send(2, said(finding(Topic::Check, 1, 2, THEIRS)));
     let why = mismatch(2, THEIRS, 0, OURS);
     it.expect(&[said(why)], &[said(why)]);
-    assert_eq!(it.rig.fault(id), Some(Fault::Spoiled));
+    assert_eq!(it.rig.fault(id), Some(Fault::Poisoned));
 }
 
 #[test]
@@ -242,7 +242,7 @@ fn a_call_that_is_too_old_is_forgotten() {
 
     let (mut it, id) = waiting();
     it.send(1, said(finding(Topic::Forgotten, 1, 1, Call::UNKNOWN)));
-    assert_eq!(it.rig.fault(id), Some(Fault::Spoiled));
+    assert_eq!(it.rig.fault(id), Some(Fault::Poisoned));
 }
 
 #[test]
@@ -267,23 +267,23 @@ fn a_rank_that_was_stopped_and_given_up_is_the_one_that_others_name() {
 }
 
 #[test]
-fn an_abandoned_collective_spoils_the_later_ones_and_nothing_else() {
+fn an_abandoned_collective_poisons_the_later_ones_and_nothing_else() {
     let (mut it, earlier) = waiting();
     let later = it.rig.start(Some(1), of_collective(3, OURS), Intent::Receive);
     let plain = it.rig.post(Some(1), Some(3));
     it.send(2, said(finding(Topic::Abandoned, 2, 2, Call::UNKNOWN)));
     let faults = [earlier, later, plain].map(|id| it.rig.fault(id));
-    assert_eq!(faults, [None, Some(Fault::Spoiled), None]);
+    assert_eq!(faults, [None, Some(Fault::Poisoned), None]);
     let error = Error::Abandoned { rank: Rank(2), number: 2 };
     assert_eq!(it.audit(|audit| audit.begin(WORLD, 2, &OURS)), Err(error));
 }
 
 #[test]
-fn a_loss_spoils_the_jobs_last_barrier() {
+fn a_loss_poisons_the_jobs_last_barrier() {
     let mut it = audited();
     it.hang_up(1);
     it.expect(&[], &[said(Finding::new(Topic::Lost, Context::JOB.collective(), 2, 1))]);
-    assert!(it.audit(|audit| audit.is_doomed() && !audit.is_spoiled(WORLD, 1)));
+    assert!(it.audit(|audit| audit.has_fatal_loss() && !audit.is_poisoned(WORLD, 1)));
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! Opening a region: each rank makes its part, and an allgather tells all how that went.
 //!
-//! A rank that has no room may have dropped regions that are not freed yet. Then all ask their keepers, and try again.
-//! By the second allgather every keeper has heard from all, so the third attempt is the last.
+//! A rank that has no room may have dropped regions that are not freed yet. Then all ask their managers, and try again.
+//! By the second allgather every manager has heard from all, so the third attempt is the last.
 
 use core::any::Any;
 use core::task::{Poll, ready};
@@ -183,7 +183,7 @@ impl<'c, R, M: Any> Operation for Opening<'c, R, M> {
         loop {
             let begun = match self.begun.take() {
                 Some(begun) => begun,
-                None => ready!(self.begin(turn)).map_err(|error| self.executor.spoil(error))?,
+                None => ready!(self.begin(turn)).map_err(|error| self.executor.poison(error))?,
             };
             // If this fails or is cancelled, others may have succeeded, so the part is only dropped.
             let outcome = ready!(self.executor.advance(turn, &[], &mut self.begun.insert(begun).2));

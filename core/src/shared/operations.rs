@@ -392,7 +392,7 @@ impl Fencing<'_> {
         if !self.before.is_finished()
             && let Err(error) = ready!(self.before.advance(turn, &[], &mut []))
         {
-            return Poll::Ready(Err(self.barrier.executor.spoil(error)));
+            return Poll::Ready(Err(self.barrier.executor.poison(error)));
         }
         if !self.barrier.is_finished() {
             ready!(self.barrier.advance(turn))?;

@@ -93,7 +93,7 @@ impl Profile {
     /// What every rank can do, before they have agreed.
     pub(crate) const LEAST: Self = Self::new(16, 0);
     /// The least scratch block with which a job uses the algorithms for long vectors.
-    pub(crate) const ROOMY: usize = 512;
+    pub(crate) const LARGE_SCRATCH: usize = 512;
 
     /// Every rank has a scratch block of `scratch` bytes, and room for so many `connections`.
     pub const fn new(scratch: u32, connections: u32) -> Self {

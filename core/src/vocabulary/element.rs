@@ -110,7 +110,7 @@ impl ElementType {
         if HOSTED && self.code() == MIXED { 1 } else { (self.0 >> 8) as usize }
     }
 
-    /// What a [`Remark`](super::Remark) with this code stands for.
+    /// What a [`TypeCheck`](super::TypeCheck) with this code stands for.
     pub(crate) fn remarked(code: u8) -> Self {
         Self(number(code).map_or(u32::from(code) << 8 | u32::from(MIXED), |(_, size)| {
             (size as u32) << 8 | u32::from(code)

@@ -21,7 +21,7 @@ impl Envelope {
     pub(crate) const ANY_SIGNATURE: u32 = 0;
 
     /// Whether a job may end with it unreceived: a node that runs until it is stopped leaves some.
-    pub(crate) fn is_perishable(&self) -> bool {
+    pub(crate) fn may_go_unreceived(&self) -> bool {
         self.context.is_for_nodes() && self.tag & 1 == 1
     }
 
@@ -57,7 +57,7 @@ impl Envelope {
             && (message.is_of_call(self.signature) || !message.context.is_collective())
     }
 
-    /// Whether this, a collective's message, is of the call with that signature. Its low byte may be a [`Remark`], so a
+    /// Whether this, a collective's message, is of the call with that signature. Its low byte may be a [`TypeCheck`], so a
     /// host leaves that to the collective.
     #[inline]
     pub(crate) fn is_of_call(&self, signature: u32) -> bool {
@@ -78,7 +78,7 @@ impl Envelope {
 /// message has a code for its sender's as the low byte of its signature, and the receiver judges that.
 #[doc(hidden)]
 #[derive(Clone, Copy)]
-pub struct Remark {
+pub struct TypeCheck {
     pub sent: u8,
     pub expected: u8,
     /// Whether that rank may send this code, which is not the expected one. It may change what is sent on.

@@ -38,7 +38,7 @@ pub(crate) use hash::{checksum, mix};
 pub use key::Key;
 pub(crate) use key::Mac;
 pub use listener::Listener;
-pub use message::{Arrival, Envelope, Intent, Outgoing, Remark, Wanted};
+pub use message::{Arrival, Envelope, Intent, Outgoing, TypeCheck, Wanted};
 pub use network::{Id, Shape};
 pub use origin::Origin;
 #[cfg(not(target_os = "none"))]

@@ -145,7 +145,8 @@ fn words() {
     use super::membership::{Fate, Terms, Word};
 
     pin(Word::Ask { is_new: true }, "02 01");
-    let gone = Word::Gone { era: 4, rank: 5, cause: Cause::Silent, knock: 6, has_left: true };
+    let gone =
+        Word::Gone { era: 4, rank: 5, cause: Cause::Silent, rejoin_request: 6, has_left: true };
     pin(gone, "01 04000000 05000000 03 06000000 01");
     pin(
         Word::Fate { era: 4, rank: 5, fate: Fate::Back, life: 6, is_excused: true },
@@ -189,7 +190,7 @@ fn one_sided_messages() {
     pin(Message::Return { page: 5, offset: 48 }, "0c 05000000 30000000");
     pin(Message::Yield { requester: 2 }, "0d 02000000");
     pin(Message::Diff { page: 5, offset: 48 }, "0e 05000000 30000000");
-    pin(Message::Dropped { keeper: 1, round: 2 }, "0f 01000000 02000000");
+    pin(Message::Dropped { manager: 1, round: 2 }, "0f 01000000 02000000");
     pin(Message::Verdict { round: 2, is_free: true }, "10 02000000 01");
     for (want, code) in [(Want::Read, "01"), (Want::Nothing, "03"), (Want::Publish, "04")] {
         pin(want, code);

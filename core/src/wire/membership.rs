@@ -35,13 +35,13 @@ pub(crate) enum Word {
         step: u32,
         is_minority: bool,
     },
-    /// The `rank` of that era is lost. Unless `knock` is 0, that life of it would come back. If it `has_left`, its
+    /// The `rank` of that era is lost. Unless `rejoin_request` is 0, that life of it would come back. If it `has_left`, its
     /// program has returned, and it takes no part in a later verdict.
     Gone {
         era: u32,
         rank: u32,
         cause: Cause,
-        knock: u32,
+        rejoin_request: u32,
         has_left: bool,
     },
     /// Tell me the verdict, when you have one. `is_new` if I am coming back.
@@ -76,7 +76,7 @@ pub(crate) enum Word {
 
 variants! { Word:
     0 Stand { step, is_minority },
-    1 Gone { era, rank, cause, knock, has_left },
+    1 Gone { era, rank, cause, rejoin_request, has_left },
     2 Ask { is_new },
     3 Fate { era, rank, fate, life, is_excused },
     4 Verdict { era, leader, terms },

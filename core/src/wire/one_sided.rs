@@ -89,7 +89,7 @@ pub(crate) enum Message {
     Diff { page: u32, offset: u32 },
 
     /// My program has dropped the region. I take you for this member, the lowest that is not lost.
-    Dropped { keeper: u32, round: u32 },
+    Dropped { manager: u32, round: u32 },
     /// The answer to that. If all have dropped it, that is said to all.
     Verdict { round: u32, is_free: bool },
 }
@@ -109,7 +109,7 @@ variants! { Message:
     12 Return { page, offset },
     13 Yield { requester },
     14 Diff { page, offset },
-    15 Dropped { keeper, round },
+    15 Dropped { manager, round },
     16 Verdict { round, is_free },
 }
 

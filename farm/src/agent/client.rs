@@ -67,7 +67,7 @@ pub(super) async fn serve(register: Arc<Register>, mut reader: Reader, mut write
         while let Some(done) = client.work.try_join_next() {
             done.ok().flatten().and_then(|id| client.running.remove(&id));
         }
-        client.obey(id, request).await;
+        client.handle_request(id, request).await;
     }
     for (number, _) in client.running.values() {
         client.register.stop(*number, GRACE);
@@ -108,7 +108,7 @@ impl Client {
         self.work.spawn(async move { events.send((id, event.await)).await.ok().and(None) });
     }
 
-    async fn obey(&mut self, id: u64, request: Request) {
+    async fn handle_request(&mut self, id: u64, request: Request) {
         match request {
             Request::Beat | Request::Settle(_) => {}
             Request::Start(launch) => self.start(id, launch),

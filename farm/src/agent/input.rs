@@ -13,7 +13,7 @@ use crate::protocol::Event;
 
 /// No event tells that a pipe is empty. So it is watched for this long, which is less than a timer's tick, and then
 /// looked at after ever longer pauses.
-const EAGERNESS: Duration = Duration::from_micros(300);
+const BUSY_POLL: Duration = Duration::from_micros(300);
 const LONGEST_PAUSE: Duration = Duration::from_millis(50);
 
 pub(super) struct Input {
@@ -45,7 +45,7 @@ impl Input {
             let written = Instant::now();
             while self.unread() > 0 {
                 match written.elapsed() {
-                    waited if waited < EAGERNESS => std::thread::yield_now(),
+                    waited if waited < BUSY_POLL => std::thread::yield_now(),
                     waited => tokio::time::sleep(LONGEST_PAUSE.min(waited)).await,
                 }
             }

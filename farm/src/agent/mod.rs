@@ -72,7 +72,7 @@ impl Agent {
             let (register, key) = (self.0.clone(), key.clone());
             strangers.push_back(tokio::spawn(async move {
                 let shaken =
-                    timeout(HANDSHAKE, secure::shake_hands(&mut stream, &key, false)).await;
+                    timeout(HANDSHAKE, secure::advance_handshake(&mut stream, &key, false)).await;
                 if let Ok(Ok(state)) = shaken {
                     let (reader, writer) = secure::open(stream, state);
                     tokio::spawn(client::serve(register, reader, writer));

@@ -122,7 +122,7 @@ impl Process {
         };
         let status = tokio::select! {
             biased;
-            status = self.attend(child, group) => status,
+            status = self.supervise(child, group) => status,
             never = feed => match never {},
         };
         if let Some(input) = &mut input {
@@ -131,7 +131,7 @@ impl Process {
         Ok(status)
     }
 
-    async fn attend(&self, mut child: Child, group: Group) -> Status {
+    async fn supervise(&self, mut child: Child, group: Group) -> Status {
         self.entry.set_leader(child.id());
         // Each pipe's reader holds a receiver of this until it is done.
         let is_over = watch::Sender::new(false);
@@ -243,7 +243,7 @@ async fn old_files(paths: &[PathBuf]) -> Vec<Option<Old>> {
     for path in paths {
         let old = async {
             let stamp = Stamp::of(path).await.ok()?;
-            stamp.outlast().await;
+            stamp.wait_for_next_tick().await;
             Some((stamp, digest(path).await.ok()?))
         };
         all.push(old.await);

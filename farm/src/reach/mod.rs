@@ -21,7 +21,7 @@ pub(crate) use ssh::{Payload, is_turned_away};
 /// For each step, which under ssh includes the login.
 const PATIENCE: Duration = Duration::from_secs(30);
 /// The most that a login script may print, and how much of a carrier's errors is kept.
-const CHATTER: u64 = 1 << 20;
+const LONGEST_BANNER: u64 = 1 << 20;
 const LAST_WORDS: usize = 1024;
 
 pub(crate) struct Connection {
@@ -65,7 +65,7 @@ impl Carrier {
     }
 }
 
-pub(crate) async fn patiently<T>(step: impl Future<Output = io::Result<T>>) -> io::Result<T> {
+pub(crate) async fn with_timeout<T>(step: impl Future<Output = io::Result<T>>) -> io::Result<T> {
     let late = || io::Error::new(ErrorKind::TimedOut, "it has not answered for 30 seconds");
     timeout(PATIENCE, step).await.map_err(|_| late())?
 }
@@ -106,8 +106,8 @@ impl Connection {
 
     /// The next line that starts with one of `openings`. Others are a login script's.
     async fn line(&mut self, openings: &[&str]) -> io::Result<String> {
-        let mut lines = (&mut self.reader).take(CHATTER).split(b'\n');
-        while let Some(line) = patiently(lines.next_segment()).await? {
+        let mut lines = (&mut self.reader).take(LONGEST_BANNER).split(b'\n');
+        while let Some(line) = with_timeout(lines.next_segment()).await? {
             if openings.iter().any(|opening| line.starts_with(opening.as_bytes())) {
                 return Ok(String::from_utf8_lossy(&line).into());
             }
@@ -131,13 +131,14 @@ impl Connection {
                     |why: &str| io::Error::other(format!("{why}; {}", host.port_advice()));
                 let key = settings.key.as_ref();
                 let key = key.ok_or_else(|| misread("an agent needs its key: give --key-file"))?;
-                let mut stream = patiently(TcpStream::connect((name, port))).await?;
-                let state = match patiently(secure::shake_hands(&mut stream, key, true)).await {
-                    Err(error) if error.kind() == ErrorKind::InvalidData => {
-                        return Err(misread(&error.to_string()));
-                    }
-                    shaken => shaken?,
-                };
+                let mut stream = with_timeout(TcpStream::connect((name, port))).await?;
+                let state =
+                    match with_timeout(secure::advance_handshake(&mut stream, key, true)).await {
+                        Err(error) if error.kind() == ErrorKind::InvalidData => {
+                            return Err(misread(&error.to_string()));
+                        }
+                        shaken => shaken?,
+                    };
                 secure::open(stream, state)
             }
         };

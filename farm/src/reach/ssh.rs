@@ -11,7 +11,7 @@ use tokio::io::AsyncWriteExt;
 use tokio::process::Command;
 use tokio::sync::OnceCell;
 
-use super::{Connection, patiently};
+use super::{Connection, with_timeout};
 use crate::protocol::{CHUNK, GREETING};
 use crate::{Host, Settings};
 
@@ -104,7 +104,7 @@ pub(super) async fn install(
         return Ok(line);
     }
     for chunk in bytes.chunks(CHUNK) {
-        patiently(connection.writer.write_all(chunk)).await?;
+        with_timeout(connection.writer.write_all(chunk)).await?;
     }
     connection.line(&[GREETING]).await
 }

@@ -18,14 +18,15 @@ use super::remote::{Answer, Line, PATIENCE, TAG};
 use crate::environment::optional;
 use crate::environment::variables::CONTROL;
 use crate::named_job::NamedJob;
-use crate::place::Whereabouts;
+use crate::place::CoordinatorAddress;
 
 /// How often it tries to listen.
 const ATTEMPTS: u32 = 300;
 
 /// Where the conductor of that job listens.
 pub(super) fn address(job: &NamedJob) -> Result<SocketAddr> {
-    let parse = |text: &str| text.parse().ok().or_else(|| Some(Whereabouts::parse(text)?.own()));
+    let parse =
+        |text: &str| text.parse().ok().or_else(|| Some(CoordinatorAddress::parse(text)?.own()));
     let outward =
         job.listening.ip.filter(|ip| ip.is_ipv4()).unwrap_or(Ipv4Addr::UNSPECIFIED.into());
     let ip = if job.spans_hosts { outward } else { Ipv4Addr::LOCALHOST.into() };
@@ -54,7 +55,7 @@ impl Gateway {
         let (address, open) = (coordinator.address(), Arc::downgrade(&coordinator));
         thread::Builder::new()
             .name("convoke-gateway".into())
-            .spawn(move || attend(&line, address, &open, &sender))
+            .spawn(move || serve_client(&line, address, &open, &sender))
             .map_err(system_error("start a thread"))?;
         Ok(Self { coordinator, requests })
     }
@@ -88,7 +89,7 @@ impl Drop for Gateway {
     }
 }
 
-fn attend(
+fn serve_client(
     line: &Line,
     address: SocketAddr,
     open: &Weak<Coordinator>,

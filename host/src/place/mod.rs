@@ -1,20 +1,20 @@
 //! This process's place in a job, by the variables of whoever started it.
 
+mod coordinator_address;
 mod foreign;
 mod owner;
 mod slurm;
-mod whereabouts;
 
 use std::net::ToSocketAddrs;
 use std::thread;
 
 use convoke_core::{Error, Key, Rank, Result};
 
+pub(crate) use self::coordinator_address::CoordinatorAddress;
 use self::foreign::Foreign;
 pub(crate) use self::owner::claim;
 pub use self::owner::claim_late;
 use self::owner::{FOREIGN, OURS};
-pub(crate) use self::whereabouts::Whereabouts;
 use crate::environment::variables::*;
 use crate::environment::{A_SIZE, is_set, optional, required, size};
 use crate::pmi::Pmi;
@@ -45,7 +45,7 @@ pub(crate) struct Among {
     pub(crate) size: Option<u32>,
     pub(crate) key: Key,
     /// `None` if it is to be found by the job's name.
-    pub(crate) coordinator: Option<Whereabouts>,
+    pub(crate) coordinator: Option<CoordinatorAddress>,
     pub(crate) name: Option<String>,
     /// By `convoke run`.
     pub(crate) launched: bool,
@@ -122,7 +122,7 @@ impl Among {
         let has_foreign_launcher = foreign.is_some();
         let may_be_late = foreign.is_some_and(|foreign| foreign.names_come_late());
         let address = |text: &str| {
-            Whereabouts::parse(text).filter(|it| may_be_late || it.to_socket_addrs().is_ok())
+            CoordinatorAddress::parse(text).filter(|it| may_be_late || it.to_socket_addrs().is_ok())
         };
         let coordinator = match launched {
             true => Some(required(LAUNCHER, "`none`, or as `convoke run` sets it", address)?),

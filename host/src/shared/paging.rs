@@ -258,7 +258,7 @@ impl<T: Element> Elements<'_, T> {
     /// # Safety
     ///
     /// While the slice is in use, no rank may write them, this one included. A write by another rank
-    /// must be parted from that time by a lock or a barrier of this memory.
+    /// must be separated from that time by a lock or a barrier of this memory.
     #[track_caller]
     pub unsafe fn slice(&self, range: Range<usize>) -> &[T] {
         // SAFETY: as for `load`, and the caller vouches that they do not change.
@@ -270,7 +270,7 @@ impl<T: Element> Elements<'_, T> {
     /// # Safety
     ///
     /// While the slice is in use, no rank may read or write them in any other way, this one included.
-    /// An access by another rank must be parted from that time by a lock or a barrier of this memory.
+    /// An access by another rank must be separated from that time by a lock or a barrier of this memory.
     #[track_caller]
     #[allow(clippy::mut_from_ref, reason = "the caller vouches for it")]
     pub unsafe fn slice_mut(&self, range: Range<usize>) -> &mut [T] {

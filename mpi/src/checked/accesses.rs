@@ -7,7 +7,7 @@ use super::buffers::{self, Use};
 use super::epochs::{OnWindow, Unflushed};
 use super::protocol::{Action, Effect, Footprint, OneSided, overlap};
 use super::requests::{self, Active, Kind};
-use super::shadow::{accuse, ask};
+use super::shadow::{ask, report_fault};
 use super::{Call, Model, memory};
 use crate::abi::{NO_OP, SUCCESS};
 use crate::datatype::{Data, Datatype};
@@ -93,7 +93,7 @@ fn access(call: &Call<'_>) -> Result<()> {
     match on.target("target_rank") {
         Some(target) => {
             if has_request && !on.epochs(|epochs| epochs.locks.contains_key(&target)) {
-                accuse(call, "an access with a request needs a lock of its target");
+                report_fault(call, "an access with a request needs a lock of its target");
             }
             perform(&on, number, target)?;
         }

@@ -9,7 +9,7 @@ use std::ops::Range;
 use std::sync::Mutex;
 
 use super::protocol::{Contents, overlap};
-use super::shadow::accuse;
+use super::shadow::report_fault;
 use super::variables;
 use super::watchpoint::Watchpoint;
 use crate::datatype::signature::Scalar;
@@ -57,15 +57,18 @@ pub(super) fn claim(call: &impl Display, read: &[Data], written: &[Data]) {
     let read = if watched.is_empty() && written.is_empty() { Vec::new() } else { ranges(read) };
     let written = ranges(written);
     if written.windows(2).any(|pair| pair[0].end > pair[1].start) {
-        accuse(call, "parts of the receive buffer overlap each other");
+        report_fault(call, "parts of the receive buffer overlap each other");
     } else if overlap(&read, &written).is_some() {
-        accuse(call, "the send buffer and the receive buffer overlap");
+        report_fault(call, "the send buffer and the receive buffer overlap");
     }
     for Watched { call: other, ranges, usage, .. } in watched.iter() {
         let is_written = *usage == Use::Written;
         if overlap(ranges, &written).is_some() || is_written && overlap(ranges, &read).is_some() {
             let verb = if is_written { "write" } else { "read" };
-            accuse(call, format_args!("its buffer overlaps one that {other} may still {verb}"));
+            report_fault(
+                call,
+                format_args!("its buffer overlaps one that {other} may still {verb}"),
+            );
         }
     }
 }
@@ -103,7 +106,7 @@ pub(super) fn release(call: &impl Display, chosen: impl Fn(u32) -> bool) {
             let (verb, line) =
                 (if is_changed { "changed" } else { "read" }, hit.unwrap_or_default());
             let words = format!("has been {verb}{line} while the operation was in progress");
-            accuse(call, format_args!("the {name} buffer of {start} {words}"));
+            report_fault(call, format_args!("the {name} buffer of {start} {words}"));
         } else if usage == Use::Written {
             data.unpack(0, &copy);
         }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Mutex;
 
 use super::protocol::{Action, Mode, OneSided, Selector};
-use super::shadow::{accuse, ask};
+use super::shadow::{ask, report_fault};
 use super::{Call, Model, buffers, collectives, memory, messages, objects};
 use crate::abi::*;
 use crate::argument::Out;
@@ -95,7 +95,7 @@ impl<'a> OnWindow<'a> {
             epochs.unflushed.first().filter(|_| is_fenced).map(|access| access.call.clone())
         });
         if let Some(access) = due {
-            accuse(self.call, format_args!("{access} {words}"));
+            report_fault(self.call, format_args!("{access} {words}"));
         }
     }
 

@@ -3,14 +3,14 @@
 use std::fs;
 
 use super::protocol::Action;
-use super::shadow::{accuse, give_up, together};
+use super::shadow::{give_up, report_fault, together};
 use super::{Call, Model, collectives, messages, objects, requests};
 use crate::abi::*;
 use crate::error::Result;
 use crate::{comm, rank};
 
 /// The beginnings of the functions that any thread may call at any time.
-const TIMELESS: [&str; 13] = [
+const ALWAYS_ALLOWED: [&str; 13] = [
     "Initialized",
     "Finalized",
     "Get_version",
@@ -34,20 +34,23 @@ const UNCHECKABLE: [&str; 4] =
 pub(super) fn admit(call: &Call<'_>) {
     if UNCHECKABLE.contains(&call.name) {
         give_up(call, "the checker has no model of this function");
-    } else if TIMELESS.iter().any(|start| call.name.starts_with(start)) {
+    } else if ALWAYS_ALLOWED.iter().any(|start| call.name.starts_with(start)) {
         return;
     } else if rank::is_finalised() {
-        accuse(call, "MPI_Finalize has been called");
+        report_fault(call, "MPI_Finalize has been called");
     }
     let Ok(&(main, level)) = rank::initialised() else {
         if !call.name.starts_with("Init") {
-            accuse(call, "MPI_Init has not been called");
+            report_fault(call, "MPI_Init has not been called");
         }
         return;
     };
     let is_for_any_thread = matches!(call.name, "Is_thread_main" | "Query_thread");
     if level <= THREAD_FUNNELED && main != std::thread::current().id() && !is_for_any_thread {
-        accuse(call, "at this level of threads, only the one that has initialised MPI may call it");
+        report_fault(
+            call,
+            "at this level of threads, only the one that has initialised MPI may call it",
+        );
     } else if level == THREAD_MULTIPLE && programs_threads() > 1 {
         give_up(call, "the program has threads under MPI_THREAD_MULTIPLE");
     }
@@ -55,7 +58,7 @@ pub(super) fn admit(call: &Call<'_>) {
     let has_requests = call.find("count").or(call.find("incount")) != Some(0);
     let status = call.find("status").or(call.find("statuses").filter(|_| has_requests));
     if status == Some(0) && STATUS_IGNORE != 0 && !call.name.starts_with("File_") {
-        accuse(call, "the status is null, which is not MPI_STATUS_IGNORE");
+        report_fault(call, "the status is null, which is not MPI_STATUS_IGNORE");
     }
 }
 

@@ -9,7 +9,7 @@ use std::ops::Range;
 use std::sync::Mutex;
 
 use super::protocol::{Footprint, OwnAccess};
-use super::shadow::accuse;
+use super::shadow::report_fault;
 use super::variables::{self, Home};
 use super::watchpoint::{Watchpoint, page_size};
 use super::{Call, epochs, objects};
@@ -38,7 +38,7 @@ struct Memory {
 }
 
 static MEMORIES: Mutex<Vec<Memory>> = Mutex::new(Vec::new());
-static UNTOLD: Mutex<Vec<OwnAccess>> = Mutex::new(Vec::new());
+static UNREPORTED: Mutex<Vec<OwnAccess>> = Mutex::new(Vec::new());
 
 fn is_mapped(addresses: &Range<usize>) -> bool {
     let page = addresses.start & !(page_size() - 1);
@@ -103,7 +103,7 @@ impl Memory {
 
 pub(super) fn watch(call: &Call<'_>, window: Handle, addresses: Range<usize>, base: usize) {
     if !addresses.is_empty() && !is_mapped(&addresses) {
-        accuse(call, "the window's memory is not the process's");
+        report_fault(call, "the window's memory is not the process's");
     }
     variables::check_window(call, addresses.clone());
     let (window, watchpoint) =
@@ -134,7 +134,7 @@ pub(super) fn forget(call: &Call<'_>, window: u32, address: Option<usize>) {
 /// Runs a call, in which the library and other ranks may write.
 pub(super) fn around<T>(call: impl FnOnce() -> T) -> T {
     let accesses: Vec<_> = lock(&MEMORIES).iter_mut().flat_map(Memory::accesses).collect();
-    lock(&UNTOLD).extend(accesses);
+    lock(&UNREPORTED).extend(accesses);
     let value = call();
     lock(&MEMORIES).iter_mut().for_each(Memory::remember);
     value
@@ -142,7 +142,7 @@ pub(super) fn around<T>(call: impl FnOnce() -> T) -> T {
 
 /// Those that the shadow has yet to be told of.
 pub(super) fn take() -> Vec<OwnAccess> {
-    std::mem::take(&mut *lock(&UNTOLD))
+    std::mem::take(&mut *lock(&UNREPORTED))
 }
 
 /// Where these addresses lie in the rank's windows.

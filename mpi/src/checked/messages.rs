@@ -6,7 +6,7 @@ use std::sync::Mutex;
 use super::buffers::{self, Use};
 use super::protocol::{Action, Message, Mode, Operation, Selector};
 use super::requests::{self, Active, Kind};
-use super::shadow::{accuse, ask};
+use super::shadow::{ask, report_fault};
 use super::{Call, LAST_TAG, Model, attached, objects};
 use crate::abi::*;
 use crate::argument::{Out, Statuses};
@@ -137,7 +137,7 @@ fn deliver(call: &impl Display, comm: &Comm, data: &Data, message: &Message) -> 
         let error = Some(Error::new(ERR_TRUNCATE, format!("{} in {call}", words())));
         return Outcome { bytes: data.len as u64, error, ..describe(comm, message) };
     } else if !contents.agrees_with(&buffers::beginning(&data.datatype, payload.len())) {
-        accuse(call, format_args!("the types do not match: {}", words()));
+        report_fault(call, format_args!("the types do not match: {}", words()));
     }
     data.unpack(0, payload);
     describe(comm, message)
@@ -270,7 +270,7 @@ fn receive_matched(call: &Call<'_>) -> Result<()> {
 
 pub(super) fn check_none_is_left(call: &Call<'_>) {
     if let Some((_, Message { from, call: send, .. })) = lock(&MATCHED).values().next() {
-        accuse(
+        report_fault(
             call,
             format_args!("a probe has matched rank {from}'s {send}, which is never received"),
         );

@@ -5,7 +5,7 @@ use std::env;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Mutex;
 
-use super::shadow::accuse;
+use super::shadow::report_fault;
 use super::{Call, memory, protocol};
 use crate::abi::{COMM_SELF, COMM_WORLD, FileHandle, Handle};
 use crate::argument::Out;
@@ -136,6 +136,6 @@ pub(super) fn check_none_is_left(call: &Call<'_>) {
     left.sort();
     left.dedup();
     if !left.is_empty() && !may_leak() {
-        accuse(call, left.join(";\n  "));
+        report_fault(call, left.join(";\n  "));
     }
 }

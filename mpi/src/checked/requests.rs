@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 
 use super::protocol::{Action, Message};
-use super::shadow::{accuse, ask};
+use super::shadow::{ask, report_fault};
 use super::{Call, Model, buffers, objects};
 use crate::abi::Handle;
 use crate::argument::{Array, Out, count};
@@ -15,7 +15,7 @@ use crate::comm::Comm;
 use crate::error::Result;
 use crate::handle::Held;
 use crate::lock;
-use crate::request::{self, Standing, Work, with_table};
+use crate::request::{self, RequestState, Work, with_table};
 use crate::status::Outcome;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -152,7 +152,7 @@ fn take(handle: Handle) -> Option<Active> {
     lock(&TRACKED).get_mut(&handle.bits())?.active.take()
 }
 
-fn standing(handle: Handle) -> Result<Standing> {
+fn standing(handle: Handle) -> Result<RequestState> {
     with_table(|table| table.standing(handle, false))
 }
 
@@ -189,7 +189,7 @@ fn complete(call: &Call<'_>) -> Result<()> {
     let needs_all = !call.name.ends_with("any") && !call.name.ends_with("some");
     let standings = handles.iter().map(|it| standing(*it)).collect::<Result<Vec<_>>>()?;
     let open: BTreeMap<_, _> = handles.iter().filter_map(|it| Some((peek(*it)?.0, *it))).collect();
-    if !open.is_empty() && (needs_all || !standings.contains(&Standing::Complete)) {
+    if !open.is_empty() && (needs_all || !standings.contains(&RequestState::Complete)) {
         let (requests, waits) = (open.keys().copied().collect(), call.name.starts_with("Wait"));
         for (number, message) in
             ask(call, Action::Complete { requests, needs_all, waits }).completed
@@ -204,7 +204,7 @@ fn complete(call: &Call<'_>) -> Result<()> {
 fn cancel(call: &Call<'_>) -> Result<()> {
     let handle = place(call)?.get();
     match peek(handle) {
-        Some((_, Kind::Collective)) => accuse(call, "a collective cannot be cancelled"),
+        Some((_, Kind::Collective)) => report_fault(call, "a collective cannot be cancelled"),
         Some((number, Kind::Send | Kind::Receive)) => {
             let completed = ask(call, Action::Cancel(number)).completed.pop();
             let is_cancelled = completed.is_none();
@@ -223,7 +223,7 @@ fn free(call: &Call<'_>) -> Result<()> {
     let handle = place(call)?.get();
     match take(handle) {
         Some(Active { kind: Kind::Collective, .. }) => {
-            accuse(call, "the request of a collective that is in progress cannot be freed")
+            report_fault(call, "the request of a collective that is in progress cannot be freed")
         }
         Some(Active { number, kind: kind @ (Kind::Send | Kind::Receive), finish }) => {
             // Nothing will show when the program may use them again.
@@ -240,18 +240,18 @@ fn free(call: &Call<'_>) -> Result<()> {
 pub(super) fn deliver(number: u32, message: Message) {
     let (finish, call) = (lock(&FREED).remove(&number), "a freed request");
     if let Some(error) = finish.and_then(|finish| finish(call, Some(message)).error) {
-        accuse(call, error.0.text);
+        report_fault(call, error.0.text);
     }
 }
 
 pub(super) fn check_none_is_left(call: &Call<'_>) {
     for (handle, Tracked { call: made, .. }) in std::mem::take(&mut *lock(&TRACKED)) {
         match standing(Handle::of(handle)) {
-            Ok(Standing::Idle) if objects::may_leak() => {}
-            Ok(Standing::Idle) => {
-                accuse(call, format_args!("the request of {made} is never freed"))
+            Ok(RequestState::Idle) if objects::may_leak() => {}
+            Ok(RequestState::Idle) => {
+                report_fault(call, format_args!("the request of {made} is never freed"))
             }
-            _ => accuse(call, format_args!("the request of {made} is never completed")),
+            _ => report_fault(call, format_args!("the request of {made} is never completed")),
         }
     }
 }

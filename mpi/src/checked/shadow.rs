@@ -100,7 +100,7 @@ fn end(call: impl Display, action: Action) -> ! {
 }
 
 /// The program is wrong.
-pub(super) fn accuse(call: impl Display, words: impl Display) -> ! {
+pub(super) fn report_fault(call: impl Display, words: impl Display) -> ! {
     end(call, Action::Fault(words.to_string()))
 }
 
@@ -111,7 +111,7 @@ pub(super) fn give_up(call: impl Display, words: impl Display) -> ! {
 
 /// The library has found the program wrong, in that `function`.
 pub(crate) fn fail(function: &str, words: impl Display) -> ! {
-    accuse(format_args!("{function}{}", line()), words)
+    report_fault(format_args!("{function}{}", line()), words)
 }
 
 /// Keeps from the program's handler an error that is no fault of the program's.

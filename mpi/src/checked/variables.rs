@@ -8,7 +8,7 @@ use std::sync::{LazyLock, Mutex};
 use std::thread::{self, ThreadId};
 
 use super::dwarf::{Kind, Number, Variable, Variables};
-use super::shadow::{accuse, is_thorough};
+use super::shadow::{is_thorough, report_fault};
 use super::{buffers, heap};
 use crate::datatype::Data;
 use crate::datatype::predefined::{Form, form};
@@ -75,7 +75,7 @@ impl Home {
     pub(super) fn check(&self, call: &impl Display, address: usize) {
         let Self(own, maker) = *self;
         if maker == thread::current().id() && !find(address).is_some_and(|it| ptr::eq(it.0, own)) {
-            accuse(
+            report_fault(
                 call,
                 format_args!("the window's memory is `{}`, whose function has returned", own.name),
             );
@@ -119,7 +119,7 @@ fn judge(
                 Kind::Unsigned => "unsigned integers",
             };
             let size = own.size;
-            accuse(
+            report_fault(
                 call,
                 format_args!("the buffer is {words}, and {name} has {kind} of {size} bytes"),
             );
@@ -130,7 +130,7 @@ fn judge(
     };
     if span.len() > room {
         let (words, needed) = (words(), span.len());
-        accuse(
+        report_fault(
             call,
             format_args!("{words} would take {needed} bytes, and {owner} has {room} from there on"),
         );

@@ -9,7 +9,7 @@ use super::moving::Terms;
 use crate::comm::{Core, Cores};
 
 #[derive(Clone)]
-pub(super) struct Across {
+pub(super) struct InterReduction {
     pub(super) terms: Terms,
     /// This rank's group has a result to give.
     pub(super) contributes: bool,
@@ -28,7 +28,7 @@ pub(super) enum Spread {
     Scatter(Vec<usize>),
 }
 
-impl Across {
+impl InterReduction {
     pub(super) async fn perform(
         &self,
         (all, cores): (&Core, &Cores),

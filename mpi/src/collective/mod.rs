@@ -23,7 +23,7 @@ use std::sync::Arc;
 use convoke::Rank;
 use convoke_core::internals::untyped::{Combiner, Pattern, Untyped};
 
-use self::across::Across;
+use self::across::InterReduction;
 use self::side::{Side, Staged};
 use crate::abi::Handle;
 use crate::argument::Out;
@@ -55,7 +55,7 @@ enum Kind {
     ReduceScatterv(Vec<usize>),
     Scan,
     Exscan,
-    Across(Box<Across>),
+    InterReduction(Box<InterReduction>),
 }
 
 /// What becomes of an output.
@@ -130,7 +130,7 @@ impl Collective {
         let combiner = Combiner { code, is_exact, width, combine };
         let pattern = match self.kind {
             Kind::Barrier => return all.barrier().await,
-            Kind::Across(ref across) => Err(across),
+            Kind::InterReduction(ref across) => Err(across),
             Kind::Broadcast(root) => Ok(Pattern::Broadcast(root)),
             Kind::Scatter(root) => Ok(Pattern::Scatter(root)),
             Kind::Gather(root) => Ok(Pattern::Gather(root)),

@@ -37,7 +37,7 @@ impl Collective {
         let only = |peer: usize, data: Option<Data>| Vec::from_iter(data.map(|data| (peer, data)));
         let mut outline = Outline::default();
         match self.kind {
-            Kind::Barrier | Kind::Across(_) => {}
+            Kind::Barrier | Kind::InterReduction(_) => {}
             Kind::Broadcast(root) if root.index() == own => outline.sends = to_all(whole(output)),
             Kind::Broadcast(root) => outline.receives = only(root.index(), whole(output)),
             Kind::Scatter(root) | Kind::Scatterv(root) => {

@@ -1,6 +1,6 @@
 //! The reductions.
 
-use super::across::{Across, Spread};
+use super::across::{InterReduction, Spread};
 use super::moving::{Role, Terms, role};
 use super::side::Side;
 use super::{Access, Collective, Kind};
@@ -44,7 +44,13 @@ impl Operands {
 /// Each group's result goes to the other's first rank.
 fn both_ways(comm: &Comm, terms: Terms, spread: Spread) -> Kind {
     let leader = Some(comm.among_all(0)).filter(|_| comm.rank == 0);
-    Kind::Across(Box::new(Across { terms, contributes: true, to: leader, from: leader, spread }))
+    Kind::InterReduction(Box::new(InterReduction {
+        terms,
+        contributes: true,
+        to: leader,
+        from: leader,
+        spread,
+    }))
 }
 
 pub(crate) fn reduce(
@@ -57,7 +63,7 @@ pub(crate) fn reduce(
     comm: Held<Comm>,
 ) -> Result<Collective> {
     let across = |contributes, to, from| {
-        Kind::Across(Box::new(Across {
+        Kind::InterReduction(Box::new(InterReduction {
             terms: Terms::Reduce,
             contributes,
             to,

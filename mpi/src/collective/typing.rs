@@ -1,10 +1,10 @@
 //! What a collective's call and its messages say of its datatypes.
 //!
 //! Rust ranks agree on one element type. MPI's may differ, so long as the numbers in their blocks are the same or one side
-//! takes them as bytes. So where all ranks are MPI's a call counts bytes, and each message has a [`Remark`].
+//! takes them as bytes. So where all ranks are MPI's a call counts bytes, and each message has a [`TypeCheck`].
 
 use convoke::{ElementType, Rank};
-use convoke_core::internals::untyped::{Remark, mixed};
+use convoke_core::internals::untyped::{TypeCheck, mixed};
 
 use super::side::Side;
 use super::{Collective, Kind};
@@ -22,7 +22,7 @@ const SEVERAL: u8 = 0x7f;
 const MIXED: u8 = 0x80;
 
 /// What the call says, and what each message does.
-pub(super) type Typing = (ElementType, Option<Remark>);
+pub(super) type Typing = (ElementType, Option<TypeCheck>);
 
 #[inline(always)]
 fn code_of(element: ElementType) -> u8 {
@@ -43,9 +43,9 @@ fn code(side: &Side, block: Option<usize>) -> Option<u8> {
     Some(if codes.all(|code| code == first) { first } else { BYTES })
 }
 
-fn judge(remark: &mut Remark, from: Rank, code: u8) -> bool {
-    let [sent, expected] = [code, remark.expected].map(Scalar::of_code);
-    if code == BYTES || remark.expected == BYTES {
+fn judge(type_check: &mut TypeCheck, from: Rank, code: u8) -> bool {
+    let [sent, expected] = [code, type_check.expected].map(Scalar::of_code);
+    if code == BYTES || type_check.expected == BYTES {
         return true;
     }
     let pair = sent.zip(expected).filter(|(sent, expected)| sent.unsigned() == expected.unsigned());
@@ -61,17 +61,17 @@ fn judge(remark: &mut Remark, from: Rank, code: u8) -> bool {
 }
 
 /// On the way down a tree, it is the root's type that counts.
-fn judge_and_pass_on(remark: &mut Remark, from: Rank, code: u8) -> bool {
-    remark.sent = code;
-    judge(remark, from, code)
+fn judge_and_pass_on(type_check: &mut TypeCheck, from: Rank, code: u8) -> bool {
+    type_check.sent = code;
+    judge(type_check, from, code)
 }
 
 /// On the way up, only the root can tell whether blocks may differ.
-fn collect(remark: &mut Remark, from: Rank, code: u8) -> bool {
-    if remark.sent == BYTES {
-        (remark.sent, remark.expected) = (code, code);
-    } else if !judge(remark, from, code) {
-        remark.sent = SEVERAL;
+fn collect(type_check: &mut TypeCheck, from: Rank, code: u8) -> bool {
+    if type_check.sent == BYTES {
+        (type_check.sent, type_check.expected) = (code, code);
+    } else if !judge(type_check, from, code) {
+        type_check.sent = SEVERAL;
     }
     true
 }
@@ -82,7 +82,7 @@ pub(super) fn of_reduction(reducer: &Reducer) -> Typing {
     let code = code_of(reducer.element);
     let signed = Scalar::of_code(code).filter(|_| rank().is_all_mpi).map(Scalar::signed);
     let element = signed.map_or(reducer.element, |it| element(it as u8, reducer.element.size()));
-    (element, signed.map(|_| Remark { sent: code, expected: code, judge }))
+    (element, signed.map(|_| TypeCheck { sent: code, expected: code, judge }))
 }
 
 /// For buffers that are not empty, of these two types, unless one is mixed or a rank is not MPI's.
@@ -90,7 +90,7 @@ pub(super) fn of_reduction(reducer: &Reducer) -> Typing {
 pub(super) fn of_dense([sent, expected]: [&Datatype; 2], is_passed_on: bool) -> Option<Typing> {
     let (sent, expected) = (code_of(sent.uniform?), code_of(expected.uniform?));
     let judge = if is_passed_on { judge_and_pass_on } else { judge };
-    joined()?.is_all_mpi.then_some((mixed(0), Some(Remark { sent, expected, judge })))
+    joined()?.is_all_mpi.then_some((mixed(0), Some(TypeCheck { sent, expected, judge })))
 }
 
 impl Collective {
@@ -116,7 +116,7 @@ impl Collective {
         };
         (
             mixed(0),
-            Some(Remark {
+            Some(TypeCheck {
                 sent: sent.unwrap_or(BYTES),
                 expected: expected.unwrap_or(BYTES),
                 judge,

@@ -30,7 +30,7 @@ impl Comm {
     fn twin(&self, hints: Option<Hints>) -> Result<Self> {
         let twin = Self::new(self.group.clone(), self.remote.clone(), self.errhandler.inherit());
         match hints {
-            Some(hints) => lock(&twin.hints).heed(&hints),
+            Some(hints) => lock(&twin.hints).apply_hints(&hints),
             None => *lock(&twin.hints) = lock(&self.hints).clone(),
         }
         Ok(Self {

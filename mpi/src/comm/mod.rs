@@ -252,7 +252,7 @@ pub(crate) fn comm_get_info(comm: Held<Comm>, info: Out<Handle>) -> Result<()> {
 }
 
 pub(crate) fn comm_set_info(comm: Held<Comm>, hints: Hints) -> Result<()> {
-    lock(&comm.hints).heed(&hints);
+    lock(&comm.hints).apply_hints(&hints);
     Ok(())
 }
 

@@ -244,7 +244,7 @@ pub(crate) fn file_open(
         hints: kept,
         errhandler,
     });
-    lock(&own.hints).heed(&hints);
+    lock(&own.hints).apply_hints(&hints);
     if mode & MODE_APPEND != 0 {
         own.reset_pointers(own.size()? as i64)?;
     }
@@ -330,6 +330,6 @@ pub(crate) fn file_get_info(file: Held<File>, info: Out<Handle>) -> Result<()> {
 }
 
 pub(crate) fn file_set_info(file: Held<File>, hints: Hints) -> Result<()> {
-    lock(&file.hints).heed(&hints);
+    lock(&file.hints).apply_hints(&hints);
     Ok(())
 }

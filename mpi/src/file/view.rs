@@ -146,7 +146,7 @@ pub(crate) fn file_set_view(
         View::new(displacement, [Datatype::find(unit)?, Datatype::find(tile)?], name.read()?)
     });
     *lock(&file.view) = Arc::new(agree(file.comm(), view)?);
-    lock(&file.hints).heed(&hints);
+    lock(&file.hints).apply_hints(&hints);
     file.reset_pointers(0)
 }
 

@@ -64,7 +64,7 @@ impl Object for Op {
 /// instances of the datatype.
 #[derive(Clone)]
 pub(crate) struct Reducer {
-    how: How,
+    how: Implementation,
     pub(crate) code: u8,
     pub(crate) is_exact: bool,
     pub(crate) width: usize,
@@ -72,7 +72,7 @@ pub(crate) struct Reducer {
 }
 
 #[derive(Clone)]
-enum How {
+enum Implementation {
     Kernel(Kernel),
     Own(Function, Handle, Held<Datatype>),
 }
@@ -120,7 +120,7 @@ impl Reducer {
         // The core's product of an array is no complex one.
         let code = if op == PROD && width > scalar.size() { 0 } else { code };
         Ok(Self {
-            how: How::Kernel(kernel),
+            how: Implementation::Kernel(kernel),
             code,
             is_exact: !rounds,
             width,
@@ -134,7 +134,7 @@ impl Reducer {
             summary.uniform().map_or(CUSTOM | summary.short_hash() as u8, |scalar| scalar as u8);
         let element = element(code, width.min((1 << 24) - 16));
         Self {
-            how: How::Own(function, handle, datatype.clone()),
+            how: Implementation::Own(function, handle, datatype.clone()),
             code: 0,
             is_exact: false,
             width,
@@ -143,14 +143,14 @@ impl Reducer {
     }
 
     pub(crate) fn is_own(&self) -> bool {
-        matches!(self.how, How::Own(..))
+        matches!(self.how, Implementation::Own(..))
     }
 
     #[inline]
     pub(crate) fn combine(&self, from: &[u8], into: &mut [u8], from_is_left: bool) {
         match &self.how {
-            How::Kernel(kernel) => kernel(from, into, from_is_left),
-            How::Own(function, handle, datatype) => {
+            Implementation::Kernel(kernel) => kernel(from, into, from_is_left),
+            Implementation::Own(function, handle, datatype) => {
                 let count = from.len() / self.width;
                 if from_is_left && datatype.is_packed() {
                     return apply(

@@ -16,7 +16,7 @@ use convoke_core::internals::{Origin, Sequel};
 
 pub(crate) use self::gathering::end_burst;
 pub(crate) use self::receiving::Receiving;
-pub(crate) use self::sending::{Patience, Sending};
+pub(crate) use self::sending::{Sending, WaitPolicy};
 use crate::abi::*;
 use crate::argument::{Address, Out, Statuses};
 use crate::buffered;
@@ -207,7 +207,7 @@ fn work_after(launched: Result<Option<Box<Sending>>>) -> Result<Work> {
     match launched {
         Ok(None) => Ok(Work::Done(Outcome::EMPTY)),
         Ok(Some(sending)) => Ok(Work::Send(sending)),
-        Err(error) if error.0.is_hopeless => Ok(Work::Hopeless(error)),
+        Err(error) if error.0.is_unsatisfiable => Ok(Work::Unsatisfiable(error)),
         Err(error) => Err(error),
     }
 }

@@ -132,9 +132,9 @@ pub(crate) fn improbe(
             let nothing = Probing::new(wanted, Intent::TryProbe).wait();
             match cancel_if_unmatched(&mut probing.handle) {
                 true => nothing.map(|_| None)?,
-                false => probing
-                    .wait()
-                    .or_else(|error| if error.0.is_hopeless { Ok(None) } else { Err(error) })?,
+                false => probing.wait().or_else(|error| {
+                    if error.0.is_unsatisfiable { Ok(None) } else { Err(error) }
+                })?,
             }
         }
     };

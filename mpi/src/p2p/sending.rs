@@ -36,7 +36,7 @@ pub(crate) struct Sending {
 }
 
 /// What a send does for a program that waits for it.
-pub(crate) enum Patience {
+pub(crate) enum WaitPolicy {
     Waits,
     WaitsBriefly,
     /// It needs the program's buffer no more.
@@ -119,21 +119,21 @@ impl Sending {
         self.charge = charge;
     }
 
-    pub(crate) fn buffer(&mut self) -> Patience {
-        let Handle::Started(id) = self.handle else { return Patience::Waits };
+    pub(crate) fn buffer(&mut self) -> WaitPolicy {
+        let Handle::Started(id) = self.handle else { return WaitPolicy::Waits };
         // One that has a match is complete without a further call by either program.
         if !is_short(&self.outgoing) || !rank().engine().engine(|machine| machine.is_unmatched(id))
         {
-            return Patience::Waits;
+            return WaitPolicy::Waits;
         } else if !IS_STALLED.load(Relaxed)
             && self.awaited_since.get_or_insert_with(Instant::now).elapsed() < PATIENCE
         {
-            return Patience::WaitsBriefly;
+            return WaitPolicy::WaitsBriefly;
         }
-        ACCOUNT.charge(self.data.len + OVERHEAD).map_or(Patience::Waits, |charge| {
+        ACCOUNT.charge(self.data.len + OVERHEAD).map_or(WaitPolicy::Waits, |charge| {
             IS_STALLED.store(true, Relaxed);
             self.copy_payload(Some(charge));
-            Patience::IsBuffered
+            WaitPolicy::IsBuffered
         })
     }
 

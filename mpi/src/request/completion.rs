@@ -6,7 +6,7 @@ use convoke_core::internals::Sequel;
 
 use super::progress::listen;
 use super::table::Remains;
-use super::{Standing, block, catch_up, give_way, notify, with_table};
+use super::{RequestState, block, catch_up, give_way, notify, with_table};
 use crate::abi::{ERR_IN_STATUS, Handle, REQUEST_NULL, SUCCESS, UNDEFINED};
 use crate::argument::{Array, Out, Statuses};
 use crate::error::{Error, Result};
@@ -53,7 +53,7 @@ fn stay_awake(waker: &Waker) {
 /// Until it is no longer pending.
 #[inline]
 fn settle(handle: Handle) -> Result<()> {
-    if with_table(|table| table.standing(handle, false))? <= Standing::Complete {
+    if with_table(|table| table.standing(handle, false))? <= RequestState::Complete {
         return Ok(());
     }
     let mut is_awaited = false;
@@ -67,9 +67,9 @@ fn settle(handle: Handle) -> Result<()> {
         })?;
         match standing {
             // A send is buffered only after the link has been read, so it needs a second look.
-            Standing::Pending if is_first && has_sends => waker.wake_by_ref(),
-            Standing::Pending => {}
-            Standing::Soon => stay_awake(waker),
+            RequestState::Pending if is_first && has_sends => waker.wake_by_ref(),
+            RequestState::Pending => {}
+            RequestState::Soon => stay_awake(waker),
             _ => return Poll::Ready(Ok(())),
         }
         Poll::Pending
@@ -81,7 +81,7 @@ fn settle_all(mut handles: &[Handle]) -> Result<()> {
     loop {
         handles = with_table(|table| {
             while let [first, rest @ ..] = handles
-                && table.standing(*first, false)? <= Standing::Complete
+                && table.standing(*first, false)? <= RequestState::Complete
             {
                 handles = rest;
             }
@@ -129,7 +129,7 @@ struct Survey {
     complete: Vec<usize>,
     /// How many are not, how many of those never will be, and the last of these.
     incomplete: usize,
-    hopeless: (usize, usize),
+    unsatisfiable: (usize, usize),
     has_soon: bool,
 }
 
@@ -139,11 +139,15 @@ impl Survey {
         with_table(|table| {
             for (at, handle) in handles.iter().enumerate() {
                 let standing = table.standing(*handle, is_awaited)?;
-                survey.incomplete += usize::from(standing > Standing::Complete);
+                survey.incomplete += usize::from(standing > RequestState::Complete);
                 match standing {
-                    Standing::Complete if survey.complete.len() < most => survey.complete.push(at),
-                    Standing::Soon => survey.has_soon = true,
-                    Standing::Hopeless => survey.hopeless = (survey.hopeless.0 + 1, at),
+                    RequestState::Complete if survey.complete.len() < most => {
+                        survey.complete.push(at)
+                    }
+                    RequestState::Soon => survey.has_soon = true,
+                    RequestState::Unsatisfiable => {
+                        survey.unsatisfiable = (survey.unsatisfiable.0 + 1, at)
+                    }
                     _ => {}
                 }
                 if most > 0 && survey.complete.len() == most {
@@ -174,9 +178,9 @@ impl Survey {
             survey = block(|waker| {
                 listen(waker);
                 let mut survey = Self::of(handles, most, true)?;
-                if !survey.has_news() && survey.hopeless.0 == survey.incomplete {
+                if !survey.has_news() && survey.unsatisfiable.0 == survey.incomplete {
                     // To collect it gives its error.
-                    survey.complete.push(survey.hopeless.1);
+                    survey.complete.push(survey.unsatisfiable.1);
                 } else if survey.has_soon {
                     stay_awake(waker);
                 }

@@ -21,7 +21,7 @@ pub(crate) use self::progress::{
     Transfers, block, caller, catch_up, complete, complete_in_place, give_way, keep_moving, listen,
     move_on, notify,
 };
-pub(crate) use self::table::{Request, SENT, Standing, with_table};
+pub(crate) use self::table::{Request, RequestState, SENT, with_table};
 pub(crate) use self::task::{Task, on_programs_thread};
 use crate::abi::{ERR_REQUEST, Handle, REQUEST_NULL};
 use crate::argument::{Array, Out, Statuses};
@@ -41,7 +41,7 @@ pub(crate) enum Work {
     Inactive,
     Done(Outcome),
     /// Its peer has finished. It may still be tested and cancelled, and only to wait for it is an error.
-    Hopeless(Error),
+    Unsatisfiable(Error),
     Send(Box<Sending>),
     Receive(Receiving),
     /// A send and a receive, which are requests that the program does not know.
@@ -135,7 +135,7 @@ pub(crate) fn cancel(request: Out<Handle>) -> Result<()> {
 
 pub(crate) fn request_free(request: Out<Handle>) -> Result<()> {
     let generalised = with_table(|table| {
-        let is_allowed = table.standing(request.get(), false)? != Standing::Pending
+        let is_allowed = table.standing(request.get(), false)? != RequestState::Pending
             || !matches!(table.find(request.get())?.work, Work::Task(_) | Work::Unready(_));
         ensure!(
             is_allowed,

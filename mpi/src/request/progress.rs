@@ -9,7 +9,7 @@ use std::task::{Context, Poll, Waker};
 use convoke::endpoint::Caller;
 use convoke_core::internals::{Sequel, untyped};
 use convoke_core::transport::Driver;
-use convoke_runtime::{OtherThreads, Unattended};
+use convoke_runtime::{BackgroundWork, OtherThreads};
 
 use super::table::{TRANSFERS, Table};
 use super::{task, with_table};
@@ -175,7 +175,7 @@ fn await_rest<T>(
 /// The table's sends and receives, as the progress thread sees them.
 pub(crate) struct Transfers;
 
-impl Unattended for Transfers {
+impl BackgroundWork for Transfers {
     fn is_busy(&self) -> bool {
         TRANSFERS.load(Relaxed) > 0
     }

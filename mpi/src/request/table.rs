@@ -16,7 +16,7 @@ use crate::comm::Comm;
 use crate::datatype::Data;
 use crate::error::{Error, Result};
 use crate::handle::{Held, Kind, Slab, invalid};
-use crate::p2p::{Patience, Receiving};
+use crate::p2p::{Receiving, WaitPolicy};
 use crate::rank::rank;
 use crate::report;
 use crate::status::Outcome;
@@ -70,14 +70,14 @@ impl Request {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Standing {
+pub(crate) enum RequestState {
     /// It is null or inactive.
     Idle,
     Complete,
     Pending,
     /// It will be complete in a moment whatever happens, so nobody should sleep for it.
     Soon,
-    Hopeless,
+    Unsatisfiable,
 }
 
 /// What a complete request gives.
@@ -281,19 +281,19 @@ impl Table {
         self.count(place, -1);
         let request = self.at(place);
         match outcome.error {
-            Some(error) if error.0.is_hopeless => request.work = Work::Hopeless(error),
+            Some(error) if error.0.is_unsatisfiable => request.work = Work::Unsatisfiable(error),
             _ => request.work = Work::Done(outcome),
         }
         if request.is_freed {
-            self.bury(place);
+            self.drop_orphan(place);
         }
     }
 
     /// Nobody is left to be told of its error.
     #[cold]
-    fn bury(&mut self, place: usize) {
+    fn drop_orphan(&mut self, place: usize) {
         match self.slab.remove(place).map(|request| request.work) {
-            Some(Work::Hopeless(error)) => report::warning(
+            Some(Work::Unsatisfiable(error)) => report::warning(
                 "unreceived",
                 format_args!("a message is left over: {}", error.0.text),
             ),
@@ -306,37 +306,37 @@ impl Table {
 
     /// With `is_awaited`, a short send that has found no receive may go on in the library's memory, and so be complete.
     #[inline(always)]
-    pub(crate) fn standing(&mut self, handle: Handle, is_awaited: bool) -> Result<Standing> {
+    pub(crate) fn standing(&mut self, handle: Handle, is_awaited: bool) -> Result<RequestState> {
         if handle == REQUEST_NULL {
-            return Ok(Standing::Idle);
+            return Ok(RequestState::Idle);
         } else if handle == SENT {
-            return Ok(Standing::Complete);
+            return Ok(RequestState::Complete);
         }
         let place = self.place(handle)?;
         match self.at(place).work {
-            Work::Done(_) => Ok(Standing::Complete),
-            Work::Receive(_) => Ok(Standing::Pending),
+            Work::Done(_) => Ok(RequestState::Complete),
+            Work::Receive(_) => Ok(RequestState::Pending),
             _ => self.review(place, is_awaited),
         }
     }
 
     #[inline(never)]
-    fn review(&mut self, place: usize, is_awaited: bool) -> Result<Standing> {
+    fn review(&mut self, place: usize, is_awaited: bool) -> Result<RequestState> {
         let outcome = match &mut self.at(place).work {
-            Work::Inactive => return Ok(Standing::Idle),
-            Work::Hopeless(_) => return Ok(Standing::Hopeless),
-            Work::Generalised(own) if own.is_complete => return Ok(Standing::Complete),
+            Work::Inactive => return Ok(RequestState::Idle),
+            Work::Unsatisfiable(_) => return Ok(RequestState::Unsatisfiable),
+            Work::Generalised(own) if own.is_complete => return Ok(RequestState::Complete),
             &mut Work::Pair([send, receive]) => {
                 return Ok(self.standing(send, is_awaited)?.max(self.standing(receive, false)?));
             }
             Work::Send(sending) if is_awaited => match sending.buffer() {
-                Patience::Waits => None,
-                Patience::WaitsBriefly => return Ok(Standing::Soon),
-                Patience::IsBuffered => {
+                WaitPolicy::Waits => None,
+                WaitPolicy::WaitsBriefly => return Ok(RequestState::Soon),
+                WaitPolicy::IsBuffered => {
                     self.count(place, -1);
                     let work =
                         std::mem::replace(&mut self.at(place).work, Work::Done(Outcome::EMPTY));
-                    return self.adopt(work).map(|()| Standing::Complete);
+                    return self.adopt(work).map(|()| RequestState::Complete);
                 }
             },
             Work::Task(task) => task.result(),
@@ -346,7 +346,7 @@ impl Table {
         };
         Ok(outcome
             .map(|outcome| self.end(place, outcome))
-            .map_or(Standing::Pending, |_| Standing::Complete))
+            .map_or(RequestState::Pending, |_| RequestState::Complete))
     }
 
     /// Lets a send whose bytes are its own go on with no handle.
@@ -385,13 +385,13 @@ impl Table {
     #[inline(never)]
     fn collect_other(&mut self, place: usize, stays: bool) -> Result<Remains> {
         Ok(match self.at(place).work {
-            Work::Hopeless(ref error) => return Err(error.clone()),
+            Work::Unsatisfiable(ref error) => return Err(error.clone()),
             Work::Generalised(own) => Remains::Generalised(own),
             Work::Pair(mut parts) => {
-                let is_hopeless = |table: &mut Self, part| {
-                    Ok::<_, Error>(table.standing(part, false)? == Standing::Hopeless)
+                let is_unsatisfiable = |table: &mut Self, part| {
+                    Ok::<_, Error>(table.standing(part, false)? == RequestState::Unsatisfiable)
                 };
-                if is_hopeless(self, parts[1])? {
+                if is_unsatisfiable(self, parts[1])? {
                     parts.reverse();
                 }
                 match (self.collect(&mut parts[0], stays)?, self.collect(&mut parts[1], stays)?) {
@@ -413,7 +413,7 @@ impl Table {
         let is_cancelled = match &mut self.at(place).work {
             Work::Send(sending) => sending.cancel(),
             Work::Receive(receiving) => receiving.cancel(),
-            other => matches!(other, Work::Hopeless(_)),
+            other => matches!(other, Work::Unsatisfiable(_)),
         };
         if is_cancelled {
             self.end(place, Outcome { is_cancelled, ..Outcome::EMPTY });
@@ -446,7 +446,7 @@ impl Table {
         let request = self.at(place);
         request.is_freed = true;
         match request.work {
-            Work::Send(_) | Work::Receive(_) => self.slab.disown(place),
+            Work::Send(_) | Work::Receive(_) => self.slab.invalidate(place),
             // The program completes it by a copy of its handle.
             Work::Generalised(own) if !own.is_complete => {}
             Work::Generalised(own) => return Ok(self.slab.remove(place).map(|_| own)),

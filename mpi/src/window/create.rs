@@ -31,12 +31,12 @@ const HINTS: [(&str, &str); 6] = [
     ("alloc_shared_noncontig", "false"),
 ];
 
-struct Programs {
+struct UserMemory {
     base: usize,
     len: usize,
 }
 
-impl Lent for Programs {
+impl Lent for UserMemory {
     fn bytes(&mut self, offset: u64, len: usize) -> Option<&mut [u8]> {
         let offset = offset as usize;
         // SAFETY: the program has promised that the memory lasts as long as its window, and that it keeps off the bytes
@@ -88,7 +88,7 @@ impl Window {
 
     fn give(self, hints: &Hints, new: Out<Handle>) -> Result<()> {
         *lock(&self.hints) = Pairs::of(HINTS.map(|(key, value)| (key.into(), value.into())));
-        lock(&self.hints).heed(hints);
+        lock(&self.hints).apply_hints(hints);
         let own = Arc::new(self);
         let handle = own.clone().publish()?;
         new.set(*own.handle.get_or_init(|| handle))
@@ -106,7 +106,7 @@ pub(crate) fn win_create(
     let len = check(size, unit)?;
     ensure!(base != 0 || len == 0, ERR_BASE, "the window's memory is null");
     let exposed =
-        Exposed::open(&comm, (len, Some(Box::new(Programs { base, len }))), Flavour::Lent)?;
+        Exposed::open(&comm, (len, Some(Box::new(UserMemory { base, len }))), Flavour::Lent)?;
     let parts = share(&comm, Part { member: comm.rank, start: 0, len, unit })?;
     Window::new(&comm, exposed, parts, (WIN_FLAVOR_CREATE, base)).give(&hints, new)
 }

@@ -165,6 +165,6 @@ pub(crate) fn win_get_info(window: Held<Window>, info: Out<Handle>) -> Result<()
 }
 
 pub(crate) fn win_set_info(window: Held<Window>, hints: Hints) -> Result<()> {
-    lock(&window.hints).heed(&hints);
+    lock(&window.hints).apply_hints(&hints);
     Ok(())
 }

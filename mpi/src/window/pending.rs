@@ -52,21 +52,21 @@ struct Pending {
 }
 
 /// Any thread may be waiting for an access.
-static EVERYBODY: LazyLock<Waker> = LazyLock::new(|| {
-    struct Everybody;
+static WAKE_ALL: LazyLock<Waker> = LazyLock::new(|| {
+    struct WakeAll;
 
-    impl Wake for Everybody {
+    impl Wake for WakeAll {
         fn wake(self: Arc<Self>) {
             notify();
         }
     }
 
-    Arc::new(Everybody).into()
+    Arc::new(WakeAll).into()
 });
 
 #[inline]
 fn step(access: &mut Accessing<'_, '_>) -> Poll<Result<()>> {
-    access.step(&caller(&EVERYBODY, Sequel::More)).map_err(Into::into)
+    access.step(&caller(&WAKE_ALL, Sequel::More)).map_err(Into::into)
 }
 
 impl Pending {

@@ -18,7 +18,7 @@ use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 pub use self::directory::Directory;
-pub use self::news::News;
+pub use self::news::CoordinatorEvent;
 use convoke_core::internals::Name;
 use convoke_core::transport::Config;
 use convoke_core::{Key, Rank, Result};
@@ -30,7 +30,7 @@ use self::server::Server;
 use self::udp_listener::UdpListener;
 use crate::addresses::{from_here, spelt_out};
 use crate::listening::listen;
-use crate::{Responder, Testament, fresh_seed, system_error};
+use crate::{Responder, VoteRecord, fresh_seed, system_error};
 
 const LISTENER: Token = Token(0);
 const DATAGRAMS: Token = Token(1);
@@ -94,12 +94,12 @@ pub struct Ending {
     /// No other is started in its place.
     pub is_final: bool,
     /// What it has left, if anything.
-    pub testament: Option<Testament>,
+    pub vote_record: Option<VoteRecord>,
 }
 
 impl From<Rank> for Ending {
     fn from(rank: Rank) -> Self {
-        Self { rank, is_final: true, testament: None }
+        Self { rank, is_final: true, vote_record: None }
     }
 }
 
@@ -122,7 +122,7 @@ impl Coordinator {
     pub fn start(
         address: SocketAddr,
         terms: Terms,
-        report: impl FnMut(News) + Send + 'static,
+        report: impl FnMut(CoordinatorEvent) + Send + 'static,
     ) -> Result<Self> {
         let (seed, action) = (fresh_seed()?, "listen as the coordinator");
         let ((listener, socket), address) = listen(address, terms.ports.clone(), action)?;

@@ -9,7 +9,7 @@ use convoke_core::{Cause, Rank};
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 #[allow(missing_docs, reason = "each variant's description covers its fields")]
-pub enum News {
+pub enum CoordinatorEvent {
     /// The coordinator, which listens `at` that address, lacks `count` of the ranks `among`.
     Waiting { at: SocketAddr, count: usize, among: Vec<Rank> },
     /// The join timeout has passed, and these local ranks, which are still waited for, have not applied.
@@ -30,7 +30,7 @@ fn listed(ranks: &[Rank]) -> String {
     runs.collect::<Vec<_>>().join(", ")
 }
 
-impl fmt::Display for News {
+impl fmt::Display for CoordinatorEvent {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Waiting { at, count, among } => {

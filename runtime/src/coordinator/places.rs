@@ -16,7 +16,7 @@ pub(super) struct Applicant {
     pub(super) rejoins: Option<u16>,
 }
 
-pub(super) struct Places {
+pub(super) struct RankAssignment {
     size: u32,
     /// The ranks below this are the launcher's own.
     local: u32,
@@ -30,7 +30,7 @@ pub(super) struct Places {
     by_client: BTreeMap<Token, SocketAddr>,
 }
 
-impl Places {
+impl RankAssignment {
     pub(super) fn new(size: u32, local: u32, reserved: u32) -> Self {
         let (named, open, by_address, by_client) = Default::default();
         Self { size, local, reserved, named, open, by_address, by_client }
@@ -92,11 +92,11 @@ impl Places {
     pub(super) fn lacking(&self) -> Option<usize> {
         let local = self.local as usize;
         (self.named.len() >= local && self.local_applicants() == local)
-            .then(|| self.vacancies().count())
+            .then(|| self.unfilled_ranks().count())
     }
 
     /// The ranks that nobody would be.
-    fn vacancies(&self) -> impl Iterator<Item = Rank> {
+    fn unfilled_ranks(&self) -> impl Iterator<Item = Rank> {
         let mut takers = 0..self.open.len();
         self.unnamed().filter(move |rank| rank.0 < self.reserved || takers.next().is_none())
     }
@@ -113,7 +113,7 @@ impl Places {
     }
 
     pub(super) fn first_missing(&self) -> Rank {
-        self.vacancies().next().unwrap_or_default()
+        self.unfilled_ranks().next().unwrap_or_default()
     }
 
     /// Empties the list. They come in rank order, and then any that are over.

@@ -13,10 +13,10 @@ use mio::{Events, Interest, Poll, Token};
 
 use super::addressing::Addressing;
 use super::client::Client;
-use super::places::{Applicant, Places};
+use super::places::{Applicant, RankAssignment};
 use super::register::Register;
 use super::udp_listener::UdpListener;
-use super::{Directory, Ending, KICK, News, STRANGERS, Terms};
+use super::{CoordinatorEvent, Directory, Ending, KICK, STRANGERS, Terms};
 use crate::system::may_have_callers;
 
 /// No more refusals than this are reported.
@@ -30,12 +30,12 @@ pub(super) struct Server {
     udp_listener: UdpListener,
     address: SocketAddr,
     terms: Terms,
-    report: Box<dyn FnMut(News) + Send>,
+    report: Box<dyn FnMut(CoordinatorEvent) + Send>,
     seed: u64,
     /// Tokens only grow, so the first is the oldest.
     clients: BTreeMap<Token, Client>,
     next_token: usize,
-    places: Places,
+    places: RankAssignment,
     addressing: Addressing,
     /// The ranks whose processes have ended for good.
     ended: HashSet<Rank>,
@@ -49,7 +49,7 @@ pub(super) struct Server {
     /// When it last looked whether the job can start.
     decided: Instant,
     /// While local ranks that are watched are missing: whether they have been reported as late.
-    lenience: Option<bool>,
+    late_reported: Option<bool>,
     /// Why no job can start any more.
     verdict: Option<Notice>,
     /// The number lacking that was last reported.
@@ -63,14 +63,18 @@ impl Server {
         (listener, udp_listener, address): (TcpListener, UdpListener, SocketAddr),
         (terms, register, directory): (Terms, Register, Directory),
         seed: u64,
-        report: Box<dyn FnMut(News) + Send>,
+        report: Box<dyn FnMut(CoordinatorEvent) + Send>,
     ) -> Self {
         Self {
             poll,
             listener,
             udp_listener,
             address,
-            places: Places::new(terms.size, terms.local, terms.local + terms.bridges.len() as u32),
+            places: RankAssignment::new(
+                terms.size,
+                terms.local,
+                terms.local + terms.bridges.len() as u32,
+            ),
             addressing: Addressing::new(address.ip(), terms.clone(), register, directory),
             ended: HashSet::new(),
             deaths: Vec::new(),
@@ -83,7 +87,7 @@ impl Server {
             deadline: None,
             majority_at: None,
             decided: Instant::now(),
-            lenience: None,
+            late_reported: None,
             verdict: None,
             lacking: 0,
             refusals: HashSet::new(),
@@ -107,7 +111,7 @@ impl Server {
             // It fails only when a signal interrupts it, and then there are no events.
             let _ = self.poll.poll(&mut events, timeout);
             for event in &events {
-                self.attend(event.token());
+                self.serve_connection(event.token());
             }
             while let Ok((stream, _)) = self.listener.accept().map_err(may_have_callers) {
                 self.admit_stream(stream);
@@ -116,10 +120,10 @@ impl Server {
             while let Some((call, from)) = self.udp_listener.accept(Token(self.next_token)) {
                 let (token, introduction) = self.admit();
                 self.clients.insert(token, Client::over_udp(call, from, introduction));
-                self.attend(token);
+                self.serve_connection(token);
             }
             while let Some(token) = self.udp_listener.ready() {
-                self.attend(token);
+                self.serve_connection(token);
             }
             let known = self.deaths.len();
             loop {
@@ -141,13 +145,13 @@ impl Server {
         }
     }
 
-    fn note_ending(&mut self, Ending { rank, is_final, testament }: Ending) {
+    fn note_ending(&mut self, Ending { rank, is_final, vote_record }: Ending) {
         if is_final {
             self.ended.insert(rank);
             self.verdict.get_or_insert(Notice::Missing { rank, cause: Cause::Quit });
         }
         // Or each rank of every job would hear of the end of each other.
-        if let Some(ballot) = testament.filter(|it| !it.is_of_no_interest()).map(|it| it.ballot) {
+        if let Some(ballot) = vote_record.filter(|it| !it.is_of_no_interest()).map(|it| it.ballot) {
             self.deaths.extend(Notice::Died { rank, ballot, is_final }.to_bytes());
         }
     }
@@ -192,7 +196,7 @@ impl Server {
         }
     }
 
-    fn attend(&mut self, token: Token) {
+    fn serve_connection(&mut self, token: Token) {
         while let Some(client) = self.clients.get_mut(&token) {
             let is_new = !self.places.holds(token) && !client.has_answer();
             match client.listen() {
@@ -295,7 +299,7 @@ impl Server {
     fn note_refusal(&mut self, token: Token, cause: Cause) {
         let from = self.clients[&token].from;
         if self.refusals.len() < REFUSALS && self.refusals.insert((from, cause)) {
-            (self.report)(News::Refused { from, cause });
+            (self.report)(CoordinatorEvent::Refused { from, cause });
         }
     }
 
@@ -308,14 +312,14 @@ impl Server {
     fn decide(&mut self) {
         self.decided = Instant::now();
         if !self.places.have_begun() {
-            (self.deadline, self.majority_at, self.lenience) = (None, None, None);
+            (self.deadline, self.majority_at, self.late_reported) = (None, None, None);
             return;
         }
         let is_lenient = self.terms.watches_local && self.places.lacking().is_none();
-        if is_lenient != self.lenience.is_some() {
-            (self.deadline, self.lenience) = (None, is_lenient.then_some(false));
+        if is_lenient != self.late_reported.is_some() {
+            (self.deadline, self.late_reported) = (None, is_lenient.then_some(false));
         }
-        if self.lenience != Some(true) {
+        if self.late_reported != Some(true) {
             self.deadline = self.deadline.or(Instant::now().checked_add(self.terms.join_timeout));
         }
         let late = self.deadline.is_some_and(|deadline| Instant::now() >= deadline);
@@ -345,9 +349,9 @@ impl Server {
                 return self.lacking = count;
             }
             _ if late && is_lenient => {
-                (self.deadline, self.lenience) = (None, Some(true));
+                (self.deadline, self.late_reported) = (None, Some(true));
                 let ranks = self.places.unnamed().take_while(|rank| rank.0 < self.terms.local);
-                return (self.report)(News::Late { ranks: ranks.collect() });
+                return (self.report)(CoordinatorEvent::Late { ranks: ranks.collect() });
             }
             _ if late => {
                 let (rank, all) = (self.places.first_missing(), self.places.take());
@@ -356,11 +360,11 @@ impl Server {
             (None, Some(count)) if count != self.lacking => {
                 self.lacking = count;
                 let among = self.places.unnamed().collect();
-                return (self.report)(News::Waiting { at: self.address, count, among });
+                return (self.report)(CoordinatorEvent::Waiting { at: self.address, count, among });
             }
             _ => return,
         }
-        (self.deadline, self.majority_at, self.lenience, self.lacking) = (None, None, None, 0);
+        (self.deadline, self.majority_at, self.late_reported, self.lacking) = (None, None, None, 0);
     }
 
     fn call_off(&mut self, applicants: Vec<Option<Applicant>>, why: Notice) {
@@ -380,8 +384,10 @@ impl Server {
         let places = || places.iter().zip((0..).map(Rank));
         for (place, rank) in places().skip(self.terms.local as usize) {
             (self.report)(match place {
-                Some(member) => News::Joined { rank, from: self.clients[&member.client].from },
-                None => News::Absent { rank },
+                Some(member) => {
+                    CoordinatorEvent::Joined { rank, from: self.clients[&member.client].from }
+                }
+                None => CoordinatorEvent::Absent { rank },
             });
         }
         for (member, rank) in places().filter_map(|(place, rank)| Some((place.as_ref()?, rank))) {

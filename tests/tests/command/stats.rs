@@ -23,7 +23,7 @@ fn counts(rank: &Value) -> [u64; 4] {
 
 #[test]
 fn every_message_and_byte_counts_once() {
-    // Both ways: the replacement, a ballot, and the sum. One way: three messages, the last a string with its digest.
+    // Both ways: the replacement, a split's entry, and the sum. One way: three messages, the last a string with its digest.
     let (both, one) = (100 + 16 + 24, 1_000_000 + 4 + 5);
     for runner in RUNNERS {
         let (status, ranks) = measure(&[RANK, runner, "traffic"]);

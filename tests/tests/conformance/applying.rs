@@ -11,7 +11,7 @@ use convoke_core::transport::{
 };
 use convoke_core::{Cause, Comm, Error, Key, Limit, Rank, Result, Sum, job};
 use convoke_heap::Limits;
-use convoke_runtime::{Coordinator, Listening, News, Node, Roster, Terms, fresh_seed};
+use convoke_runtime::{Coordinator, CoordinatorEvent, Listening, Node, Roster, Terms, fresh_seed};
 use futures_util::future::{join, join_all, join3};
 
 use crate::lines::{Sockets, block_on};
@@ -25,7 +25,10 @@ pub(crate) fn application(rank: Option<u32>) -> Application {
 }
 
 /// Rank 0 is the coordinator's own.
-pub(crate) fn coordinator(address: SocketAddr, size: u32) -> (Coordinator, Receiver<News>) {
+pub(crate) fn coordinator(
+    address: SocketAddr,
+    size: u32,
+) -> (Coordinator, Receiver<CoordinatorEvent>) {
     let ((reporter, news), mut terms) = (mpsc::channel(), Terms::new(KEY, size));
     terms.local = 1;
     let report = move |news| reporter.send(news).unwrap();
@@ -136,7 +139,10 @@ fn a_board_that_is_reset_while_it_waits_keeps_one_place() {
         former.address = first.address;
         let (mut link, stale) = (former.link(vec![v4; 4], 0), application(Some(1)));
         let mut applying = link.apply(v4, &stale);
-        while !news.try_iter().any(|news| matches!(news, News::Waiting { count: 1, .. })) {
+        while !news
+            .try_iter()
+            .any(|news| matches!(news, CoordinatorEvent::Waiting { count: 1, .. }))
+        {
             assert!(applying.test().unwrap().is_none());
             tokio::time::sleep(Duration::from_millis(5)).await;
         }
@@ -226,5 +232,5 @@ fn a_job_starts_with_a_majority_and_takes_a_late_board_and_then_its_spare() {
         (Ok(()), Ok(()), Ok(()))
     );
     assert_eq!(pc.join().unwrap(), Ok(()));
-    assert!(news.try_iter().any(|news| news == News::Absent { rank: Rank(2) }));
+    assert!(news.try_iter().any(|news| news == CoordinatorEvent::Absent { rank: Rank(2) }));
 }

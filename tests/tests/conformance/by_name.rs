@@ -7,9 +7,7 @@ use std::net::{Ipv4Addr, SocketAddr, SocketAddrV4, UdpSocket};
 use std::time::Duration;
 
 use convoke_core::internals::{Found, Name};
-use convoke_core::transport::{
-    Application, ByName, Datagrams, FixedFragments, Reliable, Whereabouts,
-};
+use convoke_core::transport::{Application, ByName, Datagrams, FixedFragments, Locator, Reliable};
 use convoke_core::{Cause, Error, Instant, Key, Limit, Result};
 use convoke_runtime::Coordinator;
 use futures_util::future::{join, join_all};
@@ -103,7 +101,7 @@ type Link<'a> =
 
 async fn udp_board<'a>(
     socket: Socket<'a>,
-    coordinator: impl Whereabouts<Link<'a>> + Unpin,
+    coordinator: impl Locator<Link<'a>> + Unpin,
     application: Application,
 ) -> Result<(u32, u32)> {
     let (windows, timer) = (FixedFragments::new(), Timer::new());

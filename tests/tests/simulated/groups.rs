@@ -243,7 +243,7 @@ fn a_multicast_that_goes_wrong_is_an_error() {
 }
 
 #[test]
-fn a_cancelled_collective_spoils_only_its_own_communicator() {
+fn a_cancelled_collective_poisons_only_its_own_communicator() {
     let results = Simulation::new(4).run(async |world| {
         let pair = pairs(world).await?;
         let spoiled = match world.rank().0 {
@@ -336,7 +336,7 @@ fn a_list_whose_call_was_cancelled_never_gives_stale_data() {
         } else {
             world.sleep(3 * SECOND).await?;
             world.multicast(Rank(0), &list, &mut data).await?;
-            // It has rank 1's ballot, and learns only now that rank 1 has no such communicator.
+            // It has rank 1's colour and key, and learns only now that rank 1 has no such communicator.
             let alone = world.subset(&list).await?.unwrap();
             assert_eq!(
                 alone.allreduce(&mut data, Sum).await,

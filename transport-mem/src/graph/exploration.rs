@@ -158,7 +158,7 @@ impl<N: Node, J: Fn(&Snapshot<'_, N>) -> Result<(), String>> Search<'_, '_, N, J
                     return Err(failure);
                 }
                 let word = self.found.add(&next, index);
-                if step != Move::Suffer {
+                if step != Move::Inject {
                     self.found
                         .moves
                         .push(word | if self.space.costs(&state, step) { COSTS } else { 0 });

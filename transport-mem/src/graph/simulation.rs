@@ -86,7 +86,7 @@ impl<'n> Trial<'n> {
             observe,
             status: vec![NodeStatus::default(); network.ids().len()],
             channels: (0..ends).map(|_| Channel::new()).collect(),
-            agenda: BinaryHeap::new(),
+            event_queue: BinaryHeap::new(),
             ready: VecDeque::new(),
             outputs: Outputs::new(),
             random: fastrand::Rng::with_seed(self.seed),
@@ -138,7 +138,7 @@ struct World<'t, 'n, N: Node, O> {
     status: Vec<NodeStatus>,
     channels: Vec<Channel<N::Message>>,
     /// By time in nanoseconds, and then by the event's number.
-    agenda: BinaryHeap<Reverse<(u64, u64, Due)>>,
+    event_queue: BinaryHeap<Reverse<(u64, u64, Due)>>,
     /// The ends at which a message may be ready for its node.
     ready: VecDeque<usize>,
     outputs: Outputs<N::Message>,
@@ -164,7 +164,7 @@ impl<N: Node, O: FnMut(u64, Event<&N::Message>)> World<'_, '_, N, O> {
     fn run_through_mishaps(&mut self) -> Result<(), Fault> {
         self.settle()?;
         for &mishap in &self.trial.mishaps {
-            self.suffer(mishap)?;
+            self.inject(mishap)?;
             self.settle()?;
         }
         Ok(())
@@ -194,7 +194,7 @@ impl<N: Node, O: FnMut(u64, Event<&N::Message>)> World<'_, '_, N, O> {
     }
 
     /// No message is on its way.
-    fn suffer(&mut self, mishap: Mishap) -> Result<(), Fault> {
+    fn inject(&mut self, mishap: Mishap) -> Result<(), Fault> {
         let network = self.run.network;
         (self.observe)(self.run.costs.rounds, Event::Mishap(mishap));
         if let Mishap::Crash(id) = mishap
@@ -218,7 +218,7 @@ impl<N: Node, O: FnMut(u64, Event<&N::Message>)> World<'_, '_, N, O> {
 
     /// Returns whether anything was left to happen.
     fn step(&mut self) -> Result<bool, Fault> {
-        let Some(Reverse((time, number, due))) = self.agenda.pop() else { return Ok(false) };
+        let Some(Reverse((time, number, due))) = self.event_queue.pop() else { return Ok(false) };
         self.now = time;
         match due {
             Due::Arrival { end } => {
@@ -319,7 +319,7 @@ impl<N: Node, O: FnMut(u64, Event<&N::Message>)> World<'_, '_, N, O> {
             return Err(Fault::TooLarge);
         }
         self.events += 1;
-        self.agenda.push(Reverse((time, self.events, due)));
+        self.event_queue.push(Reverse((time, self.events, due)));
         Ok(self.events)
     }
 }

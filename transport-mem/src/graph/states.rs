@@ -28,7 +28,7 @@ pub(super) enum Move {
     /// Only where nodes do not halt. Each timer runs out once in a period, at any moment of it, and
     /// the next begins when all have and every message has been taken.
     NextPeriod,
-    Suffer,
+    Inject,
 }
 
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -140,7 +140,7 @@ impl<'t, 'n, N: Node> Space<'t, 'n, N> {
             moves.push(Move::NextPeriod);
         }
         if self.mishaps(state) < self.trial.mishaps.len() {
-            moves.push(Move::Suffer);
+            moves.push(Move::Inject);
         }
     }
 
@@ -160,8 +160,8 @@ impl<'t, 'n, N: Node> Space<'t, 'n, N> {
                 state[..self.nodes].iter_mut().for_each(|word| *word &= !TICKED);
                 return Ok(());
             }
-            Move::Suffer => {
-                self.suffer(state);
+            Move::Inject => {
+                self.inject(state);
                 return Ok(());
             }
         };
@@ -238,7 +238,7 @@ impl<'t, 'n, N: Node> Space<'t, 'n, N> {
     }
 
     /// What is on its way to a living node still arrives, and then the news.
-    fn suffer(&mut self, state: &mut [u32]) {
+    fn inject(&mut self, state: &mut [u32]) {
         let (network, count) = (self.trial.network, self.mishaps(state));
         state[state.len() - 1] += 1;
         if let Mishap::Crash(id) = self.trial.mishaps[count]
@@ -277,7 +277,7 @@ impl<'t, 'n, N: Node> Space<'t, 'n, N> {
             }
             Move::Tick { node } => Event::Tick(self.trial.network.ids()[node]),
             Move::NextPeriod => return "a new period begins".into(),
-            Move::Suffer => Event::Mishap(self.trial.mishaps[self.mishaps(state)]),
+            Move::Inject => Event::Mishap(self.trial.mishaps[self.mishaps(state)]),
         };
         event.to_string()
     }

@@ -30,7 +30,7 @@ pub struct Traffic {
 type Lane = (Rank, Rank, internals::Context, u32);
 
 #[derive(Default)]
-pub(super) struct Ledger {
+pub(super) struct TrafficLog {
     pub(super) traffic: Traffic,
     /// Each rank's.
     hosts: Vec<u32>,
@@ -38,7 +38,7 @@ pub(super) struct Ledger {
     unreceived: HashMap<Lane, VecDeque<(u64, Handle)>>,
 }
 
-impl Ledger {
+impl TrafficLog {
     pub(super) fn new(hosts: Vec<u32>) -> Self {
         Self { hosts, ..Self::default() }
     }
@@ -53,10 +53,10 @@ impl Ledger {
     }
 }
 
-/// Keeps one rank's part of the ledger.
+/// Keeps one rank's part of the traffic log.
 pub(super) struct Meter {
     rank: Rank,
-    ledger: Rc<RefCell<Ledger>>,
+    traffic_log: Rc<RefCell<TrafficLog>>,
     /// The latest round of which this rank has received a message.
     round: Cell<u64>,
     /// The same, with what has come in this turn. A send that is joined with a receive does not
@@ -66,10 +66,10 @@ pub(super) struct Meter {
 }
 
 impl Meter {
-    pub(super) fn new(rank: Rank, ledger: Rc<RefCell<Ledger>>) -> Self {
+    pub(super) fn new(rank: Rank, traffic_log: Rc<RefCell<TrafficLog>>) -> Self {
         Self {
             rank,
-            ledger,
+            traffic_log,
             round: Cell::new(0),
             next_round: Cell::new(0),
             sending: RefCell::default(),
@@ -79,11 +79,11 @@ impl Meter {
     /// The send that had this entry has ended. Unless it `succeeded`, it will not be received.
     fn close(&self, id: u32, succeeded: bool) {
         let Some(lane) = self.sending.borrow_mut().remove(&id) else { return };
-        let (mut ledger, handle) = (self.ledger.borrow_mut(), Handle::Started(id));
+        let (mut traffic_log, handle) = (self.traffic_log.borrow_mut(), Handle::Started(id));
         if !succeeded {
-            ledger.remove(lane, |other| other == handle);
+            traffic_log.remove(lane, |other| other == handle);
         }
-        let messages = ledger.unreceived.get_mut(&lane).into_iter().flatten();
+        let messages = traffic_log.unreceived.get_mut(&lane).into_iter().flatten();
         messages
             .filter(|message| message.1 == handle)
             .for_each(|message| message.1 = Handle::Finished);
@@ -102,7 +102,12 @@ impl Observer for Meter {
             (Handle::Started(id), Poll::Ready(result)) => self.close(id, result.is_ok()),
             (Handle::Unstarted, Poll::Pending | Poll::Ready(Ok(()))) => {
                 let message = (self.round.get() + 1, after);
-                self.ledger.borrow_mut().unreceived.entry(lane).or_default().push_back(message);
+                self.traffic_log
+                    .borrow_mut()
+                    .unreceived
+                    .entry(lane)
+                    .or_default()
+                    .push_back(message);
                 if let Handle::Started(id) = after {
                     self.sending.borrow_mut().insert(id, lane);
                 }
@@ -112,14 +117,15 @@ impl Observer for Meter {
     }
 
     fn received(&self, &Arrival { source, envelope, .. }: &Arrival) {
-        let mut ledger = self.ledger.borrow_mut();
-        let round = ledger.remove((source, self.rank, envelope.context, envelope.tag), |_| true);
+        let mut traffic_log = self.traffic_log.borrow_mut();
+        let round =
+            traffic_log.remove((source, self.rank, envelope.context, envelope.tag), |_| true);
         self.next_round.update(|latest| latest.max(round.unwrap_or(1)));
         if envelope.context.is_collective() {
             // It takes many rounds in a turn, and starts each with its sends.
             self.round.set(self.next_round.get());
         }
-        let Ledger { traffic, hosts, .. } = &mut *ledger;
+        let TrafficLog { traffic, hosts, .. } = &mut *traffic_log;
         traffic.rounds = traffic.rounds.max(self.next_round.get());
         traffic.messages += 1;
         traffic.bytes += envelope.len;

@@ -24,7 +24,7 @@ use convoke_heap::{HeapScratch, HeapStorage, Limits};
 pub use self::conditions::Conditions;
 pub use self::link::MemoryLink;
 pub use self::meter::Traffic;
-use self::meter::{Ledger, Meter};
+use self::meter::{Meter, TrafficLog};
 use self::network::Network;
 use self::route::{Partition, Routes};
 use self::turns::Event;
@@ -215,20 +215,20 @@ impl Simulation {
         &self,
         program: impl AsyncFn(&Comm<'_>) -> Result<T, E>,
     ) -> (Vec<Result<T, E>>, Traffic) {
-        let ledger = Rc::new(RefCell::new(Ledger::new(
+        let traffic_log = Rc::new(RefCell::new(TrafficLog::new(
             (0..self.ranks).map(|rank| (self.hosts)(Rank(rank))).collect(),
         )));
         let body = async |node: &Rc<MemoryDriver>| {
             let metered = async |world: &Comm<'_>| {
                 let meter = Observed {
                     inner: node.clone(),
-                    observer: Meter::new(world.rank(), ledger.clone()),
+                    observer: Meter::new(world.rank(), traffic_log.clone()),
                 };
                 program(&owning(world, Owned::on_this_thread(Rc::new(meter)))).await
             };
             job::run(&**node, metered).await
         };
-        (self.take_turns(body, crashed, Result::is_err), ledger.take().traffic)
+        (self.take_turns(body, crashed, Result::is_err), traffic_log.take().traffic)
     }
 
     /// Like [`run`](Self::run), but `body` gets the bare driver, and itself

@@ -12,7 +12,7 @@ use crate::graph::Graph;
 /// The side of the squares in which room is handed out.
 const CELL: f64 = 3.0;
 /// With more edges than this for each node, nobody could tell which edge a label is on.
-const TANGLE: usize = 5;
+const MOST_LABELLED_DEGREE: usize = 5;
 
 pub(super) struct Label<'a> {
     pub(super) text: &'a str,
@@ -44,7 +44,7 @@ pub(super) fn place<'a>(scene: &Scene, graph: &Graph, marks: &'a Marks) -> Label
             labels.taken.extend(cells(centre + offset, half_size));
         }
     }
-    let tangled = graph.edges.len() > TANGLE * graph.ids.len();
+    let tangled = graph.edges.len() > MOST_LABELLED_DEGREE * graph.ids.len();
     let edges = scene.edges.iter().enumerate().filter(|&(at, _)| !tangled || marks.edge(at).strong);
     edges.for_each(|(at, curve)| labels.cross(curve, Some(at)));
     scene.extra_arrows.iter().for_each(|curve| labels.cross(curve, None));

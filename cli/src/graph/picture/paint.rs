@@ -5,7 +5,7 @@ use std::fmt::{Result, Write};
 use kurbo::{Line, ParamCurve, ParamCurveArclen, PathSeg, Point, Vec2};
 
 use super::labels::{Labels, badge};
-use super::scene::{ACCURACY, ID_SIZE, LABEL_SIZE, Outline, Scene, inscription};
+use super::scene::{ACCURACY, ID_SIZE, LABEL_SIZE, Outline, Scene, node_text};
 use super::{Marks, Role};
 use crate::graph::Graph;
 
@@ -187,7 +187,7 @@ pub(super) fn drawing(
             let (centre, marks) = (scene.centres[at], marks.node(at));
             node(svg, centre, outline, marks.role, marks.colour)?;
             if scene.has_text {
-                text(svg, centre, ID_SIZE, INK, &inscription(graph, at))?;
+                text(svg, centre, ID_SIZE, INK, &node_text(graph, at))?;
                 if let Some(colour) = marks.colour {
                     colour_number(svg, centre, outline.half_size(), colour)?;
                 }

@@ -24,7 +24,7 @@ pub(super) fn text_width(text: &str, size: f64) -> f64 {
 }
 
 /// What stands in a node.
-pub(super) fn inscription(graph: &Graph, node: usize) -> String {
+pub(super) fn node_text(graph: &Graph, node: usize) -> String {
     let label = graph.label(graph.ids[node]).to_string();
     if label.chars().nth(LONGEST_NAME).is_none() {
         return label;
@@ -66,7 +66,7 @@ impl Scene {
     pub(super) fn new(graph: &Graph, marks: &Marks) -> Self {
         let positions = layout::positions(graph);
         let widest_id = (0..graph.ids.len())
-            .map(|node| text_width(&inscription(graph, node), ID_SIZE))
+            .map(|node| text_width(&node_text(graph, node), ID_SIZE))
             .fold(0.0, f64::max);
         let mut outline = Outline { radius: 17.0, stretch: (widest_id / 2.0 - 10.0).max(0.0) };
         let notes = marks.nodes.iter().filter_map(|node| node.note.as_deref());

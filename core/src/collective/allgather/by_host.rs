@@ -21,7 +21,7 @@ impl Layout for ByHost<'_> {
 pub(crate) fn plan(plan: &mut Plan<'_>, shape: &Shape<'_>) {
     let (hosts, layout) = (shape.hosts(), ByHost(shape));
     let here = hosts.around(shape.me);
-    super::tree::climb(plan, shape, edges(shape, 0).filter(|edge| here.contains(&edge.peer)));
+    super::tree::fan_in(plan, shape, edges(shape, 0).filter(|edge| here.contains(&edge.peer)));
     let input = shape.output.part(shape.output_blocks.of_all(here));
     let output_blocks = Blocks::Computed(&layout, hosts.count() as u32);
     between(plan, &Shape { input, output_blocks, ..*shape }, |_| super::bruck::plan);

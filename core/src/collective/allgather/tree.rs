@@ -8,11 +8,11 @@ use crate::collective::shape::Shape;
 use crate::collective::tree::{Edge, edges};
 
 pub(crate) fn plan(plan: &mut Plan<'_>, shape: &Shape<'_>) {
-    climb(plan, shape, edges(shape, 0));
+    fan_in(plan, shape, edges(shape, 0));
     broadcast::binomial::plan(plan, &shape.with_first_as_root());
 }
 
-pub(super) fn climb(plan: &mut Plan<'_>, shape: &Shape<'_>, edges: impl Iterator<Item = Edge>) {
+pub(super) fn fan_in(plan: &mut Plan<'_>, shape: &Shape<'_>, edges: impl Iterator<Item = Edge>) {
     plan.copy(shape.input, shape.output_block(shape.me));
     for edge in edges {
         let blocks = shape.output.part(shape.output_blocks.of_all(edge.below));

@@ -1,4 +1,4 @@
-//! Alltoall on h hosts of k ranks: each host's blocks for a rank are collected by its [agent](super::super::agents)
+//! Alltoall on h hosts of k ranks: each host's blocks for a rank are collected by its [aggregator](super::super::aggregators)
 //! there, which sends them as one message.
 //!
 //! A rank sends k − 1 messages of pn/k bytes on its host, and about h of kn bytes to others. Each block crosses the
@@ -6,14 +6,14 @@
 
 use core::ops::Range;
 
-use crate::collective::agents::Agents;
+use crate::collective::aggregators::Aggregators;
 use crate::collective::alltoall::pairwise::STEPS;
 use crate::collective::schedule::{Plan, receive, send};
 use crate::collective::shape::{Shape, Span};
 
 pub(crate) fn plan(plan: &mut Plan<'_>, shape: &Shape<'_>) {
-    let agents = Agents::of(shape);
-    let (here, own) = (agents.here.clone(), agents.clients(shape.me));
+    let aggregators = Aggregators::of(shape);
+    let (here, own) = (aggregators.here.clone(), aggregators.clients(shape.me));
     let blocks = |all: Span, range: Range<usize>| all.part(shape.input_blocks.of_all(range));
     let scratch = Span::scratch(0, shape.scratch);
     // The first half has a row for each rank of the host, and the second one for each client.
@@ -26,10 +26,10 @@ pub(crate) fn plan(plan: &mut Plan<'_>, shape: &Shape<'_>) {
     plan.copy(blocks(shape.input, own.clone()), blocks(scratch, row(shape.me)));
     plan.segments(here.len() - 1, STEPS, &|plan, steps| {
         plan.together(steps.flat_map(|step| {
-            let (to, from) = agents.partners(step + 1);
+            let (to, from) = aggregators.partners(step + 1);
             [
                 receive(from, blocks(scratch, row(from))),
-                send(to, blocks(shape.input, agents.clients(to))),
+                send(to, blocks(shape.input, aggregators.clients(to))),
             ]
         }));
     });
@@ -41,12 +41,12 @@ pub(crate) fn plan(plan: &mut Plan<'_>, shape: &Shape<'_>) {
     if own.contains(&shape.me) {
         plan.copy(blocks(scratch, column(shape.me)), blocks(shape.output, here.clone()));
     }
-    plan.segments(agents.steps, STEPS, &|plan, steps| {
+    plan.segments(aggregators.steps, STEPS, &|plan, steps| {
         plan.together(steps.flat_map(|step| {
-            let incoming = agents.source(step).map(|(host, agent)| {
-                receive(agent, blocks(shape.output, shape.hosts().ranks(host..host + 1)))
+            let incoming = aggregators.source(step).map(|(host, aggregator)| {
+                receive(aggregator, blocks(shape.output, shape.hosts().ranks(host..host + 1)))
             });
-            let outgoing = agents
+            let outgoing = aggregators
                 .client(shape.me, step)
                 .map(|client| send(client, blocks(scratch, column(client))));
             incoming

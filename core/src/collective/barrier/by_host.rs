@@ -7,6 +7,6 @@ use crate::collective::schedule::Plan;
 use crate::collective::shape::Shape;
 
 pub(crate) fn plan(plan: &mut Plan<'_>, shape: &Shape<'_>) {
-    within(plan, shape, |_| super::tree::climb);
+    within(plan, shape, |_| super::tree::fan_in);
     between(plan, shape, |_| super::dissemination::plan);
 }

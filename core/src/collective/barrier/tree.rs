@@ -8,11 +8,11 @@ use crate::collective::shape::{Shape, Span};
 use crate::collective::tree::edges;
 
 pub(crate) fn plan(plan: &mut Plan<'_>, shape: &Shape<'_>) {
-    climb(plan, shape);
+    fan_in(plan, shape);
     broadcast::binomial::plan(plan, &shape.with_first_as_root());
 }
 
-pub(super) fn climb(plan: &mut Plan<'_>, shape: &Shape<'_>) {
+pub(super) fn fan_in(plan: &mut Plan<'_>, shape: &Shape<'_>) {
     for edge in edges(shape, 0) {
         if edge.to_parent {
             plan.send(edge.peer, Span::EMPTY)

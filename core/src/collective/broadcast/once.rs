@@ -18,9 +18,9 @@ use core::ops::Range;
 use core::task::{Poll, ready};
 use core::time::Duration;
 
-use crate::collective::mover::Mover;
 use crate::collective::raw::Raw;
 use crate::collective::shape::Shape;
+use crate::collective::transmitter::Transmitter;
 use crate::collective::tree::{downstream, upstream};
 use crate::link::Batch;
 use crate::vocabulary::{Caller, Handle, Sequel};
@@ -35,22 +35,22 @@ const QUIET: Duration = Duration::from_millis(20);
 
 #[derive(Clone, Copy)]
 enum Step {
-    Ask,
-    BeMended,
+    SendNack,
+    ReceiveRepair,
     Mark,
     /// These three are with one child.
-    HearAsk,
-    Mend,
+    ReceiveNack,
+    SendRepair,
     PassMarker,
     Listen,
     Nap,
-    Glean,
-    HearReport,
+    Collect,
+    ReceiveReport,
     Report,
 }
 
 /// One rank's place in the steps above.
-pub(crate) struct Cast {
+pub(crate) struct MulticastState {
     step: Step,
     child: u8,
     marker: Marker,
@@ -59,7 +59,7 @@ pub(crate) struct Cast {
     /// The batch before the marked one: its first fragment, and how many it has.
     first: usize,
     count: u8,
-    /// Which of them this rank lacks, or the child that it is mending.
+    /// Which of them this rank lacks, or the child that it is repairing.
     missing: u64,
     /// How far the fragments that were heard reach, and since when this rank has waited for more.
     reach: u64,
@@ -72,7 +72,7 @@ pub(crate) struct Cast {
     note: [u8; MAX_NOTE],
 }
 
-impl Cast {
+impl MulticastState {
     pub(crate) const NEW: Self = Self {
         step: Step::Mark,
         child: 0,
@@ -92,81 +92,81 @@ impl Cast {
     /// Gives whether all the data has been passed on: if not, the tree must do that.
     pub(crate) fn advance(
         &mut self,
-        mover: &mut Mover<'_, '_>,
+        transmitter: &mut Transmitter<'_, '_>,
         shape: &Shape<'_>,
         handle: &mut Handle,
     ) -> Poll<Result<bool>> {
-        let (parent, len) = (upstream(shape), mover.memory.output.len());
+        let (parent, len) = (upstream(shape), transmitter.memory.output.len());
         loop {
             let child = downstream(shape, parent).nth(self.child.into());
             self.step = match (self.step, parent, child) {
-                (Step::Ask, Some(parent), _) if self.count > 0 => {
-                    ready!(say(mover, parent, self.missing, handle))?;
-                    Step::BeMended
+                (Step::SendNack, Some(parent), _) if self.count > 0 => {
+                    ready!(say(transmitter, parent, self.missing, handle))?;
+                    Step::ReceiveRepair
                 }
-                (Step::BeMended, Some(parent), _) if self.missing != 0 => {
-                    ready!(self.move_gap(mover, parent, false, handle))?;
-                    Step::BeMended
+                (Step::ReceiveRepair, Some(parent), _) if self.missing != 0 => {
+                    ready!(self.move_gap(transmitter, parent, false, handle))?;
+                    Step::ReceiveRepair
                 }
-                (Step::Ask | Step::BeMended, ..) => Step::Mark,
+                (Step::SendNack | Step::ReceiveRepair, ..) => Step::Mark,
                 (Step::Mark, None, _) => {
-                    self.lead(mover);
-                    Step::HearAsk
+                    self.lead(transmitter);
+                    Step::ReceiveNack
                 }
                 (Step::Mark, Some(parent), _) => {
-                    self.marker = ready!(self.hear(mover, parent, handle))?;
-                    mover.agree(parent, self.marker.call)?;
-                    Step::HearAsk
+                    self.marker = ready!(self.hear(transmitter, parent, handle))?;
+                    transmitter.agree(parent, self.marker.call)?;
+                    Step::ReceiveNack
                 }
-                (Step::HearAsk, _, Some(child)) if self.count > 0 => {
-                    self.missing = ready!(self.hear(mover, child, handle))?;
-                    Step::Mend
+                (Step::ReceiveNack, _, Some(child)) if self.count > 0 => {
+                    self.missing = ready!(self.hear(transmitter, child, handle))?;
+                    Step::SendRepair
                 }
-                (Step::Mend, _, Some(child)) if self.missing != 0 => {
-                    ready!(self.move_gap(mover, child, true, handle))?;
-                    Step::Mend
+                (Step::SendRepair, _, Some(child)) if self.missing != 0 => {
+                    ready!(self.move_gap(transmitter, child, true, handle))?;
+                    Step::SendRepair
                 }
-                (Step::HearAsk | Step::Mend, _, Some(_)) => Step::PassMarker,
+                (Step::ReceiveNack | Step::SendRepair, _, Some(_)) => Step::PassMarker,
                 (Step::PassMarker, _, Some(child)) => {
-                    ready!(say(mover, child, self.marker, handle))?;
+                    ready!(say(transmitter, child, self.marker, handle))?;
                     self.child += 1;
-                    Step::HearAsk
+                    Step::ReceiveNack
                 }
-                (Step::HearAsk | Step::Mend | Step::PassMarker, _, None) => {
+                (Step::ReceiveNack | Step::SendRepair | Step::PassMarker, _, None) => {
                     self.first = self.first.saturating_add(self.count.into());
                     (self.count, self.child) = (self.marker.count, 0);
                     let is_complete = self.bytes(0..0, len).start == len;
                     if is_complete || self.marker.way != Way::Once {
                         let Marker { id, way, .. } = self.marker;
-                        mover.endpoint().multicast(|link| link.end(id, way == Way::Blocked));
+                        transmitter.endpoint().multicast(|link| link.end(id, way == Way::Blocked));
                         return Poll::Ready(Ok(is_complete));
                     }
-                    self.since = mover.endpoint().now();
+                    self.since = transmitter.endpoint().now();
                     Step::Listen
                 }
-                (Step::Listen, Some(_), _) if self.is_more_coming(mover) => Step::Nap,
-                (Step::Listen, ..) => Step::Glean,
+                (Step::Listen, Some(_), _) if self.is_more_coming(transmitter) => Step::Nap,
+                (Step::Listen, ..) => Step::Collect,
                 (Step::Nap, ..) => {
-                    let (endpoint, caller) = (mover.endpoint(), mover.caller);
+                    let (endpoint, caller) = (transmitter.endpoint(), transmitter.caller);
                     ready!(endpoint.sleep(handle, endpoint.now() + NAP, caller))?;
                     Step::Listen
                 }
-                (Step::Glean, ..) => {
-                    self.glean(mover, parent.is_none());
-                    Step::HearReport
+                (Step::Collect, ..) => {
+                    self.collect_heard(transmitter, parent.is_none());
+                    Step::ReceiveReport
                 }
-                (Step::HearReport, _, Some(child)) => {
-                    let theirs = ready!(self.hear(mover, child, handle))?;
+                (Step::ReceiveReport, _, Some(child)) => {
+                    let theirs = ready!(self.hear(transmitter, child, handle))?;
                     (self.report, self.child) = (self.report.and(theirs), self.child + 1);
-                    Step::HearReport
+                    Step::ReceiveReport
                 }
-                (Step::HearReport, _, None) => Step::Report,
+                (Step::ReceiveReport, _, None) => Step::Report,
                 (Step::Report, ..) => {
                     if let Some(parent) = parent {
-                        ready!(say(mover, parent, self.report, handle))?;
+                        ready!(say(transmitter, parent, self.report, handle))?;
                     }
                     self.child = 0;
-                    Step::Ask
+                    Step::SendNack
                 }
             };
             *handle = Handle::Unstarted;
@@ -189,15 +189,15 @@ impl Cast {
     /// Sends or receives the first run of missing fragments.
     fn move_gap(
         &mut self,
-        mover: &mut Mover<'_, '_>,
+        transmitter: &mut Transmitter<'_, '_>,
         peer: usize,
         sends: bool,
         handle: &mut Handle,
     ) -> Poll<Result<()>> {
         let start = self.missing.trailing_zeros();
         let end = start + (self.missing >> start).trailing_ones();
-        let gap = self.bytes(start as usize..end as usize, mover.memory.output.len());
-        let (raw, data) = (mover.raw(peer), &mut mover.memory.output[gap]);
+        let gap = self.bytes(start as usize..end as usize, transmitter.memory.output.len());
+        let (raw, data) = (transmitter.raw(peer), &mut transmitter.memory.output[gap]);
         ready!(if sends { raw.send(data, handle) } else { raw.receive(data, handle) })?;
         self.missing &= u64::MAX.unbounded_shl(end);
         Poll::Ready(Ok(()))
@@ -205,26 +205,28 @@ impl Cast {
 
     fn hear<T: Note>(
         &mut self,
-        mover: &Mover<'_, '_>,
+        transmitter: &Transmitter<'_, '_>,
         peer: usize,
         handle: &mut Handle,
     ) -> Poll<Result<T>> {
-        let (raw, note) = (mover.raw(peer), &mut self.note[..T::LEN]);
+        let (raw, note) = (transmitter.raw(peer), &mut self.note[..T::LEN]);
         ready!(raw.receive(note, handle))?;
         let garbled = Error::Lost { rank: raw.peer, cause: Cause::Garbled };
         Poll::Ready(T::get(&mut &*note).ok().filter(T::is_sound).ok_or(garbled))
     }
 
     /// The root makes the next marker, from the reports on the last.
-    fn lead(&mut self, mover: &mut Mover<'_, '_>) {
-        let (Report { fragment, room, lost, deaf }, endpoint) = (self.report, mover.endpoint());
+    fn lead(&mut self, transmitter: &mut Transmitter<'_, '_>) {
+        let (Report { fragment, room, lost, deaf }, endpoint) =
+            (self.report, transmitter.endpoint());
         if self.marker == Marker::NONE {
             let id = endpoint.multicast(|link| link.begin()).flatten();
             let way = if id.is_some() { Way::Once } else { Way::Tree };
-            self.marker = Marker { id: id.unwrap_or(0), way, call: *mover.call, ..Marker::NONE };
+            self.marker =
+                Marker { id: id.unwrap_or(0), way, call: *transmitter.call, ..Marker::NONE };
             return;
         }
-        // Loss at a steady low rate is the medium's, and going slower would not mend it.
+        // Loss at a steady low rate is the medium's, and going slower would not repair it.
         if lost > 2 + self.count / 16 {
             (self.limit, self.has_shrunk) = (self.limit / 2, true);
         } else if self.count > 0 {
@@ -238,23 +240,23 @@ impl Cast {
             self.marker.way = Way::Tree;
         } else if self.marker.fragment == 0 {
             self.marker.fragment = fragment;
-            self.send_batch(mover);
+            self.send_batch(transmitter);
         }
         self.marker.count = core::mem::take(&mut self.ahead);
     }
 
-    fn send_batch(&mut self, mover: &mut Mover<'_, '_>) {
+    fn send_batch(&mut self, transmitter: &mut Transmitter<'_, '_>) {
         let (batch, skip, data) =
-            (self.batch(self.count), self.count.into(), &*mover.memory.output);
+            (self.batch(self.count), self.count.into(), &*transmitter.memory.output);
         let data = &data[self.bytes(skip..skip + usize::from(self.limit), data.len())];
         self.ahead = data.len().div_ceil(batch.fragment) as u8;
         // The marker must not wait behind this batch, or the wire would be idle after it.
-        mover.endpoint().flush();
-        mover.endpoint().multicast(|link| link.send(batch, data));
+        transmitter.endpoint().flush();
+        transmitter.endpoint().multicast(|link| link.send(batch, data));
     }
 
-    fn is_more_coming(&mut self, mover: &Mover<'_, '_>) -> bool {
-        let (endpoint, end) = (mover.endpoint(), self.batch(self.count));
+    fn is_more_coming(&mut self, transmitter: &Transmitter<'_, '_>) -> bool {
+        let (endpoint, end) = (transmitter.endpoint(), self.batch(self.count));
         let Some(reach) = endpoint.multicast(|link| link.reach(end.id)).flatten() else {
             return false;
         };
@@ -264,10 +266,10 @@ impl Cast {
         reach < end.first && endpoint.now() - self.since < QUIET
     }
 
-    fn glean(&mut self, mover: &mut Mover<'_, '_>, is_root: bool) {
-        let (batch, endpoint, me) = (self.batch(0), mover.endpoint(), mover.rank());
-        let marked = self.bytes(0..self.count.into(), mover.memory.output.len());
-        let data = &mut mover.memory.output[marked];
+    fn collect_heard(&mut self, transmitter: &mut Transmitter<'_, '_>, is_root: bool) {
+        let (batch, endpoint, me) = (self.batch(0), transmitter.endpoint(), transmitter.rank());
+        let marked = self.bytes(0..self.count.into(), transmitter.memory.output.len());
+        let data = &mut transmitter.memory.output[marked];
         let heard = endpoint
             .multicast(|link| if is_root { link.at_root() } else { link.take(batch, data) })
             .unwrap_or_default();
@@ -279,13 +281,13 @@ impl Cast {
             deaf: heard.is_deaf.then_some(me),
         };
         if is_root && batch.fragment > 0 {
-            self.send_batch(mover);
+            self.send_batch(transmitter);
         }
     }
 }
 
 fn say<T: Note>(
-    mover: &Mover<'_, '_>,
+    transmitter: &Transmitter<'_, '_>,
     peer: usize,
     note: T,
     handle: &mut Handle,
@@ -293,6 +295,6 @@ fn say<T: Note>(
     let mut bytes = [0; MAX_NOTE];
     note.encode(&mut bytes);
     // Notes that follow each other share a datagram.
-    let caller = &Caller { sequel: Sequel::More, ..*mover.caller };
-    Raw { caller, ..mover.raw(peer) }.send(&bytes[..T::LEN], handle)
+    let caller = &Caller { sequel: Sequel::More, ..*transmitter.caller };
+    Raw { caller, ..transmitter.raw(peer) }.send(&bytes[..T::LEN], handle)
 }

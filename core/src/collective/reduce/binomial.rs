@@ -10,7 +10,7 @@ use crate::collective::tree::edges;
 pub(crate) fn plan(plan: &mut Plan<'_>, shape: &Shape<'_>) {
     plan.segments(shape.input.len, shape.scratch / 2, &|plan, part| {
         let mut partial = super::partial(shape, part);
-        climb(plan, shape, shape.root, &mut partial);
+        fan_in(plan, shape, shape.root, &mut partial);
         if shape.me == shape.root {
             plan.copy(partial.held, partial.home);
         }
@@ -18,7 +18,7 @@ pub(crate) fn plan(plan: &mut Plan<'_>, shape: &Shape<'_>) {
 }
 
 /// Leaves the result in `root`'s `partial.held`.
-pub(crate) fn climb(plan: &mut Plan<'_>, shape: &Shape<'_>, root: usize, partial: &mut Partial) {
+pub(crate) fn fan_in(plan: &mut Plan<'_>, shape: &Shape<'_>, root: usize, partial: &mut Partial) {
     for edge in edges(shape, root) {
         match edge.to_parent {
             true => plan.send(edge.peer, partial.held),

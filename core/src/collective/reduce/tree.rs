@@ -9,7 +9,7 @@ use crate::collective::tree::route;
 pub(crate) fn plan(plan: &mut Plan<'_>, shape: &Shape<'_>) {
     plan.segments(shape.input.len, shape.scratch / 2, &|plan, part| {
         let mut partial = super::partial(shape, part.clone());
-        super::binomial::climb(plan, shape, 0, &mut partial);
+        super::binomial::fan_in(plan, shape, 0, &mut partial);
         route(
             plan,
             shape,

@@ -1,10 +1,10 @@
 //! Reduce-scatter on h hosts of k ranks: each host's parts of a block are combined by its owner's
-//! [agent](super::super::agents) there, and the owner combines the hosts' results.
+//! [aggregator](super::super::aggregators) there, and the owner combines the hosts' results.
 //!
 //! For each segment of s/(h + k) bytes, a rank sends about p messages on its host and h to others. Each host sends each
 //! block once. Needs an operator for which the order does not matter, or hosts that make this the pinned order.
 
-use crate::collective::agents::Agents;
+use crate::collective::aggregators::Aggregators;
 use crate::collective::alltoall::pairwise::STEPS;
 use crate::collective::reduce::side_by_side;
 use crate::collective::schedule::{Plan, receive, send};
@@ -16,22 +16,24 @@ pub(super) fn segment(shape: &Shape<'_>) -> usize {
 }
 
 pub(crate) fn plan(plan: &mut Plan<'_>, shape: &Shape<'_>) {
-    let (agents, hosts, segment) = (Agents::of(shape), shape.hosts().count(), segment(shape));
-    let here = &agents.here;
+    let (aggregators, hosts, segment) =
+        (Aggregators::of(shape), shape.hosts().count(), segment(shape));
+    let here = &aggregators.here;
     plan.segments(shape.input_blocks.longest(), segment, &|plan, part| {
         let (result, input) = (shape.output.part(part.clone()), |owner: usize| {
             shape.input_block(owner).part(part.clone())
         });
         let of_host = |host: usize| Span::scratch(host * result.len, result.len);
-        plan.each(agents.steps, &|plan, step| {
-            let client = agents.client(shape.me, step);
+        plan.each(aggregators.steps, &|plan, step| {
+            let client = aggregators.client(shape.me, step);
             let len = client.map_or(0, |client| input(client).len);
             let of_rank =
                 |rank: usize| Span::scratch(hosts * segment + (rank - here.start) * len, len);
             plan.segments(here.len() - 1, STEPS, &|plan, places| {
                 plan.together(places.flat_map(|places| {
-                    let (to, from) = agents.partners(places + 1);
-                    let outgoing = agents.client(to, step).map(|client| send(to, input(client)));
+                    let (to, from) = aggregators.partners(places + 1);
+                    let outgoing =
+                        aggregators.client(to, step).map(|client| send(to, input(client)));
                     client.map(|_| receive(from, of_rank(from))).into_iter().chain(outgoing)
                 }));
             });
@@ -40,10 +42,13 @@ pub(crate) fn plan(plan: &mut Plan<'_>, shape: &Shape<'_>) {
                 plan.copy(input(client), of_rank(shape.me));
                 side_by_side(plan, here.len(), total, total);
             }
-            match agents.source(step) {
-                Some((host, agent)) if agent == shape.me => plan.copy(total, of_host(host)),
+            match aggregators.source(step) {
+                Some((host, aggregator)) if aggregator == shape.me => {
+                    plan.copy(total, of_host(host))
+                }
                 source => {
-                    let incoming = source.map(|(host, agent)| receive(agent, of_host(host)));
+                    let incoming =
+                        source.map(|(host, aggregator)| receive(aggregator, of_host(host)));
                     plan.together(
                         incoming.into_iter().chain(client.map(|client| send(client, total))),
                     );

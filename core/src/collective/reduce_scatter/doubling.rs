@@ -13,7 +13,7 @@ pub(crate) fn plan(plan: &mut Plan<'_>, shape: &Shape<'_>) {
     let output = Span::scratch(0, shape.input.len);
     let whole = &Shape { output, ..*shape };
     if shape.spans_hosts() {
-        within(plan, whole, |_| climb);
+        within(plan, whole, |_| fan_in);
         between(plan, &Shape { input: output, ..*whole }, |_| double);
     } else {
         double(plan, whole);
@@ -30,9 +30,9 @@ fn double(plan: &mut Plan<'_>, shape: &Shape<'_>) {
     allreduce::doubling::double(plan, shape, partial(shape));
 }
 
-fn climb(plan: &mut Plan<'_>, shape: &Shape<'_>) {
+fn fan_in(plan: &mut Plan<'_>, shape: &Shape<'_>) {
     let mut partial = partial(shape);
-    reduce::binomial::climb(plan, shape, 0, &mut partial);
+    reduce::binomial::fan_in(plan, shape, 0, &mut partial);
     if shape.me == 0 {
         plan.copy(partial.held, partial.home);
     }

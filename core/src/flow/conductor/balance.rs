@@ -21,7 +21,7 @@ const ENOUGH: f32 = 0.55;
 /// The periods for which a plan must be faster, or leaner.
 const PATIENCE: [u32; 2] = [3, 8];
 /// Each plan beyond two within about so many periods doubles the patience.
-const COOLING: u32 = 24;
+const PLAN_DECAY: u32 = 24;
 /// The periods after which a spare rank is tried again, unless a plan is near.
 const RETRIAL: u32 = 40;
 
@@ -32,7 +32,7 @@ pub(super) struct Balancer {
     pub(super) plans: u32,
     /// The periods in a row with a faster plan, and with a leaner one.
     streaks: [u32; 2],
-    heat: u32,
+    recent_plans: u32,
 }
 
 impl<B: Buffer> Conductor<'_, B> {
@@ -49,10 +49,10 @@ impl<B: Buffer> Conductor<'_, B> {
 
     pub(super) fn review(&mut self, period: Duration) {
         let (movable, last) = (self.movable(), core::mem::take(&mut self.balancer.streaks));
-        self.balancer.heat = self.balancer.heat.saturating_sub(1);
-        let is_held = self.ledger.wiring.cut != 0 || self.rewiring.is_some();
+        self.balancer.recent_plans = self.balancer.recent_plans.saturating_sub(1);
+        let is_held = self.item_table.wiring.cut != 0 || self.rewiring.is_some();
         let limits = self
-            .ledger
+            .item_table
             .channels
             .iter()
             .filter_map(|channel| Some(channel.items.rate / channel.limit?.0));
@@ -75,23 +75,24 @@ impl<B: Buffer> Conductor<'_, B> {
         }
         planner.grow(movable, ENOUGH * floor);
         let (new_peak, next_busiest) = planner.peak(movable).unwrap_or((peak, busiest));
-        let doubt = planner.conductor.doubt(busiest) + planner.conductor.doubt(next_busiest);
+        let variance =
+            planner.conductor.variance(busiest) + planner.conductor.variance(next_busiest);
         let gain = peak.max(floor) / new_peak.max(floor) - GAIN;
-        let is_faster = gain > 0.0 && gain * gain > SIGNIFICANCE * doubt;
+        let is_faster = gain > 0.0 && gain * gain > SIGNIFICANCE * variance;
         let is_leaner = planner.copies() < copies && new_peak <= ENOUGH * floor;
 
         let balancer = &mut planner.conductor.balancer;
         balancer.streaks =
             [u32::from(is_faster) * (last[0] + 1), u32::from(is_leaner) * (last[1] + 1)];
-        let caution = (balancer.heat / COOLING).saturating_sub(1).min(4);
+        let caution = (balancer.recent_plans / PLAN_DECAY).saturating_sub(1).min(4);
         if balancer
             .streaks
             .iter()
             .zip(PATIENCE)
             .any(|(&streak, patience)| streak >= patience << caution)
         {
-            (balancer.streaks, balancer.heat, balancer.plans) =
-                ([0; 2], balancer.heat + COOLING, balancer.plans + 1);
+            (balancer.streaks, balancer.recent_plans, balancer.plans) =
+                ([0; 2], balancer.recent_plans + PLAN_DECAY, balancer.plans + 1);
             planner.carry_out();
         } else {
             self.try_spares(tight, if is_faster { period / 2 } else { period * RETRIAL });
@@ -99,23 +100,24 @@ impl<B: Buffer> Conductor<'_, B> {
     }
 
     /// Of the sum of a stage's copies' rates.
-    fn doubt(&self, stage: usize) -> f32 {
+    fn variance(&self, stage: usize) -> f32 {
         let copies = self.ranks.iter().filter(|entry| has(entry.placed, stage));
         let count = self.copies[stage].max(1) as f32;
-        copies.map(|entry| entry.gauges[stage].doubt()).sum::<f32>() / (count * count)
+        copies.map(|entry| entry.estimates[stage].variance()).sum::<f32>() / (count * count)
     }
 
     /// Has each spare rank do a batch of one of the `stages` that it has not done within that `time`.
     fn try_spares(&mut self, stages: u32, time: Duration) {
         for (rank, entry) in self.ranks.iter_mut().enumerate() {
             let is_due = |&stage: &usize| {
-                !entry.gauges[stage].is_measured()
-                    || self.now.at - entry.gauges[stage].last_at > time
+                !entry.estimates[stage].is_measured()
+                    || self.now.at - entry.estimates[stage].last_at > time
             };
-            let is_spare =
-                entry.placed == 0 && entry.burden == 0 && rank != self.flow.conductor.index();
+            let is_spare = entry.placed == 0
+                && entry.assigned_cost == 0
+                && rank != self.flow.conductor.index();
             let due = each(stages).filter(|&stage| is_spare && entry.can_run(stage)).filter(is_due);
-            entry.trial = due.min_by_key(|&stage| entry.gauges[stage].last_at);
+            entry.trial = due.min_by_key(|&stage| entry.estimates[stage].last_at);
         }
     }
 }

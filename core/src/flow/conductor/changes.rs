@@ -32,7 +32,7 @@ pub(super) struct Rewiring {
 impl<B: Buffer> Conductor<'_, B> {
     /// If it leaves a `rewiring`, [`rewire`](Self::rewire) has the outcome.
     pub(super) fn change(&mut self, change: Change<'_>) -> Result<(), Fault> {
-        let wiring = &self.ledger.wiring;
+        let wiring = &self.item_table.wiring;
         let edit = match change {
             Change::Disconnect { from, to } => Edit::Cut(names::channel(wiring, from, to)?),
             Change::Remove { from, to } => Edit::Remove(names::channel(wiring, from, to)?),
@@ -45,7 +45,7 @@ impl<B: Buffer> Conductor<'_, B> {
                 if rate.is_some_and(|rate| !rate.is_normal() || rate < 0.0) {
                     return Err(Problem::BadLimit.into());
                 }
-                self.ledger.channels[channel].limit = rate.map(|rate| (rate, self.now.at));
+                self.item_table.channels[channel].limit = rate.map(|rate| (rate, self.now.at));
                 return Ok(());
             }
             Change::Replicate { stage, rank } => return self.rearrange(stage, None, Some(rank)),
@@ -89,17 +89,17 @@ impl<B: Buffer> Conductor<'_, B> {
     /// Returns whether it is made.
     fn try_edit(&mut self, rewiring: Rewiring) -> Result<bool, Fault> {
         let Rewiring { edit, draining, old_way, .. } = rewiring;
-        let wiring = self.ledger.wiring.edited(edit)?;
+        let wiring = self.item_table.wiring.edited(edit)?;
         let newly_fed = match edit {
-            Edit::Lead(channel, edge) if edge == self.ledger.wiring.edges[channel] => 0,
+            Edit::Lead(channel, edge) if edge == self.item_table.wiring.edges[channel] => 0,
             Edit::Lead(_, edge) | Edit::Add(edge) => wiring.downstream[usize::from(edge.to)],
             Edit::Cut(_) | Edit::Remove(_) => 0,
         };
         if let Some(stage) = each(newly_fed & self.closed).next() {
             return Err(Problem::HasEnded.of(stage));
         }
-        let is_clear = old_way == 0 || self.ledger.is_clear(old_way, draining);
-        Ok(is_clear && self.ledger.rewire(wiring, &self.promised)?)
+        let is_clear = old_way == 0 || self.item_table.is_clear(old_way, draining);
+        Ok(is_clear && self.item_table.rewire(wiring, &self.promised)?)
     }
 
     /// Takes a copy `from` one rank, and puts one on another. Either may be left out, and either rank left to us.

@@ -6,9 +6,9 @@
 use core::time::Duration;
 
 use super::Conductor;
-use super::crew::{DEPTH, Hop, RankEntry, Trip};
-use super::ledger::Queue;
-use crate::flow::buffer::is_roomy;
+use super::item_table::Queue;
+use super::rank_table::{DEPTH, Hop, RankEntry, Trip};
+use crate::flow::buffer::has_large_buffers;
 use crate::flow::graph::Kind;
 use crate::flow::message::{BATCH_BYTES, HOPS, Order, Task, TripId, label, write_encoded};
 use crate::flow::problem::Fault;
@@ -36,9 +36,9 @@ impl<B: Buffer> Conductor<'_, B> {
                 let count = self.batch(stage, waiting);
                 let Some(hops) = self.route(stage, count, waiting) else { break };
                 let task = match has(self.flat_maps, stage) {
-                    true => {
-                        Task::Bundle { room: if self.is_roomy(hops[0].rank) { BUNDLE } else { 0 } }
-                    }
+                    true => Task::Bundle {
+                        room: if self.has_large_buffers(hops[0].rank) { BUNDLE } else { 0 },
+                    },
                     false => Task::Each,
                 };
                 self.start(hops, count, task).map_err(|problem| problem.of(stage))?;
@@ -47,8 +47,8 @@ impl<B: Buffer> Conductor<'_, B> {
         Ok(())
     }
 
-    fn is_roomy(&self, rank: usize) -> bool {
-        is_roomy::<B>() && self.ranks[rank].is_roomy
+    fn has_large_buffers(&self, rank: usize) -> bool {
+        has_large_buffers::<B>() && self.ranks[rank].has_large_buffers
     }
 
     fn ask_for_piece(&mut self, stage: usize) -> Result<(), Problem> {
@@ -58,7 +58,7 @@ impl<B: Buffer> Conductor<'_, B> {
             return Ok(());
         };
         self.closed |= u32::from(task == Task::End) << stage;
-        let most = if self.is_roomy(hop.rank) { MOST_ITEMS } else { 1 };
+        let most = if self.has_large_buffers(hop.rank) { MOST_ITEMS } else { 1 };
         self.start([hop].into_iter().collect(), room.min(most), task)
     }
 
@@ -75,25 +75,29 @@ impl<B: Buffer> Conductor<'_, B> {
         let is_busy = has(self.finite, stage)
             && (self.readings[stage].holder.is_some()
                 || self.ranks.iter().any(|entry| entry.assigned[stage] > 0));
-        if is_busy || self.is_glutted(stage) { 0 } else { self.ledger.queues[stage].len }
+        if is_busy || self.is_saturated(stage) { 0 } else { self.item_table.queues[stage].len }
     }
 
     /// The channel along which a trip may go on from `stage`.
     fn onward(&self, stage: usize) -> Option<usize> {
-        let wiring = &self.ledger.wiring;
+        let wiring = &self.item_table.wiring;
         let main = wiring.outlets[wiring.outlet(stage, 0)?].main.map(usize::from);
-        main.filter(|&channel| has(wiring.direct, channel) && !self.ledger.holds(channel))
+        main.filter(|&channel| has(wiring.direct, channel) && !self.item_table.holds(channel))
     }
 
     /// It starts at one item, and at most doubles.
     fn batch(&self, first: usize, waiting: u32) -> u32 {
         let next =
-            |&stage: &usize| self.onward(stage).map(|channel| self.ledger.wiring.to(channel));
+            |&stage: &usize| self.onward(stage).map(|channel| self.item_table.wiring.to(channel));
         let fitting = core::iter::successors(Some(first), next).take(HOPS).map(|stage| {
             let typical = &self.typical[stage];
             let time = BATCH_TIME.max(typical.delay.unwrap_or_default().as_secs_f32() / 4.0);
             let most = (time / typical.service()).min(BATCH_BYTES as f32 / typical.bytes()) as u64;
-            if has(self.cramped, stage) || !is_roomy::<B>() { 1 } else { most.min(typical.total) }
+            if has(self.unbatched, stage) || !has_large_buffers::<B>() {
+                1
+            } else {
+                most.min(typical.total)
+            }
         });
         let share = waiting.div_ceil(self.copies[first].max(1)).min(MOST_ITEMS);
         fitting.fold(share.into(), u64::min).max(1) as u32
@@ -101,14 +105,14 @@ impl<B: Buffer> Conductor<'_, B> {
 
     fn route(&mut self, first: usize, count: u32, waiting: u32) -> Option<Hops> {
         let (mut hops, mut stage, mut via, mut arrival) = (Hops::new(), first, 0, 0);
-        let mut entries = self.ledger.wiring.inputs(first);
+        let mut entries = self.item_table.wiring.inputs(first);
         while let Some((mut hop, end)) =
             self.choose(stage, count, arrival, hops.is_empty().then_some(waiting), None)
         {
             hop.via = via;
             if !self.join(&mut hops, &mut hop) {
                 return Some(hops);
-            } else if !hops.is_empty() && self.ledger.queues[stage].len > 0 {
+            } else if !hops.is_empty() && self.item_table.queues[stage].len > 0 {
                 // Items that came by way of the conductor go first, or trips would keep them waiting for ever.
                 break;
             }
@@ -117,7 +121,7 @@ impl<B: Buffer> Conductor<'_, B> {
                 return Some(hops);
             };
             (stage, via, arrival, entries) =
-                (self.ledger.wiring.to(channel), channel, end, entries | 1 << channel);
+                (self.item_table.wiring.to(channel), channel, end, entries | 1 << channel);
         }
         self.refusing |= entries;
         None
@@ -129,8 +133,9 @@ impl<B: Buffer> Conductor<'_, B> {
             return true;
         };
         let (sender, receiver) = (&self.ranks[from], &self.ranks[next.rank]);
-        let is_apart =
-            |one: &RankEntry<B>| one.parted.is_some_and(|rank| rank == from || rank == next.rank);
+        let is_apart = |one: &RankEntry<B>| {
+            one.broken_link.is_some_and(|rank| rank == from || rank == next.rank)
+        };
         let is_new = next.rank != self.flow.conductor.index()
             && hops.iter().all(|hop| hop.rank != next.rank);
         let entry = hops.iter_mut().find(|hop| hop.rank == from).filter(|entry| {
@@ -159,28 +164,28 @@ impl<B: Buffer> Conductor<'_, B> {
         for (rank, entry) in self.ranks.iter().enumerate() {
             // The last items wait for the fastest copy, and a trial would be preferred to that.
             let is_trial =
-                entry.trial == Some(stage) && (entry.is_roomy || count == 1) && !is_ending;
+                entry.trial == Some(stage) && (entry.has_large_buffers || count == 1) && !is_ending;
             let is_copy = has(entry.placed, stage) || is_trial;
             if !holder.map_or(is_copy, |holder| holder as usize == rank) {
                 continue;
             }
-            let gauge = Some(&entry.gauges[stage])
+            let estimate = Some(&entry.estimates[stage])
                 .filter(|own| own.is_measured() && !is_trial)
                 .unwrap_or(typical);
-            let cost = (if gauge.is_measured() { gauge.cost() } else { UNKNOWN }
+            let cost = (if estimate.is_measured() { estimate.cost() } else { UNKNOWN }
                 * count as f32
                 * 1e9) as u64;
             let cost = cost.min(u64::MAX >> 24);
-            let delay = gauge.delay.unwrap_or(Duration::ZERO).as_nanos() as u64;
+            let delay = estimate.delay.unwrap_or(Duration::ZERO).as_nanos() as u64;
             // A source may wait for its item, with the rank's other stages behind it.
             let slack = SLACK + 2 * delay + if is_source { 0 } else { 2 * cost };
             let has_room = entry.assigned[stage] == 0
-                || entry.burden <= arrival + slack
+                || entry.assigned_cost <= arrival + slack
                     && usize::from(entry.assigned[stage]) < HOPS * DEPTH;
             // A rank's stages share its trips, or the one that is served first could keep them all.
             let share = (DEPTH as u32 / entry.placed.count_ones().max(1)).max(1);
             let can_start = u32::from(entry.assigned[stage]) < share && entry.can_start();
-            let end = entry.burden.max(arrival + delay) + cost;
+            let end = entry.assigned_cost.max(arrival + delay) + cost;
             soonest = soonest.min((end, cost));
             let is_better = best.is_none_or(|(hop, best)| (!is_trial, end) < (!hop.is_trial, best));
             if has_room && (can_start || waiting.is_none()) && is_better {
@@ -211,14 +216,14 @@ impl<B: Buffer> Conductor<'_, B> {
         let (mut load, makes) = (Queue::default(), self.is_source(stage) || task.is_piece());
         let entry = &mut self.ranks[rank];
         if let Task::Begin(_) = task
-            && let Some(item) = self.ledger.long_item(stage)
+            && let Some(item) = self.item_table.long_item(stage)
         {
             write_encoded(&mut entry.mail.outbox, item)?;
         }
         while !makes
             && load.len < count
             && entry.mail.outbox.len() < BATCH_BYTES
-            && let Some(item) = self.ledger.board(stage, last, &mut load)
+            && let Some(item) = self.item_table.board(stage, last, &mut load)
         {
             write_encoded(&mut entry.mail.outbox, item)?;
         }
@@ -237,7 +242,7 @@ impl<B: Buffer> Conductor<'_, B> {
         for hop in &hops {
             let entry = &mut self.ranks[hop.rank];
             entry.assigned[hop.stage] += 1;
-            entry.burden += hop.cost;
+            entry.assigned_cost += hop.cost;
             entry.trial.take_if(|_| hop.is_trial);
             if hop.holds_key {
                 entry.key = (hop.stage, entry.key.1 + 1);

@@ -5,12 +5,12 @@
 use core::cell::Cell;
 use core::task::Poll;
 
-use super::crew::{RankEntry, Stamp, Standing};
+use super::rank_table::{RankEntry, RankState, Stamp};
 use super::{Conductor, Tables};
 use crate::flow::buffer::encode;
 use crate::flow::control::{Answer, Request};
 use crate::flow::message::label;
-use crate::flow::post::{Post, Slip, Topic, is_peers};
+use crate::flow::messenger::{Messenger, ShortMessage, Topic, is_peers};
 use crate::flow::problem::Fault;
 use crate::flow::{Buffer, Problem};
 use crate::operations::Claim;
@@ -39,9 +39,9 @@ impl From<Error> for Failure {
 }
 
 /// It cancels what its ranks have started.
-struct Crew<'a, B>(&'a Post<'a>, &'a mut [RankEntry<B>]);
+struct RankTable<'a, B>(&'a Messenger<'a>, &'a mut [RankEntry<B>]);
 
-impl<B> Crew<'_, B> {
+impl<B> RankTable<'_, B> {
     fn cancel(&mut self) {
         for handle in
             self.1.iter_mut().flat_map(|entry| [&mut entry.mail.sending, &mut entry.mail.receiving])
@@ -52,7 +52,7 @@ impl<B> Crew<'_, B> {
     }
 }
 
-impl<B> Drop for Crew<'_, B> {
+impl<B> Drop for RankTable<'_, B> {
     fn drop(&mut self) {
         self.cancel();
     }
@@ -60,51 +60,57 @@ impl<B> Drop for Crew<'_, B> {
 
 /// Runs the flow to its end, or until this rank `has_left` it, and then tells every other.
 pub(in crate::flow) async fn conduct<B: Buffer>(
-    post: &Post<'_>,
+    messenger: &Messenger<'_>,
     tables: Tables<'_, B>,
     has_left: &Cell<bool>,
 ) -> Result<()> {
-    let ranks =
-        tables.ranks.get_mut(..post.comm.size()).ok_or(post.error(Problem::FewEntries.into()));
-    let mut crew = Crew(post, ranks.unwrap_or_default());
-    crew.1.fill_with(RankEntry::default);
-    let conductor = match crew.1.is_empty() {
+    let ranks = tables
+        .ranks
+        .get_mut(..messenger.comm.size())
+        .ok_or(messenger.error(Problem::FewEntries.into()));
+    let mut rank_table = RankTable(messenger, ranks.unwrap_or_default());
+    rank_table.1.fill_with(RankEntry::default);
+    let conductor = match rank_table.1.is_empty() {
         true => Err(Problem::FewEntries.into()),
-        false => Conductor::new(post.flow, Tables { ranks: &mut *crew.1, items: tables.items }),
+        false => Conductor::new(
+            messenger.flow,
+            Tables { ranks: &mut *rank_table.1, items: tables.items },
+        ),
     };
     let ended = match conductor {
         Ok(conductor) => {
-            let claim = || Claim::new(&post.comm.endpoint);
-            let (request, answer, alarm) = (Slip::new(), B::default(), Instant::NEVER);
+            let claim = || Claim::new(&messenger.comm.endpoint);
+            let (request, answer, alarm) = (ShortMessage::new(), B::default(), Instant::NEVER);
             let mut driver = Driver {
-                post,
+                messenger,
                 conductor,
                 request,
                 answer,
-                asker: None,
+                requester: None,
                 askers: Any.into(),
-                desk: claim(),
+                request_claim: claim(),
                 timer: claim(),
                 alarm,
             };
-            post.drive(|caller| match has_left.get() {
-                true => Poll::Ready(Ok(Err(Failure::Flow(Problem::ConductorFailed.into())))),
-                false => driver.poll(caller).map(Ok),
-            })
-            .await?
+            messenger
+                .drive(|caller| match has_left.get() {
+                    true => Poll::Ready(Ok(Err(Failure::Flow(Problem::ConductorFailed.into())))),
+                    false => driver.poll(caller).map(Ok),
+                })
+                .await?
         }
         Err(fault) => Err(fault.into()),
     };
-    crew.cancel();
+    rank_table.cancel();
     let (fault, outcome) = match ended {
         Ok(()) => (None, Ok(())),
-        Err(Failure::Flow(fault)) => (Some(fault), Err(post.error(fault))),
+        Err(Failure::Flow(fault)) => (Some(fault), Err(messenger.error(fault))),
         Err(Failure::Own(error)) => (Some(Problem::ConductorFailed.into()), Err(error)),
     };
-    let mut slip = Slip::new();
-    label(&mut slip, &fault).map_err(|problem| post.error(problem.into()))?;
-    for rank in post.comm.ranks().filter(|&rank| rank != post.comm.rank) {
-        match post.send(rank, Topic::Stop, &slip).await {
+    let mut short = ShortMessage::new();
+    label(&mut short, &fault).map_err(|problem| messenger.error(problem.into()))?;
+    for rank in messenger.comm.ranks().filter(|&rank| rank != messenger.comm.rank) {
+        match messenger.send(rank, Topic::Stop, &short).await {
             Err(error) if !is_peers(&error) => return outcome.and(Err(error)),
             _ => {}
         }
@@ -114,23 +120,23 @@ pub(in crate::flow) async fn conduct<B: Buffer>(
 
 /// Whose request is being served.
 #[derive(Clone, Copy)]
-struct Asker {
+struct Requester {
     rank: Rank,
     serial: u8,
     is_second: bool,
 }
 
 struct Driver<'a, B> {
-    post: &'a Post<'a>,
+    messenger: &'a Messenger<'a>,
     conductor: Conductor<'a, B>,
-    request: Slip,
+    request: ShortMessage,
     /// Empty until it is ready.
     answer: B,
-    asker: Option<Asker>,
+    requester: Option<Requester>,
     /// Any rank, until this one is the last.
     askers: Source,
     /// The receive of a request, or the send of its answer.
-    desk: Claim<CommPort<'a>>,
+    request_claim: Claim<CommPort<'a>>,
     timer: Claim<CommPort<'a>>,
     alarm: Instant,
 }
@@ -160,7 +166,8 @@ impl<B: Buffer> Driver<'_, B> {
     }
 
     fn look_at_clock(&mut self) {
-        self.conductor.set_time(Stamp { at: self.post.comm.now(), away: self.post.away.get() });
+        self.conductor
+            .set_time(Stamp { at: self.messenger.comm.now(), away: self.messenger.away.get() });
     }
 
     /// Like the next three, it returns whether anything has happened.
@@ -173,7 +180,7 @@ impl<B: Buffer> Driver<'_, B> {
         }
         let has_rung = self.alarm != Instant::NEVER
             && self
-                .post
+                .messenger
                 .comm
                 .endpoint
                 .sleep(&mut self.timer.handle, self.alarm.max(Instant::from_nanos(1)), caller)?
@@ -183,12 +190,12 @@ impl<B: Buffer> Driver<'_, B> {
     }
 
     fn listen(&mut self, rank: usize, caller: &Caller<'_>) -> Result<bool, Failure> {
-        let RankEntry { mail, standing: Standing::Awaited | Standing::Present, .. } =
+        let RankEntry { mail, standing: RankState::Awaited | RankState::Present, .. } =
             &mut self.conductor.ranks[rank]
         else {
             return Ok(false);
         };
-        match self.post.poll_receive(
+        match self.messenger.poll_receive(
             (&mut mail.receiving, caller),
             Rank(rank as u32).into(),
             Topic::Note,
@@ -202,7 +209,9 @@ impl<B: Buffer> Driver<'_, B> {
                 self.conductor.ranks[rank].mail.inbox = inbox;
             }
             Poll::Ready(Err(Error::TooLong { .. })) => {
-                return Err(Fault::from(Problem::TooLong).at(self.post.comm.rank.index()).into());
+                return Err(Fault::from(Problem::TooLong)
+                    .at(self.messenger.comm.rank.index())
+                    .into());
             }
             Poll::Ready(Err(error)) if is_peers(&error) => self.conductor.lose(rank)?,
             Poll::Ready(Err(error)) => return Err(error.into()),
@@ -215,7 +224,7 @@ impl<B: Buffer> Driver<'_, B> {
         if mail.outbox.is_empty() {
             return Ok(false);
         }
-        match self.post.poll_send(
+        match self.messenger.poll_send(
             (&mut mail.sending, caller),
             Rank(rank as u32),
             Topic::Order,
@@ -230,34 +239,34 @@ impl<B: Buffer> Driver<'_, B> {
     }
 
     fn serve(&mut self, caller: &Caller<'_>) -> Result<bool> {
-        let turn = (&mut self.desk.handle, caller);
-        let outcome = match self.asker {
+        let turn = (&mut self.request_claim.handle, caller);
+        let outcome = match self.requester {
             None => self
-                .post
+                .messenger
                 .poll_receive(turn, self.askers, Topic::Request, &mut self.request)
                 .map_ok(Some),
             Some(_) if self.answer.is_empty() => return Ok(false),
-            Some(asker) => self
-                .post
-                .poll_send(turn, asker.rank, Topic::Answer(asker.is_second), &self.answer)
+            Some(requester) => self
+                .messenger
+                .poll_send(turn, requester.rank, Topic::Answer(requester.is_second), &self.answer)
                 .map_ok(|()| None),
         };
         match outcome {
             Poll::Pending => return Ok(false),
-            Poll::Ready(Err(Error::NoSender)) => self.askers = self.post.comm.rank.into(),
+            Poll::Ready(Err(Error::NoSender)) => self.askers = self.messenger.comm.rank.into(),
             Poll::Ready(Ok(Some(rank))) => self.take_request(rank),
             Poll::Ready(Err(error)) if !is_peers(&error) => return Err(error),
-            Poll::Ready(_) => self.asker = None,
+            Poll::Ready(_) => self.requester = None,
         }
         Ok(true)
     }
 
     fn take_request(&mut self, rank: Rank) {
-        let slip = core::mem::take(&mut self.request);
-        let Ok(Request { serial, is_second, room, change }) = postcard::from_bytes(&slip) else {
+        let short = core::mem::take(&mut self.request);
+        let Ok(Request { serial, is_second, room, change }) = postcard::from_bytes(&short) else {
             return;
         };
-        self.asker = Some(Asker { rank, serial, is_second });
+        self.requester = Some(Requester { rank, serial, is_second });
         self.answer.resize(0);
         self.look_at_clock();
         let Some(change) = change else {
@@ -275,10 +284,10 @@ impl<B: Buffer> Driver<'_, B> {
     }
 
     fn reply(&mut self, outcome: Result<(), Fault>) {
-        if let Some(asker) = self.asker {
+        if let Some(requester) = self.requester {
             self.answer.resize(0);
             // It fits in the smallest buffer.
-            let _ = encode(&mut self.answer, &Answer::from((asker.serial, outcome.err())));
+            let _ = encode(&mut self.answer, &Answer::from((requester.serial, outcome.err())));
         }
     }
 }

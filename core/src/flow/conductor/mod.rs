@@ -3,26 +3,26 @@
 //!
 //! | file | job |
 //! |---|---|
-//! | `ledger`, `crew` | the items; the ranks and their trips |
+//! | `item_table`, `rank_table` | the items; the ranks and their trips |
 //! | `dispatch`, `returns` | starting trips; taking their results, or giving them up |
 //! | `pressure`, `pieces` | how many new items may be made; a flat map's long items and its end |
-//! | `gauge`, `plan`, `balance` | measuring; where stages should run; when to move them |
+//! | `estimate`, `plan`, `balance` | measuring; where stages should run; when to move them |
 //! | `changes`, `names`, `status` | what users ask |
 //! | `proofs` | every state of some small flows |
 
 mod balance;
 mod changes;
-mod crew;
 mod dispatch;
 mod driver;
-mod gauge;
-mod ledger;
+mod estimate;
+mod item_table;
 mod names;
 mod pieces;
 mod plan;
 mod pressure;
 #[cfg(test)]
 mod proofs;
+mod rank_table;
 mod returns;
 mod status;
 
@@ -30,14 +30,14 @@ use core::time::Duration;
 
 use self::balance::Balancer;
 use self::changes::Rewiring;
-pub use self::crew::RankEntry;
-use self::crew::{Stamp, Standing};
 pub(super) use self::driver::conduct;
-use self::gauge::{Gauge, Meter};
-pub use self::ledger::ItemEntry;
-use self::ledger::Ledger;
+use self::estimate::{CostEstimate, Meter};
+pub use self::item_table::ItemEntry;
+use self::item_table::ItemTable;
 use self::pieces::Reading;
 use self::plan::Planner;
+pub use self::rank_table::RankEntry;
+use self::rank_table::{RankState, Stamp};
 use super::graph::{Kind, Placement};
 use super::problem::Fault;
 use super::wiring::{HELD, Wiring};
@@ -60,7 +60,7 @@ pub struct Tables<'a, B> {
 
 struct Conductor<'a, B> {
     flow: &'a Flow,
-    ledger: Ledger<'a, B>,
+    item_table: ItemTable<'a, B>,
     ranks: &'a mut [RankEntry<B>],
     now: Stamp,
     /// Every rank has said what it can do, and each stage has a copy.
@@ -80,13 +80,13 @@ struct Conductor<'a, B> {
     /// The channels that had no room at the last step.
     refusing: u32,
     /// The stages with a copy that takes one item at a time.
-    cramped: u32,
+    unbatched: u32,
     copies: [u32; MOST],
     /// The items that each source or flat map has been asked for.
     promised: [u32; MOST],
     served: [Meter; MOST],
     /// Of all of a stage's copies together.
-    typical: [Gauge; MOST],
+    typical: [CostEstimate; MOST],
     started: Instant,
     last_reading: Instant,
     balancer: Balancer,
@@ -99,7 +99,7 @@ impl<'a, B: Buffer> Conductor<'a, B> {
         balancer.is_on = flow.balances;
         Ok(Self {
             flow,
-            ledger: Ledger::new(Wiring::new(flow)?, items)?,
+            item_table: ItemTable::new(Wiring::new(flow)?, items)?,
             ranks,
             now: Stamp::default(),
             has_started: false,
@@ -114,11 +114,11 @@ impl<'a, B: Buffer> Conductor<'a, B> {
             starved: 0,
             trips: 0,
             refusing: 0,
-            cramped: 0,
+            unbatched: 0,
             copies: [0; _],
             promised: [0; _],
             served: [Meter::default(); _],
-            typical: [Gauge::default(); _],
+            typical: [CostEstimate::default(); _],
             started: Instant::ZERO,
             last_reading: Instant::ZERO,
             balancer,
@@ -128,9 +128,10 @@ impl<'a, B: Buffer> Conductor<'a, B> {
 
     fn set_time(&mut self, now: Stamp) {
         let passed = (now.at - core::mem::replace(&mut self.now, now).at).as_nanos() as u64;
-        for channel in each(self.ledger.wiring.live) {
-            if super::has(self.refusing, channel) || self.ledger.queues[HELD + channel].len > 0 {
-                self.ledger.channels[channel].blocked.total += passed;
+        for channel in each(self.item_table.wiring.live) {
+            if super::has(self.refusing, channel) || self.item_table.queues[HELD + channel].len > 0
+            {
+                self.item_table.channels[channel].blocked.total += passed;
             }
         }
     }
@@ -138,7 +139,7 @@ impl<'a, B: Buffer> Conductor<'a, B> {
     /// Does all that can be done now. Returns whether the flow has ended.
     fn step(&mut self) -> Result<bool, Fault> {
         if !self.has_started {
-            if self.ranks.iter().any(|entry| entry.standing == Standing::Awaited) {
+            if self.ranks.iter().any(|entry| entry.standing == RankState::Awaited) {
                 return Ok(false);
             }
             self.start_stages()?;
@@ -148,7 +149,7 @@ impl<'a, B: Buffer> Conductor<'a, B> {
         self.advance()?;
         self.dispatch()?;
         self.feed_joins()?;
-        Ok(self.ended == self.finite && self.trips == 0 && self.ledger.is_empty())
+        Ok(self.ended == self.finite && self.trips == 0 && self.item_table.is_empty())
     }
 
     fn keep_time(&mut self) {
@@ -161,7 +162,7 @@ impl<'a, B: Buffer> Conductor<'a, B> {
 
     fn poll_at(&self) -> Instant {
         let rewiring = self.rewiring.map_or(Instant::NEVER, |rewiring| rewiring.deadline);
-        self.ledger.poll_at().min(self.review_at()).min(rewiring)
+        self.item_table.poll_at().min(self.review_at()).min(rewiring)
     }
 
     fn period(&self) -> Duration {
@@ -181,7 +182,7 @@ impl<'a, B: Buffer> Conductor<'a, B> {
         let weight =
             if seconds > 4.0 * RATE_MEMORY * period.as_secs_f32() { 1.0 } else { seconds / memory };
         let channels = self
-            .ledger
+            .item_table
             .channels
             .iter_mut()
             .flat_map(|it| [&mut it.items, &mut it.bytes, &mut it.blocked]);
@@ -197,7 +198,7 @@ impl<'a, B: Buffer> Conductor<'a, B> {
             let ranks = match (node.placement, node.keeps_state) {
                 (Placement::On(rank), _) => match self.ranks.get(rank.index()) {
                     Some(entry) if entry.can_run(stage) => rank.index()..rank.index() + 1,
-                    Some(entry) if entry.standing == Standing::Lost && !node.keeps_state => 0..0,
+                    Some(entry) if entry.standing == RankState::Lost && !node.keeps_state => 0..0,
                     _ => return Err(Problem::Unable.of(stage).at(rank.index())),
                 },
                 (_, true) => home..home + 1,
@@ -222,10 +223,10 @@ impl<'a, B: Buffer> Conductor<'a, B> {
     }
 
     fn count_copies(&mut self) {
-        (self.copies, self.cramped) = ([0; _], 0);
+        (self.copies, self.unbatched) = ([0; _], 0);
         for entry in self.ranks.iter() {
             each(entry.placed).for_each(|stage| self.copies[stage] += 1);
-            self.cramped |= if entry.is_roomy { 0 } else { entry.placed };
+            self.unbatched |= if entry.has_large_buffers { 0 } else { entry.placed };
         }
     }
 }

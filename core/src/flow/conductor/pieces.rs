@@ -19,7 +19,7 @@ impl<B: Buffer> Conductor<'_, B> {
         let Reading { holder, given } = self.readings[stage];
         if self.promised[stage] > 0 || has(self.ended, stage) {
             None
-        } else if has(self.closed, stage) || self.ledger.long_item(stage).is_some() {
+        } else if has(self.closed, stage) || self.item_table.long_item(stage).is_some() {
             Some(if holder.is_some() { Task::Resume } else { Task::Begin(given) })
         } else {
             self.is_at_end(stage).then_some(Task::End)
@@ -28,18 +28,18 @@ impl<B: Buffer> Conductor<'_, B> {
 
     /// One that no source leads to stands by for as long as any source goes on.
     fn is_at_end(&self, stage: usize) -> bool {
-        let wiring = &self.ledger.wiring;
+        let wiring = &self.item_table.wiring;
         let (inputs, own) = (wiring.inputs(stage), 1 << stage | 1 << wiring.inner(stage));
         has(self.finite, stage)
-            && self.is_dry(inputs, own)
+            && self.is_drained(inputs, own)
             && (self.sources & !self.ended == 0 || wiring.is_fed(inputs))
     }
 
     /// Whether nothing more can come through `channels`, and nothing is at the `places` either.
-    pub(super) fn is_dry(&self, channels: u32, places: u128) -> bool {
-        let wiring = &self.ledger.wiring;
+    pub(super) fn is_drained(&self, channels: u32, places: u128) -> bool {
+        let wiring = &self.item_table.wiring;
         wiring.upstream(channels) & self.finite & !self.ended == 0
-            && !self.ledger.has_any(wiring.places_before(channels) | places)
+            && !self.item_table.has_any(wiring.places_before(channels) | places)
     }
 
     /// A `rank` has given a piece, which may have been the last.
@@ -51,13 +51,13 @@ impl<B: Buffer> Conductor<'_, B> {
         self.readings[stage] = Reading::default();
         match has(self.closed, stage) {
             true => self.ended |= 1 << stage,
-            false => self.ledger.finish_item(stage),
+            false => self.item_table.finish_item(stage),
         }
     }
 
     /// Whether all that is left to do is in the stages' queues.
     pub(super) fn is_ending(&self) -> bool {
-        let is_empty = |stage| self.ledger.queues[self.ledger.wiring.inner(stage)].len == 0;
+        let is_empty = |stage| self.item_table.queues[self.item_table.wiring.inner(stage)].len == 0;
         (self.sources | self.closed) & !self.ended == 0 && each(self.flat_maps).all(is_empty)
     }
 }

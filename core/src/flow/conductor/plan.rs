@@ -7,16 +7,16 @@
 use core::time::Duration;
 
 use super::Conductor;
-use super::crew::RankEntry;
 use super::dispatch::UNKNOWN;
-use super::gauge::Gauge;
+use super::estimate::CostEstimate;
+use super::rank_table::RankEntry;
 use crate::flow::problem::Fault;
 use crate::flow::{Buffer, MOST, Problem, each, has};
 
 /// What a rank's cost counts for if it has the stage already, if it has another, and if all its traffic would cross hosts.
 const STAYING: f32 = 0.8;
 const TAKEN: f32 = 1.05;
-const ABROAD: f32 = 1.15;
+const REMOTE_PENALTY: f32 = 1.15;
 /// A rank that is so much slower than a stage's others would only hold up its results.
 const USELESS: f32 = 20.0;
 /// Shorter work says nothing of a rank.
@@ -47,11 +47,11 @@ impl<'c, 'a, B: Buffer> Planner<'c, 'a, B> {
             capacity: [0.0; _],
         };
         for stage in 0..this.conductor.flow.stages.len() {
-            let mean = |of: &dyn Fn(&Gauge, f32) -> f32| {
+            let mean = |of: &dyn Fn(&CostEstimate, f32) -> f32| {
                 let ranks = this.conductor.ranks.iter();
                 let copies = ranks.filter(|entry| this.is_current(entry, stage));
                 let (sum, count) = copies.fold((0.0, 0.0), |(sum, count), entry| {
-                    (sum + of(&entry.gauges[stage], entry.pace.unwrap_or(1.0)), count + 1.0)
+                    (sum + of(&entry.estimates[stage], entry.pace.unwrap_or(1.0)), count + 1.0)
                 });
                 (count > 0.0).then_some(sum / count)
             };
@@ -59,11 +59,11 @@ impl<'c, 'a, B: Buffer> Planner<'c, 'a, B> {
             let fallback = if typical.is_measured() { typical.service() } else { UNKNOWN };
             // With a mean of ratios, the paces that are learnt from this would drift whenever a cost changes.
             // And a new copy takes its pace from the old ones, whose own it must not shift.
-            let weight = |gauge: &Gauge| gauge.total as f32;
-            let work = mean(&|gauge, _| weight(gauge) * gauge.service())
-                .zip(mean(&|gauge, pace| weight(gauge) * pace));
+            let weight = |estimate: &CostEstimate| estimate.total as f32;
+            let work = mean(&|estimate, _| weight(estimate) * estimate.service())
+                .zip(mean(&|estimate, pace| weight(estimate) * pace));
             let (work, link) =
-                (work.map(|(service, pace)| service / pace), mean(&|gauge, _| gauge.link()));
+                (work.map(|(service, pace)| service / pace), mean(&|estimate, _| estimate.link()));
             (this.work[stage], this.link[stage]) = (work.unwrap_or(fallback), link.unwrap_or(0.0));
         }
         this.keep(u32::MAX);
@@ -72,32 +72,35 @@ impl<'c, 'a, B: Buffer> Planner<'c, 'a, B> {
 
     /// Whether it is a copy that has had items lately. One that has not may have missed a change in their cost.
     fn is_current(&self, entry: &RankEntry<B>, stage: usize) -> bool {
-        let (gauge, latest) = (&entry.gauges[stage], self.conductor.typical[stage].last_at);
-        let lately = self.period.as_secs_f32().max(2.0 * gauge.cost());
+        let (estimate, latest) = (&entry.estimates[stage], self.conductor.typical[stage].last_at);
+        let lately = self.period.as_secs_f32().max(2.0 * estimate.cost());
         has(entry.placed, stage)
-            && gauge.is_measured()
-            && (latest - gauge.last_at).as_secs_f32() <= lately
+            && estimate.is_measured()
+            && (latest - estimate.last_at).as_secs_f32() <= lately
     }
 
     /// Learns the paces, from what has been measured in the last period.
     pub(super) fn learn(&mut self) {
         let Conductor { ranks, typical, now, .. } = &mut *self.conductor;
         for entry in ranks.iter_mut() {
-            let is_fresh = |&(_, gauge): &(usize, &Gauge)| {
-                gauge.is_measured() && now.at - gauge.last_at <= self.period
+            let is_fresh = |&(_, estimate): &(usize, &CostEstimate)| {
+                estimate.is_measured() && now.at - estimate.last_at <= self.period
             };
             let fresh = entry
-                .gauges
+                .estimates
                 .iter()
                 .enumerate()
                 .filter(is_fresh)
                 .filter(|&(stage, _)| self.work[stage] > TELLING);
-            if let Some((stage, gauge)) = fresh.max_by_key(|(_, gauge)| gauge.last_at) {
-                let doubt =
-                    if has(entry.placed, stage) { gauge.doubt() } else { typical[stage].noise() }
-                        / HALF_TRUSTED;
-                let pace = (gauge.service() / self.work[stage] + doubt * entry.pace.unwrap_or(1.0))
-                    / (1.0 + doubt);
+            if let Some((stage, estimate)) = fresh.max_by_key(|(_, estimate)| estimate.last_at) {
+                let variance = if has(entry.placed, stage) {
+                    estimate.variance()
+                } else {
+                    typical[stage].noise()
+                } / HALF_TRUSTED;
+                let pace = (estimate.service() / self.work[stage]
+                    + variance * entry.pace.unwrap_or(1.0))
+                    / (1.0 + variance);
                 entry.pace = Some(pace.clamp(1e-4, 1e4));
             }
         }
@@ -134,14 +137,15 @@ impl<'c, 'a, B: Buffer> Planner<'c, 'a, B> {
     }
 
     pub(super) fn cost(&self, entry: &RankEntry<B>, stage: usize) -> f32 {
-        let (gauge, usual) = (&entry.gauges[stage], self.link[stage]);
+        let (estimate, usual) = (&entry.estimates[stage], self.link[stage]);
         if self.is_current(entry, stage) {
-            return gauge.cost();
+            return estimate.cost();
         }
         // One batch alone shows the link's delay too, which many would hide.
-        let is_known = gauge.is_measured() && self.conductor.now.at - gauge.last_at < LINK_MEMORY;
+        let is_known =
+            estimate.is_measured() && self.conductor.now.at - estimate.last_at < LINK_MEMORY;
         self.work[stage] * entry.pace.unwrap_or(1.0)
-            + if is_known { gauge.link().min(2.0 * usual) } else { usual }
+            + if is_known { estimate.link().min(2.0 * usual) } else { usual }
     }
 
     /// Never quite nothing, so that idle stages are spread out too.
@@ -169,18 +173,19 @@ impl<'c, 'a, B: Buffer> Planner<'c, 'a, B> {
     }
 
     /// The share of the stage's bytes that would cross between hosts, with a copy there.
-    fn abroad(&self, entry: &RankEntry<B>, stage: usize) -> f32 {
-        let Conductor { ledger, ranks, flow, .. } = &*self.conductor;
-        let (wiring, is_home) = (&ledger.wiring, entry.host == ranks[flow.conductor.index()].host);
-        let (mut all, mut abroad) = (0.0, 0.0);
+    fn remote_share(&self, entry: &RankEntry<B>, stage: usize) -> f32 {
+        let Conductor { item_table, ranks, flow, .. } = &*self.conductor;
+        let (wiring, is_home) =
+            (&item_table.wiring, entry.host == ranks[flow.conductor.index()].host);
+        let (mut all, mut remote_share) = (0.0, 0.0);
         for channel in each(wiring.inputs(stage) | wiring.outputs(stage)) {
             let other = wiring.from(channel) + wiring.to(channel) - stage;
             let is_near =
                 if has(wiring.direct, channel) { has(entry.near, other) } else { is_home };
-            let bytes = ledger.channels[channel].bytes.rate + 1.0;
-            (all, abroad) = (all + bytes, abroad + if is_near { 0.0 } else { bytes });
+            let bytes = item_table.channels[channel].bytes.rate + 1.0;
+            (all, remote_share) = (all + bytes, remote_share + if is_near { 0.0 } else { bytes });
         }
-        abroad / all.max(1.0)
+        remote_share / all.max(1.0)
     }
 
     /// The rank on which a copy would end up with the least load. The conductor has enough to do.
@@ -194,7 +199,7 @@ impl<'c, 'a, B: Buffer> Planner<'c, 'a, B> {
                 _ => TAKEN,
             };
             let load = self.load_of(entry) + self.demand(stage) * self.cost(entry, stage);
-            load * bias * (1.0 + (ABROAD - 1.0) * self.abroad(entry, stage))
+            load * bias * (1.0 + (REMOTE_PENALTY - 1.0) * self.remote_share(entry, stage))
         };
         let fit =
             (0..ranks.len()).filter(|&rank| ranks[rank].can_run(stage) && is_fit(&ranks[rank]));

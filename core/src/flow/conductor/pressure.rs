@@ -13,19 +13,19 @@ const MOST_BYTES: usize = 256 << 20;
 impl<B: Buffer> Conductor<'_, B> {
     /// How many more items a place should be given.
     fn room_at(&self, place: usize) -> u32 {
-        let (ledger, mut len) = (&self.ledger, self.ledger.queues[place].len);
+        let (item_table, mut len) = (&self.item_table, self.item_table.queues[place].len);
         let (meter, copies) = match place {
             ..FORK => (&self.served[place], self.copies[place]),
             FORK..INNER => {
-                let channel = ledger.wiring.outlets[place - FORK].channels().trailing_zeros();
-                (&ledger.channels[channel as usize].items, 1)
+                let channel = item_table.wiring.outlets[place - FORK].channels().trailing_zeros();
+                (&item_table.channels[channel as usize].items, 1)
             }
             INNER..HELD => {
-                let stage = ledger.wiring.owner(place);
-                len += ledger.at_gate[place];
+                let stage = item_table.wiring.owner(place);
+                len += item_table.at_gate[place];
                 (&self.served[stage], self.copies[stage])
             }
-            _ => (&ledger.channels[place - HELD].items, 1),
+            _ => (&item_table.channels[place - HELD].items, 1),
         };
         let enough = (meter.rate * LOOKAHEAD).max(meter.recent() as f32 / 4.0) as u32;
         enough.max(2 * copies + 2).saturating_sub(len)
@@ -35,18 +35,20 @@ impl<B: Buffer> Conductor<'_, B> {
     fn room_after(&mut self, stage: usize) -> u32 {
         if let Some(rewiring) = self.rewiring {
             let is_draining = has(rewiring.draining, stage);
-            return if is_draining { self.ledger.usage(stage).1 as u32 } else { 0 };
+            return if is_draining { self.item_table.usage(stage).1 as u32 } else { 0 };
         }
-        let (ledger, wiring) = (&self.ledger, &self.ledger.wiring);
+        let (item_table, wiring) = (&self.item_table, &self.item_table.wiring);
         let first = match self.flow.stages[stage].kind {
             Kind::Join => 1 << stage,
             _ => each(wiring.outputs(stage)).fold(0u128, |set, at| set | 1 << wiring.end(at)),
         };
-        let queued = each(wiring.brakes[stage])
-            .filter(|&place| ledger.queues[place].len > 0 || (INNER..HELD).contains(&place));
-        let places =
-            queued.chain(each(first & wiring.brakes[stage])).filter(|_| !has(self.starved, stage));
-        let room = places.map(|at| self.room_at(at)).fold(ledger.usage(stage).1 as u32, u32::min);
+        let queued = each(wiring.backpressure[stage])
+            .filter(|&place| item_table.queues[place].len > 0 || (INNER..HELD).contains(&place));
+        let places = queued
+            .chain(each(first & wiring.backpressure[stage]))
+            .filter(|_| !has(self.starved, stage));
+        let room =
+            places.map(|at| self.room_at(at)).fold(item_table.usage(stage).1 as u32, u32::min);
         self.refusing |= if room == 0 { wiring.outputs(stage) } else { 0 };
         room
     }
@@ -54,38 +56,38 @@ impl<B: Buffer> Conductor<'_, B> {
     /// For those that a rank is to make.
     pub(super) fn room(&mut self, stage: usize) -> u32 {
         let mut room = self.room_after(stage);
-        if self.ledger.bytes > MOST_BYTES && self.ledger.usage(stage).0 > 0 {
-            self.refusing |= self.ledger.wiring.outputs(stage);
+        if self.item_table.bytes > MOST_BYTES && self.item_table.usage(stage).0 > 0 {
+            self.refusing |= self.item_table.wiring.outputs(stage);
             room = 0;
-        } else if self.ledger.bytes > MOST_BYTES {
+        } else if self.item_table.bytes > MOST_BYTES {
             room = room.min(1);
         }
         room.saturating_sub(self.promised[stage])
     }
 
     /// Whether a flat map is to take no more items for now, since each may come back as a MiB.
-    pub(super) fn is_glutted(&self, stage: usize) -> bool {
-        let (ledger, inner) = (&self.ledger, self.ledger.wiring.inner(stage));
+    pub(super) fn is_saturated(&self, stage: usize) -> bool {
+        let (item_table, inner) = (&self.item_table, self.item_table.wiring.inner(stage));
         let is_at_work = || self.ranks.iter().any(|entry| entry.assigned[stage] > 0);
-        ledger.bytes > MOST_BYTES
+        item_table.bytes > MOST_BYTES
             && has(self.flat_maps & !self.starved, stage)
-            && (ledger.usage(stage).0 > 0
-                || ledger.queues[inner].len > 0
-                || ledger.at_gate[inner] > 0 && is_at_work())
+            && (item_table.usage(stage).0 > 0
+                || item_table.queues[inner].len > 0
+                || item_table.at_gate[inner] > 0 && is_at_work())
     }
 
     /// Moves all that can move without a worker. Returns whether a flat map or a join has let an item out.
     pub(super) fn advance(&mut self) -> Result<bool, Fault> {
         let mut has_moved = false;
         loop {
-            self.ledger.advance(self.now.at);
+            self.item_table.advance(self.now.at);
             let mut is_moving = false;
             for stage in each(self.flat_maps | self.joins) {
-                if self.ledger.queues[self.ledger.wiring.inner(stage)].len > 0 {
+                if self.item_table.queues[self.item_table.wiring.inner(stage)].len > 0 {
                     let room = self.room_after(stage);
                     let moved = match self.flow.stages[stage].kind {
-                        Kind::Join => self.ledger.pair(stage, room),
-                        _ => self.ledger.unpack(stage, room),
+                        Kind::Join => self.item_table.pair(stage, room),
+                        _ => self.item_table.unpack(stage, room),
                     };
                     is_moving |= moved.map_err(|problem| problem.of(stage))?;
                 }
@@ -99,19 +101,20 @@ impl<B: Buffer> Conductor<'_, B> {
 
     /// Whether only a new item, and no result, timer or change, could set these `stages` going again.
     fn is_idle(&self, stages: u32) -> bool {
-        let (ledger, stages) = (&self.ledger, stages & self.flow.set(|_| true));
+        let (item_table, stages) = (&self.item_table, stages & self.flow.set(|_| true));
         let is_free = |entry: &RankEntry<B>| {
             each(stages).all(|stage| entry.assigned[stage] == 0) && entry.can_start()
         };
         self.rewiring.is_none()
             && self.ranks.iter().all(is_free)
-            && each(ledger.wiring.channels(|edge| has(stages, edge.from.into())))
-                .all(|channel| ledger.queues[HELD + channel].len == 0)
+            && each(item_table.wiring.channels(|edge| has(stages, edge.from.into())))
+                .all(|channel| item_table.queues[HELD + channel].len == 0)
     }
 
     /// The input for which a join waits, with items at its other.
     fn lacking(&self, join: usize) -> Option<usize> {
-        let len = |side: usize| self.ledger.queues[self.ledger.wiring.inner(join) + side].len;
+        let len =
+            |side: usize| self.item_table.queues[self.item_table.wiring.inner(join) + side].len;
         (0..2).find(|&side| len(side) == 0 && len(1 - side) > 0)
     }
 
@@ -120,17 +123,17 @@ impl<B: Buffer> Conductor<'_, B> {
     /// has failed.
     pub(super) fn feed_joins(&mut self) -> Result<(), Fault> {
         // Bytes are counted for the whole flow, so any stage could free some.
-        let part = |this: &Self, join: usize| match this.ledger.bytes > MOST_BYTES {
+        let part = |this: &Self, join: usize| match this.item_table.bytes > MOST_BYTES {
             true => u32::MAX,
-            false => this.ledger.wiring.tied[join],
+            false => this.item_table.wiring.tied[join],
         };
         while let Some(join) = each(self.joins)
             .find(|&join| self.lacking(join).is_some() && self.is_idle(part(self, join)))
         {
             let stages = part(self, join);
             let is_unpaired = |&join: &usize| {
-                let side = self.lacking(join).map(|side| self.ledger.wiring.side(join, side));
-                side.is_some_and(|channels| self.is_dry(channels, 0))
+                let side = self.lacking(join).map(|side| self.item_table.wiring.side(join, side));
+                side.is_some_and(|channels| self.is_drained(channels, 0))
             };
             if let Some(join) = each(self.joins & stages).find(is_unpaired) {
                 return Err(Problem::Unpaired.of(join));

@@ -3,9 +3,9 @@
 use core::time::Duration;
 
 use super::Conductor;
-use super::crew::{DEPTH, Hop, Stamp, Standing};
-use super::gauge::{Gauge, Sample};
-use super::ledger::Queue;
+use super::estimate::{CostEstimate, Sample};
+use super::item_table::Queue;
+use super::rank_table::{DEPTH, Hop, RankState, Stamp};
 use crate::flow::graph::Kind;
 use crate::flow::message::{DROPPED, Done, LONG, Note, Task, open, payload, records};
 use crate::flow::problem::Fault;
@@ -16,15 +16,15 @@ impl<B: Buffer> Conductor<'_, B> {
         let blame = |problem| Fault::from(problem).at(from);
         let ((items, note), entry) = (open(message).map_err(blame)?, &mut self.ranks[from]);
         match (note, entry.standing) {
-            (Note::Hello { seal, able, is_roomy, host }, Standing::Awaited)
-                if seal == self.flow.seal() =>
+            (Note::Hello { graph_hash, able, has_large_buffers, host }, RankState::Awaited)
+                if graph_hash == self.flow.graph_hash() =>
             {
-                (entry.standing, entry.able, entry.is_roomy, entry.host) =
-                    (Standing::Present, able, is_roomy, host);
+                (entry.standing, entry.able, entry.has_large_buffers, entry.host) =
+                    (RankState::Present, able, has_large_buffers, host);
                 Ok(())
             }
-            (Note::Done(done), Standing::Present) => self.take(from, done, items).map_err(blame),
-            (Note::Parted(rank), Standing::Present) if (rank as usize) < self.ranks.len() => {
+            (Note::Done(done), RankState::Present) => self.take(from, done, items).map_err(blame),
+            (Note::Parted(rank), RankState::Present) if (rank as usize) < self.ranks.len() => {
                 self.part(from, rank as usize);
                 Ok(())
             }
@@ -69,15 +69,15 @@ impl<B: Buffer> Conductor<'_, B> {
         let (mut load, count, is_over) =
             (trip.load, trip.count, trip.hops.iter().all(|hop| hop.is_done));
         if let Some(next) = next {
-            let channel = &mut self.ledger.channels[next.via];
+            let channel = &mut self.item_table.channels[next.via];
             channel.items.total += u64::from(done.count);
             channel.direct += u64::from(done.count);
             channel.bytes.total += payload(done.count, done.bytes);
-            self.ledger.pass_directly(load, next.via);
+            self.item_table.pass_directly(load, next.via);
         } else {
             trip.load = Default::default();
             self.take_records(hop, task, done.count, items, (!makes).then_some(&mut load))?;
-            self.ledger.send_back(load, first);
+            self.item_table.send_back(load, first);
         }
         if makes {
             self.promised[hop.stage] -= count;
@@ -86,12 +86,12 @@ impl<B: Buffer> Conductor<'_, B> {
                 false => self.ended |= u32::from(done.has_ended) << hop.stage,
             }
         }
-        self.relieve(hop);
+        self.unassign(hop);
         if done.count > 0 {
             // A piece counts as one item's work.
             let count = if task.is_piece() { 1 } else { done.count };
             self.measure(hop, &Done { count, ..done }, free_since, previous, next.is_none());
-            self.ranks[from].gauges[hop.stage].pieces += u64::from(task.is_piece());
+            self.ranks[from].estimates[hop.stage].pieces += u64::from(task.is_piece());
             self.typical[hop.stage].pieces += u64::from(task.is_piece());
         }
         if is_over {
@@ -115,18 +115,18 @@ impl<B: Buffer> Conductor<'_, B> {
         for _ in 0..count {
             let (port, bytes) = records.next().ok_or(Problem::OtherFlow)??;
             let item = match &mut load {
-                Some(load) => self.ledger.pop(load).ok_or(Problem::OtherFlow)?,
-                None => self.ledger.admit(stage),
+                Some(load) => self.item_table.pop(load).ok_or(Problem::OtherFlow)?,
+                None => self.item_table.admit(stage),
             };
             match (port, task) {
-                (DROPPED, _) => self.ledger.remove(item),
+                (DROPPED, _) => self.item_table.remove(item),
                 (_, Task::Bundle { .. }) => {
-                    self.ledger.bundle(item, stage, port == LONG, bytes)?;
+                    self.item_table.bundle(item, stage, port == LONG, bytes)?;
                     if port == LONG && keeps_state {
                         self.readings[stage].holder = Some(rank as u32);
                     }
                 }
-                _ => self.ledger.leave(item, stage, port, bytes)?,
+                _ => self.item_table.leave(item, stage, port, bytes)?,
             }
             if task.is_piece() && !keeps_state {
                 self.readings[stage].given.add(bytes);
@@ -135,9 +135,9 @@ impl<B: Buffer> Conductor<'_, B> {
         Ok(())
     }
 
-    fn relieve(&mut self, hop: Hop) {
+    fn unassign(&mut self, hop: Hop) {
         self.ranks[hop.rank].assigned[hop.stage] -= 1;
-        self.ranks[hop.rank].burden -= hop.cost;
+        self.ranks[hop.rank].assigned_cost -= hop.cost;
     }
 
     fn close(
@@ -158,18 +158,19 @@ impl<B: Buffer> Conductor<'_, B> {
         previous: Option<Hop>,
         is_last: bool,
     ) {
-        let (now, busy, gauge) = (
+        let (now, busy, estimate) = (
             self.now,
             Duration::from_nanos(done.busy),
-            &mut self.ranks[hop.rank].gauges[hop.stage],
+            &mut self.ranks[hop.rank].estimates[hop.stage],
         );
         if hop.is_trial {
-            *gauge = Gauge::default();
+            *estimate = CostEstimate::default();
         }
         // The word that it was sent can come after the word that it is done.
         let transit = hop.sent.map_or(Duration::ZERO, |sent| {
             let elsewhere = (now.at - sent.at).saturating_sub(busy);
-            let delay = *gauge.delay.insert(elsewhere.min(gauge.delay.unwrap_or(Duration::MAX)));
+            let delay =
+                *estimate.delay.insert(elsewhere.min(estimate.delay.unwrap_or(Duration::MAX)));
             let start =
                 (sent.at + if hop.is_trial { Duration::ZERO } else { delay }).max(free_since.at);
             let excused = [
@@ -185,17 +186,17 @@ impl<B: Buffer> Conductor<'_, B> {
             busy: busy.as_secs_f32(),
             transit: transit.as_secs_f32(),
         };
-        gauge.add(sample, now.at);
+        estimate.add(sample, now.at);
         self.served[hop.stage].total += u64::from(done.count);
         if hop.is_trial {
             return;
         } else if is_last {
-            gauge.add_onward(0.0);
+            estimate.add_onward(0.0);
         }
         self.typical[hop.stage].add(sample, now.at);
-        self.typical[hop.stage].delay = gauge.delay;
+        self.typical[hop.stage].delay = estimate.delay;
         if let Some(previous) = previous {
-            self.ranks[previous.rank].gauges[previous.stage]
+            self.ranks[previous.rank].estimates[previous.stage]
                 .add_onward(sample.transit / done.count as f32);
         }
     }
@@ -213,16 +214,16 @@ impl<B: Buffer> Conductor<'_, B> {
                 self.promised[trip.hops[0].stage] = 0;
             }
             let (load, hops) = (trip.load, self.close(owner, slot));
-            self.ledger.send_back(load, hops[0].stage);
-            hops.into_iter().filter(|hop| !hop.is_done).for_each(|hop| self.relieve(hop));
+            self.item_table.send_back(load, hops[0].stage);
+            hops.into_iter().filter(|hop| !hop.is_done).for_each(|hop| self.unassign(hop));
         }
     }
 
     /// Two ranks have lost each other, and go by way of the conductor from now on.
     fn part(&mut self, one: usize, other: usize) {
-        let lives = |rank: usize| rank != other && self.ranks[rank].standing != Standing::Lost;
-        self.ranks[one].parted =
-            Some(if self.ranks[one].parted.is_some_and(lives) { one } else { other });
+        let lives = |rank: usize| rank != other && self.ranks[rank].standing != RankState::Lost;
+        self.ranks[one].broken_link =
+            Some(if self.ranks[one].broken_link.is_some_and(lives) { one } else { other });
         self.abandon(|hops| {
             [one, other]
                 .iter()
@@ -233,7 +234,7 @@ impl<B: Buffer> Conductor<'_, B> {
     pub(super) fn lose(&mut self, rank: usize) -> Result<(), Fault> {
         let entry = &mut self.ranks[rank];
         let needed = entry.placed & self.flow.set(|node| node.keeps_state) & !self.ended;
-        entry.standing = Standing::Lost;
+        entry.standing = RankState::Lost;
         entry.place(0);
         if let Some(stage) = each(needed).next() {
             return Err(Problem::StateLost.of(stage).at(rank));

@@ -19,10 +19,10 @@ enum Bottleneck {
 
 impl<B: Buffer> Conductor<'_, B> {
     fn bottleneck(&self, loads: &[f32; MOST]) -> Option<Bottleneck> {
-        let (ledger, wiring) = (&self.ledger, &self.ledger.wiring);
-        let held = each(wiring.live).filter(|&channel| ledger.queues[HELD + channel].len > 0);
+        let (item_table, wiring) = (&self.item_table, &self.item_table.wiring);
+        let held = each(wiring.live).filter(|&channel| item_table.queues[HELD + channel].len > 0);
         if let Some(channel) = held.max_by_key(|&channel| {
-            (has(wiring.cut, channel), ledger.channels[channel].blocked.rate as u64)
+            (has(wiring.cut, channel), item_table.channels[channel].blocked.rate as u64)
         }) {
             return Some(Bottleneck::Channel(channel));
         }
@@ -30,17 +30,17 @@ impl<B: Buffer> Conductor<'_, B> {
             .max_by(|&a, &b| loads[a].total_cmp(&loads[b]))
             .filter(|&stage| loads[stage] >= NOTABLE)?;
         // Over its copies, how much more time goes to links than to work.
-        let gauges = self
+        let estimates = self
             .ranks
             .iter()
             .filter(|entry| has(entry.placed, stage))
-            .map(|entry| &entry.gauges[stage]);
-        let excess: f32 = gauges
+            .map(|entry| &entry.estimates[stage]);
+        let excess: f32 = estimates
             .filter(|it| it.is_measured())
             .map(|it| (it.link() - it.service()) / it.cost())
             .sum();
         let fullest = each(wiring.inputs(stage) | wiring.outputs(stage))
-            .max_by_key(|&at| ledger.channels[at].bytes.rate as u64);
+            .max_by_key(|&at| item_table.channels[at].bytes.rate as u64);
         Some(fullest.filter(|_| excess > 0.0).map_or(Bottleneck::Stage(stage), Bottleneck::Channel))
     }
 
@@ -49,7 +49,7 @@ impl<B: Buffer> Conductor<'_, B> {
         let planner = Planner::new(self);
         let loads = core::array::from_fn(|stage| planner.load(stage));
         let (bottleneck, wiring, backlogs) =
-            (self.bottleneck(&loads), &self.ledger.wiring, self.ledger.backlogs());
+            (self.bottleneck(&loads), &self.item_table.wiring, self.item_table.backlogs());
         encode(to, &Row::Balancing { is_on: self.balancer.is_on, plans: self.balancer.plans })?;
         for (stage, node) in self.flow.stages.iter().enumerate() {
             let report = StageReport {
@@ -65,19 +65,19 @@ impl<B: Buffer> Conductor<'_, B> {
             for (entry, rank) in
                 self.ranks.iter().zip(0..).filter(|(entry, _)| has(entry.placed, stage))
             {
-                let gauge = &entry.gauges[stage];
+                let estimate = &entry.estimates[stage];
                 let report = CopyReport {
                     stage: node.name,
                     rank: Rank(rank),
-                    items: gauge.total - gauge.pieces,
-                    service_rate: gauge.is_measured().then(|| 1.0 / gauge.service()),
-                    link_seconds: gauge.link(),
+                    items: estimate.total - estimate.pieces,
+                    service_rate: estimate.is_measured().then(|| 1.0 / estimate.service()),
+                    link_seconds: estimate.link(),
                 };
                 encode(to, &Row::Copy(report))?;
             }
         }
         each(wiring.live).try_for_each(|at| {
-            let channel = &self.ledger.channels[at];
+            let channel = &self.item_table.channels[at];
             let report = ChannelReport {
                 from: self.flow.stages[wiring.from(at)].name,
                 to: self.flow.stages[wiring.to(at)].name,

@@ -1,12 +1,12 @@
 //! A board asks the coordinator for a place in a job, through the link that will then serve the job.
 
-mod whereabouts;
+mod locator;
 
 use core::net::IpAddr;
 use core::pin::Pin;
 use core::task::{Context, Poll};
 
-pub use whereabouts::{ByName, Whereabouts};
+pub use locator::{ByName, Locator};
 
 use super::address::low_bits;
 use super::{Address, Applicant, Application, ChannelId, Config, Idle, Link, LinkError};
@@ -62,7 +62,7 @@ pub trait Caller: Link + Idle {
 #[must_use = "an application starts when it is awaited, waited for or tested"]
 pub struct Applying<'a, L, W> {
     link: &'a mut L,
-    whereabouts: W,
+    locator: W,
     application: &'a Application,
     applicant: Option<Applicant<'a>>,
     attempts: u32,
@@ -73,14 +73,14 @@ pub struct Applying<'a, L, W> {
     finished: bool,
 }
 
-impl<'a, L: Caller, W: Whereabouts<L>> Applying<'a, L, W> {
+impl<'a, L: Caller, W: Locator<L>> Applying<'a, L, W> {
     #[doc(hidden)]
-    pub fn new(link: &'a mut L, whereabouts: W, application: &'a Application) -> Self {
+    pub fn new(link: &'a mut L, locator: W, application: &'a Application) -> Self {
         link.begin(application);
         let now = link.now();
         Self {
             link,
-            whereabouts,
+            locator,
             application,
             applicant: None,
             attempts: 0,
@@ -108,12 +108,12 @@ impl<'a, L: Caller, W: Whereabouts<L>> Applying<'a, L, W> {
             return Err(FINISHED);
         }
         let now = self.link.now();
-        let mut outcome = self.converse(now);
+        let mut outcome = self.exchange(now);
         let applied = self.applicant.as_ref().is_some_and(Applicant::has_applied);
         match &outcome {
             Ok(None) | Err(Error::Coordinator(Cause::Closed)) if now >= self.give_up => {
                 let cause = if applied { Cause::Silent } else { Cause::Unreachable };
-                let is_lost = self.attempts == 0 && self.whereabouts.poll_at().is_some();
+                let is_lost = self.attempts == 0 && self.locator.poll_at().is_some();
                 outcome =
                     Err(if is_lost { Error::Undiscovered } else { Error::Coordinator(cause) });
             }
@@ -135,7 +135,7 @@ impl<'a, L: Caller, W: Whereabouts<L>> Applying<'a, L, W> {
     /// When it next needs testing, if no frame arrives before then.
     pub fn poll_at(&self) -> Instant {
         let calling = || self.link.poll_at().min(self.next);
-        self.whereabouts.poll_at().unwrap_or_else(calling).min(self.give_up)
+        self.locator.poll_at().unwrap_or_else(calling).min(self.give_up)
     }
 
     fn hang_up(&mut self) {
@@ -143,11 +143,11 @@ impl<'a, L: Caller, W: Whereabouts<L>> Applying<'a, L, W> {
         self.link.close(CHANNEL);
     }
 
-    fn converse(&mut self, now: Instant) -> Result<Option<Config>> {
+    fn exchange(&mut self, now: Instant) -> Result<Option<Config>> {
         let (link, is_due, mut coordinator) = (&mut *self.link, now >= self.next, None);
         if is_due && self.applicant.is_none() {
             // The link is left alone during a search, since it would take the answers from its socket.
-            coordinator = self.whereabouts.find(link, self.application, self.attempts)?;
+            coordinator = self.locator.find(link, self.application, self.attempts)?;
             if coordinator.is_none() {
                 return Ok(None);
             }
@@ -202,7 +202,7 @@ fn failure(error: LinkError) -> Error {
     })
 }
 
-impl<L: Caller, W: Whereabouts<L> + Unpin> Future for Applying<'_, L, W> {
+impl<L: Caller, W: Locator<L> + Unpin> Future for Applying<'_, L, W> {
     type Output = Result<Config>;
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Result<Config>> {
@@ -210,7 +210,7 @@ impl<L: Caller, W: Whereabouts<L> + Unpin> Future for Applying<'_, L, W> {
         if let Some(config) = this.test()? {
             return Poll::Ready(Ok(config));
         }
-        this.whereabouts.watch(cx.waker());
+        this.locator.watch(cx.waker());
         this.link.wake_at(this.poll_at(), cx.waker());
         Poll::Pending
     }

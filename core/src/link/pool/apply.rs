@@ -4,7 +4,7 @@ use core::net::IpAddr;
 
 use super::{Pool, Sockets};
 use crate::link::apply::Caller;
-use crate::link::{Address, Application, Applying, ChannelId, Clock, LinkError, Whereabouts};
+use crate::link::{Address, Application, Applying, ChannelId, Clock, LinkError, Locator};
 use crate::vocabulary::{Listener, Rank};
 
 impl<S: Sockets<N, A>, C: Clock, const N: usize, A: Address> Pool<'_, S, C, N, A> {
@@ -12,7 +12,7 @@ impl<S: Sockets<N, A>, C: Clock, const N: usize, A: Address> Pool<'_, S, C, N, A
     /// The pool then knows every rank's address.
     ///
     /// The job may have as many ranks as the pool has room for addresses.
-    pub fn apply<'p, W: Whereabouts<Self>>(
+    pub fn apply<'p, W: Locator<Self>>(
         &'p mut self,
         coordinator: W,
         application: &'p Application,

@@ -54,7 +54,7 @@ impl<'a, S: Sockets<N, A>, C: Clock, const N: usize, A: Address> Pool<'a, S, C, 
         let pooled = [Pooled::closing(now); N];
         let mut pool =
             Self { sockets, pooled, addresses, coordinator: A::NOWHERE, port, clock, now, random };
-        (0..N).for_each(|socket| pool.tend(socket));
+        (0..N).for_each(|socket| pool.sync_socket(socket));
         pool
     }
 
@@ -93,7 +93,7 @@ impl<S: Sockets<N, A>, C: Clock, const N: usize, A: Address> Link for Pool<'_, S
         let now = self.now();
         self.sockets.poll(now);
         for socket in 0..N {
-            self.tend(socket);
+            self.sync_socket(socket);
         }
     }
 
@@ -169,7 +169,7 @@ impl<S: Sockets<N, A>, C: Clock, const N: usize, A: Address> Link for Pool<'_, S
                 _ => self.sockets.abort(socket),
             }
             self.pooled[socket] = Pooled::closing(self.now());
-            self.tend(socket);
+            self.sync_socket(socket);
         }
     }
 }

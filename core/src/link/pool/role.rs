@@ -50,7 +50,7 @@ impl Pooled {
 
 impl<S: Sockets<N, A>, C, const N: usize, A> Pool<'_, S, C, N, A> {
     /// Follows what the stack has done to a socket.
-    pub(super) fn tend(&mut self, socket: usize) {
+    pub(super) fn sync_socket(&mut self, socket: usize) {
         let (state, now, pooled) = (self.sockets.state(socket), self.now, &mut self.pooled[socket]);
         let overdue = now >= pooled.until;
         (pooled.role, pooled.until) = match (pooled.role, state) {

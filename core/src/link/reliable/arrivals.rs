@@ -2,8 +2,8 @@
 
 use bytemuck::bytes_of;
 
+use super::congestion::after;
 use super::connection::Phase;
-use super::pace::after;
 use super::{Datagrams, Fragments, Table};
 use crate::vocabulary::Mac;
 use crate::vocabulary::linking::LONG_BROADCASTS;

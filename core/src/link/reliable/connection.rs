@@ -2,8 +2,8 @@
 
 use bytemuck::bytes_of;
 
+use super::congestion::{after, stamp};
 use super::fragments::{FragmentEntry, Window};
-use super::pace::{after, stamp};
 use super::receiver::Receiver;
 use super::sender::Sender;
 use super::{Datagrams, SecureSocket};
@@ -17,7 +17,7 @@ const LINGER: u32 = 1_000_000;
 /// And for no more than so many times that, even if the peer answers and does not read.
 const LINGERS: u32 = 10;
 /// How long an `Accept` may still come after a refusal.
-const DOUBT: u32 = 500_000;
+const REFUSAL_GRACE: u32 = 500_000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(u8)]
@@ -122,8 +122,8 @@ impl<A> State<A> {
     }
 
     pub(super) fn linger(&self) -> u32 {
-        let pace = &self.sender.pace;
-        LINGER + 4 * pace.round_trip + 32 * pace.ack_delay()
+        let congestion = &self.sender.congestion;
+        LINGER + 4 * congestion.round_trip + 32 * congestion.ack_delay()
     }
 
     fn give_up(&self) -> Instant {
@@ -150,8 +150,8 @@ impl<A> State<A> {
         (self.nonce, self.peer_name, self.cause) = (nonce, theirs.name, None);
         let sender = &mut self.sender;
         (sender.limit, sender.alarm) = (theirs.window, Instant::NEVER);
-        sender.pace.fragment = ours.fragment.min(theirs.fragment).max(1);
-        sender.pace.byte_time = ours.byte_time.max(theirs.byte_time);
+        sender.congestion.fragment = ours.fragment.min(theirs.fragment).max(1);
+        sender.congestion.byte_time = ours.byte_time.max(theirs.byte_time);
     }
 
     pub(super) fn on_accept(
@@ -163,8 +163,8 @@ impl<A> State<A> {
     ) {
         self.agree(nonce, ours, theirs);
         // After more than one call, nobody knows which this answers.
-        if core::mem::take(&mut self.sender.pace.backoffs) == 1 {
-            self.sender.pace.measure(stamp(now).wrapping_sub(stamp(self.heard)));
+        if core::mem::take(&mut self.sender.congestion.backoffs) == 1 {
+            self.sender.congestion.measure(stamp(now).wrapping_sub(stamp(self.heard)));
         }
         (self.phase, self.heard, self.is_dirty) = (Phase::Open, now, true);
     }
@@ -172,7 +172,7 @@ impl<A> State<A> {
     /// Anybody may have made it, so the peer is called for a while longer.
     pub(super) fn on_refusal(&mut self, cause: Cause, now: Instant) {
         if self.cause.is_none() {
-            (self.cause, self.deadline) = (Some(cause), after(now, DOUBT));
+            (self.cause, self.deadline) = (Some(cause), after(now, REFUSAL_GRACE));
             self.sender.alarm = self.sender.alarm.min(self.deadline);
         }
     }
@@ -231,7 +231,7 @@ impl<A: Copy> Connection<'_, A> {
         }
         if let Some(number) = segment.sequence {
             let may_wait = state.receiver.on_fragment(incoming, number, fragment);
-            let delay = if may_wait { state.sender.pace.ack_delay() } else { 0 };
+            let delay = if may_wait { state.sender.congestion.ack_delay() } else { 0 };
             state.receiver.alarm = state.receiver.alarm.min(after(now, delay));
         }
         Some(())
@@ -262,9 +262,10 @@ impl<A: Copy> Connection<'_, A> {
                     Open { code: OPEN, id: state.id, target: state.target, terms: secure.terms };
                 secure.send_signed(to, bytes_of(&open), NOTHING);
                 // At odd times, so that no absent peer can keep in step with a stack's one ARP request a second.
-                let (wait, lot) = (state.sender.pace.timeout(), stamp(now) ^ state.id as u32);
+                let (wait, lot) = (state.sender.congestion.timeout(), stamp(now) ^ state.id as u32);
                 state.sender.alarm = after(now, wait / 2 + lot.wrapping_mul(0x9e37_79b1) % wait);
-                state.sender.pace.backoffs = state.sender.pace.backoffs.saturating_add(1);
+                state.sender.congestion.backoffs =
+                    state.sender.congestion.backoffs.saturating_add(1);
                 state.heard = now;
             }
             Phase::Open | Phase::Closing | Phase::Ending => {

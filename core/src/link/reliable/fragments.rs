@@ -7,7 +7,7 @@ use crate::wire::datagram::{MAC_LEN, MAX_HEADER};
 /// Room for what is known of one fragment.
 #[derive(Clone, Copy, Debug)]
 pub struct FragmentEntry {
-    pub(super) fate: Fate,
+    pub(super) status: FragmentState,
     pub(super) len: u16,
     /// The packet in which it was last sent, and when.
     pub(super) packet: u32,
@@ -15,17 +15,17 @@ pub struct FragmentEntry {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Fate {
+pub(super) enum FragmentState {
     Vacant,
     /// It is to be sent, perhaps again.
     Due,
-    Flying,
+    InFlight,
     Arrived,
 }
 
 impl FragmentEntry {
     /// An entry that is not in use.
-    pub const EMPTY: Self = Self { fate: Fate::Vacant, len: 0, packet: 0, sent: 0 };
+    pub const EMPTY: Self = Self { status: FragmentState::Vacant, len: 0, packet: 0, sent: 0 };
 
     /// The bytes that a datagram has beside its fragment.
     pub const OVERHEAD: usize = MAX_HEADER + MAC_LEN;
@@ -163,8 +163,8 @@ impl Window<'_> {
         (&mut self.entries[place], &mut self.bytes[place * size..][..size])
     }
 
-    /// The first before `end` that has this `fate`.
-    pub(super) fn find(&mut self, fate: Fate, end: u8) -> Option<u8> {
-        (0..end).find(|&at| self.entry(at).fate == fate)
+    /// The first before `end` that has this `status`.
+    pub(super) fn find(&mut self, status: FragmentState, end: u8) -> Option<u8> {
+        (0..end).find(|&at| self.entry(at).status == status)
     }
 }

@@ -5,9 +5,7 @@ use core::net::IpAddr;
 use super::connection::Phase;
 use super::{Datagrams, Fragments, Reliable};
 use crate::link::apply::Caller;
-use crate::link::{
-    Address, Application, Applying, ChannelId, Clock, Config, LinkError, Whereabouts,
-};
+use crate::link::{Address, Application, Applying, ChannelId, Clock, Config, LinkError, Locator};
 use crate::vocabulary::Listener;
 use crate::vocabulary::linking::RECORDS;
 use crate::wire::handshake::{ANYONE, COORDINATOR};
@@ -63,7 +61,7 @@ where
 
     /// Applies to the `coordinator`, which may start later, and waits until the job is complete.
     /// The link then knows its rank, and every rank's address.
-    pub fn apply<'a, F: Whereabouts<Self>>(
+    pub fn apply<'a, F: Locator<Self>>(
         &'a mut self,
         coordinator: F,
         application: &'a Application,

@@ -6,9 +6,9 @@
 //! | `arrivals` | what a datagram means |
 //! | `connection` | opening, closing, and what to send |
 //! | `sender`, `receiver` | the two ends of a stream |
-//! | `hearing` | datagrams that go to everybody |
+//! | `multicast` | datagrams that go to everybody |
 //! | `introducing` | a board that applies, and the coordinator |
-//! | `pace` | round trips and congestion |
+//! | `congestion` | round trips and congestion |
 //! | `datagrams`, `fragments` | the socket and the memory, which are the caller's |
 //!
 //! # The protocol
@@ -33,12 +33,12 @@
 //!   silent for a second plus four round trips.
 
 mod arrivals;
+mod congestion;
 mod connection;
 mod datagrams;
 mod fragments;
-mod hearing;
 mod introducing;
-mod pace;
+mod multicast;
 mod receiver;
 mod sender;
 mod table;
@@ -51,8 +51,8 @@ pub use datagrams::Datagrams;
 pub use fragments::{FixedFragments, FragmentEntry, FragmentTables, Fragments};
 
 use self::arrivals::{Arrival, Reply};
+use self::congestion::{GRAIN, after};
 use self::connection::{Connection, Phase};
-use self::pace::{GRAIN, after};
 use self::table::Table;
 use super::{Broadcaster, ChannelId, Clock, Config, Idle, Incoming, Link, LinkError};
 use crate::vocabulary::linking::{LONG_BROADCASTS, MEMBERSHIP};
@@ -194,7 +194,7 @@ impl<D: Datagrams, A: AsRef<[D::Address]>, W: Fragments<D::Address>, C: Clock>
         self.table.get(index).begin(Phase::Dialling, Some(to), id, now);
         let state = self.table.state(index);
         (state.target, state.channel, self.alarm) = (target, Some(channel), Instant::ZERO);
-        state.sender.pace.byte_time = self.secure.terms.byte_time;
+        state.sender.congestion.byte_time = self.secure.terms.byte_time;
         Ok(())
     }
 
@@ -361,7 +361,7 @@ impl<D: Datagrams, A: AsRef<[D::Address]>, W: Fragments<D::Address>, C: Clock> L
         let known = BYTES_PER_TICK * u32::from(self.secure.terms.byte_time);
         self.table
             .used()
-            .fold(known, |longest, state| longest.max(2 * state.sender.pace.round_trip))
+            .fold(known, |longest, state| longest.max(2 * state.sender.congestion.round_trip))
             / 1000
     }
 

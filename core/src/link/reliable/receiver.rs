@@ -1,6 +1,6 @@
 //! One direction's receiving end: putting fragments back in order, and saying which have come.
 
-use super::fragments::{Fate, Window};
+use super::fragments::{FragmentState, Window};
 use crate::Instant;
 use crate::wire::datagram::Receipt;
 
@@ -65,12 +65,13 @@ impl Receiver {
         let (at, expected) = (number.wrapping_sub(window.number(0)), self.next);
         if at < window.len()
             && let (entry, space) = window.fragment(at)
-            && let Some(space) = space.get_mut(..bytes.len()).filter(|_| entry.fate == Fate::Vacant)
+            && let Some(space) =
+                space.get_mut(..bytes.len()).filter(|_| entry.status == FragmentState::Vacant)
         {
             space.copy_from_slice(bytes);
-            (entry.fate, entry.len) = (Fate::Arrived, bytes.len() as u16);
+            (entry.status, entry.len) = (FragmentState::Arrived, bytes.len() as u16);
         }
-        self.next = window.find(Fate::Vacant, window.len()).unwrap_or(window.len());
+        self.next = window.find(FragmentState::Vacant, window.len()).unwrap_or(window.len());
         self.gained = self.gained.saturating_add(self.next - expected);
         at == expected && self.gained == 1 && !bytes.is_empty() && window.len() > 1
     }
@@ -96,7 +97,7 @@ impl Receiver {
 
     /// Frees the first fragment.
     pub(super) fn pass(&mut self, window: &mut Window<'_>) {
-        window.entry(0).fate = Fate::Vacant;
+        window.entry(0).status = FragmentState::Vacant;
         window.advance(1);
         (self.next, self.offset, self.passed) = (self.next - 1, 0, self.passed.saturating_add(1));
         if self.passed >= window.len().div_ceil(2) {
@@ -108,7 +109,7 @@ impl Receiver {
     pub(super) fn receipt(&mut self, window: &mut Window<'_>) -> Receipt {
         let (room, mut later) = (window.len() - self.next, [0; 8]);
         for bit in 0..room {
-            let is_here = window.entry(self.next + bit).fate == Fate::Arrived;
+            let is_here = window.entry(self.next + bit).status == FragmentState::Arrived;
             later[usize::from(bit / 8 % 8)] |= u8::from(is_here) << (bit % 8);
         }
         (self.gained, self.passed, self.alarm) = (0, 0, Instant::NEVER);

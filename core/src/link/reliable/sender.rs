@@ -3,8 +3,8 @@
 //! Packets and fragments are numbered apart, so a receipt says which transmission it answers. That
 //! gives true round trips, and a fragment is lost once later packets have arrived without it.
 
-use super::fragments::{Fate, Window};
-use super::pace::{Pace, after, stamp};
+use super::congestion::{Congestion, after, stamp};
+use super::fragments::{FragmentState, Window};
 use crate::Instant;
 use crate::wire::datagram::Receipt;
 
@@ -18,13 +18,13 @@ pub(super) struct Sender {
     unsent: u8,
     pub(super) end: u8,
     pub(super) limit: u8,
-    flying: u8,
+    in_flight: u8,
     /// A timeout lets one fragment go, whatever the window.
     is_urgent: bool,
     /// The last packet that was sent, and the last one when the window was halved.
     pub(super) packet: u64,
     halved_at: u32,
-    pub(super) pace: Pace,
+    pub(super) congestion: Congestion,
     /// When to send again, if anything is unanswered.
     pub(super) alarm: Instant,
 }
@@ -34,18 +34,18 @@ impl Sender {
         unsent: 0,
         end: 0,
         limit: 0,
-        flying: 0,
+        in_flight: 0,
         is_urgent: false,
         packet: 0,
         halved_at: 0,
-        pace: Pace::ZERO,
+        congestion: Congestion::ZERO,
         alarm: Instant::ZERO,
     };
 
     /// For one that is all zeros.
     pub(super) fn begin(&mut self) {
         (self.packet, self.halved_at) = (super::FIRST_PACKET, super::FIRST_PACKET as u32);
-        self.pace = Pace::NEW;
+        self.congestion = Congestion::NEW;
     }
 
     pub(super) fn has_room(&self, window: &Window<'_>) -> bool {
@@ -54,7 +54,7 @@ impl Sender {
 
     /// Returns how many of the bytes it took.
     pub(super) fn write(&mut self, window: &mut Window<'_>, bytes: &[u8]) -> usize {
-        let (mut taken, longest) = (0, self.pace.fragment);
+        let (mut taken, longest) = (0, self.congestion.fragment);
         while taken < bytes.len()
             && (self.unsent < self.end && window.entry(self.end - 1).len < longest
                 || self.cut(window))
@@ -72,33 +72,35 @@ impl Sender {
         let has_room = self.has_room(window);
         if has_room {
             let entry = window.entry(self.end);
-            (entry.fate, entry.len, self.end) = (Fate::Due, 0, self.end + 1);
+            (entry.status, entry.len, self.end) = (FragmentState::Due, 0, self.end + 1);
         }
         has_room
     }
 
     /// The fragment that is to go now, in the next packet.
     pub(super) fn dispatch(&mut self, window: &mut Window<'_>, now: Instant) -> Option<u8> {
-        let may_send = core::mem::take(&mut self.is_urgent) || self.flying < self.pace.window;
-        let due = window.find(Fate::Due, if may_send { self.end.min(self.limit) } else { 0 });
+        let may_send =
+            core::mem::take(&mut self.is_urgent) || self.in_flight < self.congestion.window;
+        let due =
+            window.find(FragmentState::Due, if may_send { self.end.min(self.limit) } else { 0 });
         if self.end > 0 && (due.is_some() || self.alarm == Instant::NEVER) {
-            self.alarm = after(now, self.pace.timeout());
+            self.alarm = after(now, self.congestion.timeout());
         }
         let entry = window.entry(due?);
-        (entry.fate, entry.sent) = (Fate::Flying, stamp(now));
+        (entry.status, entry.sent) = (FragmentState::InFlight, stamp(now));
         entry.packet = (self.packet as u32).wrapping_add(1);
-        (self.flying, self.unsent) = (self.flying + 1, self.unsent.max(due? + 1));
+        (self.in_flight, self.unsent) = (self.in_flight + 1, self.unsent.max(due? + 1));
         due
     }
 
     /// Returns whether to probe: nothing is on its way, so the peer's word of room may have been lost.
     pub(super) fn time_out(&mut self, window: &mut Window<'_>) -> bool {
-        self.pace.time_out();
+        self.congestion.time_out();
         self.alarm = Instant::NEVER;
-        let oldest = window.find(Fate::Flying, self.unsent);
+        let oldest = window.find(FragmentState::InFlight, self.unsent);
         if let Some(at) = oldest {
-            (window.entry(at).fate, self.flying, self.is_urgent) =
-                (Fate::Due, self.flying - 1, true);
+            (window.entry(at).status, self.in_flight, self.is_urgent) =
+                (FragmentState::Due, self.in_flight - 1, true);
         }
         oldest.is_none()
     }
@@ -120,32 +122,34 @@ impl Sender {
             let (most, entry) = (window.len(), window.entry(at));
             let (age, time) =
                 (latest.wrapping_sub(entry.packet), stamp(now).wrapping_sub(entry.sent));
-            let is_lost = age > heard && (age >= heard + OVERTAKEN || time > self.pace.tolerance());
-            if entry.fate == Fate::Flying && (is_there || is_lost) {
-                (self.flying, has_news, entry.fate) = (self.flying - 1, true, Fate::Due);
+            let is_lost =
+                age > heard && (age >= heard + OVERTAKEN || time > self.congestion.tolerance());
+            if entry.status == FragmentState::InFlight && (is_there || is_lost) {
+                (self.in_flight, has_news, entry.status) =
+                    (self.in_flight - 1, true, FragmentState::Due);
                 if age == heard {
-                    self.pace.measure(time);
+                    self.congestion.measure(time);
                 } else if age < heard {
-                    self.pace.note_needless_repeat();
+                    self.congestion.note_needless_repeat();
                 }
                 if age >= latest.wrapping_sub(self.halved_at) {
                     // The losses of one round trip are one sign of congestion.
                 } else if is_there {
-                    self.pace.grow(most);
+                    self.congestion.grow(most);
                 } else {
-                    self.pace.shrink();
+                    self.congestion.shrink();
                     self.halved_at = latest;
                 }
             }
             if is_there {
-                entry.fate = Fate::Arrived;
+                entry.status = FragmentState::Arrived;
             }
         }
         window.advance(passed);
         (self.unsent, self.end, self.limit) =
             (self.unsent - passed, self.end - passed, receipt.room);
         if has_news {
-            (self.pace.backoffs, self.alarm) = (0, Instant::NEVER);
+            (self.congestion.backoffs, self.alarm) = (0, Instant::NEVER);
         }
     }
 }

@@ -136,7 +136,7 @@ impl Rig {
                 if channel == LOOPBACK && matching.peers.channel(channel).stream.is_readable {
                     matching.peers.mark_readable(channel);
                 }
-            } else if matching.peers.channel(channel).step == Step::Parting {
+            } else if matching.peers.channel(channel).step == Step::Refusing {
                 matching.peers.write_handshake(channel);
             }
         }

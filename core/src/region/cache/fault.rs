@@ -10,16 +10,16 @@ use crate::wire::one_sided::{Message, Refusal, Want};
 const DIFF: usize = if cfg!(target_os = "none") { 144 } else { 2304 };
 
 impl Region<'_> {
-    pub(crate) fn pursue_fault(&mut self, io: &mut dyn RegionIo) {
+    pub(crate) fn advance_fault(&mut self, io: &mut dyn RegionIo) {
         let Some(mut fault) = self.state.cache.fault else { return };
-        match self.pursue(io, &mut fault) {
+        match self.advance_step(io, &mut fault) {
             Ok(true) => self.state.cache.fault = Some(fault),
             outcome => self.end_fault(io, fault, outcome.err()),
         }
     }
 
     /// Returns whether the fault goes on.
-    fn pursue(&mut self, io: &mut dyn RegionIo, fault: &mut Fault) -> Result<bool, Refusal> {
+    fn advance_step(&mut self, io: &mut dyn RegionIo, fault: &mut Fault) -> Result<bool, Refusal> {
         let Fault { page, want, ref mut stage, .. } = *fault;
         let (home, index) = (page % self.size(), self.frame_of(page));
         self.check(io, home)?;

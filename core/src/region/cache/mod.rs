@@ -82,14 +82,14 @@ pub(crate) enum Frames<'a> {
 
 /// See [`Mapping`] for what each allows.
 impl Frames<'_> {
-    pub(crate) fn read(&self, (index, at): Spot, into: &mut [u8]) {
+    pub(crate) fn read(&self, (index, at): FrameOffset, into: &mut [u8]) {
         match self {
             Self::Plain { .. } => into.copy_from_slice(&self.frozen(index)[at..][..into.len()]),
             Self::Mapped(mapping) => mapping.read(index, at, into),
         }
     }
 
-    pub(crate) fn write(&mut self, (index, at): Spot, from: &[u8]) {
+    pub(crate) fn write(&mut self, (index, at): FrameOffset, from: &[u8]) {
         match self {
             Self::Plain { .. } => self.vacant(index)[at..][..from.len()].copy_from_slice(from),
             Self::Mapped(mapping) => mapping.write(index, at, from),
@@ -112,7 +112,7 @@ impl Frames<'_> {
 }
 
 /// A frame, and a byte of it.
-type Spot = (usize, usize);
+type FrameOffset = (usize, usize);
 
 #[derive(Clone, Copy, Hash)]
 pub(crate) struct CacheState {
@@ -187,11 +187,11 @@ impl Region<'_> {
         io: &mut dyn RegionIo,
         (task, need): (&mut Task, Access),
         (offset, len): (u64, usize),
-        action: &mut dyn FnMut(&mut Frames<'_>, Spot, Range<usize>),
+        action: &mut dyn FnMut(&mut Frames<'_>, FrameOffset, Range<usize>),
     ) -> Step {
         let unit = self.state.plan.unit;
         while task.done < len {
-            task.await_breath()?;
+            task.yield_if_due()?;
             let at = offset as usize + task.done;
             let index = self.obtain(io, task, (at / unit) as u32, need)?;
             let count = (unit - at % unit).min(len - task.done);
@@ -327,7 +327,7 @@ impl Region<'_> {
         let stage =
             if want == Want::Publish { FaultStage::Diffing { at: 0 } } else { FaultStage::Due };
         self.state.cache.fault = Some(Fault { page, want, need, stage });
-        self.pursue_fault(io);
+        self.advance_fault(io);
         if self.state.cache.is_idle() { Ok(()) } else { Err(Halt::Wait(Key::Grant)) }
     }
 
@@ -359,7 +359,7 @@ impl Region<'_> {
         }
         (frame.held_for, frame.held_until) = (Access::None, until);
         if core::mem::take(&mut self.state.cache.is_contended) {
-            (0..self.size()).for_each(|requester| self.obey_recall(io, requester));
+            (0..self.size()).for_each(|requester| self.handle_recall(io, requester));
             io.wake(Key::Later);
         }
     }

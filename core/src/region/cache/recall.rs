@@ -28,17 +28,18 @@ impl Region<'_> {
         let mut places = self.member(requester).recalls.iter_mut();
         *places.find(|place| place.is_none()).ok_or(GARBLED)? =
             Some(Recall { page, keeps_copy, sent: None });
-        self.obey_recall(io, requester);
+        self.handle_recall(io, requester);
         Ok(())
     }
 
-    pub(crate) fn obey_recall(&mut self, io: &mut dyn RegionIo, requester: u32) {
+    pub(crate) fn handle_recall(&mut self, io: &mut dyn RegionIo, requester: u32) {
         let recalls = self.member(requester).recalls;
-        self.member(requester).recalls = recalls.map(|recall| self.obey(io, requester, recall?));
+        self.member(requester).recalls =
+            recalls.map(|recall| self.apply_recall(io, requester, recall?));
     }
 
     /// Gives back what is left to do.
-    fn obey(
+    fn apply_recall(
         &mut self,
         io: &mut dyn RegionIo,
         requester: u32,

@@ -74,14 +74,14 @@ fn prove(scene: &Scene) -> BTreeSet<Vec<u8>> {
 }
 
 /// With room to spare; and with one frame, and links that hold one message.
-fn prove_roomy_and_cramped(scene: Scene) {
+fn prove_large_and_small(scene: Scene) {
     prove(&scene);
     prove(&Scene { frames: 1, capacity: 1, ..scene });
 }
 
 #[test]
 fn no_write_is_lost() {
-    MODES.into_iter().for_each(|mode| prove_roomy_and_cramped(any_accesses(mode, [1; 3])));
+    MODES.into_iter().for_each(|mode| prove_large_and_small(any_accesses(mode, [1; 3])));
 }
 
 #[test]
@@ -91,7 +91,7 @@ fn no_write_is_lost_among_more_accesses() {
         prove(&any_accesses(mode, [2; 3]));
         prove(&Scene { frames: 1, capacity: 1, ..any_accesses(mode, [1, 1, 2]) });
     }
-    prove_roomy_and_cramped(any_accesses(ManyWriters, [1, 1, 2]));
+    prove_large_and_small(any_accesses(ManyWriters, [1, 1, 2]));
 }
 
 /// The ranks make any accesses for ever. All write zeros, since the protocol does not look at them.
@@ -132,7 +132,7 @@ fn nobody_starves_for_either_page() {
 #[test]
 fn nobody_starves_for_a_lock() {
     let program = |_| vec![vec![Lock(1), LockShared(1)], vec![Unlock(1)]];
-    prove_roomy_and_cramped(Scene { repeats: true, ..scene(None, program) });
+    prove_large_and_small(Scene { repeats: true, ..scene(None, program) });
 }
 
 /// Rank 1 has two tasks, and they take turns for its one question or fault.
@@ -235,11 +235,11 @@ const INDEPENDENT_READS: Litmus = Litmus(
 );
 
 impl Litmus {
-    /// `dress` gives the steps for an access. A reader may first fetch a copy of what it reads last.
+    /// `expand` gives the steps for an access. A reader may first fetch a copy of what it reads last.
     fn outcomes(
         &self,
         mode: Mode,
-        dress: fn(Op) -> Vec<Op>,
+        expand: fn(Op) -> Vec<Op>,
         reads_latest: bool,
     ) -> BTreeSet<Vec<u8>> {
         let ranks = self.0.len().max(3);
@@ -248,7 +248,7 @@ impl Litmus {
                 Observe(at) => Some(vec![Skip, Read(at + 1)]),
                 _ => None,
             });
-            (rank, warming.chain(ops.iter().flat_map(|&op| fixed(&dress(op)))).collect())
+            (rank, warming.chain(ops.iter().flat_map(|&op| fixed(&expand(op)))).collect())
         };
         let programs = self.0.iter().zip(ranks - self.0.len()..).map(program).collect();
         prove(&Scene { ranks, programs, reads_latest, ..scene(mode, |_| Vec::new()) })
@@ -300,14 +300,17 @@ fn planted_faults_are_found() {
     let found = |planted, scene| explore(&Scene { planted: Some(planted), ..scene }).unwrap_err();
     let twice = |mode| scene(mode, |rank| fixed(&[Write(X, rank as u8)]));
     assert_eq!(
-        found(Planted::DeafToRecalls, twice(Migrating)),
+        found(Planted::IgnoresRecalls, twice(Migrating)),
         "a page that migrates has two copies"
     );
-    assert_eq!(found(Planted::DeafToRecalls, twice(OneWriter)), "a writer is not alone");
+    assert_eq!(found(Planted::IgnoresRecalls, twice(OneWriter)), "a writer is not alone");
     for mode in MODES {
         assert_eq!(found(Planted::LostBytes, any_accesses(mode, [1; 3])), "a write is lost");
     }
-    assert_eq!(found(Planted::DeafToRecalls, any_accesses(ManyWriters, [1; 3])), "a write is lost");
+    assert_eq!(
+        found(Planted::IgnoresRecalls, any_accesses(ManyWriters, [1; 3])),
+        "a write is lost"
+    );
     assert_eq!(found(Planted::LostWake, two_tasks(None)), "deadlock");
     assert_eq!(found(Planted::NoHold, for_ever(Migrating, &[Y])), "starvation");
 }

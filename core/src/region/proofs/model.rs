@@ -64,7 +64,7 @@ pub(crate) struct Scene {
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Planted {
     /// A recalled rank yields, and keeps its access.
-    DeafToRecalls,
+    IgnoresRecalls,
     /// Pages and changes never reach their home.
     LostBytes,
     /// The next in a wait queue is not woken.
@@ -332,7 +332,7 @@ impl World {
         let (header, payload) = Rc::make_mut(&mut self.wires.links[from][to]).pop_front().unwrap();
         self.wires.must_retry[from] |= self.wires.is_blocked[from];
         let outcome = self.at(scene, to, |region, io| match (scene.planted, header.message) {
-            (Some(Planted::DeafToRecalls), Message::Recall { requester, .. }) => region
+            (Some(Planted::IgnoresRecalls), Message::Recall { requester, .. }) => region
                 .tell(io, from as u32, Message::Yield { requester })
                 .map(drop)
                 .or(Err(Cause::Closed)),

@@ -16,7 +16,7 @@ use std::sync::OnceLock;
 use super::words;
 use crate::link::{Mapper, Words};
 use crate::region::Plan;
-use crate::region::task::{BREATH, Goal};
+use crate::region::task::{Goal, STEP_BYTES};
 use crate::wire::one_sided::Update;
 
 #[derive(Default)]
@@ -208,7 +208,7 @@ impl Nearby {
         let offset = |at: usize| {
             (at as u64)
                 .checked_mul(self.plan.width as u64)
-                .filter(|_| input.len().max(output.len()) <= BREATH)
+                .filter(|_| input.len().max(output.len()) <= STEP_BYTES)
         };
         match goal {
             Goal::Put { target, at, update } => {

@@ -176,7 +176,7 @@ impl Region<'_> {
         self.approach(io, target)?;
         let most = self.state.plan.whole(self.state.chunk, update);
         for piece in data[task.done..].chunks(most - most % usize::from(self.state.plan.grain)) {
-            task.await_breath()?;
+            task.yield_if_due()?;
             let offset = offset + task.done as u64;
             if let Some(outcome) = self.update_directly((target, offset), update, piece, &mut []) {
                 outcome.map_err(|cause| self.failure(cause))?;
@@ -200,7 +200,7 @@ impl Region<'_> {
         for piece in
             into[task.done..].chunks_mut(self.state.plan.whole(self.state.plan.unit, Update::PUT))
         {
-            task.await_breath()?;
+            task.yield_if_due()?;
             let (offset, len) = (offset + task.done as u64, piece.len());
             match self.read_directly(target, offset, piece) {
                 Some(outcome) => outcome.map_err(|cause| self.failure(cause))?,
@@ -226,7 +226,7 @@ impl Region<'_> {
         self.approach(io, target)?;
         let most = self.state.chunk.min(self.state.plan.unit).min(self.state.queue - HEAD);
         for piece in into[task.done..].chunks_mut(self.state.plan.whole(most, update)) {
-            task.await_breath()?;
+            task.yield_if_due()?;
             let (offset, len) = (offset + task.done as u64, piece.len());
             let operands = if update.operator == Update::COMPARE {
                 operands

@@ -15,7 +15,7 @@ pub struct CallEntry {
     context: Context,
     number: u32,
     pub(super) call: Call,
-    standing: Standing,
+    standing: CallState,
     /// In a collective of some ranks: who was lost, or with no cause who left it.
     culprit: u32,
     cause: Option<Cause>,
@@ -23,10 +23,10 @@ pub struct CallEntry {
 
 /// In the order in which entries make way.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-enum Standing {
+enum CallState {
     Past,
-    /// Its communicator was dropped when spoiled, so what is left of its messages is nobody's fault.
-    Buried,
+    /// Its communicator was dropped when poisoned, so what is left of its messages is nobody's fault.
+    Dropped,
     Running,
     /// A collective of some ranks that has failed.
     Barred,
@@ -38,37 +38,37 @@ impl CallEntry {
         context: Context::JOB,
         number: 0,
         call: Call { element: crate::vocabulary::ElementType(0), ..Call::NONE },
-        standing: Standing::Past,
+        standing: CallState::Past,
         culprit: 0,
         cause: None,
     };
 
     #[inline]
     fn running(context: Context, number: u32, call: Call) -> Self {
-        Self { context, number, call, standing: Standing::Running, ..Self::EMPTY }
+        Self { context, number, call, standing: CallState::Running, ..Self::EMPTY }
     }
 
     fn failure(&self) -> Option<Finding> {
         let topic = if self.cause.is_some() { Topic::Lost } else { Topic::Abandoned };
         let mut finding = Finding::new(topic, self.context, self.number, self.culprit);
         finding.cause = self.cause.unwrap_or(Cause::Closed);
-        (self.standing == Standing::Barred).then_some(finding)
+        (self.standing == CallState::Barred).then_some(finding)
     }
 
     fn bar(&mut self, why: &Finding) {
         let cause = (why.topic == Topic::Lost).then_some(why.cause);
-        (self.standing, self.culprit, self.cause) = (Standing::Barred, why.rank, cause);
+        (self.standing, self.culprit, self.cause) = (CallState::Barred, why.rank, cause);
     }
 
     /// Whether a message that is left over belongs to a failure of which the program knows.
     pub(super) fn excuses(&self, context: Context, tag: u32) -> bool {
         match self.standing {
-            Standing::Buried => {
+            CallState::Dropped => {
                 self.context.number() == context.number()
                     && (context.is_collective() || context.is_for_subset())
             }
-            Standing::Barred => (self.context, self.number) == (context, tag),
-            Standing::Past | Standing::Running => false,
+            CallState::Barred => (self.context, self.number) == (context, tag),
+            CallState::Past | CallState::Running => false,
         }
     }
 }
@@ -76,7 +76,7 @@ impl CallEntry {
 impl Audit<'_, '_> {
     /// The first entry from the one after the newest on, and round again, that has this `standing`.
     #[inline]
-    fn oldest(&self, standing: Standing) -> Option<usize> {
+    fn oldest(&self, standing: CallState) -> Option<usize> {
         let (next, len) = (self.state.newest + 1, self.calls.len());
         (next..next + len)
             .map(|at| at.checked_sub(len).unwrap_or(at))
@@ -90,7 +90,7 @@ impl Audit<'_, '_> {
         number: u32,
         call: Call,
     ) -> Result<&mut CallEntry, Limit> {
-        let at = self.oldest(Standing::Past).or_else(|| self.oldest(Standing::Buried));
+        let at = self.oldest(CallState::Past).or_else(|| self.oldest(CallState::Dropped));
         self.state.newest = at.ok_or(Limit::Collectives)?;
         let entry = &mut self.calls[self.state.newest];
         *entry = CallEntry::running(context, number, call);
@@ -102,8 +102,8 @@ impl Audit<'_, '_> {
     #[inline(always)]
     pub(crate) fn note_begin(&mut self, context: Context, number: u32, &call: &Call) -> bool {
         let at = Some(self.state.newest + 1).filter(|&at| at < self.calls.len()).unwrap_or(0);
-        let is_usual = !(self.state.has_spoiled || self.state.has_early_mail)
-            && self.calls.get(at).is_some_and(|entry| entry.standing == Standing::Past);
+        let is_usual = !(self.state.has_poisoned || self.state.has_early_mail)
+            && self.calls.get(at).is_some_and(|entry| entry.standing == CallState::Past);
         if is_usual {
             self.calls[at] = CallEntry::running(context, number, call);
             self.state.newest = at;
@@ -119,9 +119,9 @@ impl Audit<'_, '_> {
         let newest = self.calls.get_mut(self.state.newest);
         newest
             .filter(|it| {
-                (it.context, it.number, it.standing) == (context, number, Standing::Running)
+                (it.context, it.number, it.standing) == (context, number, CallState::Running)
             })
-            .map(|entry| entry.standing = Standing::Past)
+            .map(|entry| entry.standing = CallState::Past)
             .is_some()
     }
 
@@ -147,18 +147,18 @@ impl Audit<'_, '_> {
         if let Some(why) = SUBSETS.keep(entry.failure()) {
             return Err(why.error());
         }
-        entry.standing = Standing::Past;
+        entry.standing = CallState::Past;
         Ok(())
     }
 
     /// A communicator is dropped. It is remembered, if there is room, as a collective number 0.
-    pub(super) fn bury(&mut self, context: Context, mut is_spoiled: bool) {
+    pub(super) fn record_dropped(&mut self, context: Context, mut is_poisoned: bool) {
         for entry in self.calls.iter_mut().filter(|entry| entry.context == context.subset()) {
-            is_spoiled |=
-                core::mem::replace(&mut entry.standing, Standing::Past) == Standing::Barred;
+            is_poisoned |=
+                core::mem::replace(&mut entry.standing, CallState::Past) == CallState::Barred;
         }
         if let Ok(entry) = self.record(context.collective(), 0, Call::NONE) {
-            entry.standing = if is_spoiled { Standing::Buried } else { Standing::Past };
+            entry.standing = if is_poisoned { CallState::Dropped } else { CallState::Past };
         }
     }
 
@@ -170,7 +170,7 @@ impl Audit<'_, '_> {
     #[inline(always)]
     fn among(&mut self, context: Context, tag: u32) -> Option<&mut CallEntry> {
         let entry = SUBSETS.is_linked().then(|| self.recall(context, tag))?;
-        entry.filter(|entry| entry.standing >= Standing::Running)
+        entry.filter(|entry| entry.standing >= CallState::Running)
     }
 
     pub(super) fn begin_among(&mut self, context: Context, tag: u32, call: Call) -> Result<()> {
@@ -208,9 +208,9 @@ impl Audit<'_, '_> {
     pub(super) fn on_failure_among(&mut self, why: &Finding) {
         let Finding { context, number, .. } = *why;
         if self.among(context, number).is_some() && self.fail_among(why).is_none() {
-            self.below.peers.state.has_stirred = true;
+            self.below.peers.state.has_activity = true;
             self.below
-                .fail_all(Fault::Spoiled, &|it| it.envelope.is_selected_by(context, Some(number)));
+                .fail_all(Fault::Poisoned, &|it| it.envelope.is_selected_by(context, Some(number)));
         }
     }
 }

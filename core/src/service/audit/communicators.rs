@@ -10,19 +10,19 @@ use crate::vocabulary::{Context, Error, HOSTED, Limit, Result};
 use crate::wire::audit::{Finding, Topic};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Standing {
+enum CommunicatorState {
     Free,
     /// It is being made.
     Reserved,
     Open,
     /// It has been dropped, with a disagreement that the end of the job must report.
-    Condemned,
+    DroppedWithError,
 }
 
 /// Room for one communicator beside the world's.
 #[derive(Clone, Copy, Debug)]
 pub struct CommunicatorEntry {
-    standing: Standing,
+    standing: CommunicatorState,
     context: Context,
     sequence: Sequence,
 }
@@ -30,10 +30,11 @@ pub struct CommunicatorEntry {
 impl CommunicatorEntry {
     /// An entry that is not in use.
     pub const EMPTY: Self =
-        Self { standing: Standing::Free, context: Context::JOB, sequence: Sequence::NEW };
+        Self { standing: CommunicatorState::Free, context: Context::JOB, sequence: Sequence::NEW };
 
     fn context(&self) -> Option<Context> {
-        matches!(self.standing, Standing::Open | Standing::Condemned).then_some(self.context)
+        matches!(self.standing, CommunicatorState::Open | CommunicatorState::DroppedWithError)
+            .then_some(self.context)
     }
 }
 
@@ -42,13 +43,13 @@ pub(super) struct Sequence {
     /// The number of the latest collective to have begun.
     pub(super) latest: u32,
     /// From which number on it can run no more, and why.
-    pub(super) spoiled: Option<Finding>,
+    pub(super) poisoned: Option<Finding>,
     /// The program has been given the reason.
     pub(super) reported: bool,
 }
 
 impl Sequence {
-    const NEW: Self = Self { latest: 0, spoiled: None, reported: false };
+    const NEW: Self = Self { latest: 0, poisoned: None, reported: false };
 }
 
 pub(crate) struct Communicators {
@@ -126,10 +127,10 @@ impl Audit<'_, '_> {
     /// Returns an entry for a communicator that is being made.
     pub(crate) fn reserve(&mut self) -> Result<usize> {
         let table = &mut self.state.communicators;
-        let is_free = |&at: &usize| self.communicators[at].standing == Standing::Free;
+        let is_free = |&at: &usize| self.communicators[at].standing == CommunicatorState::Free;
         let entry = (table.first_free..table.unused).find(is_free).unwrap_or(table.unused);
         *self.communicators.get_mut(entry).ok_or(Error::Exhausted(Limit::Communicators))? =
-            CommunicatorEntry { standing: Standing::Reserved, ..CommunicatorEntry::EMPTY };
+            CommunicatorEntry { standing: CommunicatorState::Reserved, ..CommunicatorEntry::EMPTY };
         (table.unused, table.first_free) = (table.unused.max(entry + 1), entry + 1);
         table.reserved += 1;
         Ok(entry)
@@ -142,7 +143,7 @@ impl Audit<'_, '_> {
             ));
         }
         let place = &mut self.communicators[entry];
-        (place.standing, place.context) = (Standing::Open, context.collective());
+        (place.standing, place.context) = (CommunicatorState::Open, context.collective());
         self.state.communicators.reserved -= 1;
         if let Some(index) = self.below.index.as_deref_mut().filter(|_| HOSTED) {
             index.push(
@@ -156,14 +157,14 @@ impl Audit<'_, '_> {
 
     pub(crate) fn free(&mut self, entry: usize) {
         let CommunicatorEntry { standing, context, sequence } = self.communicators[entry];
-        if sequence.spoiled.is_some_and(|why| why.topic == Topic::Mismatch) && !sequence.reported {
-            self.communicators[entry].standing = Standing::Condemned;
+        if sequence.poisoned.is_some_and(|why| why.topic == Topic::Mismatch) && !sequence.reported {
+            self.communicators[entry].standing = CommunicatorState::DroppedWithError;
         } else {
-            self.communicators[entry].standing = Standing::Free;
+            self.communicators[entry].standing = CommunicatorState::Free;
             self.state.communicators.first_free = self.state.communicators.first_free.min(entry);
         }
-        if standing == Standing::Open {
-            self.bury(context, sequence.spoiled.is_some());
+        if standing == CommunicatorState::Open {
+            self.record_dropped(context, sequence.poisoned.is_some());
             // The search drops it from the index.
             self.entry_of(context);
         } else {

@@ -8,13 +8,13 @@ use crate::wire::audit::Topic;
 
 impl Audit<'_, '_> {
     /// Whether the job has lost a rank that it could not end without.
-    pub(crate) fn is_doomed(&mut self) -> bool {
-        self.spoilage(Context::JOB.collective()).is_some()
+    pub(crate) fn has_fatal_loss(&mut self) -> bool {
+        self.poison_cause(Context::JOB.collective()).is_some()
     }
 
     /// Whether it is a message that a failure has left behind.
     fn is_void(&mut self, &Envelope { context, tag, .. }: &Envelope) -> bool {
-        context.is_collective() && (self.is_spoiled(context, tag) || self.is_gone(context))
+        context.is_collective() && (self.is_poisoned(context, tag) || self.is_gone(context))
             || context.is_of_survivors() && !self.knows(context)
     }
 
@@ -46,7 +46,7 @@ impl Audit<'_, '_> {
             if let Some(sequence) =
                 self.context_at(index).and_then(|context| self.sequence(context))
                 && let Some(why) =
-                    sequence.spoiled.as_ref().filter(|why| why.topic == Topic::Mismatch)
+                    sequence.poisoned.as_ref().filter(|why| why.topic == Topic::Mismatch)
                 && !sequence.reported
             {
                 return Err(why.error());
@@ -69,9 +69,9 @@ impl Audit<'_, '_> {
             let envelope @ Envelope { context, tag: number, .. } = record.envelope();
             next = at + record.cost();
             if context.is_collective() != is_collective
-                || envelope.is_perishable()
+                || envelope.may_go_unreceived()
                 || self.calls.iter().any(|entry| entry.excuses(context, number))
-                || self.state.forgives && self.is_doomed() && self.is_void(&envelope)
+                || self.state.tolerates_loss && self.has_fatal_loss() && self.is_void(&envelope)
             {
                 continue;
             } else if context.is_for_nodes() {
@@ -89,7 +89,7 @@ impl Audit<'_, '_> {
             // Its sender has not been asked, or has not answered.
             let (mine, is_known) = (self.own_call(context, number), self.knows(context));
             let is_same = envelope.is_of_call(mine.signature());
-            if is_known && (is_same || self.is_spoiled(context, number) || context.number() == 0) {
+            if is_known && (is_same || self.is_poisoned(context, number) || context.number() == 0) {
                 continue;
             }
             let (call, other_call) = (if is_same { mine } else { Call::UNKNOWN }, Some(mine));

@@ -7,7 +7,7 @@
 //! - no message flows, and a rank that has waited a while checks with its peer;
 //! - a message is left over when the job ends.
 //!
-//! The communicator is then *spoiled* from that number on, and every peer is told why.
+//! The communicator is then *poisoned* from that number on, and every peer is told why.
 
 mod calls;
 mod communicators;
@@ -21,7 +21,7 @@ use self::communicators::Communicators;
 use super::Service;
 use crate::connection::JobStage;
 use crate::matching::{ANY, Blame, Fault, Matching, OperationEntry};
-use crate::peers::{Change, Standing};
+use crate::peers::{Change, PeerState};
 use crate::vocabulary::linking::{MEMBERSHIP, SUBSETS};
 use crate::vocabulary::{Call, Cause, Context, Envelope, Error, HOSTED, Result};
 use crate::wire::audit::{Finding, Topic};
@@ -36,13 +36,13 @@ pub(crate) struct State {
     newest: usize,
     /// A message may be waiting that has not been compared with this rank's call.
     has_early_mail: bool,
-    has_spoiled: bool,
+    has_poisoned: bool,
     /// The first disagreement in a communicator that has been dropped. It puts words to a message that is left over.
     too_late: [Option<Finding>; HOSTED as usize],
     /// A communicator of the living is being made.
     pub(crate) awaits_survivors: bool,
     /// The job can shrink, so what a loss has left behind is nobody's fault.
-    pub(crate) forgives: bool,
+    pub(crate) tolerates_loss: bool,
 }
 
 impl State {
@@ -51,17 +51,17 @@ impl State {
             communicators: Communicators::new(has_bootstrap),
             newest: 0,
             has_early_mail: false,
-            has_spoiled: false,
+            has_poisoned: false,
             too_late: [None; _],
             awaits_survivors: false,
-            forgives: false,
+            tolerates_loss: false,
         }
     }
 
-    /// Whether any communicator has ever been spoiled.
+    /// Whether any communicator has ever been poisoned.
     #[inline]
-    pub(crate) fn has_spoiled(&self) -> bool {
-        self.has_spoiled
+    pub(crate) fn has_poisoned(&self) -> bool {
+        self.has_poisoned
     }
 }
 
@@ -93,11 +93,11 @@ impl Service for Audit<'_, '_> {
             _ if finding.context.is_for_subset() => self.on_failure_among(finding),
             topic => {
                 finding.context = finding.context.collective();
-                self.spoil(finding);
+                self.poison(finding);
                 // Where not every peer may be dialled, there is no other way to learn of a loss.
                 let (peers, rank) = (&mut self.below.peers, finding.rank);
                 let is_idle =
-                    peers.table.get(rank as usize).is_some_and(|it| it.standing == Standing::Idle);
+                    peers.table.get(rank as usize).is_some_and(|it| it.standing == PeerState::Idle);
                 if topic == Topic::Lost
                     && is_idle
                     && peers.state.few_peers
@@ -118,7 +118,7 @@ impl Service for Audit<'_, '_> {
         {
             let mut why = Finding::new(Topic::Lost, Context::JOB.collective(), LAST_BARRIER, peer);
             why.cause = cause;
-            self.spoil(&why);
+            self.poison(&why);
         }
     }
 
@@ -139,21 +139,21 @@ impl Service for Audit<'_, '_> {
 
 impl Audit<'_, '_> {
     /// Why the communicator can run no more collectives, if that is so.
-    pub(crate) fn spoilage(&mut self, context: Context) -> Option<Finding> {
-        self.sequence(context)?.spoiled
+    pub(crate) fn poison_cause(&mut self, context: Context) -> Option<Finding> {
+        self.sequence(context)?.poisoned
     }
 
-    pub(crate) fn is_spoiled(&mut self, context: Context, number: u32) -> bool {
+    pub(crate) fn is_poisoned(&mut self, context: Context, number: u32) -> bool {
         self.sequence(context)
-            .and_then(|it| it.spoiled.as_ref())
+            .and_then(|it| it.poisoned.as_ref())
             .is_some_and(|why| is_at_or_after(number, why.number))
     }
 
     /// The reason for the program, if collective `number` cannot complete.
     fn report(&mut self, context: Context, number: u32) -> Option<Error> {
-        let sequence = self.is_spoiled(context, number).then(|| self.sequence(context))??;
+        let sequence = self.is_poisoned(context, number).then(|| self.sequence(context))??;
         sequence.reported = true;
-        sequence.spoiled.as_ref().map(Finding::error)
+        sequence.poisoned.as_ref().map(Finding::error)
     }
 
     fn own(&self, topic: Topic, context: Context, number: u32) -> Finding {
@@ -166,7 +166,7 @@ impl Audit<'_, '_> {
         if context.is_for_subset() {
             return self.begin_among(context, number, *call);
         } else if let Some(error) =
-            self.state.has_spoiled.then(|| self.report(context, number)).flatten()
+            self.state.has_poisoned.then(|| self.report(context, number)).flatten()
         {
             return Err(error);
         }
@@ -199,9 +199,9 @@ impl Audit<'_, '_> {
         if is_for_subset {
             return self.fail_among(&why).iter().for_each(|earlier| *error = earlier.error());
         }
-        let is_first = !self.is_spoiled(context, number);
+        let is_first = !self.is_poisoned(context, number);
         let _ = self.end(context, number);
-        self.spoil(&why);
+        self.poison(&why);
         if let Some(cause) = self.report(context, number)
             && (!is_first || matches!(error, Error::Cancelled { .. }))
         {
@@ -237,7 +237,7 @@ impl Audit<'_, '_> {
         if self.is_ahead(context, tag) {
             self.state.has_early_mail = true;
         } else if !message.is_of_call(self.own_call(context, tag).signature())
-            && !self.is_spoiled(context, tag)
+            && !self.is_poisoned(context, tag)
         {
             // It is looked at again, in case there is no room for this.
             self.state.has_early_mail = true;
@@ -300,8 +300,8 @@ impl Audit<'_, '_> {
                 .failure_among(context, number)
                 .iter()
                 .for_each(|why| self.say(channel, why));
-        } else if self.is_spoiled(context, number) {
-            return self.spoilage(context).iter().for_each(|why| self.say(channel, why));
+        } else if self.is_poisoned(context, number) {
+            return self.poison_cause(context).iter().for_each(|why| self.say(channel, why));
         } else if self.is_ahead(context, number) {
             return;
         }
@@ -320,7 +320,7 @@ impl Audit<'_, '_> {
         if is_dropped || reply.topic == Topic::Forgotten {
             self.say(channel, &reply)
         } else {
-            self.spoil(&reply)
+            self.poison(&reply)
         }
     }
 
@@ -334,39 +334,39 @@ impl Audit<'_, '_> {
         if self.below.table.in_use().any(is_stuck) {
             let mut why = self.own(Topic::Mismatch, context, number);
             (why.call, why.other) = (self.call_of(context, number), peer);
-            self.spoil(&why);
+            self.poison(&why);
         }
     }
 
     /// No communicator can begin another collective, since `rank` has restarted.
-    pub(crate) fn spoil_all(&mut self, rank: u32) {
+    pub(crate) fn poison_all(&mut self, rank: u32) {
         for index in 0..=self.state.communicators.unused {
             if let Some(context) = self.context_at(index) {
                 let next = self.sequence(context).map_or(0, |it| it.latest).wrapping_add(1);
                 let mut why = Finding::new(Topic::Lost, context, next, rank);
                 why.cause = Cause::Restarted;
-                self.spoil(&why);
+                self.poison(&why);
             }
         }
     }
 
-    fn spoil(&mut self, why: &Finding) {
+    fn poison(&mut self, why: &Finding) {
         let Finding { context, number, topic, rank, .. } = *why;
-        let is_new = !self.is_spoiled(context, number);
+        let is_new = !self.is_poisoned(context, number);
         // Of a communicator that has been dropped, what is left over tells at the end.
         let Some(sequence) = self.sequence(context).filter(|_| is_new) else {
             let kept =
                 self.state.too_late.iter_mut().filter(|_| is_new && topic == Topic::Mismatch);
             return kept.for_each(|kept| _ = kept.get_or_insert(*why));
         };
-        sequence.spoiled = Some(*why);
-        (self.state.has_spoiled, self.below.peers.state.has_stirred) = (true, true);
+        sequence.poisoned = Some(*why);
+        (self.state.has_poisoned, self.below.peers.state.has_activity) = (true, true);
         if topic != Topic::Mismatch {
             let is_own = topic == Topic::Abandoned && rank == self.below.peers.rank();
             self.below.note_fault(if is_own { Blame::Own } else { Blame::Peers });
         }
         self.below.peers.tell(Code::Audit, why.bytes(), None);
-        self.below.fail_all(Fault::Spoiled, &|entry| {
+        self.below.fail_all(Fault::Poisoned, &|entry| {
             entry.envelope.context == context && is_at_or_after(entry.envelope.tag, number)
         });
     }

@@ -62,7 +62,7 @@ pub(crate) struct RankRecord {
     /// The life in which it was let back in, or 0 for its first.
     pub(crate) life: u32,
     /// The life in which it would come back, or 0.
-    knock: u32,
+    rejoin_request: u32,
     /// How far this rank has got with telling it: through the losses, its own step, and the verdict.
     cursor: u32,
     /// In the latest verdict, and in the one that is arriving.
@@ -86,7 +86,7 @@ impl RankRecord {
     pub(crate) const NEW: Self = Self {
         step: FIRST_ERA | CONFIRMED,
         life: 0,
-        knock: 0,
+        rejoin_request: 0,
         cursor: TOLD,
         fate: Fate::In,
         draft: Fate::In,
@@ -127,7 +127,7 @@ pub(crate) struct Own {
     pub(crate) leader: u32,
     pub(crate) terms: Terms,
     pub(crate) admits: bool,
-    /// It has lost a rank, or had a knock, since it last told its peers.
+    /// It has lost a rank, or had a request to rejoin, since it last told its peers.
     pub(crate) has_news: bool,
     /// It is not in the job yet, and waits to be told of a verdict that lets it back in.
     pub(crate) is_returning: bool,
@@ -246,10 +246,12 @@ pub(crate) trait Voter {
     }
 
     /// That `life` of `rank` would come back, so its former one is over.
-    fn note_knock(&mut self, rank: u32, life: u32) {
+    fn note_rejoin_request(&mut self, rank: u32, life: u32) {
         self.shut_out(rank, Cause::Restarted);
         let record = self.record_of(rank);
-        if record.draft != Fate::Back && core::mem::replace(&mut record.knock, life) != life {
+        if record.draft != Fate::Back
+            && core::mem::replace(&mut record.rejoin_request, life) != life
+        {
             self.own().has_news = true;
         }
     }
@@ -339,7 +341,7 @@ pub(crate) trait Voter {
             let record = self.record_of(rank);
             record.will_be_excused = is_excused;
             record.draft = match is_lost {
-                true if admits && record.knock != 0 => Fate::Back,
+                true if admits && record.rejoin_request != 0 => Fate::Back,
                 true => Fate::Out,
                 false => Fate::In,
             };
@@ -361,9 +363,11 @@ pub(crate) trait Voter {
             match record.fate {
                 Fate::In => {}
                 Fate::Out => self.shut_out(rank, Cause::VotedOut),
-                Fate::Back if was_returning => record.life = core::mem::take(&mut record.knock),
+                Fate::Back if was_returning => {
+                    record.life = core::mem::take(&mut record.rejoin_request)
+                }
                 Fate::Back => {
-                    let RankRecord { knock: life, is_elector, is_excused, .. } = *record;
+                    let RankRecord { rejoin_request: life, is_elector, is_excused, .. } = *record;
                     self.shut_out(rank, Cause::Restarted);
                     self.revive(rank);
                     *self.record_of(rank) = RankRecord {
@@ -402,8 +406,10 @@ pub(crate) trait Voter {
             // Unless it is being voted on, it may yet have messages for this rank.
             Word::Gone { rank, .. }
                 if rank == self.me() || !own.is_undecided() && self.is_connected(rank) => {}
-            Word::Gone { era, rank, knock: knock @ 1.., .. } if era == own.era() => {
-                self.note_knock(rank, knock)
+            Word::Gone { era, rank, rejoin_request: rejoin_request @ 1.., .. }
+                if era == own.era() =>
+            {
+                self.note_rejoin_request(rank, rejoin_request)
             }
             Word::Gone { rank, cause, .. } => self.shut_out(rank, cause),
             Word::Ask { is_new } => {
@@ -416,7 +422,8 @@ pub(crate) trait Voter {
             Word::Fate { era, rank, fate, life, is_excused } if is_due(era) => {
                 let record = self.record_of(rank);
                 (record.draft, record.will_be_excused) = (fate, is_excused);
-                *if fate == Fate::Back { &mut record.knock } else { &mut record.life } = life;
+                *if fate == Fate::Back { &mut record.rejoin_request } else { &mut record.life } =
+                    life;
             }
             Word::Verdict { era, leader, terms } if is_due(era) && leader < self.ranks() => {
                 if own.is_returning {
@@ -489,22 +496,23 @@ pub(crate) trait Voter {
     /// A peer that `is_behind` has not had the latest verdict.
     fn news_of(&mut self, rank: u32, is_behind: bool, has_asked: bool) -> Option<Word> {
         let (own, record) = (*self.own(), *self.record_of(rank));
-        let knock = if own.admits && own.is_undecided() { record.knock } else { 0 };
-        let is_news = (record.fate != Fate::Out || is_behind || knock != 0)
+        let rejoin_request =
+            if own.admits && own.is_undecided() { record.rejoin_request } else { 0 };
+        let is_news = (record.fate != Fate::Out || is_behind || rejoin_request != 0)
             && (own.is_busy() || has_asked || !self.has_finished(rank));
         match self.loss(rank) {
             Some(cause) => is_news.then_some(Word::Gone {
                 era: own.era(),
                 rank,
                 cause,
-                knock,
+                rejoin_request,
                 has_left: record.has_left,
             }),
             None => (record.fate == Fate::Back && is_behind).then(|| Word::Gone {
                 era: own.era().wrapping_sub(4),
                 rank,
                 cause: Cause::Restarted,
-                knock: 0,
+                rejoin_request: 0,
                 has_left: false,
             }),
         }

@@ -1,10 +1,10 @@
 //! Calls that no operation needs, and that end with the handshake.
 //!
-//! A rank that would come back *knocks*: it calls one rank after another until one is in a running job.
+//! A rank that would come back *asks to rejoin*: it calls one rank after another until one is in a running job.
 //! That one notes its life, and once a verdict has let that life in, its peers dial it.
 //!
 //! One whose proof says where it listens *visits* each rank that has not seen that proof in its present life, until it
-//! answers. It tries each once before it knocks, since its peers must find it.
+//! answers. It tries each once before it asks to rejoin, since its peers must find it.
 //!
 //! A rank that has no quorum *inquires* of the lost ones, since it may be the one that was cut off. One that has
 //! voted it out says so, if its side has the quorum or is the larger.
@@ -14,7 +14,7 @@
 use super::agreement::{Own, Voter};
 use super::{Membership, quorum};
 use crate::connection::{JobStage, Step};
-use crate::peers::Standing;
+use crate::peers::PeerState;
 use crate::service::ServiceEntry;
 use crate::vocabulary::{Cause, Instant};
 use crate::wire::handshake::{INQUIRING, Identity, RETURNING};
@@ -41,7 +41,7 @@ pub(super) struct Calling {
     visits: u32,
     pub(super) has_found_job: bool,
     pub(super) has_given_up: bool,
-    /// Until when this rank knocks with no sign of a job, or holds up a verdict.
+    /// Until when this rank asks to rejoin with no sign of a job, or holds up a verdict.
     until: Option<Instant>,
 }
 
@@ -73,8 +73,8 @@ fn life(incarnation: u64) -> u32 {
 }
 
 impl Membership<'_, '_> {
-    /// From now on this rank knocks, until it is let in or finds no job.
-    pub(crate) fn begin_knocking(&mut self) {
+    /// From now on this rank asks to rejoin, until it is let in or finds no job.
+    pub(crate) fn begin_rejoining(&mut self) {
         (self.state.own, self.below.peers.state.me.is_returning) = (Own::returning(), true);
         let life = life(self.below.peers.state.me.identity.incarnation);
         self.below.peers.record(Ballot::blank(life));
@@ -117,16 +117,17 @@ impl Membership<'_, '_> {
         let (size, own) = (self.ranks(), self.state.own);
         if let Some((id, serial)) = self.state.calling.call {
             let channel = self.below.peers.channel(id);
-            let is_on =
-                channel.serial == serial && channel.is_connected() && channel.step != Step::Parting;
+            let is_on = channel.serial == serial
+                && channel.is_connected()
+                && channel.step != Step::Refusing;
             if is_on && now < self.state.calling.at {
                 return self.remind();
             } else if is_on {
                 self.below.peers.close(id);
             }
-            let is_knock = own.is_returning && self.below.peers.state.me.weight != VISIT;
+            let is_rejoin_request = own.is_returning && self.below.peers.state.me.weight != VISIT;
             let calling = &mut self.state.calling;
-            let is_answered = calling.has_found_job && calling.misses == 0 && is_knock;
+            let is_answered = calling.has_found_job && calling.misses == 0 && is_rejoin_request;
             calling.call = None;
             self.state.calling.at = if is_answered { self.after_a_pause(now) } else { now };
         }
@@ -170,7 +171,7 @@ impl Membership<'_, '_> {
             return;
         }
         let is_due = |(rank, entry): (u32, &ServiceEntry)| {
-            let is_idle = self.below.peers.table[rank as usize].standing == Standing::Idle;
+            let is_idle = self.below.peers.table[rank as usize].standing == PeerState::Idle;
             (is_idle && !entry.record.is_visited && rank != self.me()).then_some(rank)
         };
         let mut due = (0..).zip(self.entries.iter()).filter_map(is_due).peekable();
@@ -202,13 +203,13 @@ impl Membership<'_, '_> {
     fn call(&mut self, rank: u32, weight: u32, now: Instant) {
         let (patience, peers) = (self.patience(), &mut self.below.peers);
         let is_worth = match peers.peer(rank).standing {
-            Standing::Idle => {
+            PeerState::Idle => {
                 self.state.own.is_returning
                     || !self.entries[rank as usize].record.is_visited
                         && peers.state.me.listener.has_moved
             }
-            Standing::Lost(_) => !peers.peer(rank).finished,
-            Standing::Wanted | Standing::Open => false,
+            PeerState::Lost(_) => !peers.peer(rank).finished,
+            PeerState::Wanted | PeerState::Open => false,
         };
         peers.state.me.weight = weight;
         if let Some(id) = is_worth.then(|| peers.call(rank, 0)).flatten() {
@@ -228,7 +229,7 @@ impl Membership<'_, '_> {
         // The verdict that ends a job leaves out those whose programs go on.
         let is_out = record.fate == Fate::Out && self.below.peers.state.stage == JobStage::Running;
         let (is_running, is_minority) = (other.run > INQUIRING, self.own().is_minority);
-        self.stir();
+        self.schedule_now();
         self.record_of(rank).is_visited = true;
         if other.flags & Identity::MOVED != 0 {
             self.below.peers.give_up_dial(rank, id);
@@ -260,7 +261,7 @@ impl Membership<'_, '_> {
                 if is_the_life && !is_lost {
                     self.reach(rank)
                 } else {
-                    self.note_knock(rank, life(other.incarnation))
+                    self.note_rejoin_request(rank, life(other.incarnation))
                 }
                 return Ok(false);
             }

@@ -91,6 +91,6 @@ impl Membership<'_, '_> {
             let peer = self.below.peers.channel(id).peer;
             self.shut_out(peer, Cause::Closed);
         }
-        self.stir();
+        self.schedule_now();
     }
 }

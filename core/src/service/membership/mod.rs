@@ -16,7 +16,7 @@ use self::quorum::Absence;
 use super::{Service, ServiceEntry};
 use crate::connection::JobStage;
 use crate::matching::{Fault, Matching};
-use crate::peers::{Change, Standing};
+use crate::peers::{Change, PeerState};
 use crate::vocabulary::{Cause, Context, Error, HOSTED, Instant, Profile, Rank, Result};
 use crate::wire::codec::Wire;
 use crate::wire::frame::Code;
@@ -94,7 +94,7 @@ impl Service for Membership<'_, '_> {
     fn on_frame(&mut self, channel: u32, len: usize) -> Result<(), Cause> {
         let (peer, mut bytes) = (self.below.peers.channel(channel).peer, [0; WORD_LEN]);
         self.below.peers.take_payload(channel, len, &mut bytes)?;
-        self.below.peers.state.has_stirred = true;
+        self.below.peers.state.has_activity = true;
         match Word::decode(&bytes[..len]).or(Err(Cause::Garbled))?.0 {
             Word::Stand { .. } => return Err(Cause::Garbled),
             word @ (Word::HangUp { .. } | Word::HungUp | Word::Stay) => {
@@ -106,7 +106,7 @@ impl Service for Membership<'_, '_> {
         }
         // Whom the next word is taken from depends on this one.
         self.review();
-        self.stir();
+        self.schedule_now();
         Ok(())
     }
 
@@ -120,7 +120,8 @@ impl Service for Membership<'_, '_> {
         {
             self.finish_hanging_up(channel);
         }
-        if change.has(Change::NO_ROOM) && self.below.peers.peer(peer).standing == Standing::Wanted {
+        if change.has(Change::NO_ROOM) && self.below.peers.peer(peer).standing == PeerState::Wanted
+        {
             if self.is_neighbour(peer) {
                 self.shut_out(
                     peer,
@@ -131,7 +132,7 @@ impl Service for Membership<'_, '_> {
                 self.below.peers.release(peer);
             }
         }
-        self.stir();
+        self.schedule_now();
     }
 
     fn on_proof(&mut self, channel: u32, other: &Identity) -> Result<bool, Cause> {
@@ -147,7 +148,8 @@ impl Service for Membership<'_, '_> {
     }
 
     fn on_timer(&mut self, now: Instant) {
-        if !core::mem::take(&mut self.below.peers.state.has_churned) && now < self.state.due_at {
+        if !core::mem::take(&mut self.below.peers.state.channels_changed) && now < self.state.due_at
+        {
             return;
         }
         self.state.due_at = Instant::NEVER;
@@ -174,7 +176,7 @@ impl Service for Membership<'_, '_> {
     fn on_end(&mut self) {
         if self.state.own.has_verdict() && !self.state.own.is_busy() {
             self.enter(false);
-            self.stir();
+            self.schedule_now();
         }
     }
 }
@@ -187,7 +189,7 @@ impl Membership<'_, '_> {
         let record = &mut self.entries[peer as usize].record;
         own.hear(record, step, is_minority);
         let (is_shrinking, peers) = (own.is_awaited_by(record), &mut self.below.peers);
-        (peers.peer(peer).is_shrinking, peers.state.has_stirred, peers.state.has_churned) =
+        (peers.peer(peer).is_shrinking, peers.state.has_activity, peers.state.channels_changed) =
             (is_shrinking, true, true);
         peers.mark_dirty(channel);
         if is_shrinking && !peers.peer(peer).finished {
@@ -201,11 +203,11 @@ impl Membership<'_, '_> {
         self.below.peers.state.is_elastic = true;
         for (entry, peer) in self.entries.iter_mut().zip(self.below.peers.table.iter()) {
             self.state.own.has_news |= peer.loss().is_some();
-            if peer.standing == Standing::Open {
+            if peer.standing == PeerState::Open {
                 entry.record.rewind();
             }
         }
-        self.stir();
+        self.schedule_now();
     }
 
     /// Tells the layers below what they need to know of the agreement.
@@ -221,7 +223,7 @@ impl Membership<'_, '_> {
         }
     }
 
-    fn stir(&mut self) {
+    fn schedule_now(&mut self) {
         self.state.due_at = Instant::ZERO;
     }
 
@@ -236,7 +238,7 @@ impl Membership<'_, '_> {
             self.state.word_due = None;
             self.enter(admits);
         }
-        self.stir();
+        self.schedule_now();
     }
 
     /// The job's ranks that the verdict has kept, in order.
@@ -298,9 +300,9 @@ impl Membership<'_, '_> {
     }
 
     /// Why the bootstrap has taken too long, as far as this rank can tell.
-    pub(crate) fn absentee(&self) -> Error {
+    pub(crate) fn bootstrap_error(&self) -> Error {
         let wanted =
-            self.below.peers.table.iter().position(|peer| peer.standing == Standing::Wanted);
+            self.below.peers.table.iter().position(|peer| peer.standing == PeerState::Wanted);
         wanted.map_or(Error::Timeout, |rank| Error::Lost {
             rank: Rank(rank as u32),
             cause: Cause::Absent,
@@ -389,7 +391,7 @@ impl Voter for Membership<'_, '_> {
     }
 
     fn is_connected(&self, rank: u32) -> bool {
-        self.below.peers.table[rank as usize].standing == Standing::Open
+        self.below.peers.table[rank as usize].standing == PeerState::Open
     }
 
     fn has_finished(&self, rank: u32) -> bool {

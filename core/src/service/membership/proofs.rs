@@ -16,7 +16,7 @@ const MOST: usize = 4;
 const ERAS: usize = 2;
 
 #[derive(Clone, Copy, Debug, PartialEq, Hash)]
-enum Tie {
+enum LinkState {
     Idle,
     Wanted,
     Open,
@@ -39,7 +39,7 @@ struct Member {
     life: u32,
     own: Own,
     records: [RankRecord; MOST],
-    ties: [Tie; MOST],
+    link_states: [LinkState; MOST],
     /// The frame that is on its way from each rank.
     inbound: [Option<[u8; WORD_LEN]>; MOST],
     /// The members that each shrink has given it, as bits.
@@ -55,7 +55,7 @@ impl Member {
         life: 0,
         own: Own::NEW,
         records: [RankRecord::NEW; MOST],
-        ties: [Tie::Idle; MOST],
+        link_states: [LinkState::Idle; MOST],
         inbound: [None; MOST],
         views: [None; ERAS],
         ballot: Ballot::BLANK,
@@ -125,8 +125,8 @@ impl At<'_> {
         &mut self.0.members[self.1]
     }
 
-    fn tie(&self, rank: u32) -> Tie {
-        self.0.members[self.1].ties[rank as usize]
+    fn link_state(&self, rank: u32) -> LinkState {
+        self.0.members[self.1].link_states[rank as usize]
     }
 }
 
@@ -148,11 +148,11 @@ impl Voter for At<'_> {
     }
 
     fn loss(&self, rank: u32) -> Option<Cause> {
-        (self.tie(rank) == Tie::Lost).then_some(Cause::Closed)
+        (self.link_state(rank) == LinkState::Lost).then_some(Cause::Closed)
     }
 
     fn is_connected(&self, rank: u32) -> bool {
-        matches!(self.tie(rank), Tie::Open | Tie::Broken)
+        matches!(self.link_state(rank), LinkState::Open | LinkState::Broken)
     }
 
     fn has_finished(&self, _: u32) -> bool {
@@ -160,21 +160,22 @@ impl Voter for At<'_> {
     }
 
     fn shut_out(&mut self, rank: u32, _: Cause) {
-        if rank != self.me() && self.tie(rank) != Tie::Lost {
+        if rank != self.me() && self.link_state(rank) != LinkState::Lost {
             self.0.hang_up(self.1, rank as usize);
             let member = self.member();
-            (member.ties[rank as usize], member.inbound[rank as usize]) = (Tie::Lost, None);
+            (member.link_states[rank as usize], member.inbound[rank as usize]) =
+                (LinkState::Lost, None);
             member.own.has_news = true;
         }
     }
 
     fn revive(&mut self, rank: u32) {
-        self.member().ties[rank as usize] = Tie::Idle;
+        self.member().link_states[rank as usize] = LinkState::Idle;
     }
 
     fn reach(&mut self, rank: u32) {
-        if self.tie(rank) == Tie::Idle {
-            self.member().ties[rank as usize] = Tie::Wanted;
+        if self.link_state(rank) == LinkState::Idle {
+            self.member().link_states[rank as usize] = LinkState::Wanted;
         }
     }
 
@@ -182,7 +183,9 @@ impl Voter for At<'_> {
         let mut bytes = [0; _];
         word.encode(&mut bytes);
         let is_gossip = matches!(word, Word::Gone { .. });
-        if self.tie(to) == Tie::Broken || is_gossip && self.0.setup.flaw == Flaw::NoGossip {
+        if self.link_state(to) == LinkState::Broken
+            || is_gossip && self.0.setup.flaw == Flaw::NoGossip
+        {
             return true;
         }
         let wire = &mut self.0.members[to as usize].inbound[self.1];
@@ -223,8 +226,8 @@ impl Voter for At<'_> {
 
 impl World {
     fn new(setup: Setup) -> Self {
-        let ties = [if setup.is_meshed { Tie::Open } else { Tie::Idle }; MOST];
-        let members = [Member { ties, ..Member::NEW }; MOST];
+        let link_states = [if setup.is_meshed { LinkState::Open } else { LinkState::Idle }; MOST];
+        let members = [Member { link_states, ..Member::NEW }; MOST];
         Self {
             members,
             setup,
@@ -248,8 +251,9 @@ impl World {
     fn part(&mut self, side: u8) {
         (self.side, self.was_cut, self.setup.has_partition) = (side, true, false);
         for (rank, peer) in self.ranks().flat_map(|rank| (0..MOST).map(move |peer| (rank, peer))) {
-            if self.are_apart(rank, peer) && self.members[rank].ties[peer] == Tie::Open {
-                self.members[rank].ties[peer] = Tie::Broken;
+            if self.are_apart(rank, peer) && self.members[rank].link_states[peer] == LinkState::Open
+            {
+                self.members[rank].link_states[peer] = LinkState::Broken;
             }
         }
     }
@@ -259,8 +263,8 @@ impl World {
     }
 
     fn hang_up(&mut self, rank: usize, peer: usize) {
-        if rank != peer && self.members[rank].ties[peer] == Tie::Open {
-            self.members[peer].ties[rank] = Tie::Broken;
+        if rank != peer && self.members[rank].link_states[peer] == LinkState::Open {
+            self.members[peer].link_states[rank] = LinkState::Broken;
         }
     }
 
@@ -303,13 +307,15 @@ impl World {
     fn connect(&mut self, rank: usize, peer: usize) {
         let [mine, theirs] = [rank, peer].map(|rank| self.members[rank]);
         let knows = mine.records[peer].life == theirs.life;
-        let is_known = theirs.records[rank].life == mine.life && theirs.ties[rank] != Tie::Lost;
+        let is_known =
+            theirs.records[rank].life == mine.life && theirs.link_states[rank] != LinkState::Lost;
         if self.are_apart(rank, peer) {
             At(self, rank).shut_out(peer as u32, Cause::Closed);
         } else if theirs.own.is_returning && !knows {
-            At(self, rank).note_knock(peer as u32, theirs.life);
+            At(self, rank).note_rejoin_request(peer as u32, theirs.life);
         } else if theirs.is_up() && knows && (is_known || theirs.own.is_returning) {
-            (self.members[rank].ties[peer], self.members[peer].ties[rank]) = (Tie::Open, Tie::Open);
+            (self.members[rank].link_states[peer], self.members[peer].link_states[rank]) =
+                (LinkState::Open, LinkState::Open);
         } else {
             At(self, rank).shut_out(peer as u32, Cause::Closed);
         }
@@ -351,7 +357,9 @@ impl World {
                 continue;
             }
             let is_flushed = self.ranks().all(|peer| {
-                peer == rank || member.ties[peer] != Tie::Open || member.records[peer].is_told()
+                peer == rank
+                    || member.link_states[peer] != LinkState::Open
+                    || member.records[peer].is_told()
             });
             match member.activity {
                 Activity::Computing if verdicts(member.own) < eras => step(true, &|world| {
@@ -377,30 +385,30 @@ impl World {
             {
                 let lose = |world: &mut World| At(world, rank).shut_out(peer as u32, Cause::Closed);
                 let has_frame = member.inbound[peer].is_some();
-                match member.ties[peer] {
-                    Tie::Wanted if other.ties[rank] != Tie::Broken => {
+                match member.link_states[peer] {
+                    LinkState::Wanted if other.link_states[rank] != LinkState::Broken => {
                         step(true, &|world| world.connect(rank, peer))
                     }
                     // What a rank has written as it crashes may be lost.
-                    Tie::Broken if !has_frame || other.activity != Activity::Ended => {
+                    LinkState::Broken if !has_frame || other.activity != Activity::Ended => {
                         step(true, &lose)
                     }
-                    Tie::Open if cuts > 0 => step(false, &|world| {
+                    LinkState::Open if cuts > 0 => step(false, &|world| {
                         lose(world);
                         (world.setup.cuts, world.was_cut) = (cuts - 1, true);
                     }),
-                    Tie::Idle
+                    LinkState::Idle
                         if member.own.is_returning
                             && other.is_up()
                             && !self.are_apart(rank, peer) =>
                     {
                         let is_admitted = other.records[rank].life == member.life
-                            && other.ties[rank] != Tie::Lost;
+                            && other.link_states[rank] != LinkState::Lost;
                         if !is_admitted {
                             step(false, &|world| {
-                                At(world, peer).note_knock(rank as u32, member.life)
+                                At(world, peer).note_rejoin_request(rank as u32, member.life)
                             });
-                        } else if other.ties[rank] == Tie::Idle {
+                        } else if other.link_states[rank] == LinkState::Idle {
                             step(true, &|world| At(world, peer).reach(rank as u32));
                         }
                     }
@@ -432,7 +440,7 @@ impl World {
                 let is_in_touch = |a: usize, b: usize| {
                     // A rank that has come back on the other side was never in touch.
                     self.members[a].is_up()
-                        && self.members[a].ties[b] != Tie::Lost
+                        && self.members[a].link_states[b] != LinkState::Lost
                         && !(self.members[a].life > 0 && self.are_apart(a, b))
                 };
                 let share =
@@ -514,23 +522,23 @@ fn a_rank_comes_back_at_any_moment() {
     assert!(explore(Setup { crashes: 1, restarts: 1, ..of(3) }).unwrap().returns > 0);
 }
 
-fn parted(ranks: u32) -> Setup {
+fn partitioned(ranks: u32) -> Setup {
     Setup { has_partition: true, ..of(ranks) }
 }
 
 #[test]
 fn at_most_one_side_goes_on_whoever_dies_after_the_partition() {
     for has_launcher in [false, true] {
-        assert!(explore(Setup { crashes: 2, has_launcher, ..parted(3) }).unwrap().splits > 0);
+        assert!(explore(Setup { crashes: 2, has_launcher, ..partitioned(3) }).unwrap().splits > 0);
     }
-    assert!(explore(Setup { crashes: 1, eras: 2, ..parted(2) }).unwrap().splits > 0);
+    assert!(explore(Setup { crashes: 1, eras: 2, ..partitioned(2) }).unwrap().splits > 0);
 }
 
 #[test]
 #[ignore = "it takes minutes; `.ci/run slow` runs it"]
 fn larger_partitions() {
-    explore(Setup { crashes: 2, eras: 2, ..parted(3) }).unwrap();
-    explore(Setup { crashes: 1, restarts: 1, ..parted(3) }).unwrap();
+    explore(Setup { crashes: 2, eras: 2, ..partitioned(3) }).unwrap();
+    explore(Setup { crashes: 1, restarts: 1, ..partitioned(3) }).unwrap();
 }
 
 #[test]
@@ -547,6 +555,6 @@ fn planted_faults_are_found() {
     assert_eq!(flawed(Flaw::NoConfirmation), Err("two ranks disagree"));
     assert!(flawed(Flaw::NoGossip).is_err());
     for flaw in [Flaw::NoBallots, Flaw::NoLauncher] {
-        assert_eq!(explore(Setup { crashes: 2, flaw, ..parted(3) }), Err("two sides go on"));
+        assert_eq!(explore(Setup { crashes: 2, flaw, ..partitioned(3) }), Err("two sides go on"));
     }
 }

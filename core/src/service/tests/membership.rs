@@ -89,7 +89,13 @@ fn with_nobody_left_below_it_makes_the_verdict() {
     tested.expect(&[stand(ENTERED), ask()], &[stand(READY)]);
     tested.hang_up(1);
     let verdict = [
-        said(Word::Gone { era: DECIDED, rank: 0, cause: Cause::Closed, knock: 0, has_left: false }),
+        said(Word::Gone {
+            era: DECIDED,
+            rank: 0,
+            cause: Cause::Closed,
+            rejoin_request: 0,
+            has_left: false,
+        }),
         stand(DECIDED),
         said(Word::Fate { era: DECIDED, rank: 0, fate: Fate::Out, life: 0, is_excused: false }),
         said(Word::Verdict { era: DECIDED, leader: 1, terms: TERMS }),

@@ -59,7 +59,7 @@ pub enum Error {
     /// Two ranks made different calls as a communicator's `number`th collective, counting from 1.
     /// A multicast has the number 0.
     Mismatch { number: u32, rank: Rank, call: Call, other: Rank, other_call: Option<Call> },
-    /// A rank left a collective half done, which spoils the communicator's later ones.
+    /// A rank left a collective half done, which poisons the communicator's later ones.
     Abandoned { rank: Rank, number: u32 },
     /// The job ended with a message that nobody received.
     Unreceived { from: Rank, to: Rank, tag: Tag },

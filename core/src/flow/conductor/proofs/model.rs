@@ -6,7 +6,7 @@ use std::hash::{BuildHasher, Hash, Hasher};
 use foldhash::quality::FixedState;
 use std::ops::{Deref, DerefMut};
 
-use super::super::crew::Standing;
+use super::super::rank_table::RankState;
 use super::super::{Conductor, ItemEntry, RankEntry, Tables};
 use super::stages::{Logs, Memory};
 use crate::flow::message::{Done, Note, Order, Task, label, open};
@@ -84,7 +84,7 @@ enum Event {
     Change,
     Die(usize),
     /// The conductor learns of the death, and what the dead had still to say to it is lost.
-    Mourn(usize),
+    LearnOfDeath(usize),
     /// What the dead has sent to a worker is lost, or a worker's send to it fails.
     Drop {
         from: usize,
@@ -139,7 +139,8 @@ impl Run<'_, '_> {
                 );
             }
             events.extend(
-                (is_dead && ranks[rank].standing != Standing::Lost).then_some(Event::Mourn(rank)),
+                (is_dead && ranks[rank].standing != RankState::Lost)
+                    .then_some(Event::LearnOfDeath(rank)),
             );
         }
         let may_change =
@@ -213,7 +214,7 @@ impl Run<'_, '_> {
                 self.world.changes += 1;
             }
             Event::Die(rank) => self.world.dead = Some(rank),
-            Event::Mourn(rank) => {
+            Event::LearnOfDeath(rank) => {
                 self.world.sent[rank].retain(|message| message.0 != HOME);
                 self.conductor.lose(rank).unwrap();
             }
@@ -250,20 +251,27 @@ impl Run<'_, '_> {
             }
         }
         self.seen.extend(self.conductor.rewiring.map(|_| Seen::RewiringWaited));
-        self.seen.extend(self.conductor.ledger.has_overtaken().then_some(Seen::Overtaken));
+        self.seen.extend(self.conductor.item_table.has_overtaken().then_some(Seen::Overtaken));
     }
 
     /// What is left out follows from the rest, or from the clock.
     fn fingerprint(&self) -> u64 {
         let (it, mut hasher) = (&self.conductor, FixedState::default().build_hasher());
-        (&self.world, &it.ledger, it.ended, it.promised, it.rewiring).hash(&mut hasher);
+        (&self.world, &it.item_table, it.ended, it.promised, it.rewiring).hash(&mut hasher);
         let stages = self.case.flow.stages.len();
         (it.closed, &it.readings[..stages]).hash(&mut hasher);
         (&it.typical[..stages], &it.served[..stages]).hash(&mut hasher);
         for rank in it.ranks.iter() {
-            (rank.standing, rank.placed, rank.burden, rank.key, rank.parted, &rank.mail.outbox)
+            (
+                rank.standing,
+                rank.placed,
+                rank.assigned_cost,
+                rank.key,
+                rank.broken_link,
+                &rank.mail.outbox,
+            )
                 .hash(&mut hasher);
-            (&rank.assigned[..stages], &rank.gauges[..stages]).hash(&mut hasher);
+            (&rank.assigned[..stages], &rank.estimates[..stages]).hash(&mut hasher);
             rank.trips
                 .iter()
                 .take_while(|trip| trip.serial > 0)
@@ -285,8 +293,12 @@ impl Case<'_> {
             let mut conductor =
                 Conductor::new(self.flow, Tables { ranks: &mut ranks, items: &mut items }).unwrap();
             for rank in 0..self.ranks {
-                let hello =
-                    Note::Hello { seal: self.flow.seal(), able: u32::MAX, is_roomy: true, host: 0 };
+                let hello = Note::Hello {
+                    graph_hash: self.flow.graph_hash(),
+                    able: u32::MAX,
+                    has_large_buffers: true,
+                    host: 0,
+                };
                 conductor.hear(rank, &note(Bytes::default(), hello).1).unwrap();
             }
             let (sent, orders) =

@@ -1,10 +1,10 @@
 //! Changing the channels under items that are on their way.
 
-use super::{Channel, ItemEntry, Ledger, NOWHERE, Ring, twin};
+use super::{Channel, ItemEntry, ItemTable, NOWHERE, Ring, twin};
 use crate::flow::wiring::{FORK, HELD, Wiring};
 use crate::flow::{Buffer, MOST, Problem, each};
 
-impl<'a, B: Buffer> Ledger<'a, B> {
+impl<'a, B: Buffer> ItemTable<'a, B> {
     /// Takes the new `wiring`, unless it must wait for items to go the old way. Each stage has been `promised` room for so
     /// many new ones.
     pub(in super::super) fn rewire(

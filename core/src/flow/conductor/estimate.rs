@@ -46,7 +46,7 @@ pub(super) struct Sample {
 
 /// What an item costs a copy of a stage, by sums that fade.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Gauge {
+pub(super) struct CostEstimate {
     pub(super) total: u64,
     /// How many of those were not items, but pieces of what a flat map makes.
     pub(super) pieces: u64,
@@ -67,7 +67,7 @@ pub(super) struct Gauge {
     reversal: f32,
 }
 
-impl Gauge {
+impl CostEstimate {
     pub(super) fn add(&mut self, Sample { items, bytes, busy, transit }: Sample, now: Instant) {
         let (time, count) = (busy + transit, items as f32);
         if self.is_measured() {
@@ -129,7 +129,7 @@ impl Gauge {
     }
 
     /// The square of the cost's relative standard error.
-    pub(super) fn doubt(&self) -> f32 {
+    pub(super) fn variance(&self) -> f32 {
         self.noise() / self.samples.max(1.0)
     }
 }
@@ -145,7 +145,7 @@ mod counts {
         }
     }
 
-    impl Hash for super::Gauge {
+    impl Hash for super::CostEstimate {
         fn hash<H: Hasher>(&self, state: &mut H) {
             (self.total, self.delay).hash(state);
         }

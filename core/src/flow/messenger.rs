@@ -19,7 +19,7 @@ use crate::{Comm, ElementType, Error, Operation, Rank, Result, Source, Tag};
 const FIRST_ROOM: usize = 1 << 20;
 
 /// For a message with no items.
-pub(super) type Slip = heapless::Vec<u8, 128>;
+pub(super) type ShortMessage = heapless::Vec<u8, 128>;
 
 #[derive(Clone, Copy)]
 pub(super) enum Topic {
@@ -31,7 +31,7 @@ pub(super) enum Topic {
     Answer(bool),
 }
 
-pub(super) struct Post<'a> {
+pub(super) struct Messenger<'a> {
     pub(super) comm: Comm<'a>,
     pub(super) flow: &'a Flow,
     tags: [Tag; 6],
@@ -47,15 +47,15 @@ pub(super) fn is_peers(error: &Error) -> bool {
     )
 }
 
-impl<'a> Post<'a> {
+impl<'a> Messenger<'a> {
     pub(super) fn new(comm: &'a Comm<'a>, flow: &'a Flow) -> Result<Self> {
         let mut tags = [Tag(0); _];
         tags.iter_mut().try_for_each(|tag| comm.begin_run(false).map(|fresh| *tag = fresh))?;
-        let post = Self { comm: comm.for_nodes(), flow, tags, away: Cell::default() };
-        post.comm.check_rank(flow.conductor)?;
+        let messenger = Self { comm: comm.for_nodes(), flow, tags, away: Cell::default() };
+        messenger.comm.check_rank(flow.conductor)?;
         match flow.fault {
-            Some(fault) => Err(post.error(fault)),
-            None => Ok(post),
+            Some(fault) => Err(messenger.error(fault)),
+            None => Ok(messenger),
         }
     }
 

@@ -11,7 +11,7 @@ mod rewiring;
 
 use core::time::Duration;
 
-use super::gauge::Meter;
+use super::estimate::Meter;
 use crate::Instant;
 use crate::flow::buffer::put;
 use crate::flow::graph::Kind;
@@ -89,7 +89,7 @@ pub(super) struct Channel {
     pub(super) blocked: Meter,
 }
 
-pub(super) struct Ledger<'a, B> {
+pub(super) struct ItemTable<'a, B> {
     pub(super) wiring: Wiring<'a>,
     pub(super) channels: [Channel; MOST],
     /// The items that are free to go on from each place.
@@ -104,7 +104,7 @@ pub(super) struct Ledger<'a, B> {
     unpacked: [u32; MOST],
 }
 
-impl<'a, B: Buffer> Ledger<'a, B> {
+impl<'a, B: Buffer> ItemTable<'a, B> {
     pub(super) fn new(wiring: Wiring<'a>, items: &'a mut [ItemEntry<B>]) -> Result<Self, Fault> {
         let stages =
             wiring.flow.set(|node| matches!(node.kind, Kind::Source | Kind::FlatMap | Kind::Join));
@@ -201,7 +201,9 @@ impl<'a, B: Buffer> Ledger<'a, B> {
             if is_urgent { core::mem::take(&mut self.queues[first]) } else { Queue::default() };
         loop {
             let is_behind = load.len == 0
-                || is_merged && others.len > 0 && self.elders(others.head) < self.elders(load.head);
+                || is_merged
+                    && others.len > 0
+                    && self.older_entries(others.head) < self.older_entries(load.head);
             let Some(item) = self.pop(if is_behind { &mut others } else { &mut load }) else {
                 return;
             };
@@ -210,7 +212,7 @@ impl<'a, B: Buffer> Ledger<'a, B> {
     }
 
     /// How many entries of its ring are in use before that of an `item`.
-    fn elders(&self, item: u32) -> usize {
+    fn older_entries(&self, item: u32) -> usize {
         let mut rings = self.rings.iter();
         let ring =
             rings.find(|ring| (ring.start..ring.start + ring.len).contains(&(item as usize)));
@@ -432,13 +434,13 @@ mod inspection {
 
     use super::*;
 
-    impl<B: Buffer> Ledger<'_, B> {
+    impl<B: Buffer> ItemTable<'_, B> {
         pub(in super::super) fn has_overtaken(&self) -> bool {
             self.all().any(|(.., entry)| entry.is_at_gate)
         }
     }
 
-    impl<B: Buffer + Hash> Hash for Ledger<'_, B> {
+    impl<B: Buffer + Hash> Hash for ItemTable<'_, B> {
         fn hash<H: Hasher>(&self, state: &mut H) {
             (self.wiring.live, self.wiring.cut, self.unpacked).hash(state);
             each(self.wiring.live)

@@ -1,11 +1,11 @@
 //! The items inside flat maps and joins. They end there, and what comes of them is numbered anew.
 
-use super::{Ledger, NOWHERE};
+use super::{ItemTable, NOWHERE};
 use crate::flow::buffer::put;
 use crate::flow::message::{HEADER, records, write_encoded};
 use crate::flow::{Buffer, Problem};
 
-impl<B: Buffer> Ledger<'_, B> {
+impl<B: Buffer> ItemTable<'_, B> {
     /// A flat map has made these `bytes` of an item. Without state, a long item stays as it is, to be begun again.
     pub(in super::super) fn bundle(
         &mut self,

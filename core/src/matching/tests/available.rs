@@ -15,7 +15,7 @@ fn start(rig: &mut Rig, tag: u32, mut buffer: Option<&mut [u8]>) -> Option<u64> 
     let wanted = Wanted { from: Some(Rank(1)), envelope, any_tag: false, origin: Origin::NONE };
     let mut matching = rig.matching();
     let channel = matching.quiet_channel(&wanted)?;
-    let found = match matching.receive_at_hand(channel, &wanted, buffer.as_deref_mut()) {
+    let found = match matching.receive_available(channel, &wanted, buffer.as_deref_mut()) {
         Err(Miss::Nothing) => matching.receive_soon(channel, &wanted, buffer),
         other => other.ok(),
     };

@@ -27,7 +27,7 @@ impl Matching<'_> {
     /// The first step of a receive, or with no `buffer` of a probe, on its quiet channel. It reads no further than
     /// one message: other receives may be about to start.
     #[inline(always)]
-    pub(crate) fn receive_at_hand(
+    pub(crate) fn receive_available(
         &mut self,
         channel: u32,
         wanted: &Wanted,
@@ -62,7 +62,7 @@ impl Matching<'_> {
         buffer: Option<&mut [u8]>,
     ) -> Option<Envelope> {
         self.await_input(channel).then_some(())?;
-        self.receive_at_hand(channel, wanted, buffer)
+        self.receive_available(channel, wanted, buffer)
             .inspect_err(|_| self.peers.mark_readable(channel))
             .ok()
     }
@@ -129,7 +129,7 @@ impl Matching<'_> {
         Some(arrival)
     }
 
-    /// A receive has read its part of a channel. Matches what is at hand behind that, if it is an eager message whose receive
+    /// A receive has read its part of a channel. Matches what is available behind that, if it is an eager message whose receive
     /// can be told without a search. Returns whether that leaves nothing to look at.
     #[inline(always)]
     pub(super) fn match_next(&mut self, channel: u32) -> bool {
@@ -172,7 +172,7 @@ impl Matching<'_> {
 
     #[inline(always)]
     pub(super) fn settle(&mut self, channel: u32, message: &Envelope) {
-        self.peers.state.has_stirred = true;
+        self.peers.state.has_activity = true;
         self.refund(channel, message.len as u32);
     }
 }

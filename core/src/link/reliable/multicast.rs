@@ -5,7 +5,7 @@
 //! not say so.
 
 use super::connection::{Connection, Phase};
-use super::fragments::{Fate, FragmentEntry};
+use super::fragments::{FragmentEntry, FragmentState};
 use super::{BATCH, Datagrams, Fragments, Reliable};
 use crate::Rank;
 use crate::link::{Batch, Clock, Heard, Link, Multicast};
@@ -35,7 +35,8 @@ impl<A: Copy> Connection<'_, A> {
         let bytes = casts.open([index, self.state.id], sealed, core::mem::take(&mut self.spare))?;
         let (entry, space) = self.place(index);
         space.get_mut(..bytes.len())?.copy_from_slice(bytes);
-        (entry.fate, entry.len, entry.packet) = (Fate::Arrived, bytes.len() as u16, index as u32);
+        (entry.status, entry.len, entry.packet) =
+            (FragmentState::Arrived, bytes.len() as u16, index as u32);
         self.state.last_echo = self.state.last_echo.max(index + 1);
         Some(())
     }
@@ -45,8 +46,8 @@ impl<A: Copy> Connection<'_, A> {
         let mut missing = 0;
         for (piece, index) in data.chunks_mut(fragment.max(1)).zip(first..) {
             let (entry, bytes) = self.place(index);
-            match (entry.fate, entry.packet, entry.len.into())
-                == (Fate::Arrived, index as u32, piece.len())
+            match (entry.status, entry.packet, entry.len.into())
+                == (FragmentState::Arrived, index as u32, piece.len())
             {
                 true => piece.copy_from_slice(&bytes[..piece.len()]),
                 false => missing |= 1 << (index - first),

@@ -3,15 +3,15 @@
 use std::path::PathBuf;
 
 use convoke::Rank;
-use convoke_runtime::Testament;
+use convoke_runtime::VoteRecord;
 use tempfile::TempDir;
 
-pub(super) struct Testaments {
+pub(super) struct VoteFiles {
     /// A job runs without, but no death lowers its quorum.
     folder: Option<TempDir>,
 }
 
-impl Testaments {
+impl VoteFiles {
     pub(super) fn new() -> Self {
         Self { folder: TempDir::with_prefix("convoke-run-").ok() }
     }
@@ -21,7 +21,7 @@ impl Testaments {
         self.folder.as_ref().map(|it| it.path().join(rank.to_string())).unwrap_or_default()
     }
 
-    pub(super) fn take(&self, rank: Rank, is_sole: bool) -> Option<Testament> {
-        Testament::take(&self.file(rank), is_sole)
+    pub(super) fn take(&self, rank: Rank, is_sole: bool) -> Option<VoteRecord> {
+        VoteRecord::take(&self.file(rank), is_sole)
     }
 }

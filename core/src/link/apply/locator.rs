@@ -13,7 +13,7 @@ use crate::{Instant, Rank, Result};
 const BATCH: usize = 64;
 
 /// How a board with the link `L` comes by the coordinator's address: an [`Address`] of the link's kind, or [`ByName`].
-pub trait Whereabouts<L: Caller> {
+pub trait Locator<L: Caller> {
     /// The address for the call that follows so many `attempts`, once it is known.
     #[doc(hidden)]
     fn find(
@@ -34,7 +34,7 @@ pub trait Whereabouts<L: Caller> {
     fn watch(&mut self, _waker: &Waker) {}
 }
 
-impl<A: Address, L: Caller<Address = A>> Whereabouts<L> for A {
+impl<A: Address, L: Caller<Address = A>> Locator<L> for A {
     fn find(&mut self, _: &mut L, _: &Application, _: u32) -> Result<Option<A>> {
         Ok(Some(*self))
     }
@@ -105,7 +105,7 @@ impl Search<'_> {
     }
 }
 
-impl<L: Caller<Address: Ip>, D: Datagrams<Address: Ip>> Whereabouts<L> for ByName<'_, D> {
+impl<L: Caller<Address: Ip>, D: Datagrams<Address: Ip>> Locator<L> for ByName<'_, D> {
     fn find(
         &mut self,
         link: &mut L,
@@ -127,7 +127,7 @@ impl<L: Caller<Address: Ip>, D: Datagrams<Address: Ip>> Whereabouts<L> for ByNam
     }
 }
 
-impl<D, A, W, C> Whereabouts<Reliable<D, A, W, C>> for ByName<'_>
+impl<D, A, W, C> Locator<Reliable<D, A, W, C>> for ByName<'_>
 where
     D: Datagrams<Address: Ip>,
     A: AsRef<[D::Address]> + AsMut<[D::Address]>,

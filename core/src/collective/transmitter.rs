@@ -11,23 +11,23 @@ use crate::endpoint::EndpointRef;
 use crate::vocabulary::linking::SUBSETS;
 use crate::vocabulary::{
     Arrival, Call, Caller, ElementType, Envelope, Error, HOSTED, Handle, Origin, Outgoing, Rank,
-    Remark, Result, Sequel, Wanted,
+    Result, Sequel, TypeCheck, Wanted,
 };
 
 /// Carries out rounds, for one poll.
-pub(crate) struct Mover<'a, 'c> {
+pub(crate) struct Transmitter<'a, 'c> {
     pub(super) comm: &'a Comm<'a>,
     pub(super) subset: Option<&'a Subset<'a>>,
     /// That of every message, but for its length.
     pub(super) envelope: Envelope,
     pub(super) call: &'a Call,
     pub(super) origin: Origin,
-    pub(super) remark: &'a mut [Option<Remark>; HOSTED as usize],
+    pub(super) type_check: &'a mut [Option<TypeCheck>; HOSTED as usize],
     pub(super) memory: Memory<'a, 'c>,
     pub(super) caller: &'a Caller<'a>,
 }
 
-impl<'a> Mover<'a, '_> {
+impl<'a> Transmitter<'a, '_> {
     /// The job's rank for the schedule's.
     #[inline]
     fn in_job(&self, peer: u32) -> Rank {
@@ -42,7 +42,7 @@ impl<'a> Mover<'a, '_> {
 
     /// This rank, in the job.
     pub(super) fn rank(&self) -> Rank {
-        self.comm.lineage.job_rank
+        self.comm.position_in_job.job_rank
     }
 
     pub(super) fn raw(&self, peer: usize) -> Raw<'a> {
@@ -118,7 +118,7 @@ impl<'a> Mover<'a, '_> {
         failure: &mut Option<Error>,
     ) -> Option<usize> {
         let (endpoint, own) = (self.endpoint(), self.envelope.signature);
-        let signature = self.remark().map_or(own, |it| own & !0xff | u32::from(it.sent));
+        let signature = self.type_check().map_or(own, |it| own & !0xff | u32::from(it.sent));
         let envelope =
             Envelope { signature, len: (span.len * self.memory.width) as u64, ..self.envelope };
         let outgoing = Outgoing {
@@ -175,8 +175,8 @@ impl<'a> Mover<'a, '_> {
 
     /// Only the numbered collectives are matched with room for one.
     #[inline]
-    fn remark(&mut self) -> Option<&mut Remark> {
-        self.remark.first_mut()?.as_mut().filter(|_| self.envelope.context.is_collective())
+    fn type_check(&mut self) -> Option<&mut TypeCheck> {
+        self.type_check.first_mut()?.as_mut().filter(|_| self.envelope.context.is_collective())
     }
 
     /// Judges the low byte of a signature.
@@ -184,20 +184,20 @@ impl<'a> Mover<'a, '_> {
     fn suits(&mut self, &Arrival { source, envelope, .. }: &Arrival) -> bool {
         let (code, is_same) =
             (envelope.signature as u8, envelope.signature == self.envelope.signature);
-        self.remark().map_or(is_same, |it| {
+        self.type_check().map_or(is_same, |it| {
             code == it.expected || envelope.len == 0 || (it.judge)(it, source, code)
         })
     }
 
     #[cold]
     fn unsuitable(&mut self, &Arrival { source, envelope, .. }: &Arrival) -> Error {
-        let remark = self.remark().copied();
+        let type_check = self.type_check().copied();
         let of = |code| {
             let element = ElementType::remarked(code);
             let bytes = u64::from(self.call.count) * self.memory.width as u64;
             Call { element, ..*self.call }.counting(bytes / element.size() as u64)
         };
-        let (call, mine) = remark.map_or((Call::UNKNOWN, *self.call), |it| {
+        let (call, mine) = type_check.map_or((Call::UNKNOWN, *self.call), |it| {
             (of(envelope.signature as u8), of(it.expected))
         });
         let (number, other) = (envelope.tag, self.rank());

@@ -2,10 +2,10 @@
 
 use core::task::Poll;
 
-use super::broadcast::once::Cast;
-use super::mover::Mover;
+use super::broadcast::once::MulticastState;
 use super::schedule::{Round, Schedule, WIDTH, receive, send};
 use super::shape::{Shape, Span};
+use super::transmitter::Transmitter;
 use crate::vocabulary::linking::{LONG_BROADCASTS, MULTICAST, RELAYS};
 use crate::vocabulary::{Error, Handle, Instant, Result};
 
@@ -20,20 +20,20 @@ pub(super) enum Progress {
     None,
     /// It has not begun, and others have their turn first.
     Pausing,
-    Casting(Cast),
+    Casting(MulticastState),
     /// The scratch holds so many elements to pass on.
     Relaying(usize),
 }
 
-pub(super) struct Performer<'a, 'c> {
-    pub(super) mover: Mover<'a, 'c>,
+pub(super) struct RoundRunner<'a, 'c> {
+    pub(super) transmitter: Transmitter<'a, 'c>,
     pub(super) handles: &'a mut [Handle; WIDTH],
     pub(super) progress: &'a mut Progress,
     pub(super) combine: Combine<'a>,
     pub(super) failure: &'a mut Option<Error>,
 }
 
-impl Performer<'_, '_> {
+impl RoundRunner<'_, '_> {
     /// Returns whether the collective is over.
     #[inline]
     pub(super) fn perform(&mut self, schedule: &mut Schedule<'_, '_>) -> bool {
@@ -56,9 +56,9 @@ impl Performer<'_, '_> {
     fn round(&mut self, shape: &Shape<'_>, round: &Round<'_>, is_enough: &mut bool) -> bool {
         let (from, into, from_is_left) = match *round {
             Round::Transfers(transfers) => {
-                return self.mover.transfer_all(transfers, self.handles, self.failure);
+                return self.transmitter.transfer_all(transfers, self.handles, self.failure);
             }
-            Round::Cast => {
+            Round::MulticastState => {
                 MULTICAST.enter();
                 LONG_BROADCASTS.enter();
                 return self
@@ -71,7 +71,7 @@ impl Performer<'_, '_> {
             Round::Copy { from, into } => (from, into, None),
             Round::Combine { from, into, from_is_left } => (from, into, Some(from_is_left)),
         };
-        match (self.mover.memory.both(from, into), from_is_left) {
+        match (self.transmitter.memory.both(from, into), from_is_left) {
             (Ok((from, into)), None) => into.copy_from_slice(from),
             (Ok((from, into)), Some(from_is_left)) => (self.combine)(from, into, from_is_left),
             (Err(limit), _) => *self.failure = Some(Error::Exhausted(limit)),
@@ -100,16 +100,22 @@ impl Performer<'_, '_> {
 
     fn pause(&mut self) -> Poll<Result<()>> {
         *self.progress = Progress::Pausing;
-        self.mover.endpoint().sleep(&mut self.handles[0], Instant::ZERO, self.mover.caller)
+        self.transmitter.endpoint().sleep(
+            &mut self.handles[0],
+            Instant::ZERO,
+            self.transmitter.caller,
+        )
     }
 
     /// Gives whether the data has got through.
     fn cast(&mut self, shape: &Shape<'_>) -> Poll<Result<bool>> {
         if matches!(self.progress, Progress::None) {
-            *self.progress = Progress::Casting(Cast::NEW);
+            *self.progress = Progress::Casting(MulticastState::NEW);
         }
         match self.progress {
-            Progress::Casting(cast) => cast.advance(&mut self.mover, shape, &mut self.handles[0]),
+            Progress::Casting(cast) => {
+                cast.advance(&mut self.transmitter, shape, &mut self.handles[0])
+            }
             _ => Poll::Ready(Ok(false)),
         }
     }
@@ -117,18 +123,22 @@ impl Performer<'_, '_> {
     /// It stays pending if it fails.
     fn relay(&mut self, from: u32, to: u32, room: usize) -> Poll<()> {
         loop {
-            let (handle, sequel) = (&mut self.handles[0], self.mover.caller.sequel);
-            let (mover, failure) = (&mut self.mover, &mut *self.failure);
+            let (handle, sequel) = (&mut self.handles[0], self.transmitter.caller.sequel);
+            let (transmitter, failure) = (&mut self.transmitter, &mut *self.failure);
             *self.progress = if let Progress::Relaying(len) = *self.progress {
-                match mover.send(&send(to as usize, Span::scratch(0, len)), sequel, handle, failure)
-                {
+                match transmitter.send(
+                    &send(to as usize, Span::scratch(0, len)),
+                    sequel,
+                    handle,
+                    failure,
+                ) {
                     None => return Poll::Pending,
                     Some(len) if len < room => return Poll::Ready(()),
                     Some(_) => Progress::None,
                 }
             } else {
                 let piece = &receive(from as usize, Span::scratch(0, room));
-                let Some(len) = mover.receive(piece, (false, sequel), handle, failure) else {
+                let Some(len) = transmitter.receive(piece, (false, sequel), handle, failure) else {
                     return Poll::Pending;
                 };
                 Progress::Relaying(len)

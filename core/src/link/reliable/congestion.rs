@@ -30,7 +30,7 @@ pub(super) fn stamp(now: Instant) -> u32 {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Pace {
+pub(super) struct Congestion {
     /// 0 until it has been measured.
     pub(super) round_trip: u32,
     variation: u32,
@@ -46,7 +46,7 @@ pub(super) struct Pace {
     earned: u8,
 }
 
-impl Pace {
+impl Congestion {
     pub(super) const ZERO: Self = Self {
         round_trip: 0,
         variation: 0,

@@ -2,8 +2,8 @@
 
 use core::time::Duration;
 
-use super::gauge::Gauge;
-use super::ledger::Queue;
+use super::estimate::CostEstimate;
+use super::item_table::Queue;
 use crate::Instant;
 use crate::flow::message::{HOPS, Task};
 use crate::flow::{Buffer, MOST, has};
@@ -52,7 +52,7 @@ pub(super) struct Trip {
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 #[cfg_attr(test, derive(Hash))]
-pub(super) enum Standing {
+pub(super) enum RankState {
     #[default]
     Awaited,
     Present,
@@ -72,8 +72,8 @@ pub(super) struct Mailbox<B> {
 #[derive(Clone, Default)]
 pub struct RankEntry<B> {
     pub(super) mail: Mailbox<B>,
-    pub(super) standing: Standing,
-    pub(super) is_roomy: bool,
+    pub(super) standing: RankState,
+    pub(super) has_large_buffers: bool,
     pub(super) host: u32,
     /// The stages that it has code for, and those of which it is a copy.
     pub(super) able: u32,
@@ -84,15 +84,15 @@ pub struct RankEntry<B> {
     pub(super) trips: [Trip; DEPTH],
     /// The hops of each stage that it has yet to do, and the cost of all.
     pub(super) assigned: [u16; MOST],
-    pub(super) burden: u64,
+    pub(super) assigned_cost: u64,
     pub(super) last_heard: Stamp,
-    pub(super) gauges: [Gauge; MOST],
+    pub(super) estimates: [CostEstimate; MOST],
 
     /// A rank that hands a batch on may have to wait until the next takes it. So that none wait in a circle, a rank is in
     /// such trips for one stage at a time, its key, and they lead only to higher keys. This is the stage, and how many.
     pub(super) key: (usize, u32),
     /// A rank that it has lost, or itself if those are several that live.
-    pub(super) parted: Option<usize>,
+    pub(super) broken_link: Option<usize>,
 
     /// The planner's: its time for an item relative to others', what is planned for it, and the stages on its host.
     pub(super) pace: Option<f32>,
@@ -102,7 +102,7 @@ pub struct RankEntry<B> {
 
 impl<B> RankEntry<B> {
     pub(super) fn can_run(&self, stage: usize) -> bool {
-        self.standing == Standing::Present && has(self.able, stage)
+        self.standing == RankState::Present && has(self.able, stage)
     }
 
     /// Whether a trip could start there.
@@ -114,13 +114,13 @@ impl<B> RankEntry<B> {
     }
 
     pub(super) fn takes_key(&self, stage: usize) -> bool {
-        self.is_roomy && (self.key.0 == stage || self.key.1 == 0)
+        self.has_large_buffers && (self.key.0 == stage || self.key.1 == 0)
     }
 
     /// A new copy is measured afresh.
     pub(super) fn place(&mut self, stages: u32) {
         for stage in crate::flow::each(stages & !self.placed) {
-            self.gauges[stage] = Gauge::default();
+            self.estimates[stage] = CostEstimate::default();
         }
         (self.placed, self.trial) = (stages, None);
     }

@@ -32,7 +32,7 @@ impl From<std::io::Error> for Finding {
 }
 
 #[derive(Default)]
-pub(super) struct Story {
+pub(super) struct Trace {
     pub(super) finding: Option<Finding>,
     /// It is left for the user to end.
     pub(super) debugger: Option<Child>,
@@ -42,7 +42,7 @@ pub(super) struct Story {
     skipped: usize,
 }
 
-impl Story {
+impl Trace {
     /// A rank that does the same again, as one that polls does, is told of once.
     pub(super) fn tell(&mut self, rank: u32, words: String) {
         let latest = self.events.iter().rfind(|event| event.0 == rank);

@@ -4,7 +4,7 @@ use std::net::{IpAddr, Ipv4Addr, SocketAddr, ToSocketAddrs};
 use std::{io, vec};
 
 /// One `HOST:PORT`, or several with commas between them.
-pub(crate) struct Whereabouts(Vec<(String, u16)>);
+pub(crate) struct CoordinatorAddress(Vec<(String, u16)>);
 
 /// Many a host's own name resolves to 127.0.1.1 there, and to its real address elsewhere. So such a name
 /// stands for every address of this host.
@@ -16,7 +16,7 @@ fn resolve(host: &str, port: u16) -> io::Result<Vec<SocketAddr>> {
     Ok(if is_own_name { vec![(Ipv4Addr::UNSPECIFIED, port).into()] } else { all })
 }
 
-impl Whereabouts {
+impl CoordinatorAddress {
     pub(crate) fn parse(text: &str) -> Option<Self> {
         let one = |text: &str| {
             let (host, port) = text.trim().rsplit_once(':')?;
@@ -34,13 +34,13 @@ impl Whereabouts {
     }
 }
 
-impl From<SocketAddr> for Whereabouts {
+impl From<SocketAddr> for CoordinatorAddress {
     fn from(address: SocketAddr) -> Self {
         Self(vec![(address.ip().to_string(), address.port())])
     }
 }
 
-impl ToSocketAddrs for Whereabouts {
+impl ToSocketAddrs for CoordinatorAddress {
     type Iter = vec::IntoIter<SocketAddr>;
 
     fn to_socket_addrs(&self) -> io::Result<Self::Iter> {
