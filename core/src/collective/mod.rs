@@ -19,7 +19,7 @@ mod gather;
 mod hosts;
 mod memory;
 mod moving;
-mod neighbours;
+pub(crate) mod neighbours;
 mod operations;
 mod partial;
 mod placed;

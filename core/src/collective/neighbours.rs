@@ -8,42 +8,39 @@ use super::builder::Side::{Input, Output};
 use super::schedule::{Plan, WIDTH, receive, send};
 use super::shape::{Shape, Span};
 use crate::vocabulary::Kind;
-use crate::{Element, Grid};
+use crate::{Comm, Element, Rank};
 
-/// # Neighbour exchange
-///
-/// These are collectives. A buffer with a block for each neighbour has two for each dimension in turn:
-/// for the lower neighbour, then for the higher. Blocks past an open edge are left alone.
-impl<const D: usize> Grid<'_, D> {
-    /// Sends `input` to every neighbour, and collects theirs in `output`.
-    #[track_caller]
-    pub fn neighbour_allgather<'b, T: Element>(
-        &'b self,
-        input: &'b [T],
-        output: &'b mut [T],
-    ) -> Collective<'b, 'b> {
-        Builder::new(self, Kind::NeighbourAllgather, input, output)
-            .count(input.len())
-            .len(Output, input.len().saturating_mul(2 * D))
-            .neighbours(self.neighbours())
-            .run(|_| |plan, shape| exchange(plan, shape, &|_| shape.input))
-    }
+/// `neighbours` has the lower and then the higher for each dimension.
+#[inline]
+#[track_caller]
+pub(crate) fn allgather<'b, T: Element>(
+    comm: &'b Comm<'b>,
+    neighbours: &'b [Option<Rank>],
+    input: &'b [T],
+    output: &'b mut [T],
+) -> Collective<'b, 'b> {
+    Builder::new(comm, Kind::NeighbourAllgather, input, output)
+        .count(input.len())
+        .len(Output, input.len().saturating_mul(neighbours.len()))
+        .neighbours(neighbours)
+        .run(|_| |plan, shape| exchange(plan, shape, &|_| shape.input))
+}
 
-    /// Sends each neighbour its block of `input`, and collects theirs in `output`.
-    #[track_caller]
-    pub fn neighbour_alltoall<'b, T: Element>(
-        &'b self,
-        input: &'b [T],
-        output: &'b mut [T],
-    ) -> Collective<'b, 'b> {
-        let count = input.len().div_ceil((2 * D).max(1));
-        Builder::new(self, Kind::NeighbourAlltoall, input, output)
-            .count(count)
-            .len(Input, count * 2 * D)
-            .len(Output, count * 2 * D)
-            .neighbours(self.neighbours())
-            .run(|_| |plan, shape| exchange(plan, shape, &|side| shape.input_block(side)))
-    }
+#[inline]
+#[track_caller]
+pub(crate) fn alltoall<'b, T: Element>(
+    comm: &'b Comm<'b>,
+    neighbours: &'b [Option<Rank>],
+    input: &'b [T],
+    output: &'b mut [T],
+) -> Collective<'b, 'b> {
+    let count = input.len().div_ceil(neighbours.len().max(1));
+    Builder::new(comm, Kind::NeighbourAlltoall, input, output)
+        .count(count)
+        .len(Input, count * neighbours.len())
+        .len(Output, count * neighbours.len())
+        .neighbours(neighbours)
+        .run(|_| |plan, shape| exchange(plan, shape, &|side| shape.input_block(side)))
 }
 
 fn exchange(plan: &mut Plan<'_>, shape: &Shape<'_>, outgoing: &dyn Fn(usize) -> Span) {

@@ -5,11 +5,12 @@ use core::task::{Poll, ready};
 
 use super::placement::place;
 use super::split::{SplitEntry, Splitting};
+use crate::collective::{Collective, neighbours};
 use crate::operations::CommPort;
 use crate::operations::{FINISHED, Turn, future};
 use crate::vocabulary::Origin;
 use crate::vocabulary::checksum;
-use crate::{Comm, Error, Operation, Rank, Result};
+use crate::{Comm, Element, Error, Operation, Rank, Result};
 
 /// A communicator whose ranks fill a grid in row-major order: the last coordinate runs fastest. It
 /// dereferences to that communicator.
@@ -134,8 +135,34 @@ impl<'e, const D: usize> Grid<'e, D> {
     }
 
     /// For each dimension, the lower and then the higher.
-    pub(crate) fn neighbours(&self) -> &[Option<Rank>] {
+    fn neighbours(&self) -> &[Option<Rank>] {
         self.neighbours.as_flattened()
+    }
+}
+
+/// # Neighbour exchange
+///
+/// These are collectives. A buffer with a block for each neighbour has two for each dimension in turn:
+/// for the lower neighbour, then for the higher. Blocks past an open edge are left alone.
+impl<const D: usize> Grid<'_, D> {
+    /// Sends `input` to every neighbour, and collects theirs in `output`.
+    #[track_caller]
+    pub fn neighbour_allgather<'b, T: Element>(
+        &'b self,
+        input: &'b [T],
+        output: &'b mut [T],
+    ) -> Collective<'b, 'b> {
+        neighbours::allgather(self, self.neighbours(), input, output)
+    }
+
+    /// Sends each neighbour its block of `input`, and collects theirs in `output`.
+    #[track_caller]
+    pub fn neighbour_alltoall<'b, T: Element>(
+        &'b self,
+        input: &'b [T],
+        output: &'b mut [T],
+    ) -> Collective<'b, 'b> {
+        neighbours::alltoall(self, self.neighbours(), input, output)
     }
 }
 
