@@ -10,7 +10,7 @@ use convoke_core::internals::{Listener, Observation, Query};
 use convoke_core::transport::{ChannelId, Config, Guard, Link};
 use convoke_core::{Cause, Key, Rank};
 
-use crate::rank::Shared;
+use crate::rank::{Shared, Stall};
 use crate::system::lock;
 use crate::threads::Passive;
 use crate::udp::{self, Udp};
@@ -136,9 +136,6 @@ pub fn report_waits(key: &Key, listeners: &[Listener]) -> Vec<String> {
         askers.into_iter().flat_map(|asker| asker.join().expect("asking does not panic")).collect()
     })
 }
-
-/// Lasts from when this rank is stalled until something moves, and so does the thread that asks the others.
-pub(crate) struct Stall;
 
 impl Shared {
     /// Whether the program does something else than wait for its operations, as it does unless this is told otherwise.

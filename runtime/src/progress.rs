@@ -26,15 +26,6 @@ const SERVING_NAP: Duration = Duration::from_micros(100);
 /// With several threads it takes a while to make the lock cheap, which a job that ends within so many naps is spared.
 const NAPS_BEFORE_BIAS: u32 = 20;
 
-/// Operations that are polled with the rank's own waker, and are to move while the program computes.
-pub trait BackgroundWork: Sync {
-    /// Whether there are any.
-    fn is_busy(&self) -> bool;
-
-    /// Polls those that can go on, until none can. It runs none of the program's code.
-    fn advance(&self);
-}
-
 /// The progress thread's whole life.
 pub(crate) fn make_progress(shared: &Arc<Shared>, nap: Duration) {
     let (_passive, signal, poller) = (Passive::new(), &shared.signal, &shared.signal.poller);

@@ -1,23 +1,22 @@
 //! What all of a rank's threads share: its engine behind a lock, and the poller that one of them sleeps in.
 
 use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, Mutex, OnceLock};
-use std::task::{Context, Poll, Waker};
+use std::task::Waker;
 use std::thread::{self, Thread, ThreadId};
 use std::time::Duration;
 
-use convoke_core::internals::{AnyThread, Executor};
-use convoke_core::transport::{Driver, Engine, Guard, Link, Scratch};
-use convoke_core::{Instant, Key, Result};
+use convoke_core::internals::Executor;
+use convoke_core::transport::{Engine, Guard, Link};
+use convoke_core::{Instant, Key};
 use convoke_heap::{Blocks, HeapScratch, Limits, Lock};
 
 use crate::biased::BiasedLock;
 use crate::buffers::HostStorage;
-use crate::observing::Stall;
+use crate::host_link::HostLink;
 use crate::signal::Signal;
 use crate::system::lock;
-use crate::{BackgroundWork, HostLink, OtherThreads};
 
 type HostEngine = Engine<HostLink, HostStorage>;
 
@@ -27,10 +26,22 @@ struct Guarded {
     alarm: Option<Instant>,
 }
 
-/// The [`Driver`] within a [`Node`](crate::Node), which communicators and requests keep.
+/// Operations that are polled with the rank's own waker, and are to move while the program computes.
+pub trait BackgroundWork: Sync {
+    /// Whether there are any.
+    fn is_busy(&self) -> bool;
+
+    /// Polls those that can go on, until none can. It runs none of the program's code.
+    fn advance(&self);
+}
+
+/// Lasts from when this rank is stalled until something moves, and so does the thread that asks the others.
+pub(crate) struct Stall;
+
+/// The [`Driver`](convoke_core::transport::Driver) within a [`Node`](crate::Node), which communicators and requests keep.
 pub struct Shared {
     guarded: BiasedLock<Guarded>,
-    scratch: HeapScratch<BiasedLock<Blocks>>,
+    pub(crate) scratch: HeapScratch<BiasedLock<Blocks>>,
     pub(crate) signal: Arc<Signal>,
     /// On an oversubscribed host: its place among the ranks there, and their number.
     pub(crate) oversubscribed_place: Option<(usize, usize)>,
@@ -155,24 +166,10 @@ impl Shared {
         self.background_work.get_or_init(|| operations);
     }
 
-    /// No other thread than the caller will ever block, so it need not take the lead each time.
-    pub fn lead_for_good(&self) {
-        crate::waiting::lead_for_good(self);
-    }
-
     /// Whether the caller is the thread that the rank's own [`waker`](Self::waker) wakes.
     #[inline(always)]
     pub fn is_led_by_this_thread(&self) -> bool {
         self.signal.is_leader()
-    }
-
-    /// Calls `poll` until it is ready.
-    pub fn block_among(
-        &self,
-        others: OtherThreads,
-        poll: &mut dyn FnMut(&mut Context<'_>) -> Poll<()>,
-    ) -> Result<()> {
-        crate::waiting::block(self, poll, others)
     }
 
     /// Whether the caller is one of the threads that stand in for a program which computes.
@@ -216,50 +213,5 @@ impl Shared {
         if alarm.take_if(|alarm| engine.poll_at() < *alarm).is_some() {
             self.signal.poller.kick();
         }
-    }
-}
-
-impl Driver for Shared {
-    fn scratch(&self) -> &dyn Scratch {
-        &self.scratch
-    }
-
-    fn block(&self, poll: &mut dyn FnMut(&mut Context<'_>) -> Poll<()>) -> Result<()> {
-        crate::waiting::block(self, poll, OtherThreads::Borrowing)
-    }
-
-    fn watch(&self, _: &Waker) {
-        if !self.signal.is_leader() {
-            self.delegate();
-        }
-    }
-
-    fn give_way(&self) {
-        if let Some(waker) = self.fiber() {
-            waker.wake_by_ref();
-            convoke_fiber::suspend();
-        }
-    }
-
-    fn note_regions(&self, is_serving: bool) {
-        self.is_serving.store(is_serving, Relaxed);
-    }
-
-    fn any_thread(&self) -> Option<&dyn AnyThread> {
-        Some(self)
-    }
-
-    fn executor(&self) -> Option<&Executor> {
-        Some(&self.executor)
-    }
-
-    fn block_on<F: Future>(&self, future: F) -> Result<F::Output> {
-        let (mut future, mut output) = (std::pin::pin!(future), None);
-        crate::waiting::block(
-            self,
-            &mut |cx| future.as_mut().poll(cx).map(|value| output = Some(value)),
-            OtherThreads::None,
-        )?;
-        Ok(output.expect("blocking ends when the future is ready"))
     }
 }
