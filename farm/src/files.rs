@@ -12,7 +12,20 @@ use tempfile::TempPath;
 use tokio::fs::{self, File};
 use tokio::io::{AsyncReadExt, AsyncSeekExt, AsyncWriteExt};
 
-use crate::protocol::{CHUNK, Piece};
+/// The most bytes of output or of a file in one message.
+pub const CHUNK: usize = 32 << 10;
+
+/// One message of a file that is being copied.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Piece {
+    Begin,
+    Bytes(#[serde(with = "serde_bytes")] Vec<u8>),
+    /// The permissions, and when the file was changed, since 1970.
+    End {
+        mode: u32,
+        modified: Duration,
+    },
+}
 
 /// It changes whenever the file is written or replaced, since nobody can set a file's time of change.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

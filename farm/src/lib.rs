@@ -51,13 +51,12 @@ pub use task::{Outcome, Output, Status, Task, TaskId};
 pub mod internals {
     pub use crate::agent::Agent;
     pub use crate::dialler::make_room_for_files;
-    pub use crate::files::{Incoming, Staged, Stamp};
-    pub use crate::protocol::{
-        CHUNK, Event, Form, Launch, Listing, Machine, Notice, Request, Stream,
-    };
+    pub use crate::files::{CHUNK, Incoming, Staged, Stamp};
+    pub use crate::protocol::{Event, Launch, Listing, Machine, Notice, Request, Stream};
     pub use crate::session::{Exchange, Session};
     pub use crate::settings::Scale;
     pub use crate::shell::{SLOT, is_plain, quote, variable};
+    pub use crate::task::Form;
 }
 
 /// No code of the user's runs under these locks, so a panic leaves nothing half changed.

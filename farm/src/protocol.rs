@@ -17,14 +17,12 @@ use tokio::io::{AsyncBufRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::sync::mpsc;
 use tokio::time::timeout;
 
-use crate::Status;
-use crate::files::Stamp;
+use crate::files::{Piece, Stamp};
+use crate::task::{Form, Status};
 
 /// The version follows, and a newline.
 pub(crate) const GREETING: &str = "convoke-agent ";
 pub(crate) const VERSION: u32 = 2;
-/// The most bytes of output or of a file in one message.
-pub const CHUNK: usize = 32 << 10;
 /// Twice what Linux allows a command and its environment.
 const LONGEST_MESSAGE: usize = 4 << 20;
 
@@ -93,18 +91,6 @@ pub struct Terms {
     pub(crate) shell: OsString,
 }
 
-/// What a task's words are.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Form {
-    /// A program and its arguments.
-    #[default]
-    Program,
-    /// The same, unless the shell has a command of that name.
-    Command,
-    /// One text, for the shell.
-    Script,
-}
-
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Launch {
     pub words: Vec<OsString>,
@@ -161,17 +147,6 @@ pub enum Event {
 pub enum Stream {
     Out,
     Error,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub enum Piece {
-    Begin,
-    Bytes(#[serde(with = "serde_bytes")] Vec<u8>),
-    /// The permissions, and when the file was changed, since 1970.
-    End {
-        mode: u32,
-        modified: Duration,
-    },
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

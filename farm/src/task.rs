@@ -12,8 +12,19 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use tempfile::SpooledTempFile;
 
-use crate::protocol::Form;
 use crate::shell::{is_plain, variable};
+
+/// What a task's words are.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Form {
+    /// A program and its arguments.
+    #[default]
+    Program,
+    /// The same, unless the shell has a command of that name.
+    Command,
+    /// One text, for the shell.
+    Script,
+}
 
 /// Longer output goes to a temporary file.
 const IN_MEMORY: usize = 32 << 10;

@@ -19,8 +19,8 @@ use super::register::Entry;
 use super::slots::Slots;
 use super::spawn::spawn;
 use crate::Status;
-use crate::files::{Outgoing, Stamp, digest};
-use crate::protocol::{CHUNK, Event, Launch, Stream, Terms};
+use crate::files::{CHUNK, Outgoing, Stamp, digest};
+use crate::protocol::{Event, Launch, Stream, Terms};
 use crate::shell::SLOT;
 
 /// Once a task is over, a pipe is read until it has been quiet for so long, or has given more than a pipe holds.

@@ -14,8 +14,9 @@ use tokio::sync::watch;
 
 use super::group::Watchdog;
 use crate::Status;
-use crate::protocol::{Form, Launch, Listing, Terms};
+use crate::protocol::{Launch, Listing, Terms};
 use crate::shell::quote;
+use crate::task::Form;
 
 /// The tasks that have ended and are remembered, and the bytes kept of a command and of its output.
 const RECENT: usize = 1000;

@@ -9,8 +9,9 @@ use std::sync::Arc;
 use tokio::process::{Child, Command};
 
 use super::group::{Group, Watchdog};
-use crate::protocol::{Form, Launch, Terms};
+use crate::protocol::{Launch, Terms};
 use crate::shell::{is_builtin, script};
+use crate::task::Form;
 
 const SH: &str = "/bin/sh";
 

@@ -12,7 +12,8 @@ use tokio::process::Command;
 use tokio::sync::OnceCell;
 
 use super::{Connection, with_timeout};
-use crate::protocol::{CHUNK, GREETING};
+use crate::files::CHUNK;
+use crate::protocol::GREETING;
 use crate::{Host, Settings};
 
 const LACKING: &str = "convoke-lacking ";
