@@ -14,7 +14,8 @@ use convoke_runtime::Responder;
 use tokio::net::TcpListener;
 use tokio::net::unix::pipe::{Receiver, Sender};
 
-use crate::{key, runtime, signals};
+use crate::executor::runtime;
+use crate::{key, signals};
 
 pub(crate) const PORT: u16 = 7402;
 
@@ -58,9 +59,9 @@ pub(crate) fn run(arguments: &Arguments) -> Result<u8> {
         let listener = listener.with_context(|| format!("cannot listen at {address}"))?;
         let address = listener.local_addr()?;
         let responder = Responder::start(name(&key), address);
-        crate::warn(format_args!("the agent listens at {address}"));
+        convoke_runtime::warn(format_args!("the agent listens at {address}"));
         if let Err(error) = &responder {
-            crate::warn(format_args!("only a hosts file will lead to it: {error}"));
+            convoke_runtime::warn(format_args!("only a hosts file will lead to it: {error}"));
         }
         agent.listen(listener, key).await;
         Ok(())

@@ -10,6 +10,7 @@ compile_error!("the convoke command needs Unix; the library does not");
 mod agent;
 mod bench;
 mod check;
+mod executor;
 mod farm;
 mod flow;
 mod graph;
@@ -24,6 +25,7 @@ mod table;
 mod values;
 mod waits;
 
+use std::ffi::OsString;
 use std::io::{self, ErrorKind, Write};
 use std::process::ExitCode;
 
@@ -115,7 +117,7 @@ enum Command {
 fn execute(command: Command) -> anyhow::Result<u8> {
     match command {
         Command::Run(arguments) => run::run(&arguments),
-        Command::Farm(arguments) => farm::run(arguments),
+        Command::Farm(arguments) => farm::run(arguments.amended(parse_farm)),
         Command::Agent(arguments) => agent::run(&arguments),
         Command::Hosts(arguments) => survey::hosts::run(&arguments),
         Command::Tasks(arguments) => survey::tasks::run(&arguments),
@@ -126,6 +128,13 @@ fn execute(command: Command) -> anyhow::Result<u8> {
         Command::Check(arguments) => lab::check::run(&arguments),
         Command::Keygen(arguments) => key::generate(arguments).map(|()| 0),
         Command::Completions { shell } => complete(shell).map(|()| 0),
+    }
+}
+
+fn parse_farm(line: &[OsString]) -> Option<farm::Arguments> {
+    match Cli::parse_from(line) {
+        Cli::Public(Command::Farm(arguments)) => Some(arguments),
+        _ => None,
     }
 }
 
@@ -157,13 +166,4 @@ fn main() -> ExitCode {
         warn(format_args!("{error:#}"));
         1
     }))
-}
-
-/// The word by which the command line names `value`.
-fn word(value: &impl clap::ValueEnum) -> String {
-    value.to_possible_value().map(|word| word.get_name().to_owned()).unwrap_or_default()
-}
-
-fn runtime() -> io::Result<tokio::runtime::Runtime> {
-    tokio::runtime::Builder::new_current_thread().enable_all().build()
 }

@@ -32,3 +32,8 @@ pub(crate) fn duration(text: &str) -> Result<Duration, &'static str> {
     time.filter(|time| !time.is_zero())
         .ok_or("give a positive number of seconds, or a time like 5m")
 }
+
+/// The word by which the command line names `value`.
+pub(crate) fn word(value: &impl clap::ValueEnum) -> String {
+    value.to_possible_value().map(|word| word.get_name().to_owned()).unwrap_or_default()
+}

@@ -12,7 +12,8 @@ use crate::directory::{Directory, Lease, plain};
 use crate::files::{Incoming, Staged};
 use crate::protocol::{self, Event, Launch, Request, Stream};
 use crate::session::Session;
-use crate::{Outcome, Output, Result, Status, Task, TaskId, lock};
+use crate::sync::lock;
+use crate::{Outcome, Output, Result, Status, Task, TaskId};
 
 impl Outcome {
     pub(crate) fn blank(id: TaskId, status: Status) -> Self {

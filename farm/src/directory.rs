@@ -12,7 +12,8 @@ use tokio::sync::{OwnedRwLockReadGuard, OwnedRwLockWriteGuard, RwLock};
 use crate::files::{Stamp, digest};
 use crate::protocol::{Event, Request};
 use crate::session::Session;
-use crate::{Result, Task, lock};
+use crate::sync::lock;
+use crate::{Result, Task};
 
 /// Beyond so many files, those that no task is using are forgotten.
 const REMEMBERED: usize = 4096;

@@ -10,7 +10,8 @@ use tokio::sync::oneshot;
 use crate::attempt::Worker;
 use crate::schedule::Schedule;
 use crate::server::Server;
-use crate::{Error, Outcome, Result, Settings, Tally, Task, TaskId, lock};
+use crate::sync::lock;
+use crate::{Error, Outcome, Result, Settings, Tally, Task, TaskId};
 
 /// Hosts with slots, each of which takes the next task when it is free.
 ///

@@ -36,6 +36,7 @@ mod server;
 mod session;
 mod settings;
 mod shell;
+mod sync;
 mod task;
 
 pub use convoke_core::Key;
@@ -57,9 +58,4 @@ pub mod internals {
     pub use crate::settings::Scale;
     pub use crate::shell::{SLOT, is_plain, quote, variable};
     pub use crate::task::Form;
-}
-
-/// No code of the user's runs under these locks, so a panic leaves nothing half changed.
-fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
 }

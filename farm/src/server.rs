@@ -16,7 +16,8 @@ use crate::attempt::{Directories, Ending, Worker};
 use crate::dialler::{Dialler, make_room_for_files};
 use crate::schedule::{Pending, Schedule};
 use crate::session::Session;
-use crate::{Host, Settings, Tally, lock};
+use crate::sync::lock;
+use crate::{Host, Settings, Tally};
 
 /// The pause before a lost host is dialled is a quarter of the time since its loss, within these bounds.
 const SHORTEST_PAUSE: Duration = Duration::from_millis(200);

@@ -13,7 +13,8 @@ use crate::agent::GRACE;
 use crate::files::Outgoing;
 use crate::protocol::{self, Event, Notice, Request, Terms};
 use crate::reach::{self, Connection, Loss, Payload};
-use crate::{Error, Host, Result, Settings, lock};
+use crate::sync::lock;
+use crate::{Error, Host, Result, Settings};
 
 /// How long an agent has to end its tasks and say so.
 const SHUTDOWN_GRACE: Duration = Duration::from_secs(3);

@@ -14,8 +14,9 @@ use crate::comm::Comm;
 use crate::datatype::Datatype;
 use crate::error::{Error, Result, ensure};
 use crate::handle::{Held, Object};
+use crate::sync::lock;
 use crate::window::Window;
-use crate::{error_code, lock, rank};
+use crate::{error_code, rank};
 
 #[derive(Clone, Copy, PartialEq)]
 enum Owner {

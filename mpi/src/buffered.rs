@@ -8,9 +8,9 @@ use crate::argument::{Address, Integers, Out, Statuses};
 use crate::comm::Comm;
 use crate::error::{Error, Result, ensure};
 use crate::handle::Held;
-use crate::lock;
 use crate::request::{self, Work, move_on};
 use crate::session::Session;
+use crate::sync::lock;
 
 pub(crate) struct Account(Mutex<Balance>);
 

@@ -7,10 +7,11 @@ use std::time::Instant;
 
 use crate::abi::*;
 use crate::argument::{Address, Array, Out, Text};
+use crate::checked;
 use crate::error::{Result, ensure};
 use crate::handle::Held;
 use crate::info::{Hints, Info, Pairs};
-use crate::{checked, lock};
+use crate::sync::lock;
 
 pub(crate) fn get_version(version: Out<i32>, subversion: Out<i32>) -> Result<()> {
     version.set(VERSION).and(subversion.set(SUBVERSION))

@@ -12,8 +12,9 @@ use crate::error::{Error, Result, ensure};
 use crate::file::File;
 use crate::handle::{Held, Object, object};
 use crate::session::Session;
+use crate::sync::lock;
 use crate::window::Window;
-use crate::{checked, error_code, lock, report};
+use crate::{checked, error_code, report};
 
 /// The kinds of object that have a handler.
 #[derive(Clone, Copy, PartialEq)]

@@ -9,7 +9,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use crate::abi::{ERR_ARG, ERR_LASTCODE, ERR_UNKNOWN, ERROR_NAMES, MAX_ERROR_STRING};
 use crate::argument::{Out, Text};
 use crate::error::{Error, Result, ensure};
-use crate::lock;
+use crate::sync::lock;
 
 struct Added {
     class: i32,

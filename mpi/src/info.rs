@@ -7,7 +7,7 @@ use crate::abi::*;
 use crate::argument::{Address, Out, Text};
 use crate::error::{Error, Result, ensure};
 use crate::handle::{Held, Object, object};
-use crate::lock;
+use crate::sync::lock;
 
 /// Keys and values, in the order in which they were first set.
 #[derive(Clone, Default)]

@@ -5,7 +5,7 @@
 //!
 //! | from the bottom | job |
 //! |---|---|
-//! | `abi`, `argument`, `handle`, `held`, `error` | the C side: constants, pointers, handles and errors |
+//! | `abi`, `argument`, `handle`, `held`, `error`, `sync` | the C side: constants, pointers, handles and errors; locks |
 //! | `rank`, `session`, `environment` | joining and leaving the job |
 //! | `info`, `attribute`, `errhandler`, `error_code`, `report` | what any object has; ending the job with words |
 //! | `datatype`, `op`, `status` | where a message's bytes lie, what they are, and how they combine |
@@ -51,12 +51,6 @@ mod report;
 mod request;
 mod session;
 mod status;
+mod sync;
 mod topology;
 mod window;
-
-use std::sync::{Mutex, MutexGuard, PoisonError};
-
-/// A panic has become an MPI error by now, and none leaves what these locks guard half changed.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}

@@ -18,7 +18,8 @@ use crate::abi::*;
 use crate::argument::{Address, Out};
 use crate::errhandler::{Subject, guard};
 use crate::error::{Error, Result, ensure};
-use crate::{comm, lock, report, request};
+use crate::sync::lock;
+use crate::{comm, report, request};
 
 pub(crate) struct Rank {
     pub(crate) driver: Arc<Shared>,

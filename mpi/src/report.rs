@@ -15,7 +15,8 @@ use std::time::Duration;
 
 use convoke_runtime::warn;
 
-use crate::{checked, lock, rank};
+use crate::sync::lock;
+use crate::{checked, rank};
 
 /// Time for other ranks that have found the same fault to look up their lines, before this one's exit ends the job.
 const REPORT_TIME: Duration = Duration::from_millis(400);

@@ -49,7 +49,7 @@ pub(crate) fn launch(Arguments { placement, selection }: Arguments) -> Result<u8
     command.extend(selection.csv.then(|| "--csv".into()));
     command.extend(selection.json.then(|| "--json".into()));
     command.extend(selection.repeat.map(|runs| format!("--repeat={runs}").into()));
-    command.extend(selection.cases.iter().map(|case| crate::word(case).into()));
+    command.extend(selection.cases.iter().map(|case| crate::values::word(case).into()));
     run::launch("supervise", command, false)
 }
 
@@ -59,7 +59,7 @@ async fn measure(world: &Comm<'_>, case: Case, bytes: usize, buffers: &mut Buffe
     buffers.clear(count, world.size());
     case.run(world, count, 0, buffers).await?;
     let is_right = world.rank() != Rank(1) || case.is_right(count, world.size(), buffers);
-    ensure!(is_right, "{} gave a wrong answer at {bytes} bytes", crate::word(&case));
+    ensure!(is_right, "{} gave a wrong answer at {bytes} bytes", crate::values::word(&case));
 
     let batch = async |runs| {
         method::time(runs, async |turn| case.run(world, count, turn, buffers).await).await
@@ -103,7 +103,7 @@ pub(crate) fn rank(selection: &Selection) -> Result<()> {
                 let microseconds = measure(world, case, bytes, &mut buffers).await?;
                 if let Some(report) = &mut report {
                     report.add(Row {
-                        case: crate::word(&case),
+                        case: crate::values::word(&case),
                         ranks: world.size(),
                         bytes,
                         microseconds,

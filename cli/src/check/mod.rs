@@ -108,7 +108,7 @@ pub(crate) fn if_called() -> Option<Result<u8>> {
         || {
             let outcome = check(&Arguments::parse_from(words));
             folders::close(|| outcome).or_else(|error| {
-                crate::warn(format_args!("{error:#}"));
+                convoke_runtime::warn(format_args!("{error:#}"));
                 Ok(MISUSED)
             })
         },

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use clap::{Args, Parser};
+use clap::Args;
 use convoke_farm::internals::Scale;
 use convoke_farm::{Host, Settings};
 use regex::bytes::{Regex, RegexBuilder};
@@ -14,7 +14,6 @@ use super::shell::users_shell;
 use super::source::is_task_file;
 use crate::remote::{Reach, RemoteEnvironment};
 use crate::values::{duration, time_limit};
-use crate::{Cli, Command};
 
 #[derive(Args)]
 pub(crate) struct Arguments {
@@ -138,7 +137,7 @@ fn halt(text: &str) -> Result<Halt, &'static str> {
 impl Arguments {
     /// All from the first word on counts as the command. That is wrong for the value in `--halt now`, and for
     /// options after a task file, so then the line is put another way and read again.
-    pub(super) fn amended(mut self) -> Self {
+    pub(crate) fn amended(mut self, parse: impl Fn(&[OsString]) -> Option<Self>) -> Self {
         let mut line: Vec<_> = std::env::args_os().collect();
         loop {
             let (first, text) = (line.len() - self.words.len(), self.words[0].to_string_lossy());
@@ -156,7 +155,7 @@ impl Arguments {
             } else {
                 return self;
             }
-            let Cli::Public(Command::Farm(again)) = Cli::parse_from(&line) else { return self };
+            let Some(again) = parse(&line) else { return self };
             self = again;
         }
     }

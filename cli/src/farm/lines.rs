@@ -26,7 +26,9 @@ impl Lines {
         let (reader, name): (Box<dyn Read + Send>, _) = match path == "-" {
             true => {
                 if io::stdin().is_terminal() {
-                    crate::warn("reading the terminal until Ctrl-D; arguments can follow :::");
+                    convoke_runtime::warn(
+                        "reading the terminal until Ctrl-D; arguments can follow :::",
+                    );
                 }
                 (Box::new(io::stdin()), "standard input".into())
             }

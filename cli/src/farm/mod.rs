@@ -48,7 +48,6 @@ const UNPRINTED: usize = 64;
 const LAST_WORDS: Duration = Duration::from_secs(1);
 
 pub(crate) fn run(arguments: Arguments) -> Result<u8> {
-    let arguments = arguments.amended();
     let (source, settings) = (Source::open(&arguments)?, arguments.settings()?);
     let options = Options::new(&arguments, source.width)?;
     if arguments.dry_run {

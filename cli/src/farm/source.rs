@@ -112,7 +112,7 @@ impl Source {
             && let Some(Ok(row)) = others.clone().combine(first, null)?.next()
             && columns(&row, colsep).len() == row.len()
         {
-            crate::warn(format_args!(
+            convoke_runtime::warn(format_args!(
                 "--colsep {colsep} matches nothing in the first line, which has one column"
             ));
         }

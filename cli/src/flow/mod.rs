@@ -195,7 +195,7 @@ impl Status {
             }
             std::thread::sleep(REFRESH);
             let Ok(next) = ask() else {
-                crate::warn("the flow has ended, or can no longer be reached");
+                convoke_runtime::warn("the flow has ended, or can no longer be reached");
                 return Ok(());
             };
             report = next;

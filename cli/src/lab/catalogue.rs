@@ -85,7 +85,7 @@ impl Algorithm {
 
 impl fmt::Display for Algorithm {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&crate::word(self))
+        f.write_str(&crate::values::word(self))
     }
 }
 

@@ -79,7 +79,7 @@ impl Inputs {
     pub(super) fn problem(&self) -> Result<Problem> {
         let needs = Needs { weights: self.algorithm.uses_weights(), root: self.root.as_deref() };
         let graph = self.source.load(self.seed, needs)?;
-        graph.notes.iter().for_each(|note| crate::warn(format_args!("{note}")));
+        graph.notes.iter().for_each(|note| convoke_runtime::warn(format_args!("{note}")));
         let mut problem = Problem::new(self.algorithm, graph)?;
         let (directory, [source, sink]) = (Directory::new(&problem), problem.graph.terminals);
         let find = |option, word: &Option<String>| {
@@ -132,7 +132,7 @@ impl Inputs {
             ("--silent", self.silent, is(&[Heal])),
         ];
         for (option, ..) in options.into_iter().filter(|&(_, given, used)| given && !used) {
-            crate::warn(format_args!("{} has no use for {option}", self.algorithm));
+            convoke_runtime::warn(format_args!("{} has no use for {option}", self.algorithm));
         }
     }
 }

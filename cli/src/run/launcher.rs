@@ -60,7 +60,7 @@ pub(crate) fn launch(
     if status.signal().is_some() {
         descendants::kill_all_but(&strangers);
         if interrupt.is_none() {
-            crate::warn(format_args!(
+            convoke_runtime::warn(format_args!(
                 "the supervisor ended with {status}, so the ranks have been killed"
             ));
         }

@@ -32,8 +32,8 @@ use convoke::variables::{MAX_RANKS, parse_ports};
 use serde_json::{Value, json};
 
 use self::plan::Plan;
+use crate::executor::runtime;
 use crate::remote::{Reach, RemoteEnvironment};
-use crate::runtime;
 use crate::values::{address, name, time_limit};
 
 pub(crate) use launcher::launch;
@@ -163,7 +163,7 @@ impl Arguments {
 impl Placement {
     /// The same, as a command line.
     pub(crate) fn words(&self) -> Vec<OsString> {
-        let (ranks, transport) = (self.ranks.to_string(), crate::word(&self.transport));
+        let (ranks, transport) = (self.ranks.to_string(), crate::values::word(&self.transport));
         let key_file = self.key_file.iter().flat_map(|path| ["--key-file".into(), path.into()]);
         ["-n", &ranks, "--transport", &transport, "--sealing", &self.sealing]
             .map(OsString::from)

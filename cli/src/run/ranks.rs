@@ -180,7 +180,7 @@ impl<'a> Ranks<'a> {
         let env = [
             (variables::SIZE, Some(size.to_string())),
             (variables::KEY, Some(key_text(&key))),
-            (variables::TRANSPORT, Some(crate::word(&placement.transport))),
+            (variables::TRANSPORT, Some(crate::values::word(&placement.transport))),
             (variables::SEALING, Some(placement.sealing.clone())),
             (variables::LAUNCHER, Some(address_list(&addresses))),
             (variables::INTERFACE, arguments.interface.clone()),

@@ -86,7 +86,7 @@ async fn run(arguments: &Arguments, launcher: Pid) -> Result<u8> {
         written = output.finish(last_words, ranks.summary()) => match written {
             Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(signal_code(Signal::PIPE.as_raw())),
             Err(error) if code != 0 => {
-                crate::warn(format_args!("cannot write the ranks' output: {error}"));
+                convoke_runtime::warn(format_args!("cannot write the ranks' output: {error}"));
                 Ok(code)
             }
             other => other.map(|()| code).context("cannot write the ranks' output"),

@@ -49,7 +49,7 @@ fn ask_all<T>(
     // Nothing is to run, so any directory will do.
     settings.workdir = Some("/".into());
     let mut answers = Vec::new();
-    crate::runtime()?.block_on(async {
+    crate::executor::runtime()?.block_on(async {
         for opened in Session::open_all(hosts, &settings).await {
             let asked = async {
                 let session = opened?;
@@ -59,7 +59,7 @@ fn ask_all<T>(
             };
             match asked.await {
                 Ok(answer) => answers.push(answer),
-                Err(error) => crate::warn(printable(error.to_string())),
+                Err(error) => convoke_runtime::warn(printable(error.to_string())),
             }
         }
     });

@@ -162,7 +162,7 @@ pub(crate) fn run(arguments: &Arguments) -> Result<u8> {
         }
     };
     let host = chosen(host, &settings.hosts)?;
-    crate::runtime()?.block_on(async {
+    crate::executor::runtime()?.block_on(async {
         let session = Session::open_all(&[host], &settings).await.remove(0)?;
         match session.ask(request).await? {
             Event::Detached(task) => {

@@ -13,7 +13,7 @@ use rustix::process::{Pid, Signal, kill_process_group, test_kill_process_group};
 use tokio::process::{Child, Command};
 
 use super::strays::Strays;
-use crate::lock;
+use crate::sync::lock;
 
 /// `$0` is the variable that marks tasks, and a line has its value and the task's group. The second loop is for
 /// [`Strays`], whose group and session are the third and fourth fields after the name.

@@ -78,7 +78,7 @@ pub(super) struct Entry {
 
 impl Register {
     fn tasks(&self) -> MutexGuard<'_, Tasks> {
-        crate::lock(&self.tasks)
+        crate::sync::lock(&self.tasks)
     }
 
     pub(super) fn enter(self: &Arc<Self>, terms: &Terms, launch: &Launch) -> Entry {
@@ -180,7 +180,7 @@ impl Entry {
     }
 
     pub(super) fn watchdog(&self) -> io::Result<Arc<Watchdog>> {
-        let mut watchdog = crate::lock(&self.register.watchdog);
+        let mut watchdog = crate::sync::lock(&self.register.watchdog);
         let running = watchdog.clone().map_or_else(|| Watchdog::start().map(Arc::new), Ok)?;
         Ok(watchdog.insert(running).clone())
     }

@@ -6,7 +6,8 @@ use std::sync::Mutex;
 
 use tokio::sync::{Semaphore, SemaphorePermit};
 
-use crate::{Host, lock};
+use crate::Host;
+use crate::sync::lock;
 
 /// A task has two pipes and a handle on its process, and may be fetching a file.
 const FILES_OF_A_TASK: u64 = 4;

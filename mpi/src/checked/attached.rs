@@ -10,7 +10,7 @@ use super::{Call, Model, requests};
 use crate::buffered::{self, Charge};
 use crate::comm::Comm;
 use crate::error::Result;
-use crate::lock;
+use crate::sync::lock;
 
 /// By their numbers.
 static CHARGES: Mutex<BTreeMap<u32, Charge>> = Mutex::new(BTreeMap::new());

@@ -14,7 +14,7 @@ use super::variables;
 use super::watchpoint::Watchpoint;
 use crate::datatype::signature::Scalar;
 use crate::datatype::{Data, Datatype};
-use crate::lock;
+use crate::sync::lock;
 
 const PATTERN: u8 = 0xa5;
 

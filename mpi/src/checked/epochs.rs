@@ -11,8 +11,8 @@ use crate::argument::Out;
 use crate::error::Result;
 use crate::group::Group;
 use crate::handle::{Held, Object};
-use crate::lock;
 use crate::rank::rank;
+use crate::sync::lock;
 use crate::window::{Window, epoch};
 
 /// The tags of the empty messages from a target that has posted, and from an origin that has completed.

@@ -17,8 +17,8 @@ use crate::abi::Handle;
 use crate::argument::bytes_at;
 use crate::error::Result;
 use crate::handle::Object;
-use crate::lock;
 use crate::rank::rank;
+use crate::sync::lock;
 use crate::window::Window;
 
 /// Longer memory would take too long to compare at every call.

@@ -14,9 +14,9 @@ use crate::comm::Comm;
 use crate::datatype::Data;
 use crate::error::{Error, Result, ensure};
 use crate::handle::{self, Held, Slab};
-use crate::lock;
 use crate::rank::rank;
 use crate::status::Outcome;
+use crate::sync::lock;
 
 const BUFFER: [&str; 3] = ["buf", "count", "datatype"];
 

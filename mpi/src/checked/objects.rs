@@ -15,8 +15,8 @@ use crate::error::Result;
 use crate::file::File;
 use crate::group::Group;
 use crate::handle::Object;
-use crate::lock;
 use crate::op::Op;
+use crate::sync::lock;
 use crate::window::Window;
 
 /// Right programs commonly keep a few groups, which cost other ranks nothing. More than this are a leak.

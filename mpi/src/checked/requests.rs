@@ -14,9 +14,9 @@ use crate::argument::{Array, Out, count};
 use crate::comm::Comm;
 use crate::error::Result;
 use crate::handle::Held;
-use crate::lock;
 use crate::request::{self, RequestState, Work, with_table};
 use crate::status::Outcome;
+use crate::sync::lock;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Kind {

@@ -13,7 +13,8 @@ use super::{memory, requests};
 use crate::abi::{ERR_INTERN, ERR_NO_MEM, ERR_PROC_ABORTED, ERR_UNSUPPORTED_OPERATION};
 use crate::error::Details;
 use crate::request::catch_up;
-use crate::{lock, rank, report};
+use crate::sync::lock;
+use crate::{rank, report};
 
 /// How often a process that waits for its shadow serves its windows and collectives.
 const PAUSE_MILLISECONDS: i32 = 1;

@@ -13,7 +13,8 @@ use super::{buffers, heap};
 use crate::datatype::Data;
 use crate::datatype::predefined::{Form, form};
 use crate::datatype::signature::Scalar;
-use crate::{lock, report};
+use crate::report;
+use crate::sync::lock;
 
 /// The one that has this address, and how far into it that lies.
 fn find(address: usize) -> Option<(&'static Variable, usize)> {

@@ -12,7 +12,8 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use super::shadow;
-use crate::{lock, report};
+use crate::report;
+use crate::sync::lock;
 
 /// These are of `linux/perf_event.h`.
 const TYPE_BREAKPOINT: u64 = 5;

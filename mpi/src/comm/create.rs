@@ -13,7 +13,8 @@ use crate::handle::Held;
 use crate::info::Hints;
 use crate::rank::rank;
 use crate::request::{self, Task, Work, complete};
-use crate::{lock, session};
+use crate::session;
+use crate::sync::lock;
 
 /// `all` is the communicator of that name, or a request's handle of it.
 pub(crate) async fn duplicate(all: &Core, comm: &Comm) -> convoke::Result<Cores> {

@@ -17,8 +17,9 @@ use crate::group::Group;
 use crate::handle::{self, Held, Object, object};
 use crate::info::{Hints, Pairs};
 use crate::p2p::partitioned::Pairings;
+use crate::sync::lock;
 use crate::topology::Topology;
-use crate::{errhandler, lock, rank};
+use crate::{errhandler, rank};
 
 pub(crate) type Core = convoke::Comm<'static>;
 

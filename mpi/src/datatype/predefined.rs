@@ -10,7 +10,7 @@ use crate::argument::{Out, Width};
 use crate::attribute::Name;
 use crate::error::{Error, Result};
 use crate::handle::Object;
-use crate::lock;
+use crate::sync::lock;
 
 #[derive(Clone, Copy)]
 pub(crate) enum Form {

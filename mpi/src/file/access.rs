@@ -19,9 +19,9 @@ use crate::datatype::pack::{from_external, to_external};
 use crate::datatype::{Data, Datatype};
 use crate::error::{Error, Result, ensure};
 use crate::handle::{Held, Object};
-use crate::lock;
 use crate::request::{self, Task, Work, complete};
 use crate::status::Outcome;
+use crate::sync::lock;
 
 /// The generic argument of each function.
 pub(crate) const READ: bool = false;

@@ -31,12 +31,13 @@ use crate::argument::{Out, Text};
 use crate::comm::{Comm, Core};
 use crate::errhandler::{Handling, OF_FILES, Slot};
 use crate::error::{Error, Result, ensure};
+use crate::error_code;
 use crate::group::Group;
 use crate::handle::{Held, Object, object};
 use crate::info::{Hints, Pairs};
 use crate::request::complete;
+use crate::sync::lock;
 use crate::window::{Exposed, Flavour};
-use crate::{error_code, lock};
 
 /// By which programs tell ROMIO the kind of file system.
 const PREFIXES: [&str; 5] = ["ufs:", "nfs:", "lustre:", "gpfs:", "panfs:"];

@@ -8,8 +8,8 @@ use crate::abi::*;
 use crate::argument::Out;
 use crate::error::{Error, Result};
 use crate::handle::Held;
-use crate::lock;
 use crate::request::complete;
+use crate::sync::lock;
 use crate::window::element;
 
 /// The core's code for a sum.

@@ -13,7 +13,7 @@ use crate::datatype::{Datatype, Shape};
 use crate::error::{Error, Result, ensure};
 use crate::handle::{Held, Object};
 use crate::info::Hints;
-use crate::lock;
+use crate::sync::lock;
 
 /// Those that the program has registered.
 static REPRESENTATIONS: Mutex<Vec<&str>> = Mutex::new(Vec::new());

@@ -10,8 +10,8 @@ use crate::comm::Comm;
 use crate::error::{Error, Result, ensure};
 use crate::handle::Held;
 use crate::info::Hints;
-use crate::lock;
 use crate::request::{self, Plan, Work, completion, with_table};
+use crate::sync::lock;
 
 /// A send meets the receive that has the same peer and tag, and the same place among those in the order made.
 #[derive(Default)]

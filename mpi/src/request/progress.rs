@@ -14,9 +14,9 @@ use convoke_runtime::{BackgroundWork, OtherThreads};
 use super::table::{TRANSFERS, Table};
 use super::{task, with_table};
 use crate::error::Result;
-use crate::lock;
 use crate::p2p::end_burst;
 use crate::rank::{Rank, joined, rank};
+use crate::sync::lock;
 
 /// How often a wait goes back and forth between what it waits for and the link, before the driver may let it sleep.
 const ROUNDS: usize = 16;

@@ -10,9 +10,9 @@ use std::task::{Poll, Waker};
 
 use super::progress::notify;
 use crate::error::Result;
-use crate::lock;
 use crate::rank::rank;
 use crate::status::Outcome;
+use crate::sync::lock;
 
 /// It is never polled from the table, since that would run other tasks, and their callbacks, under the table's lock.
 pub(crate) struct Task {

@@ -15,8 +15,8 @@ use crate::comm::Comm;
 use crate::error::{Error, Result, ensure};
 use crate::handle::{Held, Object};
 use crate::info::{Hints, Pairs};
-use crate::lock;
 use crate::request::complete;
+use crate::sync::lock;
 
 /// Of memory that the library allocates, unless a hint asks for more.
 const ALIGNMENT: usize = 64;

@@ -17,7 +17,8 @@ use crate::abi::*;
 use crate::argument::{Address, bytes_at};
 use crate::error::{Error, Result, ensure};
 use crate::handle::Held;
-use crate::{lock, report};
+use crate::report;
+use crate::sync::lock;
 
 const QUERY: usize = 1 << 63;
 

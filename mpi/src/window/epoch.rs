@@ -14,8 +14,8 @@ use crate::argument::Out;
 use crate::error::{Error, Result, ensure};
 use crate::group::Group;
 use crate::handle::Held;
-use crate::lock;
 use crate::request::{catch_up, complete, give_way};
+use crate::sync::lock;
 
 /// The empty messages from a target that has posted, and from an origin that has completed.
 const POSTED: Tag = Tag(1);

@@ -30,7 +30,7 @@ use crate::error::{Error, Result, ensure};
 use crate::group::Group;
 use crate::handle::{Held, Object, object};
 use crate::info::{Hints, Pairs};
-use crate::lock;
+use crate::sync::lock;
 
 pub(crate) struct Window {
     exposed: Exposed,

@@ -25,9 +25,9 @@ use crate::comm::{Comm, Core};
 use crate::datatype::Data;
 use crate::errhandler::Handling;
 use crate::error::{Error, Result};
-use crate::lock;
 use crate::rank::rank;
 use crate::request::{block, caller, complete, listen, notify};
+use crate::sync::lock;
 
 enum Entry {
     Access(Accessing<'static, 'static>),
