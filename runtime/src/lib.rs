@@ -20,6 +20,8 @@ mod addresses;
 mod applying;
 mod biased;
 mod buffers;
+#[cfg(feature = "check-protocol")]
+pub mod check_protocol;
 mod clock;
 mod coordinator;
 #[cfg(target_os = "linux")]

@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 
+use convoke_runtime::check_protocol::Selector;
+
 use super::clock::Moment;
 use super::messages::Id;
-use super::protocol::Selector;
 use super::shadow::Shadow;
 
 #[derive(Default)]

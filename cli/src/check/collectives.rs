@@ -4,9 +4,9 @@
 use std::collections::BTreeMap;
 
 use convoke::{Comm, Rank, Tag};
+use convoke_runtime::check_protocol::Collective;
 
 use super::clock::Clock;
-use super::protocol::Collective;
 use super::requests::Part;
 use super::shadow::{Result, Shadow, hash};
 use super::trace::Finding;

@@ -7,10 +7,10 @@
 use std::collections::BTreeMap;
 
 use convoke::{Any, Comm, Error, Rank, Source, Tag, TagFilter};
+use convoke_runtime::check_protocol::{Message, Mode, Selector};
 
 use super::arbiter::Arbitration;
 use super::clock::{Clock, Moment};
-use super::protocol::{Message, Mode, Selector};
 use super::requests::Part;
 use super::shadow::{Result, Shadow};
 use super::trace::Finding;
@@ -36,31 +36,11 @@ pub(super) type Undelivered = BTreeMap<Id, Sent>;
 /// For a rank and a selector, when the latest such receive was posted.
 pub(super) type Posts = BTreeMap<(u32, Selector), Clock>;
 
-impl Message {
-    /// A copy with no payload.
-    pub(super) fn heading(&self) -> Self {
-        Self {
-            call: self.call.clone(),
-            contents: self.contents.clone(),
-            payload: Vec::new(),
-            ..*self
-        }
-    }
-}
-
-impl Selector {
-    pub(super) fn selects(&self, message: &Message) -> bool {
-        self.context == message.context
-            && self.from.is_none_or(|from| from == message.from)
-            && self.tag.is_none_or(|tag| tag == message.tag)
-    }
-
-    fn filters(&self) -> (Source, TagFilter) {
-        (
-            self.from.map_or(Any.into(), |it| Rank(it).into()),
-            self.tag.map_or(Any.into(), |it| Tag(it).into()),
-        )
-    }
+fn filters(selector: &Selector) -> (Source, TagFilter) {
+    (
+        selector.from.map_or(Any.into(), |it| Rank(it).into()),
+        selector.tag.map_or(Any.into(), |it| Tag(it).into()),
+    )
 }
 
 /// Where a checked message goes, and what it has.
@@ -89,7 +69,7 @@ async fn transmit(
 }
 
 async fn take(comm: &Comm<'_>, selector: Selector) -> convoke::Result<Id> {
-    let ((from, tag), mut payload) = (selector.filters(), vec![0u32; LONGEST]);
+    let ((from, tag), mut payload) = (filters(&selector), vec![0u32; LONGEST]);
     loop {
         // And a send that is cancelled leaves its receive to the next.
         match comm.recv(from, tag, &mut payload).await {
@@ -158,7 +138,7 @@ impl Shadow<'_> {
     ) -> Result<Message> {
         let (posted, comm) = (self.clock.moment(self.rank), self.start_of_receive(selector));
         let ((_, (to, tag, payload)), (from, wanted)) =
-            (self.post(message, Mode::Standard), selector.filters());
+            (self.post(message, Mode::Standard), filters(&selector));
         let mut room = vec![0u32; LONGEST];
         let status = comm.sendrecv(to, tag, &payload, from, wanted, &mut room).await?;
         self.collect((status.source.0, room[0]), (posted, &self.call.clone()))
@@ -201,7 +181,7 @@ impl Shadow<'_> {
         selector: Selector,
         waits: bool,
     ) -> Result<Option<Message>> {
-        let (comm, (from, tag)) = (self.within(selector.context), selector.filters());
+        let (comm, (from, tag)) = (self.within(selector.context), filters(&selector));
         let status = match waits {
             true => Some(comm.probe(from, tag).await?),
             false => comm.try_probe(from, tag).await?,

@@ -5,7 +5,7 @@
 //!
 //! | file | job |
 //! |---|---|
-//! | `protocol`, `processes`, `folders` | what a process and its shadow say; starting, hearing and ending the processes; their files |
+//! | `processes`, `folders` | starting, hearing and ending the processes; their files |
 //! | `run`, `trace`, `clock` | what the shadows of a run share; what is told of it; what happens before what |
 //! | `shadow`, `messages`, `requests` | a shadow's life; its sends and receives; its waits and tests |
 //! | `attached` | when a buffered send gives its room back |
@@ -20,7 +20,6 @@ mod collectives;
 mod folders;
 mod messages;
 mod processes;
-mod protocol;
 mod requests;
 mod run;
 mod shadow;

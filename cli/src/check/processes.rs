@@ -15,11 +15,11 @@ use std::process::{Child, Command, ExitStatus, Stdio};
 use std::time::{Duration, Instant};
 
 use convoke::variables::{self, address_list, key_text};
+use convoke_runtime::check_protocol::{self, Action, Record, Reply};
 use convoke_runtime::{Coordinator, Terms, fresh_key};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use tempfile::TempDir;
 
-use super::protocol::{self, Action, Record, Reply};
 use super::trace::Finding;
 use super::{Purpose, Search, folders};
 
@@ -75,12 +75,12 @@ impl Process {
         let mut words = debugger.map(OsString::from).chain(arguments.command.iter().cloned());
         let mut command = Command::new(words.next().unwrap_or_default());
         command.args(words).envs(job.iter().cloned()).env(variables::RANK, rank.to_string());
-        command.env(protocol::SOCKET, path("socket"));
+        command.env(check_protocol::SOCKET, path("socket"));
         let flags = [
-            (protocol::LINES, search.purpose != Purpose::Search),
-            (protocol::THOROUGH, search.is_thorough()),
-            (protocol::DEBUGGED, is_debugged),
-            (protocol::LEAKS, arguments.allow_leaks),
+            (check_protocol::LINES, search.purpose != Purpose::Search),
+            (check_protocol::THOROUGH, search.is_thorough()),
+            (check_protocol::DEBUGGED, is_debugged),
+            (check_protocol::LEAKS, arguments.allow_leaks),
         ];
         command.envs(flags.into_iter().filter(|flag| flag.1).map(|(name, _)| (name, "1")));
         command.stdin(if is_debugged { Stdio::inherit() } else { Stdio::null() });
@@ -156,7 +156,7 @@ impl Processes {
         let process = &self.all[rank as usize];
         process.is_waiting.set(false);
         // If it has ended, that shows when it is next heard.
-        let _ = process.stream.get().map(|stream| protocol::write(stream, reply));
+        let _ = process.stream.get().map(|stream| check_protocol::write(stream, reply));
     }
 
     /// Lets a process run up to its next record. It gives none if the process ends well, as it may once it `is_finalised`.
@@ -206,7 +206,7 @@ impl Processes {
 
     fn read(&self, rank: usize, is_finalised: bool) -> Result<Option<Record>, Finding> {
         let process = &self.all[rank];
-        match protocol::read(process.stream.get().expect("it has connected")) {
+        match check_protocol::read(process.stream.get().expect("it has connected")) {
             Ok(Record { call, action: Action::Fault(words), .. }) => {
                 Err(Finding::Fault(format!("rank {rank}, in {call}:\n  {words}")))
             }

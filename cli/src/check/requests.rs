@@ -1,12 +1,12 @@
 //! A shadow's requests. One of the program's has a *part*, which is one of the checker's, for each message that it needs.
 
 use convoke::{Operation as _, wait_any};
+use convoke_runtime::check_protocol::{Message, Mode, Operation, Selector};
 
 use super::arbiter::Arbitration;
 use super::clock::Moment;
 use super::collectives::Key;
 use super::messages::{Id, Sent};
-use super::protocol::{Message, Mode, Operation, Selector};
 use super::shadow::{Result, Shadow};
 use super::trace::Finding;
 

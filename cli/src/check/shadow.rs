@@ -6,13 +6,13 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use convoke::{Comm, Instant};
 use convoke_core::internals::untyped;
+use convoke_runtime::check_protocol::{Action, Message, Record, Reply};
 
 use super::Search;
 use super::arbiter::Arbitration;
 use super::clock::Clock;
 use super::messages::Id;
 use super::processes::Processes;
-use super::protocol::{Action, Message, Record, Reply};
 use super::requests::{Part, Request};
 use super::run::Run;
 use super::trace::Finding;

@@ -3,9 +3,10 @@
 
 use std::collections::BTreeMap;
 
+use convoke_runtime::check_protocol::{Effect, Footprint, OneSided, OwnAccess, overlap};
+
 use super::arbiter::{Arbitration, END_TURN, EXCLUSIVE, SHARED, TAKE_TURN, UNLOCK};
 use super::clock::{Clock, Moment};
-use super::protocol::{Effect, Footprint, OneSided, OwnAccess, overlap};
 use super::shadow::{Result, Shadow};
 use super::trace::Finding;
 
@@ -36,14 +37,6 @@ pub(super) struct Windows {
     releases: BTreeMap<(u32, u32), Releases>,
     /// Each rank's clock when it last used a window.
     clocks: BTreeMap<u32, Clock>,
-}
-
-impl Effect {
-    fn is_atomic_with(&self, other: &Self) -> bool {
-        self.atomic.is_some()
-            && self.atomic == other.atomic
-            && self.phase.zip(other.phase).is_none_or(|(own, other)| own == other)
-    }
 }
 
 impl Access {

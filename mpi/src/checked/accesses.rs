@@ -3,9 +3,10 @@
 
 use std::ops::Range;
 
+use convoke_runtime::check_protocol::{Action, Effect, Footprint, OneSided, overlap};
+
 use super::buffers::{self, Use};
 use super::epochs::{OnWindow, Unflushed};
-use super::protocol::{Action, Effect, Footprint, OneSided, overlap};
 use super::requests::{self, Active, Kind};
 use super::shadow::{ask, report_fault};
 use super::{Call, Model, memory};

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::sync::Mutex;
 
-use super::protocol::Action;
+use convoke_runtime::check_protocol::Action;
+
 use super::shadow::ask;
 use super::{Call, Model, requests};
 use crate::buffered::{self, Charge};

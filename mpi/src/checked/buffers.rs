@@ -8,7 +8,8 @@ use std::fmt::Display;
 use std::ops::Range;
 use std::sync::Mutex;
 
-use super::protocol::{Contents, overlap};
+use convoke_runtime::check_protocol::{Contents, overlap};
+
 use super::shadow::report_fault;
 use super::variables;
 use super::watchpoint::Watchpoint;

@@ -3,10 +3,10 @@
 use std::fmt::Display;
 
 use convoke_core::internals::untyped;
+use convoke_runtime::check_protocol::{self, Action, Operation};
 
 use super::buffers::{self, Use};
 use super::objects::{self, Scope};
-use super::protocol::{self, Action, Operation};
 use super::requests::{self, Active, Kind};
 use super::shadow::{ask, together};
 use super::{Call, Model};
@@ -38,9 +38,12 @@ const OF_FILES: [&str; 8] = [
 ];
 
 /// One in which the members only have to call the same `function`.
-pub(super) fn among(Scope { context, members }: Scope, function: &str) -> protocol::Collective {
+pub(super) fn among(
+    Scope { context, members }: Scope,
+    function: &str,
+) -> check_protocol::Collective {
     let terms = vec![("function".into(), function.trim_end_matches("_c").into())];
-    protocol::Collective {
+    check_protocol::Collective {
         context,
         performers: members.clone(),
         members,
@@ -50,7 +53,7 @@ pub(super) fn among(Scope { context, members }: Scope, function: &str) -> protoc
 }
 
 /// Makes the real call as these collectives.
-pub(super) fn perform(call: &Call<'_>, collectives: Vec<protocol::Collective>) -> Result<()> {
+pub(super) fn perform(call: &Call<'_>, collectives: Vec<check_protocol::Collective>) -> Result<()> {
     together(call, Action::Collectives(collectives), || call.real());
     Ok(())
 }
@@ -73,7 +76,7 @@ pub(super) fn model(call: &Call<'_>) -> Option<Model> {
     })
 }
 
-fn describe(call: &Call<'_>, plan: &Collective) -> Result<protocol::Collective> {
+fn describe(call: &Call<'_>, plan: &Collective) -> Result<check_protocol::Collective> {
     let (comm, outline) = (plan.comm(), plan.outline());
     let mut own = among(objects::scope(call.handle("comm")), call.function);
     // Between two groups, each rank has its own word for the root, and some give no operator.
@@ -88,7 +91,7 @@ fn describe(call: &Call<'_>, plan: &Collective) -> Result<protocol::Collective> 
     let blocks = |blocks: Vec<(usize, Data)>| {
         blocks.iter().map(|(peer, data)| (members[*peer], buffers::contents(data))).collect()
     };
-    Ok(protocol::Collective {
+    Ok(check_protocol::Collective {
         operands: outline.operands.as_ref().map(buffers::contents),
         sends: blocks(outline.sends),
         receives: blocks(outline.receives),
@@ -126,14 +129,14 @@ fn of_data(call: &Call<'_>) -> Result<()> {
     let plan = together(call, Action::Collectives(vec![own.clone()]), || plan.persistent());
     // Ranks may start persistent collectives in any order.
     let (plan, context) = (plan?, Scope::new(own.members.clone()).context);
-    let own = protocol::Collective { context, ..own };
+    let own = check_protocol::Collective { context, ..own };
     requests::keep(call, comm, move |call| start(&call, plan.clone(), own.clone(), is_in_place))
 }
 
 fn start(
     call: &impl Display,
     mut plan: Collective,
-    own: protocol::Collective,
+    own: check_protocol::Collective,
     is_in_place: bool,
 ) -> Result<Active> {
     let (number, [read, written]) = (requests::number(), claim(call, &mut plan, is_in_place));
@@ -228,7 +231,7 @@ fn of_two_groups(call: &Call<'_>) -> Result<()> {
             bridge.peers().members[bridge.peers().check(call.int("remote_leader"), ERR_RANK)?];
         let name = (objects::scope(call.handle("peer_comm")).context, call.int("tag"));
         let leaders = Scope::named(name, [local.group.members[local.rank], other]);
-        steps.insert(1, protocol::Collective { performers, ..among(leaders, call.function) });
+        steps.insert(1, check_protocol::Collective { performers, ..among(leaders, call.function) });
     }
     perform(call, steps)
 }

@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 use std::sync::Mutex;
 
-use super::protocol::{Action, Mode, OneSided, Selector};
+use convoke_runtime::check_protocol::{Action, Mode, OneSided, Selector};
+
 use super::shadow::{ask, report_fault};
 use super::{Call, Model, buffers, collectives, memory, messages, objects};
 use crate::abi::*;

@@ -2,7 +2,8 @@
 
 use std::fs;
 
-use super::protocol::Action;
+use convoke_runtime::check_protocol::Action;
+
 use super::shadow::{give_up, report_fault, together};
 use super::{Call, Model, collectives, messages, objects, requests};
 use crate::abi::*;

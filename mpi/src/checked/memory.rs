@@ -8,7 +8,8 @@
 use std::ops::Range;
 use std::sync::Mutex;
 
-use super::protocol::{Footprint, OwnAccess};
+use convoke_runtime::check_protocol::{Footprint, OwnAccess};
+
 use super::shadow::report_fault;
 use super::variables::{self, Home};
 use super::watchpoint::{Watchpoint, page_size};

@@ -3,8 +3,9 @@
 use std::fmt::Display;
 use std::sync::Mutex;
 
+use convoke_runtime::check_protocol::{Action, Message, Mode, Operation, Selector};
+
 use super::buffers::{self, Use};
-use super::protocol::{Action, Message, Mode, Operation, Selector};
 use super::requests::{self, Active, Kind};
 use super::shadow::{ask, report_fault};
 use super::{Call, LAST_TAG, Model, attached, objects};

@@ -27,8 +27,6 @@ mod life;
 mod memory;
 mod messages;
 mod objects;
-#[path = "../../../cli/src/check/protocol.rs"]
-mod protocol;
 mod requests;
 mod shadow;
 mod variables;
@@ -37,6 +35,8 @@ mod watchpoint;
 use std::cell::Cell;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
+
+use convoke_runtime::check_protocol;
 
 pub(crate) use self::call::{Call, Word};
 pub(crate) use self::shadow::{fail, review, seconds};
@@ -56,7 +56,7 @@ thread_local! {
 
 /// The library has been loaded.
 pub(crate) fn turn_on_if_asked() {
-    IS_ON.store(std::env::var_os(protocol::SOCKET).is_some(), Relaxed);
+    IS_ON.store(std::env::var_os(check_protocol::SOCKET).is_some(), Relaxed);
 }
 
 #[inline(always)]

@@ -5,8 +5,10 @@ use std::env;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Mutex;
 
+use convoke_runtime::check_protocol;
+
 use super::shadow::report_fault;
-use super::{Call, memory, protocol};
+use super::{Call, memory};
 use crate::abi::{COMM_SELF, COMM_WORLD, FileHandle, Handle};
 use crate::argument::Out;
 use crate::comm::Comm;
@@ -120,7 +122,7 @@ pub(super) fn register(call: &Call<'_>) -> Result<()> {
 }
 
 pub(super) fn may_leak() -> bool {
-    env::var_os(protocol::LEAKS).is_some()
+    env::var_os(check_protocol::LEAKS).is_some()
 }
 
 pub(super) fn check_none_is_left(call: &Call<'_>) {

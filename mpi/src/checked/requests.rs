@@ -6,7 +6,8 @@ use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 
-use super::protocol::{Action, Message};
+use convoke_runtime::check_protocol::{Action, Message};
+
 use super::shadow::{ask, report_fault};
 use super::{Call, Model, buffers, objects};
 use crate::abi::Handle;

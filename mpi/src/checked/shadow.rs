@@ -8,7 +8,8 @@ use std::os::fd::AsRawFd;
 use std::os::unix::net::UnixStream;
 use std::sync::{LazyLock, Mutex};
 
-use super::protocol::{self, Action, Record, Reply};
+use convoke_runtime::check_protocol::{self, Action, Record, Reply};
+
 use super::{memory, requests};
 use crate::abi::{ERR_INTERN, ERR_NO_MEM, ERR_PROC_ABORTED, ERR_UNSUPPORTED_OPERATION};
 use crate::error::Details;
@@ -22,13 +23,14 @@ const PAUSE_MILLISECONDS: i32 = 1;
 static STREAM: LazyLock<UnixStream> = LazyLock::new(|| {
     // SAFETY: it takes any signal. A program that is in a loop must not outlive a checker that is killed.
     unsafe { libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL) };
-    let path = env::var_os(protocol::SOCKET).unwrap_or_default();
+    let path = env::var_os(check_protocol::SOCKET).unwrap_or_default();
     UnixStream::connect(path).unwrap_or_else(|_| leave())
 });
 
 /// " at FILE:LINE". It is slow to look up, so only the run that is reported has it.
 pub(super) fn at(line: impl FnOnce() -> Option<String>) -> String {
-    static IS_WANTED: LazyLock<bool> = LazyLock::new(|| env::var_os(protocol::LINES).is_some());
+    static IS_WANTED: LazyLock<bool> =
+        LazyLock::new(|| env::var_os(check_protocol::LINES).is_some());
     let line = IS_WANTED.then(line).flatten();
     line.map(|line| format!(" at {line}")).unwrap_or_default()
 }
@@ -41,7 +43,7 @@ pub(super) fn line() -> String {
 /// Whether this run has the checks that are slow.
 pub(super) fn is_thorough() -> bool {
     static IS_THOROUGH: LazyLock<bool> =
-        LazyLock::new(|| env::var_os(protocol::THOROUGH).is_some());
+        LazyLock::new(|| env::var_os(check_protocol::THOROUGH).is_some());
     *IS_THOROUGH
 }
 
@@ -49,7 +51,7 @@ pub(super) fn is_thorough() -> bool {
 fn leave() -> ! {
     // SAFETY: both always can be called.
     unsafe {
-        if env::var_os(protocol::DEBUGGED).is_some() {
+        if env::var_os(check_protocol::DEBUGGED).is_some() {
             libc::raise(libc::SIGTRAP);
         }
         libc::_exit(1)
@@ -57,7 +59,7 @@ fn leave() -> ! {
 }
 
 fn await_end() -> ! {
-    while protocol::read::<Reply>(&*STREAM).is_ok() {}
+    while check_protocol::read::<Reply>(&*STREAM).is_ok() {}
     leave()
 }
 
@@ -66,7 +68,7 @@ fn tell(call: impl Display, action: Action) {
     static TURN: Mutex<()> = Mutex::new(());
     let record = Record { call: call.to_string(), own: memory::take(), action };
     let _turn = lock(&TURN);
-    protocol::write(&*STREAM, &record).unwrap_or_else(|_| leave());
+    check_protocol::write(&*STREAM, &record).unwrap_or_else(|_| leave());
 }
 
 fn reply() -> Reply {
@@ -75,7 +77,7 @@ fn reply() -> Reply {
     while !rank::is_finalised() && unsafe { libc::poll(&mut socket, 1, PAUSE_MILLISECONDS) } < 1 {
         catch_up();
     }
-    let mut reply: Reply = protocol::read(&*STREAM).unwrap_or_else(|_| leave());
+    let mut reply: Reply = check_protocol::read(&*STREAM).unwrap_or_else(|_| leave());
     reply.delivered.drain(..).for_each(|(number, message)| requests::deliver(number, message));
     reply
 }

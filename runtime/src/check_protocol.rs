@@ -1,34 +1,35 @@
-//! What a checked process and its shadow say to each other. The MPI library compiles this file too.
+//! What a process under `convoke check` and its *shadow*, the rank of the checker that stands for it, say to each other.
 //!
 //! The process sends a [`Record`], and goes no further than its call until it has the [`Reply`]. All ranks here are the
 //! job's. A *context* names a communicator, a window or a file, and is the same at all its members.
+#![allow(missing_docs, reason = "only the command and the MPI library see it")]
 
 use std::io::{self, Read, Write};
 use std::ops::Range;
 
 use serde::de::DeserializeOwned;
-use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde::{Deserialize, Serialize};
 
 /// The variable that turns checking on. It has the path of the shadow's socket.
-pub(crate) const SOCKET: &str = "CONVOKE_CHECK";
+pub const SOCKET: &str = "CONVOKE_CHECK";
 /// If these are set, the process looks up the line of each call; makes the slow checks; stops in its debugger at the end;
 /// or may leak objects.
-pub(crate) const LINES: &str = "CONVOKE_CHECK_LINES";
-pub(crate) const THOROUGH: &str = "CONVOKE_CHECK_THOROUGH";
-pub(crate) const DEBUGGED: &str = "CONVOKE_CHECK_DEBUGGED";
-pub(crate) const LEAKS: &str = "CONVOKE_CHECK_LEAKS";
+pub const LINES: &str = "CONVOKE_CHECK_LINES";
+pub const THOROUGH: &str = "CONVOKE_CHECK_THOROUGH";
+pub const DEBUGGED: &str = "CONVOKE_CHECK_DEBUGGED";
+pub const LEAKS: &str = "CONVOKE_CHECK_LEAKS";
 
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Record {
+pub struct Record {
     /// The function, its main arguments and its line.
-    pub(crate) call: String,
+    pub call: String,
     /// What the program has done in its own windows since the last record.
-    pub(crate) own: Vec<OwnAccess>,
-    pub(crate) action: Action,
+    pub own: Vec<OwnAccess>,
+    pub action: Action,
 }
 
 #[derive(Serialize, Deserialize)]
-pub(crate) enum Action {
+pub enum Action {
     Send(Message, Mode),
     Receive(Selector),
     /// A standard send and a receive at once.
@@ -63,27 +64,27 @@ pub(crate) enum Action {
 }
 
 #[derive(Serialize, Deserialize)]
-pub(crate) enum Operation {
+pub enum Operation {
     Send(Message, Mode),
     Receive(Selector),
     Collective(Collective),
 }
 
 #[derive(Default, Serialize, Deserialize)]
-pub(crate) struct Reply {
+pub struct Reply {
     /// The requests that are now complete, each with what it has received.
-    pub(crate) completed: Vec<(u32, Option<Message>)>,
+    pub completed: Vec<(u32, Option<Message>)>,
     /// What a blocking receive has got, or a probe has seen.
-    pub(crate) message: Option<Message>,
+    pub message: Option<Message>,
     /// What has come for receives that were freed.
-    pub(crate) delivered: Vec<(u32, Message)>,
+    pub delivered: Vec<(u32, Message)>,
     /// The numbers of the rooms that have been given back.
-    pub(crate) vacated: Vec<u32>,
-    pub(crate) seconds: f64,
+    pub vacated: Vec<u32>,
+    pub seconds: f64,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
-pub(crate) enum Mode {
+pub enum Mode {
     Standard,
     Synchronous,
     Buffered,
@@ -91,42 +92,62 @@ pub(crate) enum Mode {
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub(crate) struct Message {
-    pub(crate) context: u32,
-    pub(crate) from: u32,
-    pub(crate) to: u32,
-    pub(crate) tag: u32,
+pub struct Message {
+    pub context: u32,
+    pub from: u32,
+    pub to: u32,
+    pub tag: u32,
     /// The call that has sent it.
-    pub(crate) call: String,
-    pub(crate) contents: Contents,
+    pub call: String,
+    pub contents: Contents,
     /// The number of the room that it takes in an attached buffer.
-    pub(crate) room: Option<u32>,
-    #[serde(serialize_with = "write_bytes", deserialize_with = "read_bytes")]
-    pub(crate) payload: Vec<u8>,
+    pub room: Option<u32>,
+    #[serde(with = "serde_bytes")]
+    pub payload: Vec<u8>,
+}
+
+impl Message {
+    /// A copy with no payload.
+    pub fn heading(&self) -> Self {
+        Self {
+            call: self.call.clone(),
+            contents: self.contents.clone(),
+            payload: Vec::new(),
+            ..*self
+        }
+    }
 }
 
 /// `None` is a wildcard.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub(crate) struct Selector {
-    pub(crate) context: u32,
-    pub(crate) from: Option<u32>,
-    pub(crate) tag: Option<u32>,
+pub struct Selector {
+    pub context: u32,
+    pub from: Option<u32>,
+    pub tag: Option<u32>,
+}
+
+impl Selector {
+    pub fn selects(&self, message: &Message) -> bool {
+        self.context == message.context
+            && self.from.is_none_or(|from| from == message.from)
+            && self.tag.is_none_or(|tag| tag == message.tag)
+    }
 }
 
 /// The type signature of some data.
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub(crate) struct Contents {
-    pub(crate) bytes: usize,
+pub struct Contents {
+    pub bytes: usize,
     /// Of its sequence of numbers, unless it has `MPI_BYTE` or `MPI_PACKED` in it.
-    pub(crate) hash: Option<u32>,
+    pub hash: Option<u32>,
     /// The code of the one kind of number that it has, if there is one. The hash leaves out signs.
-    pub(crate) basic: Option<u32>,
+    pub basic: Option<u32>,
     /// As in "2 × MPI_INT".
-    pub(crate) words: String,
+    pub words: String,
 }
 
 impl Contents {
-    pub(crate) fn agrees_with(&self, other: &Self) -> bool {
+    pub fn agrees_with(&self, other: &Self) -> bool {
         let are_same = |own: Option<u32>, other| own.zip(other).is_none_or(|(a, b)| a == b);
         self.bytes == other.bytes
             && (self.bytes == 0
@@ -136,24 +157,24 @@ impl Contents {
 
 /// One rank's call of a collective.
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub(crate) struct Collective {
-    pub(crate) context: u32,
+pub struct Collective {
+    pub context: u32,
     /// In ascending order.
-    pub(crate) members: Vec<u32>,
+    pub members: Vec<u32>,
     /// Those whose real calls are made when all members have entered it.
-    pub(crate) performers: Vec<u32>,
+    pub performers: Vec<u32>,
     /// What all members must give alike, each with its name: the function, the root, the operator.
-    pub(crate) terms: Vec<(String, String)>,
-    pub(crate) operands: Option<Contents>,
-    pub(crate) sends: Vec<(u32, Contents)>,
-    pub(crate) receives: Vec<(u32, Contents)>,
+    pub terms: Vec<(String, String)>,
+    pub operands: Option<Contents>,
+    pub sends: Vec<(u32, Contents)>,
+    pub receives: Vec<(u32, Contents)>,
     /// Those that must have entered it before this rank leaves, in any MPI, unless that is all.
-    pub(crate) sources: Option<Vec<u32>>,
+    pub sources: Option<Vec<u32>>,
 }
 
 /// What is done with a window.
 #[derive(Serialize, Deserialize)]
-pub(crate) enum OneSided {
+pub enum OneSided {
     Lock {
         target: u32,
         is_exclusive: bool,
@@ -188,35 +209,43 @@ pub(crate) enum OneSided {
 
 /// A load or a store.
 #[derive(Serialize, Deserialize)]
-pub(crate) struct OwnAccess {
-    pub(crate) footprint: Footprint,
-    pub(crate) writes: bool,
+pub struct OwnAccess {
+    pub footprint: Footprint,
+    pub writes: bool,
     /// " at FILE:LINE", or nothing.
-    pub(crate) line: String,
+    pub line: String,
 }
 
 /// Some bytes of one rank's part of a window.
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Footprint {
-    pub(crate) window: u32,
-    pub(crate) owner: u32,
+pub struct Footprint {
+    pub window: u32,
+    pub owner: u32,
     /// In ascending order.
-    pub(crate) ranges: Vec<Range<usize>>,
+    pub ranges: Vec<Range<usize>>,
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
-pub(crate) struct Effect {
-    pub(crate) writes: bool,
+pub struct Effect {
+    pub writes: bool,
     /// It is over when it is complete at its origin.
-    pub(crate) ends_locally: bool,
+    pub ends_locally: bool,
     /// The hash of its basic type, if it is an accumulate.
-    pub(crate) atomic: Option<u32>,
+    pub atomic: Option<u32>,
     /// By how many bytes the elements of an accumulate lie past a multiple of their size, if all do alike.
-    pub(crate) phase: Option<usize>,
+    pub phase: Option<usize>,
+}
+
+impl Effect {
+    pub fn is_atomic_with(&self, other: &Self) -> bool {
+        self.atomic.is_some()
+            && self.atomic == other.atomic
+            && self.phase.zip(other.phase).is_none_or(|(own, other)| own == other)
+    }
 }
 
 /// The first bytes that two lists of ascending ranges share.
-pub(crate) fn overlap(mut a: &[Range<usize>], mut b: &[Range<usize>]) -> Option<Range<usize>> {
+pub fn overlap(mut a: &[Range<usize>], mut b: &[Range<usize>]) -> Option<Range<usize>> {
     while let (Some(first), Some(second)) = (a.first(), b.first()) {
         let shared = first.start.max(second.start)..first.end.min(second.end);
         if !shared.is_empty() {
@@ -230,18 +259,9 @@ pub(crate) fn overlap(mut a: &[Range<usize>], mut b: &[Range<usize>]) -> Option<
     None
 }
 
-/// By itself, serde takes a payload byte by byte.
-fn write_bytes<S: Serializer>(bytes: &[u8], serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.serialize_bytes(bytes)
-}
-
-fn read_bytes<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<u8>, D::Error> {
-    <&[u8]>::deserialize(deserializer).map(Vec::from)
-}
-
 const HEADER: usize = size_of::<usize>();
 
-pub(crate) fn write(mut stream: impl Write, value: &impl Serialize) -> io::Result<()> {
+pub fn write(mut stream: impl Write, value: &impl Serialize) -> io::Result<()> {
     let invalid = |error: postcard::Error| io::Error::other(error.to_string());
     let counter = postcard::ser_flavors::Size::default();
     let len: usize = postcard::serialize_with_flavor(value, counter).map_err(invalid)?;
@@ -251,7 +271,7 @@ pub(crate) fn write(mut stream: impl Write, value: &impl Serialize) -> io::Resul
     stream.write_all(&frame)
 }
 
-pub(crate) fn read<T: DeserializeOwned>(mut stream: impl Read) -> io::Result<T> {
+pub fn read<T: DeserializeOwned>(mut stream: impl Read) -> io::Result<T> {
     let mut header = [0; HEADER];
     stream.read_exact(&mut header)?;
     let mut frame = vec![0; usize::from_le_bytes(header)];
