@@ -20,7 +20,7 @@ pub(super) enum Progress {
     None,
     /// It has not begun, and others have their turn first.
     Pausing,
-    Casting(MulticastState),
+    Multicasting(MulticastState),
     /// The scratch holds so many elements to pass on.
     Relaying(usize),
 }
@@ -58,11 +58,12 @@ impl RoundRunner<'_, '_> {
             Round::Transfers(transfers) => {
                 return self.transmitter.transfer_all(transfers, self.handles, self.failure);
             }
-            Round::MulticastState => {
+            Round::Multicast => {
                 MULTICAST.enter();
                 LONG_BROADCASTS.enter();
-                return self
-                    .attempt(|it| it.cast(shape).map_ok(|is_through| *is_enough = is_through));
+                return self.attempt(|it| {
+                    it.multicast(shape).map_ok(|is_through| *is_enough = is_through)
+                });
             }
             Round::Relay { from, to } => {
                 RELAYS.enter();
@@ -108,13 +109,13 @@ impl RoundRunner<'_, '_> {
     }
 
     /// Gives whether the data has got through.
-    fn cast(&mut self, shape: &Shape<'_>) -> Poll<Result<bool>> {
+    fn multicast(&mut self, shape: &Shape<'_>) -> Poll<Result<bool>> {
         if matches!(self.progress, Progress::None) {
-            *self.progress = Progress::Casting(MulticastState::NEW);
+            *self.progress = Progress::Multicasting(MulticastState::NEW);
         }
         match self.progress {
-            Progress::Casting(cast) => {
-                cast.advance(&mut self.transmitter, shape, &mut self.handles[0])
+            Progress::Multicasting(multicast) => {
+                multicast.advance(&mut self.transmitter, shape, &mut self.handles[0])
             }
             _ => Poll::Ready(Ok(false)),
         }

@@ -50,7 +50,7 @@ pub(crate) enum Round<'a> {
     /// All at once.
     Transfers(&'a [Transfer]),
     /// Broadcasts the output by sending it once. If that gets through, no later round is needed.
-    MulticastState,
+    Multicast,
     /// Passes on messages through the scratch, up to and including one that does not fill it.
     Relay {
         from: u32,
@@ -221,8 +221,8 @@ impl Plan<'_> {
         self.round(&Round::Transfers(&[receive(from, incoming), send(to, outgoing)]));
     }
 
-    pub(crate) fn cast(&mut self) {
-        self.round(&Round::MulticastState);
+    pub(crate) fn multicast(&mut self) {
+        self.round(&Round::Multicast);
     }
 
     pub(crate) fn relay(&mut self, from: usize, to: usize) {

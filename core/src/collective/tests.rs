@@ -58,7 +58,7 @@ impl Player {
                     self.open = transfers.to_vec();
                     Round::Transfers(&[])
                 }
-                Round::MulticastState => Round::MulticastState,
+                Round::Multicast => Round::Multicast,
                 Round::Relay { from, to } => Round::Relay { from, to },
                 Round::Copy { from, into } => Round::Copy { from, into },
                 Round::Combine { from, into, from_is_left } => {
@@ -86,7 +86,7 @@ impl Player {
             };
             match round {
                 None => return false,
-                Some(Round::MulticastState) => unreachable!("these ranks have no multicast"),
+                Some(Round::Multicast) => unreachable!("these ranks have no multicast"),
                 Some(Round::Transfers(_)) => self.rounds += 1,
                 Some(Round::Relay { from, to }) => {
                     self.open = vec![receive(from as usize, Span::scratch(0, scratch))];

@@ -15,17 +15,17 @@ use tokio::task::{JoinSet, spawn_blocking};
 
 use super::claim::Claim;
 use super::process::{EventSender, Process};
-use super::register::Register;
+use super::registry::TaskRegistry;
 use super::slots::{self, Slots};
 use super::{GRACE, HANDSHAKE, machine, spawn};
 use crate::files::{Incoming, Staged, Stamp, digest};
 use crate::protocol::{self, Event, GREETING, Launch, Reader, Request, Terms, VERSION, Writer};
 
 struct Client {
-    register: Arc<Register>,
+    registry: Arc<TaskRegistry>,
     terms: Arc<Terms>,
     events: mpsc::Sender<(u64, Event)>,
-    /// By the client's number: the register's, and the way to the task's standard input.
+    /// By the client's number: the registry's, and the way to the task's standard input.
     running: HashMap<u64, (u64, mpsc::Sender<Vec<u8>>)>,
     /// Each gives the client's number. Answers are here too, so that none holds up the reading.
     work: JoinSet<Option<u64>>,
@@ -36,7 +36,7 @@ struct Client {
     is_suspended: watch::Sender<bool>,
 }
 
-pub(super) async fn serve(register: Arc<Register>, mut reader: Reader, mut writer: Writer) {
+pub(super) async fn serve(registry: Arc<TaskRegistry>, mut reader: Reader, mut writer: Writer) {
     // A login script may have left a line unfinished.
     let greeted = writer.write_all(format!("\n{GREETING}{VERSION}\n").as_bytes()).await;
     let first = protocol::receive(&mut reader, Some(HANDSHAKE)).await;
@@ -51,7 +51,7 @@ pub(super) async fn serve(register: Arc<Register>, mut reader: Reader, mut write
     });
     let (running, work, file, scratch, slots, claim, is_suspended) = Default::default();
     let mut client = Client {
-        register,
+        registry,
         terms: terms.into(),
         events,
         running,
@@ -70,7 +70,7 @@ pub(super) async fn serve(register: Arc<Register>, mut reader: Reader, mut write
         client.handle_request(id, request).await;
     }
     for (number, _) in client.running.values() {
-        client.register.stop(*number, GRACE);
+        client.registry.stop(*number, GRACE);
     }
     // A client that is leaving reads on, and learns from the end that its tasks have ended.
     let ended = async { while client.work.join_next().await.is_some() {} };
@@ -114,7 +114,7 @@ impl Client {
             Request::Start(launch) => self.start(id, launch),
             Request::Input(bytes) => _ = self.running.get(&id).map(|task| task.1.try_send(bytes)),
             Request::Stop(grace) => {
-                self.running.get(&id).inspect(|task| _ = self.register.stop(task.0, grace));
+                self.running.get(&id).inspect(|task| _ = self.registry.stop(task.0, grace));
             }
             Request::File(path, piece) => {
                 let path = Path::new(&self.terms.directory).join(path);
@@ -128,8 +128,8 @@ impl Client {
             }
             Request::Describe => self.answer_later(id, machine::describe()),
             Request::Ping(_) => self.answer(id, Event::Done),
-            Request::List => self.answer(id, Event::Tasks(self.register.list())),
-            Request::Kill(number) => match self.register.stop(number, GRACE) {
+            Request::List => self.answer(id, Event::Tasks(self.registry.list())),
+            Request::Kill(number) => match self.registry.stop(number, GRACE) {
                 true => self.answer(id, Event::Done),
                 false => self.answer(id, Event::Refused(format!("no task {number} is running"))),
             },
@@ -161,7 +161,7 @@ impl Client {
             Request::Signal(notice) => {
                 self.running
                     .values()
-                    .for_each(|task| self.register.signal(task.0, notice.signal()));
+                    .for_each(|task| self.registry.signal(task.0, notice.signal()));
             }
         }
     }
@@ -189,7 +189,7 @@ impl Client {
     }
 
     fn start(&mut self, id: u64, launch: Launch) {
-        let (entry, (input, fed)) = (self.register.enter(&self.terms, &launch), mpsc::channel(2));
+        let (entry, (input, fed)) = (self.registry.enter(&self.terms, &launch), mpsc::channel(2));
         let (number, terms) = (entry.number, self.terms.clone());
         if launch.is_detached {
             let (to_client, is_suspended) = (EventSender(None), watch::Sender::default());

@@ -6,7 +6,7 @@
 //! | `slots`, `claim` | its slots, and its hold on the directory |
 //! | `process` | one task |
 //! | `spawn`, `group`, `strays`, `input` | its start, its processes, and its standard input |
-//! | `register` | the tasks of all clients, running and recent |
+//! | `registry` | the tasks of all clients, running and recent |
 //! | `machine` | what this host is, and how fast |
 
 mod claim;
@@ -15,7 +15,7 @@ mod group;
 mod input;
 mod machine;
 mod process;
-mod register;
+mod registry;
 mod slots;
 mod spawn;
 mod strays;
@@ -31,7 +31,7 @@ use tokio::net::TcpListener;
 use tokio::task::JoinHandle;
 use tokio::time::{sleep, timeout};
 
-use self::register::Register;
+use self::registry::TaskRegistry;
 use crate::secure;
 
 /// How long a caller has for the handshake. Beyond so many callers, the oldest is dropped.
@@ -42,7 +42,7 @@ pub(crate) const GRACE: Duration = Duration::from_secs(1);
 
 /// Runs tasks for its clients, and ends a client's when that one leaves or falls silent.
 #[derive(Clone, Default)]
-pub struct Agent(Arc<Register>);
+pub struct Agent(Arc<TaskRegistry>);
 
 impl Agent {
     /// Serves one client that needs no key, until it has left and its tasks have ended.
@@ -69,13 +69,13 @@ impl Agent {
                 sleep(Duration::from_millis(10)).await;
                 continue;
             };
-            let (register, key) = (self.0.clone(), key.clone());
+            let (registry, key) = (self.0.clone(), key.clone());
             strangers.push_back(tokio::spawn(async move {
                 let shaken =
                     timeout(HANDSHAKE, secure::advance_handshake(&mut stream, &key, false)).await;
                 if let Ok(Ok(state)) = shaken {
                     let (reader, writer) = secure::open(stream, state);
-                    tokio::spawn(client::serve(register, reader, writer));
+                    tokio::spawn(client::serve(registry, reader, writer));
                 }
             }));
         }

@@ -15,7 +15,7 @@ use tokio::time::{sleep, timeout};
 use super::GRACE;
 use super::group::Group;
 use super::input::Input;
-use super::register::Entry;
+use super::registry::Entry;
 use super::slots::Slots;
 use super::spawn::spawn;
 use crate::Status;

@@ -6,11 +6,11 @@
 //! | `fast_path` | the commonest cases of some, with less to do |
 //! | `side` | their buffers, and packing those that are strided |
 //! | `typing` | what peers are told of their datatypes |
-//! | `across` | reductions between two groups |
+//! | `inter_reduction` | reductions between two groups |
 //! | `outline` | what the checker is told of one |
 
-mod across;
 pub(crate) mod fast_path;
+mod inter_reduction;
 pub(crate) mod moving;
 pub(crate) mod neighbours;
 mod outline;
@@ -23,7 +23,7 @@ use std::sync::Arc;
 use convoke::Rank;
 use convoke_core::internals::untyped::{Combiner, Pattern, Untyped};
 
-use self::across::InterReduction;
+use self::inter_reduction::InterReduction;
 use self::side::{Side, Staged};
 use crate::abi::Handle;
 use crate::argument::Out;
@@ -130,7 +130,7 @@ impl Collective {
         let combiner = Combiner { code, is_exact, width, combine };
         let pattern = match self.kind {
             Kind::Barrier => return all.barrier().await,
-            Kind::InterReduction(ref across) => Err(across),
+            Kind::InterReduction(ref inter_reduction) => Err(inter_reduction),
             Kind::Broadcast(root) => Ok(Pattern::Broadcast(root)),
             Kind::Scatter(root) => Ok(Pattern::Scatter(root)),
             Kind::Gather(root) => Ok(Pattern::Gather(root)),
@@ -152,8 +152,8 @@ impl Collective {
         };
         match pattern {
             Ok(pattern) => Untyped::new(all, pattern, typing, input, output).await?,
-            Err(across) => {
-                Box::pin(across.perform(
+            Err(inter_reduction) => {
+                Box::pin(inter_reduction.perform(
                     (all, cores),
                     (typing.0, combiner),
                     input.unwrap_or_default(),

@@ -1,6 +1,6 @@
 //! The reductions.
 
-use super::across::{InterReduction, Spread};
+use super::inter_reduction::{InterReduction, Spread};
 use super::moving::{Role, Terms, role};
 use super::side::Side;
 use super::{Access, Collective, Kind};
@@ -62,7 +62,7 @@ pub(crate) fn reduce(
     root: i32,
     comm: Held<Comm>,
 ) -> Result<Collective> {
-    let across = |contributes, to, from| {
+    let inter_reduction = |contributes, to, from| {
         Kind::InterReduction(Box::new(InterReduction {
             terms: Terms::Reduce,
             contributes,
@@ -73,7 +73,12 @@ pub(crate) fn reduce(
     };
     let role = role(&comm, root)?;
     if let Role::Idle = role {
-        return Ok(Collective::new(comm, across(false, None, None), Some(Side::NONE), Side::NONE));
+        return Ok(Collective::new(
+            comm,
+            inter_reduction(false, None, None),
+            Some(Side::NONE),
+            Side::NONE,
+        ));
     }
     let (own, len) = (Operands::new(datatype, op)?, count(len)?);
     let (kind, input, output) = match role {
@@ -82,11 +87,15 @@ pub(crate) fn reduce(
         }
         Role::Within(root, false) => (Kind::Reduce(root), Some(own.side(from, len)?), Side::NONE),
         Role::Opposite(root) => (
-            across(true, Some(root).filter(|_| comm.rank == 0), None),
+            inter_reduction(true, Some(root).filter(|_| comm.rank == 0), None),
             Some(own.side(from, len)?),
             Side::NONE,
         ),
-        _ => (across(false, None, Some(comm.among_all(0))), Some(Side::NONE), own.side(into, len)?),
+        _ => (
+            inter_reduction(false, None, Some(comm.among_all(0))),
+            Some(Side::NONE),
+            own.side(into, len)?,
+        ),
     };
     Ok(own.of(comm, kind, input, output))
 }

@@ -3,8 +3,8 @@
 mod addressing;
 mod client;
 mod directory;
+mod event;
 mod gateway;
-mod news;
 mod places;
 mod register;
 mod server;
@@ -18,7 +18,7 @@ use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 pub use self::directory::Directory;
-pub use self::news::CoordinatorEvent;
+pub use self::event::CoordinatorEvent;
 use convoke_core::internals::Name;
 use convoke_core::transport::Config;
 use convoke_core::{Key, Rank, Result};

@@ -32,7 +32,7 @@ fn once_or_by_messages(shape: &Shape<'_>) -> Algorithm {
         && shape.output.len > TINY / shape.width
     {
         |plan, shape| {
-            plan.cast();
+            plan.multicast();
             by_messages(shape)(plan, shape);
         }
     } else {

@@ -5,7 +5,7 @@
 
 pub(crate) mod agreement;
 mod calling;
-mod hanging_up;
+mod eviction;
 #[cfg(test)]
 mod proofs;
 mod quorum;

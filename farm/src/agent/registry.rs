@@ -62,21 +62,21 @@ struct Tasks {
 }
 
 #[derive(Default)]
-pub(super) struct Register {
+pub(super) struct TaskRegistry {
     tasks: Mutex<Tasks>,
     /// It is started with the first task.
     watchdog: Mutex<Option<Arc<Watchdog>>>,
     pub(super) is_ending: AtomicBool,
 }
 
-/// A task's hold on its place in the register.
+/// A task's hold on its place in the registry.
 pub(super) struct Entry {
     pub(super) number: u64,
-    register: Arc<Register>,
+    registry: Arc<TaskRegistry>,
     stop: watch::Receiver<Option<Duration>>,
 }
 
-impl Register {
+impl TaskRegistry {
     fn tasks(&self) -> MutexGuard<'_, Tasks> {
         crate::sync::lock(&self.tasks)
     }
@@ -111,7 +111,7 @@ impl Register {
         tasks.count += 1;
         let number = tasks.count;
         tasks.running.insert(number, task);
-        Entry { number, register: self.clone(), stop: stopped }
+        Entry { number, registry: self.clone(), stop: stopped }
     }
 
     /// Returns whether it is running.
@@ -176,11 +176,11 @@ fn traces() -> HashMap<Pid, u64> {
 
 impl Entry {
     fn change(&self, change: impl FnOnce(&mut Running)) {
-        self.register.tasks().running.get_mut(&self.number).map(change);
+        self.registry.tasks().running.get_mut(&self.number).map(change);
     }
 
     pub(super) fn watchdog(&self) -> io::Result<Arc<Watchdog>> {
-        let mut watchdog = crate::sync::lock(&self.register.watchdog);
+        let mut watchdog = crate::sync::lock(&self.registry.watchdog);
         let running = watchdog.clone().map_or_else(|| Watchdog::start().map(Arc::new), Ok)?;
         Ok(watchdog.insert(running).clone())
     }
@@ -205,14 +205,14 @@ impl Entry {
 
     /// Returns whether its client is to hear of it.
     pub(super) fn end(&self, status: Status) -> bool {
-        let mut tasks = self.register.tasks();
+        let mut tasks = self.registry.tasks();
         if let Some(task) = tasks.running.remove(&self.number) {
             if tasks.recent.len() == RECENT {
                 tasks.recent.pop_front();
             }
             tasks.recent.push_back(task.listing(self.number, Some(status)));
         }
-        !self.register.is_ending.load(Ordering::Relaxed)
+        !self.registry.is_ending.load(Ordering::Relaxed)
     }
 }
 
