@@ -1,14 +1,8 @@
-//! Every state of the real agreement among a few ranks: frame by frame, with crashes, cuts, partitions and
-//! restarts at every moment. The engine's connections are modelled, and states are told apart by 64 bits of a hash.
+//! The ranks and their connections: what can happen next, and what must hold.
 
-use std::hash::BuildHasher;
-
-use foldhash::HashSet;
-use foldhash::quality::FixedState;
-
-use super::WORD_LEN;
-use super::agreement::{FIRST_ERA, Own, RankRecord, Voter};
 use crate::Cause;
+use crate::service::membership::WORD_LEN;
+use crate::service::membership::agreement::{FIRST_ERA, Own, RankRecord, Voter};
 use crate::wire::codec::Wire;
 use crate::wire::membership::{Ballot, Fate, Word};
 
@@ -34,16 +28,16 @@ enum Activity {
 }
 
 #[derive(Clone, Copy, Debug, Hash)]
-struct Member {
+pub(super) struct Member {
     activity: Activity,
-    life: u32,
-    own: Own,
+    pub(super) life: u32,
+    pub(super) own: Own,
     records: [RankRecord; MOST],
     link_states: [LinkState; MOST],
     /// The frame that is on its way from each rank.
     inbound: [Option<[u8; WORD_LEN]>; MOST],
     /// The members that each shrink has given it, as bits.
-    views: [Option<u8>; ERAS],
+    pub(super) views: [Option<u8>; ERAS],
     ballot: Ballot,
     /// Those of its two lives, once they have ended.
     deaths: [Option<Ballot>; 2],
@@ -69,7 +63,7 @@ impl Member {
 
 /// A mistake that the proofs must find.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Hash)]
-enum Flaw {
+pub(super) enum Flaw {
     #[default]
     None,
     /// A program goes on as soon as its rank has the verdict.
@@ -83,25 +77,25 @@ enum Flaw {
 }
 
 #[derive(Clone, Copy, Debug, Default, Hash)]
-struct Setup {
-    ranks: u32,
-    eras: u32,
+pub(super) struct Setup {
+    pub(super) ranks: u32,
+    pub(super) eras: u32,
     /// All are connected at first, and not only once the chain needs it.
-    is_meshed: bool,
-    crashes: u8,
+    pub(super) is_meshed: bool,
+    pub(super) crashes: u8,
     /// Two living ranks lose each other.
-    cuts: u8,
-    restarts: u8,
+    pub(super) cuts: u8,
+    pub(super) restarts: u8,
     /// The ranks may fall into two sides.
-    has_partition: bool,
+    pub(super) has_partition: bool,
     /// Every rank knows at once of every end. A launcher that is slower only lets fewer go on.
-    has_launcher: bool,
-    flaw: Flaw,
+    pub(super) has_launcher: bool,
+    pub(super) flaw: Flaw,
 }
 
 #[derive(Clone, Copy, Debug, Hash)]
-struct World {
-    members: [Member; MOST],
+pub(super) struct World {
+    pub(super) members: [Member; MOST],
     /// With what is left of each budget.
     setup: Setup,
     was_cut: bool,
@@ -110,7 +104,7 @@ struct World {
     /// The ranks of one side of the partition.
     side: u8,
     /// The leader and members of the verdict that has first had a quorum, in each era; and whether another has too.
-    formed: [Option<(u32, u8)>; ERAS],
+    pub(super) formed: [Option<(u32, u8)>; ERAS],
     is_split: bool,
 }
 
@@ -225,7 +219,7 @@ impl Voter for At<'_> {
 }
 
 impl World {
-    fn new(setup: Setup) -> Self {
+    pub(super) fn new(setup: Setup) -> Self {
         let link_states = [if setup.is_meshed { LinkState::Open } else { LinkState::Idle }; MOST];
         let members = [Member { link_states, ..Member::NEW }; MOST];
         Self {
@@ -333,7 +327,7 @@ impl World {
     }
 
     /// Calls `visit` with each next state, and with whether the step to it is bound to be taken.
-    fn successors(&self, visit: &mut dyn FnMut(World, bool)) {
+    pub(super) fn successors(&self, visit: &mut dyn FnMut(World, bool)) {
         let mut step = |is_due: bool, change: &dyn Fn(&mut World)| {
             let mut next = *self;
             change(&mut next);
@@ -421,7 +415,7 @@ impl World {
         }
     }
 
-    fn judge(&self, is_still: bool) -> Result<(), &'static str> {
+    pub(super) fn judge(&self, is_still: bool) -> Result<(), &'static str> {
         let members = || self.ranks().zip(self.members);
         let waits = |it: &Member| it.activity == Activity::Shrinking && !it.own.is_returning;
         if is_still && members().any(|(_, member)| waits(&member)) {
@@ -461,100 +455,5 @@ impl World {
             }
         }
         Ok(())
-    }
-}
-
-/// In how many states something has been reached.
-#[derive(Debug, Default, PartialEq)]
-struct Reached {
-    /// A rank that has restarted has been given a communicator.
-    returns: usize,
-    /// One side has gone on, and another is a minority.
-    splits: usize,
-}
-
-fn explore(setup: Setup) -> Result<Reached, &'static str> {
-    let (hasher, mut seen, mut reached) =
-        (FixedState::default(), HashSet::default(), Reached::default());
-    let mut open = vec![World::new(setup)];
-    while let Some(world) = open.pop() {
-        let mut is_still = true;
-        world.successors(&mut |next, is_due| {
-            is_still &= !is_due;
-            open.extend(seen.insert(hasher.hash_one(next)).then_some(next));
-        });
-        world.judge(is_still).inspect_err(|_| println!("{world:?}"))?;
-        reached.splits += usize::from(
-            world.formed[0].is_some() && world.members.iter().any(|it| it.own.is_minority),
-        );
-        reached.returns +=
-            usize::from(world.members.iter().any(|it| it.life > 0 && it.views != [None; _]));
-    }
-    println!("{} states for {setup:?}", seen.len());
-    Ok(reached)
-}
-
-fn of(ranks: u32) -> Setup {
-    Setup { ranks, eras: 1, has_launcher: true, ..Setup::default() }
-}
-
-#[test]
-fn three_ranks_agree_whoever_crashes() {
-    for is_meshed in [false, true] {
-        explore(Setup { crashes: 2, is_meshed, ..of(3) }).unwrap();
-    }
-    explore(Setup { crashes: 1, eras: 2, ..of(3) }).unwrap();
-}
-
-#[test]
-#[ignore = "one of the longest: `.ci/run slow`"]
-fn four_ranks_agree_whoever_crashes() {
-    explore(Setup { crashes: 2, ..of(4) }).unwrap();
-}
-
-#[test]
-fn those_who_have_not_lost_each_other_agree_after_a_cut() {
-    explore(Setup { crashes: 1, cuts: 1, ..of(3) }).unwrap();
-}
-
-#[test]
-fn a_rank_comes_back_at_any_moment() {
-    assert!(explore(Setup { crashes: 1, restarts: 1, ..of(3) }).unwrap().returns > 0);
-}
-
-fn partitioned(ranks: u32) -> Setup {
-    Setup { has_partition: true, ..of(ranks) }
-}
-
-#[test]
-fn at_most_one_side_goes_on_whoever_dies_after_the_partition() {
-    for has_launcher in [false, true] {
-        assert!(explore(Setup { crashes: 2, has_launcher, ..partitioned(3) }).unwrap().splits > 0);
-    }
-    assert!(explore(Setup { crashes: 1, eras: 2, ..partitioned(2) }).unwrap().splits > 0);
-}
-
-#[test]
-#[ignore = "it takes minutes; `.ci/run slow` runs it"]
-fn larger_partitions() {
-    explore(Setup { crashes: 2, eras: 2, ..partitioned(3) }).unwrap();
-    explore(Setup { crashes: 1, restarts: 1, ..partitioned(3) }).unwrap();
-}
-
-#[test]
-#[ignore = "it takes minutes; `.ci/run slow` runs it"]
-fn larger_ones() {
-    explore(Setup { crashes: 1, eras: 2, ..of(4) }).unwrap();
-    explore(Setup { cuts: 1, eras: 2, ..of(3) }).unwrap();
-    explore(Setup { crashes: 1, restarts: 1, eras: 2, ..of(3) }).unwrap();
-}
-
-#[test]
-fn planted_faults_are_found() {
-    let flawed = |flaw| explore(Setup { crashes: 2, flaw, ..of(4) });
-    assert_eq!(flawed(Flaw::NoConfirmation), Err("two ranks disagree"));
-    assert!(flawed(Flaw::NoGossip).is_err());
-    for flaw in [Flaw::NoBallots, Flaw::NoLauncher] {
-        assert_eq!(explore(Setup { crashes: 2, flaw, ..partitioned(3) }), Err("two sides go on"));
     }
 }
