@@ -30,7 +30,8 @@ pub(crate) fn file_of(code: usize) -> Option<usize> {
     }
 }
 
-/// "FILE:LINE" for the call that this thread is in, if its caller has debug information.
+/// "FILE:LINE" for the call that this thread is in, if its caller has debug information. So the error of a request gives
+/// the line of the wait or test, and not of the call that started it.
 pub(crate) fn line() -> Option<String> {
     /// For each address that has been on the stack: whether it is the library's, and if it has called that, its line.
     static IS_OWN: Mutex<BTreeMap<usize, bool>> = Mutex::new(BTreeMap::new());

@@ -1,4 +1,6 @@
 //! Puts, gets and accumulates. The origin takes a target's datatype apart, and each of its runs is one access of the core's.
+//!
+//! The buffer of a put or an accumulate can be reused as soon as the call returns.
 
 #![allow(
     unsafe_code,

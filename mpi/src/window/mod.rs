@@ -114,6 +114,7 @@ impl Window {
     }
 }
 
+/// It fails while this rank holds a lock, or has a start or a post open.
 pub(crate) fn win_free(handle: Out<Handle>) -> Result<()> {
     let handling = {
         let window = Window::find(handle.get())?;
