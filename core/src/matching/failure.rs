@@ -44,8 +44,9 @@ impl Matching<'_> {
         if self.entry(id).is_waiting() && self.entry(id).phase != Phase::Posted {
             self.note_fault(Blame::Own);
         }
-        let OperationEntry { phase, is_receive, peer, envelope, .. } = *self.entry(id);
-        if is_receive && phase == Phase::Complete {
+        let OperationEntry { phase, is_receive, peer, envelope, fault, .. } = *self.entry(id);
+        let has_loss = phase == Phase::Failed && fault == Fault::Dropped;
+        if is_receive && phase == Phase::Complete || has_loss {
             self.lose(peer, &envelope);
         }
         self.withdraw(id);

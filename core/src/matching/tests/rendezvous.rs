@@ -113,6 +113,18 @@ fn a_message_whose_receive_is_dropped_around_the_commit_fails_the_next_or_else_t
 }
 
 #[test]
+fn a_loss_outlives_a_receive_that_is_dropped_before_it_has_reported_it() {
+    let (mut rig, id, receive) = finished();
+    rig.matching().cancel(id);
+    rig.send(1, &[commit(receive, 7)]);
+    let next = rig.post(None, None);
+    rig.matching().cancel(next);
+    assert_eq!(rig.matching().untold_loss(), Some(Error::Dropped { from: Rank(1), tag: Tag(7) }));
+    let last = rig.post(Some(1), Some(7));
+    assert_eq!(rig.fault(last), Some(Fault::Dropped));
+}
+
+#[test]
 fn a_commit_before_finish_loses_its_sender() {
     let (mut rig, _, receive) = cleared();
     rig.send(1, &[commit(receive, 7)]);
