@@ -5,7 +5,7 @@
 //! | it is | and holds up | so |
 //! |---|---|---|
 //! | a receive whose data is the next thing on its connection | all that is behind | the data is dropped, and its sender rewinds |
-//! | a short send that could go eagerly now | later sends to its peer | they go by the rendezvous without credit, which keeps the order |
+//! | a short send that could go eagerly now | later sends to its peer, and probes there | they go by the rendezvous without credit, which keeps the order |
 //!
 //! Neither changes an outcome, so it does no harm if the operation was only slow. A receive is borne with four
 //! times as long after each rewind, so one that is polled now and then still gets through.
@@ -102,9 +102,8 @@ impl Matching<'_> {
     fn pass_send(&mut self, channel: u32, elapsed: u32) -> bool {
         let peer = self.peers.channel(channel).peer;
         let backlog = *self.backlog(peer);
-        let is_in_the_way = |&id: &u32| self.entry(id).attention != Attention::None;
-        let Some(first) = backlog.oldest().filter(is_in_the_way) else { return false };
-        if backlog.fresh.last().is_none_or(|last| last == first) {
+        let is_in_the_way = |id| self.entry(id).attention != Attention::None;
+        if backlog.fresh.last().is_none() || !backlog.oldest().is_some_and(is_in_the_way) {
             return false;
         }
         let state = &mut self.lane(channel).unpolled;
