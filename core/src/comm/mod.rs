@@ -189,6 +189,10 @@ impl Comm<'_> {
 
     /// The time on this rank's clock, which in a simulation is virtual.
     pub fn now(&self) -> Instant {
+        #[cfg(feature = "std")]
+        if let Some(inspector) = self.endpoint.inspector() {
+            inspector.note_clock();
+        }
         self.endpoint.now()
     }
 

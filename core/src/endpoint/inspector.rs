@@ -3,13 +3,22 @@
 #![allow(missing_docs, reason = "only Convoke's own crates see it")]
 
 use core::hash::Hasher;
-use core::task::Waker;
+use core::task::{Poll, Waker};
 
-use crate::vocabulary::{Access, Caller, Origin, Rank};
+use crate::vocabulary::{Access, Caller, Handle, Origin, Rank};
 
 pub trait Inspector {
     /// The program gives its state, which `hash` writes.
     fn note_state(&self, hash: &dyn Fn(&mut dyn Hasher), origin: Origin);
+
+    /// The program looks at the time.
+    fn note_clock(&self);
+
+    /// Whether it can matter how far a request gets before the program that has started it goes on.
+    fn requests_race(&self) -> bool;
+
+    /// Ready once the rank's requests have had a chance to get further.
+    fn poll_yield(&self, handle: &mut Handle, waker: &Waker) -> Poll<()>;
 
     /// The number that the next request will have.
     fn next_request(&self) -> usize;

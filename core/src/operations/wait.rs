@@ -299,6 +299,30 @@ pub struct WaitSome<'s, O, F> {
     tested: Tested<usize>,
 }
 
+impl<O: Operation, F: FnMut(usize, O::Value)> WaitSome<'_, O, F> {
+    fn collect(&mut self, turn: &Turn<'_>) -> Result<()> {
+        let _ = self.set.collect(turn, |index, value| ((self.each)(index, value), None::<()>).1)?;
+        Ok(())
+    }
+
+    /// The checker ends one operation at a time, so it is asked which others have ended by the same poll.
+    #[cfg(feature = "std")]
+    fn collect_for_checker(&mut self, turn: &Turn<'_>) -> Result<()> {
+        let (extension, mut outcome) = (turn.endpoint.and_then(|it| it.extension()), Ok(()));
+        if let Some(checker) = extension.filter(|it| it.inspector().is_some()) {
+            checker.attempt(&mut |_| {
+                outcome = self.collect(turn);
+                if outcome.is_err() || self.set.unfinished == 0 {
+                    Poll::Ready(())
+                } else {
+                    Poll::Pending
+                }
+            });
+        }
+        outcome
+    }
+}
+
 impl<O: Operation, F: FnMut(usize, O::Value)> Operation for WaitSome<'_, O, F> {
     type Value = usize;
     type Port = Option<O::Port>;
@@ -309,7 +333,11 @@ impl<O: Operation, F: FnMut(usize, O::Value)> Operation for WaitSome<'_, O, F> {
 
     fn advance(&mut self, turn: &Turn<'_>) -> Poll<Result<usize>> {
         let before = self.set.unfinished;
-        let _ = self.set.collect(turn, |index, value| ((self.each)(index, value), None::<()>).1)?;
+        self.collect(turn)?;
+        #[cfg(feature = "std")]
+        if self.set.unfinished < before {
+            self.collect_for_checker(turn)?;
+        }
         let count = before - self.set.unfinished;
         self.set.is_finished |= count > 0;
         self.tested

@@ -144,6 +144,15 @@ impl<'e> Unplaced<'e> {
             #[cfg(feature = "std")]
             number,
         };
+        #[cfg(feature = "std")]
+        if let Some(inspector) = unplaced.comm.endpoint.inspector().filter(|it| it.requests_race())
+        {
+            let mut handle = crate::vocabulary::Handle::Unstarted;
+            _ = unplaced
+                .comm
+                .endpoint
+                .block(&mut |cx| inspector.poll_yield(&mut handle, cx.waker()));
+        }
         (started, unplaced)
     }
 

@@ -68,8 +68,7 @@ pub(super) fn remember(
     };
     let received =
         arrival.and_then(|_| state.members[own.rank].mail.iter().copied().find(is_source));
-    let message =
-        received.or(matches!(action, Action::Take | Action::Bind | Action::Spoil).then_some(other));
+    let message = received.or(action.has_message().then_some(other));
     if let Some(message) = message {
         past.union_with(&state.get(message).past);
         state.members[own.rank].clock = state.members[own.rank].clock.max(state.get(message).since);
@@ -80,8 +79,9 @@ pub(super) fn remember(
     }
     match action {
         // It could not have been buffered, so its end comes of this.
-        Action::Take | Action::Bind
-            if state.get(other).outgoing().is_some_and(|it| it.synchronous) =>
+        Action::Take | Action::Bind | Action::Advance
+            if state.get(other).outgoing().is_some_and(|it| it.synchronous)
+                && !state.get(other).is_lost =>
         {
             let takes = state.get(own).wanted().is_some_and(|wanted| wanted.1 == Intent::Receive);
             state.get_mut(other).cause = takes.then(|| past.clone());
@@ -96,7 +96,7 @@ pub(super) fn remember(
         }
         _ => {}
     }
-    if action == Action::Bind {
+    if matches!(action, Action::Bind | Action::Advance) {
         state.get_mut(own).past.union_with(&past);
     }
 

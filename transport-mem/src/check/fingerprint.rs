@@ -26,8 +26,8 @@ fn place(member: &Member, serial: usize) -> Option<usize> {
 impl State {
     /// There is none once something has failed, since the engines then know more than is recorded here.
     pub(super) fn fingerprint(&self, bounds: Bounds) -> Option<Fingerprint> {
-        if self.is_spoiled || self.has_shrunk || self.members.iter().any(|it| it.activity.is_lost())
-        {
+        let has_failed = self.is_spoiled || self.has_shrunk || self.has_lost_message;
+        if has_failed || self.members.iter().any(|it| it.activity.is_lost()) {
             return None;
         }
         let mut edges = Vec::new();
@@ -61,6 +61,7 @@ impl State {
         let hash = digest((
             parts.fold(0, u64::wrapping_add),
             self.regions.hash,
+            self.hash_orderings(),
             buffered,
             self.has_ticked,
         ));
@@ -93,7 +94,7 @@ impl State {
         for (at, (_, it)) in member.live().enumerate() {
             let (outcome, owner) =
                 (it.outcome.map(|it| it.is_ok()), it.owner.map(|it| place(member, it)));
-            let flags = [it.is_matched, it.is_attended, it.is_racing, it.is_eager];
+            let flags = [it.is_matched, it.is_attended, it.is_racing, it.is_eager, it.is_overtaken];
             hash = digest((hash, it.hashes, it.stage, outcome, owner, flags));
             if let Some(peer) = it.transfer().and_then(|transfer| transfer.peer()) {
                 name(peer.index(), digest((0, at)));
@@ -129,7 +130,7 @@ impl Fingerprint {
             _ => place(&state.members[own.rank], own.serial),
         };
         let object = match action {
-            Action::Take | Action::Bind | Action::Spoil => {
+            _ if action.has_message() => {
                 Some((self.numbers[other.rank], state.queue_place(own.rank, other)))
             }
             _ => (action == Action::Notice).then(|| (self.numbers[other.rank], 0)),

@@ -64,7 +64,7 @@ impl Offer {
     }
 }
 
-/// The oldest message that a held operation selects, from one source.
+/// The oldest message that a held operation selects, from one source, or a lost one.
 pub(super) struct Candidate {
     pub(super) message: Id,
     /// An older operation selects it too, and comes first.
@@ -74,9 +74,9 @@ pub(super) struct Candidate {
 impl State {
     pub(super) fn candidates(&self, id: Id, wanted: &Wanted) -> impl Iterator<Item = Candidate> {
         let (member, mut seen) = (&self.members[id.rank], Ranks::NONE);
-        member.mail.iter().filter_map(move |&message| {
-            let send = self.get(message);
-            let (source, envelope) = (Rank(message.rank as u32), &send.outgoing()?.envelope);
+        let losses = move || self.losses_for(id.rank, wanted);
+        let is_oldest = move |message: &Id| {
+            let (send, source) = (self.get(*message), Rank(message.rank as u32));
             let is_told = wanted.from.is_none() && member.reported.has(message.rank);
             let is_void = match send.outcome {
                 Some(Ok(_)) => false,
@@ -85,11 +85,17 @@ impl State {
             if send.is_matched
                 || is_void
                 || seen.has(message.rank)
-                || !wanted.selects(source, envelope)
+                || !send.outgoing().is_some_and(|it| wanted.selects(source, &it.envelope))
             {
-                return None;
+                return false;
             }
             seen |= Ranks::only(message.rank);
+            !losses().any(|it| it.message.rank == message.rank && it.precedes <= message.serial)
+        };
+        let messages = member.mail.iter().copied().filter(is_oldest);
+        messages.chain(losses().map(|loss| loss.message)).filter_map(move |message| {
+            let (source, envelope) =
+                (Rank(message.rank as u32), &self.get(message).outgoing()?.envelope);
             let mut older = member.live().take_while(|&(serial, _)| serial < id.serial);
             let is_blocked = older.any(|(_, older)| {
                 older.stage == OperationStage::Held
@@ -190,12 +196,18 @@ impl Survey<'_> {
     fn dropping(&mut self, fork: &mut Fork, own: Id) {
         fork.steps.extend(self.ration(Step::new(Action::Withdraw, own), self.member.clock));
         let Some((wanted, _)) = self.state.get(own).wanted() else { return };
+        let lose =
+            |other| self.state.may_lose(other).then_some(Step { action: Action::Lose, own, other });
+        if let Some(message) = self.state.get(own).message {
+            return fork.steps.extend(lose(message));
+        }
         fork.listens = true;
         for Candidate { message: other, is_blocked } in self.state.candidates(own, wanted) {
             let send = self.state.get(other);
             let fits = send.outgoing().is_some_and(|sent| wanted.fits(&sent.envelope));
-            if fits && !is_blocked && send.stage != OperationStage::Gone {
+            if fits && !is_blocked && !send.is_lost && send.stage != OperationStage::Gone {
                 fork.steps.push(Step { action: Action::Spoil, own, other });
+                fork.steps.extend(lose(other));
             }
         }
     }
@@ -318,6 +330,7 @@ impl Survey<'_> {
                 return !is_futile;
             }
             (OperationStage::Bound, _, Some(message)) => {
+                fork.steps.extend(self.advance(fork.scope, own, message));
                 !operation.is_matched || self.state.can_deliver(message)
             }
             (OperationStage::Running, ..) => operation.outcome.is_some() && !operation.is_eager,
@@ -336,6 +349,20 @@ impl Survey<'_> {
         can_end
     }
 
+    /// What the sender does next may reach the rank before this receive's result. If the send can be buffered, that step
+    /// shows as much.
+    fn advance(&self, scope: Scope, own: Id, other: Id) -> Option<Step> {
+        let (send, (wanted, intent)) = (self.state.get(other), self.state.get(own).wanted()?);
+        let outgoing = send.outgoing().filter(|it| wanted.fits(&it.envelope))?;
+        let waits = !(self.may_buffer)(outgoing) || self.state.setup.lessons.is_credit_tight;
+        let completes = intent == Intent::Receive && send.is_attended && send.outcome.is_none();
+        (scope == Scope::Rank && completes && waits && !send.is_lost).then_some(Step {
+            action: Action::Advance,
+            own,
+            other,
+        })
+    }
+
     fn add_matches(&mut self, fork: &mut Fork, own: Id, wanted: &Wanted, intent: Intent) {
         let (mut sources, mut is_seen) = (Ranks::NONE, false);
         for Candidate { message: other, is_blocked } in self.state.candidates(own, wanted) {
@@ -345,6 +372,7 @@ impl Survey<'_> {
             let takes = intent != Intent::Receive || self.state.can_deliver(other);
             let action = if takes { Action::Take } else { Action::Bind };
             fork.steps.extend((!is_blocked).then_some(Step { action, own, other }));
+            fork.steps.extend(self.advance(fork.scope, own, other).filter(|_| !is_blocked));
         }
         fork.listens |= wanted.from.is_none() || fork.scope == Scope::Rank;
         self.add_endings(fork, own, (wanted, intent), sources);

@@ -186,6 +186,8 @@ impl State {
 
     /// The program says that its state at that line has this `hash`.
     pub(super) fn note_hint(&mut self, rank: usize, hash: u64, origin: Origin) {
+        // A join that is held must lead to the same state in each of its orders.
+        self.record(hash);
         let has_body = self.has_racing_request(rank);
         let member = &mut self.members[rank];
         // Other tasks of the rank would have states of their own.

@@ -4,7 +4,7 @@
 //! waits for, and that races with what else it waits for.
 
 use std::hash::{BuildHasher, Hasher};
-use std::task::Waker;
+use std::task::{Poll, Waker};
 
 use convoke_core::endpoint::{Caller, Handle, Wanted};
 use convoke_core::internals::{Inspector, Origin, Reducing, RegionAccess};
@@ -13,7 +13,7 @@ use super::proxy::Proxy;
 use super::setup::{Lesson, digest};
 use super::state::{Kind, Mishap, OperationStage, Request, State};
 use super::step::Id;
-use super::verdict::Fault;
+use super::verdict::{Assumption, Fault};
 
 impl Proxy {
     /// Unless requests race, or the run is over.
@@ -61,6 +61,19 @@ impl Inspector for Proxy {
         }
     }
 
+    fn note_clock(&self) {
+        self.state.borrow_mut().assumptions.insert(Assumption::ClockIsIdeal);
+    }
+
+    fn requests_race(&self) -> bool {
+        self.live_state().is_some_and(|state| state.setup.lessons.requests_race)
+    }
+
+    fn poll_yield(&self, handle: &mut Handle, waker: &Waker) -> Poll<()> {
+        let polling = (handle, &Caller::new(waker));
+        self.poll(polling, (Kind::Yield, &[]), |_, _, _| Poll::Ready(Ok(None))).map(drop)
+    }
+
     fn next_request(&self) -> usize {
         self.state.borrow().members[self.rank].operations.len()
     }
@@ -75,7 +88,8 @@ impl Inspector for Proxy {
             if number == state.members[id.rank].operations.len() {
                 self.start(state, Kind::Request, 0);
                 state.get_mut(id).is_attended = false;
-                let request = Request { serial: number, waker: None, round: None };
+                let request =
+                    Request { serial: number, waker: None, round: None, has_waited: false };
                 state.members[id.rank].requests.push(request);
             }
             let member = &mut state.members[id.rank];
@@ -123,10 +137,10 @@ impl Inspector for Proxy {
     fn drop_request(&self, number: usize) {
         self.state.borrow_mut().members[self.rank].futures -= 1;
         self.with_request(number, |state, id| {
-            if state.request(id).is_some() {
+            if let Some(&mut Request { has_waited, .. }) = state.request(id) {
                 state.forget_request(id);
                 state.cancel(id);
-                if state.has_rival(id) {
+                if !has_waited || state.has_rival(id) {
                     state.learn(Lesson::RequestsRace);
                 }
             }

@@ -8,6 +8,7 @@
 //! | `proxy`, `inspecting`, `waiting`, `wires` | a rank's side: what its program calls, how it waits, and what it runs on |
 //! | `setup`, `state`, `operations` | what a run begins with, and what is recorded of it |
 //! | `step`, `forks`, `run`, `path` | the steps: what they are, which are possible, what each does, and those taken |
+//! | `losses` | the messages that a dropped receive takes with it |
 //! | `causes`, `regions` | which steps depend on which |
 //! | `history`, `fingerprint` | which states are the same |
 //! | `polling`, `joins`, `closures` | what takes runs of its own to find out |
@@ -24,6 +25,7 @@ mod history;
 mod inquiry;
 mod inspecting;
 mod joins;
+mod losses;
 mod operations;
 mod path;
 mod polling;

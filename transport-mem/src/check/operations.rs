@@ -1,13 +1,25 @@
 //! The life of an operation, as the checker records it: its start, its polls, and its end.
 
-use convoke_core::Rank;
 use convoke_core::endpoint::{Caller, Handle, Intent, Outgoing};
 use convoke_core::internals::{Place, Transfer};
+use convoke_core::{Error, Rank};
 
 use super::setup::{Lesson, digest};
-use super::state::{Hashes, Kind, OpenCollective, Operation, OperationStage, Outcome, Past, State};
-use super::step::{Id, Ranks};
+use super::state::{
+    Hashes, Kind, Mishap, OpenCollective, Operation, OperationStage, Outcome, Past, State,
+};
+use super::step::{Action, Id, Ranks, Step};
 use super::trace::Event;
+
+pub(super) const POLLED_ONCE: &str =
+    "goes on after one poll of an operation that might have been complete at once: use `test`";
+
+impl Operation {
+    /// Whether a real one could have been complete at the only poll that the program has given it.
+    pub(super) fn may_be_ready(&self) -> bool {
+        self.is_hasty == Some(true) && !matches!(self.kind, Kind::Timer(_))
+    }
+}
 
 /// All of an operation but its peer, and for a timer its time.
 fn arguments(kind: &Kind, payload: u64) -> u64 {
@@ -41,6 +53,8 @@ impl State {
             is_matched: false,
             seen_by: usize::MAX,
             is_eager: false,
+            is_lost: false,
+            is_overtaken: false,
             waker: None,
             place: Place::NONE,
             is_racing: false,
@@ -111,6 +125,11 @@ impl State {
 
     /// The operation is polled.
     pub(super) fn attend(&mut self, id: Id, caller: &Caller<'_>) {
+        let member = &self.members[id.rank];
+        if self.get(id).round == member.round && member.futures == 0 && self.get(id).may_be_ready()
+        {
+            self.give_up(id.rank, POLLED_ONCE);
+        }
         let member = &mut self.members[id.rank];
         let operation = &mut member.operations[id.serial];
         member.polling.has_polled |=
@@ -183,6 +202,20 @@ impl State {
         Some(outcome)
     }
 
+    /// The rank takes this step, of all that it might. A send that is received, or a lock that is granted, is complete at
+    /// that very poll, so no real rank goes on to drop it.
+    pub(super) fn overtake(&mut self, Step { action, own, .. }: Step) {
+        let member = &mut self.members[own.rank];
+        for &serial in &member.live {
+            let it = &mut member.operations[serial];
+            let is_sent = it.outgoing().is_some() && it.collective().is_none() && !it.is_eager;
+            it.is_overtaken |= (is_sent || it.is_lock())
+                && it.is_attended
+                && it.outcome.is_some_and(|outcome| outcome.is_ok())
+                && (action, own.serial) != (Action::End, serial);
+        }
+    }
+
     /// The operation is dropped before it has given its result.
     pub(super) fn cancel(&mut self, id: Id) {
         if self.is_held(id) {
@@ -192,6 +225,9 @@ impl State {
         let is_to_itself = self.get(id).outgoing().is_some_and(|it| it.to.index() == id.rank);
         if is_to_itself && !self.members[id.rank].requests.is_empty() {
             self.learn(Lesson::RequestsRace);
+        }
+        if self.get(id).is_overtaken {
+            self.mishap.get_or_insert(Mishap::Redundant);
         }
         self.record(id.serial as u64);
         self.retire(id);
@@ -211,15 +247,20 @@ impl State {
             self.events.push(Event::Dropped(id));
         }
         if matches!(self.get(id).kind, Kind::Request) {
-            self.note_result(
-                id,
-                &self.get(id).outcome.unwrap_or(Err(convoke_core::Error::Timeout)),
-            );
+            self.note_result(id, &self.get(id).outcome.unwrap_or(Err(Error::Timeout)));
         }
         if has_company {
             self.note_sight(id.rank);
         }
+        let has_loss = matches!(self.get(id).outcome, Some(Err(Error::Dropped { .. })));
+        if let Some(lost) = message.filter(|_| has_loss && !is_matched) {
+            self.lose(lost, self.members[lost.rank].operations.len());
+        }
         match message.filter(|_| is_matched) {
+            Some(message) if self.get(id).outcome.is_some_and(|got| got.is_ok()) => {
+                self.discard(message);
+                self.lose(message, message.serial + 1);
+            }
             // A buffered message goes to the next receive.
             Some(message) if self.get(message).outcome.is_some_and(|sent| sent.is_ok()) => {
                 self.get_mut(message).is_matched = false;

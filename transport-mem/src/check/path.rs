@@ -81,6 +81,7 @@ impl Path {
     pub(super) fn end(&self, run: &Run<'_>) -> Option<End> {
         let state = run.state();
         match &state.mishap {
+            Some(Mishap::Redundant) => Some(End::Pruned),
             Some(mishap) => Some(End::Mishap(mishap.clone())),
             None if self.terms.stops_at_error && state.error.is_some() => Some(End::Error),
             None if state.members.iter().all(|member| member.activity.has_ended()) => {
@@ -157,6 +158,7 @@ impl<'r> Walk<'r> {
         let mut is_due = |step: Step| match step.action {
             Action::Buffer => state.get(step.own).is_eager,
             Action::Spoil => self.random.bool(),
+            Action::Lose => self.random.f32() < 0.25,
             action => action == Action::Crash && self.random.f32() < 0.03,
         };
         if let Some(step) = offer.steps().find(|&(step, _)| is_due(step)) {

@@ -11,7 +11,7 @@ use std::time::Duration;
 use convoke_core::Instant;
 
 use super::setup::{Lesson, digest};
-use super::state::{Kind, Member, OperationStage, State};
+use super::state::{Kind, Member, Operation, OperationStage, State};
 use super::step::{Action, Id, Step};
 use super::trace::Event;
 
@@ -164,7 +164,11 @@ impl Member {
             _ => {
                 let operation = &self.operations[step.own.serial];
                 let peer = operation.transfer().and_then(|transfer| transfer.peer());
-                Some(digest((operation.hashes.arguments, peer)))
+                let mut earlier = self.operations[..step.own.serial].iter().rev();
+                let is_same = |it: &&Operation| it.hashes.arguments == operation.hashes.arguments;
+                // A loop that goes on with one value may end with another.
+                let found = operation.access().and_then(|_| earlier.find(is_same));
+                Some(digest((operation.hashes.arguments, peer, found.map(|it| it.hashes.content))))
             }
         };
         (self.history.identity, digest((step.action, subject)))

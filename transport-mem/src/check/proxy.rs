@@ -19,9 +19,10 @@ use convoke_core::internals::{
 use convoke_core::{Comm, Error, Instant, Limit, Rank, Result};
 use convoke_heap::HeapScratch;
 
+use super::operations::POLLED_ONCE;
 use super::run::Node;
 use super::setup::{Buffering, digest};
-use super::state::{Activity, Kind, Mishap, Operation, OperationStage, Outcome, State};
+use super::state::{Activity, Kind, Operation, OperationStage, Outcome, State};
 use super::step::{Id, Ranks};
 use super::waiting::Alarm;
 
@@ -68,7 +69,7 @@ impl Proxy {
     }
 
     /// One poll of any operation. `advance` polls the engine's side of it.
-    fn poll(
+    pub(super) fn poll(
         &self,
         (handle, caller): (&mut Handle, &Caller<'_>),
         (kind, payload): (Kind, &[u8]),
@@ -94,8 +95,9 @@ impl Proxy {
             && matches!(operation.stage, OperationStage::Running | OperationStage::Released)
             && let Poll::Ready(outcome) = advance(operation, id, &state.setup.buffering)
         {
-            operation.outcome = Some(outcome);
-            if !operation.is_futile {
+            let is_futile = operation.is_futile;
+            state.get_mut(id).outcome = Some(state.commit(id, outcome));
+            if !is_futile {
                 state.note_move(id);
             }
         }
@@ -123,13 +125,15 @@ impl Proxy {
         outcome.map_ok(drop)
     }
 
-    /// Lets a step decide whether the operation was matched just before it is dropped.
+    /// Lets a step decide how far the operation had got just before it is dropped.
     fn linger(&self, id: Id) {
         let mut state = self.state.borrow_mut();
         let operation = state.get(id);
         let may_match = match operation.wanted() {
             Some((_, intent)) => {
+                let matched = operation.message.filter(|_| operation.is_matched);
                 operation.stage == OperationStage::Held && intent == Intent::Receive
+                    || matched.is_some_and(|message| state.may_lose(message))
             }
             None => {
                 operation.outgoing().is_some()
@@ -138,9 +142,7 @@ impl Proxy {
             }
         };
         if operation.is_hasty == Some(true) {
-            let what = "drops an operation that it has polled once, and that might have been \
-                        complete at once: use `test`";
-            state.mishap.get_or_insert(Mishap::Uncheckable { rank: self.rank, what });
+            state.give_up(self.rank, POLLED_ONCE);
         } else if may_match && !std::thread::panicking() {
             state.members[self.rank].round += 1;
             drop(state);
@@ -227,13 +229,16 @@ impl Endpoint for Proxy {
             other => other,
         };
         let outcome = self.poll(
-            (handle, caller),
+            (&mut *handle, caller),
             (Kind::Transfer(Transfer::Receive(*wanted, own)), &[]),
             advance,
         );
-        if let (Some(_), Some(mut state)) = (matched, self.live_state()) {
+        if let (Some(arrival), Handle::Started(serial), Some(mut state)) =
+            (matched, *handle, self.live_state())
+        {
             state.members[self.rank].has_moved = true;
             state.doubt_join(self.rank);
+            state.note_result(self.id(serial), &Ok(Some(arrival)));
         }
         matched.map_or(outcome, |arrival| Poll::Ready(Ok(Some(arrival))))
     }
@@ -385,6 +390,8 @@ impl Extension for Proxy {
     }
 
     fn attempt(&self, poll: &mut dyn FnMut(&mut Context<'_>) -> Poll<()>) {
+        // A result that is held would never be missed.
+        self.state.borrow_mut().doubt_join(self.rank);
         self.block_within_program(poll, Activity::Testing);
     }
 }

@@ -3,12 +3,14 @@
 //! The engines carry an access out at once. A program without conflicts cannot tell that from any later time. So only the
 //! order of atomic accesses and of requests for locks is varied.
 
+use std::collections::BTreeSet;
+
 use convoke_core::internals::{AccessKind, RegionAccess as Access};
 
 use super::setup::digest;
-use super::state::{Mishap, Past, State};
+use super::state::{Member, Mishap, Past, State};
 use super::step::{Id, Ranks};
-use super::verdict::Fault;
+use super::verdict::{Assumption, Fault};
 
 #[derive(Default)]
 pub(super) struct Regions {
@@ -61,6 +63,7 @@ fn completes(later: &Access, earlier: &Access) -> bool {
     later.region == earlier.region
         && match (later.kind, later.is_of_window) {
             (Flush | Unlock, false) => true,
+            (Read, true) if later.elements[0] == later.elements[1] => false,
             (Flush | Unlock | Read | Fetch, true) => {
                 later.part.is_none() || later.part == earlier.part
             }
@@ -100,6 +103,40 @@ impl State {
             }
             _ => false,
         }
+    }
+
+    /// Whether others may act on the access before its own rank has its result. A fetch that has only read will again.
+    pub(super) fn may_lag(&self, id: Id) -> bool {
+        let arguments = self.get(id).hashes.arguments;
+        let has_only_read = |it: &Entry| {
+            it.id.rank == id.rank && self.get(it.id).hashes.arguments == arguments && !it.changes
+        };
+        let kind = self.get(id).access().map(|it| it.kind);
+        matches!(kind, Some(AccessKind::Fetch | AccessKind::Unlock))
+            && !self.regions.log.iter().any(has_only_read)
+    }
+
+    /// A hash of which accesses each rank, operation, message and atomic access comes after. Later conflicts depend on that.
+    pub(super) fn hash_orderings(&self) -> u64 {
+        if !self.regions.are_used() {
+            return 0;
+        }
+        let log = &self.regions.log;
+        let name = |it: &Entry| (it.id.rank, self.get(it.id).hashes.arguments);
+        // These are sets, so that more turns of a loop add nothing.
+        let sight = |past: &Past| {
+            let unordered = log.iter().filter(|it| !it.is_done_in(past));
+            digest(BTreeSet::from_iter(unordered.map(|it| (name(it), past.contains(it.place)))))
+        };
+        let of_rank = |member: &Member| {
+            let live = member.live().flat_map(|(_, it)| [Some(&it.past), it.cause.as_ref()]);
+            let mail = member.mail.iter().map(|&message| &self.get(message).past);
+            let pasts = live.flatten().chain(mail).chain([&member.past]);
+            pasts.fold(0, |hash, past| digest((hash, sight(past))))
+        };
+        let passed_on = log.iter().filter(|it| it.changes && is_atomic(&it.access));
+        let passed_on = BTreeSet::from_iter(passed_on.map(|it| (name(it), sight(&it.past))));
+        digest((Vec::from_iter(self.members.iter().map(of_rank)), passed_on))
     }
 
     /// The access is carried out by the step at that `place`, whose `past` gains what it learns by it.
@@ -176,7 +213,7 @@ impl State {
     }
 
     fn find_conflict(&mut self, id: Id, access: &Access) {
-        let (log, past) = (&self.regions.log, &self.get(id).past);
+        let (log, past) = (&self.regions.log, &self.members[id.rank].operations[id.serial].past);
         // With many writers, a rank sees only what came before its latest lock or barrier.
         let acquires = |it: &&Entry| {
             (it.id.rank, it.access.region) == (id.rank, access.region)
@@ -207,6 +244,17 @@ impl State {
                             it may or may not see that, and only the simulator tries both";
                 Mishap::Uncheckable { rank: id.rank, what }
             } else {
+                let is_elsewhere = |it: &Entry| {
+                    it.id.rank == entry.id.rank
+                        && it.place > entry.place
+                        && (it.access.region, it.access.part) != (access.region, access.part)
+                };
+                let [first, end] = entry.access.elements;
+                if matches!(entry.access.kind, AccessKind::Accumulate(_))
+                    && (end - first > 1 || entry.done.is_empty() && log.iter().any(is_elsewhere))
+                {
+                    self.assumptions.insert(Assumption::AccumulatesAreInstant);
+                }
                 continue;
             };
             self.mishap.get_or_insert(mishap);

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use convoke_core::endpoint::{Handle, Intent, Wanted};
-use convoke_core::internals::{AccessKind, Executor, Lines, Machine, RegionAccess, Tables};
+use convoke_core::internals::{Executor, Lines, Machine, Tables};
 use convoke_core::transport::{Config, Engine, FixedScratch, Guard, Local, Profile, Storage};
 use convoke_core::{Error, Instant, Key, Rank, Result, Tag};
 use convoke_fiber::{Fibers, Stacks};
@@ -186,6 +186,7 @@ impl Run<'_> {
 
     /// What the end of a real job would report, once every rank has returned.
     pub(super) fn leftovers(&self) -> Result<()> {
+        self.state().unreported_loss().map_or(Ok(()), Err)?;
         (0..self.proxies.len())
             .try_for_each(|rank| self.engine(rank, |machine| machine.check_leftovers()))?;
         // These were buffered just before their receiver ended.
@@ -271,6 +272,9 @@ impl Run<'_> {
                 state.note_move(own);
             }
         }
+        if scope == Scope::Rank {
+            state.overtake(step);
+        }
         let mut release = |outcome| {
             let operation = state.get_mut(own);
             operation.stage = OperationStage::Released;
@@ -279,6 +283,18 @@ impl Run<'_> {
         match action {
             Action::Begin | Action::Withdraw | Action::Tick | Action::Hang => {}
             Action::Bind | Action::Spoil => self.bind(state, own, other.rank, Some(other)),
+            Action::Lose => {
+                if state.get(own).stage == OperationStage::Held {
+                    self.bind(state, own, other.rank, Some(other));
+                }
+                (state.get_mut(other).is_lost, state.has_lost_message) = (true, true);
+            }
+            Action::Advance => {
+                if state.get(own).stage == OperationStage::Held {
+                    self.bind(state, own, other.rank, Some(other));
+                }
+                state.get_mut(own).stage = OperationStage::Running;
+            }
             Action::Take => {
                 self.bind(state, own, other.rank, Some(other));
                 state.get_mut(own).stage = OperationStage::Released;
@@ -300,9 +316,8 @@ impl Run<'_> {
                 state.events.push(Event::Buffered(own));
             }
             Action::Perform | Action::Repeat => {
+                let waits = state.get(own).is_lock() || scope == Scope::Rank && state.may_lag(own);
                 let operation = state.get_mut(own);
-                let is_lock = |it: &RegionAccess| matches!(it.kind, AccessKind::Lock { .. });
-                let waits = operation.access().is_some_and(is_lock);
                 operation.stage =
                     if waits { OperationStage::Running } else { OperationStage::Released };
                 operation.is_futile = action == Action::Repeat;
@@ -321,7 +336,7 @@ impl Run<'_> {
             }
         }
         // A send that is matched can no longer be buffered, and this does not end it either.
-        if matches!(action, Action::Bind | Action::Spoil)
+        if matches!(action, Action::Bind | Action::Spoil | Action::Lose)
             && state.get(other).stage != OperationStage::Gone
         {
             state.effects.disturbs |= Ranks::only(other.rank);
@@ -331,6 +346,9 @@ impl Run<'_> {
     /// Tells the engine of a held operation, as one for `source` alone.
     fn bind(&self, state: &mut State, own: Id, source: usize, message: Option<Id>) {
         let Some((&wanted, intent)) = state.get(own).wanted() else { return };
+        if let Some(lost) = message.filter(|&it| state.get(it).is_lost) {
+            return state.report_loss(own, lost);
+        }
         let narrowed = Wanted { from: Some(Rank(source as u32)), ..wanted };
         let intent = if intent == Intent::TryProbe { Intent::Probe } else { intent };
         let entry = self.engine(own.rank, |machine| machine.post(&narrowed, intent));

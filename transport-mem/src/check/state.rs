@@ -1,20 +1,22 @@
 //! What the checker knows of a job, beside what its engines do.
 
+use std::collections::BTreeSet;
 use std::task::Waker;
 
 use convoke_core::endpoint::{Arrival, Handle, Intent, Outgoing, Wanted};
-use convoke_core::internals::{Context, Place, RegionAccess, Transfer};
+use convoke_core::internals::{AccessKind, Context, Place, RegionAccess, Transfer};
 use convoke_core::{Call, Instant, Result};
 use fixedbitset::FixedBitSet;
 
 use super::history::{Claim, History};
 use super::joins::Joins;
+use super::losses::Loss;
 use super::polling::Streak;
 use super::regions::Regions;
 use super::setup::{Lesson, Setup, digest};
 use super::step::{Id, Ranks};
 use super::trace::Event;
-use super::verdict::Fault;
+use super::verdict::{Assumption, Fault};
 
 /// Places in a run: the steps without which something would not have happened.
 ///
@@ -30,6 +32,8 @@ pub(super) enum Kind {
     Access(RegionAccess),
     /// The end of a request, as its program sees it.
     Request,
+    /// A moment in which a request that has just started may get further.
+    Yield,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -70,6 +74,10 @@ pub(super) struct Operation {
     pub(super) seen_by: usize,
     /// For a send, whether the engine is to buffer it.
     pub(super) is_eager: bool,
+    /// For a send, whether it is to complete although its receive has been dropped.
+    pub(super) is_lost: bool,
+    /// It is a send or a lock that had succeeded when its rank went on with something else.
+    pub(super) is_overtaken: bool,
 
     pub(super) waker: Option<Waker>,
     pub(super) place: Place,
@@ -116,6 +124,10 @@ impl Operation {
             Kind::Access(access) => Some(access),
             _ => None,
         }
+    }
+
+    pub(super) fn is_lock(&self) -> bool {
+        self.access().is_some_and(|it| matches!(it.kind, AccessKind::Lock { .. }))
     }
 
     pub(super) fn transfer(&self) -> Option<&Transfer> {
@@ -205,6 +217,8 @@ pub(super) struct Request {
     pub(super) waker: Option<Waker>,
     /// The rank's round in which its body was last polled, once it has had its first poll.
     pub(super) round: Option<u64>,
+    /// Its rank has waited since it started.
+    pub(super) has_waited: bool,
 }
 
 #[derive(Default)]
@@ -215,6 +229,7 @@ pub(super) struct Member {
     pub(super) live: Vec<usize>,
     /// The sends to this rank that have not been received, in the order started.
     pub(super) mail: Vec<Id>,
+    pub(super) losses: Vec<Loss>,
     /// The lost ranks that a wildcard has reported.
     pub(super) reported: Ranks,
     pub(super) requests: Vec<Request>,
@@ -309,6 +324,8 @@ pub(super) enum Mishap {
     },
     /// The engine has no room to buffer a send, so this run cannot happen.
     Impossible,
+    /// An operation that is overtaken has been dropped. Another run has its result given first, as a real one would.
+    Redundant,
     Lesson(Lesson),
 }
 
@@ -336,6 +353,11 @@ pub(super) struct State {
     pub(super) is_spoiled: bool,
     /// Some rank has begun to shrink the job.
     pub(super) has_shrunk: bool,
+    /// Some receive has been dropped too late to fail its send.
+    pub(super) has_lost_message: bool,
+    /// A lost message that no receive will report.
+    pub(super) second_loss: Option<Id>,
+    pub(super) assumptions: BTreeSet<Assumption>,
     /// There has been a tick since the job last moved.
     pub(super) has_ticked: bool,
     /// The first error that a rank returned.
@@ -359,6 +381,11 @@ impl State {
 
     pub(super) fn learn(&mut self, lesson: Lesson) {
         self.mishap.get_or_insert(Mishap::Lesson(lesson));
+    }
+
+    /// The rank does something whose other outcomes the checker cannot reach.
+    pub(super) fn give_up(&mut self, rank: usize, what: &'static str) {
+        self.mishap.get_or_insert(Mishap::Uncheckable { rank, what });
     }
 
     pub(super) fn get(&self, id: Id) -> &Operation {

@@ -74,6 +74,8 @@ pub(super) enum Action {
     Take = b't',
     /// It is matched with that message, and goes no further for now.
     Bind = b'n',
+    /// It gets that message, so that the send completes, and its own result comes later.
+    Advance = b'v',
     /// It learns that the rank of `other` has ended.
     Notice = b'l',
     /// It learns that every other rank has.
@@ -88,6 +90,8 @@ pub(super) enum Action {
     Withdraw = b'w',
     /// A receive that is being dropped has just been matched with `other`, whose send fails.
     Spoil = b's',
+    /// The same, but the send completes, and so its message is lost.
+    Lose = b'o',
     /// An access to a window or a shared memory takes effect, or a request for a lock reaches its keeper.
     Perform = b'x',
     /// The same, and it can only give what it gave last time.
@@ -103,6 +107,13 @@ pub(super) enum Action {
     Tick = b'k',
     /// Nothing else can happen, ever.
     Hang = b'h',
+}
+
+impl Action {
+    /// Whether the step's `other` is a message.
+    pub(super) fn has_message(self) -> bool {
+        matches!(self, Self::Take | Self::Bind | Self::Advance | Self::Spoil | Self::Lose)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -130,7 +141,9 @@ impl Step {
 
     /// It is bound to happen, and brings the job further.
     pub(super) fn is_progress(self) -> bool {
-        !self.is_optional() && !self.is_idle() && self.action != Action::Spoil
+        !self.is_optional()
+            && !self.is_idle()
+            && !matches!(self.action, Action::Spoil | Action::Lose)
     }
 }
 

@@ -104,7 +104,9 @@ fn judge(run: &Run<'_>, end: End, assertions: &mut dyn FnMut(&[bool])) -> Result
         Err(Conclusion::Stopped(format!("{why}{waits}")))
     };
     match end {
-        End::Pruned | End::Mishap(Mishap::Impossible | Mishap::Lesson(_)) => Ok(()),
+        End::Pruned | End::Mishap(Mishap::Impossible | Mishap::Redundant | Mishap::Lesson(_)) => {
+            Ok(())
+        }
         End::Done => {
             let ends: Vec<_> = run.state().members.iter().map(|member| member.activity).collect();
             if !ends.iter().any(|end| end.is_lost()) {

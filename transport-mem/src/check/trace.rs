@@ -46,6 +46,7 @@ fn purpose(state: &State, id: Id) -> String {
         Kind::Timer(_) => "sleep".into(),
         Kind::Agreement => "shrink the job".into(),
         Kind::Access(access) => access.to_string(),
+        Kind::Yield => "go on".into(),
         Kind::Request => "see the end of a request".into(),
     }
 }

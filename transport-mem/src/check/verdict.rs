@@ -33,6 +33,8 @@ pub(super) enum Assumption {
     HintsHold,
     RanksAreAlike,
     DeadlinesAreKept,
+    ClockIsIdeal,
+    AccumulatesAreInstant,
 }
 
 impl Assumption {
@@ -50,6 +52,12 @@ impl Assumption {
             Self::HintsHold => "`note_state` is given all that matters",
             Self::RanksAreAlike => "the ranks that are said to be alike are so",
             Self::DeadlinesAreKept => "no deadline passes while anything else can happen",
+            Self::ClockIsIdeal => {
+                "the program does the same if `now` shows that computing or a message has taken time"
+            }
+            Self::AccumulatesAreInstant => {
+                "a fetch sees all of an accumulate or none, and sees one that is not flushed as soon as its rank has gone on"
+            }
         }
     }
 }

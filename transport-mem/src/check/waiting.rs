@@ -15,9 +15,11 @@ use std::task::{Context, Poll, Wake, Waker};
 use convoke_core::endpoint::{Caller, Handle};
 use convoke_core::internals::{self, Extension};
 
+use super::operations::POLLED_ONCE;
 use super::proxy::Proxy;
 use super::setup::Lesson;
 use super::state::{Activity, Mishap, Operation, Polling};
+use super::step::Ranks;
 use super::trace::Event;
 use super::verdict::Fault;
 
@@ -87,7 +89,7 @@ impl Proxy {
         let (mut future, mut output) = (pin!(future), None);
         let mut poll =
             |cx: &mut Context<'_>| future.as_mut().poll(cx).map(|value| output = Some(value));
-        self.wait(&mut poll, Activity::Waiting);
+        self.wait(&mut poll, Activity::Waiting, true);
         output
     }
 
@@ -96,14 +98,19 @@ impl Proxy {
         poll: &mut dyn FnMut(&mut Context<'_>) -> Poll<()>,
         activity: Activity,
     ) {
-        if !self.wait(poll, activity) && !std::thread::panicking() {
+        if !self.wait(poll, activity, false) && !std::thread::panicking() {
             panic::resume_unwind(Box::new(Ended));
         }
         self.state.borrow_mut().members[self.rank].has_moved = true;
     }
 
     /// Returns whether the run goes on.
-    fn wait(&self, poll: &mut dyn FnMut(&mut Context<'_>) -> Poll<()>, activity: Activity) -> bool {
+    fn wait(
+        &self,
+        poll: &mut dyn FnMut(&mut Context<'_>) -> Poll<()>,
+        activity: Activity,
+        is_outermost: bool,
+    ) -> bool {
         let (mut polls, mut is_new_round) = (0, true);
         while self.live_state().is_some() {
             if is_new_round {
@@ -120,13 +127,18 @@ impl Proxy {
             let Some(mut state) = self.live_state() else { break };
             (polls, is_new_round) = (polls + 1, state.members[self.rank].has_moved);
             if polls == POLLS {
-                let what = "keeps waking itself, and never waits";
-                state.mishap.get_or_insert(Mishap::Uncheckable { rank: self.rank, what });
+                state.give_up(self.rank, "keeps waking itself, and never waits");
             } else if is_new_round || self.alarm.take() {
                 continue;
             } else if state.give_result(self.rank) {
                 is_new_round = true;
                 continue;
+            }
+            // A call that blocks keeps its rank from polling what it is joined with.
+            let member = &state.members[self.rank];
+            let is_left = |it: &Operation| it.round != member.round && it.may_be_ready();
+            if is_outermost && member.futures == 0 && member.live().any(|(_, it)| is_left(it)) {
+                state.give_up(self.rank, POLLED_ONCE);
             }
             drop(state);
             self.pause(activity);
@@ -169,6 +181,9 @@ impl Proxy {
                 let is_attended = operation.round == member.round;
                 if std::mem::replace(&mut operation.is_attended, is_attended) != is_attended {
                     state.effects.disturbs |= operation.dependant();
+                    // A send that a probe has matched can no longer be buffered, and does not end either.
+                    let reserved = operation.message.filter(|_| operation.is_matched);
+                    state.effects.disturbs |= Ranks::of(reserved.map(|message| message.rank));
                 }
                 operation.is_joined |= is_joined && is_attended;
                 operation.is_hasty = None;
@@ -178,6 +193,8 @@ impl Proxy {
                 .retain(|it| member.live().any(|(_, o)| o.collective() == Some(it.name)));
             (member.open_collectives, member.activity) = (open_collectives, activity);
 
+            let waits = !matches!(activity, Activity::Dropping(_));
+            member.requests.iter_mut().for_each(|request| request.has_waited |= waits);
             member.has_branches = member.polling.awaited > 1;
             let is_neglected = member.requests.iter().any(|it| it.round != Some(member.round));
             match activity {

@@ -98,6 +98,7 @@ impl<'a> Worker<'a> {
                     state.blame_joins().map_or(Halt::Concluded(conclusion), Halt::Learnt)
                 }),
             };
+            state.assumptions.iter().for_each(|&assumption| inquiry.assume(assumption));
             let (orders, is_all) = state.other_orders();
             if !is_all {
                 inquiry.assume(Assumption::JoinsAreApart);

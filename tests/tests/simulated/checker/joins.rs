@@ -86,3 +86,15 @@ fn many_joins_are_tried_side_by_side_and_the_verdict_says_so() {
     assert!(verdict.is_proved() && verdict.runs < 10, "{verdict}");
     assert!(verdict.to_string().contains("another crate's join"), "{verdict}");
 }
+
+#[test]
+fn the_order_of_a_join_counts_in_a_noted_state() {
+    let program = async |world: &Comm<'_>| {
+        let order = order(world).await?;
+        world.note_state(&order);
+        world.barrier().await?;
+        world.note_state(&order);
+        world.barrier().await.map(|()| order)
+    };
+    assert_eq!(values(Checker::new(2), program).0.len(), 6);
+}

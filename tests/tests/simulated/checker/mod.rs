@@ -1,8 +1,10 @@
 //! What the checker explores, and at what cost.
 
+mod cancelling;
 mod closures;
 mod hints;
 mod joins;
+mod lateness;
 mod patterns;
 mod polling;
 mod regions;

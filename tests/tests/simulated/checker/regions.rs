@@ -1,10 +1,10 @@
 //! Windows and shared memories.
 
 use convoke_core::shared::{Mode, Sharing, Window};
-use convoke_core::{Any, Comm, Error, Rank, Result, Sum, Tag, join};
+use convoke_core::{Any, Comm, Error, Operation, Rank, Result, Sum, Tag, join};
 use convoke_mem::{Checker, Fault, Verdict, check};
 
-use super::{ROOT, assert_fails, assert_stopped, fault, values};
+use super::{ROOT, SECOND, assert_fails, assert_stopped, fault, values};
 
 /// Gives rank 0's four elements after `body`.
 async fn windowed(
@@ -240,4 +240,120 @@ fn what_orders_a_shared_memory_depends_on_its_mode() {
             _ => publishing(mode, "barrier").assert_proved(),
         }
     }
+}
+
+#[test]
+fn an_empty_get_flushes_nothing() {
+    let verdict = check(3, async |world| {
+        let body = async |window: &Window<'_, u32>| match world.rank().0 {
+            1 => {
+                window.put(ROOT, 0, &[7]).await?;
+                window.get(ROOT, 0, &mut []).await?;
+                world.send(Rank(2), Tag(0), &[0u32]).await
+            }
+            2 => {
+                world.recv(Rank(1), Tag(0), &mut [0u32]).await?;
+                window.get(ROOT, 0, &mut [0]).await
+            }
+            _ => Ok(()),
+        };
+        windowed(world, body).await
+    });
+    assert_fails(verdict, Fault::Conflict, "the first is not flushed");
+}
+
+/// Rank 0 gets after one message, which orders that only if it is the writer's.
+#[test]
+fn states_that_differ_in_what_is_ordered_are_not_merged() {
+    for writer in [1, 2] {
+        let verdict = check(3, async |world| {
+            let body = async |window: &Window<'_, u32>| {
+                if world.rank() == ROOT {
+                    world.recv(Any, Tag(0), &mut [0u8; 0]).await?;
+                    world.note_state(());
+                    window.get(ROOT, 0, &mut [0]).await?;
+                    return world.recv(Any, Tag(0), &mut [0u8; 0]).await.map(drop);
+                } else if world.rank().0 == writer {
+                    window.put(ROOT, 0, &[7]).await?;
+                    window.flush(ROOT).await?;
+                }
+                world.send(ROOT, Tag(0), &[0u8; 0]).await
+            };
+            windowed(world, body).await
+        });
+        assert_fails(verdict, Fault::Conflict, "conflict");
+    }
+}
+
+#[test]
+fn a_lock_that_is_given_up_is_free() {
+    let verdict = check(3, async |world| {
+        let body = async |window: &Window<'_, u32>| {
+            let patience = if world.rank() == Rank(1) { Some(SECOND) } else { None };
+            match patience {
+                Some(limit) if window.lock(ROOT).timeout(limit).await.is_err() => return Ok(()),
+                Some(_) => {}
+                None => window.lock(ROOT).await?,
+            }
+            window.unlock(ROOT).await
+        };
+        windowed(world, body).await
+    });
+    verdict.assert_proved();
+}
+
+#[test]
+fn a_fetch_that_times_out_may_have_taken_effect() {
+    let program = async |world: &Comm<'_>| {
+        let mut is_late = false;
+        let body = async |window: &Window<'_, u32>| {
+            if world.rank() == ROOT {
+                is_late = window.fetch_and_add(Rank(1), 0, 1).timeout(SECOND).await.is_err();
+                let count = window.fetch_and_add(Rank(1), 0, 0).await?;
+                window.put(ROOT, 0, &[count]).await?;
+            }
+            Ok(())
+        };
+        windowed(world, body).await.map(|all| (is_late, all[0]))
+    };
+    assert_eq!(values(Checker::new(2), program).0, [(false, 1), (true, 0), (true, 1)]);
+}
+
+#[test]
+fn a_hinted_loop_waits_for_one_count_after_another() {
+    let verdict = check(2, async |world| {
+        let body = async |window: &Window<'_, u32>| {
+            for target in [1, 2] {
+                if world.rank() != ROOT {
+                    window.fetch_and_add(ROOT, 0, 1).await?;
+                    continue;
+                }
+                while window.fetch_and_add(ROOT, 0, 0).await? < target {
+                    world.note_state(target);
+                }
+                world.note_state(target);
+            }
+            Ok(())
+        };
+        windowed(world, body).await
+    });
+    verdict.assert_proved();
+}
+
+#[test]
+fn a_proof_says_that_it_takes_accumulates_for_instant() {
+    let dekker = |flushes: bool| {
+        check(2, async |world| {
+            let body = async |window: &Window<'_, u32>| {
+                window.accumulate(world.neighbour(1), 0, &[1], Sum).await?;
+                if flushes {
+                    window.flush_all().await?;
+                }
+                window.fetch_and_add(world.rank(), 0, 0).await.map(drop)
+            };
+            windowed(world, body).await
+        })
+    };
+    assert!(dekker(false).to_string().contains("sees one that is not flushed"));
+    assert!(dekker(true).is_proved() && dekker(true).assumptions().is_empty());
 }

@@ -105,7 +105,8 @@ impl Trial {
             let time = (member.clock, member.idleness);
             hash =
                 digest((hash, self.log(run, rank), member.activity, member.reported, time, spent));
-            hash = digest((hash, &member.mail, member.history.identity));
+            let losses = Vec::from_iter(member.losses.iter().map(|it| (it.message, it.precedes)));
+            hash = digest((hash, &member.mail, losses, member.history.identity));
             for it in &member.operations {
                 let outcome = it.outcome.map(|outcome| outcome.map(|seen| seen.map(|s| s.source)));
                 let peer = it.transfer().map(|transfer| transfer.peer());
@@ -117,6 +118,8 @@ impl Trial {
                     it.is_attended,
                     it.seen_by,
                     it.is_eager,
+                    it.is_lost,
+                    it.is_overtaken,
                 ));
             }
         }
@@ -230,10 +233,16 @@ fn a_simulation_finds_nothing_new() {
         for (schedule, credit) in (0..12).zip([0, 100, 1000].into_iter().cycle()) {
             let mut limits = Limits::SMALLEST;
             limits.credit = credit;
+            // The job's own end may fail as well, which the search does not count as a rank's ending.
+            let endings = RefCell::new(vec!["hangs"; 3]);
             Simulation::new(3).seed(schedule).limits(limits).run(async |world| {
-                trial.script.run(world, &trial.logs[world.rank().index()]).await
+                let result = trial.script.run(world, &trial.logs[world.rank().index()]).await;
+                endings.borrow_mut()[world.rank().index()] =
+                    if result.is_ok() { "Ok" } else { "Err" };
+                result
             });
-            let outcome: Outcome = trial.logs.iter().map(|log| (log.take(), "Ok".into())).collect();
+            let logs = trial.logs.iter().map(RefCell::take);
+            let outcome: Outcome = logs.zip(endings.take().into_iter().map(String::from)).collect();
             assert!(
                 all.contains(&outcome),
                 "seed {seed}, {schedule}: {:?}\n{outcome:?}",
