@@ -14,6 +14,7 @@ mod datagrams;
 mod ethernet;
 mod lan_faults;
 mod lines;
+mod manual;
 mod mem;
 mod racks;
 mod serial;
