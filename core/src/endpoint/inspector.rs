@@ -17,7 +17,7 @@ pub trait Inspector {
     /// Whether it can matter how far a request gets before the program that has started it goes on.
     fn requests_race(&self) -> bool;
 
-    /// Ready once the rank's requests have had a chance to get further.
+    /// Ready once all else that the rank polls has had a chance to get further.
     fn poll_yield(&self, handle: &mut Handle, waker: &Waker) -> Poll<()>;
 
     /// The number that the next request will have.

@@ -308,16 +308,15 @@ impl<O: Operation, F: FnMut(usize, O::Value)> WaitSome<'_, O, F> {
     /// The checker ends one operation at a time, so it is asked which others have ended by the same poll.
     #[cfg(feature = "std")]
     fn collect_for_checker(&mut self, turn: &Turn<'_>) -> Result<()> {
-        let (extension, mut outcome) = (turn.endpoint.and_then(|it| it.extension()), Ok(()));
-        if let Some(checker) = extension.filter(|it| it.inspector().is_some()) {
-            checker.attempt(&mut |_| {
-                outcome = self.collect(turn);
-                if outcome.is_err() || self.set.unfinished == 0 {
-                    Poll::Ready(())
-                } else {
-                    Poll::Pending
+        let (mut handle, mut outcome) = (crate::vocabulary::Handle::Unstarted, Ok(()));
+        let checker = turn.endpoint.and_then(|it| Some((it, it.inspector()?)));
+        if let Some((endpoint, inspector)) = checker.filter(|_| self.set.unfinished > 0) {
+            endpoint.block(&mut |cx| {
+                if outcome.is_ok() {
+                    outcome = self.collect(turn);
                 }
-            });
+                inspector.poll_yield(&mut handle, cx.waker())
+            })?;
         }
         outcome
     }

@@ -3,6 +3,7 @@
 use core::task::{Context, Poll};
 
 use crate::comm::Comm;
+use crate::vocabulary::Handle;
 
 /// Tells the checker when a request's future is dropped.
 struct Life<'a>(&'a Comm<'a>, usize);
@@ -34,5 +35,16 @@ pub(super) fn inspected<T>(
             }
         }
         if outcome.is_ready() { core::mem::replace(&mut outcome, Poll::Pending) } else { poll(cx) }
+    }
+}
+
+/// A request has just started, and might get further before its program goes on.
+pub(super) fn let_requests_run(comm: &Comm<'_>) {
+    if let Some(inspector) = comm.endpoint.inspector().filter(|it| it.requests_race()) {
+        let mut handle = Handle::Unstarted;
+        _ = comm.endpoint.block(&mut |cx| {
+            comm.endpoint.runner().into_iter().for_each(|scope| _ = scope.run(cx.waker()));
+            inspector.poll_yield(&mut handle, cx.waker())
+        });
     }
 }

@@ -145,14 +145,7 @@ impl<'e> Unplaced<'e> {
             number,
         };
         #[cfg(feature = "std")]
-        if let Some(inspector) = unplaced.comm.endpoint.inspector().filter(|it| it.requests_race())
-        {
-            let mut handle = crate::vocabulary::Handle::Unstarted;
-            _ = unplaced
-                .comm
-                .endpoint
-                .block(&mut |cx| inspector.poll_yield(&mut handle, cx.waker()));
-        }
+        inspected::let_requests_run(&unplaced.comm);
         (started, unplaced)
     }
 

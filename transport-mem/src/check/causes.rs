@@ -73,6 +73,9 @@ pub(super) fn remember(
         past.union_with(&state.get(message).past);
         state.members[own.rank].clock = state.members[own.rank].clock.max(state.get(message).since);
     }
+    if matches!(action, Action::Take | Action::Advance) {
+        state.get_mut(other).receipt = Some(place);
+    }
     if let Some(message) = received {
         state.get_mut(own).message = received;
         state.discard(message);

@@ -14,6 +14,8 @@ pub(super) struct History {
     pub(super) identity: u64,
     /// What has ended within a `test` that is not over.
     pub(super) unseen: u64,
+    /// Some of that is a plain operation, which `is_finished` shows even if the test fails.
+    pub(super) is_visible: bool,
     /// The collectives that it has begun, which no hint makes the engine forget.
     pub(super) collectives: u64,
     /// Ranks that are like others stand in the identity by their places here.
@@ -130,6 +132,7 @@ impl State {
         let result = digest((operation.hashes.name, operation.hashes.content, got, error));
         let (owner, collective) = (operation.owner, operation.collective());
         let (is_ordered, is_racing) = (operation.is_ordered, operation.is_racing);
+        let is_plain = collective.is_none() && !matches!(operation.kind, Kind::Request);
         let add = |sum: &mut u64| *sum = sum.wrapping_add(result);
 
         // A request's body sees each of its results, although the program only tests.
@@ -159,7 +162,10 @@ impl State {
         let history = &mut member.history;
         history.starts = (!is_unseen && (is_ordered || is_alone)).then_some(0);
         match (is_unseen, is_ordered) {
-            (true, _) => return add(&mut history.unseen),
+            (true, _) => {
+                history.is_visible |= is_plain;
+                return add(&mut history.unseen);
+            }
             (_, true) => history.identity = digest((history.identity, result)),
             (_, false) => add(&mut history.identity),
         }
@@ -170,6 +176,7 @@ impl State {
     pub(super) fn note_sight(&mut self, rank: usize) {
         let member = &mut self.members[rank];
         let history = &mut member.history;
+        history.is_visible = false;
         if history.unseen != 0 {
             history.identity = digest((history.identity, std::mem::take(&mut history.unseen)));
             history.starts = Some(0);
@@ -212,7 +219,7 @@ impl State {
             }
         }
         let history = &mut member.history;
-        (history.identity, history.unseen) = (identity, 0);
+        (history.identity, history.unseen, history.is_visible) = (identity, 0, false);
         (history.starts, history.hint) = (Some(live), Some(origin));
         if !names_any {
             history.named.clear();

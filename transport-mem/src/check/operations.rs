@@ -55,12 +55,14 @@ impl State {
             is_eager: false,
             is_lost: false,
             is_overtaken: false,
+            receipt: None,
             waker: None,
             place: Place::NONE,
             is_racing: false,
             is_ordered: false,
             is_futile: false,
             test: None,
+            first_round: member.round,
             round: 0,
             is_attended: true,
             is_joined: false,
@@ -126,7 +128,9 @@ impl State {
     /// The operation is polled.
     pub(super) fn attend(&mut self, id: Id, caller: &Caller<'_>) {
         let member = &self.members[id.rank];
-        if self.get(id).round == member.round && member.futures == 0 && self.get(id).may_be_ready()
+        if self.get(id).first_round == member.round
+            && member.futures == 0
+            && self.get(id).may_be_ready()
         {
             self.give_up(id.rank, POLLED_ONCE);
         }
@@ -213,6 +217,10 @@ impl State {
                 && it.is_attended
                 && it.outcome.is_some_and(|outcome| outcome.is_ok())
                 && (action, own.serial) != (Action::End, serial);
+            let is_answered = it.receipt.is_some_and(|place| self.effects.past.contains(place));
+            if it.is_overtaken && is_answered && action.has_message() {
+                self.mishap.get_or_insert(Mishap::Redundant);
+            }
         }
     }
 

@@ -154,6 +154,8 @@ impl Member {
     pub(super) fn is_look(&self, step: Step) -> bool {
         match step.action {
             Action::Fire => self.is_deadline(step.own.serial),
+            // Whatever could change what a read finds would conflict with it.
+            Action::Repeat => !self.operations[step.own.serial].is_read(),
             action => action != Action::Withdraw,
         }
     }
@@ -203,7 +205,9 @@ impl State {
     pub(super) fn is_closing(&self, step: Step) -> bool {
         let member = &self.members[step.own.rank];
         let turn = member.turn(step);
-        self.fold(turn).is_some_and(|next| next == turn.0 || member.streak.lap.contains(&next))
+        self.fold(turn)
+            .filter(|_| !member.history.is_visible)
+            .is_some_and(|next| next == turn.0 || member.streak.lap.contains(&next))
     }
 
     /// The job has moved.

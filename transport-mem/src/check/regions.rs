@@ -182,6 +182,12 @@ impl State {
         let is_write = matches!(access.kind, AccessKind::Write | AccessKind::Accumulate(_));
         let done = Vec::from_iter((!is_write || !access.is_deferred).then_some(place));
         let changes = !is_futile && (is_write || is_atomic(&access));
+        if is_futile && access.kind == AccessKind::Read {
+            // What comes after this read comes after the like before it.
+            log.retain(|it| {
+                (it.id.rank, it.access) != (id.rank, access) || !before.contains(it.place)
+            });
+        }
         log.push(Entry { id, access, place, past: past.clone(), done, changes });
 
         self.effects.object = is_atomic(&access).then(|| digest((access.region, access.part)));

@@ -25,6 +25,8 @@ pub(super) struct Setup {
     pub(super) classes: Arc<Classes>,
     /// Nothing looks at what ranks return, so all that have are in one state.
     pub(super) ignores_values: bool,
+    /// Some rank may, and can do so between its last operation and its return.
+    pub(super) may_crash: bool,
 }
 
 /// Which sends the engines buffer. They must know when a send starts, so a run that decides to

@@ -32,7 +32,7 @@ pub(super) enum Kind {
     Access(RegionAccess),
     /// The end of a request, as its program sees it.
     Request,
-    /// A moment in which a request that has just started may get further.
+    /// A moment in which a rank's other operations may get further, or it may crash.
     Yield,
 }
 
@@ -78,6 +78,8 @@ pub(super) struct Operation {
     pub(super) is_lost: bool,
     /// It is a send or a lock that had succeeded when its rank went on with something else.
     pub(super) is_overtaken: bool,
+    /// For a send, the place of the step by which it was received.
+    pub(super) receipt: Option<usize>,
 
     pub(super) waker: Option<Waker>,
     pub(super) place: Place,
@@ -88,7 +90,8 @@ pub(super) struct Operation {
     pub(super) is_futile: bool,
     /// What tells the `test` that it is a part of from others.
     pub(super) test: Option<u64>,
-    /// The rank's round in which it was last polled.
+    /// The rank's rounds in which it was first and last polled.
+    pub(super) first_round: u64,
     pub(super) round: u64,
     /// It is among those that the rank now waits for.
     pub(super) is_attended: bool,
@@ -128,6 +131,10 @@ impl Operation {
 
     pub(super) fn is_lock(&self) -> bool {
         self.access().is_some_and(|it| matches!(it.kind, AccessKind::Lock { .. }))
+    }
+
+    pub(super) fn is_read(&self) -> bool {
+        self.access().is_some_and(|it| it.kind == AccessKind::Read)
     }
 
     pub(super) fn transfer(&self) -> Option<&Transfer> {
@@ -324,7 +331,8 @@ pub(super) enum Mishap {
     },
     /// The engine has no room to buffer a send, so this run cannot happen.
     Impossible,
-    /// An operation that is overtaken has been dropped. Another run has its result given first, as a real one would.
+    /// The rank has dropped an operation that is overtaken, or got the answer to it. Another run has its result given
+    /// first, as a real one would.
     Redundant,
     Lesson(Lesson),
 }

@@ -4,6 +4,7 @@
 //! in *rounds*, with all its operations woken, until one round passes in which nothing starts or
 //! ends. What it polled then is what it waits for.
 
+use std::future::poll_fn;
 use std::panic::{self, AssertUnwindSafe};
 use std::pin::pin;
 use std::rc::Rc;
@@ -13,7 +14,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Context, Poll, Wake, Waker};
 
 use convoke_core::endpoint::{Caller, Handle};
-use convoke_core::internals::{self, Extension};
+use convoke_core::internals::{self, Extension, Inspector};
 
 use super::operations::POLLED_ONCE;
 use super::proxy::Proxy;
@@ -63,6 +64,10 @@ impl Proxy {
         internals::Lines::take();
         let result = panic::catch_unwind(AssertUnwindSafe(|| program(self)));
         self.executor.cancel_all();
+        if self.live_state().is_some_and(|state| state.setup.may_crash) && result.is_ok() {
+            let mut handle = Handle::Unstarted;
+            self.block_on(poll_fn(|cx| self.poll_yield(&mut handle, cx.waker())));
+        }
         let (rank, Some(mut state)) = (self.rank, self.live_state()) else { return };
         let (activity, event) = match result {
             Ok(None) => return,
@@ -143,6 +148,10 @@ impl Proxy {
             drop(state);
             self.pause(activity);
             if std::mem::take(&mut self.state.borrow_mut().members[self.rank].has_lapsed) {
+                let state = &mut *self.state.borrow_mut();
+                if state.members[self.rank].history.is_visible {
+                    state.note_sight(self.rank);
+                }
                 return true;
             }
             (polls, is_new_round) = (0, true);

@@ -69,7 +69,16 @@ impl<'a> Worker<'a> {
         let Inquiry { lessons, loops, classes, .. } = self.inquiry;
         let (lessons, loops, classes) = (lessons.clone(), loops.clone(), classes.clone());
         let (closures, ignores_values) = (Closures::default(), self.subject.ignores_values());
-        Setup { buffering, lessons, loops, order, classes, closures, ignores_values }
+        Setup {
+            buffering,
+            lessons,
+            loops,
+            order,
+            classes,
+            closures,
+            ignores_values,
+            may_crash: false,
+        }
     }
 
     /// Makes a run, in which `steer` takes the steps, and judges it.
@@ -79,6 +88,8 @@ impl<'a> Worker<'a> {
         steer: impl FnOnce(&mut Run<'_>, &mut Path) -> End,
     ) -> Result<Passed, Halt> {
         let Self { inquiry, subject, .. } = *self;
+        let may_crash = terms.rules.victims != Ranks::NONE;
+        let setup = Setup { may_crash, ..setup };
         let is_random = matches!(setup.buffering, Buffering::Share { .. });
         let stop = |why: &str| Halt::Concluded(Conclusion::Stopped(why.into()));
         inquiry.budget.spend(is_random).map_err(stop)?;
@@ -112,7 +123,7 @@ impl<'a> Worker<'a> {
         ruling.map_err(|mut halt| {
             if let Halt::Concluded(Conclusion::Failed(failure)) = &mut halt {
                 let token = Token::first(inquiry.ranks, is_on_time, lessons.requests_race);
-                let setup = token.setup(passed.path.buffering());
+                let setup = Setup { may_crash, ..token.setup(passed.path.buffering()) };
                 let steps = passed.path.moves.iter().map(|taken| taken.step);
                 let token = self.memory.run(&|proxy| subject.run(proxy), setup, |run| {
                     token.departing(run, terms, &Vec::from_iter(steps))

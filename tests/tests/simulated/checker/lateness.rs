@@ -1,10 +1,14 @@
 //! Results that come later than their effects, or sooner than a rank's next wait.
 
+use std::future::poll_fn;
 use std::pin::pin;
+use std::task::Poll;
 
-use convoke_core::{Any, Comm, Error, Operation, Rank, Result, Tag, wait_any, wait_some};
+use convoke_core::{
+    Any, Comm, Error, Operation, Rank, Result, Tag, slot, wait_all, wait_any, wait_some,
+};
 use convoke_mem::{Checker, Simulation, check};
-use futures_util::future::{Either, poll_immediate, select};
+use futures_util::future::{Either, join, poll_immediate, select};
 
 use super::{ROOT, SECOND, assert_stopped, values};
 
@@ -55,23 +59,93 @@ fn what_follows_a_fetch_may_arrive_before_its_reply() {
     assert_eq!(values(Checker::new(2), program).0, [false, true]);
 }
 
+async fn answer(world: &Comm<'_>, nothing: &mut [u8; 0]) -> Result<()> {
+    world.recv(ROOT, Tag(0), nothing).await?;
+    world.send(ROOT, Tag(1), &[7u8]).await
+}
+
 #[test]
 fn a_request_may_get_further_before_its_program_goes_on() {
+    for is_scoped in [false, true] {
+        let program = async |world: &Comm<'_>| {
+            let mut order = [0u8; 2];
+            if world.rank() == ROOT {
+                world.send(Rank(1), Tag(0), &NOTHING).await?;
+                world.recv(Rank(1), Tag(1), &mut order[..1]).await?;
+                world.recv(Rank(1), Tag(1), &mut order[1..]).await?;
+            } else if is_scoped {
+                slot!(slot);
+                world
+                    .scope(async |world| {
+                        let request = world.request(NOTHING, answer).start(&slot);
+                        world.send(ROOT, Tag(1), &[8u8]).await.and(request.await)
+                    })
+                    .await?;
+            } else {
+                let request = world.start(NOTHING, async |world, room| answer(world, room).await);
+                world.send(ROOT, Tag(1), &[8u8]).await.and(request.await)?;
+            }
+            Ok(order)
+        };
+        assert_eq!(values(Checker::new(2), program).0, [[7, 8], [8, 7]]);
+    }
+}
+
+#[test]
+fn an_answer_never_comes_before_the_end_of_the_send_that_asks() {
     let program = async |world: &Comm<'_>| {
-        let mut order = [0u8; 2];
-        if world.rank() == ROOT {
-            world.send(Rank(1), Tag(0), &NOTHING).await?;
-            world.recv(Rank(1), Tag(1), &mut order[..1]).await?;
-            return world.recv(Rank(1), Tag(1), &mut order[1..]).await.map(|_| order);
+        let mut room = [0u8];
+        if world.rank() != ROOT {
+            return answer(world, &mut []).await.map(|()| true);
         }
-        let request = world.start(NOTHING, async |world, nothing| {
-            world.recv(ROOT, Tag(0), nothing).await?;
-            world.send(ROOT, Tag(1), &[7u8]).await
-        });
-        world.send(ROOT, Tag(1), &[8u8]).await?;
-        request.await.map(|_| order)
+        let question = world.send(Rank(1), Tag(0), &NOTHING);
+        match select(question, world.recv(Rank(1), Tag(1), &mut room)).await {
+            Either::Left((_, answer)) => answer.await.map(|_| true),
+            Either::Right((_, question)) => question.await.map(|()| false),
+        }
     };
-    assert_eq!(values(Checker::new(2), program).0, [[7, 8], [8, 7]]);
+    Checker::new(2).verify(program, |all| assert!(all[0])).assert_proved();
+}
+
+#[test]
+fn a_test_that_fails_shows_which_operations_have_finished() {
+    let program = async |world: &Comm<'_>| {
+        if world.rank() != ROOT {
+            return world.send(ROOT, Tag(0), &NOTHING).await.map(|()| None);
+        }
+        let (mut a, mut b, mut first) = (NOTHING, NOTHING, None);
+        let mut both = [world.recv(Rank(1), Tag(0), &mut a), world.recv(Rank(2), Tag(0), &mut b)];
+        while wait_all(&mut both).test()?.is_none() {
+            first = first.or(both.iter().position(Operation::is_finished));
+        }
+        Ok(first)
+    };
+    assert_eq!(values(Checker::new(3), program).0, [None, Some(0), Some(1)]);
+}
+
+#[test]
+fn a_rank_may_crash_after_its_last_operation() {
+    let program = async |world: &Comm<'_>| match world.rank() {
+        ROOT => world.ssend(Rank(1), Tag(0), &NOTHING).await,
+        _ => world.recv(ROOT, Tag(0), &mut [0u8; 0]).await.map(drop),
+    };
+    let is_done = |all: &[Option<Result<()>>]| assert_ne!(all, [Some(Ok(())), None]);
+    let verdict = Checker::new(2).crashes(1).verify_results(program, is_done);
+    let token = &verdict.failure().unwrap_or_else(|| panic!("{verdict}")).token;
+    assert!(Checker::new(2).replay(token).verify_results(program, is_done).failure().is_some());
+}
+
+#[test]
+fn a_join_with_a_future_that_wakes_itself_is_proved() {
+    let verdict = check(2, async |world| {
+        let mut wakes = 0..3;
+        let busy = poll_fn(|cx| match wakes.next() {
+            Some(_) => (cx.waker().wake_by_ref(), Poll::Pending).1,
+            None => Poll::Ready(()),
+        });
+        join(world.barrier(), busy).await.0
+    });
+    verdict.assert_proved();
 }
 
 #[test]
@@ -103,7 +177,7 @@ fn wait_some_may_give_any_number() {
         while wait_some(&mut all, |_, _| ()).await? > 0 {}
         Ok(count)
     };
-    assert_eq!(values(Checker::new(4), program).0, [1, 2, 3]);
+    assert_eq!(values(Checker::new(4).misses(0), program).0, [1, 2, 3]);
 }
 
 #[test]

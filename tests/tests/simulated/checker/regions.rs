@@ -357,3 +357,21 @@ fn a_proof_says_that_it_takes_accumulates_for_instant() {
     assert!(dekker(false).to_string().contains("sees one that is not flushed"));
     assert!(dekker(true).is_proved() && dekker(true).assumptions().is_empty());
 }
+
+#[test]
+fn many_reads_of_a_table_are_no_polling() {
+    let verdict = Checker::new(2).timeouts(0).run(async |world| {
+        let table = world.share::<u32>(16, Sharing::new(Mode::OneWriter)).await?;
+        if world.rank() == ROOT {
+            world.recv(Rank(1), Tag(0), &mut [0u32]).timeout(SECOND).await?;
+        } else {
+            let mut sum = [0];
+            for at in 0..11_000 {
+                sum[0] += table.load(at % 16).await?;
+            }
+            world.send(ROOT, Tag(0), &sum).await?;
+        }
+        table.close().await
+    });
+    verdict.assert_proved();
+}

@@ -135,7 +135,9 @@ impl Trial {
         let (mut seen, mut paths) = (HashSet::new(), vec![Vec::<(Step, Scope)>::new()]);
         while let Some(steps) = paths.pop() {
             let buffering = Buffering::of(steps.iter().map(|step| step.0));
-            let setup = Setup { buffering, lessons: lessons.clone(), ..Setup::default() };
+            let may_crash = self.victims != Ranks::NONE;
+            let setup =
+                Setup { buffering, lessons: lessons.clone(), may_crash, ..Setup::default() };
             memory.run(&|proxy| self.run(proxy), setup, |run| {
                 let mut path = Path::new(terms);
                 steps.iter().for_each(|&step| path.take(run, step));
