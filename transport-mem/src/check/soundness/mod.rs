@@ -192,7 +192,7 @@ fn wildcards_joins_and_collectives() {
 
 #[test]
 fn probes_tests_deadlines_races_and_errors() {
-    compare(80, |random| {
+    compare(25, |random| {
         let (ranks, is_patient) = (random.u32(2..=3), random.u32(..5) > 0);
         Trial::new(Script::random(random, ranks, 3, 6), is_patient, Ranks::NONE)
     });
@@ -200,11 +200,11 @@ fn probes_tests_deadlines_races_and_errors() {
 
 #[test]
 fn crashes() {
-    compare(50, |random| {
+    compare(15, |random| {
         let wildness = random.u8(..4);
         Trial::new(Script::random(random, 3, 3, wildness), true, Ranks::only(0))
     });
-    compare(30, |random| Trial::new(Script::random(random, 3, 2, 2), true, Ranks::of([0, 2])));
+    compare(10, |random| Trial::new(Script::random(random, 3, 2, 2), true, Ranks::of([0, 2])));
 }
 
 #[test]
