@@ -28,7 +28,7 @@ use crate::vocabulary::Profile;
 #[cfg(feature = "std")]
 pub use crate::vocabulary::{Access as RegionAccess, AccessKind};
 pub use crate::vocabulary::{
-    Block, Context, Delivery, Event, Listener, Origin, Place, Sequel, Transfer, TypeCheck,
+    AfterPoll, Block, Context, Delivery, Event, Listener, Origin, Place, Transfer, TypeCheck,
 };
 #[cfg(feature = "std")]
 pub use crate::vocabulary::{BlockPool, Lines};

@@ -1,4 +1,4 @@
-//! What a process under `convoke check` and its *shadow*, the rank of the checker that stands for it, say to each other.
+//! What a process under `convoke check` and its *proxy*, the rank of the checker that stands for it, say to each other.
 //!
 //! The process sends a [`Record`], and goes no further than its call until it has the [`Reply`]. All ranks here are the
 //! job's. A *context* names a communicator, a window or a file, and is the same at all its members.
@@ -10,7 +10,7 @@ use std::ops::Range;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-/// The variable that turns checking on. It has the path of the shadow's socket.
+/// The variable that turns checking on. It has the path of the proxy's socket.
 pub const SOCKET: &str = "CONVOKE_CHECK";
 /// If these are set, the process looks up the line of each call; makes the slow checks; stops in its debugger at the end;
 /// or may leak objects.

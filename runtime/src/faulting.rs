@@ -51,7 +51,7 @@ impl AnyThread for Shared {
 
 impl Shared {
     /// Has another thread call the wakers that are due. Whoever sleeps in the poller serves the engine when
-    /// kicked. If nobody does, the kick waits for the progress thread, which naps only briefly while a memory is open.
+    /// kicked. If nobody does, the kick waits for the progress thread, which sleeps only briefly while a memory is open.
     fn delegate_wakers(&self) {
         self.signal.poller.kick();
     }

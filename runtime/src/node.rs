@@ -15,7 +15,7 @@ use crate::biased::allow_bias;
 use crate::buffers::storage;
 use crate::cores::{Reservation, is_oversubscribed};
 use crate::poller::Poller;
-use crate::progress::{NAP, OVERSUBSCRIBED_NAP, make_progress};
+use crate::progress::{INTERVAL, OVERSUBSCRIBED_INTERVAL, make_progress};
 use crate::rank::Shared;
 use crate::signal::Signal;
 use crate::{HostLink, Roster, system_error};
@@ -51,7 +51,12 @@ impl Node {
         }
         let progress_thread = thread::Builder::new().name(name).spawn({
             let shared = shared.clone();
-            move || make_progress(&shared, if is_oversubscribed { OVERSUBSCRIBED_NAP } else { NAP })
+            move || {
+                make_progress(
+                    &shared,
+                    if is_oversubscribed { OVERSUBSCRIBED_INTERVAL } else { INTERVAL },
+                )
+            }
         });
         let progress_thread = progress_thread.map_err(system_error("start a thread"))?;
         shared.progress_thread.get_or_init(|| progress_thread.thread().clone());

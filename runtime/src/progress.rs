@@ -17,21 +17,21 @@ use crate::rank::Shared;
 use crate::threads::Passive;
 
 /// How often the progress thread looks in; and how often when ranks have no core to spare for that.
-pub(crate) const NAP: Duration = Duration::from_millis(5);
-pub(crate) const OVERSUBSCRIBED_NAP: Duration = Duration::from_millis(25);
+pub(crate) const INTERVAL: Duration = Duration::from_millis(5);
+pub(crate) const OVERSUBSCRIBED_INTERVAL: Duration = Duration::from_millis(25);
 /// The same while there are requests; and while a window or a shared memory is open, since peers then wait for it.
-const REQUEST_NAP: Duration = Duration::from_millis(1);
+const REQUEST_INTERVAL: Duration = Duration::from_millis(1);
 /// That one doubles, up to the other, for as long as the program serves them itself: each look takes its core for a moment.
-const SERVING_NAP: Duration = Duration::from_micros(100);
-/// With several threads it takes a while to make the lock cheap, which a job that ends within so many naps is spared.
-const NAPS_BEFORE_BIAS: u32 = 20;
+const SERVING_INTERVAL: Duration = Duration::from_micros(100);
+/// With several threads it takes a while to make the lock cheap, which a job that ends within so many sleeps is spared.
+const SLEEPS_BEFORE_BIAS: u32 = 20;
 
 /// The progress thread's whole life.
-pub(crate) fn make_progress(shared: &Arc<Shared>, nap: Duration) {
+pub(crate) fn make_progress(shared: &Arc<Shared>, interval: Duration) {
     let (_passive, signal, poller) = (Passive::new(), &shared.signal, &shared.signal.poller);
-    let (mut refreshes, mut spins, mut naps) = (poller.refreshes.load(Relaxed), 0, 0u32);
-    let (mut runner, mut serving_nap) = (None, SERVING_NAP);
-    thread::park_timeout(nap);
+    let (mut refreshes, mut spins, mut sleeps) = (poller.refreshes.load(Relaxed), 0, 0u32);
+    let (mut runner, mut serving_interval) = (None, SERVING_INTERVAL);
+    thread::park_timeout(interval);
     while !shared.stopping.load(SeqCst) {
         let unserved = refreshes == poller.refreshes.load(Relaxed);
         let latest = poller.spins.load(Relaxed);
@@ -44,7 +44,7 @@ pub(crate) fn make_progress(shared: &Arc<Shared>, nap: Duration) {
         let takes_over = !signal.asleep.load(SeqCst) && (unserved && !is_receiving || is_delegated);
         signal.is_away.store(takes_over, SeqCst);
         if takes_over {
-            serving_nap = SERVING_NAP;
+            serving_interval = SERVING_INTERVAL;
             run_requests(shared, &mut runner);
             shared.sleep(&shared.stopping);
             shared.service();
@@ -63,18 +63,18 @@ pub(crate) fn make_progress(shared: &Arc<Shared>, nap: Duration) {
         }
         shared.is_parked.store(false, SeqCst);
         refreshes = poller.refreshes.load(Relaxed);
-        naps = naps.saturating_add(1);
-        if naps == NAPS_BEFORE_BIAS {
+        sleeps = sleeps.saturating_add(1);
+        if sleeps == SLEEPS_BEFORE_BIAS {
             allow_bias();
         }
         if !shared.stopping.load(SeqCst) && !shared.delegated.load(SeqCst) {
             thread::park_timeout(match shared.is_serving.load(Relaxed) {
                 true => {
-                    let next = (2 * serving_nap).min(REQUEST_NAP);
-                    replace(&mut serving_nap, next)
+                    let next = (2 * serving_interval).min(REQUEST_INTERVAL);
+                    replace(&mut serving_interval, next)
                 }
-                false if has_requests(shared) && nap == NAP => REQUEST_NAP,
-                false => nap,
+                false if has_requests(shared) && interval == INTERVAL => REQUEST_INTERVAL,
+                false => interval,
             });
         }
     }

@@ -115,9 +115,9 @@ impl Spin {
 
 /// The short sleeps in a row of a rank that waits.
 #[derive(Default)]
-pub(crate) struct Naps(u32);
+pub(crate) struct ShortSleeps(u32);
 
-impl Naps {
+impl ShortSleeps {
     /// A sleep has taken so many `nanos`. A heartbeat is no reason to spin again, but a conversation is, although it wakes
     /// no operation.
     pub(crate) fn are_frequent(&mut self, nanos: u64) -> bool {
@@ -139,10 +139,10 @@ mod tests {
 
     #[test]
     fn only_many_short_sleeps_in_a_row_are_a_reason_to_spin() {
-        let mut naps = Naps::default();
+        let mut short_sleeps = ShortSleeps::default();
         for _ in 0..2 {
-            assert!(!naps.are_frequent(SPIN));
-            assert_eq!((1..100).find(|_| naps.are_frequent(SPIN - 1)), Some(SHORT_SLEEPS));
+            assert!(!short_sleeps.are_frequent(SPIN));
+            assert_eq!((1..100).find(|_| short_sleeps.are_frequent(SPIN - 1)), Some(SHORT_SLEEPS));
         }
     }
 

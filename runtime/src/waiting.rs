@@ -19,7 +19,7 @@ use crate::cores::at_home;
 use crate::deadlock::Watch;
 use crate::rank::Shared;
 use crate::signal::Signal;
-use crate::spin::{Advice, Naps, timed_yield};
+use crate::spin::{Advice, ShortSleeps, timed_yield};
 use crate::threads::OtherThreads;
 
 /// How long a thread that does not lead serves the engine itself.
@@ -100,7 +100,7 @@ fn idle(shared: &Shared, polled: Instant, others: OtherThreads) -> Result<Instan
     let signal = &shared.signal;
     let mut advice = shared.with_engine(|engine| engine.link().patience().begin_wait(polled));
     let (mut now, mut has_slept, mut watch) = (polled, false, Watch::new(shared, others));
-    let mut naps = Naps::default();
+    let mut short_sleeps = ShortSleeps::default();
     // Another wait may have taken the wake-up that came with a request.
     while !(take_wake_up(signal) || shared.executor.has_queued()) {
         match advice {
@@ -123,7 +123,7 @@ fn idle(shared: &Shared, polled: Instant, others: OtherThreads) -> Result<Instan
         let slept = advice == Advice::Sleep;
         shared.service_and(|engine| {
             let patience = engine.link().patience();
-            if !slept || naps.are_frequent(patience.nanos_since(now)) {
+            if !slept || short_sleeps.are_frequent(patience.nanos_since(now)) {
                 advice = patience.advice();
             }
             now = patience.now();

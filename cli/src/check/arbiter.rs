@@ -3,7 +3,7 @@
 
 use convoke::{Any, Comm, Rank, Tag};
 
-use super::shadow::{Result, Shadow, hash};
+use super::proxy::{Proxy, Result, hash};
 use super::trace::Finding;
 
 /// What a search has arbiters for.
@@ -88,7 +88,7 @@ pub(super) async fn serve(world: &Comm<'_>) -> Result<()> {
     }
 }
 
-impl Shadow<'_> {
+impl Proxy<'_> {
     pub(super) fn require(&self, arbitration: Arbitration) -> Result<()> {
         if self.arbitration < arbitration { Err(Finding::Needs(arbitration)) } else { Ok(()) }
     }

@@ -6,7 +6,7 @@ use convoke_runtime::check_protocol::Selector;
 
 use super::clock::Moment;
 use super::messages::Id;
-use super::shadow::Shadow;
+use super::proxy::Proxy;
 
 #[derive(Default)]
 pub(super) struct Receives {
@@ -16,7 +16,7 @@ pub(super) struct Receives {
     pub(super) given: BTreeMap<Id, Moment>,
 }
 
-impl Shadow<'_> {
+impl Proxy<'_> {
     /// Gives the numbers of the rooms that have become free. Any open receive that could match a message counts for it,
     /// which may hide an overflow and never makes one up.
     pub(super) fn vacate(&mut self) -> Vec<u32> {

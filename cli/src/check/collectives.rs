@@ -1,4 +1,4 @@
-//! A shadow's collectives. No member leaves one before all have entered it, which the standard allows of any, and which
+//! A proxy's collectives. No member leaves one before all have entered it, which the standard allows of any, and which
 //! shows every deadlock that comes from their order.
 
 use std::collections::BTreeMap;
@@ -7,8 +7,8 @@ use convoke::{Comm, Rank, Tag};
 use convoke_runtime::check_protocol::Collective;
 
 use super::clock::Clock;
+use super::proxy::{Proxy, Result, hash};
 use super::requests::Part;
-use super::shadow::{Result, Shadow, hash};
 use super::trace::Finding;
 
 /// A context, and how many collectives it has had before.
@@ -56,7 +56,7 @@ impl Entry {
     }
 }
 
-impl Shadow<'_> {
+impl Proxy<'_> {
     /// Compares the call with those of the members that have entered before. Gives the other members.
     fn enter(&mut self, collective: Collective) -> Result<(Key, Vec<Rank>)> {
         let count = self.collectives.entry(collective.context).or_default();

@@ -1,4 +1,4 @@
-//! A shadow's sends, receives and probes.
+//! A proxy's sends, receives and probes.
 //!
 //! The program's message waits in the run's [`Undelivered`], and the checked one only has its number and its sender's digest.
 //! So a payload with a pointer or with padding in it does not make two runs differ, and a message of any length may be
@@ -11,8 +11,8 @@ use convoke_runtime::check_protocol::{Message, Mode, Selector};
 
 use super::arbiter::Arbitration;
 use super::clock::{Clock, Moment};
+use super::proxy::{Proxy, Result};
 use super::requests::Part;
-use super::shadow::{Result, Shadow};
 use super::trace::Finding;
 
 /// A probe sees only the length of a checked message. So that tells it from others too, and is at most this.
@@ -79,7 +79,7 @@ async fn take(comm: &Comm<'_>, selector: Selector) -> convoke::Result<Id> {
     }
 }
 
-impl Shadow<'_> {
+impl Proxy<'_> {
     fn post(&mut self, message: Message, mode: Mode) -> (Comm<'static>, Outgoing) {
         let (number, digest) = (self.sent, self.digest);
         let mut payload = vec![digest; length(number, digest)];

@@ -1,13 +1,13 @@
 //! `convoke check -n N -- PROGRAM`: the model checker, on a program that is linked to Convoke's MPI.
 //!
-//! Each of the program's ranks has a *shadow*: a checked rank that does what the process tells it of. A process runs only
-//! while its shadow listens, so the checker decides all that timing would. Each run starts the processes anew.
+//! Each of the program's ranks has a *proxy*: a checked rank that does what the process tells it of. A process runs only
+//! while its proxy listens, so the checker decides all that timing would. Each run starts the processes anew.
 //!
 //! | file | job |
 //! |---|---|
 //! | `processes`, `folders` | starting, hearing and ending the processes; their files |
-//! | `run`, `trace`, `clock` | what the shadows of a run share; what is told of it; what happens before what |
-//! | `shadow`, `messages`, `requests` | a shadow's life; its sends and receives; its waits and tests |
+//! | `run`, `trace`, `clock` | what the proxies of a run share; what is told of it; what happens before what |
+//! | `proxy`, `messages`, `requests` | a proxy's life; its sends and receives; its waits and tests |
 //! | `attached` | when a buffered send gives its room back |
 //! | `collectives` | comparing the members' calls, and making them wait for each other |
 //! | `windows`, `arbiter` | accesses that conflict; the order of locks and atomics |
@@ -20,9 +20,9 @@ mod collectives;
 mod folders;
 mod messages;
 mod processes;
+mod proxy;
 mod requests;
 mod run;
-mod shadow;
 mod trace;
 mod verdict;
 mod windows;
@@ -149,19 +149,19 @@ impl<'a> Search<'a> {
         Checker::new(self.arguments.ranks + arbiters).max_steps(usize::MAX)
     }
 
-    /// The life of any of the checker's ranks: the shadows, and after them the arbiters.
+    /// The life of any of the checker's ranks: the proxies, and after them the arbiters.
     async fn live(&self, world: &Comm<'_>) -> Result<(), ()> {
         let run = Run::join(self, world.rank().0);
         let outcome = match &run.processes {
             Err(finding) => Err(finding.clone()),
             Ok(_) if world.rank().0 >= self.arguments.ranks => arbiter::serve(world).await,
-            Ok(processes) => shadow::live(self, (&run, processes), world).await,
+            Ok(processes) => proxy::live(self, (&run, processes), world).await,
         };
         outcome.map_err(|finding| run.find(finding))
     }
 
     fn conclude(self, verdict: Verdict) -> (Verdict, Trace) {
-        (verdict, Run::take_story(self))
+        (verdict, Run::take_trace(self))
     }
 
     fn explore(self, left: Duration) -> (Verdict, Trace) {

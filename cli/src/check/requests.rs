@@ -1,4 +1,4 @@
-//! A shadow's requests. One of the program's has a *part*, which is one of the checker's, for each message that it needs.
+//! A proxy's requests. One of the program's has a *part*, which is one of the checker's, for each message that it needs.
 
 use convoke::{Operation as _, wait_any};
 use convoke_runtime::check_protocol::{Message, Mode, Operation, Selector};
@@ -7,7 +7,7 @@ use super::arbiter::Arbitration;
 use super::clock::Moment;
 use super::collectives::Key;
 use super::messages::{Id, Sent};
-use super::shadow::{Result, Shadow};
+use super::proxy::{Proxy, Result};
 use super::trace::Finding;
 
 /// That of a receive gives its message.
@@ -54,7 +54,7 @@ impl Request {
     }
 }
 
-impl Shadow<'_> {
+impl Proxy<'_> {
     pub(super) fn start(&mut self, number: u32, operation: Operation) -> Result<()> {
         let mut request = self.requests.remove(&number).unwrap_or_else(|| {
             let (parts, selector, received, sent, buffered, synchronous, collective, is_freed) =

@@ -1,7 +1,7 @@
-//! What the shadows of one run share.
+//! What the proxies of one run share.
 //!
 //! The checker sees none of it. So it holds only what the checked messages stand for, and records from which a fault is
-//! found whatever the order in which the shadows add to them.
+//! found whatever the order in which the proxies add to them.
 
 use std::cell::{Cell, RefCell};
 use std::ops::Deref;
@@ -64,7 +64,7 @@ impl Run {
         self.trace.borrow_mut().finding.get_or_insert(finding);
     }
 
-    pub(super) fn take_story(search: Search<'_>) -> Trace {
+    pub(super) fn take_trace(search: Search<'_>) -> Trace {
         search.trace.into_inner().unwrap_or_else(PoisonError::into_inner)
     }
 }

@@ -18,7 +18,7 @@ pub(super) enum Finding {
     Needs(Arbitration),
 }
 
-/// No operation of a shadow's fails, whatever the program does.
+/// No operation of a proxy's fails, whatever the program does.
 impl From<convoke::Error> for Finding {
     fn from(error: convoke::Error) -> Self {
         Self::NoAnswer(format!("the checker itself has failed: {error}"))

@@ -7,7 +7,7 @@ use convoke_runtime::check_protocol::{Effect, Footprint, OneSided, OwnAccess, ov
 
 use super::arbiter::{Arbitration, END_TURN, EXCLUSIVE, SHARED, TAKE_TURN, UNLOCK};
 use super::clock::{Clock, Moment};
-use super::shadow::{Result, Shadow};
+use super::proxy::{Proxy, Result};
 use super::trace::Finding;
 
 struct Access {
@@ -54,7 +54,7 @@ impl Access {
     }
 }
 
-impl Shadow<'_> {
+impl Proxy<'_> {
     /// They are those of one call, and do not conflict with each other.
     fn add(&self, new: Vec<Access>) -> Result<()> {
         let accesses = &mut self.run.windows.borrow_mut().accesses;

@@ -124,12 +124,12 @@ impl RoundRunner<'_, '_> {
     /// It stays pending if it fails.
     fn relay(&mut self, from: u32, to: u32, room: usize) -> Poll<()> {
         loop {
-            let (handle, sequel) = (&mut self.handles[0], self.transmitter.caller.sequel);
+            let (handle, after_poll) = (&mut self.handles[0], self.transmitter.caller.after_poll);
             let (transmitter, failure) = (&mut self.transmitter, &mut *self.failure);
             *self.progress = if let Progress::Relaying(len) = *self.progress {
                 match transmitter.send(
                     &send(to as usize, Span::scratch(0, len)),
-                    sequel,
+                    after_poll,
                     handle,
                     failure,
                 ) {
@@ -139,7 +139,8 @@ impl RoundRunner<'_, '_> {
                 }
             } else {
                 let piece = &receive(from as usize, Span::scratch(0, room));
-                let Some(len) = transmitter.receive(piece, (false, sequel), handle, failure) else {
+                let Some(len) = transmitter.receive(piece, (false, after_poll), handle, failure)
+                else {
                     return Poll::Pending;
                 };
                 Progress::Relaying(len)

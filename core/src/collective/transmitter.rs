@@ -10,8 +10,8 @@ use crate::comm::Comm;
 use crate::endpoint::EndpointRef;
 use crate::vocabulary::linking::SUBSETS;
 use crate::vocabulary::{
-    Arrival, Call, Caller, ElementType, Envelope, Error, HOSTED, Handle, Origin, Outgoing, Rank,
-    Result, Sequel, TypeCheck, Wanted,
+    AfterPoll, Arrival, Call, Caller, ElementType, Envelope, Error, HOSTED, Handle, Origin,
+    Outgoing, Rank, Result, TypeCheck, Wanted,
 };
 
 /// Carries out rounds, for one poll.
@@ -80,7 +80,7 @@ impl<'a> Transmitter<'a, '_> {
                 u32::from(*handle != Handle::Finished) << at;
         }
         let ([mut sends, mut receives], mut is_complete) = (due, true);
-        let (last, take) = (self.caller.sequel, |due: &mut u32| {
+        let (last, take) = (self.caller.after_poll, |due: &mut u32| {
             let at = due.trailing_zeros() as usize % WIDTH;
             *due &= *due - 1;
             at
@@ -88,18 +88,20 @@ impl<'a> Transmitter<'a, '_> {
         // Sends go first, so that none waits while a message that is there already is copied.
         while sends != 0 && failure.is_none() {
             let at = take(&mut sends);
-            let sequel = if sends == 0 { last } else { Sequel::More };
-            is_complete &= self.send(&transfers[at], sequel, &mut handles[at], failure).is_some();
+            let after_poll = if sends == 0 { last } else { AfterPoll::More };
+            is_complete &=
+                self.send(&transfers[at], after_poll, &mut handles[at], failure).is_some();
         }
         while receives != 0 && failure.is_none() {
             let at = take(&mut receives);
-            let sequel = match last {
+            let after_poll = match last {
                 _ if receives == 0 => last,
-                Sequel::Wait if is_complete => Sequel::Receives,
-                _ => Sequel::More,
+                AfterPoll::Wait if is_complete => AfterPoll::Receives,
+                _ => AfterPoll::More,
             };
-            is_complete &=
-                self.receive(&transfers[at], (true, sequel), &mut handles[at], failure).is_some();
+            is_complete &= self
+                .receive(&transfers[at], (true, after_poll), &mut handles[at], failure)
+                .is_some();
         }
         if is_complete {
             *handles = [Handle::Unstarted; WIDTH];
@@ -113,7 +115,7 @@ impl<'a> Transmitter<'a, '_> {
     pub(super) fn send(
         &mut self,
         &Transfer { peer, span, .. }: &Transfer,
-        sequel: Sequel,
+        after_poll: AfterPoll,
         handle: &mut Handle,
         failure: &mut Option<Error>,
     ) -> Option<usize> {
@@ -129,7 +131,7 @@ impl<'a> Transmitter<'a, '_> {
             origin: self.origin,
         };
         let (caller, mut fail) =
-            (&Caller { sequel, ..*self.caller }, |error: &Error| *failure = Some(*error));
+            (&Caller { after_poll, ..*self.caller }, |error: &Error| *failure = Some(*error));
         let payload = self.memory.read(span).map_err(|it| fail(&Error::Exhausted(it))).ok()?;
         let Poll::Ready(sent) = &endpoint.send(handle, &outgoing, payload, caller) else {
             return None;
@@ -142,7 +144,7 @@ impl<'a> Transmitter<'a, '_> {
     pub(super) fn receive(
         &mut self,
         &Transfer { direction, peer, span }: &Transfer,
-        (exact, sequel): (bool, Sequel),
+        (exact, after_poll): (bool, AfterPoll),
         handle: &mut Handle,
         failure: &mut Option<Error>,
     ) -> Option<usize> {
@@ -151,7 +153,7 @@ impl<'a> Transmitter<'a, '_> {
         let wanted =
             Wanted { from: Some(self.in_job(peer)), envelope, any_tag: false, origin: self.origin };
         let (caller, mut fail) =
-            (&Caller { sequel, ..*self.caller }, |error: &Error| *failure = Some(*error));
+            (&Caller { after_poll, ..*self.caller }, |error: &Error| *failure = Some(*error));
         let buffer = self.memory.write(span).map_err(|it| fail(&Error::Exhausted(it))).ok()?;
         let Poll::Ready(received) = &endpoint.receive(handle, &wanted, buffer, caller) else {
             return None;

@@ -6,8 +6,8 @@ use core::task::{Poll, ready};
 use super::Comm;
 use crate::vocabulary::linking::PROBES;
 use crate::vocabulary::{
-    Arrival, Caller, Context, Destination, ElementType, Envelope, Error, HOSTED, Handle, Intent,
-    Origin, Outgoing, Rank, Result, Sequel, Source, Status, Tag, TagFilter, Wanted, repack,
+    AfterPoll, Arrival, Caller, Context, Destination, ElementType, Envelope, Error, HOSTED, Handle,
+    Intent, Origin, Outgoing, Rank, Result, Source, Status, Tag, TagFilter, Wanted, repack,
 };
 
 /// With a rank that does not exist, it marks a transfer with nobody. No message has this context.
@@ -71,7 +71,7 @@ impl Comm<'_> {
         envelope: &Envelope,
         caller: &Caller<'_>,
     ) -> Result<()> {
-        if caller.sequel == Sequel::End {
+        if caller.after_poll == AfterPoll::End {
             self.endpoint.flush();
         }
         *handle = Handle::Finished;

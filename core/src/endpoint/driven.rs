@@ -13,8 +13,8 @@ use crate::engine::{AnyThread, Driver, Engine, Machine, Start, wake};
 use crate::link::Link;
 use crate::vocabulary::linking::PROBES;
 use crate::vocabulary::{
-    Arrival, Caller, Error, Event, HOSTED, Handle, Instant, Intent, Outgoing, Result, Scratch,
-    Sequel, Wanted,
+    AfterPoll, Arrival, Caller, Error, Event, HOSTED, Handle, Instant, Intent, Outgoing, Result,
+    Scratch, Wanted,
 };
 
 /// What is left to do once the lock is free.
@@ -71,7 +71,10 @@ fn poll<T: Copy>(
         |engine| {
             let machine = &mut engine.machine();
             let outcome = set_aside(step(machine, handle), &mut failure);
-            (outcome, Deferred::after(machine, caller.sequel == Sequel::End && outcome.is_ready()))
+            (
+                outcome,
+                Deferred::after(machine, caller.after_poll == AfterPoll::End && outcome.is_ready()),
+            )
         },
     );
     deferred.finish(driver, *handle, caller.waker);
@@ -94,7 +97,8 @@ fn poll_on_board<T>(
     let outcome = driver.with_engine(|engine| {
         let machine = &mut engine.machine();
         let outcome = step(machine, handle);
-        deferred = Deferred::after(machine, caller.sequel == Sequel::End && outcome.is_ready());
+        deferred =
+            Deferred::after(machine, caller.after_poll == AfterPoll::End && outcome.is_ready());
         outcome
     });
     deferred.finish(driver, *handle, caller.waker);
@@ -214,7 +218,7 @@ impl<D: Driver> Endpoint for D {
     ) -> Poll<Result<()>> {
         let is_sent = HOSTED
             && *handle == Handle::Unstarted
-            && self.with_engine(|engine| engine.start_send(outgoing, payload, caller.sequel));
+            && self.with_engine(|engine| engine.start_send(outgoing, payload, caller.after_poll));
         if !is_sent {
             return send_slowly(self, handle, outgoing, payload, caller);
         }
@@ -231,7 +235,7 @@ impl<D: Driver> Endpoint for D {
     ) -> Poll<Result<Arrival>> {
         match *handle {
             Handle::Unstarted if HOSTED => receive_anew(self, handle, wanted, buffer, caller),
-            Handle::Started(id) if HOSTED && caller.sequel != Sequel::End => {
+            Handle::Started(id) if HOSTED && caller.after_poll != AfterPoll::End => {
                 receive_again(self, (handle, id), wanted, buffer, caller)
             }
             _ => receive_slowly(self, handle, wanted, buffer, caller),

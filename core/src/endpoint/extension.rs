@@ -35,7 +35,7 @@ pub struct Moved {
     pub len: u64,
 }
 
-/// An endpoint that has this also takes a payload in pieces, and heeds a caller's `sequel` and `place`.
+/// An endpoint that has this also takes a payload in pieces, and heeds a caller's `after_poll` and `place`.
 pub trait Extension {
     /// Brings `event` about, and waits for it.
     fn wait_for(&self, handle: &mut Handle, event: Event, caller: &Caller<'_>) -> Poll<Result<()>>;

@@ -8,7 +8,7 @@ use crate::engine::AnyThread;
 #[cfg(feature = "std")]
 use crate::engine::Executor;
 use crate::vocabulary::{
-    Arrival, Caller, Event, Handle, Instant, Intent, Outgoing, Result, Scratch, Sequel, Wanted,
+    AfterPoll, Arrival, Caller, Event, Handle, Instant, Intent, Outgoing, Result, Scratch, Wanted,
 };
 
 /// What [`Observed`] tells. A pair of handles is an operation's before and after a poll.
@@ -56,7 +56,7 @@ impl<I: Deref<Target: Endpoint + Extension>, O: Observer> Observed<I, O> {
         self.observer.polling();
         let (before, outcome) = (*handle, poll(handle));
         self.observer.polled([before, *handle]);
-        if caller.sequel == Sequel::End && outcome.is_ready() {
+        if caller.after_poll == AfterPoll::End && outcome.is_ready() {
             self.observer.flushed();
         }
         outcome

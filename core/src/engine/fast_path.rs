@@ -6,7 +6,7 @@
 use super::{Engine, Storage};
 use crate::link::Link;
 use crate::matching::Miss;
-use crate::vocabulary::{Arrival, Caller, Envelope, HOSTED, Outgoing, Sequel, Wanted};
+use crate::vocabulary::{AfterPoll, Arrival, Caller, Envelope, HOSTED, Outgoing, Wanted};
 
 /// How far a receive or probe has got.
 pub(crate) enum Start {
@@ -41,15 +41,15 @@ impl<L: Link, S: Storage> Engine<L, S> {
         &mut self,
         outgoing: &Outgoing,
         payload: &[u8],
-        sequel: Sequel,
+        after_poll: AfterPoll,
     ) -> bool {
         let is_quiet = self.state.turns != u8::MAX && self.is_quiet();
-        if !((is_quiet || sequel == Sequel::More)
+        if !((is_quiet || after_poll == AfterPoll::More)
             && self.lend().matching.put_eager_in_place(outgoing, payload))
         {
             return false;
         }
-        self.state.turns += u8::from(sequel != Sequel::More);
+        self.state.turns += u8::from(after_poll != AfterPoll::More);
         true
     }
 
@@ -67,33 +67,33 @@ impl<L: Link, S: Storage> Engine<L, S> {
         mut buffer: Option<&mut [u8]>,
         caller: &Caller<'_>,
     ) -> Start {
-        let (sequel, is_sound) = (caller.sequel, !self.state.services.audit.has_poisoned());
-        let may_spin = sequel != Sequel::More && self.is_quiet();
+        let (after_poll, is_sound) = (caller.after_poll, !self.state.services.audit.has_poisoned());
+        let may_spin = after_poll != AfterPoll::More && self.is_quiet();
         let matching = &mut self.lend().matching;
         let Some(channel) = matching.quiet_channel(wanted).filter(|_| is_sound) else {
             return Start::Not;
         };
         if may_spin || !matching.has_posted() {
             let found = match matching.receive_available(channel, wanted, buffer.as_deref_mut()) {
-                Ok(message) => return self.found(message, sequel),
+                Ok(message) => return self.found(message, after_poll),
                 Err(Miss::Nothing) if may_spin => {
                     self.receive_soon(channel, wanted, buffer.as_deref_mut())
                 }
                 Err(_) => None,
             };
             if let Some(message) = found {
-                return self.found(message.repack(), sequel);
+                return self.found(message.repack(), after_poll);
             }
         }
-        if buffer.is_none() || sequel.is_last() {
+        if buffer.is_none() || after_poll.is_last() {
             return Start::Not;
         }
         self.post(wanted, caller).map_or(Start::Not, Start::Posted)
     }
 
     #[inline(always)]
-    fn found(&mut self, message: Envelope, sequel: Sequel) -> Start {
-        Start::Found { message, must_flush: sequel == Sequel::End && !self.end_quiet_turn() }
+    fn found(&mut self, message: Envelope, after_poll: AfterPoll) -> Start {
+        Start::Found { message, must_flush: after_poll == AfterPoll::End && !self.end_quiet_turn() }
     }
 
     #[inline(never)]

@@ -6,8 +6,8 @@ use super::Machine;
 use crate::connection::LOOPBACK;
 use crate::matching::{ANY, Fault, OperationEntry, Phase};
 use crate::vocabulary::{
-    Arrival, Caller, Cause, ElementType, Error, FINISHED, HOSTED, Handle, Intent, Limit, Outgoing,
-    Rank, Result, Sequel, Tag, Wanted, lines,
+    AfterPoll, Arrival, Caller, Cause, ElementType, Error, FINISHED, HOSTED, Handle, Intent, Limit,
+    Outgoing, Rank, Result, Tag, Wanted, lines,
 };
 
 /// How often one poll of a receive goes back to its channel.
@@ -24,7 +24,7 @@ impl Machine<'_> {
     ) -> Poll<Result<()>> {
         if *handle == Handle::Unstarted && self.send_eager(outgoing, bytes) {
             *handle = Handle::Finished;
-            if caller.sequel == Sequel::Wait {
+            if caller.after_poll == AfterPoll::Wait {
                 self.flush();
             }
             return Poll::Ready(Ok(()));
@@ -81,7 +81,8 @@ impl Machine<'_> {
             Ok(id) => id,
             Err(fault) => return self.turn_away(fault),
         };
-        if HOSTED && !caller.sequel.is_last() && self.matching.entry(id).phase == Phase::Posted {
+        if HOSTED && !caller.after_poll.is_last() && self.matching.entry(id).phase == Phase::Posted
+        {
             return self.leave(handle, id, caller);
         }
         for _ in 0..PIECES {
@@ -151,7 +152,7 @@ impl Machine<'_> {
         available: impl FnMut(&mut Self, u32) -> bool,
     ) -> bool {
         let entry = self.matching.entry(id);
-        if !HOSTED || entry.has_ended() || entry.is_yielding() || !caller.sequel.is_last() {
+        if !HOSTED || entry.has_ended() || entry.is_yielding() || !caller.after_poll.is_last() {
             return false;
         }
         let peer = entry.peer;

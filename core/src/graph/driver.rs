@@ -12,9 +12,9 @@ use core::time::Duration;
 
 use postcard::ser_flavors::Flavor;
 
+use super::run_until::Drive;
 use super::site::Outlet;
 use super::slot::{Incoming, Run};
-use super::stretch::Drive;
 use super::{Graph, Id, Neighbour, Node, Port, Site, Slot};
 use crate::operations::CommPort;
 use crate::operations::{FINISHED, Turn, future};

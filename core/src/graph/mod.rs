@@ -18,9 +18,9 @@
 
 mod driver;
 mod node;
+mod run_until;
 pub(crate) mod site;
 pub(crate) mod slot;
-mod stretch;
 mod survey;
 mod synchroniser;
 mod topology;
@@ -28,8 +28,8 @@ mod topology;
 pub use crate::vocabulary::{Id, Shape};
 pub use driver::Running;
 pub use node::{Node, Value};
+pub use run_until::{During, Until};
 pub use site::{Neighbour, Port, Site};
 pub use slot::Slot;
-pub use stretch::{During, Until};
 pub use synchroniser::Synchronised;
 pub use topology::Graph;

@@ -164,7 +164,7 @@ impl Matching<'_> {
         };
         self.fail_matched(cut_short, cause);
         self.wake_try_probes();
-        self.bury_if_empty(channel);
+        self.free_if_drained(channel);
     }
 
     /// The eager message that this receive has matched, if it is one, is gone.
@@ -176,7 +176,7 @@ impl Matching<'_> {
     }
 
     #[inline]
-    pub(super) fn bury_if_empty(&mut self, channel: u32) {
+    pub(super) fn free_if_drained(&mut self, channel: u32) {
         if self.peers.channel(channel).step == Step::Dead
             && self.lane(channel).unexpected.is_empty()
             && channel != LOOPBACK

@@ -259,7 +259,7 @@ impl Matching<'_> {
     pub(crate) fn remove_record(&mut self, channel: u32, at: u32) {
         let payload = self.unexpected(channel).remove(at);
         self.refund(channel, payload);
-        self.bury_if_empty(channel);
+        self.free_if_drained(channel);
     }
 
     /// A probe that does not wait gives up only on a later poll, after the link has been read.

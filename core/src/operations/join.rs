@@ -58,7 +58,7 @@ fn advance_both<A: Operation, B: Operation>(
     if late.is_none() {
         advance_half(first, early, &turn.followed())?;
         advance_half(second, late, turn)?;
-        if late.is_none() || !turn.caller.sequel.is_last() {
+        if late.is_none() || !turn.caller.after_poll.is_last() {
             return Ok(());
         }
     }

@@ -8,7 +8,7 @@ use core::task::{Poll, Waker};
 use super::Operation;
 use crate::endpoint::{EndpointRef, Role};
 use crate::vocabulary::{
-    Caller, Error, FINISHED, HOSTED, Handle, Origin, Result, Sequel, lines, repack,
+    AfterPoll, Caller, Error, FINISHED, HOSTED, Handle, Origin, Result, lines, repack,
 };
 
 /// How often one poll goes back and forth between an operation and the link.
@@ -67,12 +67,12 @@ impl<'a> Turn<'a> {
         is_test: bool,
         is_single: bool,
     ) -> Self {
-        let sequel = match endpoint.filter(|own| !is_test && own.role() == Role::Program) {
-            Some(own) if is_single && own.has_extension => Sequel::End,
-            Some(_) => Sequel::Wait,
-            None => Sequel::More,
+        let after_poll = match endpoint.filter(|own| !is_test && own.role() == Role::Program) {
+            Some(own) if is_single && own.has_extension => AfterPoll::End,
+            Some(_) => AfterPoll::Wait,
+            None => AfterPoll::More,
         };
-        Self { caller: Caller { sequel, ..Caller::new(waker) }, endpoint, is_test }
+        Self { caller: Caller { after_poll, ..Caller::new(waker) }, endpoint, is_test }
     }
 
     /// For operations whose order of ending the program will see.
@@ -83,7 +83,7 @@ impl<'a> Turn<'a> {
     /// For an operation that others follow.
     #[inline]
     pub(crate) fn followed(&self) -> Self {
-        Self { caller: Caller { sequel: Sequel::More, ..self.caller }, ..*self }
+        Self { caller: Caller { after_poll: AfterPoll::More, ..self.caller }, ..*self }
     }
 
     /// Fails if `endpoint` is not the one that this turn serves.
@@ -110,7 +110,7 @@ impl<'a> Turn<'a> {
         let Some(endpoint) = self.endpoint.filter(|own| own.role() == Role::Program) else {
             return false;
         };
-        let may_wait = self.caller.sequel.is_last();
+        let may_wait = self.caller.after_poll.is_last();
         #[cfg(feature = "std")]
         if let Some(executor) = endpoint.executor().filter(|executor| executor.is_busy()) {
             let has_news = endpoint.progress(may_wait && !executor.has_queued());
@@ -206,12 +206,12 @@ fn take<T>(turn: Turn<'_>, operation: &mut (impl Resume<T> + ?Sized)) -> Poll<Re
         match outcome {
             Poll::Pending if rounds > 0 && turn.go_on() => continue,
             Poll::Ready(Ok(value)) if HOSTED => {
-                if turn.caller.sequel != Sequel::End {
+                if turn.caller.after_poll != AfterPoll::End {
                     turn.end();
                 }
                 return Poll::Ready(Ok(value));
             }
-            Poll::Ready(Ok(_)) if turn.caller.sequel == Sequel::End => {}
+            Poll::Ready(Ok(_)) if turn.caller.after_poll == AfterPoll::End => {}
             _ => turn.end(),
         }
         return repack(outcome);

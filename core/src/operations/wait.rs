@@ -6,7 +6,7 @@ use core::task::{Poll, RawWakerVTable};
 
 use super::{Operation, Port, Tested, Turn, future, resume};
 use crate::endpoint::EndpointRef;
-use crate::vocabulary::{Caller, HOSTED, Place, Result, Sequel, repack};
+use crate::vocabulary::{AfterPoll, Caller, HOSTED, Place, Result, repack};
 
 /// Runs the operations together, starting them in order, until all have finished.
 ///
@@ -70,7 +70,7 @@ impl<'s, O: Operation> Set<'s, O> {
         mut step: impl FnMut(usize, &mut O, &Turn<'_>) -> Poll<Result<Option<B>>>,
     ) -> Poll<Result<Option<B>>> {
         // The engine knows one place for an operation, and an enclosing set has taken that.
-        let Caller { waker, place, sequel, .. } = turn.caller;
+        let Caller { waker, place, after_poll, .. } = turn.caller;
         let (operations, unfinished, oldest) =
             (&mut *self.operations, &mut self.unfinished, Cell::from_mut(&mut self.oldest));
         let (set, len, is_outermost) =
@@ -78,9 +78,9 @@ impl<'s, O: Operation> Set<'s, O> {
         let (endpoint, mut turn) = (turn.endpoint, *turn);
         // What ends the set early. It is long, so it is not passed along.
         let mut ending = None;
-        let mut advance_one = |index: usize, sequel| {
-            (turn.caller.place, turn.caller.sequel) =
-                (if is_outermost { Place { set, index } } else { place }, sequel);
+        let mut advance_one = |index: usize, after_poll| {
+            (turn.caller.place, turn.caller.after_poll) =
+                (if is_outermost { Place { set, index } } else { place }, after_poll);
             match operations.get_mut(index).map(|operation| step(index, operation, &turn)) {
                 None | Some(Poll::Pending) => ControlFlow::Continue(()),
                 Some(Poll::Ready(Ok(None))) => {
@@ -107,15 +107,17 @@ impl<'s, O: Operation> Set<'s, O> {
             |own: &&EndpointRef<'_>| is_outermost && knows_waker && own.runner().is_none();
         let flow = match endpoint.filter(is_tracked).and_then(|own| own.extension()) {
             None => (0..len).try_for_each(|index| {
-                let may_spin =
-                    HOSTED && O::ONLY_RECEIVES && sequel != Sequel::More && index == oldest.get();
-                advance_one(index, if may_spin { Sequel::Receives } else { Sequel::More })
+                let may_spin = HOSTED
+                    && O::ONLY_RECEIVES
+                    && after_poll != AfterPoll::More
+                    && index == oldest.get();
+                advance_one(index, if may_spin { AfterPoll::Receives } else { AfterPoll::More })
             }),
             Some(extension) => {
                 let (mut woken, mut budget) = ([0; 16], len);
                 // The oldest is the likeliest to end next, and a receive that waits itself can take its message at once.
                 let mut flow = if O::IS_SINGLE {
-                    advance_one(oldest.get(), sequel)
+                    advance_one(oldest.get(), after_poll)
                 } else {
                     ControlFlow::Continue(())
                 };
@@ -133,7 +135,7 @@ impl<'s, O: Operation> Set<'s, O> {
                     };
                     flow = woken[..count]
                         .iter()
-                        .try_for_each(|&index| advance_one(index, Sequel::More));
+                        .try_for_each(|&index| advance_one(index, AfterPoll::More));
                     budget = budget.saturating_sub(count);
                     if count == 0 || budget == 0 && count < woken.len() {
                         break;
@@ -161,7 +163,7 @@ impl<'s, O: Operation> Set<'s, O> {
             operations[*oldest..].iter().take_while(|it| is_usual && it.is_settled()).count();
         let from = operations.get(*oldest).filter(|_| is_usual).and_then(O::expected);
         if let Some((from, extension)) = from.zip(turn.endpoint.and_then(|own| own.extension())) {
-            let (set, waits) = (operations.as_ptr().addr(), turn.caller.sequel.is_last());
+            let (set, waits) = (operations.as_ptr().addr(), turn.caller.after_poll.is_last());
             extension.deliver(set, (from, waits), &mut |index, entry, _, payload| {
                 operations.get_mut(index)?.accept(turn, entry, payload).then_some(())?;
                 *unfinished -= 1;

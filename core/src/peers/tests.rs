@@ -335,7 +335,7 @@ fn the_limit_of_connections_holds_for_dials_and_callers() {
 }
 
 #[test]
-fn a_lost_peer_keeps_its_channel_until_that_is_buried_and_is_not_let_back_in() {
+fn a_lost_peer_keeps_its_channel_until_that_is_freed_and_is_not_let_back_in() {
     let mut rig = connected();
     rig.link.hang_up(1);
     rig.ring();

@@ -44,7 +44,7 @@ pub use origin::Origin;
 #[cfg(not(target_os = "none"))]
 pub(crate) use polling::Sink;
 pub(crate) use polling::repack;
-pub use polling::{Caller, Delivery, Event, Handle, Place, Sequel};
+pub use polling::{AfterPoll, Caller, Delivery, Event, Handle, Place};
 #[cfg(feature = "std")]
 pub use scratch::BlockPool;
 pub use scratch::{Block, FixedScratch, Scratch};

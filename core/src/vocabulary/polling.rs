@@ -46,7 +46,7 @@ pub enum Delivery {
 /// What follows a poll, in the same turn of the program's.
 #[doc(hidden)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Sequel {
+pub enum AfterPoll {
     /// Perhaps sends, which can share its write, and which it must not hold up.
     More,
     /// Nothing but receives, so it may spin for a moment, but must leave their messages where they are.
@@ -57,7 +57,7 @@ pub enum Sequel {
     End,
 }
 
-impl Sequel {
+impl AfterPoll {
     /// Whether nothing at all follows.
     #[inline]
     pub(crate) fn is_last(self) -> bool {
@@ -76,14 +76,14 @@ pub struct Caller<'a> {
     #[doc(hidden)]
     pub racing: bool,
     #[doc(hidden)]
-    pub sequel: Sequel,
+    pub after_poll: AfterPoll,
 }
 
 impl<'a> Caller<'a> {
     #[doc(hidden)]
     #[inline]
     pub fn new(waker: &'a Waker) -> Self {
-        Self { waker, place: Place::NONE, racing: false, sequel: Sequel::More }
+        Self { waker, place: Place::NONE, racing: false, after_poll: AfterPoll::More }
     }
 }
 

@@ -1,5 +1,5 @@
 //! Puts, gets and accumulates. Each is over in the real library before its call returns, so that runs repeat. To the
-//! program and to the shadow it lasts until it is flushed.
+//! program and to the proxy it lasts until it is flushed.
 
 use std::ops::Range;
 
@@ -7,8 +7,8 @@ use convoke_runtime::check_protocol::{Action, Effect, Footprint, OneSided, overl
 
 use super::buffers::{self, Use};
 use super::epochs::{OnWindow, Unflushed};
+use super::proxy::{ask, report_fault};
 use super::requests::{self, Active, Kind};
-use super::shadow::{ask, report_fault};
 use super::{Call, Model, memory};
 use crate::abi::{NO_OP, SUCCESS};
 use crate::datatype::{Data, Datatype};

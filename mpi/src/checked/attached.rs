@@ -6,7 +6,7 @@ use std::sync::Mutex;
 
 use convoke_runtime::check_protocol::Action;
 
-use super::shadow::ask;
+use super::proxy::ask;
 use super::{Call, Model, requests};
 use crate::buffered::{self, Charge};
 use crate::comm::Comm;

@@ -10,7 +10,7 @@ use std::sync::Mutex;
 
 use convoke_runtime::check_protocol::{Contents, overlap};
 
-use super::shadow::report_fault;
+use super::proxy::report_fault;
 use super::variables;
 use super::watchpoint::Watchpoint;
 use crate::datatype::signature::Scalar;

@@ -5,7 +5,7 @@
 use std::cell::{Cell, OnceCell};
 use std::fmt;
 
-use super::{IS_REAL, shadow};
+use super::{IS_REAL, proxy};
 use crate::abi::*;
 use crate::argument::{Address, FromC, count};
 use crate::collective::Collective;
@@ -129,7 +129,7 @@ impl<'a> Call<'a> {
         let is_shown = |it: &&(&str, &str, isize)| SHOWN.contains(&it.0) && !it.1.ends_with('*');
         let shown: Vec<String> = self.arguments.iter().filter(is_shown).map(show).collect();
         let list = if shown.is_empty() { String::new() } else { format!("({})", shown.join(", ")) };
-        format!("{}{list}{}", self.function, shadow::line())
+        format!("{}{list}{}", self.function, proxy::line())
     }
 }
 

@@ -1,4 +1,4 @@
-//! All that ranks call together. The shadows compare the members' calls, and the real ones are made when all have come.
+//! All that ranks call together. The proxies compare the members' calls, and the real ones are made when all have come.
 
 use std::fmt::Display;
 
@@ -7,8 +7,8 @@ use convoke_runtime::check_protocol::{self, Action, Operation};
 
 use super::buffers::{self, Use};
 use super::objects::{self, Scope};
+use super::proxy::{ask, together};
 use super::requests::{self, Active, Kind};
-use super::shadow::{ask, together};
 use super::{Call, Model};
 use crate::abi::*;
 use crate::argument::{Array, Out};
@@ -156,7 +156,7 @@ fn start(
         read.iter().for_each(|data| buffers::watch(call, number, data, Use::Read));
         written.iter().for_each(|data| buffers::watch(call, number, data, Use::Written));
     }
-    // The shadow compares the members' arguments before the real library can stumble over them.
+    // The proxy compares the members' arguments before the real library can stumble over them.
     ask(call, Action::Start(number, Operation::Collective(own)));
     let real = request::add(Some(plan.comm().clone()), plan.work()?)?;
     Ok(Active::new((number, Kind::Collective), move |_, _| {

@@ -1,11 +1,11 @@
-//! A window's synchronisation. The real library checks that epochs nest, and the shadow says when a call returns.
+//! A window's synchronisation. The real library checks that epochs nest, and the proxy says when a call returns.
 
 use std::collections::BTreeMap;
 use std::sync::Mutex;
 
 use convoke_runtime::check_protocol::{Action, Mode, OneSided, Selector};
 
-use super::shadow::{ask, report_fault};
+use super::proxy::{ask, report_fault};
 use super::{Call, Model, buffers, collectives, memory, messages, objects};
 use crate::abi::*;
 use crate::argument::Out;

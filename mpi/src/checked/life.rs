@@ -4,7 +4,7 @@ use std::fs;
 
 use convoke_runtime::check_protocol::Action;
 
-use super::shadow::{give_up, report_fault, together};
+use super::proxy::{give_up, report_fault, together};
 use super::{Call, Model, collectives, messages, objects, requests};
 use crate::abi::*;
 use crate::error::Result;

@@ -10,7 +10,7 @@ use std::sync::Mutex;
 
 use convoke_runtime::check_protocol::{Footprint, OwnAccess};
 
-use super::shadow::report_fault;
+use super::proxy::report_fault;
 use super::variables::{self, Home};
 use super::watchpoint::{Watchpoint, page_size};
 use super::{Call, epochs, objects};
@@ -141,7 +141,7 @@ pub(super) fn around<T>(call: impl FnOnce() -> T) -> T {
     value
 }
 
-/// Those that the shadow has yet to be told of.
+/// Those that the proxy has yet to be told of.
 pub(super) fn take() -> Vec<OwnAccess> {
     std::mem::take(&mut *lock(&UNREPORTED))
 }

@@ -1,4 +1,4 @@
-//! Sends, receives and probes. Their messages go through the shadows.
+//! Sends, receives and probes. Their messages go through the proxies.
 
 use std::fmt::Display;
 use std::sync::Mutex;
@@ -6,8 +6,8 @@ use std::sync::Mutex;
 use convoke_runtime::check_protocol::{Action, Message, Mode, Operation, Selector};
 
 use super::buffers::{self, Use};
+use super::proxy::{ask, report_fault};
 use super::requests::{self, Active, Kind};
-use super::shadow::{ask, report_fault};
 use super::{Call, LAST_TAG, Model, attached, objects};
 use crate::abi::*;
 use crate::argument::{Out, Statuses};

@@ -1,12 +1,12 @@
 //! The library under `convoke check`.
 //!
-//! Every call comes here first. Whatever timing would decide, the process asks of its *shadow*, a rank of the model checker
-//! that stands for it. Messages go through the shadows. Collectives, windows and files work as always, and the shadow says
+//! Every call comes here first. Whatever timing would decide, the process asks of its *proxy*, a rank of the model checker
+//! that stands for it. Messages go through the proxies. Collectives, windows and files work as always, and the proxy says
 //! when their calls return.
 //!
 //! | file | job |
 //! |---|---|
-//! | `call`, `shadow` | a call's arguments and line; asking the shadow, and telling it of faults |
+//! | `call`, `proxy` | a call's arguments and line; asking the proxy, and telling it of faults |
 //! | `life`, `objects` | when and by whom MPI may be called; what has been made, and its name among the ranks |
 //! | `buffers`, `watchpoint` | the buffers of operations in progress; seeing that the program reads a byte |
 //! | `variables`, `dwarf`, `heap` | whether a buffer suits its memory; the executable's variables; the blocks from `malloc` |
@@ -27,8 +27,8 @@ mod life;
 mod memory;
 mod messages;
 mod objects;
+mod proxy;
 mod requests;
-mod shadow;
 mod variables;
 mod watchpoint;
 
@@ -39,7 +39,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use convoke_runtime::check_protocol;
 
 pub(crate) use self::call::{Call, Word};
-pub(crate) use self::shadow::{fail, review, seconds};
+pub(crate) use self::proxy::{fail, review, seconds};
 use crate::abi::SUCCESS;
 use crate::errhandler::{Subject, guard};
 use crate::error::Result;

@@ -7,7 +7,7 @@ use std::sync::Mutex;
 
 use convoke_runtime::check_protocol;
 
-use super::shadow::report_fault;
+use super::proxy::report_fault;
 use super::{Call, memory};
 use crate::abi::{COMM_SELF, COMM_WORLD, FileHandle, Handle};
 use crate::argument::Out;

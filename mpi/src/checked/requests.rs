@@ -1,4 +1,4 @@
-//! Requests. Each is pending in the library's table until the shadow says that it is complete. A wait or a test asks
+//! Requests. Each is pending in the library's table until the proxy says that it is complete. A wait or a test asks
 //! that first, and then goes on as always.
 
 use std::collections::BTreeMap;
@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex};
 
 use convoke_runtime::check_protocol::{Action, Message};
 
-use super::shadow::{ask, report_fault};
+use super::proxy::{ask, report_fault};
 use super::{Call, Model, buffers, objects};
 use crate::abi::Handle;
 use crate::argument::{Array, Out, count};

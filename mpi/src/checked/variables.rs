@@ -8,7 +8,7 @@ use std::sync::{LazyLock, Mutex};
 use std::thread::{self, ThreadId};
 
 use super::dwarf::{Kind, Number, Variable, Variables};
-use super::shadow::{is_thorough, report_fault};
+use super::proxy::{is_thorough, report_fault};
 use super::{buffers, heap};
 use crate::datatype::Data;
 use crate::datatype::predefined::{Form, form};

@@ -11,7 +11,7 @@ use std::sync::Mutex;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use super::shadow;
+use super::proxy;
 use crate::report;
 use crate::sync::lock;
 
@@ -79,7 +79,7 @@ impl Event {
 impl Watchpoint {
     /// For this thread's accesses.
     pub(super) fn on(address: usize) -> Option<Self> {
-        shadow::is_thorough().then_some(())?;
+        proxy::is_thorough().then_some(())?;
         // The type and the size; the period; what is sampled; the flags; and the kind of access, its address and length.
         let mut attributes = Attributes::default();
         attributes[0] = TYPE_BREAKPOINT | (size_of::<Attributes>() as u64) << 32;
@@ -113,7 +113,7 @@ impl Watchpoint {
             at += (header >> 48).max(8);
         }
         words[TAIL].store(head, Release);
-        hit.map(|code| shadow::at(|| report::line_before(code)))
+        hit.map(|code| proxy::at(|| report::line_before(code)))
     }
 }
 

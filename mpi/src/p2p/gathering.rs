@@ -8,7 +8,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-use convoke_core::internals::Sequel;
+use convoke_core::internals::AfterPoll;
 use convoke_runtime::BiasedLock;
 
 use crate::rank::rank;
@@ -53,9 +53,13 @@ static IS_IN_BURST: AtomicBool = AtomicBool::new(false);
 
 /// A send is about to start, to a peer for which each write is a system call.
 #[inline(never)]
-pub(super) fn before_send() -> Sequel {
+pub(super) fn before_send() -> AfterPoll {
     BURSTS.prefer_this_thread();
-    if BURSTS.with(|bursts| bursts.resume(Instant::now())) { Sequel::More } else { Sequel::End }
+    if BURSTS.with(|bursts| bursts.resume(Instant::now())) {
+        AfterPoll::More
+    } else {
+        AfterPoll::End
+    }
 }
 
 #[inline(never)]

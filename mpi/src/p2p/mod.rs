@@ -12,7 +12,7 @@ use std::task::Poll;
 
 use convoke::endpoint::{self, Envelope, Outgoing, Wanted};
 use convoke::{Limits, Rank};
-use convoke_core::internals::{Origin, Sequel};
+use convoke_core::internals::{AfterPoll, Origin};
 
 pub(crate) use self::gathering::end_burst;
 pub(crate) use self::receiving::Receiving;
@@ -125,11 +125,11 @@ impl Send {
 
     /// Its first poll. It gives nothing if that completes it.
     #[inline(always)]
-    fn attempt(&self, sequel: Sequel) -> Result<Option<Box<Sending>>> {
+    fn attempt(&self, after_poll: AfterPoll) -> Result<Option<Box<Sending>>> {
         let Some(outgoing) = self.outgoing else { return Ok(None) };
         let outgoing = &outgoing;
         let (caller, mut handle) =
-            (&caller(rank().driver.waker(), sequel), endpoint::Handle::Unstarted);
+            (&caller(rank().driver.waker(), after_poll), endpoint::Handle::Unstarted);
         let Some(bytes) = self.data.bytes() else {
             std::hint::cold_path();
             let mut sending = Sending::new(*outgoing, handle, self.data.clone());
@@ -144,11 +144,11 @@ impl Send {
 
     /// The same in any mode.
     #[inline(always)]
-    fn launch(&self, sequel: Sequel) -> Result<Option<Box<Sending>>> {
+    fn launch(&self, after_poll: AfterPoll) -> Result<Option<Box<Sending>>> {
         if self.mode == Mode::Buffered {
             self.clone().buffer().map(|()| None)
         } else {
-            self.attempt(sequel)
+            self.attempt(after_poll)
         }
     }
 
@@ -163,7 +163,7 @@ impl Send {
     fn buffer(self) -> Result<()> {
         let charge =
             self.outgoing.map(|_| buffered::charge(&self.comm, self.data.len)).transpose()?;
-        self.attempt(Sequel::End)?.map_or(Ok(()), |mut sending| {
+        self.attempt(AfterPoll::End)?.map_or(Ok(()), |mut sending| {
             sending.copy_payload(charge);
             with_table(|table| table.adopt(Work::Send(sending)))
         })
@@ -177,13 +177,13 @@ impl Plan for Send {
     }
 
     fn work(self) -> Result<Work> {
-        work_after(self.launch(Sequel::End))
+        work_after(self.launch(AfterPoll::End))
     }
 
     #[inline(always)]
     fn run(self) -> Result<()> {
         keep_moving();
-        match self.launch(Sequel::End) {
+        match self.launch(AfterPoll::End) {
             Ok(None) => Ok(()),
             launched => finish(launched),
         }
@@ -192,7 +192,8 @@ impl Plan for Send {
     #[inline(always)]
     fn start(self, request: Out<Handle>) -> Result<()> {
         let may_gather = self.may_gather();
-        let launched = self.launch(if may_gather { gathering::before_send() } else { Sequel::End });
+        let launched =
+            self.launch(if may_gather { gathering::before_send() } else { AfterPoll::End });
         if may_gather {
             gathering::after_send();
         }
@@ -246,7 +247,7 @@ impl Receive {
         let Some(wanted) = self.wanted else { return Outcome::NOBODY.tell(status, 0) };
         let mut receiving = Receiving::new(wanted, self.data);
         keep_moving();
-        match receiving.poll(&self.comm, &caller(rank().driver.waker(), Sequel::End)) {
+        match receiving.poll(&self.comm, &caller(rank().driver.waker(), AfterPoll::End)) {
             Poll::Ready(outcome) => outcome,
             Poll::Pending => wait_for(&mut receiving, &self.comm)?,
         }
@@ -256,7 +257,7 @@ impl Receive {
 
 #[inline(never)]
 fn wait_for(receiving: &mut Receiving, comm: &Comm) -> Result<Outcome> {
-    block(|waker| receiving.poll(comm, &caller(waker, Sequel::Wait)))
+    block(|waker| receiving.poll(comm, &caller(waker, AfterPoll::Wait)))
 }
 
 impl Plan for Receive {

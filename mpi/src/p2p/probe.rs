@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::task::{Poll, Waker};
 
 use convoke::endpoint::{self, Arrival, Intent, Wanted};
-use convoke_core::internals::Sequel;
+use convoke_core::internals::AfterPoll;
 
 use super::receiving::describe;
 use super::{Receiving, cancel_if_unmatched, wanted};
@@ -39,23 +39,33 @@ impl Probing {
         Self { wanted, intent, handle: endpoint::Handle::Unstarted }
     }
 
-    fn poll(&mut self, waker: &Waker, sequel: Sequel) -> Poll<convoke::Result<Option<Arrival>>> {
-        rank().endpoint().probe(&mut self.handle, &self.wanted, self.intent, &caller(waker, sequel))
+    fn poll(
+        &mut self,
+        waker: &Waker,
+        after_poll: AfterPoll,
+    ) -> Poll<convoke::Result<Option<Arrival>>> {
+        rank().endpoint().probe(
+            &mut self.handle,
+            &self.wanted,
+            self.intent,
+            &caller(waker, after_poll),
+        )
     }
 
     fn wait(&mut self) -> Result<Option<Arrival>> {
         keep_moving();
         // One that does not wait only needs the link to be read between two polls.
-        let sequel = if self.intent == Intent::TryProbe { Sequel::More } else { Sequel::Wait };
-        let mut outcome = self.poll(rank().driver.waker(), sequel);
+        let after_poll =
+            if self.intent == Intent::TryProbe { AfterPoll::More } else { AfterPoll::Wait };
+        let mut outcome = self.poll(rank().driver.waker(), after_poll);
         if outcome.is_pending() && self.intent == Intent::TryProbe {
             catch_up();
-            outcome = self.poll(rank().driver.waker(), sequel);
+            outcome = self.poll(rank().driver.waker(), after_poll);
         }
         rank().endpoint().flush();
         match outcome {
             Poll::Ready(result) => Ok(result?),
-            Poll::Pending => Ok(block(|waker| self.poll(waker, sequel))??),
+            Poll::Pending => Ok(block(|waker| self.poll(waker, after_poll))??),
         }
     }
 
@@ -125,7 +135,7 @@ pub(crate) fn improbe(
     };
     // The one is posted for as long as the other takes to say that there is nothing. So it has any message that there is.
     let mut probing = Probing::new(wanted, Intent::MatchedProbe);
-    let arrival = match probing.poll(rank().driver.waker(), Sequel::More) {
+    let arrival = match probing.poll(rank().driver.waker(), AfterPoll::More) {
         Poll::Ready(Err(convoke::Error::Finished { .. })) => None,
         Poll::Ready(result) => result?,
         Poll::Pending => {

@@ -1,6 +1,6 @@
 //! `MPI_Sendrecv` and its kin: a send and a receive at once.
 
-use convoke_core::internals::Sequel;
+use convoke_core::internals::AfterPoll;
 
 use super::{BRIEF, Receive, Send, Sending, Type, in_job, receive, send};
 use crate::abi::*;
@@ -24,7 +24,7 @@ impl Exchange {
         if self.0.data.len > BRIEF && !is_replaced {
             return self.clone().pair(None).map(Some);
         }
-        let Some(mut sending) = self.0.attempt(Sequel::End)? else { return Ok(None) };
+        let Some(mut sending) = self.0.attempt(AfterPoll::End)? else { return Ok(None) };
         if is_replaced {
             sending.copy_payload(None);
         }

@@ -2,7 +2,7 @@
 
 use std::task::{Poll, Waker};
 
-use convoke_core::internals::Sequel;
+use convoke_core::internals::AfterPoll;
 
 use super::progress::listen;
 use super::table::Remains;
@@ -62,7 +62,7 @@ fn settle(handle: Handle) -> Result<()> {
         let is_first = !std::mem::replace(&mut is_awaited, true);
         let (standing, has_sends) = with_table(|table| {
             // A receive that waits itself can take its message at once.
-            table.poll_request(handle, Sequel::Wait)?;
+            table.poll_request(handle, AfterPoll::Wait)?;
             table.standing(handle, !is_first).map(|standing| (standing, table.sends > 0))
         })?;
         match standing {

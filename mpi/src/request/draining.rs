@@ -3,7 +3,7 @@
 use std::sync::atomic::Ordering::Relaxed;
 use std::task::Poll;
 
-use convoke_core::internals::Sequel;
+use convoke_core::internals::AfterPoll;
 
 use super::progress::listen;
 use super::table::TRANSFERS;
@@ -29,7 +29,7 @@ pub(crate) fn drain() -> Result<()> {
         let has_sends = with_table(|table| table.sends > 0);
         sweeps.retain_mut(|(sweep, comm)| {
             loop {
-                match sweep.poll(comm, &caller(waker, Sequel::More)) {
+                match sweep.poll(comm, &caller(waker, AfterPoll::More)) {
                     Poll::Pending => break has_sends || !sweep.cancel(),
                     Poll::Ready(message) if message.source >= 0 => {
                         let words = format_args!(

@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::task::{Context, Poll, Waker};
 
 use convoke::endpoint::Caller;
-use convoke_core::internals::{Sequel, untyped};
+use convoke_core::internals::{AfterPoll, untyped};
 use convoke_core::transport::Driver;
 use convoke_runtime::{BackgroundWork, OtherThreads};
 
@@ -26,8 +26,8 @@ static FOLLOWERS: Mutex<Vec<Waker>> = Mutex::new(Vec::new());
 static HAS_FOLLOWERS: AtomicBool = AtomicBool::new(false);
 
 #[inline(always)]
-pub(crate) fn caller(waker: &Waker, sequel: Sequel) -> Caller<'_> {
-    Caller { sequel, ..Caller::new(waker) }
+pub(crate) fn caller(waker: &Waker, after_poll: AfterPoll) -> Caller<'_> {
+    Caller { after_poll, ..Caller::new(waker) }
 }
 
 /// The caller is about to look at a request, and is to be woken when any changes.

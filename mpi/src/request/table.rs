@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::task::Poll;
 
 use convoke::endpoint::{Caller, Wanted};
-use convoke_core::internals::{Delivery, Place, Sequel};
+use convoke_core::internals::{AfterPoll, Delivery, Place};
 use convoke_runtime::BiasedLock;
 
 use super::{Generalised, Work, caller};
@@ -149,7 +149,7 @@ impl Table {
     #[inline(always)]
     fn begin(&mut self, place: usize) {
         if self.count(place, 1) {
-            self.poll(place, Sequel::More);
+            self.poll(place, AfterPoll::More);
             rank().endpoint().flush();
         }
     }
@@ -167,10 +167,10 @@ impl Table {
     }
 
     /// Polls the transfer at `place`, if there is one. Returns whether that has ended it.
-    pub(super) fn poll(&mut self, place: usize, sequel: Sequel) -> bool {
+    pub(super) fn poll(&mut self, place: usize, after_poll: AfterPoll) -> bool {
         let caller = &Caller {
             place: Place { set: SET, index: place },
-            ..caller(rank().driver.waker(), sequel)
+            ..caller(rank().driver.waker(), after_poll)
         };
         let Some(Request { work, comm, is_freed, .. }) = self.slab.at(place) else { return false };
         let (Work::Receive(receiving), Some(comm)) = (&mut *work, comm) else {
@@ -196,7 +196,7 @@ impl Table {
         let (mut woken, mut has_ended) = ([0; 8], false);
         let count = rank().engine().take_woken(SET, &mut woken);
         for &place in &woken[..count] {
-            has_ended |= self.poll(place, Sequel::More);
+            has_ended |= self.poll(place, AfterPoll::More);
         }
         (count > 0, has_ended)
     }
@@ -236,7 +236,7 @@ impl Table {
                         continue;
                     }
                     // A receive that waits itself can take its message at once.
-                    if !self.poll(place, Sequel::Wait) && !self.poll_for_a_while() {
+                    if !self.poll(place, AfterPoll::Wait) && !self.poll_for_a_while() {
                         break;
                     }
                 }
@@ -272,8 +272,8 @@ impl Table {
         std::iter::from_fn(|| self.poll_woken().1.then_some(())).count() > 0
     }
 
-    pub(super) fn poll_request(&mut self, handle: Handle, sequel: Sequel) -> Result<()> {
-        self.place(handle).map(|place| _ = self.poll(place, sequel))
+    pub(super) fn poll_request(&mut self, handle: Handle, after_poll: AfterPoll) -> Result<()> {
+        self.place(handle).map(|place| _ = self.poll(place, after_poll))
     }
 
     #[inline(never)]

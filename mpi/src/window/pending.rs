@@ -17,7 +17,7 @@ use std::task::{Context, Poll, Wake, Waker};
 
 use convoke::Rank;
 use convoke::shared::{Accessing, Window};
-use convoke_core::internals::Sequel;
+use convoke_core::internals::AfterPoll;
 use convoke_core::internals::untyped::{Lent, Nearby, UntypedPart, Update};
 
 use super::element;
@@ -66,7 +66,7 @@ static WAKE_ALL: LazyLock<Waker> = LazyLock::new(|| {
 
 #[inline]
 fn step(access: &mut Accessing<'_, '_>) -> Poll<Result<()>> {
-    access.step(&caller(&WAKE_ALL, Sequel::More)).map_err(Into::into)
+    access.step(&caller(&WAKE_ALL, AfterPoll::More)).map_err(Into::into)
 }
 
 impl Pending {

@@ -26,7 +26,7 @@ fn place(member: &Member, serial: usize) -> Option<usize> {
 impl State {
     /// There is none once something has failed, since the engines then know more than is recorded here.
     pub(super) fn fingerprint(&self, bounds: Bounds) -> Option<Fingerprint> {
-        let has_failed = self.is_spoiled || self.has_shrunk || self.has_lost_message;
+        let has_failed = self.has_failed_collective || self.has_shrunk || self.has_lost_message;
         if has_failed || self.members.iter().any(|it| it.activity.is_lost()) {
             return None;
         }
@@ -57,7 +57,7 @@ impl State {
         }
         let parts = (ranks.map(|rank| digest((numbers[rank], own[rank]))))
             .chain(edges.iter().map(|it| digest((numbers[it.from], numbers[it.to], it.label))));
-        let buffered = self.setup.lessons.is_credit_tight.then_some(self.buffered);
+        let buffered = self.setup.refinements.is_credit_tight.then_some(self.buffered);
         let hash = digest((
             parts.fold(0, u64::wrapping_add),
             self.regions.hash,

@@ -179,7 +179,9 @@ impl Survey<'_> {
     fn add_forks(&mut self) {
         let mut whole = fork(Scope::Rank);
         match self.member.activity {
-            Activity::Unborn => whole.steps.push(Step::new(Action::Begin, Id::of_rank(self.rank))),
+            Activity::Unstarted => {
+                whole.steps.push(Step::new(Action::Begin, Id::of_rank(self.rank)))
+            }
             Activity::Dropping(serial) => self.dropping(&mut whole, self.id(serial)),
             Activity::Waiting | Activity::Testing => self.waiting(&mut whole),
             _ => {}
@@ -194,7 +196,7 @@ impl Survey<'_> {
     }
 
     fn dropping(&mut self, fork: &mut Fork, own: Id) {
-        fork.steps.extend(self.ration(Step::new(Action::Withdraw, own), self.member.clock));
+        fork.steps.extend(self.within_bounds(Step::new(Action::Withdraw, own), self.member.clock));
         let Some((wanted, _)) = self.state.get(own).wanted() else { return };
         let lose =
             |other| self.state.may_lose(other).then_some(Step { action: Action::Lose, own, other });
@@ -268,7 +270,7 @@ impl Survey<'_> {
     }
 
     /// Gives an idle step that is due `at` that time, unless it is kept for a job that is stuck.
-    fn ration(&mut self, step: Step, at: Instant) -> Option<Step> {
+    fn within_bounds(&mut self, step: Step, at: Instant) -> Option<Step> {
         let (streak, Rules { bounds, is_punctual, folds, .. }) = (&self.member.streak, self.rules);
         let is_look = self.member.is_look(step);
         let bound = match step.action {
@@ -303,13 +305,13 @@ impl Survey<'_> {
             _ => None,
         };
         let (at, serial) = self.member.attended().filter_map(due).min()?;
-        self.ration(Step::new(Action::Fire, self.id(serial)), at)
+        self.within_bounds(Step::new(Action::Fire, self.id(serial)), at)
     }
 
     fn lapse(&mut self) -> Option<Step> {
         let step = Step::new(Action::Lapse, Id::of_rank(self.rank));
         (self.member.activity == Activity::Testing)
-            .then(|| self.ration(step, next_look(self.member)))?
+            .then(|| self.within_bounds(step, next_look(self.member)))?
     }
 
     /// Returns whether only a message or an ending can give the operation more steps.
@@ -324,7 +326,9 @@ impl Survey<'_> {
                 let is_futile = operation.access().is_some_and(|it| self.state.is_futile(own, it));
                 fork.listens |= is_futile;
                 fork.steps.extend(match is_futile {
-                    true => self.ration(Step::new(Action::Repeat, own), next_look(self.member)),
+                    true => {
+                        self.within_bounds(Step::new(Action::Repeat, own), next_look(self.member))
+                    }
                     false => Some(Step::new(Action::Perform, own)),
                 });
                 return !is_futile;
@@ -354,7 +358,7 @@ impl Survey<'_> {
     fn advance(&self, scope: Scope, own: Id, other: Id) -> Option<Step> {
         let (send, (wanted, intent)) = (self.state.get(other), self.state.get(own).wanted()?);
         let outgoing = send.outgoing().filter(|it| wanted.fits(&it.envelope))?;
-        let waits = !(self.may_buffer)(outgoing) || self.state.setup.lessons.is_credit_tight;
+        let waits = !(self.may_buffer)(outgoing) || self.state.setup.refinements.is_credit_tight;
         let completes = intent == Intent::Receive && send.is_attended && send.outcome.is_none();
         (scope == Scope::Rank && completes && waits && !send.is_lost).then_some(Step {
             action: Action::Advance,
@@ -377,7 +381,7 @@ impl Survey<'_> {
         fork.listens |= wanted.from.is_none() || fork.scope == Scope::Rank;
         self.add_endings(fork, own, (wanted, intent), sources);
         if intent == Intent::TryProbe && !is_seen {
-            let miss = self.ration(Step::new(Action::Miss, own), next_look(self.member));
+            let miss = self.within_bounds(Step::new(Action::Miss, own), next_look(self.member));
             fork.listens |= miss.is_some();
             fork.steps.extend(miss);
         }

@@ -26,10 +26,10 @@ pub(super) struct History {
     hint: Option<Origin>,
 }
 
-/// If the hints are right, all ranks in one `situation` do the same `deed`, in every run.
+/// If the hints are right, all ranks in one `situation` do the same `behaviour`, in every run.
 pub(super) struct Claim {
     pub(super) situation: u64,
-    pub(super) deed: u64,
+    pub(super) behaviour: u64,
     pub(super) rank: usize,
     /// The operation that it starts, unless it ends.
     pub(super) serial: Option<usize>,
@@ -63,15 +63,15 @@ impl State {
     }
 
     fn has_racing_request(&self, rank: usize) -> bool {
-        self.members[rank].futures > 0 && self.setup.lessons.requests_race
+        self.members[rank].futures > 0 && self.setup.refinements.requests_race
     }
 
-    fn claim(&mut self, rank: usize, serial: Option<usize>, deed: u64) {
+    fn claim(&mut self, rank: usize, serial: Option<usize>, behaviour: u64) {
         let History { identity, starts, hint, .. } = &mut self.members[rank].history;
         let is_hinted = hint.is_some() || !self.setup.classes.0.is_empty();
         if let Some(count) = starts.as_mut().filter(|_| is_hinted) {
             let situation = digest((*identity, *count));
-            self.claims.push(Claim { situation, deed, rank, serial, hint: *hint });
+            self.claims.push(Claim { situation, behaviour, rank, serial, hint: *hint });
             *count = count.wrapping_add(1);
         }
     }
@@ -109,8 +109,8 @@ impl State {
         }
         if collective.is_none() || begins {
             // A collective's first transfer depends on the rank's place in it.
-            let deed = if begins { 0 } else { digest((arguments, role)) };
-            self.claim(id.rank, Some(id.serial), deed);
+            let behaviour = if begins { 0 } else { digest((arguments, role)) };
+            self.claim(id.rank, Some(id.serial), behaviour);
         }
         if owner.is_none() && if collective.is_some() { begins } else { acts } {
             let identity = &mut self.members[id.rank].history.identity;
@@ -154,7 +154,7 @@ impl State {
             if other.is_attended && other.owner.is_none() && !matches!(other.kind, Kind::Timer(_)) {
                 is_alone = false;
                 if !is_told {
-                    add(&mut other.hashes.company);
+                    add(&mut other.hashes.siblings);
                 }
             }
         }
@@ -205,9 +205,9 @@ impl State {
             return;
         }
         // No program can see how far its operations have got.
-        let companies = member.live().map(|(_, operation)| operation.hashes.company);
+        let siblings = member.live().map(|(_, operation)| operation.hashes.siblings);
         let open_collectives = member.open_collectives.iter().map(|open| digest(open.hashes));
-        let progress = companies.chain(open_collectives).fold(0, u64::wrapping_add);
+        let progress = siblings.chain(open_collectives).fold(0, u64::wrapping_add);
         let identity = digest((hash, origin, self.setup.classes.role(rank), progress));
         let (mut names_any, mut live) = (progress != 0, 0);
         for (place, &serial) in member.live.iter().enumerate() {

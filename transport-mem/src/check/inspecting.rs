@@ -10,8 +10,8 @@ use convoke_core::endpoint::{Caller, Handle, Wanted};
 use convoke_core::internals::{Inspector, Origin, Reducing, RegionAccess};
 
 use super::proxy::Proxy;
-use super::setup::{Lesson, digest};
-use super::state::{Kind, Mishap, OperationStage, Request, State};
+use super::setup::{Refinement, digest};
+use super::state::{Abort, Kind, OperationStage, Request, State};
 use super::step::Id;
 use super::verdict::{Assumption, Fault};
 
@@ -22,7 +22,7 @@ impl Proxy {
         serial: usize,
         action: impl FnOnce(&mut State, Id) -> R,
     ) -> Option<R> {
-        let mut state = self.live_state().filter(|state| !state.setup.lessons.requests_race)?;
+        let mut state = self.live_state().filter(|state| !state.setup.refinements.requests_race)?;
         Some(action(&mut state, Id { rank: self.rank, serial }))
     }
 }
@@ -66,7 +66,7 @@ impl Inspector for Proxy {
     }
 
     fn requests_race(&self) -> bool {
-        self.live_state().is_some_and(|state| state.setup.lessons.requests_race)
+        self.live_state().is_some_and(|state| state.setup.refinements.requests_race)
     }
 
     fn poll_yield(&self, handle: &mut Handle, waker: &Waker) -> Poll<()> {
@@ -95,7 +95,7 @@ impl Inspector for Proxy {
             let member = &mut state.members[id.rank];
             let outer = std::mem::take(&mut member.polling);
             if member.running.replace((number, outer)).is_some() {
-                state.learn(Lesson::RequestsRace);
+                state.refine(Refinement::RequestsRace);
             }
         });
     }
@@ -106,7 +106,7 @@ impl Inspector for Proxy {
             let outer = member.running.take().map(|(_, outer)| outer).unwrap_or_default();
             let round = member.round;
             if std::mem::replace(&mut member.polling, outer).awaited > 1 {
-                state.learn(Lesson::RequestsRace);
+                state.refine(Refinement::RequestsRace);
             }
             let Some(request) = state.request(id) else { return has_ended };
             request.waker = Some(waker.clone());
@@ -141,7 +141,7 @@ impl Inspector for Proxy {
                 state.forget_request(id);
                 state.cancel(id);
                 if !has_waited || state.has_rival(id) {
-                    state.learn(Lesson::RequestsRace);
+                    state.refine(Refinement::RequestsRace);
                 }
             }
         });
@@ -182,7 +182,7 @@ impl Inspector for Proxy {
         let state = &mut *self.state.borrow_mut();
         state.setup.closures = closures;
         if let Err(summary) = outcome {
-            state.mishap.get_or_insert(Mishap::Fault(Fault::Mismatch, summary));
+            state.abort.get_or_insert(Abort::Fault(Fault::Mismatch, summary));
         }
     }
 }

@@ -8,7 +8,7 @@ use std::task::Waker;
 
 use convoke_core::endpoint::Intent;
 
-use super::setup::{Lesson, digest};
+use super::setup::{Refinement, digest};
 use super::state::{Kind, Member, Operation, OperationStage, State};
 use super::step::Id;
 
@@ -78,19 +78,19 @@ fn is_simple(operation: &Operation, task: &Waker) -> bool {
 
 impl State {
     /// The rank has done what it should not have while it holds results.
-    pub(super) fn doubt_join(&mut self, rank: usize) {
+    pub(super) fn refute_join(&mut self, rank: usize) {
         let joins = &self.members[rank].joins;
         if joins.is_holding() {
-            self.learn(Lesson::JoinsRace(Vec::from_iter(joins.sites.last().copied())));
+            self.refine(Refinement::JoinsRace(Vec::from_iter(joins.sites.last().copied())));
         }
     }
 
     /// If results have been held in this run, its failure may come of that.
-    pub(super) fn blame_joins(&self) -> Option<Lesson> {
+    pub(super) fn blame_joins(&self) -> Option<Refinement> {
         let sites = self.members.iter().flat_map(|member| &member.joins.sites);
         Some(Vec::from_iter(sites.copied()))
             .filter(|sites| !sites.is_empty())
-            .map(Lesson::JoinsRace)
+            .map(Refinement::JoinsRace)
     }
 
     /// The rank is about to pause, and `task` wakes its program.
@@ -105,7 +105,7 @@ impl State {
         }
         let line = |(_, it): (_, &Operation)| it.transfer().map(|transfer| transfer.origin());
         let site = digest(Vec::from_iter(member.awaited().map(line)));
-        if !self.setup.lessons.racing_joins.contains(&site) {
+        if !self.setup.refinements.racing_joins.contains(&site) {
             let held = Vec::from_iter(member.awaited().map(|(serial, _)| serial));
             let orders = (1..=held.len() as u64).fold(1, u64::saturating_mul);
             let joins = &mut self.members[rank].joins;
@@ -124,7 +124,7 @@ impl State {
         let held = || joins.held.iter().map(|&serial| &operations[serial]);
         let has_failed = |it: &Operation| it.outcome.is_some_and(|outcome| outcome.is_err());
         if held().any(|it| it.round != *round || has_failed(it)) || joins.next.is_some() {
-            self.doubt_join(rank);
+            self.refute_join(rank);
             return false;
         }
         let count = joins.held.len() as u64;

@@ -13,16 +13,16 @@
 //! | `history`, `fingerprint` | which states are the same |
 //! | `polling`, `joins`, `closures` | what takes runs of its own to find out |
 //! | `search`, `tree` | trying all runs that differ |
-//! | `inquiry`, `worker`, `budget` | the searches of a check, on its threads and within its limits |
+//! | `exploration`, `worker`, `budget` | the searches of a check, on its threads and within its limits |
 //! | `subject`, `verdict`, `trace`, `token` | judging the runs, and telling of one |
 
 mod budget;
 mod causes;
 mod closures;
+mod exploration;
 mod fingerprint;
 mod forks;
 mod history;
-mod inquiry;
 mod inspecting;
 mod joins;
 mod losses;
@@ -60,8 +60,8 @@ use convoke_heap::Limits;
 pub use verdict::{Conclusion, Failure, Fault, Verdict};
 
 use self::budget::Budget;
+use self::exploration::{Exploration, Task, ThreadPool};
 use self::forks::{Bounds, Rules};
-use self::inquiry::{Inquiry, Task, ThreadPool};
 use self::joins::Order;
 use self::path::Terms;
 use self::setup::Classes;
@@ -250,10 +250,10 @@ impl Checker {
         Checked { program, profile, gather, assertions, results, kept }
     }
 
-    fn inquiry(&self, stops_at_error: bool) -> Inquiry {
+    fn exploration(&self, stops_at_error: bool) -> Exploration {
         let rules = Rules { bounds: self.bounds, folds: true, ..Rules::default() };
         let usual = if self.time_limit.is_some() { u64::MAX } else { 1_000_000 };
-        Inquiry {
+        Exploration {
             ranks: self.ranks as usize,
             limits: self.limits,
             profile: self.profile(),
@@ -261,7 +261,7 @@ impl Checker {
             budget: Budget::new(self.max_runs.unwrap_or(usual), self.time_limit),
             classes: Arc::new(self.classes.clone()),
             order: Some(Order::default()),
-            lessons: Arc::default(),
+            refinements: Arc::default(),
             loops: Arc::default(),
             findings: Mutex::default(),
             #[cfg(test)]
@@ -271,16 +271,16 @@ impl Checker {
 
     fn inquire(&self, stops_at_error: bool, pool: ThreadPool<'_>) -> Verdict {
         let Self { ranks, bounds, crashes, .. } = *self;
-        let mut inquiry = self.inquiry(stops_at_error);
+        let mut exploration = self.exploration(stops_at_error);
         let conclusion = match &self.token {
-            Some(token) => inquiry.replay(pool, token),
-            None => inquiry.explore(pool, crashes),
+            Some(token) => exploration.replay(pool, token),
+            None => exploration.explore(pool, crashes),
         };
-        let mut assumptions = std::mem::take(&mut tree::lock(&inquiry.findings).assumptions);
+        let mut assumptions = std::mem::take(&mut tree::lock(&exploration.findings).assumptions);
         assumptions.extend((!self.classes.0.is_empty()).then_some(Assumption::RanksAreAlike));
         assumptions.extend((bounds.timeouts == Some(0)).then_some(Assumption::DeadlinesAreKept));
         let assumptions = assumptions.into_iter().map(Assumption::text).collect();
-        let (runs, random_runs) = inquiry.budget.runs();
+        let (runs, random_runs) = exploration.budget.runs();
         Verdict { conclusion, runs, random_runs, ranks, bounds, crashes, assumptions }
     }
 }

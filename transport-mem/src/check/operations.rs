@@ -4,9 +4,9 @@ use convoke_core::endpoint::{Caller, Handle, Intent, Outgoing};
 use convoke_core::internals::{Place, Transfer};
 use convoke_core::{Error, Rank};
 
-use super::setup::{Lesson, digest};
+use super::setup::{Refinement, digest};
 use super::state::{
-    Hashes, Kind, Mishap, OpenCollective, Operation, OperationStage, Outcome, Past, State,
+    Abort, Hashes, Kind, OpenCollective, Operation, OperationStage, Outcome, Past, State,
 };
 use super::step::{Action, Id, Ranks, Step};
 use super::trace::Event;
@@ -17,7 +17,7 @@ pub(super) const POLLED_ONCE: &str =
 impl Operation {
     /// Whether a real one could have been complete at the only poll that the program has given it.
     pub(super) fn may_be_ready(&self) -> bool {
-        self.is_hasty == Some(true) && !matches!(self.kind, Kind::Timer(_))
+        self.is_just_awaited == Some(true) && !matches!(self.kind, Kind::Timer(_))
     }
 }
 
@@ -66,7 +66,7 @@ impl State {
             round: 0,
             is_attended: true,
             is_joined: false,
-            is_hasty: (owner.is_none() && !matches!(kind, Kind::Request)).then_some(false),
+            is_just_awaited: (owner.is_none() && !matches!(kind, Kind::Request)).then_some(false),
             past: owner.map_or(&member.past, |request| &member.operations[request].past).clone(),
             cause: None,
             since: member.clock,
@@ -112,9 +112,9 @@ impl State {
         self.record(hash);
         self.note_start(id, begins.is_some());
         match owner {
-            Some(_) if !is_plain => self.learn(Lesson::RequestsRace),
+            Some(_) if !is_plain => self.refine(Refinement::RequestsRace),
             Some(_) => {}
-            None => self.doubt_join(rank),
+            None => self.refute_join(rank),
         }
         if let Some(Outgoing { to, envelope, .. }) = outgoing {
             let (from, past) = (Rank(rank as u32), self.get(id).past.clone());
@@ -143,7 +143,7 @@ impl State {
         self.setup.closures.polled = operation.collective().or(self.setup.closures.polled);
         let running = member.running.map(|(request, _)| request);
         if operation.owner != running || running.is_some() && caller.racing {
-            self.learn(Lesson::RequestsRace);
+            self.refine(Refinement::RequestsRace);
         }
     }
 
@@ -196,7 +196,7 @@ impl State {
             self.effects.disturbs |= Ranks::only(id.rank);
         }
         if is_refused && is_collective {
-            self.spoil();
+            self.note_failed_collective();
         }
         if outcome.is_err() || !is_collective && message.is_some() {
             self.events.push(Event::Ended(id));
@@ -219,7 +219,7 @@ impl State {
                 && (action, own.serial) != (Action::End, serial);
             let is_answered = it.receipt.is_some_and(|place| self.effects.past.contains(place));
             if it.is_overtaken && is_answered && action.has_message() {
-                self.mishap.get_or_insert(Mishap::Redundant);
+                self.abort.get_or_insert(Abort::Redundant);
             }
         }
     }
@@ -227,21 +227,21 @@ impl State {
     /// The operation is dropped before it has given its result.
     pub(super) fn cancel(&mut self, id: Id) {
         if self.is_held(id) {
-            self.doubt_join(id.rank);
+            self.refute_join(id.rank);
         }
         // A request of its own might just have matched it.
         let is_to_itself = self.get(id).outgoing().is_some_and(|it| it.to.index() == id.rank);
         if is_to_itself && !self.members[id.rank].requests.is_empty() {
-            self.learn(Lesson::RequestsRace);
+            self.refine(Refinement::RequestsRace);
         }
         if self.get(id).is_overtaken {
-            self.mishap.get_or_insert(Mishap::Redundant);
+            self.abort.get_or_insert(Abort::Redundant);
         }
         self.record(id.serial as u64);
         self.retire(id);
         let operation = self.get(id);
         let (message, is_collective) = (operation.message, operation.collective().is_some());
-        let (is_matched, has_company) = (operation.is_matched, operation.hashes.company != 0);
+        let (is_matched, has_siblings) = (operation.is_matched, operation.hashes.siblings != 0);
         let disturbs = match operation.kind {
             // Any of its steps might not have been taken.
             Kind::Request => Ranks::only(id.rank),
@@ -250,14 +250,14 @@ impl State {
         };
         if operation.transfer().is_some()
             && !is_collective
-            && !self.members[id.rank].streak.is_tedious()
+            && !self.members[id.rank].streak.is_left_out_of_trace()
         {
             self.events.push(Event::Dropped(id));
         }
         if matches!(self.get(id).kind, Kind::Request) {
             self.note_result(id, &self.get(id).outcome.unwrap_or(Err(Error::Timeout)));
         }
-        if has_company {
+        if has_siblings {
             self.note_sight(id.rank);
         }
         let has_loss = matches!(self.get(id).outcome, Some(Err(Error::Dropped { .. })));
@@ -277,7 +277,7 @@ impl State {
             None => self.discard(id),
         }
         match is_collective {
-            true => self.spoil(),
+            true => self.note_failed_collective(),
             false => self.effects.disturbs |= disturbs,
         }
     }

@@ -5,7 +5,7 @@ use fastrand::Rng;
 use super::forks::{Offer, Rules};
 use super::run::Run;
 use super::setup::Buffering;
-use super::state::{Effects, Mishap};
+use super::state::{Abort, Effects};
 use super::step::{Action, Scope, Step};
 
 /// How a run has ended.
@@ -16,10 +16,10 @@ pub(super) enum End {
     Hang,
     /// A rank has returned an error, and that ends the search.
     Error,
-    Mishap(Mishap),
+    Abort(Abort),
     TooLong,
     /// A rank tries something anew whenever it has missed, so there is no end to the runs.
-    Restless,
+    Unbounded,
     /// The same steps have led somewhere else than before.
     Diverged,
     /// All that could follow is seen in other runs.
@@ -80,9 +80,9 @@ impl Path {
 
     pub(super) fn end(&self, run: &Run<'_>) -> Option<End> {
         let state = run.state();
-        match &state.mishap {
-            Some(Mishap::Redundant) => Some(End::Pruned),
-            Some(mishap) => Some(End::Mishap(mishap.clone())),
+        match &state.abort {
+            Some(Abort::Redundant) => Some(End::Pruned),
+            Some(abort) => Some(End::Abort(abort.clone())),
             None if self.terms.stops_at_error && state.error.is_some() => Some(End::Error),
             None if state.members.iter().all(|member| member.activity.has_ended()) => {
                 Some(End::Done)
@@ -98,7 +98,7 @@ impl Path {
     pub(super) fn retrace(&mut self, run: &mut Run<'_>, earlier: &Self) -> Result<(), End> {
         earlier.moves.iter().try_for_each(|&Move { step, scope, place, record }| {
             match self.end(run) {
-                Some(end @ End::Mishap(_)) => Err(end),
+                Some(end @ End::Abort(_)) => Err(end),
                 None if run.state().record == record => {
                     Ok(_ = self.take_at(run, (step, scope), place))
                 }
@@ -129,7 +129,7 @@ impl Path {
     }
 
     /// Goes on to the end, by lot.
-    pub(super) fn wander(&mut self, run: &mut Run<'_>, random: &mut Rng) -> End {
+    pub(super) fn random_walk(&mut self, run: &mut Run<'_>, random: &mut Rng) -> End {
         let mut walk = Walk::new(random, run.state().members.len());
         let rules = Rules { folds: false, ..self.terms.rules };
         self.go_on(run, rules, |run, offer| walk.pick(run, offer))

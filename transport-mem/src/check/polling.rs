@@ -1,7 +1,7 @@
 //! Loops that poll.
 //!
 //! A rank's idle steps in a row are a *streak*, and those that miss something are its *looks*. When a look comes twice, the
-//! streak is studied: the rank goes on missing. If that never ends, its turns are *folded* into one cycle of identities.
+//! streak is analysed: the rank goes on missing. If that never ends, its turns are *folded* into one cycle of identities.
 //! The step that would *close* the cycle is then left out, since the rank might as well have waited a turn earlier.
 
 use std::collections::{HashMap, HashSet};
@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use convoke_core::Instant;
 
-use super::setup::{Lesson, digest};
+use super::setup::{Refinement, digest};
 use super::state::{Kind, Member, Operation, OperationStage, State};
 use super::step::{Action, Id, Step};
 use super::trace::Event;
@@ -37,10 +37,10 @@ pub(super) struct Streak {
     pub(super) lap: Vec<u64>,
     /// Its latest step is on a cycle.
     is_folded: bool,
-    is_studied: bool,
+    is_analysed: bool,
     pub(super) has_hint: bool,
-    /// The identity with which it has turned out to need studying.
-    pub(super) doubt: Option<u64>,
+    /// The identity with which it has turned out to need analysis.
+    pub(super) loop_id: Option<u64>,
     /// Where the trace counts its further looks.
     event: Option<usize>,
     pub(super) idling: Idling,
@@ -63,7 +63,7 @@ impl Streak {
     }
 
     /// Whether a trace would only be longer for what it does now.
-    pub(super) fn is_tedious(&self) -> bool {
+    pub(super) fn is_left_out_of_trace(&self) -> bool {
         self.turns.len() > TOLD
     }
 }
@@ -107,7 +107,7 @@ pub(super) struct Loops(RwLock<Knowledge>);
 struct Knowledge {
     /// The identity to which a turn leads, if it is on a cycle.
     folds: HashMap<Turn, u64, foldhash::fast::FixedState>,
-    doubts: HashSet<u64>,
+    analysed: HashSet<u64>,
     /// For each pattern, whether the number of turns shows in what the job sends.
     counted: HashMap<u64, bool>,
 }
@@ -129,10 +129,10 @@ impl Loops {
         self.change(|known| _ = known.counted.insert(pattern, is_counted));
     }
 
-    /// A streak with that `doubt` has been studied.
-    pub(super) fn settle(&self, doubt: u64, turns: &[Turn], cycle: Option<Cycle>) {
+    /// A streak with that `loop_id` has been analysed.
+    pub(super) fn settle(&self, loop_id: u64, turns: &[Turn], cycle: Option<Cycle>) {
         self.change(|known| {
-            known.doubts.insert(doubt);
+            known.analysed.insert(loop_id);
             let cycle = cycle.map_or(&[][..], |cycle| &turns[cycle.lead..][..cycle.period]);
             let successors = cycle.iter().cycle().skip(1).map(|next| next.0);
             known.folds.extend(cycle.iter().copied().zip(successors));
@@ -211,7 +211,7 @@ impl State {
     }
 
     /// The job has moved.
-    pub(super) fn stir(&mut self) {
+    pub(super) fn reset_idling(&mut self) {
         self.has_ticked = false;
         self.members.iter_mut().for_each(|member| member.streak.idling = Idling::default());
     }
@@ -228,24 +228,25 @@ impl State {
     /// The rank does something that others can see.
     pub(super) fn act(&mut self, rank: usize) {
         if self.members[rank].streak.is_folded {
-            self.learn(Lesson::LoopEnds);
+            self.refine(Refinement::LoopEnds);
         }
         self.members[rank].streak.end();
-        self.stir();
+        self.reset_idling();
     }
 
-    fn doubt(&mut self, rank: usize) {
+    fn request_analysis(&mut self, rank: usize) {
         let member = &mut self.members[rank];
         let identity = member.history.identity;
-        let is_known = self.setup.loops.read(|known| known.doubts.contains(&identity));
-        (member.streak.is_studied, member.streak.doubt) = (true, (!is_known).then_some(identity));
+        let is_known = self.setup.loops.read(|known| known.analysed.contains(&identity));
+        (member.streak.is_analysed, member.streak.loop_id) =
+            (true, (!is_known).then_some(identity));
     }
 
     pub(super) fn note_hint_in_streak(&mut self, rank: usize) {
         let Member { streak, history, .. } = &mut self.members[rank];
         streak.has_hint = !streak.turns.is_empty();
-        if !streak.is_studied && streak.turns.iter().any(|turn| turn.0 == history.identity) {
-            self.doubt(rank);
+        if !streak.is_analysed && streak.turns.iter().any(|turn| turn.0 == history.identity) {
+            self.request_analysis(rank);
         }
     }
 
@@ -268,9 +269,10 @@ impl State {
 
         let streak = &mut member.streak;
         streak.is_folded = fold.is_some();
-        streak.is_studied |= streak.is_folded;
-        let is_repeated =
-            is_look && !streak.is_studied && streak.turns.iter().any(|earlier| earlier.1 == turn.1);
+        streak.is_analysed |= streak.is_folded;
+        let is_repeated = is_look
+            && !streak.is_analysed
+            && streak.turns.iter().any(|earlier| earlier.1 == turn.1);
         if streak.turns.is_empty() {
             streak.place = place;
         }
@@ -285,7 +287,7 @@ impl State {
         streak.idling.looks += u32::from(is_look);
         streak.idling.closings = if is_closing { streak.idling.closings + 1 } else { 0 };
         if is_repeated {
-            self.doubt(rank);
+            self.request_analysis(rank);
         }
         if is_look {
             self.tell_of_look(step);
@@ -294,7 +296,7 @@ impl State {
 
     fn tell_of_look(&mut self, Step { action, own, .. }: Step) {
         let member = &mut self.members[own.rank];
-        if member.streak.is_tedious() {
+        if member.streak.is_left_out_of_trace() {
             let at = *member.streak.event.get_or_insert(self.events.len());
             match self.events.get_mut(at) {
                 Some(Event::Idled(_, count)) => *count += 1,

@@ -141,7 +141,7 @@ impl Proxy {
                     && !operation.is_matched
             }
         };
-        if operation.is_hasty == Some(true) {
+        if operation.is_just_awaited == Some(true) {
             state.give_up(self.rank, POLLED_ONCE);
         } else if may_match && !std::thread::panicking() {
             state.members[self.rank].round += 1;
@@ -237,7 +237,7 @@ impl Endpoint for Proxy {
             (matched, *handle, self.live_state())
         {
             state.members[self.rank].has_moved = true;
-            state.doubt_join(self.rank);
+            state.refute_join(self.rank);
             state.note_result(self.id(serial), &Ok(Some(arrival)));
         }
         matched.map_or(outcome, |arrival| Poll::Ready(Ok(Some(arrival))))
@@ -373,7 +373,8 @@ impl Extension for Proxy {
 
     fn watch(&self, waker: &Waker, is_request: bool) {
         let state = &mut *self.state.borrow_mut();
-        let (races, member) = (state.setup.lessons.requests_race, &mut state.members[self.rank]);
+        let (races, member) =
+            (state.setup.refinements.requests_race, &mut state.members[self.rank]);
         let polling = &mut member.polling;
         polling.has_request |= is_request && races;
         polling.awaited +=
@@ -381,17 +382,17 @@ impl Extension for Proxy {
         for &serial in &member.live {
             let operation = &mut member.operations[serial];
             if !is_request {
-                operation.is_hasty.iter_mut().for_each(|hasty| *hasty = true);
+                operation.is_just_awaited.iter_mut().for_each(|it| *it = true);
             } else if operation.waker.as_ref().is_some_and(|its| its.data() == waker.data()) {
                 // Whoever drops a request never sees its result.
-                operation.is_hasty = None;
+                operation.is_just_awaited = None;
             }
         }
     }
 
     fn attempt(&self, poll: &mut dyn FnMut(&mut Context<'_>) -> Poll<()>) {
         // A result that is held would never be missed.
-        self.state.borrow_mut().doubt_join(self.rank);
+        self.state.borrow_mut().refute_join(self.rank);
         self.block_within_program(poll, Activity::Testing);
     }
 }

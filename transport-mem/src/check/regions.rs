@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 use convoke_core::internals::{AccessKind, RegionAccess as Access};
 
 use super::setup::digest;
-use super::state::{Member, Mishap, Past, State};
+use super::state::{Abort, Member, Past, State};
 use super::step::{Id, Ranks};
 use super::verdict::{Assumption, Fault};
 
@@ -150,8 +150,8 @@ impl State {
                 continue;
             }
             if is_atomic(&access) && is_atomic(&entry.access) && !before.contains(entry.place) {
-                self.effects.hasty.push(entry.place);
-                self.effects.rivals |= Ranks::only(entry.id.rank);
+                self.effects.incomplete_forks.push(entry.place);
+                self.effects.racing_ranks |= Ranks::only(entry.id.rank);
             }
             if entry.changes {
                 found = digest((found, entry.id.rank, self.get(entry.id).hashes.name));
@@ -234,7 +234,7 @@ impl State {
         };
         for entry in log.iter().filter(|it| interfere(&it.access, access) && !is_ordered(it)) {
             let is_started = past.contains(entry.place);
-            let mishap = if !is_atomic(access) || !is_atomic(&entry.access) {
+            let abort = if !is_atomic(access) || !is_atomic(&entry.access) {
                 let cause = match (is_started && entry.id.rank != id.rank, access.is_of_window) {
                     (true, true) => "the first is not flushed before the second",
                     (true, false) => "only a lock or the memory's barrier would order them",
@@ -244,11 +244,11 @@ impl State {
                     "two accesses conflict, and {cause}\n  rank {} goes to {}\n  rank {} goes to {access}",
                     entry.id.rank, entry.access, id.rank
                 );
-                Mishap::Fault(Fault::Conflict, summary)
+                Abort::Fault(Fault::Conflict, summary)
             } else if is_started {
                 let what = "uses an element after another rank has accumulated to it and not flushed: \
                             it may or may not see that, and only the simulator tries both";
-                Mishap::Uncheckable { rank: id.rank, what }
+                Abort::Uncheckable { rank: id.rank, what }
             } else {
                 let is_elsewhere = |it: &Entry| {
                     it.id.rank == entry.id.rank
@@ -263,7 +263,7 @@ impl State {
                 }
                 continue;
             };
-            self.mishap.get_or_insert(mishap);
+            self.abort.get_or_insert(abort);
             return;
         }
     }

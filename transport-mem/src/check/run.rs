@@ -15,7 +15,7 @@ use super::causes::{listen, remember};
 use super::forks::{Bounds, Offer, Rules};
 use super::proxy::Proxy;
 use super::setup::{Buffering, Setup, digest};
-use super::state::{Activity, Effects, Mishap, OperationStage, State};
+use super::state::{Abort, Activity, Effects, OperationStage, State};
 use super::step::{Action, Id, Ranks, Scope, Step};
 use super::trace::Event;
 use super::waiting::Alarm;
@@ -180,8 +180,8 @@ impl Run<'_> {
     }
 
     /// From now on, no rank counts as having idled more than another.
-    pub(super) fn stir(&mut self) {
-        self.state.borrow_mut().stir();
+    pub(super) fn reset_idling(&mut self) {
+        self.state.borrow_mut().reset_idling();
     }
 
     /// What the end of a real job would report, once every rank has returned.
@@ -213,7 +213,7 @@ impl Run<'_> {
             if step.is_idle() {
                 state.idle(step, place);
             } else if step.action != Action::Hang {
-                state.stir();
+                state.reset_idling();
             }
             state.has_ticked |= step.action == Action::Tick;
             self.apply(state, step, scope);
@@ -233,14 +233,14 @@ impl Run<'_> {
         std::mem::take(&mut self.state.borrow_mut().effects)
     }
 
-    /// Moves bytes and polls ranks until nothing moves, beginning with the `stirred` ones.
-    fn settle(&mut self, mut stirred: Ranks) {
+    /// Moves bytes and polls ranks until nothing moves, beginning with the `runnable` ones.
+    fn settle(&mut self, mut runnable: Ranks) {
         let (mut has_moved, mut served) = (true, Ranks::NONE);
-        while std::mem::take(&mut has_moved) && self.state().mishap.is_none() {
+        while std::mem::take(&mut has_moved) && self.state().abort.is_none() {
             for rank in 0..self.proxies.len() {
-                if stirred.has(rank) || self.wires.borrow().has_news(rank) {
+                if runnable.has(rank) || self.wires.borrow().has_news(rank) {
                     serve(&self.proxies[rank].engine);
-                    (stirred, has_moved) = (stirred.without(rank), true);
+                    (runnable, has_moved) = (runnable.without(rank), true);
                     served |= Ranks::only(rank);
                 }
                 let activity = self.state().members[rank].activity;
@@ -248,16 +248,16 @@ impl Run<'_> {
                     && self.proxies[rank].alarm.take()
                 {
                     self.fibers.resume(rank);
-                    stirred |= Ranks::only(rank);
+                    runnable |= Ranks::only(rank);
                     has_moved = true;
                 }
             }
             if !has_moved {
                 // What is not polled by now will not be before the next step.
                 let ranks = (0..self.proxies.len()).filter(|&rank| served.has(rank));
-                stirred =
+                runnable =
                     Ranks::of(ranks.filter(|&rank| self.engine(rank, |it| it.pass_unpolled())));
-                has_moved = stirred != Ranks::NONE;
+                has_moved = runnable != Ranks::NONE;
             }
         }
     }
@@ -307,7 +307,7 @@ impl Run<'_> {
             Action::End => release(None),
             Action::Buffer | Action::Pardon => {
                 if state.get(own).outcome.is_none() {
-                    state.mishap = Some(Mishap::Impossible);
+                    state.abort = Some(Abort::Impossible);
                 }
                 let send = state.get_mut(own);
                 (send.stage, send.outcome) = (OperationStage::Released, Some(Ok(None)));

@@ -19,8 +19,8 @@ use fastrand::Rng;
 use super::forks::Offer;
 use super::path::{End, Path, Terms};
 use super::run::Run;
-use super::setup::{Buffering, Lesson};
-use super::state::{Effects, Mishap, State};
+use super::setup::{Buffering, Refinement};
+use super::state::{Abort, Effects, State};
 use super::step::{Action, Fork, Ranks, Step};
 use super::tree::{Branch, Footprint, Tree, lock};
 
@@ -57,8 +57,8 @@ struct Visit {
 /// Why a run leaves the tree.
 pub(super) enum Exit {
     Ended(End),
-    /// This rank's streak must be studied, before the branch is taken again.
-    Doubt(usize, Branch),
+    /// This rank's streak must be analysed, before the branch is taken again.
+    Analyse(usize, Branch),
 }
 
 /// One run's way through the tree.
@@ -120,7 +120,7 @@ impl Descent<'_, '_> {
         let known = self.trail.len();
         for place in 0.. {
             match self.path.end(self.run) {
-                Some(end @ End::Mishap(Mishap::Lesson(_) | Mishap::Impossible)) => {
+                Some(end @ End::Abort(Abort::Refine(_) | Abort::Impossible)) => {
                     return Exit::Ended(end);
                 }
                 Some(end) => return Exit::Ended(if place < known { End::Diverged } else { end }),
@@ -163,14 +163,14 @@ impl Descent<'_, '_> {
             self.search.tree.note_taken(branch, footprint);
             self.open(place, &effects)?;
         }
-        let is_restless = self.retries > RETRIES && self.run.state().hints == 0;
-        if is_restless { Err(End::Restless) } else { Ok(()) }
+        let is_unbounded = self.retries > RETRIES && self.run.state().hints == 0;
+        if is_unbounded { Err(End::Unbounded) } else { Ok(()) }
     }
 
     /// Opens the forks that the step at `place` has shown to be incomplete.
     fn open(&self, place: usize, effects: &Effects) -> Result<(), End> {
-        let (tree, mut ranks) = (&self.search.tree, effects.rivals);
-        effects.hasty.iter().for_each(|&hasty| tree.open(&self.trail[hasty]));
+        let (tree, mut ranks) = (&self.search.tree, effects.racing_ranks);
+        effects.incomplete_forks.iter().for_each(|&fork| tree.open(&self.trail[fork]));
         if effects.disturbs != Ranks::NONE {
             tree.open(&self.trail[place]);
             self.open_steps_of(effects.disturbs, |earlier| !effects.past.contains(earlier));
@@ -179,7 +179,7 @@ impl Descent<'_, '_> {
         if ranks != Ranks::NONE {
             let memory = &mut *lock(&self.search.memory);
             if memory.has_merged && !memory.disturbed.covers(ranks) {
-                return Err(End::Mishap(Mishap::Lesson(Lesson::RanksAreDisturbed)));
+                return Err(End::Abort(Abort::Refine(Refinement::RanksAreDisturbed)));
             }
             memory.disturbed |= ranks;
         }
@@ -195,9 +195,10 @@ impl Descent<'_, '_> {
     /// Adds a node to the trail.
     fn grow(&mut self) -> Result<(), Exit> {
         let pruned = Exit::Ended(End::Pruned);
-        let doubter = self.run.state().members.iter().position(|it| it.streak.doubt.is_some());
-        if let Some((rank, branch)) = doubter.zip(self.trail.last()) {
-            return Err(Exit::Doubt(rank, branch.clone()));
+        let unanalysed_rank =
+            self.run.state().members.iter().position(|it| it.streak.loop_id.is_some());
+        if let Some((rank, branch)) = unanalysed_rank.zip(self.trail.last()) {
+            return Err(Exit::Analyse(rank, branch.clone()));
         }
         let offer = self.run.offer(self.search.terms.rules);
         if offer.is_cut {
@@ -280,7 +281,7 @@ impl Descent<'_, '_> {
         }
         drop(state);
         Err(match may_never_end {
-            true => self.path.wander(self.run, &mut Rng::with_seed(fingerprint.hash)),
+            true => self.path.random_walk(self.run, &mut Rng::with_seed(fingerprint.hash)),
             false => End::Pruned,
         })
     }

@@ -16,7 +16,7 @@ pub(super) fn digest(value: impl Hash) -> u64 {
 #[derive(Clone, Default)]
 pub(super) struct Setup {
     pub(super) buffering: Buffering,
-    pub(super) lessons: Arc<Lessons>,
+    pub(super) refinements: Arc<Refinements>,
     pub(super) loops: Arc<Loops>,
     /// Without one, all that another crate joins is a race.
     pub(super) order: Option<Order>,
@@ -67,7 +67,7 @@ impl Buffering {
 /// The search begins with the cheapest view of a program. A run that refutes it ends with one of these, and the search
 /// begins again.
 #[derive(Clone, Debug)]
-pub(super) enum Lesson {
+pub(super) enum Refinement {
     /// A request does more than wait for what it began with, so the order of its steps among its rank's may matter.
     RequestsRace,
     /// So may the order in which the operations end that another crate joins at these sites.
@@ -81,7 +81,7 @@ pub(super) enum Lesson {
 }
 
 #[derive(Clone, Default)]
-pub(super) struct Lessons {
+pub(super) struct Refinements {
     pub(super) requests_race: bool,
     pub(super) racing_joins: Vec<u64>,
     pub(super) loops_are_long: bool,
@@ -89,22 +89,22 @@ pub(super) struct Lessons {
     pub(super) is_credit_tight: bool,
 }
 
-impl Lessons {
+impl Refinements {
     /// Returns whether there was anything new in it.
-    pub(super) fn learn(&mut self, lesson: Lesson) -> bool {
+    pub(super) fn refine(&mut self, refinement: Refinement) -> bool {
         let set = |flag: &mut bool| !std::mem::replace(flag, true);
-        match lesson {
-            Lesson::RequestsRace => set(&mut self.requests_race),
-            Lesson::JoinsRace(sites) => {
+        match refinement {
+            Refinement::RequestsRace => set(&mut self.requests_race),
+            Refinement::JoinsRace(sites) => {
                 self.racing_joins.extend(sites);
                 true
             }
             // A request may have told it to.
-            Lesson::LoopEnds => set(&mut self.requests_race) || set(&mut self.loops_are_long),
-            Lesson::RanksAreDisturbed => {
+            Refinement::LoopEnds => set(&mut self.requests_race) || set(&mut self.loops_are_long),
+            Refinement::RanksAreDisturbed => {
                 std::mem::replace(&mut self.disturbed, Ranks::ALL) != Ranks::ALL
             }
-            Lesson::CreditIsTight => set(&mut self.is_credit_tight),
+            Refinement::CreditIsTight => set(&mut self.is_credit_tight),
         }
     }
 }

@@ -13,7 +13,7 @@ use super::joins::Joins;
 use super::losses::Loss;
 use super::polling::Streak;
 use super::regions::Regions;
-use super::setup::{Lesson, Setup, digest};
+use super::setup::{Refinement, Setup, digest};
 use super::step::{Id, Ranks};
 use super::trace::Event;
 use super::verdict::{Assumption, Fault};
@@ -98,7 +98,7 @@ pub(super) struct Operation {
     /// It has been waited for together with another, whose fate its failure would change.
     pub(super) is_joined: bool,
     /// It has been awaited, and the rank has not paused since it started.
-    pub(super) is_hasty: Option<bool>,
+    pub(super) is_just_awaited: Option<bool>,
 
     pub(super) past: Past,
     /// For a synchronous send, the past of its match.
@@ -118,7 +118,7 @@ pub(super) struct Hashes {
     /// A payload's later pieces, what an access has found, or all that a request has got so far.
     pub(super) content: u64,
     /// What has ended of the operations that were waited for together with it.
-    pub(super) company: u64,
+    pub(super) siblings: u64,
 }
 
 impl Operation {
@@ -175,7 +175,7 @@ impl Operation {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub(super) enum Activity {
     #[default]
-    Unborn,
+    Unstarted,
     Waiting,
     /// It waits in a `test`.
     Testing,
@@ -311,9 +311,9 @@ pub(super) struct Effects {
     /// The ranks whose steps it does not commute with, beyond its fork.
     pub(super) disturbs: Ranks,
     /// The places of the forks that would have had more steps, had they waited.
-    pub(super) hasty: Vec<usize>,
+    pub(super) incomplete_forks: Vec<usize>,
     /// The ranks of those among them that have raced with an access.
-    pub(super) rivals: Ranks,
+    pub(super) racing_ranks: Ranks,
     /// The window or the lock at which it does not commute with other accesses.
     pub(super) object: Option<u64>,
     pub(super) past: Past,
@@ -321,7 +321,7 @@ pub(super) struct Effects {
 
 /// Why a run ends early.
 #[derive(Clone, Debug)]
-pub(super) enum Mishap {
+pub(super) enum Abort {
     /// The run fails, and this is why.
     Fault(Fault, String),
     /// The program does something whose other outcomes the checker cannot reach.
@@ -334,7 +334,7 @@ pub(super) enum Mishap {
     /// The rank has dropped an operation that is overtaken, or got the answer to it. Another run has its result given
     /// first, as a real one would.
     Redundant,
-    Lesson(Lesson),
+    Refine(Refinement),
 }
 
 #[derive(Default)]
@@ -358,7 +358,7 @@ pub(super) struct State {
     pub(super) claims: Vec<Claim>,
     pub(super) regions: Regions,
     /// Some collective has failed.
-    pub(super) is_spoiled: bool,
+    pub(super) has_failed_collective: bool,
     /// Some rank has begun to shrink the job.
     pub(super) has_shrunk: bool,
     /// Some receive has been dropped too late to fail its send.
@@ -370,7 +370,7 @@ pub(super) struct State {
     pub(super) has_ticked: bool,
     /// The first error that a rank returned.
     pub(super) error: Option<(usize, String)>,
-    pub(super) mishap: Option<Mishap>,
+    pub(super) abort: Option<Abort>,
     /// The run is over, and the ranks are to drop what they hold.
     pub(super) is_over: bool,
 }
@@ -387,13 +387,13 @@ impl State {
         Self { setup, members, listeners, ..Self::default() }
     }
 
-    pub(super) fn learn(&mut self, lesson: Lesson) {
-        self.mishap.get_or_insert(Mishap::Lesson(lesson));
+    pub(super) fn refine(&mut self, refinement: Refinement) {
+        self.abort.get_or_insert(Abort::Refine(refinement));
     }
 
     /// The rank does something whose other outcomes the checker cannot reach.
     pub(super) fn give_up(&mut self, rank: usize, what: &'static str) {
-        self.mishap.get_or_insert(Mishap::Uncheckable { rank, what });
+        self.abort.get_or_insert(Abort::Uncheckable { rank, what });
     }
 
     pub(super) fn get(&self, id: Id) -> &Operation {
@@ -420,7 +420,7 @@ impl State {
             listener.sources.has(from) && !past.contains(listener.place) && hears(listener)
         };
         let late = self.listeners[to].extract_if(.., is_late);
-        self.effects.hasty.extend(late.map(|listener| listener.place));
+        self.effects.incomplete_forks.extend(late.map(|listener| listener.place));
     }
 
     /// The message has been received, or never will be.
@@ -435,8 +435,8 @@ impl State {
     }
 
     /// A collective has failed. Which of a slower rank's calls that reaches depends on timing.
-    pub(super) fn spoil(&mut self) {
-        if !std::mem::replace(&mut self.is_spoiled, true) {
+    pub(super) fn note_failed_collective(&mut self) {
+        if !std::mem::replace(&mut self.has_failed_collective, true) {
             self.effects.disturbs = Ranks::ALL;
         }
     }

@@ -12,7 +12,7 @@ use super::path::End;
 use super::polling::SPINS;
 use super::proxy::Proxy;
 use super::run::Run;
-use super::state::{Activity, Mishap};
+use super::state::{Abort, Activity};
 use super::{Conclusion, Failure, Fault, panic_message, trace};
 
 const DIFFERS: &str = "the program behaves differently on replay. It must depend only on its \
@@ -104,9 +104,7 @@ fn judge(run: &Run<'_>, end: End, assertions: &mut dyn FnMut(&[bool])) -> Result
         Err(Conclusion::Stopped(format!("{why}{waits}")))
     };
     match end {
-        End::Pruned | End::Mishap(Mishap::Impossible | Mishap::Redundant | Mishap::Lesson(_)) => {
-            Ok(())
-        }
+        End::Pruned | End::Abort(Abort::Impossible | Abort::Redundant | Abort::Refine(_)) => Ok(()),
         End::Done => {
             let ends: Vec<_> = run.state().members.iter().map(|member| member.activity).collect();
             if !ends.iter().any(|end| end.is_lost()) {
@@ -134,13 +132,13 @@ fn judge(run: &Run<'_>, end: End, assertions: &mut dyn FnMut(&[bool])) -> Result
             let (rank, error) = run.state().error.clone().unwrap_or_default();
             fail(Fault::Error, format!("rank {rank} returns an error: {error}"))
         }
-        End::Mishap(Mishap::Fault(fault, summary)) => fail(fault, summary),
+        End::Abort(Abort::Fault(fault, summary)) => fail(fault, summary),
         End::Diverged => fail(Fault::Nondeterminism, DIFFERS.into()),
-        End::Mishap(Mishap::Uncheckable { rank, what }) => {
+        End::Abort(Abort::Uncheckable { rank, what }) => {
             Err(Conclusion::Stopped(format!("rank {rank} {what}")))
         }
         End::TooLong => stop("a run has more steps than `max_steps`, and may never end"),
-        End::Restless => stop(
+        End::Unbounded => stop(
             "a rank tries something anew each time that it misses or times out, so there is no end to \
              the runs: call `note_state` at the top of its loop",
         ),

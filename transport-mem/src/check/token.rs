@@ -12,7 +12,7 @@ use std::sync::Arc;
 use super::forks::Offer;
 use super::path::{End, Path, Terms};
 use super::run::Run;
-use super::setup::{Buffering, Lessons, Setup};
+use super::setup::{Buffering, Refinements, Setup};
 use super::step::{Action, Id, Ranks, Scope, Step};
 
 const MODES: [&str; 4] = ["r", "b", "q", "d"];
@@ -40,9 +40,10 @@ impl Token {
 
     /// A token's run owes nothing to other runs.
     pub(super) fn setup(&self, buffering: Buffering) -> Setup {
-        let lessons = Arc::new(Lessons { requests_race: self.requests_race, ..Lessons::default() });
+        let refinements =
+            Arc::new(Refinements { requests_race: self.requests_race, ..Refinements::default() });
         let buffering = if self.buffers_all { Buffering::All } else { buffering };
-        Setup { buffering, lessons, ..Setup::default() }
+        Setup { buffering, refinements, ..Setup::default() }
     }
 
     pub(super) fn buffering(&self) -> Buffering {

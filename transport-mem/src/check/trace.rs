@@ -133,7 +133,7 @@ pub(super) fn waits(state: &State) -> Vec<Line> {
 /// What is wrong with a hint, of which this `claim` has turned out false.
 pub(super) fn refutation(state: &State, claim: &Claim) -> String {
     let rank = claim.rank;
-    let deed = claim.serial.map_or("ends".into(), |serial| {
+    let behaviour = claim.serial.map_or("ends".into(), |serial| {
         format!("starts to {}", purpose(state, Id { rank, serial }))
     });
     let cause = match (claim.hint, state.setup.classes.0.is_empty()) {
@@ -148,7 +148,7 @@ pub(super) fn refutation(state: &State, claim: &Claim) -> String {
         (None, _) => "ranks are not alike".into(),
     };
     format!(
-        "a hint is wrong: {cause}\n  rank {rank} {deed}\n  and something else has been done in the same state"
+        "a hint is wrong: {cause}\n  rank {rank} {behaviour}\n  and something else has been done in the same state"
     )
 }
 

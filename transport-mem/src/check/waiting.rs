@@ -18,8 +18,8 @@ use convoke_core::internals::{self, Extension, Inspector};
 
 use super::operations::POLLED_ONCE;
 use super::proxy::Proxy;
-use super::setup::Lesson;
-use super::state::{Activity, Mishap, Operation, Polling};
+use super::setup::Refinement;
+use super::state::{Abort, Activity, Operation, Polling};
 use super::step::Ranks;
 use super::trace::Event;
 use super::verdict::Fault;
@@ -78,7 +78,7 @@ impl Proxy {
             }
             Err(payload) => {
                 let summary = format!("rank {rank} panics: {}", super::panic_message(&*payload));
-                state.mishap.get_or_insert(Mishap::Fault(Fault::Panic, summary));
+                state.abort.get_or_insert(Abort::Fault(Fault::Panic, summary));
                 (Activity::Failed, internals::Event::Closed)
             }
         };
@@ -195,7 +195,7 @@ impl Proxy {
                     state.effects.disturbs |= Ranks::of(reserved.map(|message| message.rank));
                 }
                 operation.is_joined |= is_joined && is_attended;
-                operation.is_hasty = None;
+                operation.is_just_awaited = None;
             }
             let mut open_collectives = std::mem::take(&mut member.open_collectives);
             open_collectives
@@ -208,7 +208,9 @@ impl Proxy {
             let is_neglected = member.requests.iter().any(|it| it.round != Some(member.round));
             match activity {
                 Activity::Dropping(_) => {}
-                _ if is_neglected || member.running.is_some() => state.learn(Lesson::RequestsRace),
+                _ if is_neglected || member.running.is_some() => {
+                    state.refine(Refinement::RequestsRace)
+                }
                 Activity::Testing => member.name_test(),
                 _ => state.hold_results(self.rank, &self.alarm.waker),
             }

@@ -23,14 +23,14 @@ use crate::collective::shape::Shape;
 use crate::collective::transmitter::Transmitter;
 use crate::collective::tree::{downstream, upstream};
 use crate::link::Batch;
-use crate::vocabulary::{Caller, Handle, Sequel};
+use crate::vocabulary::{AfterPoll, Caller, Handle};
 use crate::wire::once::{MAX_NOTE, Marker, Note, Report, Way};
 use crate::{Cause, Error, Instant, Result};
 
 const FIRST_BATCH: u8 = 10;
 /// A marker may overtake its batch, since many queues let short flows go first. A rank then looks this often,
 /// until it has heard the batch's end, or for this long nothing.
-const NAP: Duration = Duration::from_micros(100);
+const PAUSE: Duration = Duration::from_micros(100);
 const QUIET: Duration = Duration::from_millis(20);
 
 #[derive(Clone, Copy)]
@@ -43,7 +43,7 @@ enum Step {
     SendRepair,
     PassMarker,
     Listen,
-    Nap,
+    Pause,
     Collect,
     ReceiveReport,
     Report,
@@ -144,11 +144,11 @@ impl MulticastState {
                     self.since = transmitter.endpoint().now();
                     Step::Listen
                 }
-                (Step::Listen, Some(_), _) if self.is_more_coming(transmitter) => Step::Nap,
+                (Step::Listen, Some(_), _) if self.is_more_coming(transmitter) => Step::Pause,
                 (Step::Listen, ..) => Step::Collect,
-                (Step::Nap, ..) => {
+                (Step::Pause, ..) => {
                     let (endpoint, caller) = (transmitter.endpoint(), transmitter.caller);
-                    ready!(endpoint.sleep(handle, endpoint.now() + NAP, caller))?;
+                    ready!(endpoint.sleep(handle, endpoint.now() + PAUSE, caller))?;
                     Step::Listen
                 }
                 (Step::Collect, ..) => {
@@ -295,6 +295,6 @@ fn say<T: Note>(
     let mut bytes = [0; MAX_NOTE];
     note.encode(&mut bytes);
     // Notes that follow each other share a datagram.
-    let caller = &Caller { sequel: Sequel::More, ..*transmitter.caller };
+    let caller = &Caller { after_poll: AfterPoll::More, ..*transmitter.caller };
     Raw { caller, ..transmitter.raw(peer) }.send(&bytes[..T::LEN], handle)
 }

@@ -16,8 +16,8 @@ use super::forks::Rules;
 use super::path::{End, Path};
 use super::proxy::Proxy;
 use super::run::{JobMemory, Run};
-use super::setup::{Buffering, Lessons, Setup, digest};
-use super::state::{Activity, Effects, Mishap};
+use super::setup::{Buffering, Refinements, Setup, digest};
+use super::state::{Abort, Activity, Effects};
 use super::step::{Ranks, Scope, Step};
 use super::subject::Subject;
 use super::{Checker, Conclusion};
@@ -55,7 +55,7 @@ impl Subject for Trial {
             _ => (self.log(run, rank), "hangs".into()),
         };
         match end {
-            End::Pruned | End::Mishap(Mishap::Impossible) => {}
+            End::Pruned | End::Abort(Abort::Impossible) => {}
             End::TooLong if self.is_cut_short => {}
             End::Done | End::Hang => {
                 self.outcomes.borrow_mut().insert((0..self.logs.len()).map(ending).collect());
@@ -89,11 +89,11 @@ impl Trial {
     }
 
     fn by_search_that(&self, forgets: fn(&mut Effects)) -> BTreeSet<Outcome> {
-        let mut inquiry = self.checker.inquiry(false);
-        (inquiry.forgets, inquiry.terms.rules.victims) = (forgets, self.victims);
+        let mut exploration = self.checker.exploration(false);
+        (exploration.forgets, exploration.terms.rules.victims) = (forgets, self.victims);
         // Held results give each rank all its outcomes, but not in every combination.
-        inquiry.order = None;
-        inquiry.search_alone(self);
+        exploration.order = None;
+        exploration.search_alone(self);
         self.outcomes.take()
     }
 
@@ -128,16 +128,20 @@ impl Trial {
 
     /// Every step that is possible, in every state that can be reached. Every step of a request races with all else.
     fn by_brute_force(&self) -> BTreeSet<Outcome> {
-        let mut terms = self.checker.inquiry(false).terms;
+        let mut terms = self.checker.exploration(false).terms;
         terms.rules = Rules { victims: self.victims, ..terms.rules };
         let mut memory = JobMemory::new(self.logs.len(), Limits::HOST, self.checker.profile());
-        let lessons = Arc::new(Lessons { requests_race: true, ..Lessons::default() });
+        let refinements = Arc::new(Refinements { requests_race: true, ..Refinements::default() });
         let (mut seen, mut paths) = (HashSet::new(), vec![Vec::<(Step, Scope)>::new()]);
         while let Some(steps) = paths.pop() {
             let buffering = Buffering::of(steps.iter().map(|step| step.0));
             let may_crash = self.victims != Ranks::NONE;
-            let setup =
-                Setup { buffering, lessons: lessons.clone(), may_crash, ..Setup::default() };
+            let setup = Setup {
+                buffering,
+                refinements: refinements.clone(),
+                may_crash,
+                ..Setup::default()
+            };
             memory.run(&|proxy| self.run(proxy), setup, |run| {
                 let mut path = Path::new(terms);
                 steps.iter().for_each(|&step| path.take(run, step));
@@ -210,7 +214,7 @@ fn crashes() {
 #[test]
 fn a_search_that_prunes_too_much_is_found_out() {
     let bugs: [fn(&mut Effects); 2] =
-        [|effects| effects.hasty.clear(), |effects| effects.disturbs = Ranks::NONE];
+        [|effects| effects.incomplete_forks.clear(), |effects| effects.disturbs = Ranks::NONE];
     for bug in bugs {
         let mut trials = (0..200).map(|seed| {
             Trial::new(Script::random(&mut Rng::with_seed(seed), 3, 3, 6), true, Ranks::NONE)

@@ -25,7 +25,7 @@ pub(super) struct Send {
 pub(super) struct Receive(Option<u32>, Option<u32>);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Habit {
+pub(super) enum WaitStyle {
     Await,
     Timeout,
     TestThenWait,
@@ -46,7 +46,7 @@ pub(super) enum Fate {
 
 #[derive(Clone, Debug)]
 pub(super) enum Statement {
-    All(Vec<Receive>, Vec<Send>, Habit),
+    All(Vec<Receive>, Vec<Send>, WaitStyle),
     /// `wait_any` of the receives, or else of the sends: once, or until all are done.
     First(Vec<Receive>, Vec<Send>, bool),
     /// A request that sends or receives one message, with a test before the next statement or none.
@@ -57,7 +57,7 @@ pub(super) enum Statement {
     Peek(Receive),
     /// Looks for each in turn until it has received both, and notes their order.
     Gather([Receive; 2]),
-    Broadcast(u32, Habit),
+    Broadcast(u32, WaitStyle),
     Allreduce,
     /// Joined as plain futures.
     Beside(Box<[Statement; 2]>),
@@ -74,9 +74,10 @@ fn receive(random: &mut Rng, from: u32, tag: u32) -> Receive {
     Receive(random.bool().then_some(from), (random.u8(..4) > 0).then_some(tag))
 }
 
-fn habit(random: &mut Rng, wildness: u8) -> Habit {
-    let habits = [Habit::Timeout, Habit::TestThenWait, Habit::TestThenDrop, Habit::Straddle];
-    random.choice(habits).filter(|_| random.u8(..16) < wildness).unwrap_or(Habit::Await)
+fn wait_style(random: &mut Rng, wildness: u8) -> WaitStyle {
+    let habits =
+        [WaitStyle::Timeout, WaitStyle::TestThenWait, WaitStyle::TestThenDrop, WaitStyle::Straddle];
+    random.choice(habits).filter(|_| random.u8(..16) < wildness).unwrap_or(WaitStyle::Await)
 }
 
 impl Script {
@@ -97,11 +98,11 @@ impl Script {
             if random.u8(..8) == 0 {
                 let kind = random.bool();
                 for statements in &mut script {
-                    let habit = habit(random, wildness / 2);
+                    let wait_style = wait_style(random, wildness / 2);
                     statements.push(if kind {
                         Statement::Allreduce
                     } else {
-                        Statement::Broadcast(from, habit)
+                        Statement::Broadcast(from, wait_style)
                     });
                 }
                 continue;
@@ -125,13 +126,15 @@ impl Script {
     pub(super) fn with_loops(mut self, random: &mut Rng) -> Self {
         for statement in self.0.iter_mut().flatten().filter(|_| random.bool()) {
             match statement {
-                Statement::All(receives, sends, Habit::Await)
+                Statement::All(receives, sends, WaitStyle::Await)
                     if receives.len() == 2 && sends.is_empty() =>
                 {
                     *statement = Statement::Gather([receives[0], receives[1]]);
                 }
-                Statement::All(.., habit @ Habit::Await)
-                | Statement::Broadcast(_, habit @ Habit::Await) => *habit = Habit::Poll,
+                Statement::All(.., wait_style @ WaitStyle::Await)
+                | Statement::Broadcast(_, wait_style @ WaitStyle::Await) => {
+                    *wait_style = WaitStyle::Poll
+                }
                 _ => {}
             }
         }
@@ -143,7 +146,7 @@ impl Script {
         let send = Send { to: Some(0), tag: TASK.0, synchronous: false };
         let task = Statement::Task(self.0.len() as u32 - 1);
         for (rank, statements) in self.0.iter_mut().enumerate() {
-            let send = Statement::All(vec![], vec![send], Habit::Await);
+            let send = Statement::All(vec![], vec![send], WaitStyle::Await);
             let at = random.usize(..=statements.len());
             statements.insert(at, if rank == 0 { task.clone() } else { send });
         }
@@ -180,8 +183,8 @@ fn add(
         let request = Statement::Request(transfer, random.bool(), random.choice(fates).unwrap());
         return statements.insert(random.usize(..=statements.len()), request);
     }
-    let mut statement = Statement::All(new.0.clone(), new.1.clone(), habit(random, wildness));
-    if let Some(Statement::All(receives, sends, habit)) =
+    let mut statement = Statement::All(new.0.clone(), new.1.clone(), wait_style(random, wildness));
+    if let Some(Statement::All(receives, sends, wait_style)) =
         statements.last().cloned().filter(|_| joins || is_wild)
     {
         let (receives, sends) = ([receives, new.0].concat(), [sends, new.1].concat());
@@ -191,7 +194,7 @@ fn add(
                 Statement::First(receives, sends, random.bool())
             }
             true => Statement::Beside(Box::new([last, statement])),
-            false => Statement::All(receives, sends, habit),
+            false => Statement::All(receives, sends, wait_style),
         };
     }
     statements.push(statement);
@@ -231,8 +234,8 @@ impl Actor<'_> {
             let (next, after) = rest.split_at(rest.len().min(1));
             statements = match statement {
                 Statement::SkipAfter(rank) if self.heard.borrow().0 == *rank => after,
-                Statement::All(.., Habit::Straddle)
-                | Statement::Broadcast(_, Habit::Straddle)
+                Statement::All(.., WaitStyle::Straddle)
+                | Statement::Broadcast(_, WaitStyle::Straddle)
                 | Statement::Request(..)
                 | Statement::Task(_) => after,
                 _ => rest,
@@ -245,27 +248,27 @@ impl Actor<'_> {
     async fn finish(
         &self,
         mut operation: impl Operation,
-        habit: Habit,
+        wait_style: WaitStyle,
         next: &[Statement],
     ) -> Result<bool> {
-        let is_done = match habit {
-            Habit::Await => return operation.await.map(|_| true),
-            Habit::Poll => {
+        let is_done = match wait_style {
+            WaitStyle::Await => return operation.await.map(|_| true),
+            WaitStyle::Poll => {
                 while operation.test()?.is_none() {
                     self.world.sleep(PAUSE).await?;
                 }
                 return Ok(true);
             }
-            Habit::Timeout => {
+            WaitStyle::Timeout => {
                 return operation.timeout(Duration::from_micros(20)).await.map(|_| true);
             }
             _ => operation.test().map(|value| value.is_some()),
         };
         self.note(is_done.as_ref().map_err(drop));
-        if habit == Habit::Straddle {
+        if wait_style == WaitStyle::Straddle {
             self.perform(next).await?;
         }
-        if is_done? || habit == Habit::TestThenDrop {
+        if is_done? || wait_style == WaitStyle::TestThenDrop {
             is_done
         } else {
             operation.await.map(|_| true)
@@ -293,10 +296,10 @@ impl Actor<'_> {
                 };
                 let mut sends: Vec<_> = sent.iter().map(send).collect();
                 let is_done = match *statement {
-                    Statement::All(.., habit) => {
+                    Statement::All(.., wait_style) => {
                         self.finish(
                             join(wait_all(&mut receives), wait_all(&mut sends)),
-                            habit,
+                            wait_style,
                             next,
                         )
                         .await
@@ -371,8 +374,8 @@ impl Actor<'_> {
                     world.sleep(PAUSE).await?;
                 }
             }
-            Statement::Broadcast(root, habit) => {
-                self.finish(world.broadcast(Rank(*root), &mut payload), *habit, next).await?;
+            Statement::Broadcast(root, wait_style) => {
+                self.finish(world.broadcast(Rank(*root), &mut payload), *wait_style, next).await?;
             }
             Statement::Allreduce => world.allreduce(&mut payload, Sum).await?,
             Statement::Beside(both) => {

@@ -16,12 +16,12 @@ pub(super) trait Drive<N> {
     fn rest(&mut self);
 }
 
-struct Stretch<'r, N> {
+struct RunUntil<'r, N> {
     running: &'r mut dyn Drive<N>,
     endpoint: CommPort<'r>,
 }
 
-impl<N> Drop for Stretch<'_, N> {
+impl<N> Drop for RunUntil<'_, N> {
     fn drop(&mut self) {
         self.running.rest();
     }
@@ -36,19 +36,19 @@ impl<N: Node, const QUEUE: usize, const BYTES: usize> Running<'_, '_, N, QUEUE, 
     /// Other nodes may still need this one by then. Before leaving for good, wait for them
     /// [`during`](Self::during) a barrier.
     pub fn until<F: FnMut(&N) -> bool>(&mut self, condition: F) -> Until<'_, N, F> {
-        Until(Some(condition), Stretch { endpoint: self.port(), running: self })
+        Until(Some(condition), RunUntil { endpoint: self.port(), running: self })
     }
 
     /// Runs the node for as long as `operation` takes, such as a barrier or a sleep, and gives that
     /// one's value.
     pub fn during<O: Operation>(&mut self, operation: O) -> During<'_, N, O> {
-        During(Some(operation), Stretch { endpoint: self.port(), running: self })
+        During(Some(operation), RunUntil { endpoint: self.port(), running: self })
     }
 }
 
 /// A node that runs until a condition holds, made by [`Running::until`].
 #[must_use = "an operation starts when it is awaited, waited for or tested"]
-pub struct Until<'r, N, F>(Option<F>, Stretch<'r, N>);
+pub struct Until<'r, N, F>(Option<F>, RunUntil<'r, N>);
 
 impl<'r, N, F: FnMut(&N) -> bool> Operation for Until<'r, N, F> {
     type Value = ();
@@ -74,7 +74,7 @@ future!([N, F: FnMut(&N) -> bool] Until<'_, N, F>);
 
 /// A node that runs beside another operation, made by [`Running::during`].
 #[must_use = "an operation starts when it is awaited, waited for or tested"]
-pub struct During<'r, N, O>(Option<O>, Stretch<'r, N>);
+pub struct During<'r, N, O>(Option<O>, RunUntil<'r, N>);
 
 impl<'r, N, O: Operation> Operation for During<'r, N, O> {
     type Value = O::Value;

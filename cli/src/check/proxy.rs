@@ -1,4 +1,4 @@
-//! A shadow: the checked rank that does what one process tells it of.
+//! A proxy: the checked rank that does what one process tells it of.
 
 use std::collections::BTreeMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -22,7 +22,7 @@ pub(super) type Result<T> = std::result::Result<T, Finding>;
 /// The least and the most by which the time goes on when a process only looks at it again.
 const STEPS: [f64; 2] = [1e-6, 0.1];
 
-pub(super) struct Shadow<'a> {
+pub(super) struct Proxy<'a> {
     pub(super) run: &'a Run,
     pub(super) processes: &'a Processes,
     pub(super) world: Comm<'static>,
@@ -64,7 +64,7 @@ pub(super) async fn live(
 ) -> Result<()> {
     let (call, clock, sent, collectives, requests, detached, buffered, watched, is_finalised) =
         Default::default();
-    let mut shadow = Shadow {
+    let mut proxy = Proxy {
         run,
         processes,
         world: world.to_static()?,
@@ -83,13 +83,13 @@ pub(super) async fn live(
         step: STEPS[0],
         is_finalised,
     };
-    // To drop its requests takes steps, in which other shadows go on. They must know by then.
-    shadow.follow().await.inspect_err(|finding| run.find(finding.clone()))?;
-    search.whole_runs.fetch_add((shadow.rank == 0).into(), Relaxed);
+    // To drop its requests takes steps, in which other proxies go on. They must know by then.
+    proxy.follow().await.inspect_err(|finding| run.find(finding.clone()))?;
+    search.whole_runs.fetch_add((proxy.rank == 0).into(), Relaxed);
     Ok(())
 }
 
-impl Shadow<'_> {
+impl Proxy<'_> {
     async fn follow(&mut self) -> Result<()> {
         loop {
             self.run.trace.borrow().finding.clone().map_or(Ok(()), Err)?;

@@ -13,7 +13,7 @@ use super::joins::Order;
 use super::path::Terms;
 use super::polling::Loops;
 use super::search::Search;
-use super::setup::{Classes, Lesson, Lessons};
+use super::setup::{Classes, Refinement, Refinements};
 use super::step::Ranks;
 use super::subject::Subject;
 use super::tree::lock;
@@ -33,10 +33,10 @@ type Job<'a> = &'a (dyn Fn(&mut Worker<'_>) -> Result<(), Halt> + Sync);
 /// Why a search ends early.
 pub(super) enum Halt {
     Concluded(Conclusion),
-    Learnt(Lesson),
+    Refine(Refinement),
 }
 
-pub(super) struct Inquiry {
+pub(super) struct Exploration {
     pub(super) ranks: usize,
     pub(super) limits: Limits,
     pub(super) profile: Profile,
@@ -45,26 +45,26 @@ pub(super) struct Inquiry {
     pub(super) classes: Arc<Classes>,
     /// The one that the search begins with.
     pub(super) order: Option<Order>,
-    pub(super) lessons: Arc<Lessons>,
+    pub(super) refinements: Arc<Refinements>,
     pub(super) loops: Arc<Loops>,
     pub(super) findings: Mutex<Findings>,
     #[cfg(test)]
     pub(super) forgets: fn(&mut super::state::Effects),
 }
 
-/// What holds for all searches with the same lessons.
+/// What holds for all searches with the same refinements.
 #[derive(Default)]
 pub(super) struct Findings {
     pub(super) assumptions: BTreeSet<Assumption>,
     /// What ranks have done in each situation.
-    pub(super) deeds: HashMap<u64, u64>,
+    pub(super) behaviours: HashMap<u64, u64>,
     /// The reductions whose closures have all had all operands.
     pub(super) compared: HashSet<u64>,
     /// Some run has been made twice.
     pub(super) has_repeated: bool,
 }
 
-impl Inquiry {
+impl Exploration {
     pub(super) fn assume(&self, assumption: Assumption) {
         lock(&self.findings).assumptions.insert(assumption);
     }
@@ -75,17 +75,17 @@ impl Inquiry {
                 Ok(()) => return Conclusion::Proved,
                 Err(Halt::Concluded(Conclusion::Stopped(why))) => break why,
                 Err(Halt::Concluded(conclusion)) => return conclusion,
-                Err(Halt::Learnt(lesson)) if self.learn(lesson.clone()) => {}
-                Err(Halt::Learnt(_)) => {
+                Err(Halt::Refine(refinement)) if self.refine(refinement.clone()) => {}
+                Err(Halt::Refine(_)) => {
                     break "a loop that polls ends, although nothing that it looks for has come"
                         .into();
                 }
             }
         };
         while self.budget.has_time_limit() {
-            match self.each(pool, &|worker| worker.wander(self.terms, u64::MAX)) {
+            match self.each(pool, &|worker| worker.random_walk(self.terms, u64::MAX)) {
                 Err(Halt::Concluded(failed @ Conclusion::Failed(_))) => return failed,
-                Err(Halt::Learnt(lesson)) if self.learn(lesson.clone()) => {}
+                Err(Halt::Refine(refinement)) if self.refine(refinement.clone()) => {}
                 _ => break,
             }
         }
@@ -93,15 +93,15 @@ impl Inquiry {
     }
 
     /// Returns whether it was new.
-    fn learn(&mut self, lesson: Lesson) -> bool {
+    fn refine(&mut self, refinement: Refinement) -> bool {
         // Only the search itself has to begin again for these.
-        match lesson {
-            Lesson::RanksAreDisturbed | Lesson::CreditIsTight => {
+        match refinement {
+            Refinement::RanksAreDisturbed | Refinement::CreditIsTight => {
                 lock(&self.findings).compared.clear()
             }
             _ => (self.loops, self.findings) = Default::default(),
         }
-        Arc::make_mut(&mut self.lessons).learn(lesson)
+        Arc::make_mut(&mut self.refinements).refine(refinement)
     }
 
     fn prove(&self, pool: ThreadPool<'_>, crashes: u32) -> Result<(), Halt> {
@@ -109,8 +109,8 @@ impl Inquiry {
         // The proof is complete without these runs.
         self.once(pool, &|worker| {
             worker.run_on_time()?;
-            let is_hinted = !lock(&self.findings).deeds.is_empty();
-            worker.wander(self.terms, if is_hinted { TRIALS } else { 0 })
+            let is_hinted = !lock(&self.findings).behaviours.is_empty();
+            worker.random_walk(self.terms, if is_hinted { TRIALS } else { 0 })
         })?;
         let crashes = self.ranks.min(crashes as usize);
         for victims in Ranks::choose(crashes, self.ranks).into_iter().filter(|_| crashes > 0) {
@@ -125,7 +125,7 @@ impl Inquiry {
     /// Returns whether a bound has cut off a run.
     fn search(&self, pool: ThreadPool<'_>, terms: Terms) -> Result<bool, Halt> {
         #[cfg_attr(not(test), allow(unused_mut, reason = "only a test plants a bug"))]
-        let mut search = Search::new(terms, self.lessons.disturbed);
+        let mut search = Search::new(terms, self.refinements.disturbed);
         #[cfg(test)]
         (search.forgets = self.forgets);
         self.each(pool, &|worker| worker.search(&search)).map(|()| search.is_cut())
@@ -135,8 +135,8 @@ impl Inquiry {
     #[cfg(test)]
     pub(super) fn search_alone(&mut self, subject: &dyn Subject) {
         while let Err(halt) = self.search(&|job| job(subject), self.terms) {
-            let Halt::Learnt(lesson) = halt else { panic!("the search has stopped") };
-            assert!(self.learn(lesson));
+            let Halt::Refine(refinement) = halt else { panic!("the search has stopped") };
+            assert!(self.refine(refinement));
         }
     }
 

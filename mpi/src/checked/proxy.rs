@@ -1,4 +1,4 @@
-//! The process's connection to its shadow.
+//! The process's connection to its proxy.
 
 #![allow(unsafe_code, reason = "it waits for a socket, and ends the process, as C does")]
 
@@ -17,7 +17,7 @@ use crate::request::catch_up;
 use crate::sync::lock;
 use crate::{rank, report};
 
-/// How often a process that waits for its shadow serves its windows and collectives.
+/// How often a process that waits for its proxy serves its windows and collectives.
 const PAUSE_MILLISECONDS: i32 = 1;
 
 static STREAM: LazyLock<UnixStream> = LazyLock::new(|| {
