@@ -146,7 +146,7 @@ impl<'a> Search<'a> {
     /// Only the time limit bounds a run.
     fn checker(&self) -> Checker {
         let arbiters = if self.arbitration == Arbitration::None { 0 } else { self.arguments.ranks };
-        Checker::new(self.arguments.ranks + arbiters).max_steps(usize::MAX)
+        Checker::new(self.arguments.ranks + arbiters).max_steps(usize::MAX).lossless()
     }
 
     /// The life of any of the checker's ranks: the proxies, and after them the arbiters.

@@ -22,6 +22,8 @@ pub(super) struct Rules {
     pub(super) is_punctual: bool,
     /// A step that closes a loop is taken only when the job is stuck.
     pub(super) folds: bool,
+    /// A receive that is dropped never takes its message with it.
+    pub(super) is_lossless: bool,
     pub(super) victims: Ranks,
 }
 
@@ -198,8 +200,8 @@ impl Survey<'_> {
     fn dropping(&mut self, fork: &mut Fork, own: Id) {
         fork.steps.extend(self.within_bounds(Step::new(Action::Withdraw, own), self.member.clock));
         let Some((wanted, _)) = self.state.get(own).wanted() else { return };
-        let lose =
-            |other| self.state.may_lose(other).then_some(Step { action: Action::Lose, own, other });
+        let may_lose = |message| !self.rules.is_lossless && self.state.may_lose(message);
+        let lose = |other| may_lose(other).then_some(Step { action: Action::Lose, own, other });
         if let Some(message) = self.state.get(own).message {
             return fork.steps.extend(lose(message));
         }

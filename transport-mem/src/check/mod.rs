@@ -98,6 +98,7 @@ pub struct Checker {
     ranks: u32,
     limits: Limits,
     as_if_large: bool,
+    is_lossless: bool,
     bounds: Bounds,
     crashes: u32,
     classes: Classes,
@@ -123,6 +124,7 @@ impl Checker {
             ranks,
             limits: Limits::HOST,
             as_if_large: false,
+            is_lossless: false,
             bounds: Bounds::default(),
             crashes: 0,
             classes: Classes::default(),
@@ -250,8 +252,15 @@ impl Checker {
         Checked { program, profile, gather, assertions, results, kept }
     }
 
+    /// For MPI's rules, under which a cancelled receive leaves its message to the next.
+    #[doc(hidden)]
+    pub fn lossless(self) -> Self {
+        Self { is_lossless: true, ..self }
+    }
+
     fn exploration(&self, stops_at_error: bool) -> Exploration {
-        let rules = Rules { bounds: self.bounds, folds: true, ..Rules::default() };
+        let Self { bounds, is_lossless, .. } = *self;
+        let rules = Rules { bounds, is_lossless, folds: true, ..Rules::default() };
         let usual = if self.time_limit.is_some() { u64::MAX } else { 1_000_000 };
         Exploration {
             ranks: self.ranks as usize,

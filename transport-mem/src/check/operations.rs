@@ -117,6 +117,13 @@ impl State {
             None => self.refute_join(rank),
         }
         if let Some(Outgoing { to, envelope, .. }) = outgoing {
+            // With no other rank left, a request's wildcard fails unless this send comes first.
+            let is_wildcard = |(_, it): (_, &Operation)| {
+                it.owner.is_some() && it.wanted().is_some_and(|wanted| wanted.0.from.is_none())
+            };
+            if to.index() == rank && self.members[rank].live().any(is_wildcard) {
+                self.refine(Refinement::RequestsRace);
+            }
             let (from, past) = (Rank(rank as u32), self.get(id).past.clone());
             self.output = self.output.wrapping_add(hash);
             self.members[to.index()].mail.push(id);
@@ -224,6 +231,15 @@ impl State {
         }
     }
 
+    /// Such a receive is matched and ends in one step, although its send could be dropped in between.
+    fn is_received_by_request(&self, send: Id) -> bool {
+        let Some(outgoing) = self.get(send).outgoing() else { return false };
+        let has_it = |it: &Operation| it.owner.is_some() && it.message == Some(send);
+        self.get(send).receipt.is_some()
+            && self.get(send).collective().is_none()
+            && self.members[outgoing.to.index()].operations.iter().rev().any(has_it)
+    }
+
     /// The operation is dropped before it has given its result.
     pub(super) fn cancel(&mut self, id: Id) {
         if self.is_held(id) {
@@ -231,7 +247,9 @@ impl State {
         }
         // A request of its own might just have matched it.
         let is_to_itself = self.get(id).outgoing().is_some_and(|it| it.to.index() == id.rank);
-        if is_to_itself && !self.members[id.rank].requests.is_empty() {
+        if is_to_itself && !self.members[id.rank].requests.is_empty()
+            || self.is_received_by_request(id)
+        {
             self.refine(Refinement::RequestsRace);
         }
         if self.get(id).is_overtaken {

@@ -11,7 +11,7 @@ use convoke_core::Comm;
 use convoke_heap::Limits;
 use fastrand::Rng;
 
-use self::script::Script;
+use self::script::{Fate, Receive, Script, Send, Statement, WaitStyle};
 use super::forks::Rules;
 use super::path::{End, Path};
 use super::proxy::Proxy;
@@ -97,6 +97,20 @@ impl Trial {
         self.outcomes.take()
     }
 
+    /// Fails unless the search and brute force agree.
+    fn by_both(&self) -> BTreeSet<Outcome> {
+        let (found, all) = (self.by_search(), self.by_brute_force());
+        let (missed, extra) = (all.difference(&found).next(), found.difference(&all).next());
+        // Only in the search does a request move while its rank does not wait, as it does on a PC.
+        let extra = extra.filter(|_| !self.script.has_requests());
+        assert!(
+            missed.or(extra).is_none(),
+            "{:?}\nmissed {missed:?}\nextra {extra:?}",
+            self.script
+        );
+        all
+    }
+
     /// All that the future can depend on.
     fn fingerprint(&self, run: &Run<'_>) -> u64 {
         let (state, mut hash) = (run.state(), 0);
@@ -165,17 +179,8 @@ fn seeds(usual: u64) -> impl Iterator<Item = (u64, Rng)> {
 
 fn compare(cases: u64, trial: impl Fn(&mut Rng) -> Trial) {
     let (mut with_choice, mut with_hang) = (0, 0);
-    for (seed, mut random) in seeds(cases) {
-        let trial = trial(&mut random);
-        let (found, all) = (trial.by_search(), trial.by_brute_force());
-        let (missed, extra) = (all.difference(&found).next(), found.difference(&all).next());
-        // Only in the search does a request move while its rank does not wait, as it does on a PC.
-        let extra = extra.filter(|_| !trial.script.has_requests());
-        assert!(
-            missed.or(extra).is_none(),
-            "seed {seed}: {:?}\nmissed {missed:?}\nextra {extra:?}",
-            trial.script
-        );
+    for (_, mut random) in seeds(cases) {
+        let all = trial(&mut random).by_both();
         with_choice += u64::from(all.len() > 1);
         with_hang += u64::from(all.iter().flatten().any(|rank| rank.1 == "hangs"));
     }
@@ -209,6 +214,33 @@ fn crashes() {
         Trial::new(Script::random(random, 3, 3, wildness), true, Ranks::only(0))
     });
     compare(10, |random| Trial::new(Script::random(random, 3, 2, 2), true, Ranks::of([0, 2])));
+}
+
+#[test]
+fn a_send_may_be_dropped_when_a_request_has_matched_it() {
+    let send = |to, synchronous| Send { to: Some(to), tag: 1, synchronous };
+    let from_one = Receive(Some(1), Some(1));
+    let script = Script(vec![
+        vec![Statement::All(vec![Receive(None, Some(1))], vec![], WaitStyle::Await)],
+        vec![Statement::All(vec![], vec![send(2, false); 2], WaitStyle::Await)],
+        vec![
+            Statement::Request(Ok(from_one), false, Fate::Awaited),
+            Statement::All(vec![from_one], vec![send(0, true)], WaitStyle::Timeout),
+        ],
+    ]);
+    let all = Trial::new(script, true, Ranks::only(0)).by_both();
+    assert!(all.iter().any(|it| it[2].0.concat().contains("rank 1 cancelled")));
+}
+
+#[test]
+fn a_request_may_find_no_sender_before_its_own_rank_sends() {
+    let to_itself = Send { to: Some(0), tag: 0, synchronous: true };
+    let statements = vec![
+        Statement::Request(Ok(Receive(None, Some(0))), false, Fate::Tested),
+        Statement::All(vec![], vec![to_itself], WaitStyle::TestThenWait),
+    ];
+    let all = Trial::new(Script(vec![statements, vec![]]), true, Ranks::NONE).by_both();
+    assert!(all.iter().any(|it| it[0].1 == "hangs"));
 }
 
 #[test]

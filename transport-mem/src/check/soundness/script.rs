@@ -16,13 +16,13 @@ const TASK: Tag = Tag(2);
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Send {
     /// `None` for the rank that was last heard from.
-    to: Option<u32>,
-    tag: u32,
-    synchronous: bool,
+    pub(super) to: Option<u32>,
+    pub(super) tag: u32,
+    pub(super) synchronous: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Receive(Option<u32>, Option<u32>);
+pub(super) struct Receive(pub(super) Option<u32>, pub(super) Option<u32>);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum WaitStyle {
