@@ -231,8 +231,9 @@ impl Survey<'_> {
         let is_deadline = |(serial, o): (usize, &Operation)| {
             matches!(o.kind, Kind::Timer(_)) && member.is_deadline(serial)
         };
+        let is_refined = self.state.setup.refinements.requests_race;
         let races = member.awaits_several()
-            || member.live().filter(binds).any(|(_, operation)| !operation.is_attended)
+            || member.live().filter(binds).any(|(_, it)| !it.is_attended || is_refined)
             || gives_up.is_some()
             || member.activity == Activity::Testing && misses != Some(0)
             || timer.is_some_and(|step| member.is_deadline(step.own.serial))

@@ -231,11 +231,13 @@ impl State {
         }
     }
 
-    /// Such a receive is matched and ends in one step, although its send could be dropped in between.
-    fn is_received_by_request(&self, send: Id) -> bool {
+    /// A receive of a request or of a join is matched and ends at once, although its send could be dropped in between.
+    fn is_received_in_one_step(&self, send: Id) -> bool {
         let Some(outgoing) = self.get(send).outgoing() else { return false };
-        let has_it = |it: &Operation| it.owner.is_some() && it.message == Some(send);
-        self.get(send).receipt.is_some()
+        let has_it =
+            |it: &Operation| (it.owner.is_some() || it.is_joined) && it.message == Some(send);
+        !self.setup.refinements.requests_race
+            && self.get(send).receipt.is_some()
             && self.get(send).collective().is_none()
             && self.members[outgoing.to.index()].operations.iter().rev().any(has_it)
     }
@@ -248,7 +250,7 @@ impl State {
         // A request of its own might just have matched it.
         let is_to_itself = self.get(id).outgoing().is_some_and(|it| it.to.index() == id.rank);
         if is_to_itself && !self.members[id.rank].requests.is_empty()
-            || self.is_received_by_request(id)
+            || self.is_received_in_one_step(id)
         {
             self.refine(Refinement::RequestsRace);
         }

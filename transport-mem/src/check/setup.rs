@@ -69,6 +69,7 @@ impl Buffering {
 #[derive(Clone, Debug)]
 pub(super) enum Refinement {
     /// A request does more than wait for what it began with, so the order of its steps among its rank's may matter.
+    /// Or a send is dropped, so it may matter that a receive is matched some time before it ends.
     RequestsRace,
     /// So may the order in which the operations end that another crate joins at these sites.
     JoinsRace(Vec<u64>),

@@ -233,6 +233,18 @@ fn a_send_may_be_dropped_when_a_request_has_matched_it() {
 }
 
 #[test]
+fn a_send_may_be_dropped_when_a_join_has_matched_it() {
+    let sends = [false, true].map(|synchronous| Send { to: Some(1), tag: 0, synchronous });
+    let script = Script(vec![
+        vec![Statement::First(vec![], sends.into(), false)],
+        vec![Statement::All(vec![Receive(Some(0), Some(0)); 2], vec![], WaitStyle::Await)],
+    ]);
+    let all = Trial::new(script, true, Ranks::NONE).by_both();
+    let is_late = |it: &Outcome| it[0].0[0] == "1" && it[1].0[0].contains("rank 0 cancelled");
+    assert!(all.iter().any(is_late), "{all:?}");
+}
+
+#[test]
 fn a_request_may_find_no_sender_before_its_own_rank_sends() {
     let to_itself = Send { to: Some(0), tag: 0, synchronous: true };
     let statements = vec![
