@@ -48,7 +48,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
         assert!(seeker.poll_at(now) > now);
         match seeker.only_one(now) {
             Ok(address) => assert!(address.is_none() || address.as_ref() == heard.last()),
-            Err(Error::Namesakes(one, other)) => {
+            Err(Error::AmbiguousName(one, other)) => {
                 assert!(heard.contains(&one) && heard.contains(&other))
             }
             Err(error) => panic!("{error}"),

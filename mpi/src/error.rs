@@ -77,7 +77,7 @@ impl From<convoke::Error> for Error {
                 error.0.is_unsatisfiable = true;
                 error
             }
-            Mismatch { .. } | Deadlock | Unattended { .. } => of(ERR_OTHER).ending_job(),
+            Mismatch { .. } | Deadlock | NotCalled { .. } => of(ERR_OTHER).ending_job(),
             Lost { .. } => of(ERR_PROC_ABORTED),
             Exhausted(_) => of(ERR_NO_MEM),
             Length { .. } => of(ERR_TRUNCATE),

@@ -120,7 +120,7 @@ fn leave() -> Result<()> {
     request::drain()?;
     let Some(member) = &mut *lock(&MEMBER) else { return Ok(()) };
     match member.finish() {
-        Err(error @ (convoke::Error::Unreceived { .. } | convoke::Error::Stranded { .. })) => {
+        Err(error @ (convoke::Error::Unreceived { .. } | convoke::Error::Undelivered { .. })) => {
             report::warning("unreceived", error);
         }
         other => other?,

@@ -75,9 +75,9 @@ fn chosen(text: &str, listed: &[Host]) -> Result<Host> {
         .filter(|(name, _)| name.ends_with(']') || !name.is_empty() && !name.contains(':'));
     let host: Host =
         split.map_or(text.into(), |(name, port)| format!("{name} port={port}")).parse()?;
-    let namesakes =
+    let matches =
         listed.iter().filter(|other| host.port().is_none() && other.name() == host.name());
-    match namesakes.collect::<Vec<_>>()[..] {
+    match matches.collect::<Vec<_>>()[..] {
         [] => resident(&host),
         [only] => resident(only),
         _ => bail!("the hosts file has {host} with several ports: write {host}:PORT"),

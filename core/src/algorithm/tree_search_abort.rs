@@ -1,7 +1,7 @@
 //! A slow search of a tree, which a fast wave cancels once the key is found.
 //!
 //! Every `Search` gets exactly one `Answer`, and every child exactly one `Cancel`, as its parent's
-//! last word. A node that halted on its answer would strand a `Cancel` that crossed it.
+//! last word. A node that halted on its answer would never receive a `Cancel` that crossed it.
 
 use core::time::Duration;
 

@@ -15,7 +15,7 @@ pub trait Inspector {
     fn note_clock(&self);
 
     /// Whether it can matter how far a request gets before the program that has started it goes on.
-    fn requests_race(&self) -> bool;
+    fn steps_race(&self) -> bool;
 
     /// Ready once all else that the rank polls has had a chance to get further.
     fn poll_yield(&self, handle: &mut Handle, waker: &Waker) -> Poll<()>;

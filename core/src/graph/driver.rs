@@ -216,7 +216,7 @@ impl<'g, 's, N: Node, const QUEUE: usize, const BYTES: usize> Running<'g, 's, N,
             if N::HALTS && matches!(slot.lane.incoming, Incoming::Arrived { .. }) {
                 let [from, to] = [neighbour.id.rank(), self.run.comm.rank]
                     .map(|rank| self.run.comm.in_job(rank));
-                return Err(Error::Stranded { from, to });
+                return Err(Error::Undelivered { from, to });
             }
         }
         endpoint.withdraw(&mut self.timer);

@@ -159,7 +159,7 @@ impl Run<'_> {
                 Ok(())
             }
             Err(Error::Finished { rank }) => {
-                Err(Error::Stranded { from: self.comm.in_job(self.comm.rank), to: rank })
+                Err(Error::Undelivered { from: self.comm.in_job(self.comm.rank), to: rank })
             }
             other => other,
         })

@@ -23,7 +23,7 @@ pub fn balanced_dimensions<const D: usize>(
     let free = dimensions.iter().filter(|&&extent| extent == 0).count();
     if !ranks.is_multiple_of(given) || free == 0 && given != ranks {
         crate::vocabulary::linking::TOPOLOGIES.link();
-        return Err(Error::Unfilled { cells: given, size });
+        return Err(Error::GridSize { cells: given, size });
     }
     let (mut chosen, mut best) = ([1; D], [1; D]);
     best.iter_mut().take(1).for_each(|first| *first = ranks / given);

@@ -55,7 +55,7 @@ impl<'e> Comm<'e> {
         let cells = dimensions.iter().fold(1, |cells: usize, &extent| cells.saturating_mul(extent));
         if cells != self.size() {
             crate::vocabulary::linking::TOPOLOGIES.link();
-            gridding.splitting.executor.forbid(Error::Unfilled { cells, size: self.size });
+            gridding.splitting.executor.forbid(Error::GridSize { cells, size: self.size });
         }
         gridding
     }

@@ -40,7 +40,7 @@ pub(super) fn inspected<T>(
 
 /// A request has just started, and might get further before its program goes on.
 pub(super) fn let_requests_run(comm: &Comm<'_>) {
-    if let Some(inspector) = comm.endpoint.inspector().filter(|it| it.requests_race()) {
+    if let Some(inspector) = comm.endpoint.inspector().filter(|it| it.steps_race()) {
         let mut handle = Handle::Unstarted;
         _ = comm.endpoint.block(&mut |cx| {
             comm.endpoint.runner().into_iter().for_each(|scope| _ = scope.run(cx.waker()));

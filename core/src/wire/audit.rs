@@ -61,7 +61,7 @@ impl Finding {
         match self.topic {
             Topic::Lost => Error::Lost { rank, cause },
             Topic::Mismatch => Error::Mismatch { number, rank, call, other, other_call },
-            _ if self.context.is_for_subset() => Error::Forsaken { rank },
+            _ if self.context.is_for_subset() => Error::ListAbandoned { rank },
             _ => Error::Abandoned { rank, number },
         }
     }

@@ -148,7 +148,7 @@ impl Seeker {
     pub fn only_one(&self, now: Instant) -> Result<Option<SocketAddrV4>> {
         let address = self.latest.map(|latest| latest.address);
         match address.zip(self.rival) {
-            Some((one, other)) => Err(Error::Namesakes(one.min(other), one.max(other))),
+            Some((one, other)) => Err(Error::AmbiguousName(one.min(other), one.max(other))),
             None => Ok(address.filter(|_| now >= self.settled)),
         }
     }
@@ -243,10 +243,10 @@ mod tests {
 
     #[test]
     fn rivals_are_named_and_a_successor_is_none() {
-        let rivals = Err(Error::Namesakes(host(1).address, host(2).address));
+        let rivals = Err(Error::AmbiguousName(host(1).address, host(2).address));
         assert_eq!(search(|_| &[1, 2]).1, rivals);
         assert_eq!(search(|millis| if millis < 150 { &[2] } else { &[2, 1] }).1, rivals);
-        assert!(matches!(search(|_| &[1, 2, 3]).1, Err(Error::Namesakes(..))));
+        assert!(matches!(search(|_| &[1, 2, 3]).1, Err(Error::AmbiguousName(..))));
         assert_eq!(search(|millis| if millis < 50 { &[1] } else { &[2] }).1, Ok(host(2).address));
     }
 }

@@ -195,8 +195,8 @@ fn a_udp_board_hears_why_it_cannot_join() {
 
         let rival = lan.coordinator("a", 2);
         let [one, other] = [&large, &rival].map(|coordinator| v4(coordinator.address()));
-        let namesakes = Error::Namesakes(one.min(other), one.max(other));
-        assert_eq!(search("a", application(None)).await, Err(namesakes));
+        let ambiguous = Error::AmbiguousName(one.min(other), one.max(other));
+        assert_eq!(search("a", application(None)).await, Err(ambiguous));
     });
 }
 

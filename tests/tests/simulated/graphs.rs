@@ -124,7 +124,7 @@ fn a_faulty_node_is_an_error_and_no_hang() {
     };
     assert_eq!(
         pair(Counting(2, 0), Counting(0, 1)),
-        Error::Stranded { from: Rank(0), to: Rank(1) }
+        Error::Undelivered { from: Rank(0), to: Rank(1) }
     );
     assert_eq!(
         pair(Counting(1, 0), Counting(0, 2)),

@@ -23,7 +23,7 @@ fn balanced_dimensions_are_the_closest_that_there_are() {
         Ok((17, 1))
     );
     assert_eq!((balanced_dimensions(1, []), balanced_dimensions(6, [2, 3])), (Ok([]), Ok([2, 3])));
-    assert_eq!(balanced_dimensions(12, [2, 3]), Err(Error::Unfilled { cells: 6, size: 12 }));
+    assert_eq!(balanced_dimensions(12, [2, 3]), Err(Error::GridSize { cells: 6, size: 12 }));
     assert!(
         balanced_dimensions(0, [0]).is_err() && balanced_dimensions(4, [usize::MAX, 2, 0]).is_err()
     );
@@ -34,7 +34,7 @@ fn ranks_lie_in_row_major_order_and_wrap_where_the_grid_does() {
     let results = Simulation::new(6).run(async |world| {
         assert_eq!(
             world.grid([2, 2], [true; 2]).await.err(),
-            Some(Error::Unfilled { cells: 4, size: 6 })
+            Some(Error::GridSize { cells: 4, size: 6 })
         );
         let grid = world.grid([2, 3], [false, true]).await?;
         assert_eq!((grid.rank(), grid.coordinates_of(Rank(5))), (world.rank(), [1, 2]));

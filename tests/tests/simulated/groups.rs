@@ -239,7 +239,7 @@ fn a_multicast_that_goes_wrong_is_an_error() {
         Rank(0) => world.multicast(Rank(0), &[Rank(1)], &mut [0u8]).await,
         _ => world.sleep(SECOND).await,
     });
-    assert_eq!(results[1], Err(Error::Unattended { from: Rank(0), to: Rank(1) }));
+    assert_eq!(results[1], Err(Error::NotCalled { from: Rank(0), to: Rank(1) }));
 }
 
 #[test]
@@ -321,7 +321,7 @@ fn the_checker_proves_programs_with_several_communicators_and_finds_their_deadlo
 
 #[test]
 fn a_list_whose_call_was_cancelled_never_gives_stale_data() {
-    let forsaken = Some(Error::Forsaken { rank: Rank(1) });
+    let abandoned = Some(Error::ListAbandoned { rank: Rank(1) });
     let results = Simulation::new(2).run(async |world| {
         let (list, mut data) = ([Rank(0), Rank(1)], [1u8]);
         if world.rank() == Rank(1) {
@@ -331,8 +331,8 @@ fn a_list_whose_call_was_cancelled_never_gives_stale_data() {
             );
             assert_eq!(world.subset(&list).timeout(SECOND).await.err(), Some(Error::Timeout));
             world.sleep(5 * SECOND).await?;
-            assert_eq!(world.multicast(Rank(0), &list, &mut data).await.err(), forsaken);
-            assert_eq!(world.subset(&list).await.err(), forsaken);
+            assert_eq!(world.multicast(Rank(0), &list, &mut data).await.err(), abandoned);
+            assert_eq!(world.subset(&list).await.err(), abandoned);
         } else {
             world.sleep(3 * SECOND).await?;
             world.multicast(Rank(0), &list, &mut data).await?;
@@ -372,6 +372,6 @@ fn a_failure_among_some_ranks_reaches_all_that_wait_in_it() {
             let outcome = world.multicast(Rank(0), &all, &mut data).await;
             world.barrier().await.map(|()| outcome)
         });
-        assert_eq!(results[3], Ok(Err(Error::Forsaken { rank: Rank(2) })));
+        assert_eq!(results[3], Ok(Err(Error::ListAbandoned { rank: Rank(2) })));
     }
 }

@@ -231,7 +231,7 @@ impl Survey<'_> {
         let is_deadline = |(serial, o): (usize, &Operation)| {
             matches!(o.kind, Kind::Timer(_)) && member.is_deadline(serial)
         };
-        let is_refined = self.state.setup.refinements.requests_race;
+        let is_refined = self.state.setup.refinements.steps_race;
         let races = member.awaits_several()
             || member.live().filter(binds).any(|(_, it)| !it.is_attended || is_refined)
             || gives_up.is_some()

@@ -63,7 +63,7 @@ impl State {
     }
 
     fn has_racing_request(&self, rank: usize) -> bool {
-        self.members[rank].futures > 0 && self.setup.refinements.requests_race
+        self.members[rank].futures > 0 && self.setup.refinements.steps_race
     }
 
     fn claim(&mut self, rank: usize, serial: Option<usize>, behaviour: u64) {

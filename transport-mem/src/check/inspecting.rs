@@ -22,7 +22,7 @@ impl Proxy {
         serial: usize,
         action: impl FnOnce(&mut State, Id) -> R,
     ) -> Option<R> {
-        let mut state = self.live_state().filter(|state| !state.setup.refinements.requests_race)?;
+        let mut state = self.live_state().filter(|state| !state.setup.refinements.steps_race)?;
         Some(action(&mut state, Id { rank: self.rank, serial }))
     }
 }
@@ -65,8 +65,8 @@ impl Inspector for Proxy {
         self.state.borrow_mut().assumptions.insert(Assumption::ClockIsIdeal);
     }
 
-    fn requests_race(&self) -> bool {
-        self.live_state().is_some_and(|state| state.setup.refinements.requests_race)
+    fn steps_race(&self) -> bool {
+        self.live_state().is_some_and(|state| state.setup.refinements.steps_race)
     }
 
     fn poll_yield(&self, handle: &mut Handle, waker: &Waker) -> Poll<()> {
@@ -95,7 +95,7 @@ impl Inspector for Proxy {
             let member = &mut state.members[id.rank];
             let outer = std::mem::take(&mut member.polling);
             if member.running.replace((number, outer)).is_some() {
-                state.refine(Refinement::RequestsRace);
+                state.refine(Refinement::StepsRace);
             }
         });
     }
@@ -106,7 +106,7 @@ impl Inspector for Proxy {
             let outer = member.running.take().map(|(_, outer)| outer).unwrap_or_default();
             let round = member.round;
             if std::mem::replace(&mut member.polling, outer).awaited > 1 {
-                state.refine(Refinement::RequestsRace);
+                state.refine(Refinement::StepsRace);
             }
             let Some(request) = state.request(id) else { return has_ended };
             request.waker = Some(waker.clone());
@@ -141,7 +141,7 @@ impl Inspector for Proxy {
                 state.forget_request(id);
                 state.cancel(id);
                 if !has_waited || state.has_rival(id) {
-                    state.refine(Refinement::RequestsRace);
+                    state.refine(Refinement::StepsRace);
                 }
             }
         });

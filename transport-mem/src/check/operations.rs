@@ -112,7 +112,7 @@ impl State {
         self.record(hash);
         self.note_start(id, begins.is_some());
         match owner {
-            Some(_) if !is_plain => self.refine(Refinement::RequestsRace),
+            Some(_) if !is_plain => self.refine(Refinement::StepsRace),
             Some(_) => {}
             None => self.refute_join(rank),
         }
@@ -122,7 +122,7 @@ impl State {
                 it.owner.is_some() && it.wanted().is_some_and(|wanted| wanted.0.from.is_none())
             };
             if to.index() == rank && self.members[rank].live().any(is_wildcard) {
-                self.refine(Refinement::RequestsRace);
+                self.refine(Refinement::StepsRace);
             }
             let (from, past) = (Rank(rank as u32), self.get(id).past.clone());
             self.output = self.output.wrapping_add(hash);
@@ -150,7 +150,7 @@ impl State {
         self.setup.closures.polled = operation.collective().or(self.setup.closures.polled);
         let running = member.running.map(|(request, _)| request);
         if operation.owner != running || running.is_some() && caller.racing {
-            self.refine(Refinement::RequestsRace);
+            self.refine(Refinement::StepsRace);
         }
     }
 
@@ -236,7 +236,7 @@ impl State {
         let Some(outgoing) = self.get(send).outgoing() else { return false };
         let has_it =
             |it: &Operation| (it.owner.is_some() || it.is_joined) && it.message == Some(send);
-        !self.setup.refinements.requests_race
+        !self.setup.refinements.steps_race
             && self.get(send).receipt.is_some()
             && self.get(send).collective().is_none()
             && self.members[outgoing.to.index()].operations.iter().rev().any(has_it)
@@ -252,7 +252,7 @@ impl State {
         if is_to_itself && !self.members[id.rank].requests.is_empty()
             || self.is_received_in_one_step(id)
         {
-            self.refine(Refinement::RequestsRace);
+            self.refine(Refinement::StepsRace);
         }
         if self.get(id).is_overtaken {
             self.abort.get_or_insert(Abort::Redundant);

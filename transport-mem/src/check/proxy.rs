@@ -373,8 +373,7 @@ impl Extension for Proxy {
 
     fn watch(&self, waker: &Waker, is_request: bool) {
         let state = &mut *self.state.borrow_mut();
-        let (races, member) =
-            (state.setup.refinements.requests_race, &mut state.members[self.rank]);
+        let (races, member) = (state.setup.refinements.steps_race, &mut state.members[self.rank]);
         let polling = &mut member.polling;
         polling.has_request |= is_request && races;
         polling.awaited +=

@@ -70,7 +70,7 @@ impl Buffering {
 pub(super) enum Refinement {
     /// A request does more than wait for what it began with, so the order of its steps among its rank's may matter.
     /// Or a send is dropped, so it may matter that a receive is matched some time before it ends.
-    RequestsRace,
+    StepsRace,
     /// So may the order in which the operations end that another crate joins at these sites.
     JoinsRace(Vec<u64>),
     /// A loop that was taken for endless has ended by itself.
@@ -83,7 +83,7 @@ pub(super) enum Refinement {
 
 #[derive(Clone, Default)]
 pub(super) struct Refinements {
-    pub(super) requests_race: bool,
+    pub(super) steps_race: bool,
     pub(super) racing_joins: Vec<u64>,
     pub(super) loops_are_long: bool,
     pub(super) disturbed: Ranks,
@@ -95,13 +95,13 @@ impl Refinements {
     pub(super) fn refine(&mut self, refinement: Refinement) -> bool {
         let set = |flag: &mut bool| !std::mem::replace(flag, true);
         match refinement {
-            Refinement::RequestsRace => set(&mut self.requests_race),
+            Refinement::StepsRace => set(&mut self.steps_race),
             Refinement::JoinsRace(sites) => {
                 self.racing_joins.extend(sites);
                 true
             }
             // A request may have told it to.
-            Refinement::LoopEnds => set(&mut self.requests_race) || set(&mut self.loops_are_long),
+            Refinement::LoopEnds => set(&mut self.steps_race) || set(&mut self.loops_are_long),
             Refinement::RanksAreDisturbed => {
                 std::mem::replace(&mut self.disturbed, Ranks::ALL) != Ranks::ALL
             }

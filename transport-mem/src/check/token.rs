@@ -23,7 +23,7 @@ type Spelling = (u8, Id, Id);
 pub(super) struct Token {
     pub(super) ranks: usize,
     buffers_all: bool,
-    requests_race: bool,
+    steps_race: bool,
     /// Each with the idle steps that follow it.
     departures: BTreeMap<usize, (Spelling, usize)>,
 }
@@ -34,14 +34,14 @@ fn spelling(step: Step) -> Spelling {
 
 impl Token {
     /// The run that takes the first step every time.
-    pub(super) fn first(ranks: usize, buffers_all: bool, requests_race: bool) -> Self {
-        Self { ranks, buffers_all, requests_race, departures: BTreeMap::new() }
+    pub(super) fn first(ranks: usize, buffers_all: bool, steps_race: bool) -> Self {
+        Self { ranks, buffers_all, steps_race, departures: BTreeMap::new() }
     }
 
     /// A token's run owes nothing to other runs.
     pub(super) fn setup(&self, buffering: Buffering) -> Setup {
         let refinements =
-            Arc::new(Refinements { requests_race: self.requests_race, ..Refinements::default() });
+            Arc::new(Refinements { steps_race: self.steps_race, ..Refinements::default() });
         let buffering = if self.buffers_all { Buffering::All } else { buffering };
         Setup { buffering, refinements, ..Setup::default() }
     }
@@ -98,7 +98,7 @@ impl Token {
     }
 
     pub(super) fn text(&self) -> String {
-        let mode = MODES[usize::from(self.buffers_all) + 2 * usize::from(self.requests_race)];
+        let mode = MODES[usize::from(self.buffers_all) + 2 * usize::from(self.steps_race)];
         let mut text = format!("{mode}{}", self.ranks);
         for (place, &((letter, own, other), more)) in &self.departures {
             let (letter, Id { rank, serial }) = (char::from(letter), own);

@@ -209,7 +209,7 @@ impl Proxy {
             match activity {
                 Activity::Dropping(_) => {}
                 _ if is_neglected || member.running.is_some() => {
-                    state.refine(Refinement::RequestsRace)
+                    state.refine(Refinement::StepsRace)
                 }
                 Activity::Testing => member.name_test(),
                 _ => state.hold_results(self.rank, &self.alarm.waker),

@@ -124,7 +124,7 @@ impl<'a> Worker<'a> {
         });
         ruling.map_err(|mut halt| {
             if let Halt::Concluded(Conclusion::Failed(failure)) = &mut halt {
-                let token = Token::first(exploration.ranks, is_on_time, refinements.requests_race);
+                let token = Token::first(exploration.ranks, is_on_time, refinements.steps_race);
                 let setup = Setup { may_crash, ..token.setup(passed.path.buffering()) };
                 let steps = passed.path.moves.iter().map(|taken| taken.step);
                 let token = self.memory.run(&|proxy| subject.run(proxy), setup, |run| {

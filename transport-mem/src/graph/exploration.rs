@@ -165,8 +165,9 @@ impl<N: Node, J: Fn(&Snapshot<'_, N>) -> Result<(), String>> Search<'_, '_, N, J
                 }
                 if self.found.memory() + self.space.memory() > max_memory || word + 1 == COSTS {
                     // A node that keeps sending to one that has halted never comes to an end.
-                    let stranded = |at| Some((self.space.stranded(self.found.get(at))?, at));
-                    let (fault, at) = (0..index).find_map(stranded).unwrap_or((Fault::TooLarge, 0));
+                    let undelivered = |at| Some((self.space.undelivered(self.found.get(at))?, at));
+                    let (fault, at) =
+                        (0..index).find_map(undelivered).unwrap_or((Fault::TooLarge, 0));
                     return Err(self.failure(fault, at));
                 }
             }

@@ -70,7 +70,7 @@ pub enum Fault {
     /// A node has not halted, and nothing more can happen.
     Stuck(Id),
     /// A message is left on its way to a node that has halted.
-    Stranded { from: Id, to: Id },
+    Undelivered { from: Id, to: Id },
     /// All have halted, and the judge objects.
     Wrong(String),
     /// Events can follow each other for ever, in an algorithm that should halt.
@@ -86,7 +86,7 @@ impl fmt::Display for Fault {
             Self::TooLarge => f.write_str("the trial reached its limit before its end"),
             Self::Failed { at, error } => write!(f, "node {at} failed: {error}"),
             Self::Stuck(id) => write!(f, "node {id} never halts"),
-            Self::Stranded { from, to } => {
+            Self::Undelivered { from, to } => {
                 write!(f, "node {to} halts, and never takes a message from node {from}")
             }
             Self::Wrong(objection) => write!(f, "the result is wrong: {objection}"),

@@ -155,10 +155,10 @@ impl<N: Node, O: FnMut(u64, Event<&N::Message>)> World<'_, '_, N, O> {
         if let Some(node) = self.status.iter().position(|status| !status.stopped) {
             return Err(Fault::Stuck(network.ids()[node]));
         }
-        let stranded = self.channels.iter().position(|channel| !channel.messages.is_empty());
-        stranded
+        let undelivered = self.channels.iter().position(|channel| !channel.messages.is_empty());
+        undelivered
             .map(|end| network.route(end))
-            .map_or(Ok(()), |(from, to)| Err(Fault::Stranded { from, to }))
+            .map_or(Ok(()), |(from, to)| Err(Fault::Undelivered { from, to }))
     }
 
     fn run_through_mishaps(&mut self) -> Result<(), Fault> {

@@ -288,18 +288,18 @@ impl<'t, 'n, N: Node> Space<'t, 'n, N> {
         if let Some(node) = (0..self.nodes).find(|&node| !self.local(state, node).stopped) {
             return Err(Fault::Stuck(network.ids()[node]));
         }
-        self.stranded(state).map_or(Ok(()), Err)
+        self.undelivered(state).map_or(Ok(()), Err)
     }
 
     /// A message on its way to a node that has halted.
-    pub(super) fn stranded(&self, state: &[u32]) -> Option<Fault> {
+    pub(super) fn undelivered(&self, state: &[u32]) -> Option<Fault> {
         let network = self.trial.network;
         let is_left = |&end: &usize| {
             state[self.nodes + end] != EMPTY && self.local(state, network.owner(end)).stopped
         };
         let (from, to) =
             network.route((0..network.end_count()).find(is_left).filter(|_| N::HALTS)?);
-        Some(Fault::Stranded { from, to })
+        Some(Fault::Undelivered { from, to })
     }
 
     /// All of a state that shows in its snapshot.

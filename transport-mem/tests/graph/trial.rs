@@ -182,7 +182,7 @@ fn a_channel_that_grows_for_ever_is_counted_and_explained() {
         .max_memory(2 << 20)
         .explore(|_| Nagging(Note(0, 0)), |_| Ok(()))
         .unwrap_err();
-    assert_eq!(failure.fault, Fault::Stranded { from: Id(0), to: Id(1) });
+    assert_eq!(failure.fault, Fault::Undelivered { from: Id(0), to: Id(1) });
     // Channels of 1 to 1,024 messages, at 4 bytes each, fill that much.
     assert!(failure.states < 1024, "{}", failure.states);
 }

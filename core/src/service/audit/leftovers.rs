@@ -75,9 +75,9 @@ impl Audit<'_, '_> {
             {
                 continue;
             } else if context.is_for_nodes() {
-                return Some(Error::Stranded { from, to });
+                return Some(Error::Undelivered { from, to });
             } else if context.is_for_subset() {
-                return Some(Error::Unattended { from, to });
+                return Some(Error::NotCalled { from, to });
             } else if !is_collective {
                 return Some(Error::Unreceived { from, to, tag: Tag(number) });
             }

@@ -64,11 +64,11 @@ pub enum Error {
     /// The job ended with a message that nobody received.
     Unreceived { from: Rank, to: Rank, tag: Tag },
     /// A rank was listed for a multicast or a subset, and did not call it with that list.
-    Unattended { from: Rank, to: Rank },
+    NotCalled { from: Rank, to: Rank },
     /// A multicast or a subset was cancelled or failed, which bars its list in that communicator.
-    Forsaken { rank: Rank },
+    ListAbandoned { rank: Rank },
     /// A grid's dimensions do not fit the number of ranks.
-    Unfilled { cells: usize, size: u32 },
+    GridSize { cells: usize, size: u32 },
     /// The ranks' lists of neighbours do not fit together.
     OneSided { rank: Rank, other: Rank },
     /// The ranks' lists of neighbours make more than one graph.
@@ -82,7 +82,7 @@ pub enum Error {
     /// A node has not halted, and nothing is left that could make it.
     Stuck { rank: Rank, algorithm: &'static str },
     /// A node halted too early, or its neighbour sent too much.
-    Stranded { from: Rank, to: Rank },
+    Undelivered { from: Rank, to: Rank },
     /// A flow cannot start or go on, or refuses a change.
     Flow { problem: Problem, stage: Option<&'static str>, rank: Option<Rank> },
     /// An access does not fit the window of `rank`, or with no rank the shared memory. Nothing has been sent.
@@ -112,7 +112,7 @@ pub enum Error {
     /// Nobody answered to the job's name.
     Undiscovered,
     /// Two coordinators answered to the job's name.
-    Namesakes(SocketAddrV4, SocketAddrV4),
+    AmbiguousName(SocketAddrV4, SocketAddrV4),
     /// The operating system refused.
     System { action: &'static str, error: OsError },
 }

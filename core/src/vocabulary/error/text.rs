@@ -13,12 +13,12 @@ const UNLINKED: &str = "an error of a part of Convoke that this firmware does no
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match *self {
-            Self::Unfilled { .. } | Self::OneSided { .. } | Self::Disconnected { .. } | Self::NoSuchNode(_) | Self::WrongShape { .. }
+            Self::GridSize { .. } | Self::OneSided { .. } | Self::Disconnected { .. } | Self::NoSuchNode(_) | Self::WrongShape { .. }
             | Self::OtherAlgorithm { .. } | Self::Stuck { .. } if !TOPOLOGIES.has_texts() => f.write_str(UNLINKED),
             Self::OutOfBounds { .. } | Self::NoSuchLock { .. } | Self::Forfeited { .. } | Self::Unopened { .. }
                 if !ONE_SIDED.has_texts() => f.write_str(UNLINKED),
             Self::Flow { .. } if !FLOWS.has_texts() => f.write_str(UNLINKED),
-            Self::Undiscovered | Self::Namesakes(..) if !SEARCHES.has_texts() => f.write_str(UNLINKED),
+            Self::Undiscovered | Self::AmbiguousName(..) if !SEARCHES.has_texts() => f.write_str(UNLINKED),
             Self::Lost { rank, cause } => write!(f, "rank {rank} {cause}"),
             Self::Finished { rank } => write!(f, "rank {rank} has finished its program, and will not send or receive any more"),
             Self::Shrinking { rank } => write!(f, "rank {rank} is shrinking the job: call `shrink` or `regroup` too"),
@@ -36,16 +36,16 @@ impl fmt::Display for Error {
          so this communicator can run no more collectives"),
             Self::Dropped { from, tag } => write!(f, "a message from rank {from} with tag {tag} is lost: its receive was cancelled just as its send completed"),
             Self::Unreceived { from, to, tag } => write!(f, "rank {to} finished without receiving a message from rank {from} with tag {tag}"),
-            Self::Unattended { from, to } => write!(f, "rank {to} finished without taking its part in a multicast or a subset with rank {from}"),
-            Self::Forsaken { rank } => write!(f, "rank {rank} left a multicast or a subset half done, so its list of ranks cannot be used again"),
-            Self::Unfilled { cells, size } => write!(f, "{size} ranks cannot fill a grid whose given dimensions multiply to {cells}"),
+            Self::NotCalled { from, to } => write!(f, "rank {to} finished without taking its part in a multicast or a subset with rank {from}"),
+            Self::ListAbandoned { rank } => write!(f, "rank {rank} left a multicast or a subset half done, so its list of ranks cannot be used again"),
+            Self::GridSize { cells, size } => write!(f, "{size} ranks cannot fill a grid whose given dimensions multiply to {cells}"),
             Self::OneSided { rank, other } => write!(f, "ranks {rank} and {other} disagree on the link between them: both must list it, with the same weight"),
             Self::Disconnected { rank } => write!(f, "the graph is not connected: no path leads from its first rank to rank {rank}"),
             Self::NoSuchNode(what) => write!(f, "the graph has no node {what}"),
             Self::WrongShape { algorithm, needs } => write!(f, "{algorithm} needs a {needs}, and this graph is not one"),
             Self::OtherAlgorithm { rank, algorithm, other } => write!(f, "rank {rank} runs {algorithm}, but rank {other} runs another algorithm or gives it other inputs or types"),
             Self::Stuck { rank, algorithm } => write!(f, "{algorithm} has not halted at rank {rank}, and no neighbour is left that it could hear from"),
-            Self::Stranded { from, to } => write!(f, "the node at rank {to} halted without receiving a message from rank {from}"),
+            Self::Undelivered { from, to } => write!(f, "the node at rank {to} halted without receiving a message from rank {from}"),
             Self::Flow { problem, stage, rank } => write!(f, "{}: {problem}", InFlow(stage, rank)),
             Self::OutOfBounds { rank, at, count, len } => write!(f, "{count} elements at {at} do not fit {}, which has {len}", Target(rank)),
             Self::NoSuchLock { lock, locks } => write!(f, "there is no lock {lock}: the shared memory was given {locks}"),
@@ -61,7 +61,7 @@ impl fmt::Display for Error {
             Self::Coordinator(what) => write!(f, "the coordinator {what}"),
             Self::Undiscovered => f.write_str("no coordinator has answered to the job's name within the join timeout: it is not running, \
          has another name or key, speaks wire version 1 and this end version 2, is on another subnet, or a firewall drops UDP port 7399 or its answers"),
-            Self::Namesakes(first, second) => write!(f, "the coordinators at {} and {} have the same name and key: end one, or give it another name",
+            Self::AmbiguousName(first, second) => write!(f, "the coordinators at {} and {} have the same name and key: end one, or give it another name",
         Dotted(&first),
         Dotted(&second)),
             Self::System { action, error } => write!(f, "cannot {action}: {error}"),

@@ -145,7 +145,7 @@ impl Trial {
         let mut terms = self.checker.exploration(false).terms;
         terms.rules = Rules { victims: self.victims, ..terms.rules };
         let mut memory = JobMemory::new(self.logs.len(), Limits::HOST, self.checker.profile());
-        let refinements = Arc::new(Refinements { requests_race: true, ..Refinements::default() });
+        let refinements = Arc::new(Refinements { steps_race: true, ..Refinements::default() });
         let (mut seen, mut paths) = (HashSet::new(), vec![Vec::<(Step, Scope)>::new()]);
         while let Some(steps) = paths.pop() {
             let buffering = Buffering::of(steps.iter().map(|step| step.0));

@@ -90,13 +90,13 @@ fn hs(ids: &[u64], usual: UsualHs) -> Fault {
 #[test]
 fn hs_with_one_marker_leaves_a_probe_in_flight() {
     let fault = hs(&[1, 3, 2, 4], UsualHs { one_marker: true, ..UsualHs::default() });
-    assert!(matches!(fault, Fault::Stranded { .. }), "{fault}");
+    assert!(matches!(fault, Fault::Undelivered { .. }), "{fault}");
 }
 
 #[test]
 fn hs_must_not_take_id_0_for_the_marker() {
     let usual = UsualHs { zero_marks: true, ..UsualHs::default() };
-    assert!(matches!(hs(&[0, 1], usual), Fault::Wrong(_) | Fault::Stranded { .. }));
+    assert!(matches!(hs(&[0, 1], usual), Fault::Wrong(_) | Fault::Undelivered { .. }));
 }
 
 #[test]

@@ -82,6 +82,6 @@ fn a_holder_with_id_0_reads_as_not_found() {
 }
 
 #[test]
-fn a_cancel_is_stranded_if_nodes_halt_on_their_answer() {
-    assert_eq!(search(0, 1, true), Some(Fault::Stranded { from: Id(0), to: Id(1) }));
+fn a_cancel_is_undelivered_if_nodes_halt_on_their_answer() {
+    assert_eq!(search(0, 1, true), Some(Fault::Undelivered { from: Id(0), to: Id(1) }));
 }

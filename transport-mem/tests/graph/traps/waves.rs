@@ -50,10 +50,10 @@ impl Node for TreeMinded {
 }
 
 #[test]
-fn on_a_triangle_a_trees_wave_strands_messages_and_its_echo_deadlocks() {
+fn on_a_triangle_a_trees_wave_leaves_messages_undelivered_and_its_echo_deadlocks() {
     let usual = |edges, echoes| explore(&network(edges), |_| TreeMinded::new(echoes), |_, _| true);
     assert_eq!([false, true].map(|echoes| usual(PATH, echoes).unwrap().messages), [2..=2, 4..=4]);
-    assert!(matches!(fault(usual(TRIANGLE, false)), Fault::Stranded { .. }));
+    assert!(matches!(fault(usual(TRIANGLE, false)), Fault::Undelivered { .. }));
     assert_eq!(fault(usual(TRIANGLE, true)), Fault::Stuck(Id(0)));
 
     let (triangle, refusal) = (network(TRIANGLE), "needs a tree, and this graph is not one");
@@ -133,7 +133,7 @@ fn the_root_of_a_depth_first_search_must_leave_at_the_right_moment() {
         (
             PAIR,
             Tarry { root_leaves: true, ..sound.clone() },
-            Fault::Stranded { from: Id(1), to: Id(0) },
+            Fault::Undelivered { from: Id(1), to: Id(0) },
         ),
         (PATH, Tarry { root: Id(1), root_tries_once: true, ..sound.clone() }, Fault::Stuck(Id(2))),
     ];
