@@ -1,4 +1,5 @@
-//! Holds the order of the core's layers, which is the table in `src/lib.rs`, and that of the crates.
+//! Holds the order of the layers of the core and of the C library, which is the table in each `src/lib.rs`, and that of
+//! the crates.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -66,8 +67,6 @@ impl<'a> Layers<'a> {
         for (level, row) in rows.enumerate() {
             levels.extend(row.split('`').skip(1).step_by(2).map(|module| (module, level)));
         }
-        levels.insert("view", levels["vocabulary"]);
-        levels.extend(FACADES.map(|facade| (facade, usize::MAX)));
         let mut homes = BTreeMap::new();
         for statement in tokens(lib).split(|&token| token == ";") {
             if let Some(at) = statement.iter().position(|&token| token == "use") {
@@ -77,11 +76,19 @@ impl<'a> Layers<'a> {
         Self { levels, homes }
     }
 
+    fn of_core() -> Self {
+        let mut own = Self::of(include_str!("../src/lib.rs"));
+        own.levels.insert("view", own.levels["vocabulary"]);
+        own.levels.extend(FACADES.map(|facade| (facade, usize::MAX)));
+        own
+    }
+
     /// What a source of `module` names, and must not.
     fn trespasses<'s>(&self, module: &str, depth: usize, source: &'s str) -> Vec<&'s str> {
         let own = *self.levels.get(module).unwrap_or_else(|| panic!("`{module}` is in no layer"));
-        let sees_engine =
-            own <= self.levels["endpoint"] || module == "job" || FACADES.contains(&module);
+        let sees_engine = self.levels.get("endpoint").is_none_or(|&endpoint| own <= endpoint)
+            || module == "job"
+            || FACADES.contains(&module);
         let is_barred = |&name: &&str| {
             let home =
                 if self.levels.contains_key(name) { Some(&name) } else { self.homes.get(name) };
@@ -110,15 +117,23 @@ fn sources(path: PathBuf) -> Vec<PathBuf> {
     }
 }
 
-const LIB: &str = include_str!("../src/lib.rs");
+#[test]
+fn no_layer_of_the_core_names_a_later_one() {
+    assert_layered(&Layers::of_core(), &root().join("src"));
+}
 
 #[test]
-fn no_layer_names_a_later_one() {
-    let (layers, folder, mut faults) = (Layers::of(LIB), root().join("src"), Vec::new());
-    let files = sources(folder.clone());
+fn no_layer_of_the_c_library_names_a_later_one() {
+    let folder = root().join("../mpi/src");
+    assert_layered(&Layers::of(&fs::read_to_string(folder.join("lib.rs")).unwrap()), &folder);
+}
+
+fn assert_layered(layers: &Layers<'_>, folder: &Path) {
+    let (mut files, mut faults) = (sources(folder.into()), Vec::new());
+    files.retain(|file| *file != folder.join("lib.rs") && !file.starts_with(folder.join("bin")));
     assert!(files.len() > layers.levels.len());
-    for file in files.iter().filter(|file| **file != folder.join("lib.rs")) {
-        let path = file.strip_prefix(&folder).unwrap().with_extension("");
+    for file in &files {
+        let path = file.strip_prefix(folder).unwrap().with_extension("");
         let modules: Vec<_> = path.iter().filter(|&part| part != "mod").collect();
         let source = fs::read_to_string(file).unwrap();
         for name in layers.trespasses(modules[0].to_str().unwrap(), modules.len(), &source) {
@@ -130,7 +145,7 @@ fn no_layer_names_a_later_one() {
 
 #[test]
 fn every_way_to_name_a_layer_is_seen() {
-    let layers = Layers::of(LIB);
+    let layers = Layers::of_core();
     for (module, source, expected) in [
         ("wire", "use crate::{Rank, View, vocabulary::{Key, link}};", &[][..]),
         ("wire", "use crate::{\n wire::{a, b},\n link::Link,\n Comm,\n};", &["link", "Comm"]),

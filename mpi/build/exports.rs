@@ -114,7 +114,7 @@ fn checked(function: &Function, real: &str) -> String {
     });
     let described = described.join(" ");
     format!(
-        "checked::intercept(&Call::new({name:?}, {described:?}, &[{words}], &|| {real}, {plan}), &|| {handler})"
+        "intercept(&Call::new({name:?}, {described:?}, &[{words}], &|| {real}, {plan}), &|| {handler})"
     )
 }
 

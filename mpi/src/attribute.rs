@@ -3,23 +3,17 @@
 #![allow(unsafe_code, reason = "it calls the program's callbacks")]
 
 use std::collections::BTreeMap;
+use std::sync::Mutex;
 use std::sync::atomic::AtomicI32;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{LazyLock, Mutex};
 
 use crate::abi::*;
 use crate::argument::{Address, Out, Text, callback};
-use crate::checked;
-use crate::comm::Comm;
-use crate::datatype::Datatype;
 use crate::error::{Error, Result, ensure};
-use crate::handle::{Held, Object};
 use crate::sync::lock;
-use crate::window::Window;
-use crate::{error_code, rank};
 
 #[derive(Clone, Copy, PartialEq)]
-enum Owner {
+pub(crate) enum Owner {
     Comm,
     Datatype,
     Win,
@@ -85,18 +79,30 @@ impl Attributes {
         found.map_or_else(|| Key::find(owner, number).map(|_| None), |found| Ok(Some(found)))
     }
 
-    fn get(&self, owner: Owner, number: i32, value: Out<usize>, flag: Out<i32>) -> Result<()> {
+    pub(crate) fn get(
+        &self,
+        owner: Owner,
+        number: i32,
+        value: Out<usize>,
+        flag: Out<i32>,
+    ) -> Result<()> {
         flag.set(self.find(owner, number)?.map(|(_, found)| value.set(found)).is_some())
     }
 
-    fn set(&self, owner: Owner, object: Handle, number: i32, value: Address) -> Result<()> {
+    pub(crate) fn set(
+        &self,
+        owner: Owner,
+        object: Handle,
+        number: i32,
+        value: Address,
+    ) -> Result<()> {
         let key = Key::find(owner, number)?;
         self.delete(owner, object, number)?;
         lock(&self.0).push((key, value.0));
         Ok(())
     }
 
-    fn delete(&self, owner: Owner, object: Handle, number: i32) -> Result<()> {
+    pub(crate) fn delete(&self, owner: Owner, object: Handle, number: i32) -> Result<()> {
         self.find(owner, number)?.map_or(Ok(()), |(key, value)| key.delete(object, value))?;
         lock(&self.0).retain(|(key, _)| key.number != number);
         Ok(())
@@ -200,81 +206,4 @@ pub(crate) fn type_free_keyval(key: Out<i32>) -> Result<()> {
 
 pub(crate) fn win_free_keyval(key: Out<i32>) -> Result<()> {
     free_key(Owner::Win, key)
-}
-
-/// Those that every communicator has.
-fn predefined(key: i32) -> Option<*const i32> {
-    static VALUES: LazyLock<[(i32, i32); 6]> = LazyLock::new(|| {
-        let program =
-            std::env::var(convoke::variables::PROGRAM).ok().and_then(|it| it.parse().ok());
-        [
-            (TAG_UB, if checked::is_on() { checked::LAST_TAG } else { i32::MAX }),
-            (HOST, PROC_NULL),
-            (IO, ANY_SOURCE),
-            (WTIME_IS_GLOBAL, 0),
-            (UNIVERSE_SIZE, rank::rank().job.size() as i32),
-            (APPNUM, program.unwrap_or(0)),
-        ]
-    });
-    match key {
-        LASTUSEDCODE => Some(error_code::LAST_CLASS.as_ptr()),
-        _ => VALUES.iter().find(|(own, _)| *own == key).map(|(_, value)| std::ptr::from_ref(value)),
-    }
-}
-
-pub(crate) fn comm_get_attr(
-    comm: Held<Comm>,
-    key: i32,
-    value: Out<usize>,
-    flag: Out<i32>,
-) -> Result<()> {
-    match predefined(key) {
-        Some(address) => value.set(address.expose_provenance()).and(flag.set(true)),
-        None => comm.attributes.get(Owner::Comm, key, value, flag),
-    }
-}
-
-pub(crate) fn comm_set_attr(comm: Held<Comm>, key: i32, value: Address) -> Result<()> {
-    comm.attributes.set(Owner::Comm, comm.handle(), key, value)
-}
-
-pub(crate) fn comm_delete_attr(comm: Held<Comm>, key: i32) -> Result<()> {
-    comm.attributes.delete(Owner::Comm, comm.handle(), key)
-}
-
-pub(crate) fn type_get_attr(
-    datatype: Held<Datatype>,
-    key: i32,
-    value: Out<usize>,
-    flag: Out<i32>,
-) -> Result<()> {
-    datatype.attributes.get(Owner::Datatype, key, value, flag)
-}
-
-pub(crate) fn type_set_attr(datatype: Handle, key: i32, value: Address) -> Result<()> {
-    Datatype::find(datatype)?.attributes.set(Owner::Datatype, datatype, key, value)
-}
-
-pub(crate) fn type_delete_attr(datatype: Handle, key: i32) -> Result<()> {
-    Datatype::find(datatype)?.attributes.delete(Owner::Datatype, datatype, key)
-}
-
-pub(crate) fn win_get_attr(
-    window: Held<Window>,
-    key: i32,
-    value: Out<usize>,
-    flag: Out<i32>,
-) -> Result<()> {
-    match window.predefined(key) {
-        Some(address) => value.set(address).and(flag.set(true)),
-        None => window.attributes.get(Owner::Win, key, value, flag),
-    }
-}
-
-pub(crate) fn win_set_attr(window: Handle, key: i32, value: Address) -> Result<()> {
-    Window::find(window)?.attributes.set(Owner::Win, window, key, value)
-}
-
-pub(crate) fn win_delete_attr(window: Handle, key: i32) -> Result<()> {
-    Window::find(window)?.attributes.delete(Owner::Win, window, key)
 }

@@ -1,102 +1,22 @@
-//! The room that buffered sends may take. Their bytes lie on the heap, so a buffer that the program attaches only sets a limit.
+//! Attaching, flushing and detaching the buffers of buffered sends.
 
-use std::collections::BTreeSet;
-use std::sync::{Arc, Mutex};
-
-use crate::abi::{BUFFER_AUTOMATIC, ERR_BUFFER, Handle};
+use crate::abi::{ERR_BUFFER, Handle};
 use crate::argument::{Address, Integers, Out, Statuses};
 use crate::comm::Comm;
 use crate::error::{Error, Result, ensure};
 use crate::handle::Held;
 use crate::request::{self, Work, move_on};
+use crate::send_buffer::{Attachment, Charge, PROCESS};
 use crate::session::Session;
-use crate::sync::lock;
 
-pub(crate) struct Account(Mutex<Balance>);
-
-#[derive(Default)]
-struct Balance {
-    free: usize,
-    /// How many charges have been made, and the numbers of those that stand.
-    count: u64,
-    open: BTreeSet<u64>,
+fn flush(own: &Attachment) -> Result<()> {
+    request::finish(None, Work::Flush(own.flush()), Statuses::IGNORED)
 }
 
-/// The room of one message, until this is dropped.
-pub(crate) struct Charge {
-    account: Arc<Account>,
-    bytes: usize,
-    number: u64,
-}
-
-impl Account {
-    pub(crate) fn new(free: usize) -> Arc<Self> {
-        Arc::new(Self(Mutex::new(Balance { free, ..Balance::default() })))
-    }
-
-    pub(crate) fn charge(self: &Arc<Self>, bytes: usize) -> Option<Charge> {
-        let balance = &mut *lock(&self.0);
-        balance.free = balance.free.checked_sub(bytes)?;
-        balance.count += 1;
-        balance.open.insert(balance.count);
-        Some(Charge { account: self.clone(), bytes, number: balance.count })
-    }
-}
-
-impl Drop for Charge {
-    fn drop(&mut self) {
-        let balance = &mut *lock(&self.account.0);
-        balance.free += self.bytes;
-        balance.open.remove(&self.number);
-    }
-}
-
-/// A wait for the charges up to a number.
-pub(crate) struct Flush(Option<(Arc<Account>, u64)>);
-
-impl Flush {
-    pub(crate) fn is_over(&self) -> bool {
-        self.0.as_ref().is_none_or(|(account, last)| {
-            lock(&account.0).open.first().is_none_or(|first| first > last)
-        })
-    }
-}
-
-/// The buffer of the process, of a session or of a communicator.
-#[derive(Default)]
-pub(crate) struct Attachment(Mutex<Option<(Address, usize, Arc<Account>)>>);
-
-static PROCESS: Attachment = Attachment(Mutex::new(None));
-
-impl Attachment {
-    fn account(&self) -> Option<Arc<Account>> {
-        lock(&self.0).as_ref().map(|(_, _, account)| account.clone())
-    }
-
-    fn attach(&self, buffer: Address, size: i64) -> Result<()> {
-        let own = &mut *lock(&self.0);
-        ensure!(own.is_none(), ERR_BUFFER, "a buffer is attached already");
-        *own = Some(match buffer.0 {
-            BUFFER_AUTOMATIC => (buffer, 0, Account::new(usize::MAX)),
-            _ => crate::argument::count(size).map(|size| (buffer, size, Account::new(size)))?,
-        });
-        Ok(())
-    }
-
-    fn flushing(&self) -> Work {
-        Work::Flush(Flush(self.account().map(|account| (account.clone(), lock(&account.0).count))))
-    }
-
-    fn flush(&self) -> Result<()> {
-        request::finish(None, self.flushing(), Statuses::IGNORED)
-    }
-
-    fn detach(&self, buffer: Out<usize>, size: Integers) -> Result<()> {
-        self.flush()?;
-        let (address, len) =
-            lock(&self.0).take().map_or((0, 0), |(address, len, _)| (address.0, len));
-        buffer.set(address).and(size.set(len))
-    }
+fn detach(own: &Attachment, buffer: Out<usize>, size: Integers) -> Result<()> {
+    flush(own)?;
+    let (address, len) = own.take();
+    buffer.set(address).and(size.set(len))
 }
 
 /// For a buffered send of so many `bytes`.
@@ -122,15 +42,15 @@ pub(crate) fn buffer_attach(buffer: Address, size: i64) -> Result<()> {
 }
 
 pub(crate) fn buffer_detach(buffer: Out<usize>, size: Integers) -> Result<()> {
-    PROCESS.detach(buffer, size)
+    detach(&PROCESS, buffer, size)
 }
 
 pub(crate) fn buffer_flush() -> Result<()> {
-    PROCESS.flush()
+    flush(&PROCESS)
 }
 
 pub(crate) fn buffer_iflush(request: Out<Handle>) -> Result<()> {
-    request::start(None, PROCESS.flushing(), request)
+    request::start(None, Work::Flush(PROCESS.flush()), request)
 }
 
 macro_rules! functions {
@@ -144,15 +64,15 @@ macro_rules! functions {
             buffer: Out<usize>,
             size: Integers,
         ) -> Result<()> {
-            owner.buffer.detach(buffer, size)
+            detach(&owner.buffer, buffer, size)
         }
 
         pub(crate) fn $flush(owner: Held<$owner>) -> Result<()> {
-            owner.buffer.flush()
+            flush(&owner.buffer)
         }
 
         pub(crate) fn $iflush(owner: Held<$owner>, request: Out<Handle>) -> Result<()> {
-            request::start(None, owner.buffer.flushing(), request)
+            request::start(None, Work::Flush(owner.buffer.flush()), request)
         }
     };
 }

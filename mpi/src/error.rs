@@ -3,9 +3,7 @@
 use crate::abi::{
     ERR_ARG, ERR_NO_MEM, ERR_OTHER, ERR_PROC_ABORTED, ERR_TRUNCATE, ERR_UNSUPPORTED_OPERATION,
 };
-use crate::comm::Comm;
 use crate::errhandler::Handling;
-use crate::handle::Held;
 
 pub(crate) type Result<T> = std::result::Result<T, Error>;
 
@@ -21,9 +19,7 @@ pub(crate) struct Details {
     pub(crate) ends_job: bool,
     /// The peer has finished, so the operation can never complete.
     pub(crate) is_unsatisfiable: bool,
-    /// That of its request, whose handler it goes to.
-    pub(crate) comm: Option<Held<Comm>>,
-    /// The same for a window's or a file's.
+    /// That of its request's communicator, window or file, if the call has no such argument.
     pub(crate) handler: Option<Handling>,
 }
 
@@ -35,7 +31,6 @@ impl Error {
             text: text.into(),
             ends_job: false,
             is_unsatisfiable: false,
-            comm: None,
             handler: None,
         }))
     }
@@ -46,11 +41,6 @@ impl Error {
 
     pub(crate) fn ending_job(mut self) -> Self {
         self.0.ends_job = true;
-        self
-    }
-
-    pub(crate) fn on(mut self, comm: Option<&Held<Comm>>) -> Self {
-        self.0.comm = comm.cloned();
         self
     }
 

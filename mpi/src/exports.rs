@@ -4,13 +4,21 @@
 
 use std::ffi::{c_char, c_void};
 
-use crate::abi::{BYTE, DATATYPE_NULL, FileHandle, Handle, Status};
+use crate::abi::{BYTE, DATATYPE_NULL, FileHandle, Handle, SUCCESS, Status};
 use crate::argument::{FromC, Operator, handle_at};
 use crate::checked::{self, Call, Word};
-use crate::errhandler::{Subject, guard};
 use crate::error::Error;
 use crate::file::access::{READ, WRITE};
+use crate::raising::{Subject, guard};
 use crate::request::Plan;
+
+/// Under `convoke check`: gives what the function is to return.
+fn intercept(call: &Call<'_>, subject: &dyn Fn() -> Subject) -> i32 {
+    match guard(call.function, subject, || checked::dispatch(call)) {
+        SUCCESS => call.code(),
+        code => code,
+    }
+}
 
 #[allow(
     non_snake_case,

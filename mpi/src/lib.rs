@@ -1,20 +1,26 @@
 //! MPI's C interface, as a face on the engine and the schedules of `convoke`.
 //!
 //! `interface.txt` lists every function, and the module that implements it. What is exported converts each argument to the
-//! type that the module's function takes ([`argument`]), calls that, and hands its error to a handler ([`errhandler`]).
+//! type that the module's function takes ([`argument`]), calls that, and hands its error to a handler ([`raising`]).
 //!
 //! | from the bottom | job |
 //! |---|---|
-//! | `abi`, `argument`, `handle`, `held`, `error`, `sync` | the C side: constants, pointers, handles and errors; locks |
-//! | `rank`, `session`, `environment` | joining and leaving the job |
-//! | `info`, `attribute`, `errhandler`, `error_code`, `report` | what any object has; ending the job with words |
+//! | `abi`, `argument`, `handle`, `held`, `error`, `errhandler`, `sync` | the C side: constants, pointers, handles, errors and their handlers; locks |
+//! | `rank` | the process's part in its job |
+//! | `report`, `error_code` | warning, and ending the job with words; the texts of codes |
+//! | `info`, `attribute`, `send_buffer` | what a program attaches to objects |
+//! | `group`, `session`, `comm` | who takes part |
 //! | `datatype`, `op`, `status` | where a message's bytes lie, what they are, and how they combine |
-//! | `group`, `comm`, `topology` | who takes part |
-//! | `request` | the table of requests, progress, and the waits and tests |
-//! | `p2p`, `buffered` | sends and receives, on the endpoint |
+//! | `request`, `p2p`, `buffered` | the table of requests, progress, the waits and tests; the sends and receives in it |
+//! | `constructor` | making communicators |
+//! | `topology` | grids and graphs |
 //! | `collective` | from MPI's arguments to the core's collectives |
-//! | `window`, `file` | one-sided access, on the core's windows; files, on the host's reads and writes |
+//! | `window` | one-sided access, on the core's windows |
+//! | `file` | files, on the host's reads and writes |
 //! | `checked` | what takes the place of a call under `convoke check` |
+//! | `caching`, `raising`, `environment` | any object's attributes and errors; the time, versions and names |
+//! | `init` | joining and leaving the job |
+//! | `exports` | the library's symbols |
 //!
 //! # Safety
 //!
@@ -30,9 +36,11 @@ mod abi;
 mod argument;
 mod attribute;
 mod buffered;
+mod caching;
 mod checked;
 mod collective;
 mod comm;
+mod constructor;
 mod datatype;
 mod environment;
 mod errhandler;
@@ -44,11 +52,14 @@ mod group;
 mod handle;
 mod held;
 mod info;
+mod init;
 mod op;
 mod p2p;
+mod raising;
 mod rank;
 mod report;
 mod request;
+mod send_buffer;
 mod session;
 mod status;
 mod sync;

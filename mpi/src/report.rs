@@ -10,13 +10,13 @@ use std::ffi::c_void;
 use std::fmt::Display;
 use std::mem::MaybeUninit;
 use std::ptr;
-use std::sync::Mutex;
+use std::sync::{Mutex, OnceLock};
 use std::time::Duration;
 
 use convoke_runtime::warn;
 
+use crate::rank;
 use crate::sync::lock;
-use crate::{checked, rank};
 
 /// Time for other ranks that have found the same fault to look up their lines, before this one's exit ends the job.
 const REPORT_TIME: Duration = Duration::from_millis(400);
@@ -86,11 +86,21 @@ pub(crate) fn warning(kind: &'static str, words: impl Display) {
     }
 }
 
+/// Takes a call's name and the words, and ends the job.
+type Failing = fn(&str, &dyn Display) -> !;
+
+static DIVERSION: OnceLock<Failing> = OnceLock::new();
+
+/// From now on `fail` takes the place of [`end_job`].
+pub(crate) fn divert_to(fail: Failing) {
+    DIVERSION.get_or_init(|| fail);
+}
+
 /// `others_may_know` if other ranks are likely to have something to say too.
 #[cold]
 pub(crate) fn end_job(call: &str, words: impl Display, status: u8, others_may_know: bool) -> ! {
-    if checked::is_on() {
-        checked::fail(call, words);
+    if let Some(fail) = DIVERSION.get() {
+        fail(call, &words);
     }
     // SAFETY: null stands for every stream.
     unsafe { libc::fflush(ptr::null_mut()) };

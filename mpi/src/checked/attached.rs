@@ -8,9 +8,10 @@ use convoke_runtime::check_protocol::Action;
 
 use super::proxy::ask;
 use super::{Call, Model, requests};
-use crate::buffered::{self, Charge};
+use crate::buffered;
 use crate::comm::Comm;
 use crate::error::Result;
+use crate::send_buffer::Charge;
 use crate::sync::lock;
 
 /// By their numbers.

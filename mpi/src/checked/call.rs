@@ -45,7 +45,7 @@ const SHOWN: [&str; 9] =
 type Planner<'a> = &'a dyn Fn() -> Result<Collective>;
 
 pub(crate) struct Call<'a> {
-    pub(super) function: &'static str,
+    pub(crate) function: &'static str,
     /// The same with no `MPI_`, and no `_c`.
     pub(super) name: &'static str,
     /// The name, the type and the value of each.
@@ -80,7 +80,7 @@ impl<'a> Call<'a> {
         self.code() == SUCCESS
     }
 
-    pub(super) fn code(&self) -> i32 {
+    pub(crate) fn code(&self) -> i32 {
         self.code.get()
     }
 

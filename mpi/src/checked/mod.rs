@@ -39,10 +39,10 @@ use std::sync::atomic::Ordering::Relaxed;
 use convoke_runtime::check_protocol;
 
 pub(crate) use self::call::{Call, Word};
-pub(crate) use self::proxy::{fail, review, seconds};
+pub(crate) use self::proxy::{review, seconds};
 use crate::abi::SUCCESS;
-use crate::errhandler::{Subject, guard};
 use crate::error::Result;
+use crate::report;
 
 /// `MPI_TAG_UB`. It is MPICH's, so that a program which needs more is found out.
 pub(crate) const LAST_TAG: i32 = (1 << 28) - 1;
@@ -56,7 +56,10 @@ thread_local! {
 
 /// The library has been loaded.
 pub(crate) fn turn_on_if_asked() {
-    IS_ON.store(std::env::var_os(check_protocol::SOCKET).is_some(), Relaxed);
+    if std::env::var_os(check_protocol::SOCKET).is_some() {
+        IS_ON.store(true, Relaxed);
+        report::divert_to(proxy::fail);
+    }
 }
 
 #[inline(always)]
@@ -64,7 +67,7 @@ pub(crate) fn is_on() -> bool {
     IS_ON.load(Relaxed)
 }
 
-/// Whether the call that begins is for [`intercept`].
+/// Whether the call that begins is for [`dispatch`].
 #[inline(always)]
 pub(crate) fn intercepts() -> bool {
     #[cold]
@@ -75,18 +78,11 @@ pub(crate) fn intercepts() -> bool {
     is_on() && is_the_programs()
 }
 
-/// Gives what the function is to return.
-pub(crate) fn intercept(call: &Call<'_>, subject: &dyn Fn() -> Subject) -> i32 {
-    match guard(call.function, subject, || dispatch(call)) {
-        SUCCESS => call.code(),
-        code => code,
-    }
-}
-
 /// What takes a call's place.
 type Model = fn(&Call<'_>) -> Result<()>;
 
-fn dispatch(call: &Call<'_>) -> Result<()> {
+/// Runs in the place of the call.
+pub(crate) fn dispatch(call: &Call<'_>) -> Result<()> {
     life::admit(call);
     let modules = [
         life::model,

@@ -113,7 +113,7 @@ pub(super) fn give_up(call: impl Display, words: impl Display) -> ! {
 }
 
 /// The library has found the program wrong, in that `function`.
-pub(crate) fn fail(function: &str, words: impl Display) -> ! {
+pub(super) fn fail(function: &str, words: &dyn Display) -> ! {
     report_fault(format_args!("{function}{}", line()), words)
 }
 

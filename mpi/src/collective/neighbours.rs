@@ -9,10 +9,11 @@ use super::{Collective, Kind};
 use crate::abi::{BYTE, Handle};
 use crate::argument::{Address, Array, Integers};
 use crate::comm::Comm;
+use crate::comm::topology::Topology;
 use crate::datatype::Data;
 use crate::error::Result;
 use crate::handle::Held;
-use crate::topology::{Topology, lacking};
+use crate::topology::lacking;
 
 /// A peer among all ranks of the core's communicator, and the block that goes there or comes from there.
 type Edge = (usize, Data);

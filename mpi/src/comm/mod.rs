@@ -1,24 +1,24 @@
 //! Communicators.
 
-pub(crate) mod create;
-pub(crate) mod inter;
+pub(crate) mod pairings;
+pub(crate) mod topology;
 
 use std::sync::{Arc, Mutex, OnceLock};
 
 use convoke::{Operation, Rank};
 use convoke_core::internals::{Context, untyped};
 
+use self::pairings::Pairings;
+use self::topology::Topology;
 use crate::abi::*;
 use crate::argument::{Out, Text};
 use crate::attribute::{Attributes, Name};
-use crate::buffered::Attachment;
 use crate::error::{Error, Result};
 use crate::group::Group;
 use crate::handle::{self, Held, Object, object};
 use crate::info::{Hints, Pairs};
-use crate::p2p::partitioned::Pairings;
+use crate::send_buffer::Attachment;
 use crate::sync::lock;
-use crate::topology::Topology;
 use crate::{errhandler, rank};
 
 pub(crate) type Core = convoke::Comm<'static>;
@@ -84,7 +84,11 @@ impl Object for Comm {
 
 impl Comm {
     /// This process must be in `group`. It has no cores yet.
-    fn new(group: Arc<Group>, remote: Option<Remote>, errhandler: errhandler::Slot) -> Self {
+    pub(crate) fn new(
+        group: Arc<Group>,
+        remote: Option<Remote>,
+        errhandler: errhandler::Slot,
+    ) -> Self {
         let (cores, topology, handle, name, hints, attributes, buffer, pairings) =
             Default::default();
         let rank = group.own().expect("a rank is in its own communicator");
@@ -105,16 +109,39 @@ impl Comm {
     }
 
     /// An intracommunicator, of the same session as the group that it is `like`.
-    fn of(core: Core, like: &Group, errhandler: errhandler::Slot) -> Self {
+    pub(crate) fn of(core: Core, like: &Group, errhandler: errhandler::Slot) -> Self {
         let group = like.with(untyped::members(&core).map(|rank| rank.0));
-        Self { cores: Cores::new(core, None).into(), ..Self::new(group.into(), None, errhandler) }
+        Self::new(group.into(), None, errhandler).on(Cores::new(core, None))
+    }
+
+    /// A duplicate that has no cores yet.
+    pub(crate) fn twin(&self, hints: Option<Hints>) -> Result<Self> {
+        let twin = Self::new(self.group.clone(), self.remote.clone(), self.errhandler.inherit());
+        match hints {
+            Some(hints) => lock(&twin.hints).apply_hints(&hints),
+            None => *lock(&twin.hints) = lock(&self.hints).clone(),
+        }
+        Ok(Self {
+            topology: self.topology.clone(),
+            attributes: self.attributes.copy(self.handle())?,
+            ..twin
+        })
+    }
+
+    pub(crate) fn on(self, cores: Cores) -> Self {
+        Self { cores: cores.into(), ..self }
+    }
+
+    /// For one that has been published without.
+    pub(crate) fn set_cores(&self, cores: Cores) {
+        self.cores.get_or_init(|| cores);
     }
 
     pub(crate) fn with(self, topology: Topology) -> Self {
         Self { topology: Some(topology.into()), ..self }
     }
 
-    fn publish(self, new: Out<Handle>) -> Result<Arc<Self>> {
+    pub(crate) fn publish(self, new: Out<Handle>) -> Result<Arc<Self>> {
         let own = Arc::new(self);
         let handle = Object::publish(own.clone())?;
         new.set(*own.handle.get_or_init(|| handle)).map(|()| own)
@@ -127,6 +154,16 @@ impl Comm {
 
     pub(crate) fn handle(&self) -> Handle {
         self.handle.get().copied().unwrap_or(COMM_NULL)
+    }
+
+    pub(crate) fn handling(&self) -> errhandler::Handling {
+        (self.errhandler.get(), self.handle())
+    }
+
+    /// Directs the error of one of its requests to its handler, unless that has one already.
+    #[cold]
+    pub(crate) fn claim(&self, error: &mut Error) {
+        error.0.handler.get_or_insert_with(|| self.handling());
     }
 
     #[inline(always)]
@@ -165,7 +202,7 @@ impl Comm {
         }
     }
 
-    fn inter(&self) -> Result<&Remote> {
+    pub(crate) fn inter(&self) -> Result<&Remote> {
         self.remote
             .as_ref()
             .ok_or_else(|| Error::new(ERR_COMM, "the communicator is no intercommunicator"))

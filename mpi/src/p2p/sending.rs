@@ -9,11 +9,11 @@ use std::time::{Duration, Instant};
 use convoke::endpoint::{Caller, Handle, Outgoing};
 
 use super::{PIECE, cancel_if_unmatched};
-use crate::buffered::{Account, Charge};
 use crate::datatype::Data;
 use crate::error::Result;
 use crate::rank::rank;
 use crate::report;
+use crate::send_buffer::{Account, Charge};
 
 /// Programs rely on more buffering than the engine's credit. So a short send that finds no receive goes on in the
 /// library's memory, up to this many bytes in all, of which each takes so many for itself.

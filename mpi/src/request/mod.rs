@@ -25,15 +25,16 @@ pub(crate) use self::table::{Request, RequestState, SENT, with_table};
 pub(crate) use self::task::{Task, on_programs_thread};
 use crate::abi::{ERR_REQUEST, Handle, REQUEST_NULL};
 use crate::argument::{Array, Out, Statuses};
-use crate::buffered::Flush;
 use crate::comm::Comm;
 use crate::error::{Error, Result, ensure};
 use crate::handle::Held;
 use crate::info::Hints;
 use crate::p2p::partitioned::Unready;
 use crate::p2p::{Receiving, Sending};
+use crate::send_buffer::Flush;
 use crate::status::Outcome;
-use crate::window::AccessHandle;
+
+pub(crate) type AccessResult = Box<dyn Fn() -> Option<Result<()>> + Send + Sync>;
 
 /// What a request is doing.
 pub(crate) enum Work {
@@ -49,7 +50,8 @@ pub(crate) enum Work {
     Unready(Box<Unready>),
     Task(Task),
     Flush(Flush),
-    Access(AccessHandle),
+    /// A window's accesses. It gives their result once they are complete.
+    Access(AccessResult),
     Generalised(Generalised),
     /// It is pending until the checker completes it.
     Checked,
@@ -112,7 +114,10 @@ fn restart(handle: Handle) -> Result<()> {
     })?;
     let work = restart
         .ok_or_else(|| Error::new(ERR_REQUEST, "the request is active, or is not persistent"));
-    let work = work.and_then(|restart| restart()).map_err(|error| error.on(comm.as_ref()))?;
+    let work = work.and_then(|restart| restart()).map_err(|mut error| {
+        comm.inspect(|comm| comm.claim(&mut error));
+        error
+    })?;
     with_table(|table| table.resume(handle, work))
 }
 

@@ -340,7 +340,7 @@ impl Table {
                 }
             },
             Work::Task(task) => task.result(),
-            Work::Access(access_handle) => access_handle.result().map(Outcome::of),
+            Work::Access(result) => result().map(Outcome::of),
             Work::Flush(flush) => flush.is_over().then_some(Outcome::EMPTY),
             _ => None,
         };
@@ -370,7 +370,7 @@ impl Table {
         };
         let request = self.at(place);
         if let Remains::Outcome(Outcome { error: Some(error), .. }) = &mut remains {
-            error.0.comm = request.comm.clone();
+            request.comm.iter().for_each(|comm| comm.claim(error));
         }
         if stays {
         } else if request.restart.is_some() {

@@ -1,15 +1,13 @@
 //! Cartesian grids, whose last dimension varies fastest.
 
-use super::{Topology, create, lacking};
+use super::{create, lacking};
 use crate::abi::*;
 use crate::argument::{Array, Out};
 use crate::comm::Comm;
+use crate::comm::topology::{Grid, Topology};
 use crate::error::{Error, Result, ensure};
 use crate::group::or_undefined;
 use crate::handle::Held;
-
-/// Each dimension's extent, and whether it is periodic.
-pub(crate) struct Grid(Vec<(usize, bool)>);
 
 impl Grid {
     fn read(comm: &Comm, len: i32, extents: Array<i32>, periodic: Array<i32>) -> Result<Self> {

@@ -1,26 +1,15 @@
 //! Graphs: those of which every rank knows all, and distributed ones.
 
-use super::{Topology, create, lacking};
+use super::{create, lacking};
 use crate::abi::*;
 use crate::argument::{Array, Integers, Out};
 use crate::comm::Comm;
+use crate::comm::topology::{Edges, Graph, Topology};
 use crate::error::{Result, ensure};
 use crate::group::or_undefined;
 use crate::handle::Held;
 use crate::info::Hints;
 use crate::request::complete;
-
-pub(crate) struct Graph {
-    /// Where each node's edges end.
-    ends: Vec<usize>,
-    edges: Vec<usize>,
-}
-
-/// One rank's, in one direction.
-pub(crate) struct Edges {
-    pub(crate) ranks: Vec<usize>,
-    weights: Option<Vec<i32>>,
-}
 
 fn narrow(values: &[usize], room: usize) -> impl Iterator<Item = i32> {
     values.iter().take(room).map(|value| *value as i32)

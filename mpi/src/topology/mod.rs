@@ -3,20 +3,12 @@
 pub(crate) mod cartesian;
 pub(crate) mod graph;
 
-use self::cartesian::Grid;
-use self::graph::{Edges, Graph};
 use crate::abi::{CART, DIST_GRAPH, ERR_TOPOLOGY, GRAPH, Handle, UNDEFINED};
 use crate::argument::Out;
 use crate::comm::Comm;
+use crate::comm::topology::Topology;
 use crate::error::{Error, Result};
 use crate::handle::Held;
-
-pub(crate) enum Topology {
-    Cartesian(Grid),
-    Graph(Graph),
-    /// Those that come in, and those that go out.
-    Distributed([Edges; 2]),
-}
 
 pub(crate) fn lacking(what: &str) -> Error {
     Error::new(ERR_TOPOLOGY, format!("the communicator has no {what}"))

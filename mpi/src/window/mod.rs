@@ -21,7 +21,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 
 use self::dynamic::Dynamic;
 use self::epoch::Epochs;
-pub(crate) use self::pending::{AccessHandle, Exposed, Flavour};
+pub(crate) use self::pending::{Exposed, Flavour};
 use crate::abi::*;
 use crate::argument::{Integers, Out, Text};
 use crate::attribute::{Attributes, Name};

@@ -26,6 +26,7 @@ use crate::datatype::Data;
 use crate::errhandler::Handling;
 use crate::error::{Error, Result};
 use crate::rank::rank;
+use crate::request::AccessResult;
 use crate::request::{block, caller, complete, listen, notify};
 use crate::sync::lock;
 
@@ -104,15 +105,6 @@ impl Pending {
         let outcome = (queue.done >= end).then(|| queue.failure.take().map_or(Ok(()), Err));
         self.is_busy.store(!queue.entries.is_empty() || queue.failure.is_some(), Release);
         outcome
-    }
-}
-
-/// What a request waits for.
-pub(crate) struct AccessHandle(Arc<Pending>, usize, Handling);
-
-impl AccessHandle {
-    pub(crate) fn result(&self) -> Option<Result<()>> {
-        self.0.advance(self.1).map(|result| result.map_err(|error| error.handled(self.2.clone())))
     }
 }
 
@@ -237,8 +229,11 @@ impl Exposed {
     pub(super) fn access_handle(
         &self,
         handling: impl FnOnce() -> Handling,
-    ) -> Option<AccessHandle> {
-        self.pending.end().map(|end| AccessHandle(self.pending.clone(), end, handling()))
+    ) -> Option<AccessResult> {
+        let (end, pending, handling) = (self.pending.end()?, self.pending.clone(), handling());
+        Some(Box::new(move || {
+            Some(pending.advance(end)?.map_err(|error| error.handled(handling.clone())))
+        }))
     }
 
     #[inline(always)]

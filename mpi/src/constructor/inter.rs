@@ -5,10 +5,10 @@ use std::sync::Arc;
 use convoke::Rank;
 use convoke_core::internals::untyped;
 
-use super::create::of_job;
-use super::{Comm, Core, Cores, Remote};
+use super::of_job;
 use crate::abi::*;
 use crate::argument::{Out, Text};
+use crate::comm::{Comm, Core, Cores, Remote};
 use crate::errhandler::{Errhandler, Owner, Slot};
 use crate::error::{Result, ensure};
 use crate::group::Group;
@@ -25,10 +25,7 @@ fn bind(all: Core, first: usize, like: &Group, errhandler: Slot) -> Result<Comm>
         [&members[..first], &members[first..]].map(|it| Arc::new(like.with(it.iter().copied())));
     groups.rotate_left(comes_first.into());
     let ([own, group], local) = (groups, complete(all.split(u32::from(comes_first), 0))?);
-    Ok(Comm {
-        cores: Cores::new(all, local).into(),
-        ..Comm::new(own, Some(Remote { group, comes_first }), errhandler)
-    })
+    Ok(Comm::new(own, Some(Remote { group, comes_first }), errhandler).on(Cores::new(all, local)))
 }
 
 fn join(own: &Group, other: &[u32], tag: &[u8], errhandler: Slot, new: Out<Handle>) -> Result<()> {

@@ -1,11 +1,13 @@
 //! Making communicators from others, and from groups.
 
+pub(crate) mod inter;
+
 use convoke::Rank;
 use convoke_core::internals::untyped;
 
-use super::{Comm, Core, Cores, inter};
 use crate::abi::*;
 use crate::argument::{Out, Text};
+use crate::comm::{Comm, Core, Cores};
 use crate::errhandler::{Errhandler, Owner, Slot};
 use crate::error::{Result, ensure};
 use crate::group::Group;
@@ -14,7 +16,6 @@ use crate::info::Hints;
 use crate::rank::rank;
 use crate::request::{self, Task, Work, complete};
 use crate::session;
-use crate::sync::lock;
 
 /// `all` is the communicator of that name, or a request's handle of it.
 pub(crate) async fn duplicate(all: &Core, comm: &Comm) -> convoke::Result<Cores> {
@@ -27,20 +28,6 @@ pub(crate) async fn duplicate(all: &Core, comm: &Comm) -> convoke::Result<Cores>
 }
 
 impl Comm {
-    /// A duplicate that has no cores yet.
-    fn twin(&self, hints: Option<Hints>) -> Result<Self> {
-        let twin = Self::new(self.group.clone(), self.remote.clone(), self.errhandler.inherit());
-        match hints {
-            Some(hints) => lock(&twin.hints).apply_hints(&hints),
-            None => *lock(&twin.hints) = lock(&self.hints).clone(),
-        }
-        Ok(Self {
-            topology: self.topology.clone(),
-            attributes: self.attributes.copy(self.handle())?,
-            ..twin
-        })
-    }
-
     /// Where `terms` are given, all ranks must have the same.
     pub(crate) fn split(
         &self,
@@ -58,7 +45,7 @@ impl Comm {
 
 fn dup(comm: &Comm, hints: Option<Hints>, new: Out<Handle>) -> Result<()> {
     let cores = complete(duplicate(&comm.cores()?.all, comm))?;
-    Comm::give(Some(Comm { cores: cores.into(), ..comm.twin(hints)? }), new)
+    Comm::give(Some(comm.twin(hints)?.on(cores)), new)
 }
 
 fn idup(
@@ -71,7 +58,7 @@ fn idup(
     let (twin, (task, ending)) = (comm.twin(hints)?.publish(new)?, Task::new());
     let running = all.start((), async move |all, ()| {
         let cores = duplicate(all, &parent).await;
-        ending.end(cores.map(|cores| _ = twin.cores.set(cores)).map_err(Into::into))
+        ending.end(cores.map(|cores| twin.set_cores(cores)).map_err(Into::into))
     });
     request::start(Some(comm), Work::Task(task.with(running)), request)
 }
@@ -146,7 +133,7 @@ pub(crate) fn comm_create(comm: Held<Comm>, group: Held<Group>, new: Out<Handle>
 }
 
 /// Only the `listed` ranks call it. Calls that are made at once are told apart by their `terms`.
-pub(super) fn subset(all: &Core, listed: &[Rank], terms: &[usize]) -> Result<Option<Core>> {
+fn subset(all: &Core, listed: &[Rank], terms: &[usize]) -> Result<Option<Core>> {
     complete(untyped::split(
         all,
         Some(listed),
@@ -170,7 +157,7 @@ pub(crate) fn comm_create_group(
 }
 
 /// A communicator of these ranks of the job.
-pub(super) fn of_job(members: &[u32], tag: &[u8]) -> Result<Option<Core>> {
+fn of_job(members: &[u32], tag: &[u8]) -> Result<Option<Core>> {
     let terms: Vec<_> = tag.iter().map(|&byte| byte.into()).chain([members.len()]).collect();
     subset(&rank().job, &members.iter().copied().map(Rank).collect::<Vec<_>>(), &terms)
 }
