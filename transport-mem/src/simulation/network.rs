@@ -1,6 +1,7 @@
 //! The wires between the simulated ranks, and their clock.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::io::Read;
 use std::task::Waker;
 
 use convoke_core::Instant;
@@ -200,9 +201,10 @@ impl Network {
             self.notify(end ^ 1);
         }
         let len = self.portion(arrived.min(buffers[0].len() + buffers[1].len()));
-        let mut bytes = self.ends[end].inbound.drain(..len);
-        buffers.into_iter().flatten().zip(&mut bytes).for_each(|(place, byte)| *place = byte);
-        drop(bytes);
+        let first = len.min(buffers[0].len());
+        for (buffer, len) in buffers.into_iter().zip([first, len - first]) {
+            self.ends[end].inbound.read_exact(&mut buffer[..len]).expect("so many have arrived");
+        }
         self.ends[end].arrived -= len;
         if len < arrived || has_heard_close {
             self.notify(end);
