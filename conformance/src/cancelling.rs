@@ -29,40 +29,79 @@ pub fn before_a_match_loses_nothing<H: Harness>() {
     });
 }
 
+/// Repeats an `attempt` until it says that it has cut a transfer short. One `test` moves a whole message if the peer keeps
+/// pace, as a peer on the same core may.
+async fn until_cut(world: &Comm<'_>, mut attempt: impl AsyncFnMut() -> Result<bool>) -> Result<()> {
+    for _ in 0..100 {
+        if attempt().await? {
+            return swap_ranks(world).await;
+        }
+    }
+    panic!("every transfer was complete before it could be cancelled");
+}
+
+/// Tells the peer how this side has ended, and gives the same of the other.
+async fn compare_ends(world: &Comm<'_>, is_cut: bool) -> Result<bool> {
+    let (peer, mut flag) = (world.neighbour(1), [u8::from(is_cut)]);
+    world.sendrecv_replace(peer, Tag(1), peer, Tag(1), &mut flag).await?;
+    Ok(flag == [1])
+}
+
+/// Tests a `send` again once its receive has accepted, which leaves it in the middle of the payload. Returns whether it has.
+async fn leave_halfway(world: &Comm<'_>, send: &mut impl Operation) -> Result<bool> {
+    let is_pending = send.test()?.is_none();
+    world.recv(ONE, Tag(0), &mut [0u8; 0]).await?;
+    Ok(is_pending && send.test()?.is_none())
+}
+
 pub fn a_matched_send_fails_its_receive<H: Harness>() {
     succeeds::<H>(2, async |world| {
         let mut data = vec![0u8; HUGE];
-        if world.rank() == ZERO {
-            let mut send = world.send(ONE, TAG, &data);
-            assert_eq!(send.test()?, None);
-            world.recv(ONE, Tag(0), &mut [0u8; 0]).await?;
-            // The receive has accepted, so this leaves in the middle of the payload.
-            assert_eq!(send.test()?, None);
-        } else {
-            world.probe(ZERO, TAG).await?;
-            let mut receive = world.recv(ZERO, TAG, &mut data);
-            assert_eq!(receive.test()?, None);
-            world.send(ZERO, Tag(0), &[0u8; 0]).await?;
-            assert_eq!(receive.await, Err(Error::Cancelled { rank: ZERO }));
-        }
-        swap_ranks(world).await
+        let attempt = async || {
+            let is_cut = if world.rank() == ZERO {
+                leave_halfway(world, &mut world.send(ONE, TAG, &data)).await?
+            } else {
+                world.probe(ZERO, TAG).await?;
+                let mut receive = world.recv(ZERO, TAG, &mut data);
+                receive.test()?;
+                world.send(ZERO, Tag(0), &[0u8; 0]).await?;
+                let error = receive.await.err();
+                error.inspect(|error| assert_eq!(*error, Error::Cancelled { rank: ZERO })).is_some()
+            };
+            assert_eq!(compare_ends(world, is_cut).await?, is_cut);
+            Ok(is_cut)
+        };
+        until_cut(world, attempt).await
     });
 }
 
 pub fn a_matched_receive_fails_its_send<H: Harness>() {
     succeeds::<H>(2, async |world| {
         let mut data = vec![world.rank().0 as u8; HUGE];
-        if world.rank() == ZERO {
-            assert_eq!(world.send(ONE, TAG, &data).await, Err(Error::Cancelled { rank: ONE }));
-        } else {
+        let attempt = async || {
+            if world.rank() == ZERO {
+                let error = world.send(ONE, TAG, &data).await.err();
+                let is_dropped = compare_ends(world, error.is_some()).await?;
+                assert!(
+                    error.is_none() || is_dropped && error == Some(Error::Cancelled { rank: ONE })
+                );
+                return Ok(error.is_some());
+            }
             world.probe(ZERO, TAG).await?;
-            let mut receive = world.recv(ZERO, TAG, &mut data);
+            let (mut receive, mut is_pending) = (world.recv(ZERO, TAG, &mut data), true);
             for _ in 0..2 {
-                assert_eq!(receive.test()?, None);
+                is_pending = is_pending && receive.test()?.is_none();
                 world.sleep(H::PAUSE).await?;
             }
-        }
-        swap_ranks(world).await
+            drop(receive);
+            let is_cut = compare_ends(world, is_pending).await?;
+            if is_pending && !is_cut {
+                let next = world.recv(ZERO, TAG, &mut data).await;
+                assert_eq!(next, Err(Error::Dropped { from: ZERO, tag: TAG }));
+            }
+            Ok(is_cut)
+        };
+        until_cut(world, attempt).await
     });
 }
 
@@ -95,22 +134,32 @@ pub fn a_send_that_times_out_is_not_received<H: Harness>() {
 pub fn a_forgotten_send_is_never_received<H: Harness>() {
     succeeds_with::<H>(2, &[Limits::HOST], async |world| {
         let mut data = vec![1u8; HUGE];
-        if world.rank() == ZERO {
-            let mut send = world.send(ONE, TAG, &data);
-            assert_eq!(send.test()?, None);
-            world.recv(ONE, Tag(0), &mut [0u8; 0]).await?;
-            assert_eq!(send.test()?, None);
-            std::mem::forget(send);
-            data.fill(2);
-            world.sleep(10 * H::PAUSE).await?;
-        } else {
+        let attempt = async || {
+            if world.rank() == ZERO {
+                let mut send = world.send(ONE, TAG, &data);
+                let is_cut = leave_halfway(world, &mut send).await?;
+                if is_cut {
+                    std::mem::forget(send);
+                    data.fill(2);
+                }
+                return compare_ends(world, is_cut).await.map(|_| is_cut);
+            }
             world.probe(ZERO, TAG).await?;
             let mut receive = world.recv(ZERO, TAG, &mut data);
-            assert_eq!(receive.test()?, None);
+            receive.test()?;
             world.send(ZERO, Tag(0), &[0u8; 0]).await?;
-            assert_eq!(receive.timeout(5 * H::PAUSE).await, Err(Error::Timeout));
-        }
-        swap_ranks(world).await
+            let early = (&mut receive).timeout(5 * H::PAUSE).await;
+            let is_cut = compare_ends(world, false).await?;
+            match early {
+                Err(Error::Timeout) if is_cut => {
+                    assert_eq!(receive.timeout(H::PAUSE).await, Err(Error::Timeout));
+                }
+                Err(Error::Timeout) => _ = receive.await?,
+                _ => assert!(early.is_ok() && !is_cut, "{early:?}"),
+            }
+            Ok(is_cut)
+        };
+        until_cut(world, attempt).await
     });
 }
 
