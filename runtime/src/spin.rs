@@ -12,6 +12,8 @@ const YIELD_AFTER: u64 = 40_000;
 const REUSES: u32 = 7;
 const SHORT_SLEEPS: u32 = 8;
 const MOST_SKIPS: u32 = 127;
+/// The longest time for which a rank sleeps in place of yielding, before it tries again.
+const LONGEST_BACKOFF: Duration = Duration::from_millis(100);
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Advice {
@@ -33,6 +35,9 @@ pub(crate) struct Spin {
     /// See [`Self::may_expect`].
     skips: u32,
     penalty: u32,
+    /// See [`Self::note_yield`].
+    backoff: Duration,
+    yields_from: Instant,
 }
 
 impl Spin {
@@ -46,6 +51,8 @@ impl Spin {
             reuses: 0,
             skips: 0,
             penalty: 0,
+            backoff: Duration::ZERO,
+            yields_from: Instant::ZERO,
         }
     }
 
@@ -83,9 +90,17 @@ impl Spin {
     }
 
     /// [`timed_yield`] has returned. Beside processes that compute, one yield can use up the whole time for spinning.
+    ///
+    /// A message ends a sleep at once, but no yield. So while slow yields take most of the time, the rank sleeps in their
+    /// place, for twice as long after each.
     pub(crate) fn note_yield(&mut self, took: Duration) {
         if took >= Duration::from_nanos(SPIN) {
+            self.backoff = match self.now < self.yields_from + took {
+                true => (2 * self.backoff).max(took).min(LONGEST_BACKOFF),
+                false => self.backoff / 2,
+            };
             (self.active, self.since, self.now) = (false, Instant::ZERO, self.now + took);
+            self.yields_from = self.now + self.backoff;
         }
     }
 
@@ -107,7 +122,7 @@ impl Spin {
     pub(crate) fn advice(&self) -> Advice {
         match self.nanos_since(self.since) {
             idle if !self.is_oversubscribed && (self.active || idle < YIELD_AFTER) => Advice::Spin,
-            idle if self.active || idle < SPIN => Advice::Yield,
+            idle if (self.active || idle < SPIN) && self.now >= self.yields_from => Advice::Yield,
             _ => Advice::Sleep,
         }
     }
@@ -149,6 +164,7 @@ mod tests {
     #[test]
     fn after_a_slow_yield_the_clock_is_read_and_the_rank_sleeps_until_bytes_move() {
         let mut spin = Spin::new(true);
+        spin.note_time(Instant::ZERO + Duration::from_secs(1));
         spin.note_activity();
         spin.note_yield(Duration::from_nanos(SPIN - 1));
         assert!(spin.advice() == Advice::Yield && spin.recent().is_some());
@@ -156,5 +172,27 @@ mod tests {
         assert!(spin.advice() == Advice::Sleep && spin.recent().is_none());
         spin.note_activity();
         assert!(spin.advice() == Advice::Yield);
+    }
+
+    /// How many of 1,000 waits begin with a yield, if each takes `cost` and so much `work` lies between them.
+    fn yields(spin: &mut Spin, work: Duration, cost: Duration) -> usize {
+        let wait = |_: &u32| {
+            spin.note_activity();
+            spin.note_time(spin.now() + work);
+            let yields = spin.advice() == Advice::Yield;
+            spin.note_yield(if yields { cost } else { Duration::ZERO });
+            yields
+        };
+        (0..1000).filter(wait).count()
+    }
+
+    #[test]
+    fn beside_busy_processes_a_rank_seldom_yields_and_afterwards_it_does_again() {
+        let (mut spin, [tiny, short, slice, long]) =
+            (Spin::new(true), [1, 200, 3000, 20_000].map(Duration::from_micros));
+        assert_eq!(yields(&mut spin, long, slice), 1000);
+        assert!(yields(&mut spin, short, slice) < 10);
+        assert!(yields(&mut spin, short, tiny) >= 500);
+        assert_eq!(yields(&mut spin, short, tiny), 1000);
     }
 }
