@@ -12,8 +12,9 @@ const YIELD_AFTER: u64 = 40_000;
 const REUSES: u32 = 7;
 const SHORT_SLEEPS: u32 = 8;
 const MOST_SKIPS: u32 = 127;
-/// The longest time for which a rank sleeps in place of yielding, before it tries again.
-const LONGEST_BACKOFF: Duration = Duration::from_millis(100);
+/// A rank sleeps in place of yielding for at most so many times as long as its last yield took, and this long.
+const BACKOFF_FACTOR: u32 = 32;
+const LONGEST_BACKOFF: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Advice {
@@ -96,7 +97,7 @@ impl Spin {
     pub(crate) fn note_yield(&mut self, took: Duration) {
         if took >= Duration::from_nanos(SPIN) {
             self.backoff = match self.now < self.yields_from + took {
-                true => (2 * self.backoff).max(took).min(LONGEST_BACKOFF),
+                true => (2 * self.backoff).clamp(took, BACKOFF_FACTOR * took).min(LONGEST_BACKOFF),
                 false => self.backoff / 2,
             };
             (self.active, self.since, self.now) = (false, Instant::ZERO, self.now + took);

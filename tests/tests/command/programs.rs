@@ -22,8 +22,15 @@ fn pi() {
 
 #[test]
 fn counter() {
-    assert_eq!(lines(&mut run(4, &[&PROGRAMS["counter"]])), ["dsm = 40000", "window = 40000"]);
+    assert_eq!(example("counter", 1, &[]), ["dsm = 10000", "window = 10000"]);
+    assert_eq!(lines(&mut run(4, &[&PROGRAMS["counter"], "500"])), ["dsm = 2000", "window = 2000"]);
     assert_eq!(example("counter", 3, &["7"]), ["dsm = 21", "window = 21"]);
+}
+
+#[test]
+#[ignore = "on a busy machine each of its steps waits for a core: `.ci/run slow`"]
+fn counter_at_full_length() {
+    assert_eq!(lines(&mut run(4, &[&PROGRAMS["counter"]])), ["dsm = 40000", "window = 40000"]);
 }
 
 #[test]

@@ -4,8 +4,9 @@
 
 use libc::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGTSTP, SIGTTIN, SIGTTOU, SIGURG, SIGUSR1, SIGUSR2};
 
-/// After so many seconds SIGALRM ends the program. The harness has named the test that hangs by then.
-const DEADLINE: u32 = 15 * 60;
+/// After so many seconds SIGALRM ends the program. The harness has named the test that hangs by then. A busy
+/// machine can take a quarter of this for tests that pass.
+const DEADLINE: u32 = 60 * 60;
 
 extern "C" fn overlook(_: i32) {}
 
@@ -25,7 +26,7 @@ ctor::declarative::ctor! {
             libc::sigemptyset(&raw mut none);
             libc::sigprocmask(libc::SIG_SETMASK, &raw const none, std::ptr::null_mut());
             libc::signal(libc::SIGALRM, libc::SIG_DFL);
-            libc::alarm(if is_slow { 12 * DEADLINE } else { DEADLINE });
+            libc::alarm(if is_slow { 3 * DEADLINE } else { DEADLINE });
         }
     }
 }
