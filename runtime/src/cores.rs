@@ -6,9 +6,11 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::{self, ErrorKind};
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixDatagram};
+use std::time::Duration;
 
 use convoke_core::Key;
 use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
+use rustix::time::{ClockId, clock_gettime};
 
 fn hold(name: &str) -> io::Result<UnixDatagram> {
     UnixDatagram::bind_addr(&SocketAddr::from_abstract_name(name)?)
@@ -96,6 +98,11 @@ pub(crate) fn at_home((place, ranks): (usize, usize), sleep: impl FnOnce()) {
         .filter(confine)
         .map(|before| Pinned { before, _held: Vec::new() });
     sleep();
+}
+
+/// For how long this thread has had a core.
+pub(crate) fn time_used() -> Option<Duration> {
+    clock_gettime(ClockId::ThreadCPUTime).try_into().ok()
 }
 
 /// The lowest of the hardware threads that share a core with `cpu`.

@@ -17,6 +17,10 @@ pub(crate) fn at_home(_: (usize, usize), sleep: impl FnOnce()) {
     sleep();
 }
 
+pub(crate) fn time_used() -> Option<std::time::Duration> {
+    None
+}
+
 pub enum Pinned {}
 
 /// It does nothing.

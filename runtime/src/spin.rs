@@ -4,6 +4,8 @@ use std::time::Duration;
 
 use convoke_core::Instant;
 
+use crate::cores;
+
 /// A rank spins for this many nanoseconds after bytes last moved. Waking from sleep costs tens of microseconds.
 const SPIN: u64 = 500_000;
 /// After this long it lets others have its core between tries: its peer may be one of them.
@@ -12,9 +14,6 @@ const YIELD_AFTER: u64 = 40_000;
 const REUSES: u32 = 7;
 const SHORT_SLEEPS: u32 = 8;
 const MOST_SKIPS: u32 = 127;
-/// A rank sleeps in place of yielding for at most so many times as long as its last yield took, and this long.
-const BACKOFF_FACTOR: u32 = 32;
-const LONGEST_BACKOFF: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Advice {
@@ -36,9 +35,7 @@ pub(crate) struct Spin {
     /// See [`Self::may_expect`].
     skips: u32,
     penalty: u32,
-    /// See [`Self::note_yield`].
-    backoff: Duration,
-    yields_from: Instant,
+    backoff: Backoff,
 }
 
 impl Spin {
@@ -52,8 +49,7 @@ impl Spin {
             reuses: 0,
             skips: 0,
             penalty: 0,
-            backoff: Duration::ZERO,
-            yields_from: Instant::ZERO,
+            backoff: Backoff::NONE,
         }
     }
 
@@ -91,17 +87,12 @@ impl Spin {
     }
 
     /// [`timed_yield`] has returned. Beside processes that compute, one yield can use up the whole time for spinning.
-    ///
-    /// A message ends a sleep at once, but no yield. So while slow yields take most of the time, the rank sleeps in their
-    /// place, for twice as long after each.
     pub(crate) fn note_yield(&mut self, took: Duration) {
         if took >= Duration::from_nanos(SPIN) {
-            self.backoff = match self.now < self.yields_from + took {
-                true => (2 * self.backoff).clamp(took, BACKOFF_FACTOR * took).min(LONGEST_BACKOFF),
-                false => self.backoff / 2,
-            };
             (self.active, self.since, self.now) = (false, Instant::ZERO, self.now + took);
-            self.yields_from = self.now + self.backoff;
+            if let Some(used) = cores::time_used() {
+                self.backoff.note_slow_yield(self.now, took, used);
+            }
         }
     }
 
@@ -123,9 +114,44 @@ impl Spin {
     pub(crate) fn advice(&self) -> Advice {
         match self.nanos_since(self.since) {
             idle if !self.is_oversubscribed && (self.active || idle < YIELD_AFTER) => Advice::Spin,
-            idle if (self.active || idle < SPIN) && self.now >= self.yields_from => Advice::Yield,
+            idle if (self.active || idle < SPIN) && self.now >= self.backoff.until => Advice::Yield,
             _ => Advice::Sleep,
         }
+    }
+}
+
+/// A pause in yielding. A message ends a sleep at once, but no yield, so beside busy processes it is faster to sleep.
+///
+/// Yields are slow too where the job's own ranks take turns at long messages, and there it is faster to yield. But then
+/// each rank gets its share of a core.
+struct Backoff {
+    pause: Duration,
+    until: Instant,
+    /// When the last slow yield ended, and for how long the thread had had a core by then.
+    last: Instant,
+    used: Duration,
+}
+
+impl Backoff {
+    const NONE: Self = Self {
+        pause: Duration::ZERO,
+        until: Instant::ZERO,
+        last: Instant::ZERO,
+        used: Duration::ZERO,
+    };
+    /// The pause doubles while the thread gets less than one such part of a core, and else it halves.
+    const STARVED: u32 = 16;
+    /// It lasts at most so many times as long as the last yield, and this long.
+    const FACTOR: u32 = 32;
+    const LONGEST: Duration = Duration::from_secs(1);
+
+    #[cold]
+    fn note_slow_yield(&mut self, now: Instant, took: Duration, used: Duration) {
+        self.pause = match self.last + Self::STARVED * used.saturating_sub(self.used) < now {
+            true => (2 * self.pause).clamp(took, Self::FACTOR * took).min(Self::LONGEST),
+            false => self.pause / 2,
+        };
+        (self.until, self.last, self.used) = (now + self.pause, now, used);
     }
 }
 
@@ -165,35 +191,42 @@ mod tests {
     #[test]
     fn after_a_slow_yield_the_clock_is_read_and_the_rank_sleeps_until_bytes_move() {
         let mut spin = Spin::new(true);
-        spin.note_time(Instant::ZERO + Duration::from_secs(1));
         spin.note_activity();
         spin.note_yield(Duration::from_nanos(SPIN - 1));
         assert!(spin.advice() == Advice::Yield && spin.recent().is_some());
         spin.note_yield(Duration::from_nanos(SPIN));
         assert!(spin.advice() == Advice::Sleep && spin.recent().is_none());
         spin.note_activity();
+        spin.note_time(spin.backoff.until);
         assert!(spin.advice() == Advice::Yield);
     }
 
-    /// How many of 1,000 waits begin with a yield, if each takes `cost` and so much `work` lies between them.
-    fn yields(spin: &mut Spin, work: Duration, cost: Duration) -> usize {
-        let wait = |_: &u32| {
-            spin.note_activity();
-            spin.note_time(spin.now() + work);
-            let yields = spin.advice() == Advice::Yield;
-            spin.note_yield(if yields { cost } else { Duration::ZERO });
-            yields
-        };
-        (0..1000).filter(wait).count()
+    /// The milliseconds of each pause in yielding, if a yield takes 3 ms and the thread then works for so many `micros`.
+    fn pauses<const N: usize>(micros: [u64; N]) -> [u128; N] {
+        let (mut backoff, took, mut used) =
+            (Backoff::NONE, Duration::from_millis(3), Duration::ZERO);
+        micros.map(|micros| {
+            let work = Duration::from_micros(micros);
+            let now = backoff.until.max(backoff.last + work) + took;
+            used += work;
+            backoff.note_slow_yield(now, took, used);
+            (backoff.until - now).as_millis()
+        })
     }
 
     #[test]
-    fn beside_busy_processes_a_rank_seldom_yields_and_afterwards_it_does_again() {
-        let (mut spin, [tiny, short, slice, long]) =
-            (Spin::new(true), [1, 200, 3000, 20_000].map(Duration::from_micros));
-        assert_eq!(yields(&mut spin, long, slice), 1000);
-        assert!(yields(&mut spin, short, slice) < 10);
-        assert!(yields(&mut spin, short, tiny) >= 500);
-        assert_eq!(yields(&mut spin, short, tiny), 1000);
+    fn only_a_thread_that_gets_little_of_a_core_pauses_in_yielding() {
+        assert_eq!(pauses([1000; 8]), [0; 8]);
+        assert_eq!(pauses([10; 8]), [3, 6, 12, 24, 48, 96, 96, 96]);
+        assert_eq!(pauses([10, 10, 10, 10, 9000, 9000, 9000]), [3, 6, 12, 24, 12, 6, 3]);
+
+        let mut spin = Spin::new(true);
+        spin.backoff.until = Instant::from_nanos(5);
+        let advice = [4, 5].map(|nanos| {
+            spin.note_activity();
+            spin.note_time(Instant::from_nanos(nanos));
+            spin.advice()
+        });
+        assert!(advice == [Advice::Sleep, Advice::Yield]);
     }
 }
