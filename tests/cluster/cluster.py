@@ -17,7 +17,7 @@ from pathlib import Path
 from host import PATIENCE, PROGRAMS, Host
 
 CONVOKE, TEST_RANK = PROGRAMS / "convoke", PROGRAMS / "test-rank"
-CACHE = Path(os.environ["CONVOKE_CACHE"])
+CACHE = Path(os.environ.get("CONVOKE_CACHE", Path.home() / ".cache/convoke"))
 ME = 1000
 NETWORKS = {"lan": "192.0.2", "fast": "198.51.100"}
 
