@@ -122,6 +122,13 @@ impl Drop for Pinned {
 mod tests {
     use super::*;
 
+    /// `.ci/run` repeats it under valgrind, which hides the vDSO.
+    #[test]
+    fn time_is_used_by_running() {
+        let before = time_used().unwrap();
+        assert!((0..100_000_000).any(|_| time_used().unwrap() > before));
+    }
+
     /// What ranks that are bound to these of our cores each find.
     fn oversubscription(places: &[usize]) -> Vec<bool> {
         let (cpus, key) = (members(&sched_getaffinity(None).unwrap()), crate::fresh_key().unwrap());
