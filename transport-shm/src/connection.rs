@@ -106,13 +106,12 @@ impl Connection {
     fn take_files(
         &mut self,
         scale: u8,
-        files: Vec<OwnedFd>,
+        [doorbell, rings]: [Option<OwnedFd>; 2],
         own_doorbell: BorrowedFd<'_>,
     ) -> Result<(), LinkError> {
-        let mut files = files.into_iter();
-        self.doorbell = Some(files.next().ok_or(LinkError::NoSocket)?);
+        self.doorbell = Some(doorbell.ok_or(LinkError::NoSocket)?);
         if self.rings.is_none() {
-            let file = files.next().ok_or(LinkError::NoSocket)?;
+            let file = rings.ok_or(LinkError::NoSocket)?;
             self.map(&file, scale, false).or(Err(LinkError::NoSocket))?;
             self.control.give(0, &[own_doorbell]).or(Err(LinkError::Closed))?;
         }

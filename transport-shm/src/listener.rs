@@ -74,7 +74,7 @@ impl ControlSocket {
     }
 
     /// What the other side has given. It has fewer files if this process has no room for them.
-    pub(crate) fn take(&self) -> io::Result<(u8, Vec<OwnedFd>)> {
+    pub(crate) fn take(&self) -> io::Result<(u8, [Option<OwnedFd>; 2])> {
         let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(2))];
         let (mut control, mut byte) = (RecvAncillaryBuffer::new(&mut space), [0]);
         let into = &mut [IoSliceMut::new(&mut byte)];
@@ -85,6 +85,7 @@ impl ControlSocket {
             RecvAncillaryMessage::ScmRights(files) => Some(files),
             _ => None,
         });
-        Ok((byte[0], files.flatten().collect()))
+        let mut files = files.flatten();
+        Ok((byte[0], [files.next(), files.next()]))
     }
 }

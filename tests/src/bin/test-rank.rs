@@ -89,6 +89,20 @@ async fn hidden_deadlock(world: &Comm<'_>, seconds: u64) -> Result<()> {
     FuturesUnordered::from_iter([probe, thread]).try_collect().await
 }
 
+/// A thread allocates as it starts, which may be late. The rank's own have started once they have run a request.
+async fn await_background_threads(world: &Comm<'_>) -> Result<()> {
+    let (program, (has_run, wait)) = (std::thread::current().id(), std::sync::mpsc::channel());
+    let request = world.start((), async move |world, ()| {
+        while std::thread::current().id() == program {
+            world.sleep(Duration::from_millis(1)).await?;
+        }
+        has_run.send(()).expect("the program waits");
+        Ok(())
+    });
+    wait.recv().expect("the request ends");
+    request.await.map(drop)
+}
+
 /// Prints how often the heap was used by a thousand rounds of every kind of message.
 async fn allocations(world: &Comm<'_>) -> Result<()> {
     let (peer, data, mut buffer) =
@@ -103,6 +117,7 @@ async fn allocations(world: &Comm<'_>) -> Result<()> {
         wait_all(&mut [(); 8].map(|()| world.recv_value::<u32>(peer, TAG))).await?;
         world.allreduce_into(&data[..len], &mut buffer[..len], Sum).await
     };
+    await_background_threads(world).await?;
     round(data.len()).await?;
     let before = ALLOCATOR.stats();
     for turn in 0..1000 {
