@@ -70,13 +70,16 @@ fn a_dead_hosts_tasks_run_elsewhere() {
         let lab = Lab::new();
         let ((_first, first), (second, line)) = (lab.agent(1), lab.agent(2));
         lab.write("hosts", format!("{first}\n{line}"));
-        let command = "[ $CONVOKE_HOST = 127.0.0.1 ] || { echo $$ >>pids; echo half; exec sleep 20; }; echo {} >>ran";
+        // The first host is busy until the second has its two.
+        let command = "[ $CONVOKE_HOST = 127.0.0.1 ] || { echo $$ >>pids; echo half; exec sleep 20; }; \
+            until [ -e go ]; do sleep 0.01; done; echo {} >>ran";
         let farm = lab.start(
             &format!("farm -j2 --liveness 3 {BY_AGENTS}"),
             &[command, ":::", "1", "2", "3", "4", "5"],
         );
         let pids = lab.pids(2);
         second.signal(signal);
+        lab.write("go", "");
         let (status, error) = farm.end();
         assert!(
             status == Some(0) && error.contains(&format!("convoke: {line} is lost: ")),
