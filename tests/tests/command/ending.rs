@@ -26,9 +26,12 @@ fn a_rank_that_exits_in_mid_job_with_status_0_is_named_by_the_others() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
 fn a_stopped_rank_is_named_beside_the_one_that_gave_up_on_it() {
-    let script = "[ $CONVOKE_RANK = 1 ] && kill -STOP $$; sleep 0.5; exit 1";
-    let error = outcome(&mut shell(2, script)).2;
+    let script = "[ $CONVOKE_RANK = 1 ] && ln -s /proc/$$ other && kill -STOP $$
+        until grep -qs '^State:.T' other/status; do sleep 0.01; done; sleep 0.5; exit 1";
+    let folder = tempfile::tempdir().unwrap();
+    let error = outcome(shell(2, script).current_dir(&folder)).2;
     assert!(error.contains("exit status: 1, while rank 1 was stopped: for a debugger"), "{error}");
 }
 
@@ -49,7 +52,7 @@ fn a_rank_that_never_joins_is_named() {
         "{error}"
     );
     let (status, _, error) =
-        outcome(&mut run(2, &["--join-timeout=0.3", "sh", "-c", &script("sleep 600")]));
+        outcome(&mut run(2, &["--join-timeout=3", "sh", "-c", &script("sleep 600")]));
     assert!(
         status == 1 && error.starts_with("Error: rank 1 did not join the job within"),
         "{error}"
@@ -132,7 +135,6 @@ mod descendants {
     use std::io::{BufRead, BufReader};
     use std::os::unix::process::{CommandExt, ExitStatusExt};
     use std::process::Child;
-    use std::time::Duration;
 
     use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 
@@ -161,11 +163,7 @@ mod descendants {
                 .and_then(|p| p.stat())
                 .is_ok_and(|stat| stat.state != 'Z')
         };
-        let ended = (0..3000).any(|_| {
-            std::thread::sleep(Duration::from_millis(10));
-            !ids.iter().any(lives)
-        });
-        assert!(ended, "some of {ids:?} live on");
+        eventually(|| !ids.iter().any(lives));
     }
 
     #[test]

@@ -122,7 +122,7 @@ fn the_launcher_shows_who_is_missing_and_whom_it_refuses() {
 
 #[test]
 fn a_rank_that_never_comes_is_named() {
-    let mut job = Waiting::start("never", &["--join-timeout", "1"]);
+    let mut job = Waiting::start("never", &["--join-timeout", "5"]);
     job.says("rank 2 did not join the job within the join timeout");
     assert_eq!(job.launcher.wait().unwrap().code(), Some(1));
 }

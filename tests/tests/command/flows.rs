@@ -37,10 +37,7 @@ impl Job {
             folder,
             address,
         };
-        assert!((0..200).any(|_| {
-            std::thread::sleep(std::time::Duration::from_millis(50));
-            job.flow("status").1.contains("balancing: off")
-        }));
+        eventually(|| job.flow("status").1.contains("balancing: off"));
         job
     }
 
@@ -90,19 +87,18 @@ fn each_request_has_its_effect() {
     assert_eq!([channel("limit"), channel("to")], ["[2.5]", "[\"refine\"]"]);
     job.change("limit source refine off");
     job.change("disconnect source refine");
-    let is_held = |_| {
+    eventually(|| {
         job.flow("status --svg picture")
             .1
             .contains("bottleneck: the channel source > refine, disconnected")
-    };
-    assert!((0..200).any(is_held));
+    });
     let picture = fs::read_to_string(job.folder.path().join("picture")).unwrap();
     assert_eq!((picture.matches("BOTTLENECK").count(), picture.matches("on rank").count()), (1, 6));
     job.change("connect source smooth");
     assert_eq!([channel("limit"), channel("is_connected")], ["[null]", "[true]"]);
 
     job.change("connect smooth log");
-    assert!((0..200).any(|_| job.column("stages", ("name", "log"), "items")[0] != 0));
+    eventually(|| job.column("stages", ("name", "log"), "items")[0] != 0);
     job.change("remove smooth log");
     assert_eq!(job.column("channels", ("to", "log"), "from").to_string(), "[]");
     let ends = || job.column("channels", ("from", "source"), "to").to_string();

@@ -24,8 +24,12 @@ fn a_task_is_tried_again_and_only_its_last_output_shown() {
 #[test]
 fn a_timeout_ends_the_whole_task() {
     let lab = Lab::new();
-    let (status, _, error) = lab.farm("--timeout 0.5", &[STUBBORN, ":::", "a"]);
-    assert!(status == 1 && error.contains("(timed out)"), "{error}");
+    // On a busy machine the time may be up before the task has started its child.
+    eventually(|| {
+        let (status, _, error) = lab.farm("--timeout 0.5", &[STUBBORN, ":::", "a"]);
+        assert!(status == 1 && error.contains("(timed out)"), "{error}");
+        !lab.read("pids").is_empty()
+    });
     eventually(|| !is_alive(&lab.pids(1)[0]));
 }
 
@@ -88,7 +92,8 @@ fn halting_starts_no_more_tasks() {
         let (status, out, _) = lab.farm(&format!("-j1 {options}"), &tasks);
         assert_eq!((status, &*out), (1, expected));
     }
-    let soon = lab.farm("-j2 --halt", &[":::", "sleep 0.5; echo ended", "false", "echo never"]);
+    let outlasting = "until grep -q exited log; do sleep 0.01; done; echo ended";
+    let soon = lab.farm("-j2 --halt --joblog log", &[":::", outlasting, "false", "echo never"]);
     assert_eq!((soon.0, &*soon.1), (1, "ended\n"));
     assert_eq!(
         lab.farm("-j2 --halt=now", &[":::", STUBBORN, "until [ -s pids ]; do :; done; false"]).0,

@@ -81,9 +81,11 @@ fn jobs_count_from_a_hosts_slots() {
 fn tasks_that_run_together_have_different_slots() {
     let lab = lab_with("127.0.0.2:2\n1/:");
     lab.write("list", "a\n".repeat(30));
-    let task = "mkdir {%} && touch seen-{%} && until [ -e seen-1 -a -e seen-3 ]; do sleep 0.01; done && rmdir {%} && echo {%}";
+    let task = "mkdir {%} && touch seen-{%} && until [ -e seen-1 -a -e seen-2 -a -e seen-3 ]; do sleep 0.01; done && rmdir {%} && echo {%}";
     for options in ["-j3", OVER_SSH] {
-        ["seen-1", "seen-3"].into_iter().for_each(|name| _ = fs::remove_file(lab.path(name)));
+        ["seen-1", "seen-2", "seen-3"]
+            .into_iter()
+            .for_each(|name| _ = fs::remove_file(lab.path(name)));
         let out = lab.output(options, &[task, "::::", "list"]);
         assert_eq!(
             Vec::from_iter(std::collections::BTreeSet::from_iter(out.lines())),
