@@ -2,7 +2,8 @@
 """The instructions of one operation over shared memory, counted by callgrind. Linux only, as root.
 
 One of two ranks runs under callgrind, and is then so slow that it seldom waits for the other. A count is the least of
-three runs, for each case's first size, and is the mean of the two ranks'. It does not swing as times do.
+three runs, for each case's first size, and is the mean of the two ranks'. It does not swing as times do, but
+waits add to it on a busy machine.
 """
 
 import re
