@@ -104,8 +104,10 @@ impl Lab {
         command
     }
 
+    /// In a process group of its own, as from a shell. Ours may be orphaned, and the kernel would then hang up on
+    /// a stopped member whenever another test's job ends.
     fn start(&self, options: &str, words: &[&str]) -> Process {
-        Process(self.convoke(options, words).spawn().unwrap())
+        Process(self.convoke(options, words).process_group(0).spawn().unwrap())
     }
 
     fn farm(&self, options: &str, words: &[&str]) -> (i32, String, String) {
