@@ -68,12 +68,15 @@ async fn late_send(world: &Comm<'_>, seconds: u64) -> Result<()> {
 async fn unpolled_deadlock(world: &Comm<'_>) -> Result<()> {
     let (peer, mut long) = (world.neighbour(1), vec![0u8; 8 << 20]);
     if world.rank() == Rank(1) {
+        // If it were on its way before that, the one test could fetch all of it.
+        world.recv(peer, Tag(0), &mut [0u8]).await?;
         world.send(peer, Tag(1), &long).await?;
         return world.send(peer, Tag(2), &[0u8]).await;
     }
     let (mut left, line) = (world.recv(peer, Tag(1), &mut long), line!());
     println!("{line}");
     assert!(left.test()?.is_none());
+    world.send(peer, Tag(0), &[0u8]).await?;
     world.recv(peer, Tag(2), &mut [0u8]).wait().map(drop)
 }
 
