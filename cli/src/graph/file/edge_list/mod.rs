@@ -60,6 +60,9 @@ pub(super) fn read(text: &str, dialect: Dialect) -> Result<Builder> {
         counts: Counts::default(),
     };
     list.builder.is_directed = konect == Some("asym");
+    if list.has_names {
+        list.builder.notes.extend(names::skipped(&sample[..top], &list.columns));
+    }
     for row in rows::split(text).skip(top) {
         let mut row = row?;
         // A name may hold what would be a separator in another file.

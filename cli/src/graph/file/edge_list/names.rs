@@ -2,6 +2,7 @@
 //!
 //! What gives an edge away is that its nodes are in other rows as well. Two words that are in no other
 //! row and name no columns count as an edge, which then is a component of its own and is reported so.
+//! A row that is skipped is reported too, unless a header beyond doubt shows where the edges begin.
 
 use std::collections::HashMap;
 
@@ -64,6 +65,34 @@ fn shares_a_name(row: &Row, edge: &Row) -> bool {
     row.line != edge.line && nodes.any(|node| row.fields.contains(node))
 }
 
+/// Single letters are too common as names to say anything.
+fn is_known(field: &&str) -> bool {
+    field.len() > 1 && Meaning::of(field) != Meaning::Unknown
+}
+
+/// Whether it has a word that is far more often a column's name than a node's.
+fn says_source(row: &Row) -> bool {
+    let says = |word| row.fields.iter().any(|field| field.eq_ignore_ascii_case(word));
+    ["source", "src", "from"].into_iter().any(says)
+}
+
+/// A note on the rows above the first edge, if one of them may have been meant as an edge.
+pub(super) fn skipped(top: &[Row], columns: &Columns) -> Option<String> {
+    let header = top.last().filter(|row| Some(row.line) == columns.header_line());
+    let is_certain = header.is_some_and(|row| {
+        says_source(row) || !is_edge(row, row.separator) && row.fields.iter().any(is_known)
+    });
+    let rows: Vec<_> = top.iter().filter(|row| !is_certain && row.fields.len() > 1).collect();
+    let (first, last) = (rows.first()?, rows.last()?);
+    let more = (rows.len() > 1).then(|| format!(", and the rows as far as line {}", last.line));
+    Some(format!(
+        "left out {} on line {} as a title or header{}",
+        quote(first.text),
+        first.line,
+        more.unwrap_or_default()
+    ))
+}
+
 /// What the columns mean, and how many rows come before the first edge.
 pub(super) fn find_header(text: &str, sample: &[Row]) -> Result<(Columns, usize)> {
     let Some(typical) = sample.get(sample.len() * 3 / 4) else { return Ok((Columns::PLAIN, 0)) };
@@ -76,19 +105,18 @@ pub(super) fn find_header(text: &str, sample: &[Row]) -> Result<(Columns, usize)
             row.line
         );
     }
+    let joins_letters = |row: &Row| is_edge(row) && row.fields[..2].iter().all(|it| it.len() == 1);
     for (at, row) in sample.iter().enumerate().take(SAMPLE) {
-        // Single letters are too common as names to say anything.
-        let is_known = |field: &&str| field.len() > 1 && Meaning::of(field) != Meaning::Unknown;
         let all_known = row.fields.len() > 1 && row.fields.iter().all(is_known);
-        if is_words(row) && (names_both_ends(row) || all_known) {
+        let is_like_the_rest = joins_letters(row) && joins_letters(typical);
+        if is_words(row) && (names_both_ends(row) || all_known) && !is_like_the_rest {
             // "a b" may name the columns, or two nodes.
             let recurs = || rows::split(text).flatten().any(|edge| shares_a_name(row, &edge));
             if !is_edge(row) && row.fields.iter().any(is_known) || !recurs() {
                 return Ok((Columns::named(row)?, at + 1));
             }
-            let says = |word| row.fields.iter().any(|field| field.eq_ignore_ascii_case(word));
             ensure!(
-                !["source", "src", "from"].into_iter().any(says),
+                !says_source(row),
                 "line {}: {} may be a header or an edge: put # before a header, and give an edge \
                  the weight 1",
                 row.line,

@@ -10,7 +10,7 @@ fn every_spelling_gives_the_same_graph() {
         "Paris\tLyon\t3 # a road\nLyon Nice",
         "source,target,weight\nParis,Lyon,3\nLyon,Nice,1",
         "Table 1\n\nSource Target Weight\nParis Lyon 3\nLyon Nice 1",
-        "Roads of France\nvon nach Gewicht\n\"Paris\" 'Lyon' 3\nLyon Nice 1",
+        "Roads\n\"Paris\" 'Lyon' 3\nLyon Nice 1",
         ",cost,to,from,type\n0,3,Lyon,Paris,road\n1,1,Nice,Lyon,rail",
         "Paris Lyon {'weight': 3}\nLyon Nice {}",
         "graph { Paris -- Lyon [weight=3]; Lyon -- Nice }",
@@ -49,6 +49,33 @@ fn a_row_whose_words_are_nodes_is_no_header() {
     ] {
         assert_eq!(shown(&graph(text, WEIGHTS)), expected);
     }
+}
+
+#[test]
+fn letters_among_letters_are_an_edge_though_they_come_only_once() {
+    for (text, expected) in
+        [("A B", "A-B 1"), ("u,v\r\n", "u-v 1"), ("A B\nC D\nD E", "A-B 1"), ("x y\na b", "a-b 1")]
+    {
+        let graph = graph(text, Needs { root: Some(&expected[..1]), ..WEIGHTS });
+        assert_eq!(shown(&graph), expected);
+    }
+}
+
+#[test]
+fn a_skipped_row_that_may_be_an_edge_is_mentioned() {
+    for (top, row, more) in [
+        ("u v", "u v", ""),
+        ("node1 node2", "node1 node2", ""),
+        ("start end", "start end", ""),
+        ("New York Boston", "New York Boston", ""),
+        ("Roads of France\nvon nach Gewicht", "Roads of France", ", and the rows as far as line 2"),
+    ] {
+        let graph = graph(format!("{top}\nParis Lyon\nLyon Nice"), WEIGHTS);
+        assert_eq!(shown(&graph), "Paris-Lyon 1, Lyon-Nice 1");
+        assert_eq!(graph.notes, [format!("left out {row:?} on line 1 as a title or header{more}")]);
+    }
+    let weighted = graph("Roads of France\nvon nach Gewicht\nParis Lyon 3\nLyon Nice 1", WEIGHTS);
+    assert_eq!(shown(&weighted), "Paris-Lyon 3, Lyon-Nice 1");
 }
 
 #[test]
