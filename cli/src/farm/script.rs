@@ -37,6 +37,14 @@ struct Place {
     follows_backslash: bool,
     /// A word there would lengthen a variable's name, or be taken for the number of a file.
     would_merge: bool,
+    /// As in `0x{}` and `16#{}`.
+    continues_word: bool,
+}
+
+/// Whether arithmetic takes it as one number, or else fails. A word would be a variable, and count as 0 if unset.
+fn is_number(value: &[u8]) -> bool {
+    let ([b'+' | b'-', digits @ ..] | digits) = value.trim_ascii();
+    digits.first().is_some_and(u8::is_ascii_digit) && digits.iter().all(u8::is_ascii_alphanumeric)
 }
 
 fn ends_in_variable(text: &[u8]) -> bool {
@@ -66,6 +74,7 @@ impl Script {
                 is_in_backticks: open.contains(&Backticks),
                 would_merge: ends_in_variable(&bytes[..at])
                     || matches!(bytes.get(at + 1), Some(b'<' | b'>')),
+                continues_word: last[1].is_ascii_alphanumeric() || b"_#".contains(&last[1]),
                 follows_backslash: std::mem::take(&mut is_escaped),
             };
             let byte = match part {
@@ -161,7 +170,8 @@ impl Place {
             Context::Arithmetic => {
                 // There bash evaluates a variable's value, and runs any substitution in it.
                 ensure!(
-                    value.iter().all(|byte| byte.is_ascii_alphanumeric() || b"+- ".contains(byte)),
+                    is_number(value)
+                        || self.continues_word && value.iter().all(u8::is_ascii_alphanumeric),
                     "the argument {} stands in ((...)), and is not a whole number",
                     printable(quoted)
                 );

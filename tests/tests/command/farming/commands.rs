@@ -127,6 +127,16 @@ fn with_one_slot_tasks_run_in_their_order() {
 }
 
 #[test]
+fn numbers_stand_in_arithmetic_and_so_do_the_digits_after_a_base() {
+    let lab = Lab::new();
+    assert_eq!(
+        lab.output("", &["echo $(({} + 1))", ":::", "1", "-3", " 4", "0x10"]),
+        "2\n-2\n5\n17\n"
+    );
+    assert_eq!(lab.output("", &["echo $((0x{}))", ":::", "ff", "10"]), "255\n16\n");
+}
+
+#[test]
 fn what_is_ambiguous_or_malformed_is_refused_before_anything_runs() {
     let lab = Lab::new();
     lab.write("continued", "touch ran\necho \\\nb");
@@ -147,6 +157,9 @@ fn what_is_ambiguous_or_malformed_is_refused_before_anything_runs() {
         ("(({}>0)); touch ran ::: a[$(>ran)]", "is not a whole number"),
         ("touch {= s/a/b/ =} ::: ran", "{= =} is not supported"),
         ("touch ran $(({})) ::: -1 a[$(>ran)]", "is not a whole number"),
+        ("touch ran $(({}+1)) ::: count", "count stands in ((...)), and is not a whole number"),
+        ("touch ran $(({}*2)) ::: 2024-01-05", "is not a whole number"),
+        ("touch ran $((0x{})) ::: a[$(>ran)]", "is not a whole number"),
         ("true; ::: ./both", "would be run as a program"),
         ("true | ::: ./both", "would be run as a program"),
         ("touch :::: - -", "only one of the lists"),
