@@ -128,6 +128,7 @@ pub async fn start_or_rejoin(driver: &impl Driver) -> Result<Comm<'_>> {
             (machine.membership().verdict(), machine.membership().state.has_found_job())
         }) {
             (Ok((_, profile)), _) => return world(driver, profile),
+            _ if is_last(driver) => return Err(Error::Coordinator(Cause::Over)),
             (_, true) => deadline = job.now().plus_millis(patience),
             _ if job.now() >= deadline => return Err(error),
             _ => {}
@@ -138,6 +139,16 @@ pub async fn start_or_rejoin(driver: &impl Driver) -> Result<Comm<'_>> {
             wait => with_majority(driver, wait).await,
         };
     }
+}
+
+/// Whether the launcher has seen every other rank end for good.
+fn is_last(driver: &impl Driver) -> bool {
+    HOSTED
+        && driver.with_engine(|engine| {
+            let (own, size) = (engine.rank(), engine.size());
+            let mut others = (0..size).map(Rank).filter(|&rank| rank != own);
+            engine.link().launcher().is_some_and(|it| others.all(|rank| it.has_ended(rank)))
+        })
 }
 
 /// The milliseconds for which a rank that is starting may be out of reach, or take over its part.

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use convoke_core::internals::Excuse;
 use convoke_core::transport::{Config, Guard};
 use convoke_core::{Comm, Error, Rank, Result, job};
 use convoke_runtime::{Coordinator, Node, Roster, fresh_key, fresh_seed};
@@ -14,10 +15,17 @@ use crate::limits::{make_room_for_ranks, within_address_space};
 use crate::place::Place;
 use crate::{Job, stats};
 
-/// Long enough for the launcher to see a failed rank exit, and short enough to end in a second.
-const LINGER: Duration = Duration::from_millis(400);
-/// A rank whose error only says that a peer has given up waits for that one's last messages and lingering as well.
-const LINGER_IF_INDIRECT: Duration = Duration::from_millis(1200);
+/// How long a rank that has failed stays, so that the launcher first sees those exit which are nearer to the cause.
+const fn linger(excuse: Excuse) -> Duration {
+    Duration::from_millis(match excuse {
+        // Short enough for the job to end in a second.
+        Excuse::PeerLost => 400,
+        // Each of these waits for the last messages and the lingering of the one before as well.
+        Excuse::PeerWithdrew => 1200,
+        Excuse::PeerUnreachable => 1600,
+        Excuse::PeerFailed => 2400,
+    })
+}
 
 pub(crate) struct LocalRank {
     pub(crate) node: Node,
@@ -107,14 +115,11 @@ impl LocalRank {
         file(STATS).filter(|_| self.launched)
     }
 
-    /// The rank has failed. Returns whether a peer is the likely cause, and if so lets the launcher
+    /// The rank has failed. If a peer is the likely cause, this says how, and lets the launcher
     /// see that one exit first.
-    pub(crate) fn defer_to_failed_peer(&self) -> bool {
-        let (excused, saw_loss_directly) =
-            self.node.with_engine(|engine| (engine.failed_by_peer(), engine.saw_loss_directly()));
-        if excused && self.launched {
-            std::thread::sleep(if saw_loss_directly { LINGER } else { LINGER_IF_INDIRECT });
-        }
-        excused
+    pub(crate) fn defer_to_failed_peer(&self) -> Option<Excuse> {
+        let excuse = self.node.with_engine(|engine| engine.excuse());
+        excuse.filter(|_| self.launched).map(linger).into_iter().for_each(std::thread::sleep);
+        excuse
     }
 }

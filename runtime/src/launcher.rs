@@ -149,10 +149,6 @@ impl Watch {
         ended
     }
 
-    pub(crate) fn has_ended(&self, rank: Rank) -> bool {
-        self.ended.contains(&rank)
-    }
-
     pub(crate) fn leave(&mut self, is_well: bool) {
         self.own.stage = if is_well { ProcessStage::Finished } else { ProcessStage::Failed };
         self.save();
@@ -174,6 +170,10 @@ impl Launcher for Watch {
 
     fn death(&mut self, rank: Rank, life: u32) -> Option<Ballot> {
         lock(&self.deaths).get(&rank)?.iter().copied().find(|ballot| ballot.is_of(life))
+    }
+
+    fn has_ended(&self, rank: Rank) -> bool {
+        self.ended.contains(&rank)
     }
 }
 

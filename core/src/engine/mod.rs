@@ -15,6 +15,7 @@
 //! | `driver`, `local`, `executor` | what guards an engine and waits for it, and where requests run |
 
 mod driver;
+mod excuse;
 #[cfg(feature = "std")]
 mod executor;
 mod fast_path;
@@ -29,6 +30,7 @@ mod waits;
 
 pub(crate) use self::driver::wake;
 pub use self::driver::{AnyThread, Driver, Guard};
+pub use self::excuse::Excuse;
 #[cfg(feature = "std")]
 pub use self::executor::Executor;
 #[cfg(feature = "std")]
@@ -39,7 +41,7 @@ pub use self::observed::UNPOLLED;
 use self::services::{ServiceTables, Services};
 pub use self::storage::{FixedStorage, Layout, Storage, Tables};
 use crate::link::Link;
-use crate::matching::{self, Blame, Matching, Table, Wakers};
+use crate::matching::{self, Matching, Table, Wakers};
 use crate::peers::{self, Peers};
 use crate::vocabulary::linking::{QUEUES, RECORDS};
 use crate::vocabulary::{Config, Error, HOSTED, Instant, Limit, Profile, Rank, Result};
@@ -62,8 +64,8 @@ struct State {
     waits: waits::State,
     /// What stands in for the bootstrap.
     given_profile: Option<Profile>,
-    /// Once the program has been given an error: whether that names a rank which could not speak for itself.
-    saw_loss_directly: Option<bool>,
+    /// Once the program has been given an error: the excuse that this is by itself.
+    first_error: Option<Option<Excuse>>,
     /// How many numbers for communicators this rank has given out.
     numbers: u32,
     /// The table's count of wakes, when a turn was last told of them.
@@ -79,7 +81,7 @@ impl State {
             services: Services::new(given_profile.is_none()),
             waits: waits::State::NEW,
             given_profile,
-            saw_loss_directly: None,
+            first_error: None,
             numbers: 0,
             reported: 0,
             turns: 0,
@@ -161,19 +163,6 @@ impl<L: Link, S: Storage> Engine<L, S> {
     pub fn poll_at(&self) -> Instant {
         let own = self.state.services.poll_at(&self.peers).min(self.state.waits.deadline);
         self.peers.poll_at().min(self.matching.timer.due).min(own).min(self.link.poll_at())
-    }
-
-    /// Whether the first thing to go wrong was a peer's doing: it was lost, or dropped a collective
-    /// or a transfer. If this rank then fails, that is the likely cause.
-    #[doc(hidden)]
-    pub fn failed_by_peer(&self) -> bool {
-        self.matching.first_fault == Some(Blame::Peers)
-    }
-
-    /// Whether the program's first error has named a lost rank that could not say why itself.
-    #[doc(hidden)]
-    pub fn saw_loss_directly(&self) -> bool {
-        self.state.saw_loss_directly == Some(true)
     }
 
     /// Reads, writes and runs timers, and leaves the wakers to the next [service](Guard::service).

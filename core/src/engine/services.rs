@@ -182,7 +182,7 @@ impl<'a> Machine<'a> {
             self.state.numbers =
                 self.state.services.membership.era().wrapping_mul(0x9e37_79b1) >> 3;
         }
-        (self.matching.state.first_fault, self.state.saw_loss_directly) = (None, None);
+        (self.matching.state.first_fault, self.state.first_error) = (None, None);
         let survivors = self.membership().context_of_survivors();
         self.audit().sweep(survivors);
     }

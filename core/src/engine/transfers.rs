@@ -6,7 +6,7 @@ use super::Machine;
 use crate::connection::LOOPBACK;
 use crate::matching::{ANY, Fault, OperationEntry, Phase};
 use crate::vocabulary::{
-    AfterPoll, Arrival, Caller, Cause, ElementType, Error, FINISHED, HOSTED, Handle, Intent, Limit,
+    AfterPoll, Arrival, Caller, ElementType, Error, FINISHED, HOSTED, Handle, Intent, Limit,
     Outgoing, Rank, Result, Tag, Wanted, lines,
 };
 
@@ -276,16 +276,6 @@ impl Machine<'_> {
         }
         self.note_error(&error);
         error
-    }
-
-    /// The program is about to be given `error`.
-    #[inline]
-    pub(crate) fn note_error(&mut self, error: &Error) {
-        if HOSTED {
-            self.state.saw_loss_directly.get_or_insert(
-                matches!(error, Error::Lost { cause, .. } if *cause != Cause::Failed),
-            );
-        }
     }
 
     /// The operation has been dropped.

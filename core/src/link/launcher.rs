@@ -11,4 +11,9 @@ pub trait Launcher {
 
     /// The last ballot of that `life` of `rank`, once it is known to have ended.
     fn death(&mut self, rank: Rank, life: u32) -> Option<Ballot>;
+
+    /// Whether `rank` has ended, and will not be started again.
+    fn has_ended(&self, _rank: Rank) -> bool {
+        false
+    }
 }

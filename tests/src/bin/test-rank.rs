@@ -32,6 +32,34 @@ async fn fail(world: &Comm<'_>, how: &str) -> Result<()> {
     }
 }
 
+/// Rank 0 drops a collective and goes on. The others wait for rank 1, which fails by that.
+async fn withdraw(world: &Comm<'_>) -> Result<()> {
+    if world.rank() == Rank(0) {
+        assert_eq!(world.barrier().timeout(Duration::from_millis(1)).await, Err(Error::Timeout));
+        world.send(Rank(1), TAG, &[0u8]).await?;
+    } else if world.rank() == Rank(1) {
+        world.recv(Rank(0), TAG, &mut [0u8]).await?;
+        return world.barrier().await;
+    } else if world.rank() == Rank(2) {
+        // It has no connection to rank 1, and calls that only once it has failed.
+        world.sleep(Duration::from_millis(200)).await?;
+    }
+    world.recv(Rank(1), TAG, &mut [0u8]).await.map(drop)
+}
+
+/// Rank 1 exits after the only `regroup`. Rank 0 waits for a line, and so stays until rank 1 is back.
+async fn miss_the_end(world: &Comm<'_>) -> Result<()> {
+    world.regroup().await?;
+    world.barrier().await?;
+    if world.rank() == Rank(1) {
+        world.recv(Rank(0), TAG, &mut [0u8]).await?;
+        process::exit(3);
+    }
+    world.send(Rank(1), TAG, &[0u8]).await?;
+    std::io::stdin().lines().next();
+    Ok(())
+}
+
 /// Rank 2 is stopped. In a job of three, only rank 0 is connected to it.
 async fn fall_silent(world: &Comm<'_>) -> Result<()> {
     if world.rank() == Rank(2) {
@@ -378,6 +406,8 @@ fn run(arguments: &[String]) -> Result<()> {
         return Ok(());
     } else if arguments == ["async-deadlock"] {
         return futures_executor::block_on(convoke::run_async(deadlock));
+    } else if arguments == ["miss-the-end"] {
+        return convoke::Job::new().rejoinable().run(miss_the_end);
     }
     convoke::run(async |world| match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
         ["barrier"] => world.barrier().await,
@@ -394,6 +424,7 @@ fn run(arguments: &[String]) -> Result<()> {
         #[cfg(target_os = "linux")]
         ["huge-pages"] => all_at_once(world).await.map(|()| huge_pages()),
         ["fall-silent"] => fall_silent(world).await,
+        ["withdraw"] => withdraw(world).await,
         ["secret"] => secret(world).await,
         ["survive", ref victims @ ..] => survive(world, victims).await,
         ["desert", len] => desert(world, len.parse().expect("bytes")).await,

@@ -43,6 +43,13 @@ fn the_rank_that_has_seen_a_loss_is_heard_before_those_that_it_lets_down() {
 }
 
 #[test]
+fn the_rank_that_fails_by_a_cancellation_is_heard_before_the_one_that_cancelled_and_went_on() {
+    let (status, _, error) = outcome(&mut run(4, &[TEST_RANK, "withdraw"]));
+    assert!(status == 1 && error.starts_with("Error: rank 0 "), "{error}");
+    assert!(error.ends_with("convoke: rank 1 failed with exit status: 1\n"), "{error}");
+}
+
+#[test]
 fn a_rank_that_never_joins_is_named() {
     let script =
         |other: &str| format!("[ $CONVOKE_RANK = 1 ] && exec {other}; exec '{TEST_RANK}' barrier");

@@ -80,6 +80,24 @@ fn restarts_are_told_although_the_job_ends_before_there_is_room_to() {
     );
 }
 
+/// With no join timeout, only the launcher's word can end its wait.
+#[test]
+fn a_rank_that_is_restarted_after_the_last_regroup_is_told_when_the_job_is_over() {
+    for transport in TRANSPORTS {
+        let mut job =
+            run(2, &["--restart=1", "--join-timeout=off", transport, TEST_RANK, "miss-the-end"]);
+        let mut job = job.stdin(Stdio::piped()).spawn().unwrap();
+        let mut said = BufReader::new(job.stderr.take().unwrap()).lines().map(Result::unwrap);
+        assert!(said.next().unwrap().ends_with("restart 1 of 1"));
+        // The answer is the same if it applies later, but then it is the coordinator's.
+        std::thread::sleep(std::time::Duration::from_millis(300));
+        job.stdin = None;
+        let rest = said.collect::<Vec<_>>().join("\n");
+        assert!(rest.contains("has no job left to rejoin"), "{transport}: {rest}");
+        assert_eq!(job.wait().unwrap().code(), Some(1));
+    }
+}
+
 /// A process, and its output.
 struct Running(Child, Lines<BufReader<ChildStdout>>);
 

@@ -7,6 +7,7 @@ mod guard;
 #[path = "../common/habits.rs"]
 mod habits;
 
+mod blame;
 mod blocking;
 #[cfg(unix)]
 mod checkpoints;
