@@ -99,10 +99,14 @@ impl Children {
     }
 
     fn cannot_start(&self, rank: Rank, error: &io::Error) -> Ending {
-        let (program, size) = (self.commands[self.plan.program(rank)].get_program(), self.size);
+        let (command, size) = (&self.commands[self.plan.program(rank)], self.size);
+        let program = command.get_program();
+        let is_file = command.get_current_dir().unwrap_or(Path::new("")).join(program).is_file();
         let not_found = error.kind() == ErrorKind::NotFound;
         let advice = if Errno::from_io_error(error) == Some(Errno::MFILE) {
             format!("; {size} ranks need `ulimit -n` to be {}", files_for(size))
+        } else if not_found && is_file && program.as_bytes().contains(&b'/') {
+            "; the file exists, so its interpreter is missing, or its #! line ends in CRLF".into()
         } else if not_found && !program.as_bytes().contains(&b'/') && Path::new(program).is_file() {
             format!("; the one in this directory is {:?}", Path::new(".").join(program))
         } else {
@@ -131,6 +135,12 @@ impl Children {
             }
         }
         None
+    }
+
+    /// The lowest rank that has not ended, if all of those are stopped.
+    pub(super) fn stopped_remainder(&self) -> Option<Rank> {
+        let are_stopped = self.running.keys().all(|pid| self.stopped.contains(pid));
+        are_stopped.then(|| self.running.values().copied().min())?
     }
 
     pub(super) async fn changed(&mut self) {

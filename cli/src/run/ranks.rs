@@ -221,6 +221,7 @@ impl<'a> Ranks<'a> {
     pub(super) async fn run(&mut self, output: &mut Output, relay: &mut Relay) -> Ending {
         let mut unstarted = (0..self.arguments.placement.ranks).map(Rank);
         let (mut first_failure, mut waited_for_interrupt) = (None, false);
+        let mut awaited = self.arguments.placement.ranks as usize;
         loop {
             if let Some(Exit { rank, code, mut how }) = self.reap() {
                 if let Some(early_exit) = self.early_exit {
@@ -259,6 +260,10 @@ impl<'a> Ranks<'a> {
             } else if self.have_ended() {
                 return first_failure.unwrap_or(Ending::Success);
             } else {
+                // Only as a rank ends, since Ctrl-Z stops them all too.
+                if std::mem::replace(&mut awaited, self.running.len()) > self.running.len() {
+                    self.report_stopped();
+                }
                 tokio::select! {
                     biased;
                     Some((room, news)) = async { Some((output.room().await?, self.news.recv().await?)) } => {
@@ -272,6 +277,15 @@ impl<'a> Ranks<'a> {
                     () = output.broken() => return Ending::OutputBroken,
                 }
             }
+        }
+    }
+
+    fn report_stopped(&self) {
+        if let Processes::Local(children) = &self.processes
+            && let Some(rank) = children.stopped_remainder()
+        {
+            let news = format!("waiting for rank {rank}, which is stopped: continue it or kill it");
+            _ = self.reporter.send(news);
         }
     }
 

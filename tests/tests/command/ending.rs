@@ -108,6 +108,20 @@ mod keep_going {
     }
 
     #[test]
+    #[cfg(target_os = "linux")]
+    fn a_stopped_rank_is_named_once_only_it_is_waited_for() {
+        let script = "[ $CONVOKE_RANK = 1 ] && ln -s /proc/$$ other && kill -STOP $$
+            until grep -qs '^State:.T' other/status; do sleep 0.01; done";
+        let folder = tempfile::tempdir().unwrap();
+        let mut command = run(2, &["--keep-going", "sh", "-c", script]);
+        let mut child = command.current_dir(&folder).process_group(0).spawn().unwrap();
+        let said = BufReader::new(child.stderr.as_mut().unwrap()).lines().next().unwrap();
+        kill_process_group(Pid::from_child(&child), Signal::TERM).unwrap();
+        child.wait().unwrap();
+        assert!(said.unwrap().starts_with("convoke: waiting for rank 1, which is stopped"));
+    }
+
+    #[test]
     fn a_job_without_failures_succeeds() {
         assert_eq!(lines(&mut run(2, &["--keep-going", "echo", "done"])), ["done", "done"]);
     }

@@ -107,6 +107,11 @@ fn bad_command_lines_are_explained() {
     assert!(outcome(program("convoke").args(["run", "-np", "2", "true"])).2.contains("-n here"));
     let beside = outcome(run(1, &["Cargo.toml"]).current_dir(env!("CARGO_MANIFEST_DIR"))).2;
     assert!(beside.ends_with("the one in this directory is \"./Cargo.toml\"\n"), "{beside}");
+    let folder = tempfile::tempdir().unwrap();
+    let crlf = "printf '#!/bin/sh\\r\\n' >crlf; chmod +x crlf";
+    assert_eq!(outcome(command("sh").args(["-c", crlf]).current_dir(&folder)).0, 0);
+    let crlf = outcome(run(1, &["./crlf"]).current_dir(&folder)).2;
+    assert!(crlf.ends_with("or its #! line ends in CRLF\n"), "{crlf}");
     let limited = format!("ulimit -n 40; exec '{}' run -n 100 sleep 600", PROGRAMS["convoke"]);
     let limited = outcome(command("sh").args(["-c", &limited])).2;
     assert!(limited.ends_with("100 ranks need `ulimit -n` to be 556\n"), "{limited}");
