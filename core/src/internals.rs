@@ -9,7 +9,7 @@ use crate::endpoint::{Endpoint, EndpointRef};
 pub use crate::endpoint::{Inspector, Owned, Reducing};
 #[cfg(feature = "std")]
 pub use crate::engine::Executor;
-pub use crate::engine::{AnyThread, Excuse, Layout, Machine, Tables, UNPOLLED};
+pub use crate::engine::{AnyThread, Layout, Machine, RemoteCause, Tables, UNPOLLED};
 pub use crate::graph::site::Outlet;
 pub use crate::graph::slot::UNREADABLE;
 pub use crate::link::reliable::{ConnectionEntry, FragmentEntry, FragmentTables};

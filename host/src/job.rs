@@ -5,7 +5,7 @@ use std::panic::{self, AssertUnwindSafe};
 use std::pin::pin;
 use std::thread;
 
-use convoke_core::internals::{Excuse, Lines};
+use convoke_core::internals::{Lines, RemoteCause};
 use convoke_core::transport::Driver;
 use convoke_core::{Comm, Error, Result};
 use convoke_runtime::system_error;
@@ -108,7 +108,7 @@ pub(crate) fn thread() -> thread::Builder {
 struct Outcome<T, E> {
     result: thread::Result<Result<T, E>>,
     /// It failed, but probably because a peer did.
-    excuse: Option<Excuse>,
+    remote_cause: Option<RemoteCause>,
     /// Those of its errors, which may have arisen on another thread.
     lines: Lines,
 }
@@ -116,7 +116,11 @@ struct Outcome<T, E> {
 impl<T, E> Outcome<T, E> {
     fn of(local: &LocalRank, result: thread::Result<Result<T, E>>) -> Self {
         Self {
-            excuse: if matches!(result, Ok(Ok(_))) { None } else { local.defer_to_failed_peer() },
+            remote_cause: if matches!(result, Ok(Ok(_))) {
+                None
+            } else {
+                local.defer_to_failed_peer()
+            },
             result,
             lines: Lines::of_this_thread(),
         }
@@ -124,8 +128,8 @@ impl<T, E> Outcome<T, E> {
 
     /// A failure before a success, a cause before a consequence, and then the lowest rank.
     fn most_telling(outcomes: Vec<Self>) -> Result<T, E> {
-        let order = |Self { result, excuse, .. }: &Self| {
-            (matches!(result, Ok(Ok(_))), excuse.is_some(), result.is_ok(), *excuse)
+        let order = |Self { result, remote_cause, .. }: &Self| {
+            (matches!(result, Ok(Ok(_))), remote_cause.is_some(), result.is_ok(), *remote_cause)
         };
         let outcome =
             outcomes.into_iter().min_by_key(order).expect("a process runs at least one rank");

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use convoke_core::internals::Excuse;
+use convoke_core::internals::RemoteCause;
 use convoke_core::transport::{Config, Guard};
 use convoke_core::{Comm, Error, Rank, Result, job};
 use convoke_runtime::{Coordinator, Node, Roster, fresh_key, fresh_seed};
@@ -16,14 +16,14 @@ use crate::place::Place;
 use crate::{Job, stats};
 
 /// How long a rank that has failed stays, so that the launcher first sees those exit which are nearer to the cause.
-const fn linger(excuse: Excuse) -> Duration {
-    Duration::from_millis(match excuse {
+const fn linger(cause: RemoteCause) -> Duration {
+    Duration::from_millis(match cause {
         // Short enough for the job to end in a second.
-        Excuse::PeerLost => 400,
+        RemoteCause::Lost => 400,
         // Each of these waits for the last messages and the lingering of the one before as well.
-        Excuse::PeerWithdrew => 1200,
-        Excuse::PeerUnreachable => 1600,
-        Excuse::PeerFailed => 2400,
+        RemoteCause::Withdrew => 1200,
+        RemoteCause::Unreachable => 1600,
+        RemoteCause::Failed => 2400,
     })
 }
 
@@ -117,9 +117,11 @@ impl LocalRank {
 
     /// The rank has failed. If a peer is the likely cause, this says how, and lets the launcher
     /// see that one exit first.
-    pub(crate) fn defer_to_failed_peer(&self) -> Option<Excuse> {
-        let excuse = self.node.with_engine(|engine| engine.excuse());
-        excuse.filter(|_| self.launched).map(linger).into_iter().for_each(std::thread::sleep);
-        excuse
+    pub(crate) fn defer_to_failed_peer(&self) -> Option<RemoteCause> {
+        let cause = self.node.with_engine(|engine| engine.remote_cause())?;
+        if self.launched {
+            std::thread::sleep(linger(cause));
+        }
+        Some(cause)
     }
 }

@@ -11,11 +11,11 @@
 //! | `services` | the services, and what passes between them |
 //! | `inspection` | what a driver or the checker may ask |
 //! | `observed` | what a rank says of its waits |
+//! | `remote_cause` | whether a rank's failure is a peer's doing |
 //! | `storage` | the memory |
 //! | `driver`, `local`, `executor` | what guards an engine and waits for it, and where requests run |
 
 mod driver;
-mod excuse;
 #[cfg(feature = "std")]
 mod executor;
 mod fast_path;
@@ -23,6 +23,7 @@ mod inspection;
 mod local;
 mod observed;
 mod progress;
+mod remote_cause;
 mod services;
 mod storage;
 mod transfers;
@@ -30,7 +31,6 @@ mod waits;
 
 pub(crate) use self::driver::wake;
 pub use self::driver::{AnyThread, Driver, Guard};
-pub use self::excuse::Excuse;
 #[cfg(feature = "std")]
 pub use self::executor::Executor;
 #[cfg(feature = "std")]
@@ -38,6 +38,7 @@ pub(crate) use self::executor::Task;
 pub(crate) use self::fast_path::Start;
 pub use self::local::Local;
 pub use self::observed::UNPOLLED;
+pub use self::remote_cause::RemoteCause;
 use self::services::{ServiceTables, Services};
 pub use self::storage::{FixedStorage, Layout, Storage, Tables};
 use crate::link::Link;
@@ -64,8 +65,8 @@ struct State {
     waits: waits::State,
     /// What stands in for the bootstrap.
     given_profile: Option<Profile>,
-    /// Once the program has been given an error: the excuse that this is by itself.
-    first_error: Option<Option<Excuse>>,
+    /// Once the program has been given an error: what that alone says of a peer.
+    first_error: Option<Option<RemoteCause>>,
     /// How many numbers for communicators this rank has given out.
     numbers: u32,
     /// The table's count of wakes, when a turn was last told of them.
