@@ -31,6 +31,7 @@ use std::path::{Path, PathBuf};
 use convoke_core::{Comm, Element, Error, Rank, Result};
 use convoke_runtime::system_error;
 
+use crate::caller::for_caller;
 use crate::file::{self, Runs, Source};
 
 /// A rank's part of an array of `N` dimensions. Each field counts elements.
@@ -209,53 +210,62 @@ impl Drop for Draft {
 ///
 /// The ranks write a new file beside `path`, which takes its place once all is on the disk. So whatever fails, `path` has
 /// either the whole of the former checkpoint or the whole of this one.
-pub async fn save<T: Element, const N: usize>(
+#[track_caller]
+pub fn save<T: Element, const N: usize>(
     comm: &Comm<'_>,
     path: impl AsRef<Path>,
     block: Block<N>,
     data: &[T],
-) -> Result<()> {
-    const ACTION: &str = "save the checkpoint";
-    let (is_whole, is_first) = (block.compare::<T>(comm).await?, comm.rank() == Rank(0));
-    agree(comm, ACTION, block.check(data).map(drop)).await?;
-    agree(comm, ACTION, is_whole).await?;
+) -> impl Future<Output = Result<()>> {
+    for_caller(async move {
+        const ACTION: &str = "save the checkpoint";
+        let (is_whole, is_first) = (block.compare::<T>(comm).await?, comm.rank() == Rank(0));
+        agree(comm, ACTION, block.check(data).map(drop)).await?;
+        agree(comm, ACTION, is_whole).await?;
 
-    // Only a rank that sees rank 0's folder finds a file of this name.
-    let mut number = [std::hash::BuildHasher::hash_one(&std::hash::RandomState::new(), ())];
-    comm.broadcast(Rank(0), &mut number).await?;
-    let target = &fs::canonicalize(&path).unwrap_or_else(|_| path.as_ref().into());
-    let draft = Draft {
-        path: target.with_added_extension(format!("{:016x}.partial", number[0])),
-        is_own: is_first,
-    };
-    let made = agree(comm, ACTION, is_first.then(|| draft.open(target)).transpose()).await?;
-    let file = agree(comm, ACTION, made.map_or_else(|| draft.open(target), Ok)).await?;
+        // Only a rank that sees rank 0's folder finds a file of this name.
+        let mut number = [std::hash::BuildHasher::hash_one(&std::hash::RandomState::new(), ())];
+        comm.broadcast(Rank(0), &mut number).await?;
+        let target = &fs::canonicalize(&path).unwrap_or_else(|_| path.as_ref().into());
+        let draft = Draft {
+            path: target.with_added_extension(format!("{:016x}.partial", number[0])),
+            is_own: is_first,
+        };
+        let made = agree(comm, ACTION, is_first.then(|| draft.open(target)).transpose()).await?;
+        let file = agree(comm, ACTION, made.map_or_else(|| draft.open(target), Ok)).await?;
 
-    let placement: file::Placement<'_> = &|packed, visit| block.walk(size_of::<T>(), packed, visit);
-    let written =
-        file::write_all(comm, &file, placement, Source::Bytes(bytemuck::cast_slice(data))).await?;
-    agree(comm, ACTION, written.and_then(|()| file.sync_all()).map_err(Fault::from)).await?;
-    agree(comm, ACTION, if is_first { draft.commit(target).map_err(Fault::from) } else { Ok(()) })
-        .await
+        let placement: file::Placement<'_> =
+            &|packed, visit| block.walk(size_of::<T>(), packed, visit);
+        let written =
+            file::write_all(comm, &file, placement, Source::Bytes(bytemuck::cast_slice(data)))
+                .await?;
+        agree(comm, ACTION, written.and_then(|()| file.sync_all()).map_err(Fault::from)).await?;
+        let committed = if is_first { draft.commit(target) } else { Ok(()) };
+        agree(comm, ACTION, committed.map_err(Fault::from)).await
+    })
 }
 
 /// Fills `data` with this rank's `block` of a saved array. The blocks need not be those that were saved, and may overlap.
 ///
 /// The file must be as long as the array. It does not say what shape or type that had.
-pub async fn load<T: Element, const N: usize>(
+#[track_caller]
+pub fn load<T: Element, const N: usize>(
     comm: &Comm<'_>,
     path: impl AsRef<Path>,
     block: Block<N>,
     data: &mut [T],
-) -> Result<()> {
-    let mut read = || {
-        let (bytes, metadata) = (block.check(data)?, fs::metadata(&path)?);
-        require(metadata.is_file(), Fault::Kind)?;
-        require(metadata.len() == bytes, Fault::Size)?;
-        let placement: file::Placement<'_> =
-            &|packed, visit| block.walk(size_of::<T>(), packed, visit);
-        let count = file::read(&File::open(&path)?, placement, 0, bytemuck::cast_slice_mut(data))?;
-        require(count == size_of_val(data), Fault::Size)
-    };
-    agree(comm, "load the checkpoint", read()).await
+) -> impl Future<Output = Result<()>> {
+    for_caller(async move {
+        let mut read = || {
+            let (bytes, metadata) = (block.check(data)?, fs::metadata(&path)?);
+            require(metadata.is_file(), Fault::Kind)?;
+            require(metadata.len() == bytes, Fault::Size)?;
+            let placement: file::Placement<'_> =
+                &|packed, visit| block.walk(size_of::<T>(), packed, visit);
+            let count =
+                file::read(&File::open(&path)?, placement, 0, bytemuck::cast_slice_mut(data))?;
+            require(count == size_of_val(data), Fault::Size)
+        };
+        agree(comm, "load the checkpoint", read()).await
+    })
 }

@@ -26,6 +26,7 @@
 #![cfg_attr(not(test), deny(clippy::print_stdout, clippy::print_stderr))]
 
 mod bootstrap;
+mod caller;
 #[cfg(unix)]
 pub mod checkpoint;
 mod environment;

@@ -24,7 +24,7 @@ impl Origin {
 
     #[inline]
     #[track_caller]
-    pub(crate) fn here() -> Self {
+    pub fn here() -> Self {
         Self([Some(Location::caller()); _])
     }
 
@@ -34,6 +34,11 @@ impl Origin {
             .strip_suffix("origin.rs")
             .and_then(|folder| folder.get(..folder.len() - "vocabulary/".len()));
         self.0.iter().flatten().any(|at| own.is_none_or(|own| !at.file().starts_with(own)))
+    }
+
+    #[cfg(feature = "std")]
+    pub(crate) fn is_in(self, folder: &str) -> bool {
+        self.0.iter().flatten().any(|at| at.file().starts_with(folder))
     }
 }
 

@@ -6,6 +6,8 @@ use convoke_core::{Comm, Error, Rank, Result};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use crate::caller::for_caller;
+
 /// Applies a function to many items, each on whichever worker has room, and collects the results in order.
 ///
 /// Every rank but the dispatcher and the collector is a worker, or if there is no other the dispatcher. A dead worker's
@@ -46,40 +48,43 @@ impl Map {
 
     /// A collective. Only the dispatcher calls `input`, for the data that all items share and for the items. The shared
     /// data is broadcast once, for which every rank must be alive.
-    pub async fn run<S, I, O, Items: IntoIterator<Item = I>>(
+    #[track_caller]
+    pub fn run<S, I, O, Items: IntoIterator<Item = I>>(
         self,
         comm: &Comm<'_>,
         input: impl FnOnce() -> (S, Items),
         work: impl AsyncFn(&S, I) -> O,
         collect: impl AsyncFnMut(O),
-    ) -> Result<()>
+    ) -> impl Future<Output = Result<()>>
     where
         S: Serialize + DeserializeOwned,
         I: Serialize + DeserializeOwned,
         O: Serialize + DeserializeOwned,
     {
-        let (me, dispatcher, collector) =
-            (comm.rank(), self.dispatcher, self.collector.unwrap_or(self.dispatcher));
-        let mut flow = Flow::new();
-        let (source, stage, sink) =
-            (flow.source("dispatch"), flow.stage("work"), flow.sink("collect"));
-        flow.connect(source, stage);
-        flow.connect(stage, sink);
-        flow.conduct_from(dispatcher);
-        flow.place(sink, collector);
-        flow.spread(stage);
-        flow.balance(false);
+        for_caller(async move {
+            let (me, dispatcher, collector) =
+                (comm.rank(), self.dispatcher, self.collector.unwrap_or(self.dispatcher));
+            let mut flow = Flow::new();
+            let (source, stage, sink) =
+                (flow.source("dispatch"), flow.stage("work"), flow.sink("collect"));
+            flow.connect(source, stage);
+            flow.connect(stage, sink);
+            flow.conduct_from(dispatcher);
+            flow.place(sink, collector);
+            flow.spread(stage);
+            flow.balance(false);
 
-        let (shared, items) = (me == dispatcher).then(input).unzip();
-        let shared = share(comm, dispatcher, shared).await?;
-        let is_worker = |rank| rank != dispatcher && rank != collector;
-        let works = if comm.ranks().any(is_worker) { is_worker(me) } else { me == dispatcher };
-        let stages = (
-            items.map(|items| source.items(items)),
-            works.then(|| stage.with(async |item| work(&shared, item).await)),
-            (me == collector).then(|| sink.with(collect)),
-        );
-        super::run(comm, &flow, stages).await
+            let (shared, items) = (me == dispatcher).then(input).unzip();
+            let shared = share(comm, dispatcher, shared).await?;
+            let is_worker = |rank| rank != dispatcher && rank != collector;
+            let works = if comm.ranks().any(is_worker) { is_worker(me) } else { me == dispatcher };
+            let stages = (
+                items.map(|items| source.items(items)),
+                works.then(|| stage.with(async |item| work(&shared, item).await)),
+                (me == collector).then(|| sink.with(collect)),
+            );
+            super::run(comm, &flow, stages).await
+        })
     }
 }
 

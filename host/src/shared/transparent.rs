@@ -8,6 +8,7 @@ use convoke_runtime::system_error;
 
 use super::paging::{self, Elements, Frames};
 use super::{Fencing, Memory, Sharing};
+use crate::caller::for_caller;
 
 /// Neighbouring pages that differ in their protection each take one of a process's 65,530 mappings.
 const MOST_PAGES: usize = 1 << 15;
@@ -44,26 +45,33 @@ pub struct Transparent<'c, T> {
 impl<'c, T: Element> Transparent<'c, T> {
     /// A collective like [`Comm::share`]. A page must be a multiple of the system's, and there may
     /// be 32,768.
-    pub async fn open(comm: &'c Comm<'_>, len: usize, sharing: Sharing) -> Result<Self> {
-        let page = sharing.page_len();
-        let pages = len.saturating_mul(size_of::<T>()).div_ceil(page.max(1));
-        let made = if page == 0 || !page.is_multiple_of(rustix::param::page_size()) {
-            Err(Error::Usage(
-                "a transparent memory's page must be a multiple of the system's (`getconf PAGESIZE`)",
-            ))
-        } else if pages > MOST_PAGES {
-            Err(Error::Usage("a transparent memory has at most 32,768 pages: make them larger"))
-        } else {
-            paging::map(pages, page, comm.rank()).map_err(system_error("map shared memory"))
-        };
-        let site = made.as_ref().map(Frames::site).map_err(|error| *error);
-        let mapping = made.map(|frames| -> Mapped { Some(Box::new(frames)) });
-        let memory = comm.share(len, sharing).mapped(mapping).await?;
-        let pager = memory.pager();
-        let pager = pager.ok_or(Error::Usage(
-            "only a job of real processes or threads has transparent memory",
-        ))?;
-        Ok(Self { elements: site?.attach(pager, len), memory })
+    #[track_caller]
+    pub fn open(
+        comm: &'c Comm<'_>,
+        len: usize,
+        sharing: Sharing,
+    ) -> impl Future<Output = Result<Self>> {
+        for_caller(async move {
+            let page = sharing.page_len();
+            let pages = len.saturating_mul(size_of::<T>()).div_ceil(page.max(1));
+            let made = if page == 0 || !page.is_multiple_of(rustix::param::page_size()) {
+                Err(Error::Usage(
+                    "a transparent memory's page must be a multiple of the system's (`getconf PAGESIZE`)",
+                ))
+            } else if pages > MOST_PAGES {
+                Err(Error::Usage("a transparent memory has at most 32,768 pages: make them larger"))
+            } else {
+                paging::map(pages, page, comm.rank()).map_err(system_error("map shared memory"))
+            };
+            let site = made.as_ref().map(Frames::site).map_err(|error| *error);
+            let mapping = made.map(|frames| -> Mapped { Some(Box::new(frames)) });
+            let memory = comm.share(len, sharing).mapped(mapping).await?;
+            let pager = memory.pager();
+            let pager = pager.ok_or(Error::Usage(
+                "only a job of real processes or threads has transparent memory",
+            ))?;
+            Ok(Self { elements: site?.attach(pager, len), memory })
+        })
     }
 
     /// The elements, as they lie in this process.

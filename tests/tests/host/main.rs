@@ -14,6 +14,7 @@ mod checkpoints;
 mod deadlocks;
 mod endpoint;
 mod firmware_loop;
+mod lines;
 mod requests;
 mod sharing;
 mod strangers;

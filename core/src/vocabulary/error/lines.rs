@@ -99,6 +99,14 @@ mod noted {
             self.0.into_iter().for_each(push);
         }
 
+        /// Where `error` has arisen in a source within `folder`, it now has done so at `origin`.
+        pub fn relocate(error: &Error, folder: &str, origin: Origin) {
+            for line in Self::take().0 {
+                let is_moved = line.error == *error && line.origin.is_in(folder);
+                push(if is_moved { Line { origin, ..line } } else { line });
+            }
+        }
+
         /// For a thread that turns to another job or rank.
         pub fn take() -> Self {
             Self(LINES.try_with(RefCell::take).unwrap_or_default())
