@@ -280,8 +280,10 @@ impl<'a> Ranks<'a> {
         }
     }
 
+    /// A job that keeps going may have voted that rank out. In any other it has only paused.
     fn report_stopped(&self) {
-        if let Processes::Local(children) = &self.processes
+        if self.arguments.keep_going
+            && let Processes::Local(children) = &self.processes
             && let Some(rank) = children.stopped_remainder()
         {
             let news = format!("waiting for rank {rank}, which is stopped: continue it or kill it");
